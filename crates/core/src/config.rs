@@ -1,0 +1,159 @@
+//! `pacegate.toml`, as written. `plan` turns one or two of these into work.
+
+mod budget_table;
+mod placeholders;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::collections::BTreeMap;
+
+pub use budget_table::BudgetTable;
+use indexmap::IndexMap;
+pub use placeholders::{Placeholder, expand};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+pub use values::{Command, Name, RelativePath, Repeats, Seconds};
+
+use crate::budget::Budget;
+use crate::gate::Require;
+use crate::text::printable;
+
+pub const CONFIG_FILE: &str = "pacegate.toml";
+pub const MAX_CONFIG_BYTES: usize = 256 * 1024;
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub build: Build,
+    #[serde(rename = "target")]
+    pub targets: IndexMap<Name, Target>,
+    #[serde(rename = "budget")]
+    pub budgets: IndexMap<Name, BudgetTable>,
+    #[serde(rename = "scenario")]
+    pub scenarios: IndexMap<Name, Scenario>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Build {
+    pub steps: Vec<Command>,
+    pub env: BTreeMap<String, String>,
+    pub cwd: Option<RelativePath>,
+    /// For all steps together.
+    pub timeout: Option<Seconds>,
+    pub artifacts: Vec<RelativePath>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Target {
+    pub labels: Vec<Name>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    pub command: Command,
+    #[serde(default)]
+    pub capture: CaptureKind,
+    #[serde(default)]
+    pub inputs: BTreeMap<Name, RelativePath>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    pub cwd: Option<RelativePath>,
+    #[serde(default)]
+    pub artifacts: Vec<RelativePath>,
+
+    // The default branch decides everything from here on.
+    pub presets: Vec<Name>,
+    pub required: Option<bool>,
+    pub seconds: Option<Seconds>,
+    pub warmup_seconds: Option<Seconds>,
+    pub timeout: Option<Seconds>,
+    pub repeats: Option<Repeats>,
+    pub max_repeats: Option<Repeats>,
+    #[serde(default)]
+    pub cache: Cache,
+    #[serde(default)]
+    pub require: Require,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum CaptureKind {
+    /// The game writes `{capture}`.
+    #[default]
+    File,
+    /// The game runs unmodified under MangoHud.
+    Mangohud,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cache {
+    /// One unjudged run fills the shader caches first.
+    #[default]
+    Warm,
+    /// Every run starts with an empty home folder.
+    Cold,
+}
+
+impl Build {
+    pub fn timeout_seconds(&self) -> f64 {
+        self.timeout.map_or(3600.0, Seconds::get)
+    }
+}
+
+impl Config {
+    /// The error is ready to show, and quotes the line at fault where there is one.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        if text.len() > MAX_CONFIG_BYTES {
+            return Err(format!("{CONFIG_FILE} is larger than {} KiB", MAX_CONFIG_BYTES / 1024));
+        }
+        let config: Self = toml::from_str(text)
+            .map_err(|error| format!("{CONFIG_FILE}: {}", printable(error.to_string().trim_end())))?;
+        check_env(&config.build.env).map_err(|problem| format!("{CONFIG_FILE}: [build] {problem}"))?;
+        for (name, scenario) in &config.scenarios {
+            scenario.check().map_err(|problem| format!("{CONFIG_FILE}: [scenario.{name}] {problem}"))?;
+        }
+        Ok(config)
+    }
+
+    /// The project's budget of this name, or else the built-in one.
+    pub fn budget(&self, name: &str) -> Option<Budget> {
+        self.budgets.get(name).map(|table| table.resolve(name)).or_else(|| Budget::built_in(name))
+    }
+}
+
+impl Scenario {
+    fn check(&self) -> Result<(), String> {
+        if self.presets.is_empty() {
+            return Err("`presets` must name at least one budget".to_owned());
+        }
+        if self.seconds.is_some_and(|seconds| seconds.get() == 0.0) {
+            return Err("`seconds` must be above 0".to_owned());
+        }
+        if let Some((name, _)) = self.require.counts.iter().find(|(_, count)| !count.is_finite()) {
+            return Err(format!("`require.counts.{name}` must be a finite number"));
+        }
+        check_env(&self.env)?;
+        for template in self.command.words().iter().chain(self.env.values()) {
+            expand(template, |placeholder| match placeholder {
+                Placeholder::Input(name) if !self.inputs.contains_key(name) => None,
+                _ => Some(String::new()),
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn check_env(env: &BTreeMap<String, String>) -> Result<(), String> {
+    match env
+        .iter()
+        .find(|(name, value)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0'))
+    {
+        Some((name, _)) => Err(format!("`env` cannot set {name:?}")),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,153 @@
+//! The gate: one engine that judges every capture, whoever asks.
+
+mod checks;
+mod measure;
+#[cfg(test)]
+mod tests;
+mod verdict;
+
+use std::collections::BTreeMap;
+
+pub use checks::{Breach, Check, check};
+pub use measure::{Absent, HitchRun, Measurements, TimedFrame, Window, measure};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+pub use verdict::{Cluster, FrameEvidence, Summary, Verdict};
+
+use crate::budget::{Budget, MAX_MISSING_SAMPLE_FRACTION};
+use crate::frames::Capture;
+use crate::metric::Metric;
+use crate::outcome::RunOutcome;
+
+/// Raised whenever the same capture and budget could get another verdict.
+pub const ENGINE_VERSION: u32 = 1;
+pub const UNKNOWN_PRESET: &str = "unknown graphics preset";
+const MAX_CLUSTERS_KEPT: usize = 100;
+
+/// What a capture is judged against.
+#[derive(Debug, Clone)]
+pub struct Terms<'a> {
+    pub budget: &'a Budget,
+    /// Frames before this one are warm-up.
+    pub first_frame: usize,
+    pub require: Require,
+    /// Reasons against the run that its frames cannot show, such as a crash.
+    pub objections: Vec<(RunOutcome, String)>,
+}
+
+/// What must be seen after the warm-up, so that an empty scene cannot pass.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Require {
+    /// Each must happen at least once.
+    pub events: Vec<String>,
+    /// Each must reach its number in some frame.
+    pub counts: BTreeMap<String, f64>,
+}
+
+impl<'a> Terms<'a> {
+    pub fn new(budget: &'a Budget) -> Self {
+        Self { budget, first_frame: 0, require: Require::default(), objections: Vec::new() }
+    }
+}
+
+pub fn judge(capture: &Capture, terms: Terms) -> Verdict {
+    let budget = terms.budget;
+    let measured = measure(capture, terms.first_frame, budget.hitch_ms, Absent::IsUnmeasured);
+    let (checks, breaches) = check(&measured, budget);
+
+    let mut doubts = capture.flaws.clone();
+    doubts.extend(sample_doubts(&measured, budget));
+    let mut reasons = terms.objections;
+    if measured.frames > 0 {
+        doubts.extend(terms.require.unmet(capture, terms.first_frame));
+    } else if reasons.is_empty() || terms.first_frame > 0 {
+        doubts.push("the capture has no frames to judge".to_owned());
+    }
+    reasons.extend(doubts.into_iter().map(|doubt| (RunOutcome::Invalid, doubt)));
+    // Without frames every limit is unmet, and listing them would bury the cause.
+    if measured.frames > 0 {
+        reasons.extend(breaches.iter().map(|breach| (breach.outcome(), breach.to_string())));
+    }
+    reasons.sort_by_key(|&(outcome, _)| outcome);
+
+    Verdict {
+        outcome: reasons.first().map_or(RunOutcome::Pass, |&(outcome, _)| outcome),
+        failures: reasons.into_iter().map(|(_, reason)| reason).collect(),
+        notes: capture.notes.clone(),
+        checks,
+        summary: summarise(&measured, terms.first_frame),
+        worst_frame: measured.worst_frame.map(|worst| FrameEvidence::of(capture, worst)),
+        clusters: worst_clusters(capture, measured.clusters),
+        metrics: measured.metrics,
+        ten_second_windows: measured.windows,
+        interval_source: capture.interval_source.clone(),
+        budget: budget.clone(),
+        engine_version: ENGINE_VERSION,
+    }
+}
+
+fn sample_doubts(measured: &Measurements, budget: &Budget) -> Vec<String> {
+    let mut doubts = Vec::new();
+    if let Some(first) = measured.invalid_frames.first() {
+        let count = measured.invalid_frames.len();
+        doubts.push(format!("invalid frame sample at frame {first} ({count} in all)"));
+    }
+    let judges_cpu =
+        budget.limit(Metric::CpuP95Ms).is_some() && measured.metrics.contains_key(&Metric::CpuP95Ms);
+    if judges_cpu && measured.missing_cpu_fraction > MAX_MISSING_SAMPLE_FRACTION {
+        let percent = measured.missing_cpu_fraction * 100.0;
+        doubts.push(format!("cpu_ms is missing from {percent:.1}% of the frames"));
+    }
+    doubts
+}
+
+fn summarise(measured: &Measurements, warmup_frames: usize) -> Summary {
+    let metric = |metric| measured.metrics.get(&metric).copied();
+    Summary {
+        frames: measured.frames,
+        warmup_frames,
+        elapsed_seconds: measured.elapsed_ms / 1000.0,
+        interval_p50_ms: measured.interval_p50_ms,
+        interval_p95_ms: metric(Metric::IntervalP95Ms),
+        interval_p99_ms: metric(Metric::IntervalP99Ms),
+        interval_max_ms: metric(Metric::IntervalMaxMs),
+        hitch_frames: measured.hitch_frames,
+        cluster_count: measured.clusters.len(),
+    }
+}
+
+fn worst_clusters(capture: &Capture, mut clusters: Vec<HitchRun>) -> Vec<Cluster> {
+    clusters.sort_by(|a, b| b.worst.interval_ms.total_cmp(&a.worst.interval_ms));
+    clusters.truncate(MAX_CLUSTERS_KEPT);
+    clusters.sort_by_key(|cluster| cluster.first_frame);
+    let describe = |cluster: HitchRun| Cluster {
+        first_frame: cluster.first_frame,
+        frames: cluster.frames,
+        max_ms: cluster.worst.interval_ms,
+        worst_frame_evidence: FrameEvidence::of(capture, cluster.worst),
+    };
+    clusters.into_iter().map(describe).collect()
+}
+
+impl Require {
+    pub fn is_empty(&self) -> bool {
+        self.events.is_empty() && self.counts.is_empty()
+    }
+
+    fn unmet(&self, capture: &Capture, first_frame: usize) -> Vec<String> {
+        let unseen = self
+            .events
+            .iter()
+            .filter(|event| !capture.events.named(event, first_frame).any(|times| times > 0.0))
+            .map(|event| format!("required behaviour was never observed: {event}"));
+        let too_few = self.counts.iter().filter_map(|(name, &needed)| {
+            match capture.counts.named(name, first_frame).reduce(f64::max) {
+                Some(most) if most >= needed => None,
+                Some(most) => Some(format!("the scene must have {needed} {name}, and had at most {most}")),
+                None => Some(format!("the scene must have {needed} {name}, which were not counted")),
+            }
+        });
+        unseen.chain(too_few).collect()
+    }
+}

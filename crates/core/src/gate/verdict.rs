@@ -1,0 +1,102 @@
+//! What the gate says about a run. Verdicts are stored, so new fields need a default.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Check, TimedFrame, Window};
+use crate::budget::Budget;
+use crate::frames::Capture;
+use crate::metric::Metric;
+use crate::outcome::RunOutcome;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Verdict {
+    pub outcome: RunOutcome,
+    /// Every reason why the run is not a pass, those that decided the outcome first.
+    pub failures: Vec<String>,
+    /// Remarks that do not affect the outcome.
+    pub notes: Vec<String>,
+    pub checks: BTreeMap<Metric, Check>,
+    pub summary: Summary,
+    /// Everything that was measured, whether or not it has a budget.
+    pub metrics: BTreeMap<Metric, f64>,
+    pub worst_frame: Option<FrameEvidence>,
+    /// The hundred worst clusters, in order of time. `summary.cluster_count` counts them all.
+    pub clusters: Vec<Cluster>,
+    pub ten_second_windows: Vec<Window>,
+    pub interval_source: Option<String>,
+    pub budget: Budget,
+    pub engine_version: u32,
+}
+
+/// Figures over the judged frames, which leave out the warm-up.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Summary {
+    pub frames: usize,
+    pub warmup_frames: usize,
+    pub elapsed_seconds: f64,
+    pub interval_p50_ms: Option<f64>,
+    pub interval_p95_ms: Option<f64>,
+    pub interval_p99_ms: Option<f64>,
+    pub interval_max_ms: Option<f64>,
+    pub hitch_frames: usize,
+    pub cluster_count: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Cluster {
+    pub first_frame: usize,
+    pub frames: usize,
+    pub max_ms: f64,
+    pub worst_frame_evidence: FrameEvidence,
+}
+
+/// All that the capture knows about one frame. Null is "not measured".
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FrameEvidence {
+    /// Counted from 0 at the start of the capture, warm-up included.
+    pub frame: usize,
+    pub start_seconds: f64,
+    pub interval_ms: f64,
+    pub cpu_ms: Option<f64>,
+    pub gpu_ms: Option<f64>,
+    pub render_elapsed_ms: Option<f64>,
+    pub upload_bytes: Option<f64>,
+    pub asset_work: Option<f64>,
+    pub phase_ms: BTreeMap<String, f64>,
+    pub largest_phase: Option<String>,
+}
+
+impl FrameEvidence {
+    pub(super) fn of(capture: &Capture, timed: TimedFrame) -> Self {
+        let frame = timed.frame;
+        let largest = capture.phases.of_frame(frame).reduce(|a, b| if b.1 > a.1 { b } else { a });
+        Self {
+            frame,
+            start_seconds: timed.start_ms / 1000.0,
+            interval_ms: timed.interval_ms,
+            cpu_ms: capture.cpu_ms.get(frame),
+            gpu_ms: capture.gpu_ms.get(frame).filter(|&ms| ms > 0.0),
+            render_elapsed_ms: capture.render_elapsed_ms.get(frame),
+            upload_bytes: capture.upload_bytes.count(frame),
+            asset_work: capture.asset_work.count(frame),
+            phase_ms: capture.phases.of_frame(frame).map(|(name, ms)| (name.to_owned(), ms)).collect(),
+            largest_phase: largest.filter(|&(_, ms)| ms > 0.0).map(|(name, _)| name.to_owned()),
+        }
+    }
+}
+
+impl Verdict {
+    /// The main reason for the outcome in one line, with figures when a limit was exceeded.
+    pub fn headline(&self) -> String {
+        let exceeded = self.checks.iter().find_map(|(metric, check)| {
+            let (value, limit) = check.measured.zip(check.budget).filter(|(value, limit)| value > limit)?;
+            let shown = metric.format_against(value, Some(limit));
+            Some(format!("{} is {shown}, over its budget of {}", metric.title(), metric.format(limit)))
+        });
+        let reason = exceeded.filter(|_| self.outcome == RunOutcome::Fail).or(self.failures.first().cloned());
+        reason.unwrap_or_else(|| "Within budget".to_owned())
+    }
+}

@@ -1,0 +1,164 @@
+//! Values that are handed to git. Their types guarantee that none can be read as an option.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::text::excerpt;
+
+macro_rules! checked_string {
+    ($(#[$doc:meta])* $name:ident, $check:ident) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+        #[serde(try_from = "String")]
+        pub struct $name(String);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = InvalidGitValue;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                $check(text.trim()).map(Self).map_err(InvalidGitValue)
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = InvalidGitValue;
+
+            fn try_from(text: String) -> Result<Self, Self::Error> {
+                text.parse()
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+    };
+}
+
+checked_string!(
+    /// A full commit id.
+    Sha,
+    check_sha
+);
+checked_string!(
+    /// A branch, tag or commit id, optionally followed by `~N` or `^`.
+    Revision,
+    check_revision
+);
+checked_string!(
+    /// A git URL, or an absolute path.
+    RepoUrl,
+    check_url
+);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidGitValue(String);
+
+impl Sha {
+    pub fn short(&self) -> &str {
+        &self.0[..8]
+    }
+}
+
+impl RepoUrl {
+    pub fn is_local(&self) -> bool {
+        self.0.starts_with('/') || self.0.starts_with("file://")
+    }
+}
+
+fn check_sha(text: &str) -> Result<String, String> {
+    if text.len() == 40 && text.chars().all(|c| c.is_ascii_hexdigit()) {
+        return Ok(text.to_ascii_lowercase());
+    }
+    Err(format!("`{}` is not a full commit id", excerpt(text, 80)))
+}
+
+fn check_revision(text: &str) -> Result<String, String> {
+    let forbidden = |c: char| c.is_control() || c.is_whitespace() || ":?*[\\{".contains(c);
+    if text.is_empty()
+        || text.len() > 255
+        || text.starts_with(['-', '^'])
+        || text.contains("..")
+        || text.contains(forbidden)
+    {
+        return Err(format!("`{}` is not a branch, tag or commit id", excerpt(text, 80)));
+    }
+    Ok(text.to_owned())
+}
+
+fn check_url(text: &str) -> Result<String, String> {
+    let refusal = |why: &str| Err(format!("`{}` is not a repository URL: {why}", excerpt(text, 200)));
+    if text.len() > 2048 || text.contains(char::is_control) {
+        return refusal("it is too long or holds a control character");
+    }
+    if text.starts_with('/') {
+        return Ok(text.to_owned());
+    }
+    let authority = match text.split_once("://") {
+        Some(("file", _)) => return Ok(text.to_owned()),
+        Some(("https" | "http" | "ssh" | "git", rest)) => rest.split('/').next().unwrap_or_default(),
+        Some(_) => return refusal("use https, http, ssh, git or file"),
+        // `helper::address` would run a program.
+        None => match text.split_once(':') {
+            Some((host, path)) if !path.starts_with(':') && !host.contains('/') => host,
+            _ => return refusal("give a URL, `host:path` or an absolute path"),
+        },
+    };
+    let (user, host) = authority.rsplit_once('@').unwrap_or(("", authority));
+    if user.contains(':') {
+        return Err("the repository URL holds a password, which pages would show; \
+                    give it to a git credential helper instead"
+            .to_owned());
+    }
+    if host.is_empty() || host.starts_with('-') || user.starts_with('-') {
+        return refusal("its host is missing or starts with `-`");
+    }
+    Ok(text.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn revisions_cannot_be_options() {
+        for good in ["main", "refs/heads/feature/x", "v1.2", "main~3", "0a1b2c3"] {
+            assert_eq!(good.parse::<Revision>().unwrap().as_str(), good);
+        }
+        for bad in ["", "--upload-pack=touch x", " -h", "a b", "a:b", "a..b", "^main", "main@{1}", "a\nb"] {
+            assert!(bad.parse::<Revision>().is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn urls_cannot_be_options_or_programs() {
+        for good in ["https://example.com/a/b.git", "git@example.com:a/b", "/srv/my game", "file:///srv/g"] {
+            assert_eq!(good.parse::<RepoUrl>().unwrap().as_str(), good);
+        }
+        for bad in [
+            "--upload-pack=x",
+            "--upload-pack=x:y",
+            "ext::sh -c x",
+            "ext::sh://x",
+            "ssh://-oProxyCommand=x/y",
+            "git@-oProxyCommand=x:y",
+            "relative/path",
+        ] {
+            assert!(bad.parse::<RepoUrl>().is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn a_password_is_refused_without_being_repeated() {
+        let error = "https://me:hunter2@example.com/a".parse::<RepoUrl>().unwrap_err().to_string();
+        assert!(error.contains("credential helper") && !error.contains("hunter2"), "{error}");
+    }
+}

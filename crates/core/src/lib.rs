@@ -1,0 +1,16 @@
+//! The vocabulary of pacegate and its rules. Nothing here touches a file, a clock, SQL or HTTP.
+
+pub mod budget;
+pub mod config;
+pub mod envelope;
+pub mod fingerprint;
+pub mod forecast;
+pub mod frames;
+pub mod gate;
+pub mod git;
+pub mod metric;
+pub mod outcome;
+pub mod plan;
+pub mod profile;
+pub mod run;
+pub mod text;

@@ -1,0 +1,137 @@
+//! The work of one job, fixed when it is submitted. Plans are stored, so new fields need a default.
+
+mod resolve;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+pub use resolve::{PlanError, Resolved, ResolvedTarget, resolve};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use utoipa::ToSchema;
+
+use crate::budget::Budget;
+use crate::config::{Build, Cache, CaptureKind, Command, RelativePath};
+use crate::gate::Require;
+
+/// What a request asks for. An empty list means all that the project requires.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Selection {
+    pub targets: Vec<String>,
+    pub scenarios: Vec<String>,
+    pub presets: Vec<String>,
+    pub repeats: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Plan {
+    pub build: Build,
+    pub scenarios: Vec<PlannedScenario>,
+    /// Less than the matrix that the project requires, so it never stands in for the full check.
+    pub partial: bool,
+    /// The parts that came from the commit because the default branch does not define them yet.
+    pub provisional: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PlannedScenario {
+    pub name: String,
+    pub command: Command,
+    pub capture: CaptureKind,
+    pub inputs: BTreeMap<String, RelativePath>,
+    pub env: BTreeMap<String, String>,
+    pub cwd: Option<RelativePath>,
+    pub artifacts: Vec<RelativePath>,
+    pub budgets: Vec<Budget>,
+    pub repeats: u32,
+    pub seconds: f64,
+    pub warmup_seconds: f64,
+    pub timeout_seconds: f64,
+    pub cache: Cache,
+    pub require: Require,
+}
+
+/// One place in the matrix.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Slot {
+    pub scenario: String,
+    pub preset: String,
+    /// From 1.
+    pub repeat: u32,
+}
+
+impl Plan {
+    /// Scenario outermost, then repeat, then preset, so that drift in the host falls on all presets alike.
+    pub fn slots(&self) -> Vec<Slot> {
+        let mut slots = Vec::new();
+        for scenario in &self.scenarios {
+            for repeat in 1..=scenario.repeats {
+                slots.extend(scenario.budgets.iter().map(|budget| Slot {
+                    scenario: scenario.name.clone(),
+                    preset: budget.name.clone(),
+                    repeat,
+                }));
+            }
+        }
+        slots
+    }
+
+    pub fn find(&self, slot: &Slot) -> Option<(&PlannedScenario, &Budget)> {
+        let scenario = self.scenarios.iter().find(|scenario| scenario.name == slot.scenario)?;
+        let budget = scenario.budgets.iter().find(|budget| budget.name == slot.preset)?;
+        (1..=scenario.repeats).contains(&slot.repeat).then_some((scenario, budget))
+    }
+
+    /// How long the game will be running in all.
+    pub fn playing_seconds(&self) -> f64 {
+        self.scenarios.iter().map(|scenario| scenario.launches() * scenario.total_seconds()).sum()
+    }
+
+    /// How long the build and the runs could take before their time-outs end them.
+    pub fn longest_seconds(&self) -> f64 {
+        let runs = self.scenarios.iter().map(|scenario| scenario.launches() * scenario.timeout_seconds);
+        self.build.timeout_seconds() + runs.sum::<f64>()
+    }
+}
+
+impl PlannedScenario {
+    pub fn total_seconds(&self) -> f64 {
+        // Rounded, or 0.1 + 0.2 would reach the game with seventeen digits.
+        ((self.seconds + self.warmup_seconds) * 1e6).round() / 1e6
+    }
+
+    /// Equal for runs that did the same work. `input_hashes` maps each input's name to its SHA-256.
+    /// Stored series are keyed by this, so what goes into it must not change.
+    pub fn workload_identity(&self, input_hashes: &BTreeMap<String, String>) -> String {
+        let parts = serde_json::json!([
+            self.command,
+            self.env,
+            self.cwd,
+            self.seconds,
+            self.warmup_seconds,
+            self.cache,
+            input_hashes
+        ]);
+        hex::encode(Sha256::digest(parts.to_string()))
+    }
+
+    fn launches(&self) -> f64 {
+        self.budgets.len() as f64 * f64::from(self.repeats + u32::from(self.cache == Cache::Warm))
+    }
+}
+
+impl Slot {
+    /// Where the run's files lie in an artifact set.
+    pub fn folder(&self) -> String {
+        format!("runs/{}/{}-{}", self.scenario, self.preset, self.repeat)
+    }
+}
+
+impl std::fmt::Display for Slot {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} / {} / repeat {}", self.scenario, self.preset, self.repeat)
+    }
+}

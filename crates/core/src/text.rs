@@ -1,0 +1,94 @@
+//! Names that users choose, and text that comes from outside.
+
+const MAX_NAME_LENGTH: usize = 64;
+
+/// Names end up in paths and URLs, so they keep to characters that are safe in both.
+pub fn check_name(kind: &str, name: &str) -> Result<(), String> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
+    if starts_well && name.len() <= MAX_NAME_LENGTH && name.chars().all(allowed) {
+        return Ok(());
+    }
+    Err(format!(
+        "`{}` cannot name a {kind}: use up to {MAX_NAME_LENGTH} letters, digits, `-`, `_` or `.`, \
+         starting with a letter or digit",
+        excerpt(name, 80)
+    ))
+}
+
+/// Whether a path stays below the folder that it is joined to.
+pub fn is_contained_path(path: &str) -> bool {
+    !path.is_empty() && !path.starts_with('/') && !path.contains('\0') && path.split('/').all(|p| p != "..")
+}
+
+/// Replaces the control characters that could drive a terminal, keeping line ends and tabs.
+pub fn printable(text: &str) -> String {
+    text.replace("\r\n", "\n").replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
+}
+
+/// One printable line of at most `limit` characters, plus an ellipsis where it was cut.
+pub fn excerpt(text: &str, limit: usize) -> String {
+    let mut line: String = text.chars().take(limit).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    if text.chars().nth(limit).is_some() {
+        line.push('…');
+    }
+    line
+}
+
+/// "`a`, `b`", for messages that list the valid choices.
+pub fn quoted_list<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
+    names.into_iter().map(|name| format!("`{}`", name.as_ref())).collect::<Vec<_>>().join(", ")
+}
+
+/// "1 run", "2 runs".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// At most `places` decimals, with no trailing zeros.
+pub fn decimal(value: f64, places: usize) -> String {
+    let text = format!("{value:.places$}");
+    if places == 0 { text } else { text.trim_end_matches('0').trim_end_matches('.').to_owned() }
+}
+
+/// A length of time as a person would say it.
+pub fn rough_duration(seconds: f64) -> String {
+    match seconds.max(0.0).round() as u64 {
+        s @ 0..90 => format!("{s} s"),
+        s @ 90..5400 => format!("{} min", (s + 30) / 60),
+        s @ 5400..172_800 => format!("{} h", (s + 1800) / 3600),
+        s => format!("{} days", s / 86_400),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_cannot_be_paths_or_options() {
+        assert_eq!(check_name("project", "Forest_walk-2.1"), Ok(()));
+        for name in ["", "..", "-x", "a/b", "a b", "<b>", &"a".repeat(65)] {
+            assert!(check_name("project", name).is_err(), "{name}");
+        }
+    }
+
+    #[test]
+    fn contained_paths_cannot_climb() {
+        assert!(is_contained_path("bench/a..b/walk.replay"));
+        for path in ["", "/etc/passwd", "../x", "a/../../x"] {
+            assert!(!is_contained_path(path), "{path}");
+        }
+    }
+
+    #[test]
+    fn escape_sequences_are_disarmed() {
+        assert_eq!(printable("a\x1b[2J\r\nb\0"), "a\u{fffd}[2J\nb\u{fffd}");
+        assert_eq!(excerpt("één\ntwee", 5), "één t…");
+    }
+
+    #[test]
+    fn decimals_lose_only_trailing_zeros() {
+        assert_eq!([decimal(100.0, 2), decimal(100.0, 0), decimal(33.340, 3)], ["100", "100", "33.34"]);
+    }
+}
