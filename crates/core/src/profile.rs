@@ -30,7 +30,7 @@ pub struct Qualification {
 
 impl Profile {
     /// `load` is the one-minute load average. `strict` holds the software profile to it too.
-    pub fn qualify(self, fingerprint: Fingerprint, load: f64, strict: bool) -> Qualification {
+    pub fn qualify(self, fingerprint: Fingerprint, load: Option<f64>, strict: bool) -> Qualification {
         let mut failures = Vec::new();
         if let Err(reason) = fingerprint.get(facts::DISPLAY_SERVER) {
             failures.push(match self {
@@ -41,9 +41,9 @@ impl Profile {
             failures.extend(renderer_failure(&fingerprint));
             failures.extend(refresh_failure(&fingerprint));
         }
-        if (self == Self::Reference || strict) && load > MAX_LOAD {
+        if (self == Self::Reference || strict) && load.is_none_or(|load| load > MAX_LOAD) {
             failures.push(format!(
-                "the one-minute load average is above {MAX_LOAD}; stop other work on this machine, or let it settle"
+                "the one-minute load average is unknown or above {MAX_LOAD}; stop other work on this machine, or let it settle"
             ));
         }
         Qualification { profile: self, qualified: failures.is_empty(), failures, fingerprint }
@@ -90,7 +90,8 @@ mod tests {
 
     #[test]
     fn reference_needs_a_gpu_60_hz_and_quiet() {
-        let qualified = |fingerprint, load| Profile::Reference.qualify(fingerprint, load, false).qualified;
+        let qualified =
+            |fingerprint, load| Profile::Reference.qualify(fingerprint, Some(load), false).qualified;
         assert!(qualified(host("hardware", "59.95"), 1.0));
         assert!(!qualified(host("software", "60"), 0.0));
         assert!(!qualified(host("hardware", "144"), 0.0));
@@ -100,7 +101,8 @@ mod tests {
 
     #[test]
     fn software_minds_the_load_only_when_strict() {
-        let qualified = |strict| Profile::Software.qualify(host("software", "0"), 5.0, strict).qualified;
+        let qualified =
+            |strict| Profile::Software.qualify(host("software", "0"), Some(5.0), strict).qualified;
         assert!(qualified(false) && !qualified(true));
     }
 }

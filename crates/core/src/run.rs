@@ -15,6 +15,9 @@ use crate::outcome::RunOutcome;
 use crate::plan::{PlannedScenario, Slot};
 use crate::profile::Profile;
 
+pub const MAX_ARTIFACT_BYTES: u64 = 2 << 30;
+pub const VERDICT_FILE: &str = "verdict.json";
+
 /// The runner's account of a run. Records are stored, so new fields need a default.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct RunRecord {

@@ -1,0 +1,71 @@
+//! The display that games draw on: the session's own, or a virtual one under the software profile.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use pacegate_core::profile::Profile;
+use pacegate_core::text::excerpt;
+use pacegate_host::Session;
+
+use crate::shell::inherited;
+use crate::supervisor::{Order, Supervised};
+
+/// A virtual display ends when this is dropped, or when this process dies.
+#[derive(Debug)]
+pub struct Display {
+    pub session: Session,
+    server: Option<Supervised>,
+}
+
+impl Display {
+    /// Never fails: without a display the session says why, and the host does not qualify.
+    pub fn open(profile: Profile) -> Self {
+        let mut session = Session::inherited();
+        if session.server.is_ok() || profile != Profile::Software {
+            return Self { session, server: None };
+        }
+        match start_xvfb() {
+            Ok((server, number)) => {
+                session.server = Ok("Xvfb".to_owned());
+                session.env.insert("DISPLAY".to_owned(), format!(":{number}"));
+                Self { session, server: Some(server) }
+            }
+            Err(error) => {
+                Self { session: Session { server: Err(format!("{error:#}")), ..session }, server: None }
+            }
+        }
+    }
+
+    /// Starts the virtual display again if it has died, so that games are not blamed for its absence.
+    pub fn revive(&mut self, profile: Profile) {
+        let has_died = |server: &mut Supervised| !matches!(server.wait(Duration::from_millis(1)), Ok(None));
+        if self.session.server.is_err() || self.server.as_mut().is_some_and(has_died) {
+            *self = Self::open(profile);
+        }
+    }
+}
+
+fn start_xvfb() -> Result<(Supervised, u32)> {
+    let log = tempfile::NamedTempFile::new()?;
+    // With `-displayfd` it picks a free number, and prints it once it is ready.
+    let command = "Xvfb -displayfd 1 -screen 0 1280x720x24 -nolisten tcp -noreset".split(' ');
+    let order = Order {
+        command: command.map(String::from).collect(),
+        cwd: "/".into(),
+        env: inherited(&["PATH"]),
+        log: log.path().to_owned(),
+        ..Order::default()
+    };
+    let mut server = Supervised::start(order, None)?;
+    for _ in 0..1500 {
+        let report = server.wait(Duration::from_millis(20))?;
+        let output = std::fs::read_to_string(log.path())?;
+        if let Some(report) = report {
+            bail!("Xvfb {} {}", report.ending.problem().unwrap_or_default(), excerpt(&output, 200));
+        }
+        if let Some(number) = output.lines().find_map(|line| line.parse().ok()) {
+            return Ok((server, number));
+        }
+    }
+    bail!("Xvfb was not ready after 30 s")
+}

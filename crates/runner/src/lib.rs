@@ -1,0 +1,21 @@
+//! Carries out a resolved plan on this machine: check out, build, launch, collect.
+
+mod build;
+mod checkout;
+mod display;
+mod evidence;
+mod game;
+mod job;
+mod lock;
+mod mangohud;
+mod manifest;
+mod shell;
+mod supervisor;
+
+pub use checkout::Checkout;
+pub use display::Display;
+pub use evidence::{Evidence, JOB_LOG, sha256_of, write_json};
+pub use job::{Job, Observer, Provided, Source};
+pub use lock::MachineLock;
+pub use shell::{Cancel, Cancelled};
+pub use supervisor::{SUPERVISE_COMMAND, supervise};

@@ -1,0 +1,84 @@
+//! The machine-wide lock: whoever holds it may build and measure, and nobody else.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use crate::Cancel;
+use crate::supervisor::process_table;
+
+const DEFAULT_PATH: &str = "/run/lock/pacegate.lock";
+const MARK_VARIABLE: &str = "PACEGATE_LOCK_MARK";
+
+/// Supervisors share the open file, so the lock outlives a killed holder until its game is gone too.
+#[derive(Debug)]
+pub struct MachineLock {
+    file: File,
+    mark: String,
+}
+
+impl MachineLock {
+    /// Nothing, if the machine is busy.
+    pub fn try_acquire() -> Result<Option<Self>> {
+        let file = open()?;
+        match file.try_lock() {
+            Ok(()) => Self::holding(file).map(Some),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).context("cannot take the machine's lock"),
+        }
+    }
+
+    /// Calls `on_wait` once if the machine is busy.
+    pub fn acquire(cancel: &Cancel, on_wait: impl FnOnce()) -> Result<Self> {
+        if let Some(lock) = Self::try_acquire()? {
+            return Ok(lock);
+        }
+        on_wait();
+        // A blocked call gets its turn as soon as the holder lets go, where polling could miss every gap.
+        let file = open()?;
+        let (sender, receiver) = mpsc::channel();
+        thread::spawn(move || sender.send(file.lock().map(|()| file)));
+        loop {
+            cancel.check()?;
+            if let Ok(locked) = receiver.recv_timeout(Duration::from_millis(250)) {
+                return Self::holding(locked?);
+            }
+        }
+    }
+
+    /// Anything that still carries this lock's mark has lost its supervisor, and must not run on.
+    fn holding(file: File) -> Result<Self> {
+        let metadata = file.metadata()?;
+        let born = metadata.created().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
+        let mark = format!("{}-{}-{}", metadata.dev(), metadata.ino(), born.unwrap_or_default().as_nanos());
+        process_table::kill_all_with(&format!("{MARK_VARIABLE}={mark}"))?;
+        Ok(Self { file, mark })
+    }
+
+    pub(crate) fn share(&self) -> io::Result<File> {
+        self.file.try_clone()
+    }
+
+    /// The variable that every process started under the lock inherits.
+    pub(crate) fn mark(&self) -> (String, String) {
+        (MARK_VARIABLE.to_owned(), self.mark.clone())
+    }
+}
+
+fn open() -> Result<File> {
+    let path = std::env::var_os("PACEGATE_LOCK").map_or(DEFAULT_PATH.into(), PathBuf::from);
+    // Reading is enough to lock, and is all that other users may do with the file once it exists.
+    let opened = match File::create_new(&path) {
+        Ok(file) => file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644)).map(|()| file),
+        Err(_) if fs::exists(&path).unwrap_or(false) => File::open(&path),
+        Err(error) => Err(error),
+    };
+    opened
+        .with_context(|| format!("cannot open the lock file {}; PACEGATE_LOCK names another", path.display()))
+}

@@ -1,0 +1,90 @@
+//! `manifest.json`: what was measured, with what, and where.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use chrono::{DateTime, Utc};
+use pacegate_core::git::Sha;
+use pacegate_core::plan::{Plan, PlannedScenario};
+use pacegate_core::profile::Qualification;
+use serde::Serialize;
+
+use crate::build::working_folder;
+use crate::{Evidence, sha256_of, write_json};
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Manifest<'a> {
+    pub format: &'static str,
+    pub pacegate_version: &'static str,
+    pub started_at: DateTime<Utc>,
+    pub commit: Option<&'a Sha>,
+    pub config_commit: Option<&'a Sha>,
+    pub uncommitted_changes: bool,
+    pub host: &'a Qualification,
+    pub plan: &'a Plan,
+    pub build_environment: BTreeMap<String, String>,
+    pub scenarios: BTreeMap<String, ScenarioFiles>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct ScenarioFiles {
+    /// Null if the build did not produce it.
+    pub binary: Option<HashedFile>,
+    /// Other files that the command names, such as an interpreter's script.
+    pub named_files: Vec<HashedFile>,
+    /// The copies in the artifact set, which are what the game reads.
+    pub inputs: BTreeMap<String, HashedFile>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct HashedFile {
+    pub path: String,
+    pub sha256: String,
+}
+
+impl Manifest<'_> {
+    pub(crate) fn write(&self, evidence: &Evidence) -> Result<()> {
+        write_json(&evidence.path("manifest.json"), self)
+    }
+}
+
+impl ScenarioFiles {
+    pub(crate) fn gather(scenario: &PlannedScenario, tree: &Path, evidence: &Evidence) -> Result<Self> {
+        let mut inputs = BTreeMap::new();
+        for (name, source) in &scenario.inputs {
+            let source = source.as_str();
+            let path =
+                format!("inputs/{}/{name}/{}", scenario.name, source.rsplit('/').next().unwrap_or(source));
+            let copy = evidence.keep(&tree.join(source), tree, &path).with_context(|| {
+                format!("input `{name}` of scenario `{}` ({source}) is unusable", scenario.name)
+            })?;
+            // Every repeat must read the bytes that were hashed.
+            fs::set_permissions(
+                &copy,
+                PermissionsExt::from_mode(copy.metadata()?.permissions().mode() & 0o555),
+            )?;
+            inputs.insert(name.clone(), HashedFile { path, sha256: sha256_of(&copy)? });
+        }
+
+        let cwd = working_folder(tree, scenario.cwd.as_ref());
+        let hashed = |word: &String, file: &Path| {
+            let sha256 = file.is_file().then(|| sha256_of(file).ok())??;
+            Some(HashedFile { path: word.clone(), sha256 })
+        };
+        let words = scenario.command.words();
+        let search_path = scenario.env.get("PATH").cloned().or(std::env::var("PATH").ok());
+        let program = which::which_in(&words[0], search_path, &cwd).ok();
+        Ok(Self {
+            binary: program.and_then(|program| hashed(&words[0], &program)),
+            named_files: words[1..].iter().filter_map(|word| hashed(word, &cwd.join(word))).collect(),
+            inputs,
+        })
+    }
+
+    pub(crate) fn input_hashes(&self) -> BTreeMap<String, String> {
+        self.inputs.iter().map(|(name, input)| (name.clone(), input.sha256.clone())).collect()
+    }
+}

@@ -1,0 +1,97 @@
+//! Every build step and game runs below a supervisor: a process of our own that adopts orphans, keeps
+//! the deadline and the lock, and ends the whole tree when its work ends or its starter dies.
+//!
+//! Its standard input is the lock file, and its standard output a socket. It reads one `Order` from the
+//! socket, treats the socket's end as "stop", and answers with one `Report`.
+
+mod log;
+mod process;
+pub(crate) mod process_table;
+
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use pacegate_core::run::Ending;
+pub use process::supervise;
+use serde::{Deserialize, Serialize};
+
+use crate::MachineLock;
+
+/// The hidden subcommand under which the `pacegate` binary calls [`supervise`].
+pub const SUPERVISE_COMMAND: &str = "supervise";
+
+/// Sent over the socket, so that secrets appear in no argument list.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Order {
+    pub command: Vec<String>,
+    pub cwd: PathBuf,
+    /// The whole environment: nothing is inherited.
+    pub env: BTreeMap<String, String>,
+    /// Output and errors are appended here together.
+    pub log: PathBuf,
+    pub masked: Vec<String>,
+    pub timeout_seconds: Option<f64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Report {
+    pub ending: Ending,
+    pub lived_seconds: Option<f64>,
+}
+
+/// Dropping it ends the process tree.
+#[derive(Debug)]
+pub(crate) struct Supervised {
+    supervisor: Child,
+    socket: BufReader<UnixStream>,
+    answer: String,
+}
+
+impl Supervised {
+    pub(crate) fn start(mut order: Order, lock: Option<&MachineLock>) -> Result<Self> {
+        order.env.extend(lock.map(MachineLock::mark));
+        let (mut ours, theirs) = UnixStream::pair()?;
+        // This path stays good when an upgrade replaces the binary.
+        let supervisor =
+            std::os::unix::process::CommandExt::arg0(&mut Command::new("/proc/self/exe"), "pacegate")
+                .arg(SUPERVISE_COMMAND)
+                .env_clear()
+                .stdin(lock.map(MachineLock::share).transpose()?.map_or(Stdio::null(), Stdio::from))
+                .stdout(OwnedFd::from(theirs))
+                .spawn()
+                .context("cannot start a supervisor")?;
+        writeln!(ours, "{}", serde_json::to_string(&order)?)?;
+        Ok(Self { supervisor, socket: BufReader::new(ours), answer: String::new() })
+    }
+
+    /// The report, if the whole tree is gone within `patience`.
+    pub(crate) fn wait(&mut self, patience: Duration) -> Result<Option<Report>> {
+        self.socket.get_ref().set_read_timeout(Some(patience))?;
+        match self.socket.read_line(&mut self.answer) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+            read => {
+                read?;
+                serde_json::from_str(&self.answer).map(Some).context("the supervisor died")
+            }
+        }
+    }
+
+    pub(crate) fn stop(&self) {
+        // This fails only if the supervisor has already gone.
+        self.socket.get_ref().shutdown(Shutdown::Write).ok();
+    }
+}
+
+impl Drop for Supervised {
+    fn drop(&mut self) {
+        self.stop();
+        self.supervisor.wait().ok();
+    }
+}

@@ -1,0 +1,51 @@
+//! Finds processes in `/proc`. One that exits during a scan is simply not found.
+
+use std::collections::HashMap;
+use std::fs;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use rustix::process::{Pid, Signal, getpid, kill_process};
+
+pub(super) fn signal_descendants(signal: Signal) {
+    let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
+    for (pid, parent) in pids().filter_map(|pid| Some((pid, parent_of(pid)?))) {
+        children.entry(parent).or_default().push(pid);
+    }
+    let mut pending = children.remove(&getpid()).unwrap_or_default();
+    while let Some(pid) = pending.pop() {
+        kill_process(pid, signal).ok();
+        pending.extend(children.remove(&pid).unwrap_or_default());
+    }
+}
+
+/// Kills every process that was started with `NAME=value`, and waits until they are gone.
+pub(crate) fn kill_all_with(variable: &str) -> Result<()> {
+    let has_variable = |pid: &Pid| {
+        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        environment.split(|&byte| byte == 0).any(|entry| entry == variable.as_bytes())
+    };
+    for _ in 0..200 {
+        let strays: Vec<Pid> = pids().filter(|&pid| pid != getpid()).filter(has_variable).collect();
+        if strays.is_empty() {
+            return Ok(());
+        }
+        for pid in strays {
+            kill_process(pid, Signal::KILL).ok();
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    bail!("processes of an earlier job are still running and cannot be killed")
+}
+
+fn pids() -> impl Iterator<Item = Pid> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
+}
+
+fn parent_of(pid: Pid) -> Option<Pid> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The name comes in brackets and may hold anything; the state and the parent follow it.
+    let stat = String::from_utf8_lossy(&stat);
+    Pid::from_raw(stat.rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()?)
+}
