@@ -1,0 +1,102 @@
+//! One lease, from the assignment to the last report.
+
+use anyhow::Result;
+use pacegate_api::agent::Assignment;
+use pacegate_api::{AttemptEnding, Client};
+use pacegate_core::run::{Ending, RunRecord};
+use pacegate_runner::{Cancel, Cancelled, Checkout, Job, MachineLock, Observer, Source};
+
+use crate::heartbeat::Heart;
+use crate::spool::Spool;
+use crate::{Agent, operator};
+
+type Conclusion = (AttemptEnding, Option<String>);
+
+pub(crate) fn carry_out(agent: &mut Agent, assignment: &Assignment) -> Result<()> {
+    tracing::info!(
+        job = assignment.job_id,
+        project = assignment.project,
+        sha = assignment.sha.short(),
+        "job taken"
+    );
+    let client = agent.options.client.clone();
+    let spool = Spool::open(&agent.options.data, assignment.lease_id)?;
+    let cancel = Cancel::default();
+    let heart = Heart::start(&client, assignment.lease_id, spool.evidence.clone(), cancel.clone());
+
+    // Held until the evidence is delivered, so that uploading and judging overlap no run on this machine.
+    let mut lock = None;
+    let worked = MachineLock::acquire(&cancel, || heart.set_phase("Waiting for this machine to be free"))
+        .and_then(|held| {
+            let mut reporter = Reporter { client: &client, spool: &spool, heart: &heart };
+            work(agent, assignment, lock.insert(held), &cancel, &mut reporter)
+        });
+    let (ending, message) = worked.unwrap_or_else(|error| {
+        if error.is::<Cancelled>() {
+            (AttemptEnding::Cancelled, None)
+        } else {
+            (AttemptEnding::Error, Some(format!("{error:#}")))
+        }
+    });
+    tracing::info!(job = assignment.job_id, %ending, reason = message, "attempt ended");
+    heart.set_phase("Sending the evidence");
+    spool.conclude(ending, message)?;
+    spool.deliver(&client)
+}
+
+fn work(
+    agent: &mut Agent,
+    assignment: &Assignment,
+    lock: &MachineLock,
+    cancel: &Cancel,
+    reporter: &mut Reporter,
+) -> Result<Conclusion> {
+    // The machine may have changed since it last reported, and runs must land in the right epoch.
+    let host = match agent.report() {
+        Ok(host) if host.qualified => host,
+        Ok(host) => return Ok((AttemptEnding::Declined, Some(host.failures.join("; ")))),
+        Err(error) => return Ok((AttemptEnding::Interrupted, Some(error.to_string()))),
+    };
+    let spool = reporter.spool;
+    let job = Job {
+        plan: &assignment.plan,
+        done: &assignment.done,
+        source: Source::Checkout(Checkout {
+            folder: agent.options.data.join("work").join(&assignment.project),
+            url: assignment.repo.clone(),
+            sha: assignment.sha.clone(),
+            config_sha: assignment.config_sha.clone(),
+        }),
+        provided: operator::read(&agent.options.projects_file)?
+            .remove(&assignment.project)
+            .unwrap_or_default(),
+        host: &host,
+        session: &agent.display.session,
+        evidence: &spool.evidence,
+        scratch: &spool.scratch(),
+    };
+    job.run(lock, cancel, reporter)?;
+    // A signal to a supervisor spoils its run, and the next attempt makes up for it.
+    let has_gap = spool.evidence.records().iter().any(|record| record.ending == Ending::Interrupted);
+    Ok((if has_gap { AttemptEnding::Interrupted } else { AttemptEnding::Completed }, None))
+}
+
+struct Reporter<'a> {
+    client: &'a Client,
+    spool: &'a Spool,
+    heart: &'a Heart,
+}
+
+impl Observer for Reporter<'_> {
+    fn phase(&mut self, description: &str) {
+        self.heart.set_phase(description);
+    }
+
+    fn run_ended(&mut self, record: &RunRecord) -> Result<()> {
+        // Measuring goes on through an outage; the run stays in the spool.
+        if let Err(error) = self.spool.send_run(self.client, record) {
+            tracing::warn!("a run will be sent later: {error:#}");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,66 @@
+//! The protocol between an agent and the server. Every call is safe to repeat.
+
+use pacegate_core::git::{RepoUrl, Sha};
+use pacegate_core::plan::{Plan, Slot};
+use pacegate_core::profile::Qualification;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::AttemptEnding;
+
+pub const MAX_LOG_TAIL_BYTES: u64 = 32 << 10;
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Identity {
+    pub name: String,
+    /// Random and kept in the agent's data folder, so that two agents cannot pass for one host.
+    pub key: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct HostReport {
+    pub identity: Identity,
+    pub labels: Vec<String>,
+    pub agent_version: String,
+    pub qualification: Qualification,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Assignment {
+    pub lease_id: i64,
+    pub job_id: i64,
+    pub project: String,
+    pub repo: RepoUrl,
+    pub sha: Sha,
+    pub config_sha: Option<Sha>,
+    pub plan: Plan,
+    /// Runs that earlier attempts finished.
+    pub done: Vec<Slot>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Heartbeat {
+    pub phase: String,
+    /// Null when it has not changed.
+    pub log_tail: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct HeartbeatReply {
+    /// The job was cancelled, or the lease is over.
+    pub stop: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Upload {
+    pub path: String,
+    pub sha256: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Finish {
+    pub ending: AttemptEnding,
+    pub message: Option<String>,
+    pub log_tail: String,
+}

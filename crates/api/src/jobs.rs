@@ -1,0 +1,261 @@
+//! Requests, jobs and runs.
+
+use chrono::{DateTime, Utc};
+use pacegate_core::envelope::Envelope;
+use pacegate_core::gate::Verdict;
+use pacegate_core::git::{Revision, Sha};
+use pacegate_core::outcome::{JobOutcome, RunOutcome};
+use pacegate_core::profile::Profile;
+use pacegate_core::run::RunRecord;
+use pacegate_core::text::{counted, rough_duration};
+use serde::{Deserialize, Serialize};
+use strum::Display;
+use utoipa::{IntoParams, ToSchema};
+
+/// An empty list asks for all that the project requires.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Submission {
+    #[serde(rename = "ref")]
+    pub git_ref: Revision,
+    /// Makes it a backfill of first-parent commits up to `ref`, which waits behind other work.
+    pub range: Option<Range>,
+    /// Takes `pacegate.toml` and the inputs from here, for commits older than they are.
+    pub config_ref: Option<Revision>,
+    #[serde(default)]
+    pub targets: Vec<String>,
+    #[serde(default)]
+    pub scenarios: Vec<String>,
+    #[serde(default)]
+    pub presets: Vec<String>,
+    pub repeats: Option<u32>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Range {
+    /// Leaves out this commit and its ancestors, as git's `A..B` does.
+    pub after: Option<Revision>,
+    /// Only the newest so many.
+    pub last: Option<u32>,
+    /// Only every n-th, counting back from the newest.
+    pub every: Option<u32>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct JobFilter {
+    pub project: Option<String>,
+    pub host: Option<String>,
+    pub state: Option<JobState>,
+    /// Only jobs with a lower id, for paging.
+    pub before: Option<i64>,
+    /// 100 by default, and at most 1000.
+    pub limit: Option<u32>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Job {
+    pub id: i64,
+    pub project: String,
+    pub target: String,
+    pub labels: Vec<String>,
+    pub sha: Sha,
+    pub subject: String,
+    pub request: Request,
+    pub state: JobState,
+    /// Null until the end.
+    pub outcome: Option<JobOutcome>,
+    /// Why it ended as it did.
+    pub message: Option<String>,
+    /// Less than the whole matrix was asked for.
+    pub partial: bool,
+    /// Parts of the gate that the default branch does not define yet.
+    pub provisional: Vec<String>,
+    pub planned_runs: usize,
+    /// Every run, oldest first, spoiled and superseded ones included.
+    pub runs: Vec<RunSummary>,
+    pub attempts: Vec<Attempt>,
+    /// Only while the job is open.
+    pub outlook: Option<Outlook>,
+    pub created_at: DateTime<Utc>,
+    pub finished_at: Option<DateTime<Utc>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum JobState {
+    Queued,
+    Running,
+    Finished,
+}
+
+/// What someone asked for.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Request {
+    pub source: RequestSource,
+    pub requested_by: String,
+    #[serde(rename = "ref")]
+    pub git_ref: String,
+    pub sha_origin: ShaOrigin,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum RequestSource {
+    Webhook,
+    Api,
+    Backfill,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ShaOrigin {
+    /// The request named the commit.
+    Given,
+    /// The ref's tip when the request arrived, which may be newer than when it was sent.
+    TipAtReceipt,
+}
+
+/// One host's lease on a job.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Attempt {
+    /// From 1. It is also the lease's fencing number.
+    pub number: i32,
+    pub host: String,
+    pub profile: Profile,
+    pub phase: String,
+    /// Null while it goes on.
+    pub ending: Option<AttemptEnding>,
+    pub started_at: DateTime<Utc>,
+    pub ended_at: Option<DateTime<Utc>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum AttemptEnding {
+    Completed,
+    /// The checkout or the build failed.
+    Error,
+    Cancelled,
+    /// The agent stopped, and said so when it came back.
+    Interrupted,
+    /// The agent fell silent or overran its deadline.
+    Lost,
+    /// The host no longer qualified when the job's turn came.
+    Declined,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+pub struct Outlook {
+    /// Why no host can take the job now. When set, there is no estimate.
+    pub blocked: Option<String>,
+    pub jobs_ahead: usize,
+    pub starts_in_seconds: Option<f64>,
+    pub ends_in_seconds: Option<f64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct RunSummary {
+    pub id: i64,
+    pub scenario: String,
+    pub preset: String,
+    pub repeat: u32,
+    pub attempt: i32,
+    pub outcome: RunOutcome,
+    pub headline: String,
+    pub failures: Vec<String>,
+    pub summary: pacegate_core::gate::Summary,
+    /// It arrived after its lease had ended: kept as evidence, and counted nowhere.
+    pub superseded: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Run {
+    pub id: i64,
+    pub job_id: i64,
+    pub project: String,
+    pub sha: Sha,
+    pub subject: String,
+    pub host: String,
+    pub epoch: i32,
+    pub profile: Profile,
+    pub superseded: bool,
+    pub record: RunRecord,
+    pub verdict: Verdict,
+    pub envelope: Envelope,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Artifact {
+    pub id: i64,
+    pub run_id: Option<i64>,
+    /// Files of all but the job's last attempt lie under `attempt-N/`.
+    pub path: String,
+    pub size: u64,
+    pub sha256: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Event {
+    pub at: DateTime<Utc>,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct JobLog {
+    pub events: Vec<Event>,
+    /// The end of the latest attempt's log. The whole log is the artifact `job.log`.
+    pub tail: String,
+}
+
+impl Job {
+    /// The outcome, or else the state.
+    pub fn status(&self) -> String {
+        self.outcome.map_or(self.state.to_string(), |outcome| outcome.to_string())
+    }
+
+    /// What is happening and how long it should take, or why the job ended as it did.
+    pub fn progress(&self) -> String {
+        let outlook = self.outlook.clone().unwrap_or_default();
+        let about = |label: &str, seconds: Option<f64>| {
+            seconds
+                .filter(|&seconds| seconds >= 1.0)
+                .map_or(String::new(), |s| format!("; {label} about {}", rough_duration(s)))
+        };
+        let ends = about("done in", outlook.ends_in_seconds);
+        match self.state {
+            JobState::Finished => self.message.clone().unwrap_or_default(),
+            JobState::Running => {
+                format!("{}{ends}", self.attempts.last().map_or("Starting", |attempt| &attempt.phase))
+            }
+            JobState::Queued => outlook.blocked.unwrap_or_else(|| {
+                format!(
+                    "{} ahead{}{ends}",
+                    counted(outlook.jobs_ahead, "job"),
+                    about("starts in", outlook.starts_in_seconds)
+                )
+            }),
+        }
+    }
+
+    /// What sets this job apart from a full check on a reference host.
+    pub fn caveats(&self) -> Vec<&'static str> {
+        let on_software = self.attempts.iter().any(|attempt| attempt.profile == Profile::Software);
+        let caveats = [
+            (self.partial, "partial"),
+            (!self.provisional.is_empty(), "provisional"),
+            (on_software, "software"),
+        ];
+        caveats.into_iter().filter_map(|(applies, name)| applies.then_some(name)).collect()
+    }
+
+    /// Runs that fill a place in the matrix.
+    pub fn runs_done(&self) -> usize {
+        self.runs.iter().filter(|run| !run.superseded && run.outcome != RunOutcome::Spoiled).count()
+    }
+}

@@ -1,0 +1,52 @@
+//! Who may do what.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+use utoipa::ToSchema;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Role {
+    /// Reads everything.
+    Viewer,
+    /// Also submits and cancels jobs.
+    Submitter,
+    /// Takes jobs and reports on them, and nothing else.
+    Agent,
+    Admin,
+}
+
+impl Role {
+    pub fn includes(self, needed: Self) -> bool {
+        self == needed || self == Self::Admin || (self, needed) == (Self::Submitter, Self::Viewer)
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct NewToken {
+    pub name: String,
+    pub role: Role,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Token {
+    pub id: i64,
+    pub name: String,
+    pub role: Role,
+    pub created_at: DateTime<Utc>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct IssuedToken {
+    pub id: i64,
+    /// Shown once: the server keeps only its hash.
+    pub token: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct LoginLink {
+    /// Signs a browser in, once, with the rights of the token that asked.
+    pub path: String,
+}

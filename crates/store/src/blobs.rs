@@ -1,0 +1,72 @@
+//! File contents: compressed, in chunks, addressed by SHA-256, streamed in and out.
+
+use std::io;
+
+use futures_util::{Stream, stream};
+use pacegate_core::run::MAX_ARTIFACT_BYTES;
+use sha2::{Digest, Sha256};
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use crate::{PgConnection, PgPool, Result, StoreError};
+
+const CHUNK_BYTES: u64 = 1 << 20;
+const COMPRESSION_LEVEL: i32 = 3;
+
+/// Call inside a transaction: content that turns out not to have this hash must be rolled back.
+/// Known content is still read and checked, so that nobody can claim a file by its hash alone.
+pub(crate) async fn write(
+    db: &mut PgConnection,
+    sha256: &str,
+    mut content: impl AsyncRead + Unpin,
+) -> Result<()> {
+    let inserted =
+        sqlx::query!("INSERT INTO blobs (sha256, size) VALUES ($1, 0) ON CONFLICT DO NOTHING", sha256);
+    let is_new = inserted.execute(&mut *db).await?.rows_affected() == 1;
+    let mut hasher = Sha256::new();
+    let mut size = 0;
+    for number in 0.. {
+        let mut chunk = Vec::new();
+        if (&mut content).take(CHUNK_BYTES).read_to_end(&mut chunk).await? == 0 {
+            break;
+        }
+        size += chunk.len() as u64;
+        if size > MAX_ARTIFACT_BYTES {
+            return Err(StoreError::Invalid(format!(
+                "an artifact can be at most {} GiB",
+                MAX_ARTIFACT_BYTES >> 30
+            )));
+        }
+        hasher.update(&chunk);
+        if is_new {
+            let data = zstd::bulk::compress(&chunk, COMPRESSION_LEVEL)?;
+            sqlx::query!(
+                "INSERT INTO blob_chunks (sha256, number, data) VALUES ($1, $2, $3)",
+                sha256,
+                number,
+                data
+            )
+            .execute(&mut *db)
+            .await?;
+        }
+    }
+    if hex::encode(hasher.finalize()) != sha256 {
+        return Err(StoreError::Invalid("the content does not have the stated SHA-256".to_owned()));
+    }
+    if is_new {
+        sqlx::query!("UPDATE blobs SET size = $2 WHERE sha256 = $1", sha256, size as i64).execute(db).await?;
+    }
+    Ok(())
+}
+
+/// One query for each chunk, so that a slow reader holds no connection.
+pub fn read(db: PgPool, sha256: String) -> impl Stream<Item = io::Result<Vec<u8>>> + Send {
+    stream::try_unfold((db, sha256, 0), |(db, sha256, number)| async move {
+        let chunk = sqlx::query_scalar!(
+            "SELECT data FROM blob_chunks WHERE sha256 = $1 AND number = $2",
+            sha256,
+            number
+        );
+        let Some(data) = chunk.fetch_optional(&db).await.map_err(io::Error::other)? else { return Ok(None) };
+        Ok(Some((zstd::bulk::decompress(&data, CHUNK_BYTES as usize)?, (db, sha256, number + 1))))
+    })
+}

@@ -1,0 +1,133 @@
+//! The private Postgres cluster of `pacegate up`, reachable only through a Unix socket in its folder.
+//!
+//! Postgres and its clients name the folder through an open descriptor, as `/proc/…/fd/N`. That fits
+//! the 107 bytes of a socket path however deep the folder lies, and lets the unprivileged user that
+//! stands in for root reach a folder below one that only root may enter.
+
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+
+const SUPERUSER: &str = "pacegate";
+
+pub struct Cluster {
+    path: PathBuf,
+    folder: File,
+    programs: PathBuf,
+    /// The user and group to run as, since Postgres refuses to run as root.
+    owner: Option<(u32, u32)>,
+}
+
+impl Cluster {
+    /// Creates the cluster if need be, and starts it unless a killed daemon left it running.
+    pub fn start(path: &Path) -> Result<Self> {
+        fs::create_dir_all(path)?;
+        fs::set_permissions(path, PermissionsExt::from_mode(0o700))?;
+        let owner = rustix::process::geteuid().is_root().then(unprivileged_user).transpose()?;
+        if let Some((user, group)) = owner {
+            chown(path, Some(user), Some(group))?;
+        }
+        let version = fs::read_to_string(path.join("data/PG_VERSION")).ok();
+        let programs = find_programs(version.as_deref().map(str::trim))?;
+        let cluster = Self { path: path.to_owned(), folder: File::open(path)?, programs, owner };
+        if version.is_none() {
+            cluster.create()?;
+        }
+        cluster.ensure_running()?;
+        Ok(cluster)
+    }
+
+    /// Good for as long as this value lives.
+    pub fn url(&self) -> String {
+        let socket_folder = format!("/proc/{}/fd/{}", std::process::id(), self.folder.as_raw_fd());
+        format!("postgres:///postgres?host={socket_folder}&port=5432&user={SUPERUSER}&sslmode=disable")
+    }
+
+    pub fn ensure_running(&self) -> Result<()> {
+        let is_ready = || {
+            self.run("pg_isready", &["--host=@", "--port=5432", "--username", SUPERUSER, "--dbname=postgres"])
+                .is_ok()
+        };
+        if is_ready() {
+            return Ok(());
+        }
+        // It may be halfway up or down.
+        self.stop().ok();
+        let settings = "-c listen_addresses='' -c unix_socket_directories=@ -c port=5432 -c jit=off";
+        self.run(
+            "pg_ctl",
+            &["start", "--wait", "--timeout=600", "--pgdata=@/data", "--log=@/postgres.log", "-o", settings],
+        )
+        .with_context(|| format!("Postgres did not start; see {}", self.path.join("postgres.log").display()))
+    }
+
+    pub fn stop(&self) -> Result<()> {
+        self.run("pg_ctl", &["stop", "--wait", "--mode=fast", "--pgdata=@/data"])
+    }
+
+    /// Made under another name first, so that a crash cannot leave half a cluster.
+    fn create(&self) -> Result<()> {
+        fs::remove_dir_all(self.path.join("new")).ok();
+        let settings =
+            ["--auth=trust", "--encoding=UTF8", "--locale=C", "--username", SUPERUSER, "--pgdata=@/new"];
+        self.run("initdb", &settings)?;
+        Ok(fs::rename(self.path.join("new"), self.path.join("data"))?)
+    }
+
+    /// `@` in an argument stands for the cluster's folder.
+    fn run(&self, program: &str, arguments: &[&str]) -> Result<()> {
+        // Unlike the original, a duplicate stays open across `exec`.
+        let inherited = rustix::io::dup(&self.folder)?;
+        let folder = format!("/proc/self/fd/{}", inherited.as_raw_fd());
+        let mut command = Command::new(self.programs.join(program));
+        command.args(arguments.iter().map(|argument| argument.replace('@', &folder)));
+        command.env_clear().env("PATH", "/usr/bin:/bin").current_dir("/").stdin(Stdio::null());
+        if let Some((user, group)) = self.owner {
+            command.uid(user).gid(group);
+        }
+        let output = command.output().with_context(|| format!("cannot run {program}"))?;
+        ensure!(
+            output.status.success(),
+            "{program} failed: {}",
+            String::from_utf8_lossy(&output.stderr).trim()
+        );
+        Ok(())
+    }
+}
+
+fn unprivileged_user() -> Result<(u32, u32)> {
+    let users = sysinfo::Users::new_with_refreshed_list().context("cannot list this machine's users")?;
+    let user =
+        ["postgres", "nobody"].into_iter().find_map(|name| users.iter().find(|user| user.name() == name));
+    let user = user.context("Postgres cannot run as root, and there is no user `postgres` or `nobody`")?;
+    Ok((**user.id(), *user.group_id()))
+}
+
+/// The folder of the server's programs: those of `version` for an existing cluster, else the newest.
+fn find_programs(version: Option<&str>) -> Result<PathBuf> {
+    // Distributions keep these off the PATH, in a folder for each version.
+    let packaged = ["/usr/lib/postgresql/*/bin/postgres", "/usr/pgsql-*/bin/postgres"];
+    let packaged = packaged.into_iter().flat_map(glob::glob).flatten().flatten();
+    let with_major = |server: PathBuf| {
+        let banner = String::from_utf8(Command::new(&server).arg("--version").output().ok()?.stdout).ok()?;
+        let major: u32 =
+            banner.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok())?;
+        Some((major, server.canonicalize().ok()?.parent()?.to_owned()))
+    };
+    let found = which::which("postgres").into_iter().chain(packaged).filter_map(with_major);
+    match (
+        found.filter(|(major, _)| version.is_none_or(|version| version == major.to_string())).max(),
+        version,
+    ) {
+        (Some((_, folder)), _) => Ok(folder),
+        (None, Some(version)) => bail!("this data folder needs PostgreSQL {version}, which is not installed"),
+        (None, None) => {
+            bail!("PostgreSQL's server is not installed; install `postgresql`, or set DATABASE_URL")
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Commits, and their places on the default branch.
+
+use pacegate_api::Commit;
+use sqlx::types::Json;
+
+use crate::{PgConnection, Result, jsonb};
+
+/// The newest commit of the stored first-parent line. Holds off other writers of the line until the
+/// transaction ends.
+pub async fn lock_line(db: &mut PgConnection, project_id: i64) -> Result<Option<Commit>> {
+    sqlx::query!("SELECT FROM projects WHERE id = $1 FOR NO KEY UPDATE", project_id)
+        .execute(&mut *db)
+        .await?;
+    let tip = sqlx::query_scalar!(
+        r#"SELECT to_jsonb(commits) AS "commit!: Json<Commit>" FROM commits
+           WHERE project_id = $1 AND position IS NOT NULL ORDER BY position DESC LIMIT 1"#,
+        project_id
+    );
+    Ok(tip.fetch_optional(db).await?.map(|tip| tip.0))
+}
+
+/// After a force-push. The commits and their runs stay.
+pub async fn forget_line(db: &mut PgConnection, project_id: i64) -> Result<()> {
+    sqlx::query!(
+        "UPDATE commits SET position = NULL WHERE project_id = $1 AND position IS NOT NULL",
+        project_id
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+/// A commit that is known already only gains its position, if it has one here.
+pub async fn save(db: &mut PgConnection, project_id: i64, commits: &[Commit]) -> Result<()> {
+    for batch in commits.chunks(5000) {
+        sqlx::query!(
+            "INSERT INTO commits (project_id, sha, parents, subject, author, committed_at, position)
+             SELECT $1, sha, parents, subject, author, committed_at, position
+             FROM jsonb_populate_recordset(NULL::commits, $2)
+             ON CONFLICT (project_id, sha) DO UPDATE SET position = excluded.position
+             WHERE excluded.position IS NOT NULL",
+            project_id,
+            jsonb(&batch),
+        )
+        .execute(&mut *db)
+        .await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! Every query. Each state change is one transaction that rechecks its conditions and logs an event.
+//!
+//! Rows are locked in the order host, job, lease. Reads that feed the API let Postgres build the JSON
+//! of the wire type.
+
+pub mod artifacts;
+pub mod blobs;
+pub mod cluster;
+pub mod commits;
+pub mod deliveries;
+pub mod events;
+pub mod hosts;
+pub mod jobs;
+pub mod leases;
+pub mod projects;
+pub mod queue;
+pub mod requests;
+pub mod runs;
+pub mod tokens;
+pub mod trends;
+
+use std::time::Duration;
+
+use anyhow::Context;
+use pacegate_core::text::printable;
+use serde::Serialize;
+use serde_json::Value;
+use sqlx::postgres::{PgListener, PgPoolOptions};
+pub use sqlx::{PgConnection, PgPool};
+
+const WAKE_CHANNEL: &str = "pacegate_wake";
+
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+/// The first three carry a message that is meant for the caller.
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error("{0}")]
+    Invalid(String),
+    #[error(transparent)]
+    Database(#[from] sqlx::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+/// Connects and brings the schema up to date.
+pub async fn connect(url: &str) -> anyhow::Result<PgPool> {
+    let options = PgPoolOptions::new().max_connections(24).acquire_timeout(Duration::from_secs(15));
+    let pool = options.connect(url).await.context("cannot connect to Postgres")?;
+    sqlx::migrate!("../../migrations").run(&pool).await.context("cannot migrate the database")?;
+    Ok(pool)
+}
+
+pub async fn ping(db: &PgPool) -> Result<()> {
+    sqlx::query!("SELECT 1 AS one").fetch_one(db).await?;
+    Ok(())
+}
+
+pub async fn begin(db: &PgPool) -> Result<Transaction> {
+    Ok(Transaction(db.begin().await?))
+}
+
+/// For callers that make several changes at once. Dropping it undoes them.
+pub struct Transaction(sqlx::Transaction<'static, sqlx::Postgres>);
+
+impl Transaction {
+    pub fn connection(&mut self) -> &mut PgConnection {
+        &mut self.0
+    }
+
+    pub async fn commit(self) -> Result<()> {
+        Ok(self.0.commit().await?)
+    }
+}
+
+/// Calls `wake` whenever any server may have made new work. Returns only on an error.
+pub async fn listen(db: &PgPool, wake: impl Fn()) -> Result<()> {
+    let mut listener = PgListener::connect_with(db).await?;
+    listener.listen(WAKE_CHANNEL).await?;
+    loop {
+        // Also at the start and after a reconnection, when a notice may have been missed.
+        wake();
+        listener.try_recv().await?;
+    }
+}
+
+async fn notify(db: &mut PgConnection) -> Result<()> {
+    sqlx::query!("SELECT FROM pg_notify($1, '')", WAKE_CHANNEL).execute(db).await?;
+    Ok(())
+}
+
+/// Postgres cannot store a NUL, and text from a job can hold one.
+fn jsonb(value: &impl Serialize) -> Value {
+    fn cleaned(value: Value) -> Value {
+        match value {
+            Value::String(text) => text.replace('\0', "\u{fffd}").into(),
+            Value::Array(items) => items.into_iter().map(cleaned).collect(),
+            Value::Object(members) => {
+                members.into_iter().map(|(key, item)| (printable(&key), cleaned(item))).collect()
+            }
+            other => other,
+        }
+    }
+    cleaned(serde_json::json!(value))
+}
+
+fn unwrapped<T>(rows: Vec<sqlx::types::Json<T>>) -> Vec<T> {
+    rows.into_iter().map(|row| row.0).collect()
+}

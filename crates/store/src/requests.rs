@@ -1,0 +1,132 @@
+//! Turns a request into its jobs.
+
+use pacegate_api::{Commit, Request, RequestSource};
+use pacegate_core::config::CONFIG_FILE;
+use pacegate_core::git::Sha;
+use pacegate_core::outcome::JobOutcome;
+use pacegate_core::plan::{Plan, Resolved, ResolvedTarget, Selection};
+use pacegate_core::text::excerpt;
+
+use crate::{PgConnection, Result, StoreError, artifacts, commits, events, jsonb, notify, queue};
+
+const MAX_OPEN_JOBS: i64 = 5000;
+
+/// A request for one commit, with its configuration already resolved.
+pub struct NewRequest {
+    pub project_id: i64,
+    pub request: Request,
+    pub delivery_id: Option<i64>,
+    pub commit: Commit,
+    pub policy_sha: Sha,
+    pub config_sha: Option<Sha>,
+    pub selection: Selection,
+    pub work: Result<Resolved, BrokenConfig>,
+}
+
+pub struct BrokenConfig {
+    pub message: String,
+    /// The commit's file, kept as evidence.
+    pub text: Option<String>,
+}
+
+/// Returns the new jobs' ids. Either all the requests are stored or none is.
+pub async fn submit(db: &mut PgConnection, requests: &[NewRequest]) -> Result<Vec<i64>> {
+    let mut tx = sqlx::Connection::begin(db).await?;
+    let mut job_ids = Vec::new();
+    for new in requests {
+        job_ids.extend(insert(&mut tx, new).await?);
+    }
+    let open = sqlx::query_scalar!(r#"SELECT count(*) AS "open!" FROM jobs WHERE state <> 'finished'"#);
+    if open.fetch_one(&mut *tx).await? > MAX_OPEN_JOBS {
+        return Err(StoreError::Conflict(format!(
+            "the queue is full: it holds at most {MAX_OPEN_JOBS} jobs"
+        )));
+    }
+    notify(&mut tx).await?;
+    tx.commit().await?;
+    Ok(job_ids)
+}
+
+async fn insert(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<i64>> {
+    commits::save(db, new.project_id, std::slice::from_ref(&new.commit)).await?;
+    let request_id = sqlx::query_scalar!(
+        "INSERT INTO requests (project_id, source, delivery_id, requested_by, git_ref, sha, sha_origin, policy_sha, selection)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) RETURNING id",
+        new.project_id,
+        new.request.source.to_string(),
+        new.delivery_id,
+        excerpt(&new.request.requested_by, 100),
+        new.request.git_ref,
+        new.commit.sha.as_str(),
+        new.request.sha_origin.to_string(),
+        new.policy_sha.as_str(),
+        jsonb(&new.selection),
+    )
+    .fetch_one(&mut *db)
+    .await?;
+
+    let mut job_ids = Vec::new();
+    match &new.work {
+        Ok(Resolved { plan, targets }) => {
+            for target in targets {
+                job_ids.push(insert_job(db, new, request_id, Some((plan, target))).await?);
+            }
+        }
+        Err(broken) => {
+            let job_id = insert_job(db, new, request_id, None).await?;
+            if let Some(text) = &broken.text {
+                artifacts::add_bytes(
+                    db,
+                    artifacts::Owner { job_id, lease_id: None },
+                    CONFIG_FILE,
+                    text.as_bytes(),
+                )
+                .await?;
+            }
+            queue::close(db, job_id, JobOutcome::Error, &broken.message).await?;
+            job_ids.push(job_id);
+        }
+    }
+    Ok(job_ids)
+}
+
+async fn insert_job(
+    db: &mut PgConnection,
+    new: &NewRequest,
+    request_id: i64,
+    work: Option<(&Plan, &ResolvedTarget)>,
+) -> Result<i64> {
+    let (plan, target) = work.unzip();
+    let target_name = target.map(|target| target.name.as_str());
+    sqlx::query!(
+        "INSERT INTO targets (project_id, name) SELECT $1, $2::text WHERE $2 IS NOT NULL ON CONFLICT DO NOTHING",
+        new.project_id,
+        target_name
+    )
+    .execute(&mut *db)
+    .await?;
+    let job_id = sqlx::query_scalar!(
+        "WITH job AS (
+             INSERT INTO jobs (kind, project_id, target_id, sha, config_sha, labels, priority, plan, planned_runs, playing_seconds)
+             VALUES ('measure', $1, (SELECT id FROM targets WHERE project_id = $1 AND name = $2), $3, $4, $5, $6, $7, $8, $9)
+             RETURNING id
+         )
+         INSERT INTO request_jobs (job_id, request_id) SELECT id, $10 FROM job RETURNING job_id",
+        new.project_id,
+        target_name,
+        new.commit.sha.as_str(),
+        new.config_sha.as_ref().map(Sha::as_str),
+        target.map_or(&[][..], |target| &target.labels),
+        if new.request.source == RequestSource::Backfill { -1 } else { 0 },
+        plan.map(jsonb),
+        plan.map_or(0, |plan| plan.slots().len() as i32),
+        plan.map_or(0.0, Plan::playing_seconds),
+        request_id,
+    )
+    .fetch_one(&mut *db)
+    .await?;
+    let message =
+        format!("Requested by {}, under the gate of {}", new.request.requested_by, new.policy_sha.short());
+    events::on_job(db, job_id, &message).await?;
+    Ok(job_id)
+}

@@ -1,0 +1,118 @@
+//! Runs, their verdicts and the points that they add to series.
+
+use pacegate_api::Run;
+use pacegate_core::envelope::Envelope;
+use pacegate_core::gate::Verdict;
+use pacegate_core::run::{RunRecord, VERDICT_FILE};
+use pacegate_core::text::printable;
+use sqlx::types::Json;
+
+use crate::leases::{self, Lease};
+use crate::{PgConnection, PgPool, Result, StoreError, artifacts, events, jsonb};
+
+/// Stores a judged run once. One that comes after its lease ended, or for a place in the matrix that is
+/// already filled, is kept as superseded evidence.
+pub async fn record(
+    db: &PgPool,
+    lease: Lease,
+    record: &RunRecord,
+    verdict: &Verdict,
+    envelope: &Envelope,
+) -> Result<()> {
+    let slot = &record.slot;
+    let mut tx = db.begin().await?;
+    leases::lock_job(&mut tx, lease).await?;
+    let is_filled = leases::finished_slots(&mut tx, lease.job_id).await?.contains(slot);
+    let run = sqlx::query!(
+        "INSERT INTO runs (project_id, sha, purpose, job_id, lease_id, epoch_id, scenario, preset, repeat, superseded, record, envelope, started_at)
+         SELECT j.project_id, j.sha, 'measure', j.id, l.id, l.epoch_id, $2, $3, $4, $5 OR l.ended_at IS NOT NULL, $6, $7, $8
+         FROM leases l JOIN jobs j ON j.id = l.job_id WHERE l.id = $1
+         ON CONFLICT DO NOTHING RETURNING id, superseded",
+        lease.id,
+        slot.scenario,
+        slot.preset,
+        slot.repeat as i32,
+        is_filled,
+        jsonb(record),
+        jsonb(envelope),
+        record.started_at,
+    );
+    let Some(run) = run.fetch_optional(&mut *tx).await? else { return Ok(()) };
+    sqlx::query!(
+        "INSERT INTO verdicts (run_id, outcome, headline, budget, engine_version, verdict) VALUES ($1, $2, $3, $4, $5, $6)",
+        run.id,
+        verdict.outcome.to_string(),
+        printable(&verdict.headline()),
+        jsonb(&verdict.budget),
+        verdict.engine_version as i32,
+        jsonb(verdict),
+    )
+    .execute(&mut *tx)
+    .await?;
+    if verdict.outcome.is_trustworthy() && !run.superseded {
+        add_points(&mut tx, run.id, record, verdict).await?;
+    }
+    attach_files(&mut tx, lease, run.id, &slot.folder(), verdict).await?;
+    let late = if run.superseded { " (superseded)" } else { "" };
+    events::on_job(&mut tx, lease.job_id, &format!("{slot}: {}{late}", verdict.outcome)).await?;
+    Ok(tx.commit().await?)
+}
+
+async fn add_points(db: &mut PgConnection, run_id: i64, record: &RunRecord, verdict: &Verdict) -> Result<()> {
+    let (metrics, values): (Vec<String>, Vec<f64>) =
+        verdict.metrics.iter().map(|(metric, value)| (metric.to_string(), *value)).unzip();
+    // The update that changes nothing makes RETURNING give existing series too.
+    sqlx::query!(
+        "WITH measured AS (SELECT * FROM unnest($2::text[], $3::float8[]) AS m (metric, value)),
+         keyed AS (
+             INSERT INTO series (project_id, metric, scenario, preset, epoch_id, workload, interval_source)
+             SELECT r.project_id, m.metric, r.scenario, r.preset, r.epoch_id, $4, $5 FROM runs r, measured m WHERE r.id = $1
+             ON CONFLICT (project_id, metric, scenario, preset, epoch_id, workload, interval_source)
+             DO UPDATE SET metric = excluded.metric RETURNING id, metric
+         )
+         INSERT INTO points (run_id, series_id, value) SELECT $1, keyed.id, value FROM keyed JOIN measured USING (metric)",
+        run_id,
+        &metrics,
+        &values,
+        printable(&record.workload),
+        verdict.interval_source.as_deref().unwrap_or_default(),
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+async fn attach_files(
+    db: &mut PgConnection,
+    lease: Lease,
+    run_id: i64,
+    folder: &str,
+    verdict: &Verdict,
+) -> Result<()> {
+    let text = serde_json::to_string_pretty(verdict).map_err(std::io::Error::other)? + "\n";
+    artifacts::add_bytes(db, lease.into(), &format!("{folder}/{VERDICT_FILE}"), text.as_bytes()).await?;
+    sqlx::query!(
+        "UPDATE artifacts SET run_id = $2 WHERE lease_id = $1 AND run_id IS NULL AND starts_with(path, $3 || '/')",
+        lease.id,
+        run_id,
+        folder
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+pub async fn get(db: &PgPool, id: i64) -> Result<Run> {
+    let run = sqlx::query_scalar!(
+        r#"SELECT jsonb_build_object(
+               'id', r.id, 'job_id', r.job_id, 'project', p.name, 'sha', r.sha, 'subject', c.subject, 'host', h.name,
+               'epoch', e.number, 'profile', e.profile, 'superseded', r.superseded, 'record', r.record,
+               'verdict', v.verdict, 'envelope', r.envelope
+           ) AS "run!: Json<Run>"
+           FROM runs r JOIN latest_verdicts v ON v.run_id = r.id JOIN projects p ON p.id = r.project_id
+           JOIN commits c ON (c.project_id, c.sha) = (r.project_id, r.sha)
+           JOIN epochs e ON e.id = r.epoch_id JOIN hosts h ON h.id = e.host_id WHERE r.id = $1"#,
+        id
+    );
+    Ok(run.fetch_optional(db).await?.ok_or_else(|| StoreError::NotFound(format!("there is no run {id}")))?.0)
+}

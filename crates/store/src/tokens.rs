@@ -1,0 +1,119 @@
+//! API tokens, one-time login codes and browser sessions. Only hashes are stored.
+
+use pacegate_api::{IssuedToken, Role, Token};
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use sqlx::types::Json;
+
+use crate::{PgPool, Result, StoreError, unwrapped};
+
+pub const SESSION_DAYS: i32 = 30;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Kind {
+    Api,
+    Login,
+    Session,
+}
+
+/// Whoever presented a secret.
+#[derive(Debug, Clone, Deserialize)]
+pub struct Bearer {
+    /// The API token behind it.
+    pub token_id: i64,
+    pub name: String,
+    pub role: Role,
+}
+
+impl Kind {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Api => "api",
+            Self::Login => "login",
+            Self::Session => "session",
+        }
+    }
+
+    fn lifetime_days(self) -> Option<i32> {
+        match self {
+            Self::Api => None,
+            Self::Login => Some(1),
+            Self::Session => Some(SESSION_DAYS),
+        }
+    }
+}
+
+pub fn random_secret() -> String {
+    hex::encode(rand::random::<[u8; 32]>())
+}
+
+fn hash(secret: &str) -> Vec<u8> {
+    Sha256::digest(secret).to_vec()
+}
+
+pub async fn create(db: &PgPool, name: &str, role: Role) -> Result<IssuedToken> {
+    insert(db, Kind::Api, name, role, None).await
+}
+
+/// A login code or a session with the bearer's rights.
+pub async fn derive(db: &PgPool, kind: Kind, bearer: &Bearer) -> Result<String> {
+    sqlx::query!("DELETE FROM tokens WHERE kind <> 'api' AND expires_at < now()").execute(db).await?;
+    Ok(insert(db, kind, &bearer.name, bearer.role, Some(bearer.token_id)).await?.token)
+}
+
+async fn insert(
+    db: &PgPool,
+    kind: Kind,
+    name: &str,
+    role: Role,
+    parent_id: Option<i64>,
+) -> Result<IssuedToken> {
+    let token = format!("pg_{}", random_secret());
+    let id = sqlx::query_scalar!(
+        "INSERT INTO tokens (name, role, kind, parent_id, secret_sha256, expires_at)
+         VALUES ($1, $2, $3, $4, $5, now() + make_interval(days => $6)) RETURNING id",
+        name,
+        role.to_string(),
+        kind.name(),
+        parent_id,
+        hash(&token),
+        kind.lifetime_days(),
+    )
+    .fetch_one(db)
+    .await?;
+    Ok(IssuedToken { id, token })
+}
+
+pub async fn authenticate(db: &PgPool, kind: Kind, secret: &str) -> Result<Option<Bearer>> {
+    let bearer = sqlx::query_scalar!(
+        r#"SELECT jsonb_build_object('token_id', api.id, 'name', api.name, 'role', api.role) AS "bearer!: Json<Bearer>"
+           FROM tokens shown JOIN tokens api ON api.id = coalesce(shown.parent_id, shown.id)
+           WHERE shown.secret_sha256 = $1 AND shown.kind = $2 AND api.revoked_at IS NULL
+             AND (shown.expires_at IS NULL OR shown.expires_at > now())"#,
+        hash(secret),
+        kind.name(),
+    );
+    Ok(bearer.fetch_optional(db).await?.map(|bearer| bearer.0))
+}
+
+/// Ends a login code or a session. True for only one of several callers.
+pub async fn use_up(db: &PgPool, secret: &str) -> Result<bool> {
+    let deleted = sqlx::query!("DELETE FROM tokens WHERE secret_sha256 = $1 AND kind <> 'api'", hash(secret));
+    Ok(deleted.execute(db).await?.rows_affected() == 1)
+}
+
+pub async fn list(db: &PgPool) -> Result<Vec<Token>> {
+    let tokens = sqlx::query_scalar!(
+        r#"SELECT jsonb_build_object('id', id, 'name', name, 'role', role, 'created_at', created_at) AS "token!: Json<Token>"
+           FROM tokens WHERE kind = 'api' AND revoked_at IS NULL ORDER BY id"#
+    );
+    Ok(unwrapped(tokens.fetch_all(db).await?))
+}
+
+pub async fn revoke(db: &PgPool, id: i64) -> Result<()> {
+    sqlx::query!("UPDATE tokens SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1 AND kind = 'api' RETURNING id", id)
+        .fetch_optional(db)
+        .await?
+        .map(drop)
+        .ok_or_else(|| StoreError::NotFound(format!("there is no token {id}")))
+}
