@@ -1,0 +1,66 @@
+//! The commands that do one thing and end, and the arguments that several share.
+
+pub(crate) mod config;
+pub(crate) mod job;
+pub(crate) mod judge;
+pub(crate) mod lab;
+pub(crate) mod project;
+pub(crate) mod run;
+pub(crate) mod soi;
+pub(crate) mod submit;
+mod wait;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use pacegate_api::Client;
+use pacegate_core::plan::Selection;
+use pacegate_core::text::check_name;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub(crate) struct Connection {
+    /// The server's address
+    #[arg(long, global = true, env = "PACEGATE_URL", default_value = "http://127.0.0.1:7260")]
+    url: String,
+    /// A file that holds the token, instead of PACEGATE_TOKEN
+    #[arg(long, global = true, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+}
+
+impl Connection {
+    pub(crate) fn client(&self) -> Result<Client> {
+        let token = match &self.token_file {
+            Some(file) => Some(
+                std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?,
+            ),
+            None => std::env::var("PACEGATE_TOKEN").ok(),
+        };
+        Ok(Client::new(&self.url, token.filter(|token| !token.trim().is_empty()))?)
+    }
+}
+
+/// A part of the matrix.
+#[derive(clap::Args)]
+struct Matrix {
+    /// Only this scenario; repeatable
+    #[arg(long = "scenario", value_name = "NAME", value_delimiter = ',')]
+    scenarios: Vec<String>,
+    /// Only this preset; repeatable
+    #[arg(long = "preset", value_name = "NAME", value_delimiter = ',')]
+    presets: Vec<String>,
+    /// Runs of each scenario and preset, instead of the project's number
+    #[arg(long, value_name = "N")]
+    repeats: Option<u32>,
+}
+
+impl From<Matrix> for Selection {
+    fn from(Matrix { scenarios, presets, repeats }: Matrix) -> Self {
+        Self { targets: Vec::new(), scenarios, presets, repeats }
+    }
+}
+
+/// Checked here because the name becomes part of a URL.
+fn project_name(name: &str) -> Result<String, String> {
+    check_name("project", name).map(|()| name.to_owned())
+}

@@ -1,0 +1,110 @@
+//! `pacegate project`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use pacegate_api::{NewProject, Project};
+use pacegate_core::git::{RepoUrl, Revision};
+
+use super::{Connection, project_name};
+use crate::output::{Output, table};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Add a game's repository
+    Add {
+        #[arg(value_parser = project_name)]
+        name: String,
+        /// Any git URL, or a path that the server and the agents can read
+        #[arg(long, value_name = "URL", value_parser = repo_url)]
+        repo: RepoUrl,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Change the settings that are given, and keep the rest
+    Set {
+        #[arg(value_parser = project_name)]
+        name: String,
+        /// The repository's new place
+        #[arg(long, value_name = "URL", value_parser = repo_url)]
+        repo: Option<RepoUrl>,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// List the projects
+    List,
+}
+
+#[derive(clap::Args)]
+struct Settings {
+    /// The GitHub repository whose webhooks make jobs
+    #[arg(long, value_name = "OWNER/REPO")]
+    github: Option<String>,
+    /// A workflow file whose dispatches make jobs; repeatable [default: frame-pacing.yml]
+    #[arg(long = "workflow", value_name = "FILE")]
+    workflows: Vec<String>,
+    /// The branch that sets the budgets and the order of trends [default: the repository's]
+    #[arg(long, value_name = "BRANCH")]
+    default_branch: Option<Revision>,
+}
+
+impl Args {
+    pub(crate) fn run(self, out: Output) -> Result<u8> {
+        let client = self.connection.client()?;
+        let project: Project = match self.command {
+            Command::List => {
+                let projects: Vec<Project> = client.get("projects")?;
+                return out.show(&projects, || describe(&projects));
+            }
+            Command::Add { name, repo, settings: Settings { github, workflows, default_branch } } => {
+                client.post("projects", &NewProject { name, repo, github, workflows, default_branch })?
+            }
+            Command::Set { name, repo, settings } => {
+                let path = format!("projects/{name}");
+                let old: Project = client.get(&path)?;
+                let new = NewProject {
+                    name,
+                    repo: repo.unwrap_or(old.repo),
+                    github: settings.github.or(old.github),
+                    workflows: if settings.workflows.is_empty() { old.workflows } else { settings.workflows },
+                    default_branch: settings.default_branch.or(Some(old.default_branch)),
+                };
+                client.put(&path, &new)?
+            }
+        };
+        out.show(&project, || {
+            format!(
+                "{}\n{}/projects/{}",
+                describe(std::slice::from_ref(&project)),
+                client.url(),
+                project.name
+            )
+        })
+    }
+}
+
+/// A path is made absolute, since the server does not share our working folder.
+fn repo_url(text: &str) -> Result<RepoUrl> {
+    let path = Path::new(text).canonicalize().ok();
+    Ok(path.as_deref().and_then(Path::to_str).unwrap_or(text).parse()?)
+}
+
+fn describe(projects: &[Project]) -> String {
+    let row = |project: &Project| {
+        let github = project
+            .github
+            .as_ref()
+            .map_or("-".to_owned(), |github| format!("{github} ({})", project.workflows.join(", ")));
+        [project.name.clone(), project.default_branch.to_string(), project.repo.to_string(), github]
+    };
+    let empty = "No projects yet; add one with `pacegate project add NAME --repo URL`.";
+    table(["PROJECT", "BRANCH", "REPOSITORY", "GITHUB"], projects.iter().map(row), empty)
+}

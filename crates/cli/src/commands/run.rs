@@ -1,0 +1,209 @@
+//! `pacegate run`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use pacegate_core::fingerprint::facts;
+use pacegate_core::gate::Verdict;
+use pacegate_core::outcome::{JobOutcome, RunOutcome};
+use pacegate_core::plan::{Plan, Slot, resolve};
+use pacegate_core::profile::{Profile, Qualification};
+use pacegate_core::run::{Circumstances, RunRecord, VERDICT_FILE};
+use pacegate_runner::{
+    Cancel, Cancelled, Display, Evidence, JOB_LOG, Job, MachineLock, Observer, Provided, Source, write_json,
+};
+use serde::Serialize;
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use super::Matrix;
+use crate::output::{Output, progress, table};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    matrix: Matrix,
+    /// A new or empty folder for the artifacts [default: pacegate-artifacts/TIME]
+    #[arg(long, value_name = "DIR")]
+    output: Option<PathBuf>,
+    /// Insist that this machine is a `reference` or `software` host [default: measure anyway, and say which it is]
+    #[arg(long)]
+    profile: Option<Profile>,
+    /// Pass this variable of yours on to the build and the game; repeatable
+    #[arg(long = "env", value_name = "NAME")]
+    variables: Vec<String>,
+    /// Pass this variable on to the build only, and mask it in logs; repeatable
+    #[arg(long = "secret", value_name = "NAME")]
+    secrets: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Summary {
+    outcome: JobOutcome,
+    message: Option<String>,
+    partial: bool,
+    host: Qualification,
+    artifacts: PathBuf,
+    runs: Vec<JudgedRun>,
+}
+
+#[derive(Serialize)]
+struct JudgedRun {
+    #[serde(flatten)]
+    slot: Slot,
+    #[serde(flatten)]
+    verdict: Verdict,
+}
+
+impl Args {
+    pub(crate) fn run(self, out: Output) -> Result<u8> {
+        let (file, config) = super::config::load(None)?;
+        let tree = file.parent().context("the configuration has no folder")?;
+        let plan = resolve(Some(&config), &config, &self.matrix.into())?.plan;
+        plan.warnings.iter().for_each(|warning| progress(&format!("warning: {warning}")));
+        let provided = Provided {
+            variables: from_environment(&self.variables)?,
+            secrets: from_environment(&self.secrets)?,
+        };
+
+        let cancel = Cancel::default();
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register(signal, cancel.0.clone())?;
+        }
+        let lock = MachineLock::acquire(&cancel, || {
+            progress("Waiting for another measurement on this machine to end")
+        })?;
+        let (display, host) = prepare_host(self.profile)?;
+        let source = local_source(tree);
+        let stamp = chrono::Utc::now().format("%Y%m%dT%H%M%S%.3fZ");
+        let evidence =
+            new_evidence(&self.output.unwrap_or_else(|| tree.join(format!("pacegate-artifacts/{stamp}"))))?;
+        let scratch = tempfile::TempDir::with_prefix("pacegate-home-")?;
+
+        let job = Job {
+            plan: &plan,
+            done: &[],
+            source,
+            provided,
+            host: &host,
+            session: &display.session,
+            evidence: &evidence,
+            scratch: scratch.path(),
+        };
+        let mut judge =
+            LocalJudge { plan: &plan, evidence: &evidence, profile: host.profile, runs: Vec::new() };
+        let error = job.run(&lock, &cancel, &mut judge).err();
+        let outcomes: Vec<RunOutcome> = judge.runs.iter().map(|run| run.verdict.outcome).collect();
+        let outcome = match (&error, JobOutcome::of_runs(&outcomes, plan.slots().len())) {
+            (Some(error), _) if error.is::<Cancelled>() => JobOutcome::Cancelled,
+            (None, outcome) | (_, outcome @ JobOutcome::Fail) => outcome,
+            (Some(_), _) => JobOutcome::Error,
+        };
+        if outcome == JobOutcome::Error {
+            progress(&format!("\nThe end of {JOB_LOG}:\n{}", evidence.log_tail(2000)?));
+        }
+        let message = error.map(|error| format!("{error:#}"));
+        let summary = Summary {
+            outcome,
+            message,
+            partial: plan.partial,
+            artifacts: evidence.path(""),
+            runs: judge.runs,
+            host,
+        };
+        write_json(&evidence.path("summary.json"), &summary)?;
+        out.show(&summary, || summary.describe())?;
+        Ok(JobOutcome::exit_code(&[outcome]))
+    }
+}
+
+fn from_environment(names: &[String]) -> Result<BTreeMap<String, String>> {
+    let lookup = |name: &String| {
+        Ok((name.clone(), std::env::var(name).ok().with_context(|| format!("{name} is not set"))?))
+    };
+    names.iter().map(lookup).collect()
+}
+
+/// Without a profile, a desk with a GPU counts as a reference host that may be unqualified.
+fn prepare_host(wanted: Option<Profile>) -> Result<(Display, Qualification)> {
+    let probe = |profile| {
+        let display = Display::open(profile);
+        let host = pacegate_host::qualify(&display.session, profile, false);
+        (display, host)
+    };
+    let (mut display, mut host) = probe(wanted.unwrap_or(Profile::Reference));
+    if wanted.is_none() && host.fingerprint.get(facts::RENDERING) != Ok("hardware") {
+        (display, host) = probe(Profile::Software);
+    }
+    ensure!(
+        host.qualified || wanted.is_none(),
+        "this is not a {} host: {}",
+        host.profile,
+        host.failures.join("; ")
+    );
+    host.failures.iter().for_each(|failure| progress(&format!("warning: {failure}")));
+    Ok((display, host))
+}
+
+fn local_source(tree: &Path) -> Source {
+    let git = |arguments: &[&str]| {
+        let output = std::process::Command::new("git").current_dir(tree).args(arguments).output();
+        output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()
+    };
+    Source::Local {
+        tree: tree.to_owned(),
+        commit: git(&["rev-parse", "HEAD"]).parse().ok(),
+        uncommitted_changes: !git(&["status", "--porcelain", "--untracked-files=no"]).is_empty(),
+    }
+}
+
+fn new_evidence(folder: &Path) -> Result<Evidence> {
+    let is_used = std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some());
+    ensure!(!is_used, "{} is not empty; an old capture there could be taken for a new one", folder.display());
+    Evidence::open(folder)
+}
+
+struct LocalJudge<'a> {
+    plan: &'a Plan,
+    evidence: &'a Evidence,
+    profile: Profile,
+    runs: Vec<JudgedRun>,
+}
+
+impl Observer for LocalJudge<'_> {
+    fn phase(&mut self, description: &str) {
+        progress(description);
+    }
+
+    fn run_ended(&mut self, record: &RunRecord) -> Result<()> {
+        let (scenario, budget) = self.plan.find(&record.slot).context("the plan has no such run")?;
+        let read = |name: &String| {
+            pacegate_capture::read_file(&self.evidence.path(name)).map_err(|error| error.to_string())
+        };
+        let capture = record.capture.as_ref().map(read);
+        let verdict =
+            Circumstances { record, scenario, budget, profile: self.profile }.judge(capture.as_ref());
+        write_json(&self.evidence.path(&record.slot.folder()).join(VERDICT_FILE), &verdict)?;
+        self.runs.push(JudgedRun { slot: record.slot.clone(), verdict });
+        Ok(())
+    }
+}
+
+impl Summary {
+    fn describe(&self) -> String {
+        let rows = self
+            .runs
+            .iter()
+            .map(|run| [run.slot.to_string(), run.verdict.outcome.to_string(), run.verdict.headline()]);
+        format!(
+            "{}\n{}{} on {} {} host{}\nArtifacts: {}",
+            table(["RUN", "OUTCOME", "WHY"], rows, ""),
+            self.outcome.to_string().to_uppercase(),
+            if self.partial { " (partial)" } else { "" },
+            if self.host.qualified { "a" } else { "an unqualified" },
+            self.host.profile,
+            self.message.as_ref().map_or(String::new(), |message| format!(": {message}")),
+            self.artifacts.display(),
+        )
+    }
+}

@@ -1,0 +1,97 @@
+//! `pacegate submit` and `pacegate backfill`.
+
+use anyhow::Result;
+use pacegate_api::{Job, Range, Submission};
+use pacegate_core::git::Revision;
+use pacegate_core::outcome::JobOutcome;
+
+use super::{Connection, Matrix, job, project_name, wait};
+use crate::output::Output;
+
+#[derive(clap::Args)]
+pub(crate) struct Submit {
+    #[arg(value_parser = project_name)]
+    project: String,
+    /// A branch, tag or commit id
+    #[arg(long = "ref", value_name = "REF", default_value = "HEAD")]
+    git_ref: Revision,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Backfill {
+    #[arg(value_parser = project_name)]
+    project: String,
+    /// OLDER..NEWER, as in git; a single ref means all of its history. First parents only
+    #[arg(default_value = "HEAD")]
+    range: String,
+    /// Only the newest N commits of the range
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    last: Option<u32>,
+    /// Only every N-th commit, counting back from the newest
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    every: Option<u32>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+struct Options {
+    /// Only this target; repeatable
+    #[arg(long = "target", value_name = "NAME", value_delimiter = ',')]
+    targets: Vec<String>,
+    #[command(flatten)]
+    matrix: Matrix,
+    /// Take pacegate.toml and the inputs from this ref, for commits older than they are
+    #[arg(long, value_name = "REF")]
+    config_ref: Option<Revision>,
+    /// Show progress until the end, and exit with the verdict
+    #[arg(long)]
+    wait: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Submit {
+    pub(crate) fn run(self, out: Output) -> Result<u8> {
+        self.options.submit(&self.project, self.git_ref, None, out)
+    }
+}
+
+impl Backfill {
+    pub(crate) fn run(self, out: Output) -> Result<u8> {
+        let (older, newer) = self.range.split_once("..").unwrap_or(("", &self.range));
+        let after = (!older.is_empty()).then(|| older.parse()).transpose()?;
+        let tip = if newer.is_empty() { "HEAD" } else { newer }.parse()?;
+        self.options.submit(
+            &self.project,
+            tip,
+            Some(Range { after, last: self.last, every: self.every }),
+            out,
+        )
+    }
+}
+
+impl Options {
+    fn submit(self, project: &str, git_ref: Revision, range: Option<Range>, out: Output) -> Result<u8> {
+        let client = self.connection.client()?;
+        let Matrix { scenarios, presets, repeats } = self.matrix;
+        let submission = Submission {
+            git_ref,
+            range,
+            config_ref: self.config_ref,
+            targets: self.targets,
+            scenarios,
+            presets,
+            repeats,
+        };
+        let jobs: Vec<Job> = client.post(&format!("projects/{project}/jobs"), &submission)?;
+        if self.wait {
+            return wait::for_verdicts(&client, jobs, out);
+        }
+        out.show(&jobs, || job::describe_all(&jobs, &client))?;
+        let is_broken = jobs.iter().any(|job| job.outcome == Some(JobOutcome::Error));
+        Ok(if is_broken { JobOutcome::exit_code(&[JobOutcome::Error]) } else { 0 })
+    }
+}

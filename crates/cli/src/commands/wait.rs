@@ -1,0 +1,63 @@
+//! Follows jobs to their end.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use indicatif::ProgressBar;
+use pacegate_api::{Client, Job, JobLog};
+use pacegate_core::outcome::JobOutcome;
+use pacegate_core::text::excerpt;
+
+use super::job;
+use crate::output::{Output, progress};
+
+const POLL: Duration = Duration::from_millis(500);
+/// A restart of the server must not fail a CI job whose measurement goes on.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(300);
+const LOG_LINES_SHOWN: usize = 15;
+
+/// Prints the jobs once all have ended, and returns their exit code.
+pub(super) fn for_verdicts(client: &Client, jobs: Vec<Job>, out: Output) -> Result<u8> {
+    let count = jobs.len();
+    let follow = |(job, number): (Job, usize)| {
+        let place = if count > 1 { format!(" ({number} of {count})") } else { String::new() };
+        follow(client, &format!("Job {}{place}", job.id), job)
+    };
+    let jobs = jobs.into_iter().zip(1..).map(follow).collect::<Result<Vec<Job>>>()?;
+    out.show(&jobs, || job::describe_all(&jobs, client))?;
+    Ok(JobOutcome::exit_code(&jobs.iter().filter_map(|job| job.outcome).collect::<Vec<_>>()))
+}
+
+fn follow(client: &Client, name: &str, mut job: Job) -> Result<Job> {
+    let spinner = ProgressBar::new_spinner();
+    let poller = client.with_patience(Duration::from_secs(30));
+    let (mut last_answer, mut last_step) = (Instant::now(), None);
+    while job.outcome.is_none() {
+        let line = excerpt(&format!("{name} is {}: {}", job.state, job.progress()), 400);
+        // A log gets a line for each step, and not for each tick of the estimate.
+        let place = job.outlook.as_ref().map(|outlook| (outlook.jobs_ahead, outlook.blocked.clone()));
+        let step = Some((job.state, place, job.attempts.last().map(|attempt| attempt.phase.clone())));
+        if spinner.is_hidden() && step != last_step {
+            progress(&line);
+        }
+        last_step = step;
+        spinner.set_message(line);
+        std::thread::sleep(POLL);
+        match poller.get(&format!("jobs/{}", job.id)) {
+            Ok(fresh) => (job, last_answer) = (fresh, Instant::now()),
+            Err(error) if error.is_transient() && last_answer.elapsed() < OUTAGE_PATIENCE => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    spinner.finish_and_clear();
+    progress(&format!("{name} ended: {}", job.status()));
+    if job.outcome == Some(JobOutcome::Error) {
+        let log: JobLog = poller.get(&format!("jobs/{}/log", job.id))?;
+        let lines: Vec<&str> = log.tail.lines().collect();
+        // Indented behind a bar, so that a CI runner takes none of it for a command.
+        lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..]
+            .iter()
+            .for_each(|line| progress(&format!("  | {line}")));
+    }
+    Ok(job)
+}

@@ -1,0 +1,97 @@
+//! The `pacegate` binary: arguments in, text out.
+
+mod commands;
+mod daemon;
+mod output;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use pacegate_core::text::printable;
+
+use crate::commands::{config, job, judge, lab, project, run, soi, submit};
+
+const BAD_INPUT: u8 = 2;
+
+/// Qualifies a game's frame pacing on real hardware.
+#[derive(Parser)]
+#[command(
+    name = "pacegate",
+    version,
+    after_help = "Exit codes: 0 pass, 1 fail, 2 bad usage, bad input or error, 3 inconclusive."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a one-machine lab: the server, an agent and a private Postgres
+    Up(daemon::Up),
+    /// Run the server alone
+    Server(daemon::Server),
+    /// Take jobs from a server and measure them on this machine
+    Agent(daemon::Agent),
+    /// Add, list and change projects
+    Project(project::Args),
+    /// Measure a commit
+    Submit(submit::Submit),
+    /// Measure a range of commits, behind other work
+    Backfill(submit::Backfill),
+    /// List, show, wait for, cancel and download jobs
+    Job(job::Args),
+    /// List the lab's hosts, or check this machine
+    Host(lab::Host),
+    /// Show what came of webhook deliveries
+    Delivery(lab::Delivery),
+    /// Create, list and revoke tokens
+    Token(lab::Token),
+    /// Print a link that signs a browser in, once
+    Login(commands::Connection),
+    /// Build and measure this checkout here, with no server
+    Run(run::Args),
+    /// Judge a capture file against a budget
+    Judge(judge::Args),
+    /// Check a pacegate.toml
+    #[command(subcommand)]
+    Config(config::Command),
+    /// Standard of Iron's tools
+    #[command(subcommand)]
+    Soi(soi::Command),
+    #[command(name = pacegate_runner::SUPERVISE_COMMAND, hide = true)]
+    Supervise,
+}
+
+fn main() -> ExitCode {
+    ExitCode::from(dispatch(Cli::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {}", printable(&format!("{error:#}")));
+        BAD_INPUT
+    }))
+}
+
+fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
+    let out = output::Output { json };
+    match command {
+        Command::Up(args) => args.run(),
+        Command::Server(args) => args.run(),
+        Command::Agent(args) => args.run(),
+        Command::Project(args) => args.run(out),
+        Command::Submit(args) => args.run(out),
+        Command::Backfill(args) => args.run(out),
+        Command::Job(args) => args.run(out),
+        Command::Host(args) => args.run(out),
+        Command::Delivery(args) => args.run(out),
+        Command::Token(args) => args.run(out),
+        Command::Login(connection) => lab::login(&connection, out),
+        Command::Run(args) => args.run(out),
+        Command::Judge(args) => args.run(out),
+        Command::Config(command) => command.run(out),
+        Command::Soi(command) => command.run(),
+        Command::Supervise => pacegate_runner::supervise().map(|()| 0),
+    }
+}

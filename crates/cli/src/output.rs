@@ -1,0 +1,54 @@
+//! Results go to standard output, as JSON or as text that cannot drive the terminal.
+
+use std::io::{ErrorKind, Write};
+
+use anyhow::Result;
+use pacegate_core::text::{excerpt, printable};
+use serde::Serialize;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    /// Returns the exit code of success, for commands that end here.
+    pub(crate) fn show(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<u8> {
+        let shown =
+            if self.json { serde_json::to_string_pretty(value)? } else { printable(text().trim_end()) };
+        print(&(shown + "\n"))?;
+        Ok(0)
+    }
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+pub(crate) fn print(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn progress(text: &str) {
+    writeln!(std::io::stderr(), "{}", printable(text)).ok();
+}
+
+/// Aligned columns under a header, or `empty` if there are no rows.
+pub(crate) fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+    empty: &str,
+) -> String {
+    let rows = rows.into_iter().map(|row| row.map(|cell| excerpt(&cell, 240)));
+    let rows: Vec<[String; N]> = [header.map(String::from)].into_iter().chain(rows).collect();
+    if rows.len() == 1 {
+        return empty.to_owned();
+    }
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        format!("{}\n", cells.trim_end())
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,0 +1,60 @@
+//! Chart geometry. Positions are percentages of the plot, so a chart fits any width with legible text.
+
+mod frames;
+mod trend;
+
+pub(crate) use frames::FrameChart;
+use pacegate_core::text::decimal;
+pub(crate) use trend::TrendChart;
+
+pub(crate) struct Tick {
+    pub at: f64,
+    pub label: String,
+}
+
+/// An axis from 0 that ends on a round number.
+struct Axis {
+    step: f64,
+    top: f64,
+}
+
+impl Axis {
+    fn covering(highest: f64, most_ticks: f64) -> Self {
+        let highest = if highest > 1e-9 { highest } else { 1.0 };
+        let magnitude = 10f64.powf((highest / most_ticks).log10().floor());
+        let fits = |step: &f64| highest / step <= most_ticks;
+        let step = [1.0, 2.0, 5.0]
+            .map(|factor| factor * magnitude)
+            .into_iter()
+            .find(fits)
+            .unwrap_or(10.0 * magnitude);
+        Self { step, top: (highest / step).ceil() * step }
+    }
+
+    /// From the top, as SVG counts.
+    fn y(&self, value: f64) -> f64 {
+        rounded(100.0 - (value / self.top).min(1.0) * 100.0)
+    }
+
+    fn ticks(&self, unit: &str, place: impl Fn(f64) -> f64) -> Vec<Tick> {
+        let values = (0..=(self.top / self.step).round() as u32).map(|index| f64::from(index) * self.step);
+        values
+            .map(|value| Tick { at: place(value), label: format!("{} {unit}", decimal(value, 6)) })
+            .collect()
+    }
+}
+
+fn rounded(percent: f64) -> f64 {
+    (percent * 100.0).round() / 100.0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn axes_end_on_round_numbers() {
+        let tops = [0.0, 0.37, 18.0, 37.0, 1234.0].map(|highest| Axis::covering(highest, 5.0).top);
+        assert_eq!(tops, [1.0, 0.4, 20.0, 40.0, 1500.0]);
+    }
+}

@@ -1,0 +1,73 @@
+//! One run's frame intervals along its clock.
+
+use pacegate_core::envelope::{Envelope, Peak};
+use pacegate_core::gate::Verdict;
+use pacegate_core::metric::Metric;
+use pacegate_core::text::decimal;
+
+use super::{Axis, Tick, rounded};
+use crate::words::ms;
+
+pub(crate) struct FrameChart {
+    pub y_ticks: Vec<Tick>,
+    pub x_ticks: Vec<Tick>,
+    /// An SVG path: a step for each peak.
+    pub outline: String,
+    pub warmup_width: f64,
+    pub p95_line: Option<Tick>,
+    pub hitch_line: Tick,
+    pub hitches: Vec<(f64, f64)>,
+    /// For hovering: `x,frame,seconds,ms` for each peak, joined by spaces.
+    pub readout: String,
+}
+
+impl FrameChart {
+    /// Nothing, if there are no frames to draw.
+    pub(crate) fn new(envelope: &Envelope, verdict: &Verdict) -> Option<Self> {
+        envelope.peaks.first()?;
+        let budget = &verdict.budget;
+        let is_judged = |peak: &&Peak| peak.frame >= verdict.summary.warmup_frames;
+        let judged = || envelope.peaks.iter().filter(is_judged);
+        let p95_limit = budget.limit(Metric::IntervalP95Ms);
+        // Scaled to the judged frames: a loading stall in the warm-up would flatten them.
+        let highest = judged().map(|peak| peak.interval_ms).chain(p95_limit).fold(budget.hitch_ms, f64::max);
+        let axis = Axis::covering(highest * 1.08, 5.0);
+        let x = |seconds: f64| rounded(seconds / envelope.seconds * 100.0);
+
+        let steps = envelope
+            .peaks
+            .iter()
+            .map(|peak| format!("H{}V{}", x(peak.start_seconds), axis.y(peak.interval_ms)));
+        let readout = |peak: &Peak| {
+            format!(
+                "{},{},{},{} ",
+                x(peak.start_seconds),
+                peak.frame,
+                decimal(peak.start_seconds, 2),
+                decimal(peak.interval_ms, 2)
+            )
+        };
+        let hitch =
+            |peak: &Peak| (x(peak.start_seconds + peak.interval_ms / 2000.0), axis.y(peak.interval_ms));
+        let mut x_ticks = Axis::covering(envelope.seconds, 10.0).ticks("s", x);
+        x_ticks.retain(|tick| tick.at <= 100.0);
+        Some(Self {
+            y_ticks: axis.ticks("ms", |value| axis.y(value)),
+            x_ticks,
+            outline: format!("M0 100{}H100V100", steps.collect::<String>()),
+            warmup_width: if verdict.summary.warmup_frames == 0 {
+                0.0
+            } else {
+                judged().next().map_or(100.0, |peak| x(peak.start_seconds))
+            },
+            p95_line: p95_limit
+                .map(|limit| Tick { at: axis.y(limit), label: format!("p95 budget {}", ms(limit)) }),
+            hitch_line: Tick {
+                at: axis.y(budget.hitch_ms),
+                label: format!("hitch above {}", ms(budget.hitch_ms)),
+            },
+            hitches: judged().filter(|peak| peak.interval_ms > budget.hitch_ms).map(hitch).collect(),
+            readout: envelope.peaks.iter().map(readout).collect(),
+        })
+    }
+}

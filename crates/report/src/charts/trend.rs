@@ -1,0 +1,165 @@
+//! One metric across commits: a mark for each run, a line through each series' medians, and the budget.
+
+use std::collections::BTreeMap;
+
+use pacegate_api::{Trend, TrendPoint};
+use pacegate_core::outcome::RunOutcome;
+use pacegate_core::profile::Profile;
+
+use super::{Axis, Tick, rounded};
+
+const MOST_COMMIT_LABELS: usize = 10;
+
+pub(crate) struct TrendChart<'a> {
+    pub trend: &'a Trend,
+    pub commit_count: usize,
+    pub y_ticks: Vec<Tick>,
+    pub x_ticks: Vec<Tick>,
+    pub marks: Vec<Mark<'a>>,
+    /// SVG `points`, one line for each series.
+    pub median_lines: Vec<String>,
+    /// An SVG path that steps where the budget changed.
+    pub budget_path: String,
+    pub budget_label: Option<Tick>,
+    /// Where a new series begins: values on the two sides do not compare.
+    pub breaks: Vec<Tick>,
+}
+
+pub(crate) struct Mark<'a> {
+    pub x: f64,
+    pub y: f64,
+    pub value: String,
+    pub point: &'a TrendPoint,
+}
+
+impl<'a> TrendChart<'a> {
+    pub(crate) fn new(trend: &'a Trend) -> Self {
+        let (unit, size) = trend.metric.display_unit();
+        let highest =
+            trend.points.iter().map(|point| point.value.max(point.budget.unwrap_or(0.0))).fold(0.0, f64::max);
+        let axis = Axis::covering(highest / size * 1.08, 5.0);
+        let y = |value: f64| axis.y(value / size);
+        let commits: Vec<&[TrendPoint]> = trend.points.chunk_by(|a, b| a.position == b.position).collect();
+        let width = 100.0 / commits.len().max(1) as f64;
+        let label_every = commits.len().div_ceil(MOST_COMMIT_LABELS);
+
+        let mut chart = Self {
+            trend,
+            commit_count: commits.len(),
+            y_ticks: axis.ticks(unit, |value| axis.y(value)),
+            x_ticks: Vec::new(),
+            marks: Vec::new(),
+            median_lines: Vec::new(),
+            budget_path: String::new(),
+            budget_label: None,
+            breaks: Vec::new(),
+        };
+        let mut lines: BTreeMap<i64, String> = BTreeMap::new();
+        let mut previous: Option<&TrendPoint> = None;
+        for (index, runs) in commits.iter().enumerate() {
+            let (left, centre) = (rounded(index as f64 * width), rounded((index as f64 + 0.5) * width));
+            // Repeats stand side by side, so that equal values stay separate things to click.
+            let spacing = (width * 0.7 / runs.len() as f64).min(1.3);
+            chart.marks.extend(runs.iter().enumerate().map(|(place, point)| Mark {
+                x: rounded(centre + (place as f64 - (runs.len() - 1) as f64 / 2.0) * spacing),
+                y: y(point.value),
+                value: trend.metric.format_against(point.value, point.budget),
+                point,
+            }));
+            for series in runs.chunk_by(|a, b| a.series_id == b.series_id) {
+                let first = &series[0];
+                if let Some(previous) = previous.filter(|_| !lines.contains_key(&first.series_id)) {
+                    let label = if previous.epoch == first.epoch {
+                        "new workload".to_owned()
+                    } else {
+                        format!("epoch {}", first.epoch)
+                    };
+                    chart.breaks.push(Tick { at: left, label });
+                }
+                lines
+                    .entry(first.series_id)
+                    .or_default()
+                    .push_str(&format!("{centre},{} ", y(median(series))));
+                previous = Some(first);
+            }
+            let budget = runs.iter().max_by_key(|point| point.run_id).and_then(|point| point.budget);
+            if let Some(budget) = budget {
+                let pen = if chart.budget_label.is_some() { 'L' } else { 'M' };
+                chart.budget_path.push_str(&format!("{pen}{left} {}H{}", y(budget), rounded(left + width)));
+            }
+            chart.budget_label = budget.map(|budget| Tick {
+                at: y(budget),
+                label: format!("budget {}", trend.metric.format(budget)),
+            });
+            if (commits.len() - 1 - index).is_multiple_of(label_every) {
+                chart.x_ticks.push(Tick { at: centre, label: runs[0].sha.short().to_owned() });
+            }
+        }
+        chart.median_lines = lines.into_values().collect();
+        chart
+    }
+
+    pub(crate) fn on_software(&self) -> bool {
+        self.trend.points.iter().any(|point| point.profile == Profile::Software)
+    }
+
+    pub(crate) fn budget_description(&self) -> Option<&str> {
+        self.trend.points.last()?.budget_description.as_deref()
+    }
+}
+
+impl Mark<'_> {
+    pub(crate) fn failed(&self) -> bool {
+        self.point.outcome == RunOutcome::Fail
+    }
+}
+
+fn median(points: &[TrendPoint]) -> f64 {
+    let mut values: Vec<f64> = points.iter().map(|point| point.value).collect();
+    values.sort_by(f64::total_cmp);
+    f64::midpoint(values[(values.len() - 1) / 2], values[values.len() / 2])
+}
+
+#[cfg(test)]
+mod tests {
+    use pacegate_core::metric::Metric;
+
+    use super::*;
+
+    fn point(position: i32, epoch: i32, value: f64, budget: f64) -> TrendPoint {
+        TrendPoint {
+            series_id: epoch.into(),
+            epoch,
+            profile: Profile::Reference,
+            run_id: 1,
+            repeat: 1,
+            sha: "a".repeat(40).parse().unwrap(),
+            subject: String::new(),
+            position,
+            value,
+            budget: Some(budget),
+            budget_description: None,
+            outcome: RunOutcome::Pass,
+        }
+    }
+
+    #[test]
+    fn no_line_joins_two_epochs_and_the_budget_steps() {
+        let points = vec![point(0, 1, 4.0, 18.0), point(0, 1, 6.0, 18.0), point(7, 2, 10.0, 15.0)];
+        let trend = Trend {
+            scenario: "s".into(),
+            preset: "p".into(),
+            host: "h".into(),
+            metric: Metric::IntervalP95Ms,
+            points,
+        };
+        let chart = TrendChart::new(&trend);
+        assert_eq!(chart.median_lines, ["25,75 ", "75,50 "]);
+        assert_eq!(chart.budget_path, "M0 10H50L50 25H100");
+        assert_eq!(
+            chart.breaks.iter().map(|tick| (tick.at, tick.label.as_str())).collect::<Vec<_>>(),
+            [(50.0, "epoch 2")]
+        );
+        assert_eq!(chart.marks.iter().map(|mark| mark.x).collect::<Vec<_>>(), [24.35, 25.65, 75.0]);
+    }
+}

@@ -1,0 +1,180 @@
+//! The data of each page.
+
+use askama::Template;
+use pacegate_api::{
+    Artifact, Delivery, DeliveryState, Epoch, Event, Health, Host, Job, JobFilter, JobLog, JobState, Project,
+    Run, ShaOrigin, Trend,
+};
+use pacegate_core::metric::Metric;
+use pacegate_core::outcome::{JobOutcome, RunOutcome};
+use pacegate_core::profile::Profile;
+use pacegate_core::text;
+
+use crate::charts::{FrameChart, TrendChart};
+use crate::words;
+
+#[derive(Template)]
+#[template(path = "overview.html")]
+pub struct Overview {
+    pub signed_in: bool,
+    pub projects: Vec<ProjectStanding>,
+    pub running: usize,
+    pub queued: usize,
+    pub open_jobs: Vec<Job>,
+    pub finished_jobs: Vec<Job>,
+    pub hosts: Vec<Host>,
+    pub deliveries: Vec<Delivery>,
+}
+
+pub struct ProjectStanding {
+    pub project: Project,
+    /// Where the default branch stands, for each target.
+    pub jobs: Vec<Job>,
+    pub trends: Vec<Trend>,
+}
+
+#[derive(Template)]
+#[template(path = "project.html")]
+pub struct ProjectPage {
+    pub signed_in: bool,
+    pub project: Project,
+    pub standing: Vec<Job>,
+    pub metric: Metric,
+    pub metrics: Vec<Metric>,
+    pub trends: Vec<Trend>,
+    pub commits_per_page: u32,
+    pub before: Option<i32>,
+    pub jobs: Vec<Job>,
+}
+
+#[derive(Template)]
+#[template(path = "jobs.html")]
+pub struct JobList {
+    pub signed_in: bool,
+    pub filter: JobFilter,
+    pub jobs: Vec<Job>,
+    pub older_query: Option<String>,
+}
+
+#[derive(Template)]
+#[template(path = "job.html")]
+pub struct JobPage {
+    pub signed_in: bool,
+    pub job: Job,
+    pub log: JobLog,
+    pub artifacts: Vec<Artifact>,
+}
+
+#[derive(Template)]
+#[template(path = "run.html")]
+pub struct RunPage {
+    pub signed_in: bool,
+    pub run: Run,
+    pub artifacts: Vec<Artifact>,
+}
+
+#[derive(Template)]
+#[template(path = "hosts.html")]
+pub struct HostList {
+    pub signed_in: bool,
+    pub hosts: Vec<Host>,
+}
+
+#[derive(Template)]
+#[template(path = "host.html")]
+pub struct HostPage {
+    pub signed_in: bool,
+    pub host: Host,
+    pub epochs: Vec<Epoch>,
+    pub events: Vec<Event>,
+    pub jobs: Vec<Job>,
+}
+
+#[derive(Template)]
+#[template(path = "deliveries.html")]
+pub struct DeliveryList {
+    pub signed_in: bool,
+    pub deliveries: Vec<Delivery>,
+}
+
+#[derive(Template)]
+#[template(path = "login.html")]
+pub struct Login<'a> {
+    pub signed_in: bool,
+    pub next: &'a str,
+    pub problem: Option<&'a str>,
+}
+
+#[derive(Template)]
+#[template(path = "problem.html")]
+pub struct Problem<'a> {
+    pub signed_in: bool,
+    pub title: &'a str,
+    pub message: &'a str,
+}
+
+impl Overview {
+    fn red_count(&self) -> usize {
+        self.projects.iter().filter(|project| project.is_red()).count()
+    }
+
+    fn red_first(&self) -> Vec<&ProjectStanding> {
+        let mut projects: Vec<_> = self.projects.iter().collect();
+        projects.sort_by_key(|project| !project.is_red());
+        projects
+    }
+
+    fn measured_count(&self) -> usize {
+        self.projects.iter().filter(|project| !project.jobs.is_empty()).count()
+    }
+
+    fn ready_count(&self) -> usize {
+        self.hosts.iter().filter(|host| host.health == Health::Qualified).count()
+    }
+
+    /// The newest delivery that went wrong, unless a later one made jobs.
+    fn troubled_delivery(&self) -> Option<&Delivery> {
+        let since_success =
+            self.deliveries.iter().take_while(|delivery| delivery.state != DeliveryState::Accepted);
+        since_success
+            .into_iter()
+            .find(|delivery| matches!(delivery.state, DeliveryState::Rejected | DeliveryState::Refused))
+    }
+}
+
+impl ProjectStanding {
+    fn is_red(&self) -> bool {
+        self.jobs.iter().any(|job| job.outcome != Some(JobOutcome::Pass))
+    }
+
+    /// The most recent trend, and among those a failing one.
+    fn chart(&self) -> Option<TrendChart<'_>> {
+        let urgency = |trend: &&Trend| {
+            trend.points.last().map(|last| (last.position, last.outcome == RunOutcome::Fail))
+        };
+        self.trends.iter().rev().max_by_key(urgency).map(TrendChart::new)
+    }
+}
+
+impl ProjectPage {
+    fn charts(&self) -> Vec<TrendChart<'_>> {
+        self.trends.iter().map(TrendChart::new).collect()
+    }
+
+    /// The first position shown, if the page is full and older commits may have been measured.
+    fn older_before(&self) -> Option<i32> {
+        let positions: std::collections::BTreeSet<i32> =
+            self.trends.iter().flat_map(|trend| &trend.points).map(|point| point.position).collect();
+        positions.first().copied().filter(|_| positions.len() >= self.commits_per_page as usize)
+    }
+
+    fn metric_tabs(&self) -> Vec<Metric> {
+        self.metrics.iter().copied().filter(|metric| !metric.judges_evidence()).collect()
+    }
+}
+
+impl RunPage {
+    fn chart(&self) -> Option<FrameChart> {
+        FrameChart::new(&self.run.envelope, &self.run.verdict)
+    }
+}

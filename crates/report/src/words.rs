@@ -1,0 +1,90 @@
+//! Figures as people read them, the same on a page and in a terminal.
+
+use chrono::{DateTime, Utc};
+use pacegate_core::gate::{FrameEvidence, Verdict};
+use pacegate_core::metric::Metric;
+use pacegate_core::text::decimal;
+
+pub struct CheckRow {
+    pub metric: Metric,
+    pub measured: String,
+    pub budget: String,
+    /// `pass`, `fail`, `invalid` or `off`.
+    pub status: &'static str,
+    /// The share of the budget that is used, where it has a size.
+    pub used: Option<f64>,
+}
+
+/// The game's checks first, then those on the evidence.
+pub fn check_rows(verdict: &Verdict) -> Vec<CheckRow> {
+    let rows = verdict.checks.iter().map(|(&metric, check)| CheckRow {
+        metric,
+        measured: check
+            .measured
+            .map_or("not measured".to_owned(), |value| metric.format_against(value, check.budget)),
+        budget: check.budget.map_or("none".to_owned(), |limit| metric.format(limit)),
+        status: match check.passed {
+            None => "off",
+            Some(true) => "pass",
+            Some(false) if check.measured.is_none() || metric.judges_evidence() => "invalid",
+            Some(false) => "fail",
+        },
+        used: check
+            .measured
+            .zip(check.budget.filter(|&limit| limit > 0.0))
+            .map(|(value, limit)| value / limit),
+    });
+    let mut rows: Vec<CheckRow> = rows.collect();
+    rows.sort_by_key(|row| row.metric.judges_evidence());
+    rows
+}
+
+/// What is known about the frame, leaving out what was not measured. Phases come longest first.
+pub fn worst_frame_facts(frame: &FrameEvidence) -> Vec<(String, String)> {
+    let mut phases: Vec<_> = frame.phase_ms.iter().filter(|&(_, &ms)| ms > 0.0).collect();
+    phases.sort_by(|a, b| b.1.total_cmp(a.1));
+    let facts = [
+        ("Interval", Some(ms(frame.interval_ms))),
+        ("When", Some(format!("frame {} at {} s", frame.frame, decimal(frame.start_seconds, 2)))),
+        ("CPU", frame.cpu_ms.map(ms)),
+        ("GPU", frame.gpu_ms.map(ms)),
+        ("Render call", frame.render_elapsed_ms.map(ms)),
+        ("Uploaded", frame.upload_bytes.map(|bytes| size(bytes as u64))),
+        ("Asset work", frame.asset_work.map(|work| work.to_string())),
+    ];
+    let known = facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+    known.chain(phases.into_iter().take(5).map(|(name, &time)| (format!("Phase {name}"), ms(time)))).collect()
+}
+
+pub(crate) fn ms(value: f64) -> String {
+    Metric::IntervalMaxMs.format(value)
+}
+
+pub(crate) fn ms_or_dash(value: Option<f64>) -> String {
+    value.map_or("–".to_owned(), ms)
+}
+
+pub(crate) fn size(bytes: u64) -> String {
+    match bytes {
+        0..1024 => format!("{bytes} B"),
+        1024..1_048_576 => format!("{} KiB", decimal(bytes as f64 / 1024.0, 1)),
+        _ => format!("{} MiB", decimal(bytes as f64 / 1_048_576.0, 1)),
+    }
+}
+
+pub(crate) fn moment(time: &DateTime<Utc>) -> String {
+    time.format("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
+/// A colour family and a symbol for a status word, so that colour is never the only sign.
+pub(crate) fn tone(status: &str) -> (&'static str, &'static str) {
+    match status {
+        "pass" | "qualified" | "accepted" => ("good", "✓"),
+        "fail" | "rejected" | "refused" => ("bad", "✕"),
+        "error" | "unqualified" => ("bad", "!"),
+        "inconclusive" | "invalid" | "spoiled" => ("doubt", "?"),
+        "running" => ("busy", "▸"),
+        "queued" | "pending" => ("quiet", "…"),
+        _ => ("quiet", "–"),
+    }
+}

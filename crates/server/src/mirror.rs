@@ -1,0 +1,194 @@
+//! The server's bare copies of the projects' repositories, for resolving refs and reading configuration.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::{Output, Stdio};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use pacegate_api::{Commit, Project};
+use pacegate_core::config::{CONFIG_FILE, MAX_CONFIG_BYTES};
+use pacegate_core::git::{RepoUrl, Revision, Sha};
+use pacegate_core::text::excerpt;
+use tokio::sync::OwnedMutexGuard;
+
+use crate::error::{AppError, Result};
+
+const GIT_PATIENCE: Duration = Duration::from_secs(1800);
+
+pub(crate) struct Mirrors {
+    root: PathBuf,
+    in_use: Mutex<HashMap<i64, Arc<tokio::sync::Mutex<()>>>>,
+}
+
+/// Exclusive use of one project's mirror.
+pub(crate) struct Mirror {
+    folder: PathBuf,
+    _turn: OwnedMutexGuard<()>,
+}
+
+impl Mirrors {
+    pub(crate) fn new(root: PathBuf) -> Self {
+        Self { root, in_use: Mutex::default() }
+    }
+
+    pub(crate) async fn open(&self, project: &Project) -> Mirror {
+        let turn =
+            self.in_use.lock().unwrap_or_else(PoisonError::into_inner).entry(project.id).or_default().clone();
+        Mirror { folder: self.root.join(format!("{}.git", project.name)), _turn: turn.lock_owned().await }
+    }
+}
+
+impl Mirror {
+    /// Returns the default branch's tip.
+    pub(crate) async fn fetch(&self, project: &Project) -> Result<Sha> {
+        tokio::fs::create_dir_all(&self.folder).await?;
+        self.git(&["init", "--quiet", "--bare"]).await?;
+        let (url, refs) = (project.repo.as_str(), ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]);
+        let fetched =
+            run(&self.folder, &["fetch", "--quiet", "--prune", "--", url, refs[0], refs[1]]).await?;
+        from_remote(&project.repo, fetched)?;
+        let branch = format!("refs/heads/{}", project.default_branch);
+        let tip = self.try_resolve(&branch).await?.ok_or_else(|| {
+            let (name, branch) = (&project.name, &project.default_branch);
+            AppError::invalid(format!(
+                "the default branch `{branch}` is gone; change it with `pacegate project set {name}`"
+            ))
+        })?;
+        self.git(&["symbolic-ref", "HEAD", &branch]).await?;
+        Ok(tip)
+    }
+
+    pub(crate) async fn resolve(&self, revision: &Revision) -> Result<Sha> {
+        let unknown = || {
+            AppError::invalid(format!(
+                "unknown ref `{revision}`: the repository has no such branch, tag or commit"
+            ))
+        };
+        self.try_resolve(revision.as_str()).await?.ok_or_else(unknown)
+    }
+
+    async fn try_resolve(&self, revision: &str) -> Result<Option<Sha>> {
+        let commit = format!("{revision}^{{commit}}");
+        let output =
+            run(&self.folder, &["rev-parse", "--quiet", "--verify", "--end-of-options", &commit]).await?;
+        Ok(String::from_utf8_lossy(&output.stdout).parse().ok().filter(|_| output.status.success()))
+    }
+
+    /// Also true if they are the same commit.
+    pub(crate) async fn is_ancestor(&self, ancestor: &Sha, of: &Sha) -> Result<bool> {
+        Ok(run(&self.folder, &["merge-base", "--is-ancestor", ancestor.as_str(), of.as_str()])
+            .await?
+            .status
+            .success())
+    }
+
+    /// The first-parent line from `tip` back, newest first, leaving out `after` and its ancestors.
+    pub(crate) async fn line(
+        &self,
+        tip: &Sha,
+        after: Option<&Sha>,
+        limit: Option<u32>,
+    ) -> Result<Vec<Commit>> {
+        let count =
+            format!("--max-count={}", limit.map_or(-1, |limit| i64::from(limit).min(i32::MAX.into())));
+        let range = after.map_or(tip.to_string(), |after| format!("{after}..{tip}"));
+        let format = "--format=%H%x00%P%x00%ct%x00%an%x00%s";
+        let log =
+            self.git(&["log", "--first-parent", "--no-show-signature", &count, format, &range, "--"]).await?;
+        log.lines()
+            .map(|line| {
+                parse_commit(line).ok_or_else(|| AppError::internal(format!("git log printed {line:?}")))
+            })
+            .collect()
+    }
+
+    /// The commit's `pacegate.toml`, if it has one. The inner error is the file's own fault.
+    pub(crate) async fn config(&self, sha: &Sha) -> Result<Result<Option<String>, String>> {
+        let listing = self.git(&["ls-tree", "--long", sha.as_str(), "--", CONFIG_FILE]).await?;
+        let [mode, _, blob, size, ..] = listing.split_whitespace().collect::<Vec<_>>()[..] else {
+            return Ok(Ok(None));
+        };
+        if !mode.starts_with("100") || !size.parse().is_ok_and(|size: usize| size <= MAX_CONFIG_BYTES) {
+            return Ok(Err(format!(
+                "{CONFIG_FILE} must be a regular file of at most {} KiB",
+                MAX_CONFIG_BYTES / 1024
+            )));
+        }
+        Ok(Ok(Some(self.git(&["cat-file", "blob", blob]).await?)))
+    }
+
+    async fn git(&self, arguments: &[&str]) -> Result<String> {
+        let output = run(&self.folder, arguments).await?;
+        if !output.status.success() {
+            return Err(AppError::internal(format!(
+                "git {}: {}",
+                arguments[0],
+                String::from_utf8_lossy(&output.stderr)
+            )));
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+}
+
+/// Checks that the repository can be read and has the `wanted` branch, or else finds its default one.
+pub(crate) async fn default_branch(repo: &RepoUrl, wanted: Option<&Revision>) -> Result<Revision> {
+    let listed = run(
+        Path::new("/nonexistent"),
+        &["ls-remote", "--symref", "--", repo.as_str(), "HEAD", "refs/heads/*"],
+    )
+    .await?;
+    let listing = from_remote(repo, listed).map_err(|error| AppError::invalid(error.message))?;
+    let head = listing.lines().find_map(|line| line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD"));
+    let candidates = match wanted {
+        Some(wanted) => vec![Some(wanted.as_str().trim_start_matches("refs/heads/"))],
+        // In someone's own clone HEAD is whatever they are working on, which must not get to set the gate.
+        None if repo.is_local() => vec![Some("main"), Some("master"), head],
+        None => vec![head, Some("main"), Some("master")],
+    };
+    let exists = |branch: &&str| listing.contains(&format!("\trefs/heads/{branch}\n"));
+    candidates.into_iter().flatten().find(exists).and_then(|branch| branch.parse().ok()).ok_or_else(|| {
+        AppError::invalid(match wanted {
+            Some(wanted) => format!("{repo} has no branch `{wanted}`"),
+            None => format!("{repo} has no default branch; push a commit, or name one with --default-branch"),
+        })
+    })
+}
+
+fn from_remote(repo: &RepoUrl, output: Output) -> Result<String> {
+    if output.status.success() {
+        return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+    }
+    let why = excerpt(String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or_default(), 300);
+    Err(AppError::new(StatusCode::BAD_GATEWAY, format!("cannot read the repository {repo}: {why}")))
+}
+
+fn parse_commit(line: &str) -> Option<Commit> {
+    let [sha, parents, seconds, author, subject] = line.splitn(5, '\0').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    // A commit's date is whatever its author typed, and need not fit a timestamp.
+    let seconds = seconds.parse().unwrap_or(0).clamp(0, i64::from(u32::MAX));
+    Some(Commit {
+        sha: sha.parse().ok()?,
+        parents: parents.split_whitespace().map(String::from).collect(),
+        subject: excerpt(subject, 200),
+        author: excerpt(author, 100),
+        committed_at: chrono::DateTime::from_timestamp(seconds, 0)?,
+        position: None,
+    })
+}
+
+async fn run(git_dir: &Path, arguments: &[&str]) -> Result<Output> {
+    let mut git = tokio::process::Command::new("git");
+    git.env("GIT_DIR", git_dir).env("GIT_TERMINAL_PROMPT", "0").args(arguments).stdin(Stdio::null());
+    // Not killed when a caller hangs up: git would leave its lock files behind.
+    let child = git.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let pid = child.id().and_then(|pid| rustix::process::Pid::from_raw(pid as i32));
+    let Ok(output) = tokio::time::timeout(GIT_PATIENCE, child.wait_with_output()).await else {
+        pid.map(|pid| rustix::process::kill_process(pid, rustix::process::Signal::TERM));
+        return Err(AppError::new(StatusCode::GATEWAY_TIMEOUT, format!("git {} timed out", arguments[0])));
+    };
+    Ok(output?)
+}

@@ -1,0 +1,68 @@
+//! The map of the HTTP surface.
+
+mod agent;
+mod jobs;
+mod lab;
+mod login;
+mod pages;
+mod projects;
+mod webhook;
+
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::routing::{get, post};
+use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::set_header::SetResponseHeaderLayer;
+use tower_http::trace::TraceLayer;
+use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::App;
+use crate::auth::Reader;
+use crate::error::{AppError, Json};
+
+const CONTENT_POLICY: &str =
+    "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "pacegate", description = "A refusal has a 4xx or 5xx status and a `Problem` as its body."),
+    security(("token" = [])),
+    components(schemas(pacegate_api::Problem, pacegate_api::JobState, pacegate_core::metric::Metric))
+)]
+struct ApiDescription;
+
+pub(crate) fn router(app: App) -> Router {
+    let api = projects::routes().merge(jobs::routes()).merge(lab::routes()).merge(agent::routes());
+    let api = api.fallback(async || AppError::new(StatusCode::NOT_FOUND, "there is no such API route"));
+    let (api, mut description) =
+        OpenApiRouter::with_openapi(ApiDescription::openapi()).nest("/api/v1", api).split_for_parts();
+    let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    description.components.get_or_insert_default().add_security_scheme("token", scheme);
+
+    let always = |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
+    api.route("/api/v1/openapi.json", get(async move |_: Reader| Json(description)))
+        .route("/healthz", get(health))
+        .route("/github/webhook", post(webhook::receive).layer(DefaultBodyLimit::max(pacegate_github::MAX_BODY_BYTES)))
+        .merge(login::routes())
+        .merge(pages::routes())
+        .layer(CatchPanicLayer::new())
+        .layer(always(header::CONTENT_SECURITY_POLICY, CONTENT_POLICY))
+        .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
+        .layer(always(header::REFERRER_POLICY, "same-origin"))
+        .layer(always(header::CACHE_CONTROL, "private, no-cache"))
+        // The path only: a query can hold a login code.
+        .layer(TraceLayer::new_for_http().on_failure(()).make_span_with(|request: &axum::extract::Request| {
+            tracing::info_span!("request", method = %request.method(), path = request.uri().path())
+        }))
+        .with_state(app)
+}
+
+async fn health(State(app): State<App>) -> (StatusCode, &'static str) {
+    match pacegate_store::ping(&app.db).await {
+        Ok(()) => (StatusCode::OK, "ok\n"),
+        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the database cannot be reached\n"),
+    }
+}

@@ -1,0 +1,124 @@
+//! The API for jobs, runs and artifacts.
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use pacegate_api::{Artifact, Job, JobFilter, JobLog, RequestSource, Run, Submission};
+use pacegate_store::{self as store, artifacts, blobs, jobs, projects, queue, requests, runs};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::auth::{Reader, Submitter};
+use crate::error::{Json, Path, Query, Result};
+use crate::intake::{self, Ask};
+use crate::{App, outlook};
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(submit))
+        .routes(routes!(list_jobs))
+        .routes(routes!(show_job))
+        .routes(routes!(cancel_job))
+        .routes(routes!(show_log))
+        .routes(routes!(list_artifacts))
+        .routes(routes!(download_artifact))
+        .routes(routes!(show_run))
+}
+
+pub(super) async fn job_with_outlook(app: &App, id: i64) -> Result<Job> {
+    Ok(outlook::added_to(&app.db, vec![jobs::get(&app.db, id).await?]).await?.remove(0))
+}
+
+pub(super) async fn jobs_with_outlook(app: &App, filter: &JobFilter) -> Result<Vec<Job>> {
+    outlook::added_to(&app.db, jobs::list(&app.db, filter).await?).await
+}
+
+/// Makes one job for each commit and target. Needs the submitter role.
+#[utoipa::path(post, path = "/projects/{name}/jobs", params(("name" = String, Path)), request_body = Submission, responses((status = CREATED, body = Vec<Job>)))]
+async fn submit(
+    State(app): State<App>,
+    Submitter(bearer): Submitter,
+    Path(name): Path<String>,
+    Json(submission): Json<Submission>,
+) -> Result<(StatusCode, Json<Vec<Job>>)> {
+    let project = projects::named(&app.db, &name).await?;
+    let source = if submission.range.is_some() { RequestSource::Backfill } else { RequestSource::Api };
+    let ask = Ask { submission, source, requested_by: bearer.name, delivery_id: None, pinned: None };
+    let planned = intake::plan(&app, &project, ask).await?;
+    let mut tx = store::begin(&app.db).await?;
+    let ids = requests::submit(tx.connection(), &planned).await?;
+    tx.commit().await?;
+    Ok((StatusCode::CREATED, Json(outlook::added_to(&app.db, jobs::load(&app.db, &ids).await?).await?)))
+}
+
+/// Lists jobs, newest first.
+#[utoipa::path(get, path = "/jobs", params(JobFilter), responses((status = OK, body = Vec<Job>)))]
+async fn list_jobs(
+    State(app): State<App>,
+    _: Reader,
+    Query(filter): Query<JobFilter>,
+) -> Result<Json<Vec<Job>>> {
+    if let Some(name) = &filter.project {
+        projects::named(&app.db, name).await?;
+    }
+    Ok(Json(jobs_with_outlook(&app, &filter).await?))
+}
+
+/// Shows one job.
+#[utoipa::path(get, path = "/jobs/{id}", params(("id" = i64, Path)), responses((status = OK, body = Job)))]
+async fn show_job(State(app): State<App>, _: Reader, Path(id): Path<i64>) -> Result<Json<Job>> {
+    Ok(Json(job_with_outlook(&app, id).await?))
+}
+
+/// Cancels a job. A running one ends once its host has stopped. Needs the submitter role.
+#[utoipa::path(post, path = "/jobs/{id}/cancel", params(("id" = i64, Path)), responses((status = OK, body = Job)))]
+async fn cancel_job(
+    State(app): State<App>,
+    Submitter(bearer): Submitter,
+    Path(id): Path<i64>,
+) -> Result<Json<Job>> {
+    queue::cancel(&app.db, id, &bearer.name).await?;
+    Ok(Json(job_with_outlook(&app, id).await?))
+}
+
+/// A job's events and the end of its log.
+#[utoipa::path(get, path = "/jobs/{id}/log", params(("id" = i64, Path)), responses((status = OK, body = JobLog)))]
+async fn show_log(State(app): State<App>, _: Reader, Path(id): Path<i64>) -> Result<Json<JobLog>> {
+    Ok(Json(jobs::log(&app.db, id).await?))
+}
+
+/// Lists a job's files.
+#[utoipa::path(get, path = "/jobs/{id}/artifacts", params(("id" = i64, Path)), responses((status = OK, body = Vec<Artifact>)))]
+async fn list_artifacts(
+    State(app): State<App>,
+    _: Reader,
+    Path(id): Path<i64>,
+) -> Result<Json<Vec<Artifact>>> {
+    let job = jobs::get(&app.db, id).await?;
+    Ok(Json(artifacts::of_job(&app.db, job.id).await?))
+}
+
+/// One file, always as a download.
+#[utoipa::path(get, path = "/artifacts/{id}", params(("id" = i64, Path)), responses((status = OK, content_type = "application/octet-stream")))]
+async fn download_artifact(
+    State(app): State<App>,
+    _: Reader,
+    Path(id): Path<i64>,
+) -> Result<impl IntoResponse> {
+    let artifact = artifacts::get(&app.db, id).await?;
+    let file_name = artifact.path.rsplit('/').next().unwrap_or_default();
+    let file_name = file_name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "_");
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
+        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{file_name}\"")),
+        (header::CONTENT_LENGTH, artifact.size.to_string()),
+    ];
+    Ok((headers, Body::from_stream(blobs::read(app.db.clone(), artifact.sha256))))
+}
+
+/// One run with its whole verdict.
+#[utoipa::path(get, path = "/runs/{id}", params(("id" = i64, Path)), responses((status = OK, body = Run)))]
+async fn show_run(State(app): State<App>, _: Reader, Path(id): Path<i64>) -> Result<Json<Run>> {
+    Ok(Json(runs::get(&app.db, id).await?))
+}

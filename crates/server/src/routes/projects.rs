@@ -1,0 +1,124 @@
+//! The API for projects and their trends.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use pacegate_api::{NewProject, Project, Trend};
+use pacegate_core::git::Revision;
+use pacegate_core::metric::Metric;
+use pacegate_core::text::{check_name, excerpt};
+use pacegate_store::{projects, trends};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::auth::{Admin, Reader};
+use crate::error::{AppError, Json, Path, Query, Result};
+use crate::{App, mirror};
+
+const DEFAULT_WORKFLOW: &str = "frame-pacing.yml";
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(list_projects, add_project))
+        .routes(routes!(show_project, replace_project))
+        .routes(routes!(read_trends))
+}
+
+#[derive(Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct TrendQuery {
+    /// `interval_p95_ms` by default.
+    metric: Option<Metric>,
+    /// Only commits before this position.
+    pub before: Option<i32>,
+    /// How many measured commits: 60 by default, and at most 1000.
+    commits: Option<u32>,
+}
+
+impl TrendQuery {
+    pub(super) fn metric(&self) -> Metric {
+        self.metric.unwrap_or(Metric::IntervalP95Ms)
+    }
+
+    pub(super) fn commits(&self) -> u32 {
+        self.commits.unwrap_or(60).clamp(1, 1000)
+    }
+
+    pub(super) async fn read(&self, app: &App, project: &Project) -> Result<Vec<Trend>> {
+        Ok(trends::read(&app.db, project.id, self.metric(), self.before, self.commits()).await?)
+    }
+}
+
+/// Lists the projects.
+#[utoipa::path(get, path = "/projects", responses((status = OK, body = Vec<Project>)))]
+async fn list_projects(State(app): State<App>, _: Reader) -> Result<Json<Vec<Project>>> {
+    Ok(Json(projects::list(&app.db).await?))
+}
+
+/// Adds a project, once its repository has been read. Needs the admin role.
+#[utoipa::path(post, path = "/projects", request_body = NewProject, responses((status = CREATED, body = Project)))]
+async fn add_project(
+    State(app): State<App>,
+    _: Admin,
+    Json(mut new): Json<NewProject>,
+) -> Result<(StatusCode, Json<Project>)> {
+    let default_branch = check(&mut new).await?;
+    Ok((StatusCode::CREATED, Json(projects::add(&app.db, &new, &default_branch).await?)))
+}
+
+/// Shows one project.
+#[utoipa::path(get, path = "/projects/{name}", params(("name" = String, Path)), responses((status = OK, body = Project)))]
+async fn show_project(State(app): State<App>, _: Reader, Path(name): Path<String>) -> Result<Json<Project>> {
+    Ok(Json(projects::named(&app.db, &name).await?))
+}
+
+/// Replaces a project's settings, and keeps its history. Needs the admin role.
+#[utoipa::path(put, path = "/projects/{name}", params(("name" = String, Path)), request_body = NewProject, responses((status = OK, body = Project)))]
+async fn replace_project(
+    State(app): State<App>,
+    _: Admin,
+    Path(name): Path<String>,
+    Json(mut new): Json<NewProject>,
+) -> Result<Json<Project>> {
+    if projects::named(&app.db, &name).await?.name != new.name {
+        return Err(AppError::invalid("a project cannot be renamed"));
+    }
+    let default_branch = check(&mut new).await?;
+    Ok(Json(projects::replace(&app.db, &new, &default_branch).await?))
+}
+
+/// One metric across the default branch's commits, for each scenario, preset and host.
+#[utoipa::path(get, path = "/projects/{name}/trends", params(("name" = String, Path), TrendQuery), responses((status = OK, body = Vec<Trend>)))]
+async fn read_trends(
+    State(app): State<App>,
+    _: Reader,
+    Path(name): Path<String>,
+    Query(query): Query<TrendQuery>,
+) -> Result<Json<Vec<Trend>>> {
+    Ok(Json(query.read(&app, &projects::named(&app.db, &name).await?).await?))
+}
+
+/// Tidies the settings, and returns the default branch.
+async fn check(new: &mut NewProject) -> Result<Revision> {
+    check_name("project", &new.name).map_err(AppError::invalid)?;
+    if let Some(github) = &new.github {
+        let is_word = |part: &str| {
+            (1..=100).contains(&part.len())
+                && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        };
+        if !github.split_once('/').is_some_and(|(owner, name)| is_word(owner) && is_word(name)) {
+            return Err(AppError::invalid(format!(
+                "`{}` is not a GitHub repository as OWNER/NAME",
+                excerpt(github, 140)
+            )));
+        }
+    }
+    if new.workflows.is_empty() {
+        new.workflows.push(DEFAULT_WORKFLOW.to_owned());
+    }
+    for workflow in &mut new.workflows {
+        *workflow = excerpt(workflow.rsplit('/').next().unwrap_or_default(), 255);
+    }
+    mirror::default_branch(&new.repo, new.default_branch.as_ref()).await
+}
