@@ -13,9 +13,10 @@ use crate::supervisor::Order;
 use crate::{Evidence, JOB_LOG};
 
 const GIT_TIMEOUT_SECONDS: f64 = 3600.0;
-const SETTINGS: [&str; 8] = [
+const SETTINGS: [&str; 9] = [
     "advice.detachedHead=false",
     "core.fsmonitor=false",
+    "init.defaultBranch=unused",
     "gc.autoDetach=false",
     "maintenance.autoDetach=false",
     // Named here so that a repository with LFS files fails without git-lfs, instead of leaving pointers.
@@ -85,7 +86,7 @@ impl Git<'_> {
         {
             fs::remove_file(stale.path())?;
         }
-        self.run(&["init", "--quiet", "--initial-branch=unused"])?;
+        self.run(&["init", "--quiet"])?;
         // For builds that ask git which commit they are.
         fs::write(tree.join(".git"), format!("gitdir: {}\n", git_dir.display()))?;
         self.run(&["config", "--", "remote.origin.url", self.checkout.url.as_str()])

@@ -15,7 +15,7 @@ use crate::build::working_folder;
 use crate::mangohud::Recording;
 use crate::manifest::ScenarioFiles;
 use crate::shell::{Shell, inherited};
-use crate::supervisor::{Order, Report};
+use crate::supervisor::Order;
 
 const LOG_FILE: &str = "game.log";
 const TRACE_FILE: &str = "capture.jsonl";
@@ -34,16 +34,28 @@ pub(crate) struct Game<'a> {
 }
 
 impl Game<'_> {
-    /// Runs the game unjudged, to fill its caches. Only the log is kept.
-    pub(crate) fn prime(&self) -> Result<Ending> {
-        let folder = format!("priming/{}/{}", self.scenario.name, self.budget.name);
-        let (order, mut recording) = self.prepare(&folder)?;
-        let report = self.play(order, &mut recording)?;
-        fs::remove_file(self.evidence.path(&folder).join(TRACE_FILE)).ok();
-        Ok(report.ending)
+    /// Runs the game unjudged to fill its caches, and keeps only the log. If that launch ends badly it
+    /// stands as the slot's run and is returned, since launching again would be retrying a crash.
+    pub(crate) fn prime(&self, slot: &Slot) -> Result<Option<RunRecord>> {
+        let record = self.launch(slot)?;
+        if record.ending.problem().is_some() {
+            self.evidence.write_record(&record)?;
+            return Ok(Some(record));
+        }
+        let folder = self.evidence.path(&slot.folder());
+        let log = format!("priming/{}/{}.log", slot.scenario, slot.preset);
+        self.evidence.keep(&folder.join(LOG_FILE), &folder, &log)?;
+        fs::remove_dir_all(folder)?;
+        Ok(None)
     }
 
     pub(crate) fn measure(&self, slot: &Slot) -> Result<RunRecord> {
+        let record = self.launch(slot)?;
+        self.evidence.write_record(&record)?;
+        Ok(record)
+    }
+
+    fn launch(&self, slot: &Slot) -> Result<RunRecord> {
         let folder = slot.folder();
         let (order, mut recording) = self.prepare(&folder)?;
         let capture = format!("{folder}/{}", if recording.is_some() { MANGOHUD_FILE } else { TRACE_FILE });
@@ -60,7 +72,7 @@ impl Game<'_> {
         };
         self.evidence.write_record(&record)?;
 
-        let report = self.play(order, &mut recording)?;
+        let report = self.shell.run(order, || recording.as_mut().is_some_and(Recording::is_complete))?;
         if let Some((recording, log)) =
             recording.as_ref().and_then(|recording| Some((recording, recording.log()?)))
             && let Err(error) = self.evidence.keep(&log, recording.folder(), &capture)
@@ -71,7 +83,6 @@ impl Game<'_> {
         record.capture.take_if(|name| !self.is_usable(name));
         record.ending = report.ending;
         record.lived_seconds = report.lived_seconds;
-        self.evidence.write_record(&record)?;
         Ok(record)
     }
 
@@ -81,10 +92,6 @@ impl Game<'_> {
             self.evidence.log(&format!("The capture is larger than {} GiB", MAX_ARTIFACT_BYTES >> 30));
         }
         metadata.is_file() && metadata.len() <= MAX_ARTIFACT_BYTES
-    }
-
-    fn play(&self, order: Order, recording: &mut Option<Recording>) -> Result<Report> {
-        self.shell.run(order, || recording.as_mut().is_some_and(Recording::is_complete))
     }
 
     fn prepare(&self, folder: &str) -> Result<(Order, Option<Recording>)> {

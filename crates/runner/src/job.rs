@@ -120,18 +120,23 @@ impl Job<'_> {
                 shell,
                 evidence: self.evidence,
             };
-            if is_warm && primed.insert((&slot.scenario, &slot.preset)) {
+            let mut failed_priming = None;
+            if is_warm && !primed.contains(&(&slot.scenario, &slot.preset)) {
                 self.announce(
                     observer,
                     &format!("Filling the caches for {} / {}", slot.scenario, slot.preset),
                 );
-                if let Some(problem) = game.prime()?.problem() {
-                    self.evidence.log(&format!("Warning: in this unjudged run the game {problem}"));
-                }
-                shell.cancel.check()?;
+                failed_priming = game.prime(slot)?;
             }
-            self.announce(observer, &format!("Measuring {slot} (run {number} of {})", slots.len()));
-            let record = game.measure(slot)?;
+            let record = match failed_priming {
+                Some(record) => record,
+                None => {
+                    primed.insert((&slot.scenario, &slot.preset));
+                    shell.cancel.check()?;
+                    self.announce(observer, &format!("Measuring {slot} (run {number} of {})", slots.len()));
+                    game.measure(slot)?
+                }
+            };
             if let Some(problem) = record.ending.problem() {
                 self.evidence.log(&format!("The game {problem}"));
             }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 use std::sync::mpsc;
 use std::thread;
@@ -75,7 +75,7 @@ fn open() -> Result<File> {
     let path = std::env::var_os("PACEGATE_LOCK").map_or(DEFAULT_PATH.into(), PathBuf::from);
     // Reading is enough to lock, and is all that other users may do with the file once it exists.
     let opened = match File::create_new(&path) {
-        Ok(file) => file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644)).map(|()| file),
+        Ok(file) => file.set_permissions(PermissionsExt::from_mode(0o644)).map(|()| file),
         Err(_) if fs::exists(&path).unwrap_or(false) => File::open(&path),
         Err(error) => Err(error),
     };

@@ -13,6 +13,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -59,14 +60,14 @@ impl Supervised {
         order.env.extend(lock.map(MachineLock::mark));
         let (mut ours, theirs) = UnixStream::pair()?;
         // This path stays good when an upgrade replaces the binary.
-        let supervisor =
-            std::os::unix::process::CommandExt::arg0(&mut Command::new("/proc/self/exe"), "pacegate")
-                .arg(SUPERVISE_COMMAND)
-                .env_clear()
-                .stdin(lock.map(MachineLock::share).transpose()?.map_or(Stdio::null(), Stdio::from))
-                .stdout(OwnedFd::from(theirs))
-                .spawn()
-                .context("cannot start a supervisor")?;
+        let supervisor = Command::new("/proc/self/exe")
+            .arg0("pacegate")
+            .arg(SUPERVISE_COMMAND)
+            .env_clear()
+            .stdin(lock.map(MachineLock::share).transpose()?.map_or(Stdio::null(), Stdio::from))
+            .stdout(OwnedFd::from(theirs))
+            .spawn()
+            .context("cannot start a supervisor")?;
         writeln!(ours, "{}", serde_json::to_string(&order)?)?;
         Ok(Self { supervisor, socket: BufReader::new(ours), answer: String::new() })
     }

@@ -61,6 +61,8 @@ impl Agent {
     pub(crate) fn run(self) -> Result<u8> {
         super::start_logging();
         if self.exit_with_stdin {
+            // `up` starts us through /proc/self/exe, and `top` would call us "exe".
+            std::fs::write("/proc/self/comm", "pacegate").ok();
             std::thread::spawn(|| {
                 std::io::copy(&mut std::io::stdin(), &mut std::io::sink()).ok();
                 std::process::exit(0)

@@ -29,6 +29,8 @@ enum Event {
 pub fn supervise() -> Result<()> {
     // A session of its own keeps it clear of signals sent to its starter's process group.
     setsid()?;
+    // Its name in `top`, which `pkill pacegate` does not match.
+    std::fs::write("/proc/self/comm", "pace-supervisor").ok();
     set_child_subreaper(Some(getpid()))?;
     let mut socket = UnixStream::from(io::stdout().as_fd().try_clone_to_owned()?);
     let mut from_starter = BufReader::new(socket.try_clone()?);

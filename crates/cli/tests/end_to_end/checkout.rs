@@ -1,0 +1,89 @@
+//! What the build and the game are given.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn the_tree_has_lfs_files_and_submodules_and_is_kept_between_jobs() {
+    let lab = Lab::start("");
+    let engine = Repo::create(&lab.path("engine"));
+    engine.write("version", "engine-1\n").commit("First");
+    let repo = lab.repo();
+    repo.git("lfs install --local");
+    repo.git("lfs track *.pak");
+    repo.git("submodule add ../engine engine");
+    let step =
+        "echo built >> history; cat level.pak engine/version >> history; git log -1 --format=%s >> history";
+    repo.write(
+        "pacegate.toml",
+        &format!("[build]\nsteps = [['sh', '-c', '{step}']]\nartifacts = ['hist*']\n{CONFIG}"),
+    );
+    repo.write("level.pak", "forest\n").game(SMOOTH).commit("One");
+    assert_has(&repo.git("show HEAD:level.pak"), "git-lfs");
+    lab.add_project();
+    let history = || {
+        let (code, job) = lab.measure("--ref main");
+        assert_eq!(code, 0, "{}", lab.cli(&format!("job log {}", job["id"])).stdout);
+        read(lab.download(&job).join("build/history")).replace('\n', " ")
+    };
+    assert_eq!(history(), "built forest engine-1 One ");
+
+    engine.write("version", "engine-2\n").commit("Second");
+    repo.git("submodule update --remote");
+    repo.write("level.pak", "desert\n").commit("Two");
+    assert_eq!(history(), "built forest engine-1 One built desert engine-2 Two ");
+
+    repo.git("rm engine");
+    repo.commit("Three");
+    assert!(history().ends_with("Two built desert Three "));
+}
+
+#[test]
+fn secrets_reach_only_the_build_and_appear_in_no_evidence() {
+    let lab = Lab::start("");
+    let operator = "[project.game]\nvariables = { SDK = '/opt/sdk' }\nsecrets = { LICENCE = 'hunter2-xyz' }";
+    fs::write(lab.path("data/projects.toml"), operator).unwrap();
+    let build = "[build]\nsteps = [['sh', '-c', 'env; echo length ${#LICENCE}']]\n";
+    lab.repo()
+        .write("pacegate.toml", &format!("{build}{CONFIG}"))
+        .game(&format!("env; {SMOOTH}"))
+        .commit("Walk");
+    lab.add_project();
+
+    let files = lab.download(&lab.measure("--ref main").1);
+    let (build_log, game_log) = (read(files.join("job.log")), read(files.join("runs/walk/quick-1/game.log")));
+    for part in ["LICENCE=***", "length 11", "SDK=/opt/sdk"] {
+        assert_has(&build_log, part);
+    }
+    assert!(game_log.contains("SDK=/opt/sdk") && !game_log.contains("LICENCE"), "{game_log}");
+    let records = ["manifest.json", "runs/walk/quick-1/run.json"].map(|name| read(files.join(name))).concat();
+    let everything =
+        [build_log, game_log, records, lab.page("/jobs/1"), read(lab.path("daemon.log"))].concat();
+    for secret in ["hunter2", WEBHOOK_SECRET, &lab.token(), read(lab.path("data/agent.token")).trim()] {
+        assert!(!everything.contains(secret), "{secret}");
+    }
+}
+
+#[test]
+fn config_ref_supplies_the_file_and_inputs_for_an_older_commit() {
+    let lab = Lab::start("");
+    let repo = lab.repo();
+    fs::remove_file(repo.path.join("pacegate.toml")).unwrap();
+    let old = repo.game(&format!("cat \"$ROUTE\"; {SMOOTH}")).commit("Before pacegate");
+    let config = format!("{CONFIG}inputs = {{ route = 'route.txt' }}\nenv = {{ ROUTE = '{{input.route}}' }}");
+    repo.write("pacegate.toml", &config)
+        .write("route.txt", "north")
+        .game(STUTTERING)
+        .commit("Adopt pacegate");
+    lab.add_project();
+
+    let (code, job) = lab.measure(&format!("--ref {old}"));
+    assert_eq!(code, 2);
+    assert_has(job["message"].as_str().unwrap(), "--config-ref");
+    let (code, job) = lab.measure(&format!("--ref {old} --config-ref main"));
+    assert_eq!((code, &job["sha"]), (0, &json!(old)));
+    assert_eq!(read(lab.download(&job).join("runs/walk/quick-1/game.log")), "north");
+}

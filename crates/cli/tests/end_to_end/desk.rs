@@ -1,0 +1,144 @@
+//! The commands that need no server.
+
+use std::path::Path;
+
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::support::*;
+
+fn desk() -> (TempDir, Repo) {
+    let folder = TempDir::new().unwrap();
+    let repo = Repo::create(folder.path());
+    (folder, repo)
+}
+
+fn cli(folder: &Path, line: &str) -> Ran {
+    Ran::of(pacegate(BINARY, folder).args(line.split(' ')))
+}
+
+#[test]
+fn run_plays_the_matrix_in_order_with_one_priming_launch_for_each_preset() {
+    let (_folder, repo) = desk();
+    let config = CONFIG
+        .replace("[\"quick\"]", "['quick', 'deck']")
+        .replace("repeats = 1", "repeats = 2")
+        .replace("cold", "warm");
+    repo.write(
+        "pacegate.toml",
+        &format!("{config}[budget.deck]\nfps = 30\nmin_seconds = 0.1\nmin_frames = 5\ngame_preset = 'low'"),
+    );
+    repo.game(&format!(
+        "echo >> ~/cache; echo $1-$(wc -l < ~/cache)-$PACEGATE_SECONDS >> launches; {STUTTERING}"
+    ));
+
+    let ran = cli(&repo.path, "run --output out --json");
+    assert_eq!(
+        (ran.code, each(&ran.json()["runs"], "outcome")),
+        (1, json!(["fail", "pass", "fail", "pass"]))
+    );
+    let launches = read(repo.path.join("launches")).replace('\n', " ");
+    assert_eq!(launches, "quick-1-0.2 quick-2-0.2 low-3-0.2 low-4-0.2 quick-5-0.2 low-6-0.2 ");
+    assert_has(&read(repo.path.join("out/runs/walk/deck-2/verdict.json")), "\"outcome\": \"pass\"");
+    cli(&repo.path, "run --output out").refused_with("is not empty");
+}
+
+#[test]
+fn a_cold_run_gets_an_empty_home_and_leaves_no_process() {
+    let (_folder, repo) = desk();
+    repo.game(&format!(
+        "[ ! -e ~/cache ] || exit 9; touch ~/cache; setsid sleep 999 & echo $! >> strays; {SMOOTH}"
+    ));
+    assert_eq!(cli(&repo.path, "run --repeats 2").code, 0);
+    assert_eq!(read(repo.path.join("strays")).lines().map(is_alive).collect::<Vec<_>>(), [false, false]);
+}
+
+#[test]
+fn a_crash_while_filling_the_caches_is_not_given_a_second_chance() {
+    let (_folder, repo) = desk();
+    repo.write("pacegate.toml", &CONFIG.replace("cold", "warm"));
+    repo.game(&format!("[ -e ~/cache ] || {{ touch ~/cache; exit 9; }}; {SMOOTH}"));
+    let ran = cli(&repo.path, "run --repeats 2 --json");
+    assert_eq!((ran.code, each(&ran.json()["runs"], "outcome")), (3, json!(["invalid", "pass"])));
+}
+
+#[test]
+fn the_example_is_really_recorded_through_mangohud() {
+    let (_folder, repo) = desk();
+    repo.write("pacegate.toml", include_str!("../../../../examples/gears/pacegate.toml"));
+    repo.write("launch.sh", include_str!("../../../../examples/gears/launch.sh"));
+    let summary = cli(&repo.path, "run --repeats 1 --output out --json").json();
+
+    // Whether real frames pass depends on this machine; that they were all recorded does not.
+    let run = &summary["runs"][0];
+    assert_eq!(run["interval_source"], "MangoHud present call", "{summary}");
+    let rows = read(repo.path.join("out/runs/gears/trial-1/capture.csv")).lines().count() as u64 - 3;
+    assert_eq!(
+        run["summary"]["frames"].as_u64().unwrap() + run["summary"]["warmup_frames"].as_u64().unwrap(),
+        rows
+    );
+    assert_has(&read(repo.path.join("out/runs/gears/trial-1/run.json")), "\"kind\": \"stopped\"");
+}
+
+#[test]
+fn judge_and_soi_gate_exit_with_the_verdict() {
+    let (_folder, repo) = desk();
+    let trace = |preset: &str, frame: &str| {
+        let header = json!({ "format": "pacegate-trace/1", "preset": preset, "measures": ["upload_bytes", "asset_work"] });
+        format!(
+            "{header}\n{}",
+            format!("{{\"interval_ms\":{frame},\"cpu_ms\":11,\"gpu_ms\":5}}\n").repeat(2000)
+        )
+    };
+    repo.write("good", &trace("high", "16"))
+        .write("odd", &trace("High", "16"))
+        .write("slow", &trace("high", "24"));
+    repo.write("cut", trace("high", "16").trim_end_matches("}\n")).write("empty", "");
+
+    let judged = [
+        "good",
+        "good --preset low",
+        "slow",
+        "slow --fps 40",
+        "odd",
+        "cut",
+        "good --warmup 5",
+        "empty",
+        "good --preset x",
+    ];
+    assert_eq!(
+        judged.map(|line| cli(&repo.path, &format!("judge {line}")).code),
+        [0, 1, 1, 0, 3, 3, 3, 2, 2]
+    );
+    let gated = ["good", "slow", "odd", "cut"];
+    assert_eq!(gated.map(|line| cli(&repo.path, &format!("soi gate {line}")).code), [0, 1, 1, 2]);
+
+    let verdict = cli(&repo.path, "judge slow --preset quick --config pacegate.toml --json").json();
+    assert_eq!(
+        verdict["checks"]["interval_p95_ms"],
+        json!({ "measured": 24.0, "budget": 18.0, "passed": false })
+    );
+    assert_eq!(
+        (&verdict["summary"]["frames"], &verdict["summary"]["elapsed_seconds"]),
+        (&json!(2000), &json!(48.0))
+    );
+}
+
+#[test]
+fn config_check_and_host_check_say_what_is_wrong() {
+    let (_folder, repo) = desk();
+    assert_has(&cli(&repo.path, "config check").stdout, "is valid: 1 run");
+    repo.write(
+        "pacegate.toml",
+        &format!("{CONFIG}required = false\ncapture = 'mangohud'").replace("[\"quick\"]", "['high']"),
+    );
+    cli(&repo.path, "config check").refused_with("MangoHud measures frame intervals only");
+
+    let reference = cli(&repo.path, "host check --json");
+    assert_eq!((reference.code, &reference.json()["qualified"]), (1, &json!(false)));
+    let software = cli(&repo.path, "host check --profile software --json");
+    assert_eq!(
+        (software.code, &software.json()["fingerprint"]["rendering"]),
+        (0, &json!({ "value": "software" }))
+    );
+}

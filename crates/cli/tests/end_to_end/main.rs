@@ -1,0 +1,12 @@
+//! Users' stories, told to the real binary on real Postgres, git, processes and a browser.
+//! Games are stand-ins with scripted frames, so nothing here depends on how fast this machine is.
+
+mod access;
+mod bad_input;
+mod browser;
+mod checkout;
+mod desk;
+mod main_job;
+mod queue;
+mod recovery;
+mod support;

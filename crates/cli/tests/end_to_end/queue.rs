@@ -1,0 +1,108 @@
+//! One measurement at a time, on the right host.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+#[test]
+fn twenty_jobs_never_overlap_with_two_agents_on_one_machine() {
+    let lab = Lab::start("");
+    let _second = lab.start_agent("twin", "");
+    eventually("both hosts", || lab.api("hosts").get(1).map(drop));
+    let stamps = lab.path("stamps");
+    let stamped =
+        |work: &str| format!("from=$(date +%s%N); {work}; echo $from $(date +%s%N) >> {}", stamps.display());
+    let repo = lab.repo();
+    repo.write(
+        "pacegate.toml",
+        &format!("[build]\nsteps = [['sh', '-c', '{}']]\n{CONFIG}", stamped("sleep 0.05")),
+    );
+    repo.game(&stamped(SMOOTH)).commit("Walk");
+    lab.add_project();
+
+    let submitted: Vec<Value> = std::thread::scope(|scope| {
+        let clients: Vec<_> = (0..20).map(|_| scope.spawn(|| lab.json("submit game --ref main"))).collect();
+        clients.into_iter().map(|client| client.join().unwrap()).collect()
+    });
+    let jobs: Vec<Value> = submitted.iter().map(|jobs| lab.wait_for(&jobs[0]["id"])).collect();
+    assert!(jobs.iter().all(|job| job["outcome"] == "pass"), "{jobs:?}");
+    let hosts: BTreeSet<_> = jobs.iter().map(|job| job["attempts"][0]["host"].as_str().unwrap()).collect();
+    assert_eq!(hosts, ["rig", "twin"].into());
+
+    let parse = |line: &str| line.split(' ').map(|stamp| stamp.parse().unwrap()).collect();
+    let mut spans: Vec<Vec<u128>> = read(&stamps).lines().map(parse).collect();
+    spans.sort();
+    assert_eq!(spans.len(), 40);
+    assert!(spans.windows(2).all(|pair| pair[0][1] <= pair[1][0]), "{spans:?}");
+}
+
+#[test]
+fn each_target_goes_to_a_host_with_its_labels_or_says_why_not() {
+    let lab = Lab::start("--label desk --unknown-label-wait 1s");
+    let _deck = lab.start_agent("deck", "--label handheld,small");
+    eventually("both hosts", || lab.api("hosts").get(1).map(drop));
+    let targets = "[target.console]\nlabels = ['devkit']\n[target.pc]\nlabels = ['desk']\n[target.min]\nlabels = ['small', 'handheld']";
+    lab.repo().write("pacegate.toml", &format!("{CONFIG}{targets}")).game(SMOOTH).commit("Walk");
+    lab.add_project();
+
+    let ran = lab.cli("submit game --ref main --wait --json");
+    let jobs = ran.json();
+    assert_eq!((ran.code, each(&jobs, "outcome")), (2, json!(["error", "pass", "pass"])));
+    assert_has(&ran.stderr, "Job 1 (1 of 3) is queued: no host has the labels `devkit`");
+    assert_has(jobs[0]["message"].as_str().unwrap(), "no host has the labels `devkit`");
+    assert_eq!([&jobs[1]["attempts"][0]["host"], &jobs[2]["attempts"][0]["host"]], ["rig", "deck"]);
+
+    let mut impostor = lab.command("agent --profile software --data elsewhere --name deck");
+    Ran::of(&mut impostor).refused_with("another agent is host `deck`");
+}
+
+#[test]
+fn an_unqualified_host_gets_no_jobs() {
+    let mut lab = Lab::stopped();
+    lab.launch(lab.command("up --name rig"));
+    lab.repo().game(SMOOTH).commit("Walk");
+    lab.add_project();
+    eventually("the host", || lab.api("hosts").get(0).map(drop));
+
+    let job = &lab.json("submit game --ref main")[0];
+    assert_has(job["outlook"]["blocked"].as_str().unwrap(), "rig is unqualified (no graphical session");
+    assert_has(&lab.page("/hosts/rig"), "no graphical session");
+    assert!(lab.stop());
+
+    // A change of profile is a change of fingerprint.
+    lab.up("");
+    assert_eq!(each(&lab.wait_for(&job["id"])["attempts"], "profile"), json!(["software"]));
+    assert_eq!(lab.json("host list")[0]["epoch"]["changes"], json!(["profile: reference → software"]));
+}
+
+#[test]
+fn cancelling_stops_the_game_and_keeps_its_evidence() {
+    let lab = Lab::start("");
+    let pid_file = lab.path("game.pid");
+    let repo = lab.repo();
+    repo.game(SMOOTH).commit("Walk");
+    lab.add_project();
+    repo.branch("hang")
+        .game(&format!("echo loading; echo $$ > {}; exec sleep 999", pid_file.display()))
+        .commit("Hang");
+
+    let running = lab.json("submit game --ref hang")[0]["id"].clone();
+    let pid = eventually("the game", || read(&pid_file).strip_suffix('\n').map(String::from));
+    eventually("the live log", || lab.page("/jobs/1").contains("] Measuring walk / quick").then_some(()));
+    let backfill = lab.json("backfill game main")[0]["id"].clone();
+    let queued = lab.json("submit game --ref main")[0].clone();
+    assert_eq!((&queued["outcome"], &queued["outlook"]["jobs_ahead"]), (&Value::Null, &json!(1)));
+    assert_eq!(lab.json(&format!("job show {backfill}"))["outlook"]["jobs_ahead"], 2);
+
+    assert_eq!(lab.json(&format!("job cancel {}", queued["id"]))["outcome"], "cancelled");
+    lab.json(&format!("job cancel {running}"));
+    let waited = lab.cli(&format!("job wait {running} --json"));
+    assert_eq!((waited.code, each(&waited.json(), "outcome")), (3, json!(["cancelled"])));
+    assert!(!is_alive(&pid));
+    assert_eq!(read(lab.download(&waited.json()[0]).join("runs/walk/quick-1/game.log")), "loading\n");
+
+    assert_eq!(lab.wait_for(&backfill)["outcome"], "pass");
+    lab.cli(&format!("job cancel {backfill}")).refused_with("has already ended: pass");
+}
