@@ -1,6 +1,6 @@
 //! The non-blank lines of a capture, within limits, with a record of those that were damaged.
 
-use std::io::{BufRead, Read};
+use std::io::{self, BufRead};
 
 use pacegate_core::text::{counted, excerpt};
 
@@ -28,9 +28,8 @@ impl<R: BufRead> Lines<R> {
     /// Moves to the next line that is not blank. False at the end, or where a compressed stream breaks off.
     pub(crate) fn advance(&mut self) -> Result<bool, ReadError> {
         for _ in 0..MAX_BLANK_LINES_IN_A_ROW {
-            self.line.clear();
             self.number += 1;
-            let length = match (&mut self.source).take(MAX_LINE_MIB << 20).read_until(b'\n', &mut self.line) {
+            let length = match self.read_line() {
                 Ok(0) => return Ok(false),
                 Ok(length) => length as u64,
                 Err(error) => {
@@ -39,7 +38,7 @@ impl<R: BufRead> Lines<R> {
                 }
             };
             self.bytes += length;
-            if length == MAX_LINE_MIB << 20 {
+            if length > MAX_LINE_MIB << 20 {
                 return Err(ReadError::PastLimit(format!(
                     "{MAX_LINE_MIB} MiB a line, at line {}",
                     self.number
@@ -53,6 +52,25 @@ impl<R: BufRead> Lines<R> {
             }
         }
         Err(ReadError::PastLimit(format!("{MAX_BLANK_LINES_IN_A_ROW} blank lines in a row")))
+    }
+
+    /// A line ends in LF, CRLF or, from a Mac spreadsheet, CR alone.
+    fn read_line(&mut self) -> io::Result<usize> {
+        if self.line.ends_with(b"\r") && self.source.fill_buf()?.starts_with(b"\n") {
+            self.source.consume(1);
+        }
+        self.line.clear();
+        while self.line.len() as u64 <= MAX_LINE_MIB << 20 {
+            let buffer = self.source.fill_buf()?;
+            let end = memchr::memchr2(b'\n', b'\r', buffer);
+            let length = end.map_or(buffer.len(), |end| end + 1);
+            self.line.extend_from_slice(&buffer[..length]);
+            self.source.consume(length);
+            if end.is_some() || length == 0 {
+                break;
+            }
+        }
+        Ok(self.line.len())
     }
 
     pub(crate) fn text(&self) -> &[u8] {
@@ -70,7 +88,7 @@ impl<R: BufRead> Lines<R> {
 
     /// Records that the current line is unusable, which makes the capture invalid.
     pub(crate) fn reject(&mut self, problem: &str) -> Result<(), ReadError> {
-        self.note_damage(if self.line.ends_with(b"\n") {
+        self.note_damage(if matches!(self.line.last(), Some(b'\n' | b'\r')) {
             format!("line {} cannot be read: {}", self.number, excerpt(problem, 200))
         } else {
             format!("the capture is cut in the middle of line {}", self.number)

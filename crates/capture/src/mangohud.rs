@@ -48,6 +48,8 @@ pub(crate) fn read(lines: &mut Lines<impl BufRead>) -> Result<Capture, ReadError
                 first_elapsed = first_elapsed.or(row.elapsed_ms);
                 last_elapsed = row.elapsed_ms;
             }
+            // A row of units, added below the header.
+            Err(_) if capture.interval_ms.is_empty() && !lines.text().iter().any(u8::is_ascii_digit) => {}
             Err(problem) => lines.reject(&problem)?,
         }
     }

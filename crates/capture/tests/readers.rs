@@ -101,6 +101,8 @@ fn a_mangohud_log_reads_the_same_however_it_was_saved() {
         LOG.replace('\n', ",,\r\n,,,\r\n"),
         format!("v1\nv0.8.0\n-----SYSTEM INFO-----\n{}", LOG.trim_end()),
         quoted,
+        LOG.replace('\n', "\r"),
+        LOG.replace("elapsed\n", "elapsed\n-,ms,%,ns\n"),
     ] {
         let log = capture(&text);
         assert_eq!((log.interval_ms, log.flaws), (vec![16.5, 40.0, 17.5], vec![]), "{text}");
@@ -114,6 +116,8 @@ fn a_mangohud_log_that_misses_frames_is_flawed() {
     assert_eq!(flaws("60,16"), "the capture is cut in the middle of line 7");
     assert_eq!(flaws("60,16.6,10,906"), "the capture is cut in the middle of line 7");
     assert!(flaws("60,16,6,10,90600000\n").contains("decimal comma"));
+    let windows = capture(format!("{LOG}60,?,10,1\n").replace('\n', "\r\n"));
+    assert_eq!(windows.flaws, ["line 7 cannot be read: `frametime` is `?`, not a plain number"]);
 }
 
 #[test]

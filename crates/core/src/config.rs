@@ -86,6 +86,7 @@ pub enum CaptureKind {
     #[default]
     File,
     /// The game runs unmodified under MangoHud.
+    #[serde(alias = "MangoHud")]
     Mangohud,
 }
 

@@ -36,11 +36,11 @@ pub struct BudgetTable {
 struct Limit(Option<f64>);
 
 #[derive(Debug, Clone, Copy, Deserialize)]
-#[serde(try_from = "f64")]
+#[serde(try_from = "toml::Value")]
 struct Fps(f64);
 
 #[derive(Debug, Clone, Copy, Deserialize)]
-#[serde(try_from = "f64")]
+#[serde(try_from = "toml::Value")]
 struct HitchLine(f64);
 
 impl BudgetTable {
@@ -98,19 +98,24 @@ impl TryFrom<toml::Value> for Limit {
     }
 }
 
-impl TryFrom<f64> for Fps {
+impl TryFrom<toml::Value> for Fps {
     type Error = String;
 
-    fn try_from(fps: f64) -> Result<Self, String> {
-        let expected = || format!("expected {} to {} frames a second", FPS_RANGE.start(), FPS_RANGE.end());
-        FPS_RANGE.contains(&fps).then_some(Self(fps)).ok_or_else(expected)
+    fn try_from(value: toml::Value) -> Result<Self, String> {
+        let expected = || {
+            format!("expected a number of frames a second, from {} to {}", FPS_RANGE.start(), FPS_RANGE.end())
+        };
+        as_number(&value).filter(|fps| FPS_RANGE.contains(fps)).map(Self).ok_or_else(expected)
     }
 }
 
-impl TryFrom<f64> for HitchLine {
+impl TryFrom<toml::Value> for HitchLine {
     type Error = &'static str;
 
-    fn try_from(ms: f64) -> Result<Self, Self::Error> {
-        (0.1..=60_000.0).contains(&ms).then_some(Self(ms)).ok_or("expected 0.1 to 60000 milliseconds")
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        as_number(&value)
+            .filter(|ms| (0.1..=60_000.0).contains(ms))
+            .map(Self)
+            .ok_or("expected a number of milliseconds, from 0.1 to 60000")
     }
 }
