@@ -18,6 +18,8 @@ CREATE TABLE projects (
     default_branch text NOT NULL,
     github text,
     workflows text[] NOT NULL,
+    -- The targets that the default branch named when it was last read; null while it has no configuration.
+    current_targets text[],
     created_at timestamptz NOT NULL DEFAULT now()
 );
 CREATE UNIQUE INDEX projects_by_github ON projects (lower(github));
@@ -113,6 +115,8 @@ CREATE TABLE jobs (
     labels text[] NOT NULL,
     priority integer NOT NULL,
     plan jsonb,
+    -- Null for the full check. Partial jobs that ran the same scenarios and presets have the same text.
+    part text,
     planned_runs integer NOT NULL,
     playing_seconds double precision NOT NULL,
     state text NOT NULL DEFAULT 'queued' CHECK (state IN ('queued', 'running', 'finished')),

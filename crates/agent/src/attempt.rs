@@ -3,10 +3,10 @@
 use anyhow::Result;
 use pacegate_api::agent::Assignment;
 use pacegate_api::{AttemptEnding, Client};
-use pacegate_core::run::{Ending, RunRecord};
-use pacegate_runner::{Cancel, Cancelled, Checkout, Job, MachineLock, Observer, Source};
+use pacegate_core::run::RunRecord;
+use pacegate_runner::{Cancel, Checkout, Halt, Job, MachineLock, Observer, Source};
 
-use crate::heartbeat::Heart;
+use crate::heartbeat::{Heart, SENDING};
 use crate::spool::Spool;
 use crate::{Agent, operator};
 
@@ -31,15 +31,13 @@ pub(crate) fn carry_out(agent: &mut Agent, assignment: &Assignment) -> Result<()
             let mut reporter = Reporter { client: &client, spool: &spool, heart: &heart };
             work(agent, assignment, lock.insert(held), &cancel, &mut reporter)
         });
-    let (ending, message) = worked.unwrap_or_else(|error| {
-        if error.is::<Cancelled>() {
-            (AttemptEnding::Cancelled, None)
-        } else {
-            (AttemptEnding::Error, Some(format!("{error:#}")))
-        }
+    let (ending, message) = worked.unwrap_or_else(|error| match error.downcast_ref() {
+        Some(Halt::Cancelled) => (AttemptEnding::Cancelled, None),
+        Some(Halt::Interrupted) => (AttemptEnding::Interrupted, None),
+        None => (AttemptEnding::Error, Some(format!("{error:#}"))),
     });
     tracing::info!(job = assignment.job_id, %ending, reason = message, "attempt ended");
-    heart.set_phase("Sending the evidence");
+    heart.set_phase(SENDING);
     spool.conclude(ending, message)?;
     spool.deliver(&client)
 }
@@ -76,9 +74,7 @@ fn work(
         scratch: &spool.scratch(),
     };
     job.run(lock, cancel, reporter)?;
-    // A signal to a supervisor spoils its run, and the next attempt makes up for it.
-    let has_gap = spool.evidence.records().iter().any(|record| record.ending == Ending::Interrupted);
-    Ok((if has_gap { AttemptEnding::Interrupted } else { AttemptEnding::Completed }, None))
+    Ok((AttemptEnding::Completed, None))
 }
 
 struct Reporter<'a> {

@@ -8,6 +8,7 @@ use pacegate_api::Client;
 use pacegate_api::agent::{Heartbeat, HeartbeatReply, MAX_LOG_TAIL_BYTES};
 use pacegate_runner::{Cancel, Evidence};
 
+pub(crate) const SENDING: &str = "Sending the evidence";
 const INTERVAL: Duration = Duration::from_secs(2);
 
 /// Beats until it is dropped.

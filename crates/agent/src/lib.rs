@@ -16,6 +16,7 @@ use pacegate_api::{Client, ClientError, Host};
 use pacegate_core::profile::{Profile, Qualification};
 use pacegate_runner::{Cancel, Display, MachineLock};
 
+use crate::heartbeat::{Heart, SENDING};
 use crate::spool::Spool;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
@@ -50,14 +51,14 @@ pub fn run(mut options: Options) -> Result<std::convert::Infallible> {
         tracing::warn!(data = %options.data.display(), "waiting for another agent to leave this data folder");
         folder_lock.lock()?;
     }
-    operator::read(&options.projects_file)?;
+
     let identity = Identity { name: options.name.clone(), key: host_key(&options.data)? };
     let mut agent =
         Agent { display: Display::open(options.profile), identity, options, next_probe: Instant::now() };
 
     let mut enrolled = false;
     loop {
-        let Err(error) = agent.step(&mut enrolled) else { continue };
+        let Err(error) = agent.catch_up(&mut enrolled).and_then(|()| agent.take_job()) else { continue };
         if !enrolled && matches!(error.downcast_ref(), Some(ClientError::Refused { status: 400..500, .. })) {
             return Err(anyhow!("the server refused this agent: {error}"));
         }
@@ -68,9 +69,11 @@ pub fn run(mut options: Options) -> Result<std::convert::Infallible> {
 }
 
 impl Agent {
-    fn step(&mut self, enrolled: &mut bool) -> Result<()> {
+    /// Delivers what is left over, and reports on the machine when that is due.
+    fn catch_up(&mut self, enrolled: &mut bool) -> Result<()> {
         // Uploading and probing wait for the lock, so that they cannot disturb a run on this machine.
         let spools = Spool::left_in(&self.options.data)?;
+        let _hearts: Vec<Heart> = spools.iter().map(|spool| self.keep_alive(spool)).collect();
         let lock = if !spools.is_empty() || !*enrolled {
             Some(MachineLock::acquire(&Cancel::default(), || {
                 tracing::info!("waiting for this machine to be free")
@@ -82,6 +85,10 @@ impl Agent {
         };
         if let Some(_lock) = lock {
             for spool in spools {
+                // Only now, and only if need be: a report could move unsent runs into a new epoch.
+                if spool.is_unknown_to(&self.options.client) {
+                    self.report()?;
+                }
                 spool.deliver(&self.options.client)?;
             }
             let host = self.report()?;
@@ -90,22 +97,38 @@ impl Agent {
                 host.failures.iter().for_each(|failure| tracing::warn!("this host gets no jobs: {failure}"));
             }
         }
+        Ok(())
+    }
+
+    fn take_job(&mut self) -> Result<()> {
         let client = self.options.client.with_patience(CALL_PATIENCE);
-        match client.post::<Option<Assignment>>("agent/leases", &self.identity)? {
-            Some(assignment) => attempt::carry_out(self, &assignment),
-            None => Ok(()),
-        }
+        let assignment: Option<Assignment> = client.post("agent/leases", &self.identity)?;
+        assignment.map_or(Ok(()), |assignment| attempt::carry_out(self, &assignment))
+    }
+
+    /// Were the lease to expire while its results wait to be sent, their runs would be measured again.
+    fn keep_alive(&self, spool: &Spool) -> Heart {
+        let heart =
+            Heart::start(&self.options.client, spool.lease_id, spool.evidence.clone(), Cancel::default());
+        heart.set_phase(SENDING);
+        heart
     }
 
     /// Fingerprints the machine and tells the server.
     fn report(&mut self) -> Result<Qualification, ClientError> {
         let Options { profile, strict, .. } = self.options;
         self.display.revive(profile);
+        let mut qualification = pacegate_host::qualify(&self.display.session, profile, strict);
+        // The operator's mistake must stop the host, and not fail every job in the queue.
+        if let Err(error) = operator::read(&self.options.projects_file) {
+            qualification.qualified = false;
+            qualification.failures.push(format!("{error:#}"));
+        }
         let report = HostReport {
             identity: self.identity.clone(),
             labels: self.options.labels.clone(),
             agent_version: env!("CARGO_PKG_VERSION").to_owned(),
-            qualification: pacegate_host::qualify(&self.display.session, profile, strict),
+            qualification,
         };
         self.options.client.with_patience(CALL_PATIENCE).post::<Host>("agent/reports", &report)?;
         self.next_probe =

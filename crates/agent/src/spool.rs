@@ -1,20 +1,25 @@
 //! A lease's evidence on disk, kept until the server has acknowledged all of it.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use pacegate_api::agent::{Finish, MAX_LOG_TAIL_BYTES, Upload};
+use anyhow::{Result, ensure};
+use pacegate_api::agent::{Finish, Heartbeat, HeartbeatReply, MAX_LOG_TAIL_BYTES, Upload};
 use pacegate_api::{AttemptEnding, Client, ClientError};
 use pacegate_core::run::{MAX_ARTIFACT_BYTES, RunRecord};
 use pacegate_runner::{Evidence, sha256_of, write_json};
 
+use crate::heartbeat::SENDING;
+
 const FINISH_FILE: &str = "finish.json";
+const INCOMPLETE_FILE: &str = "incomplete";
+const MAX_FAILED_TRIES: u64 = 10;
 
 pub(crate) struct Spool {
     data: PathBuf,
     folder: PathBuf,
-    lease_id: i64,
+    pub lease_id: i64,
     pub evidence: Evidence,
 }
 
@@ -54,23 +59,56 @@ impl Spool {
         if receipt.exists() {
             return Ok(());
         }
-        self.upload(client, self.evidence.files(&folder))?;
-        client.post::<()>(&format!("agent/leases/{}/runs", self.lease_id), record)?;
+        self.upload(client, self.evidence.files(&folder), record.capture.as_ref())?;
+        client.post::<()>(&self.route("runs"), record)?;
         Ok(fs::create_dir_all(receipt)?)
     }
 
     /// Sends all that is left and removes the spool. After an error it is still there for another try.
     pub(crate) fn deliver(self, client: &Client) -> Result<()> {
-        match self.send_everything(client) {
+        let error = match self.send_everything(client) {
+            Ok(()) if self.folder.join(INCOMPLETE_FILE).exists() => {
+                return self.set_aside("some were not sent");
+            }
+            // A game can leave files in its home that cannot be deleted, and they must not stall the host.
             Ok(()) => {
-                // A game can leave files in its home that cannot be deleted, and they must not stall the host.
-                fs::remove_dir_all(&self.folder).or_else(|error| self.set_aside(&error.to_string()))
+                return fs::remove_dir_all(&self.folder).or_else(|error| self.set_aside(&error.to_string()));
             }
-            Err(error) if error.downcast_ref().is_some_and(|error: &ClientError| !error.is_transient()) => {
-                self.set_aside(&error.to_string())
-            }
-            Err(error) => Err(error),
+            Err(error) => error,
+        };
+        if !self.is_hopeless(&error)? {
+            return Err(error);
         }
+        let message = format!("the evidence could not be sent, and is set aside on the host: {error:#}");
+        let finish = Finish { ending: AttemptEnding::Error, message: Some(message), log_tail: String::new() };
+        client.post::<()>(&self.route("finish"), &finish).ok();
+        self.set_aside(&format!("{error:#}"))
+    }
+
+    /// An outage is waited out however long it lasts. Any other fault gets a few tries.
+    fn is_hopeless(&self, error: &anyhow::Error) -> Result<bool> {
+        match error.downcast_ref::<ClientError>() {
+            Some(ClientError::Refused { status: 500, .. }) | None => {
+                let mut tally =
+                    File::options().create(true).append(true).open(self.folder.join("failed-tries"))?;
+                tally.write_all(b".")?;
+                Ok(tally.metadata()?.len() >= MAX_FAILED_TRIES)
+            }
+            Some(error) => Ok(!error.is_transient()),
+        }
+    }
+
+    /// True after a change of token, until the agent has reported with the new one.
+    pub(crate) fn is_unknown_to(&self, client: &Client) -> bool {
+        let beat = Heartbeat { phase: SENDING.to_owned(), log_tail: None };
+        matches!(
+            client.post::<HeartbeatReply>(&self.route("heartbeat"), &beat),
+            Err(ClientError::Refused { status: 404, .. })
+        )
+    }
+
+    fn route(&self, action: &str) -> String {
+        format!("agent/leases/{}/{action}", self.lease_id)
     }
 
     fn send_everything(&self, client: &Client) -> Result<()> {
@@ -86,30 +124,30 @@ impl Spool {
             let prefix = format!("{}/", record.slot.folder());
             others.retain(|path| !path.starts_with(&prefix));
         }
-        self.upload(client, others)?;
-        Ok(client.post(&format!("agent/leases/{}/finish", self.lease_id), &finish)?)
+        self.upload(client, others, None)?;
+        Ok(client.post(&self.route("finish"), &finish)?)
     }
 
-    /// A file that can never be sent is skipped: losing it is better than losing the verdict.
-    fn upload(&self, client: &Client, paths: Vec<String>) -> Result<()> {
+    /// A file that can never be sent must not cost the verdict, and stays on the host. But without its
+    /// `capture` a run would be blamed for writing none.
+    fn upload(&self, client: &Client, paths: Vec<String>, capture: Option<&String>) -> Result<()> {
         for path in paths {
-            let source = self.evidence.path(&path);
-            let opened = File::open(&source)
-                .ok()
-                .filter(|file| file.metadata().is_ok_and(|m| m.len() <= MAX_ARTIFACT_BYTES));
-            let Some(file) = opened else {
-                tracing::warn!(path, "an artifact is unreadable or too large, and is left out");
-                continue;
-            };
-            let upload = Upload { sha256: sha256_of(&source)?, path };
-            match client.upload(&format!("agent/leases/{}/artifacts", self.lease_id), &upload, file) {
-                Err(error @ ClientError::Refused { status: 413 | 422, .. }) => {
-                    tracing::warn!(path = upload.path, "an artifact is left out: {error}");
-                }
-                sent => sent?,
+            let Err(error) = self.upload_file(client, &path) else { continue };
+            if Some(&path) == capture || error.downcast_ref().is_some_and(ClientError::is_transient) {
+                return Err(error.context(path));
             }
+            self.evidence.log(&format!("Artifact `{path}` stays on the host: {error}"));
+            fs::write(self.folder.join(INCOMPLETE_FILE), "")?;
         }
         Ok(())
+    }
+
+    fn upload_file(&self, client: &Client, path: &str) -> Result<()> {
+        let source = self.evidence.path(path);
+        let file = File::open(&source)?;
+        ensure!(file.metadata()?.len() <= MAX_ARTIFACT_BYTES, "it is too large");
+        let upload = Upload { sha256: sha256_of(&source)?, path: path.to_owned() };
+        Ok(client.upload(&self.route("artifacts"), &upload, file)?)
     }
 
     fn set_aside(&self, why: &str) -> Result<()> {

@@ -62,13 +62,15 @@ pub struct Job {
     pub labels: Vec<String>,
     pub sha: Sha,
     pub subject: String,
+    /// The commit whose `pacegate.toml` and inputs were used, if the request named another.
+    pub config_sha: Option<Sha>,
     pub request: Request,
     pub state: JobState,
     /// Null until the end.
     pub outcome: Option<JobOutcome>,
     /// Why it ended as it did.
     pub message: Option<String>,
-    /// Less than the whole matrix was asked for.
+    /// Less than the whole matrix was asked for, or the commit's own configuration was set aside.
     pub partial: bool,
     /// Parts of the gate that the default branch does not define yet.
     pub provisional: Vec<String>,
@@ -249,6 +251,7 @@ impl Job {
         let caveats = [
             (self.partial, "partial"),
             (!self.provisional.is_empty(), "provisional"),
+            (self.config_sha.is_some(), "config-ref"),
             (on_software, "software"),
         ];
         caveats.into_iter().filter_map(|(applies, name)| applies.then_some(name)).collect()

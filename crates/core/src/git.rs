@@ -5,6 +5,15 @@ use utoipa::ToSchema;
 
 use crate::text::excerpt;
 
+/// Variables that keep git from waiting on a prompt, its own or ssh's, or on a transfer that has stalled.
+pub const UNATTENDED: [(&str, &str); 5] = [
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("SSH_ASKPASS", "false"),
+    ("SSH_ASKPASS_REQUIRE", "force"),
+    ("GIT_HTTP_LOW_SPEED_LIMIT", "1"),
+    ("GIT_HTTP_LOW_SPEED_TIME", "120"),
+];
+
 macro_rules! checked_string {
     ($(#[$doc:meta])* $name:ident, $check:ident) => {
         $(#[$doc])*
@@ -113,8 +122,9 @@ fn check_url(text: &str) -> Result<String, String> {
         },
     };
     let (user, host) = authority.rsplit_once('@').unwrap_or(("", authority));
-    if user.contains(':') {
-        return Err("the repository URL holds a password, which pages would show; \
+    // Over HTTP a token is often given as the user's name.
+    if user.contains(':') || (text.starts_with("http") && text.contains("://") && !user.is_empty()) {
+        return Err("the repository URL holds a login, which pages would show; \
                     give it to a git credential helper instead"
             .to_owned());
     }
@@ -158,7 +168,9 @@ mod tests {
 
     #[test]
     fn a_password_is_refused_without_being_repeated() {
-        let error = "https://me:hunter2@example.com/a".parse::<RepoUrl>().unwrap_err().to_string();
-        assert!(error.contains("credential helper") && !error.contains("hunter2"), "{error}");
+        for url in ["https://me:hunter2@example.com/a", "https://hunter2@example.com/a"] {
+            let error = url.parse::<RepoUrl>().unwrap_err().to_string();
+            assert!(error.contains("credential helper") && !error.contains("hunter2"), "{error}");
+        }
     }
 }

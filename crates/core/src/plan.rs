@@ -6,7 +6,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-pub use resolve::{PlanError, Resolved, ResolvedTarget, resolve};
+pub use resolve::{PlanError, Resolved, ResolvedTarget, resolve, targets_of};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
@@ -83,6 +83,13 @@ impl Plan {
         let scenario = self.scenarios.iter().find(|scenario| scenario.name == slot.scenario)?;
         let budget = scenario.budgets.iter().find(|budget| budget.name == slot.preset)?;
         (1..=scenario.repeats).contains(&slot.repeat).then_some((scenario, budget))
+    }
+
+    /// Nothing for the full check, and else a text that partial plans of the same reach share.
+    pub fn part(&self) -> Option<String> {
+        let first_repeats = self.slots().into_iter().filter(|slot| slot.repeat == 1);
+        self.partial
+            .then(|| first_repeats.map(|slot| format!("{}/{} ", slot.scenario, slot.preset)).collect())
     }
 
     /// How long the game will be running in all.

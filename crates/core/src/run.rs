@@ -55,9 +55,15 @@ pub enum Ending {
     Cancelled,
     /// The runner itself went away.
     Interrupted,
+    /// The display answered before the run, and not after it.
+    DisplayLost,
 }
 
 impl Ending {
+    pub fn is_hosts_fault(&self) -> bool {
+        matches!(self, Self::Interrupted | Self::DisplayLost)
+    }
+
     /// What went wrong, worded to follow the name of the process.
     pub fn problem(&self) -> Option<String> {
         Some(match self {
@@ -67,6 +73,7 @@ impl Ending {
             Self::TimedOut { seconds } => format!("timed out after {seconds:.0} s"),
             Self::NotStarted { reason } => format!("could not start: {reason}"),
             Self::Cancelled => "was cancelled".to_owned(),
+            Self::DisplayLost => "lost its display, which no longer answers".to_owned(),
             Self::Interrupted => "was interrupted: pacegate stopped on this host".to_owned(),
         })
     }
@@ -85,7 +92,7 @@ impl Circumstances<'_> {
     pub fn judge(&self, capture: Option<&Result<Capture, String>>) -> Verdict {
         let mut terms = Terms { require: self.scenario.require.clone(), ..Terms::new(self.budget) };
         if let Some(problem) = self.record.ending.problem() {
-            let hosts_fault = self.record.ending == Ending::Interrupted;
+            let hosts_fault = self.record.ending.is_hosts_fault();
             let outcome = if hosts_fault { RunOutcome::Spoiled } else { RunOutcome::Invalid };
             terms.objections.push((outcome, format!("the game {problem}")));
         }

@@ -38,6 +38,12 @@ impl Session {
         };
         Self { server, env }
     }
+
+    /// Whether an X client can connect to it now.
+    pub fn answers(&self) -> bool {
+        let connects = |(program, argument)| command::output(program, argument, self).is_ok();
+        self.server.is_ok() && [("xrandr", "--current"), ("glxinfo", "-B")].into_iter().any(connects)
+    }
 }
 
 /// Fingerprints this machine and holds it against a profile.

@@ -41,7 +41,7 @@ pub(crate) fn run(
         };
         shell.require(&format!("the build failed: step {number} (`{}`)", step.words()[0]), order)
     });
-    evidence.keep_matching(tree, &build.artifacts, "build");
+    evidence.keep_matching(tree, &build.artifacts, "build", &shell.masked);
     built
 }
 

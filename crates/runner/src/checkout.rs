@@ -5,18 +5,21 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use pacegate_core::config::RelativePath;
-use pacegate_core::git::{RepoUrl, Sha};
+use pacegate_core::config::Build;
+use pacegate_core::git::{RepoUrl, Sha, UNATTENDED};
+use pacegate_core::plan::Plan;
 
 use crate::shell::Shell;
 use crate::supervisor::Order;
 use crate::{Evidence, JOB_LOG};
 
 const GIT_TIMEOUT_SECONDS: f64 = 3600.0;
-const SETTINGS: [&str; 9] = [
+const SETTINGS: [&str; 10] = [
     "advice.detachedHead=false",
     "core.fsmonitor=false",
     "init.defaultBranch=unused",
+    // A pack arrives whole or not at all, where a killed fetch could leave a commit without its files.
+    "fetch.unpackLimit=1",
     "gc.autoDetach=false",
     "maintenance.autoDetach=false",
     // Named here so that a repository with LFS files fails without git-lfs, instead of leaving pointers.
@@ -51,7 +54,7 @@ impl Checkout {
         self.folder.join("git")
     }
 
-    pub(crate) fn update(&self, inputs: &[&RelativePath], shell: &Shell, evidence: &Evidence) -> Result<()> {
+    pub(crate) fn update(&self, plan: &Plan, shell: &Shell, evidence: &Evidence) -> Result<()> {
         let git = Git { checkout: self, shell, evidence };
         git.prepare()?;
         for sha in self.config_sha.iter().chain([&self.sha]) {
@@ -63,8 +66,11 @@ impl Checkout {
             git.run(&["submodule", "--quiet", "sync", "--recursive"])?;
             git.run(&["submodule", "update", "--init", "--recursive", "--force", "--checkout"])?;
         }
+        git.clean_unless_built_by(&plan.build)?;
         let Some(config_sha) = &self.config_sha else { return Ok(()) };
-        for path in inputs.iter().map(|path| path.as_str()) {
+        for path in
+            plan.scenarios.iter().flat_map(|scenario| scenario.inputs.values()).map(|path| path.as_str())
+        {
             // An input that the build generates is in no commit.
             if git.query(&["cat-file", "-e", &format!("{config_sha}:{path}")]).is_ok() {
                 git.run(&["checkout", config_sha.as_str(), "--", &format!(":(literal){path}")])?;
@@ -108,6 +114,18 @@ impl Git<'_> {
         Ok(())
     }
 
+    /// What other build steps left behind could be measured in place of this commit's own binary.
+    fn clean_unless_built_by(&self, build: &Build) -> Result<()> {
+        let file = self.checkout.folder.join("last-build.json");
+        let recipe = serde_json::json!([build.steps, build.env, build.cwd]).to_string();
+        if fs::read_to_string(&file).is_ok_and(|last| last != recipe) {
+            self.evidence.log("The build steps have changed, so the tree is cleaned");
+            self.run(&["clean", "--quiet", "-ffdx"])?;
+            self.run(&["submodule", "--quiet", "foreach", "--recursive", "git clean --quiet -ffdx"])?;
+        }
+        Ok(fs::write(file, recipe)?)
+    }
+
     /// Git leaves a submodule's files behind when a commit drops it, where a build could still find them.
     fn remove_dropped_submodules(&self) -> Result<()> {
         let Ok(before) = self.submodules("HEAD") else { return Ok(()) };
@@ -137,7 +155,7 @@ impl Git<'_> {
         let order = Order {
             command: ["git".to_owned()].into_iter().chain(self.arguments(arguments)).collect(),
             cwd: self.checkout.tree(),
-            env: env.chain([("GIT_TERMINAL_PROMPT".to_owned(), "0".to_owned())]).collect(),
+            env: env.chain(UNATTENDED.map(|(name, value)| (name.to_owned(), value.to_owned()))).collect(),
             log: self.evidence.path(JOB_LOG),
             timeout_seconds: Some(GIT_TIMEOUT_SECONDS),
             ..Order::default()

@@ -14,32 +14,32 @@ use crate::supervisor::{Order, Supervised};
 #[derive(Debug)]
 pub struct Display {
     pub session: Session,
-    server: Option<Supervised>,
+    _server: Option<Supervised>,
 }
 
 impl Display {
     /// Never fails: without a display the session says why, and the host does not qualify.
     pub fn open(profile: Profile) -> Self {
         let mut session = Session::inherited();
-        if session.server.is_ok() || profile != Profile::Software {
-            return Self { session, server: None };
+        // A DISPLAY left over from another login would have every game fail to start.
+        if profile != Profile::Software || session.env.contains_key("WAYLAND_DISPLAY") || session.answers() {
+            return Self { session, _server: None };
         }
         match start_xvfb() {
             Ok((server, number)) => {
                 session.server = Ok("Xvfb".to_owned());
                 session.env.insert("DISPLAY".to_owned(), format!(":{number}"));
-                Self { session, server: Some(server) }
+                Self { session, _server: Some(server) }
             }
             Err(error) => {
-                Self { session: Session { server: Err(format!("{error:#}")), ..session }, server: None }
+                Self { session: Session { server: Err(format!("{error:#}")), ..session }, _server: None }
             }
         }
     }
 
-    /// Starts the virtual display again if it has died, so that games are not blamed for its absence.
+    /// Replaces a display that has died, where the profile allows a virtual one.
     pub fn revive(&mut self, profile: Profile) {
-        let has_died = |server: &mut Supervised| !matches!(server.wait(Duration::from_millis(1)), Ok(None));
-        if self.session.server.is_err() || self.server.as_mut().is_some_and(has_died) {
+        if profile == Profile::Software && !self.session.answers() {
             *self = Self::open(profile);
         }
     }

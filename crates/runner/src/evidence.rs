@@ -2,9 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use aho_corasick::AhoCorasick;
+use anyhow::{Context, Result, bail, ensure};
 use pacegate_core::config::RelativePath;
 use pacegate_core::run::{MAX_ARTIFACT_BYTES, RunRecord};
 use pacegate_core::text::printable;
@@ -84,7 +86,13 @@ impl Evidence {
     }
 
     /// Keeps the files of `tree` that match a configuration's `artifacts`. Misses are logged, not fatal.
-    pub(crate) fn keep_matching(&self, tree: &Path, patterns: &[RelativePath], folder: &str) {
+    pub(crate) fn keep_matching(
+        &self,
+        tree: &Path,
+        patterns: &[RelativePath],
+        folder: &str,
+        secrets: &[String],
+    ) {
         for pattern in patterns.iter().map(RelativePath::as_str) {
             let full = format!("{}/{pattern}", glob::Pattern::escape(&tree.to_string_lossy()));
             let matches = glob::glob(&full).into_iter().flatten().flatten();
@@ -98,12 +106,24 @@ impl Evidence {
             for file in files.iter().take(MAX_EXTRA_FILES) {
                 let name = file.path().strip_prefix(tree).unwrap_or(file.path()).to_string_lossy();
                 let name = name.replace(char::is_control, "_");
-                if let Err(error) = self.keep(file.path(), tree, &format!("{folder}/{name}")) {
+                let kept = self.keep(file.path(), tree, &format!("{folder}/{name}"));
+                if let Err(error) = kept.and_then(|copy| remove_if_secret(&copy, secrets)) {
                     self.log(&format!("Artifact `{name}` was left out: {error}"));
                 }
             }
         }
     }
+}
+
+/// Build systems copy their environment into logs and caches, which every viewer could then download.
+fn remove_if_secret(path: &Path, secrets: &[String]) -> Result<()> {
+    let secrets: Vec<&String> = secrets.iter().filter(|secret| !secret.is_empty()).collect();
+    if !secrets.is_empty() && AhoCorasick::new(secrets)?.stream_find_iter(File::open(path)?).next().is_some()
+    {
+        fs::remove_file(path)?;
+        bail!("it holds a secret");
+    }
+    Ok(())
 }
 
 /// Atomic, so that a crash leaves the old content or the new.
@@ -112,7 +132,7 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     writeln!(file, "{}", serde_json::to_string_pretty(value)?)?;
-    file.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+    file.as_file().set_permissions(PermissionsExt::from_mode(0o644))?;
     file.as_file().sync_data()?;
     file.persist(path).with_context(|| format!("cannot write {}", path.display()))?;
     Ok(())

@@ -29,6 +29,7 @@ pub(crate) struct Game<'a> {
     pub home: &'a Path,
     /// The graphical session's variables and the operator's.
     pub host_env: &'a BTreeMap<String, String>,
+    pub lost_display: &'a dyn Fn() -> bool,
     pub shell: &'a Shell<'a>,
     pub evidence: &'a Evidence,
 }
@@ -79,9 +80,15 @@ impl Game<'_> {
         {
             self.evidence.log(&format!("MangoHud's log was left out: {error}"));
         }
-        self.evidence.keep_matching(self.tree, &self.scenario.artifacts, &format!("{folder}/files"));
+        self.evidence.keep_matching(
+            self.tree,
+            &self.scenario.artifacts,
+            &format!("{folder}/files"),
+            &self.shell.masked,
+        );
         record.capture.take_if(|name| !self.is_usable(name));
-        record.ending = report.ending;
+        let died = report.ending.problem().is_some() && report.ending != Ending::Cancelled;
+        record.ending = if died && (self.lost_display)() { Ending::DisplayLost } else { report.ending };
         record.lived_seconds = report.lived_seconds;
         Ok(record)
     }

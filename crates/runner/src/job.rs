@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use pacegate_core::config::Cache;
+use pacegate_core::config::{Cache, CaptureKind};
 use pacegate_core::git::Sha;
 use pacegate_core::plan::{Plan, Slot};
 use pacegate_core::profile::Qualification;
@@ -16,7 +16,7 @@ use serde::Deserialize;
 use crate::game::Game;
 use crate::manifest::{Manifest, ScenarioFiles};
 use crate::shell::Shell;
-use crate::{Cancel, Checkout, Evidence, MachineLock, build};
+use crate::{Cancel, Checkout, Evidence, Halt, MachineLock, build};
 
 pub struct Job<'a> {
     pub plan: &'a Plan,
@@ -71,11 +71,14 @@ impl Job<'_> {
         let mut manifest = self.manifest();
         manifest.write(self.evidence)?;
         self.plan.warnings.iter().for_each(|warning| self.evidence.log(&format!("Warning: {warning}")));
+        if self.plan.scenarios.iter().any(|scenario| scenario.capture == CaptureKind::Mangohud) {
+            which::which("mangohud")
+                .ok()
+                .context("this host cannot record the scenario: install `mangohud`")?;
+        }
         if let Source::Checkout(checkout) = &self.source {
             self.announce(observer, &format!("Checking out {}", checkout.sha.short()));
-            let inputs: Vec<_> =
-                self.plan.scenarios.iter().flat_map(|scenario| scenario.inputs.values()).collect();
-            checkout.update(&inputs, shell, self.evidence)?;
+            checkout.update(self.plan, shell, self.evidence)?;
         }
         if !self.plan.build.steps.is_empty() {
             self.announce(observer, "Building");
@@ -101,6 +104,8 @@ impl Job<'_> {
         let tree = self.tree();
         let mut host_env = self.session.env.clone();
         host_env.extend(self.provided.variables.clone());
+        let had_display = self.session.answers();
+        let lost_display = || had_display && !self.session.answers();
         let slots = self.plan.slots();
         let mut primed = HashSet::new();
         for (slot, number) in slots.iter().zip(1..).filter(|(slot, _)| !self.done.contains(slot)) {
@@ -117,6 +122,7 @@ impl Job<'_> {
                 tree: &tree,
                 home: &home,
                 host_env: &host_env,
+                lost_display: &lost_display,
                 shell,
                 evidence: self.evidence,
             };
@@ -141,6 +147,9 @@ impl Job<'_> {
                 self.evidence.log(&format!("The game {problem}"));
             }
             observer.run_ended(&record)?;
+            if record.ending.is_hosts_fault() {
+                return Err(Halt::Interrupted.into());
+            }
         }
         Ok(shell.cancel.check()?)
     }

@@ -17,5 +17,5 @@ pub use display::Display;
 pub use evidence::{Evidence, JOB_LOG, sha256_of, write_json};
 pub use job::{Job, Observer, Provided, Source};
 pub use lock::MachineLock;
-pub use shell::{Cancel, Cancelled};
+pub use shell::{Cancel, Halt};
 pub use supervisor::{SUPERVISE_COMMAND, supervise};

@@ -52,13 +52,17 @@ impl MachineLock {
         }
     }
 
-    /// Anything that still carries this lock's mark has lost its supervisor, and must not run on.
     fn holding(file: File) -> Result<Self> {
         let metadata = file.metadata()?;
         let born = metadata.created().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
         let mark = format!("{}-{}-{}", metadata.dev(), metadata.ino(), born.unwrap_or_default().as_nanos());
-        process_table::kill_all_with(&format!("{MARK_VARIABLE}={mark}"))?;
-        Ok(Self { file, mark })
+        let lock = Self { file, mark };
+        lock.kill_strays().map(|()| lock)
+    }
+
+    /// Between commands, anything that carries this lock's mark has lost its supervisor.
+    pub(crate) fn kill_strays(&self) -> Result<()> {
+        process_table::kill_all_with(&format!("{MARK_VARIABLE}={}", self.mark))
     }
 
     pub(crate) fn share(&self) -> io::Result<File> {

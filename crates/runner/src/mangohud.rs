@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tempfile::TempDir;
 
 use crate::supervisor::Order;
@@ -24,7 +24,6 @@ pub(crate) struct Recording {
 
 impl Recording {
     pub(crate) fn new(seconds: f64) -> Result<Self> {
-        which::which("mangohud").context("this host cannot record the scenario: install `mangohud`")?;
         let folder = TempDir::with_prefix("pacegate-mangohud-")?;
         Ok(Self {
             folder,

@@ -17,9 +17,14 @@ const POLL: Duration = Duration::from_millis(250);
 #[derive(Debug, Clone, Default)]
 pub struct Cancel(pub Arc<AtomicBool>);
 
-/// The error of work that stopped because it was told to.
-#[derive(Debug)]
-pub struct Cancelled;
+/// The error of work that stopped through no fault of the commit.
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+pub enum Halt {
+    #[error("cancelled")]
+    Cancelled,
+    #[error("interrupted by the host")]
+    Interrupted,
+}
 
 pub(crate) struct Shell<'a> {
     pub lock: &'a MachineLock,
@@ -32,7 +37,12 @@ impl Shell<'_> {
     pub(crate) fn run(&self, order: Order, mut is_done: impl FnMut() -> bool) -> Result<Report> {
         let mut process = Supervised::start(Order { masked: self.masked.clone(), ..order }, Some(self.lock))?;
         loop {
-            if let Some(mut report) = process.wait(POLL)? {
+            let Ok(waited) = process.wait(POLL) else {
+                // The supervisor was killed, and has left its tree behind.
+                self.lock.kill_strays()?;
+                return Ok(Report { ending: Ending::Interrupted, lived_seconds: None });
+            };
+            if let Some(mut report) = waited {
                 if report.ending == Ending::Stopped && self.cancel.check().is_err() {
                     report.ending = Ending::Cancelled;
                 }
@@ -49,6 +59,7 @@ impl Shell<'_> {
         self.cancel.check()?;
         let report = self.run(order, || false)?;
         self.cancel.check()?;
+        anyhow::ensure!(!report.ending.is_hosts_fault(), Halt::Interrupted);
         report.ending.problem().map_or(Ok(()), |problem| Err(anyhow::anyhow!("{name} {problem}")))
     }
 }
@@ -63,15 +74,7 @@ impl Cancel {
         self.0.store(true, Ordering::SeqCst);
     }
 
-    pub fn check(&self) -> Result<(), Cancelled> {
-        if self.0.load(Ordering::SeqCst) { Err(Cancelled) } else { Ok(()) }
+    pub fn check(&self) -> Result<(), Halt> {
+        if self.0.load(Ordering::SeqCst) { Err(Halt::Cancelled) } else { Ok(()) }
     }
 }
-
-impl std::fmt::Display for Cancelled {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("cancelled")
-    }
-}
-
-impl std::error::Error for Cancelled {}

@@ -20,7 +20,7 @@ pub(crate) async fn process_next(app: &App) -> Result<bool> {
     let Some(delivery) = deliveries::claim(tx.connection()).await? else { return Ok(false) };
     let (state, message) = match act_on(app, tx.connection(), &delivery).await {
         Ok(done) => done,
-        Err(error) if error.status.is_server_error() && delivery.tries + 1 < MAX_TRIES => {
+        Err(error) if is_worth_retrying(&error) && delivery.tries + 1 < MAX_TRIES => {
             (DeliveryState::Pending, format!("{}; trying again", error.message))
         }
         Err(error) => (DeliveryState::Rejected, error.message),
@@ -29,6 +29,11 @@ pub(crate) async fn process_next(app: &App) -> Result<bool> {
     deliveries::settle(tx.connection(), delivery.id, state, &message).await?;
     tx.commit().await?;
     Ok(true)
+}
+
+/// Deliveries are handled in turn, so a repository that hangs gets one try.
+fn is_worth_retrying(error: &AppError) -> bool {
+    error.status.is_server_error() && error.status != axum::http::StatusCode::GATEWAY_TIMEOUT
 }
 
 async fn act_on(app: &App, db: &mut PgConnection, delivery: &Pending) -> Result<(DeliveryState, String)> {

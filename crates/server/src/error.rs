@@ -43,6 +43,10 @@ impl From<StoreError> for AppError {
             StoreError::NotFound(message) => Self::new(StatusCode::NOT_FOUND, message),
             StoreError::Conflict(message) => Self::new(StatusCode::CONFLICT, message),
             StoreError::Invalid(message) => Self::invalid(message),
+            error if error.is_outage() => {
+                tracing::warn!(%error, "the database is unavailable");
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, "the database is unavailable; try again shortly")
+            }
             other => Self::internal(other),
         }
     }

@@ -3,9 +3,9 @@
 use pacegate_api::{Commit, Project, Range, Request, RequestSource, ShaOrigin, Submission};
 use pacegate_core::config::{CONFIG_FILE, Config};
 use pacegate_core::git::{Revision, Sha};
-use pacegate_core::plan::{PlanError, Selection, resolve};
+use pacegate_core::plan::{PlanError, Selection, resolve, targets_of};
 use pacegate_store::requests::{BrokenConfig, NewRequest};
-use pacegate_store::{self as store, commits};
+use pacegate_store::{self as store, commits, projects};
 
 use crate::App;
 use crate::error::{AppError, Result};
@@ -31,6 +31,11 @@ pub(crate) async fn plan(app: &App, project: &Project, ask: Ask) -> Result<Vec<N
         format!("the default branch, which sets the gate, is broken at {}: {problem}", policy_sha.short())
     });
 
+    if let Ok(Some(policy)) = &policy {
+        let targets: Vec<String> = targets_of(policy).into_iter().map(|target| target.name).collect();
+        projects::note_targets(&app.db, project.id, &targets).await?;
+    }
+
     let (commits, sha_origin) = choose_commits(&mirror, &ask).await?;
     let Submission { git_ref, config_ref, targets, scenarios, presets, repeats, .. } = ask.submission;
     let selection = Selection { targets, scenarios, presets, repeats };
@@ -55,7 +60,15 @@ pub(crate) async fn plan(app: &App, project: &Project, ask: Ask) -> Result<Vec<N
             (Err(problem), _) => Err(problem),
             (_, Err(problem)) => Err(problem.clone()),
             (Ok(config), Ok(policy)) => match resolve(policy.as_ref(), &config, &selection) {
-                Ok(resolved) => Ok(resolved),
+                Ok(mut resolved) => {
+                    // A commit that can be measured as it is has not passed by way of another's commands.
+                    if config_sha.as_ref().is_some_and(|sha| *sha != commit.sha) {
+                        let own = parse(mirror.config(&commit.sha).await?).ok().flatten();
+                        resolved.plan.partial |=
+                            own.is_some_and(|own| resolve(policy.as_ref(), &own, &selection).is_ok());
+                    }
+                    Ok(resolved)
+                }
                 Err(PlanError::Config(problem)) => Err(problem),
                 Err(PlanError::Request(problem)) => return Err(AppError::invalid(problem)),
             },

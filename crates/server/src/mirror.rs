@@ -9,12 +9,13 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use pacegate_api::{Commit, Project};
 use pacegate_core::config::{CONFIG_FILE, MAX_CONFIG_BYTES};
-use pacegate_core::git::{RepoUrl, Revision, Sha};
+use pacegate_core::git::{RepoUrl, Revision, Sha, UNATTENDED};
 use pacegate_core::text::excerpt;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::error::{AppError, Result};
 
+const STALE_LOCK_AGE: Duration = Duration::from_secs(120);
 const GIT_PATIENCE: Duration = Duration::from_secs(1800);
 
 pub(crate) struct Mirrors {
@@ -44,6 +45,7 @@ impl Mirror {
     /// Returns the default branch's tip.
     pub(crate) async fn fetch(&self, project: &Project) -> Result<Sha> {
         tokio::fs::create_dir_all(&self.folder).await?;
+        tokio::task::block_in_place(|| self.remove_stale_locks());
         self.git(&["init", "--quiet", "--bare"]).await?;
         let (url, refs) = (project.repo.as_str(), ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]);
         let fetched =
@@ -58,6 +60,21 @@ impl Mirror {
         })?;
         self.git(&["symbolic-ref", "HEAD", &branch]).await?;
         Ok(tip)
+    }
+
+    /// A power cut during a fetch leaves lock files that would fail every later one.
+    fn remove_stale_locks(&self) {
+        let entries = walkdir::WalkDir::new(&self.folder)
+            .into_iter()
+            .filter_entry(|entry| entry.file_name() != "objects");
+        for lock in
+            entries.flatten().filter(|entry| entry.path().extension().is_some_and(|end| end == "lock"))
+        {
+            let age = lock.metadata().ok().and_then(|metadata| metadata.modified().ok()?.elapsed().ok());
+            if age.is_some_and(|age| age > STALE_LOCK_AGE) {
+                std::fs::remove_file(lock.path()).ok();
+            }
+        }
     }
 
     pub(crate) async fn resolve(&self, revision: &Revision) -> Result<Sha> {
@@ -181,8 +198,10 @@ fn parse_commit(line: &str) -> Option<Commit> {
 }
 
 async fn run(git_dir: &Path, arguments: &[&str]) -> Result<Output> {
-    let mut git = tokio::process::Command::new("git");
-    git.env("GIT_DIR", git_dir).env("GIT_TERMINAL_PROMPT", "0").args(arguments).stdin(Stdio::null());
+    // Under `up` a game may be running on this machine.
+    let mut git = tokio::process::Command::new("nice");
+    git.args(["-n", "19", "git", "-c", "pack.threads=1"]);
+    git.env("GIT_DIR", git_dir).envs(UNATTENDED).args(arguments).stdin(Stdio::null());
     // Not killed when a caller hangs up: git would leave its lock files behind.
     let child = git.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let pid = child.id().and_then(|pid| rustix::process::Pid::from_raw(pid as i32));

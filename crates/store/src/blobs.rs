@@ -10,6 +10,8 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use crate::{PgConnection, PgPool, Result, StoreError};
 
 const CHUNK_BYTES: u64 = 1 << 20;
+/// A sender that vanished would keep everyone else from storing the same content.
+const CHUNK_PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
 const COMPRESSION_LEVEL: i32 = 3;
 
 /// Call inside a transaction: content that turns out not to have this hash must be rolled back.
@@ -26,7 +28,10 @@ pub(crate) async fn write(
     let mut size = 0;
     for number in 0.. {
         let mut chunk = Vec::new();
-        if (&mut content).take(CHUNK_BYTES).read_to_end(&mut chunk).await? == 0 {
+        let read =
+            tokio::time::timeout(CHUNK_PATIENCE, (&mut content).take(CHUNK_BYTES).read_to_end(&mut chunk))
+                .await;
+        if read.map_err(io::Error::from)?? == 0 {
             break;
         }
         size += chunk.len() as u64;

@@ -37,8 +37,8 @@ pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
     let jobs = sqlx::query_scalar!(
         r#"SELECT jsonb_build_object(
                'id', j.id, 'project', p.name, 'target', coalesce(t.name, 'all'), 'labels', j.labels, 'sha', j.sha,
-               'subject', c.subject, 'state', j.state, 'outcome', j.outcome, 'message', j.message,
-               'partial', coalesce(j.plan -> 'partial', 'false'), 'provisional', coalesce(j.plan -> 'provisional', '[]'),
+               'config_sha', j.config_sha, 'subject', c.subject, 'state', j.state, 'outcome', j.outcome, 'message', j.message,
+               'partial', j.part IS NOT NULL, 'provisional', coalesce(j.plan -> 'provisional', '[]'),
                'planned_runs', j.planned_runs, 'created_at', j.created_at, 'finished_at', j.finished_at,
                'request', (
                    SELECT jsonb_build_object('source', source, 'requested_by', requested_by, 'ref', git_ref, 'sha_origin', sha_origin)
@@ -68,24 +68,28 @@ pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
 }
 
 /// For each target, the job that says where the default branch stands: that of its newest judged commit.
-/// A partial pass gives way to the newest full check, and a configuration error on top covers all targets.
+/// A partial pass clears only an earlier failure of the same part, so it gives way to any other and to
+/// the newest full check. A configuration error on top covers all targets.
 pub async fn standing(db: &PgPool, project_id: i64) -> Result<Vec<Job>> {
     let newest = sqlx::query_scalar!(
         r#"SELECT id AS "id!" FROM (
-               SELECT DISTINCT ON (j.target_id, j.plan -> 'partial') j.id, c.position
-               FROM jobs j JOIN commits c USING (project_id, sha)
+               SELECT DISTINCT ON (j.target_id, j.part) j.id, c.position
+               FROM jobs j JOIN commits c USING (project_id, sha) JOIN projects p ON p.id = j.project_id
+               LEFT JOIN targets t ON t.id = j.target_id
                WHERE j.project_id = $1 AND c.position IS NOT NULL AND j.outcome <> 'cancelled'
-               ORDER BY j.target_id, j.plan -> 'partial', c.position DESC, j.id DESC
+                 AND coalesce(t.name = ANY (p.current_targets), true)
+               ORDER BY j.target_id, j.part, c.position DESC, j.id DESC
            ) newest ORDER BY position DESC, id DESC"#,
         project_id
     );
+    let is_partial_pass = |job: &Job| job.partial && job.outcome == Some(JobOutcome::Pass);
     let mut standing: Vec<Job> = Vec::new();
     for job in load(db, &newest.fetch_all(db).await?).await? {
         let is_unconfigured = job.planned_runs == 0;
         match standing.iter().position(|held| held.target == job.target) {
             None if is_unconfigured && standing.is_empty() => return Ok(vec![job]),
             None if !is_unconfigured => standing.push(job),
-            Some(place) if standing[place].partial && standing[place].outcome == Some(JobOutcome::Pass) => {
+            Some(place) if is_partial_pass(&standing[place]) && !is_partial_pass(&job) => {
                 standing[place] = job
             }
             _ => {}

@@ -47,6 +47,19 @@ pub enum StoreError {
     Io(#[from] std::io::Error),
 }
 
+impl StoreError {
+    /// Whether the database is away or out of resources, so that the same call can succeed later.
+    pub fn is_outage(&self) -> bool {
+        match self {
+            Self::Database(sqlx::Error::Database(error)) => error
+                .code()
+                .is_some_and(|code| ["08", "53", "57"].iter().any(|class| code.starts_with(class))),
+            Self::Database(error) => matches!(error, sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut),
+            _ => false,
+        }
+    }
+}
+
 /// Connects and brings the schema up to date.
 pub async fn connect(url: &str) -> anyhow::Result<PgPool> {
     let options = PgPoolOptions::new().max_connections(24).acquire_timeout(Duration::from_secs(15));

@@ -40,6 +40,18 @@ pub async fn replace(db: &PgPool, new: &NewProject, default_branch: &Revision) -
     Ok(replaced.fetch_optional(db).await?.ok_or_else(taken)?.0)
 }
 
+/// The last verdict of a target that is gone must not keep the project red.
+pub async fn note_targets(db: &PgPool, id: i64, targets: &[String]) -> Result<()> {
+    sqlx::query!(
+        "UPDATE projects SET current_targets = $2 WHERE id = $1 AND current_targets IS DISTINCT FROM $2",
+        id,
+        targets
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
 pub async fn list(db: impl PgExecutor<'_>) -> Result<Vec<Project>> {
     let projects = sqlx::query_scalar!(
         r#"SELECT to_jsonb(projects) AS "project!: Json<Project>" FROM projects ORDER BY name"#

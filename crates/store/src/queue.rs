@@ -88,23 +88,25 @@ async fn requeue(db: &mut PgConnection, job_id: i64) -> Result<()> {
 
 /// A failed run outranks an error: what was measured stands, whatever went wrong afterwards.
 async fn conclude(db: &mut PgConnection, job_id: i64, planned: usize, error: Option<String>) -> Result<()> {
-    let runs = sqlx::query!(
+    let mut runs = sqlx::query!(
         r#"SELECT to_jsonb(v.outcome) AS "outcome!: Json<RunOutcome>",
                   format('%s / %s / repeat %s: %s', r.scenario, r.preset, r.repeat, v.headline) AS "told!",
-                  jsonb_path_exists(v.verdict, '$.checks.* ? (@.measured > @.budget)') AS "over_budget!"
-           FROM runs r JOIN latest_verdicts v ON v.run_id = r.id WHERE r.job_id = $1 AND NOT r.superseded ORDER BY r.id"#,
+                  jsonb_path_exists(v.verdict, '$.checks.* ? (@.measured > @.budget)') AS "over_budget!", r.superseded
+           FROM runs r JOIN latest_verdicts v ON v.run_id = r.id WHERE r.job_id = $1 ORDER BY r.id"#,
         job_id
     )
     .fetch_all(&mut *db)
     .await?;
+    let doubted = runs.iter().any(|run| run.over_budget);
+    runs.retain(|run| !run.superseded);
     let outcomes: Vec<RunOutcome> = runs.iter().map(|run| run.outcome.0).collect();
     let first = |outcome| runs.iter().find(|run| run.outcome.0 == outcome).map(|run| run.told.clone());
     let (outcome, message) = match (JobOutcome::of_runs(&outcomes, planned), error) {
         (JobOutcome::Fail, _) => (JobOutcome::Fail, first(RunOutcome::Fail).unwrap_or_default()),
         (_, Some(error)) => (JobOutcome::Error, error),
         (JobOutcome::Pass, None) => {
-            let doubted = runs.iter().any(|run| run.outcome.0 == RunOutcome::Spoiled && run.over_budget);
-            let caveat = if doubted { ", after a spoiled attempt that was over budget" } else { "" };
+            let caveat =
+                if doubted { ", after a spoiled or superseded run that was over budget" } else { "" };
             (JobOutcome::Pass, format!("{} within budget{caveat}", counted(planned, "run")))
         }
         (other, None) => {

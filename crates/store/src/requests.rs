@@ -107,8 +107,8 @@ async fn insert_job(
     .await?;
     let job_id = sqlx::query_scalar!(
         "WITH job AS (
-             INSERT INTO jobs (kind, project_id, target_id, sha, config_sha, labels, priority, plan, planned_runs, playing_seconds)
-             VALUES ('measure', $1, (SELECT id FROM targets WHERE project_id = $1 AND name = $2), $3, $4, $5, $6, $7, $8, $9)
+             INSERT INTO jobs (kind, project_id, target_id, sha, config_sha, labels, priority, plan, planned_runs, playing_seconds, part)
+             VALUES ('measure', $1, (SELECT id FROM targets WHERE project_id = $1 AND name = $2), $3, $4, $5, $6, $7, $8, $9, $11)
              RETURNING id
          )
          INSERT INTO request_jobs (job_id, request_id) SELECT id, $10 FROM job RETURNING job_id",
@@ -121,7 +121,8 @@ async fn insert_job(
         plan.map(jsonb),
         plan.map_or(0, |plan| plan.slots().len() as i32),
         plan.map_or(0.0, Plan::playing_seconds),
-        request_id,
+request_id,
+plan.and_then(Plan::part),
     )
     .fetch_one(&mut *db)
     .await?;

@@ -163,6 +163,7 @@ async fn a_silent_hosts_job_moves_on_and_its_late_result_counts_for_nothing() {
 
     let job = jobs::get(&lab.db, 1).await.unwrap();
     assert_eq!(job.outcome, Some(JobOutcome::Pass));
+    assert!(job.message.unwrap().ends_with("superseded run that was over budget"));
     assert_eq!(
         job.runs.iter().map(|run| (run.attempt, run.superseded)).collect::<Vec<_>>(),
         [(1, true), (2, false)]

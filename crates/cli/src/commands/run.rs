@@ -11,7 +11,7 @@ use pacegate_core::plan::{Plan, Slot, resolve};
 use pacegate_core::profile::{Profile, Qualification};
 use pacegate_core::run::{Circumstances, RunRecord, VERDICT_FILE};
 use pacegate_runner::{
-    Cancel, Cancelled, Display, Evidence, JOB_LOG, Job, MachineLock, Observer, Provided, Source, write_json,
+    Cancel, Display, Evidence, Halt, JOB_LOG, Job, MachineLock, Observer, Provided, Source, write_json,
 };
 use serde::Serialize;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -95,7 +95,10 @@ impl Args {
         let error = job.run(&lock, &cancel, &mut judge).err();
         let outcomes: Vec<RunOutcome> = judge.runs.iter().map(|run| run.verdict.outcome).collect();
         let outcome = match (&error, JobOutcome::of_runs(&outcomes, plan.slots().len())) {
-            (Some(error), _) if error.is::<Cancelled>() => JobOutcome::Cancelled,
+            (Some(error), _) if matches!(error.downcast_ref(), Some(Halt::Cancelled)) => {
+                JobOutcome::Cancelled
+            }
+            (Some(error), outcome) if error.is::<Halt>() => outcome,
             (None, outcome) | (_, outcome @ JobOutcome::Fail) => outcome,
             (Some(_), _) => JobOutcome::Error,
         };

@@ -46,7 +46,7 @@ fn secrets_reach_only_the_build_and_appear_in_no_evidence() {
     let lab = Lab::start("");
     let operator = "[project.game]\nvariables = { SDK = '/opt/sdk' }\nsecrets = { LICENCE = 'hunter2-xyz' }";
     fs::write(lab.path("data/projects.toml"), operator).unwrap();
-    let build = "[build]\nsteps = [['sh', '-c', 'env; echo length ${#LICENCE}']]\n";
+    let build = "[build]\nsteps = [['sh', '-c', 'env | tee cache; echo length ${#LICENCE}']]\nartifacts = ['cache']\n";
     lab.repo()
         .write("pacegate.toml", &format!("{build}{CONFIG}"))
         .game(&format!("env; {SMOOTH}"))
@@ -55,11 +55,13 @@ fn secrets_reach_only_the_build_and_appear_in_no_evidence() {
 
     let files = lab.download(&lab.measure("--ref main").1);
     let (build_log, game_log) = (read(files.join("job.log")), read(files.join("runs/walk/quick-1/game.log")));
-    for part in ["LICENCE=***", "length 11", "SDK=/opt/sdk"] {
+    for part in ["LICENCE=***", "length 11", "SDK=/opt/sdk", "`cache` was left out: it holds a secret"] {
         assert_has(&build_log, part);
     }
     assert!(game_log.contains("SDK=/opt/sdk") && !game_log.contains("LICENCE"), "{game_log}");
-    let records = ["manifest.json", "runs/walk/quick-1/run.json"].map(|name| read(files.join(name))).concat();
+    let records = ["build/cache", "manifest.json", "runs/walk/quick-1/run.json"]
+        .map(|name| read(files.join(name)))
+        .concat();
     let everything =
         [build_log, game_log, records, lab.page("/jobs/1"), read(lab.path("daemon.log"))].concat();
     for secret in ["hunter2", WEBHOOK_SECRET, &lab.token(), read(lab.path("data/agent.token")).trim()] {
@@ -86,4 +88,34 @@ fn config_ref_supplies_the_file_and_inputs_for_an_older_commit() {
     let (code, job) = lab.measure(&format!("--ref {old} --config-ref main"));
     assert_eq!((code, &job["sha"]), (0, &json!(old)));
     assert_eq!(read(lab.download(&job).join("runs/walk/quick-1/game.log")), "north");
+}
+
+#[test]
+fn a_commit_that_stops_building_its_game_is_not_measured_with_the_last_ones() {
+    let lab = Lab::start("");
+    let repo = lab.repo();
+    let config = CONFIG.replace("game.sh", "built.sh");
+    repo.write("pacegate.toml", &format!("[build]\nsteps = [['cp', 'game.sh', 'built.sh']]\n{config}"));
+    repo.game(SMOOTH).commit("Walk");
+    lab.add_project();
+    assert_eq!(lab.measure("--ref main").0, 0);
+
+    repo.branch("lazy").write("pacegate.toml", &config).game(STUTTERING).commit("Skip the build");
+    assert_eq!(lab.measure("--ref lazy").0, 3);
+}
+
+#[test]
+fn a_mistake_in_the_operators_file_stops_the_host_and_fails_no_job() {
+    let lab = Lab::start("");
+    lab.repo().game(SMOOTH).commit("Walk");
+    lab.add_project();
+    eventually("the host", || lab.api("hosts").get(0).map(drop));
+    fs::write(lab.path("data/projects.toml"), "[project.game]\nsecret = 1").unwrap();
+
+    lab.json("submit game --ref main");
+    let blocked =
+        eventually("the refusal", || lab.api("jobs/1")["outlook"]["blocked"].as_str().map(String::from));
+    assert_has(&blocked, "projects.toml: line 2 is wrong");
+    fs::remove_file(lab.path("data/projects.toml")).unwrap();
+    assert_eq!(each(&lab.wait_for(&json!(1))["attempts"], "ending"), json!(["declined", "completed"]));
 }

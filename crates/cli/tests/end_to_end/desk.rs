@@ -136,7 +136,9 @@ fn config_check_and_host_check_say_what_is_wrong() {
 
     let reference = cli(&repo.path, "host check --json");
     assert_eq!((reference.code, &reference.json()["qualified"]), (1, &json!(false)));
-    let software = cli(&repo.path, "host check --profile software --json");
+    let mut with_stale_display = pacegate(BINARY, &repo.path);
+    with_stale_display.env("DISPLAY", repo.path.join("gone"));
+    let software = Ran::of(with_stale_display.args(["host", "check", "--profile", "software", "--json"]));
     assert_eq!(
         (software.code, &software.json()["fingerprint"]["rendering"]),
         (0, &json!({ "value": "software" }))

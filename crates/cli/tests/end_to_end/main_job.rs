@@ -97,19 +97,27 @@ fn the_trend_follows_first_parents_through_merges_and_force_pushes() {
 }
 
 #[test]
-fn a_partial_pass_does_not_clear_a_failed_check() {
+fn only_the_same_part_or_a_full_check_clears_a_failure() {
     let lab = Lab::start("");
     let repo = lab.repo();
-    repo.write("pacegate.toml", &CONFIG.replace("repeats = 1", "repeats = 2"))
-        .game(STUTTERING)
-        .commit("Slow");
+    let config = format!("{CONFIG}{}", CONFIG[CONFIG.find("[scenario").unwrap()..].replace("walk", "swim"));
+    repo.write("pacegate.toml", &config).game(SMOOTH).commit("Walk");
     lab.add_project();
-    assert_eq!(lab.measure("--ref main").0, 1);
-    repo.game(SMOOTH).commit("Fix");
+    let shows_green = |game: &str, flags: &str| {
+        repo.game(game).commit("Change");
+        lab.measure(&format!("--ref main {flags}"));
+        lab.page("/").contains("1 passing")
+    };
+    assert!(!shows_green(STUTTERING, ""));
+    assert!(!shows_green(SMOOTH, "--scenario walk"));
+    assert!(!shows_green(SMOOTH, "--config-ref main~1"));
+    assert!(shows_green(SMOOTH, ""));
+    assert!(!shows_green(STUTTERING, "--scenario walk"));
+    assert!(!shows_green(SMOOTH, "--scenario swim"));
+    assert!(shows_green(SMOOTH, "--scenario walk"));
 
-    let (code, job) = lab.measure("--ref main --repeats 1");
-    assert_eq!((code, &job["partial"]), (0, &json!(true)));
-    assert_has(&lab.page("/"), "1 not passing");
-    assert_eq!(lab.measure("--ref main").0, 0);
-    assert_has(&lab.page("/"), "1 passing");
+    // Naming a target retires the default one, and its failure with it.
+    assert!(!shows_green(STUTTERING, ""));
+    repo.write("pacegate.toml", &format!("{config}[target.pc]"));
+    assert!(shows_green(SMOOTH, ""));
 }

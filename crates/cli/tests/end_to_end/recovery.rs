@@ -41,6 +41,8 @@ fn after_kill_9_no_game_is_left_no_job_is_lost_and_the_attempt_is_on_record() {
     assert!(pids.iter().all(|pid| is_alive(pid)));
 
     lab.daemon = None;
+    // The results on disk must get through under a new token too.
+    fs::remove_file(lab.path("data/agent.token")).unwrap();
     eventually("the game's end", || (!pids.iter().any(|pid| is_alive(pid))).then_some(()));
     lab.up("");
 
@@ -145,4 +147,31 @@ fn the_private_cluster_works_for_an_ordinary_user_and_survives_a_restart() {
     assert!(!lab.path("data/postgres/data/postmaster.pid").exists());
     up(&mut lab);
     assert_eq!((lab.token(), lab.json("job show 1")), (token, job));
+}
+
+#[test]
+fn a_killed_supervisor_spoils_its_run_and_the_job_goes_on() {
+    let lab = Lab::start("");
+    let pids = hang_in_second_run(&lab, SMOOTH);
+    kill(&pids[0], Signal::KILL);
+    assert_eq!(each(&lab.wait_for(&json!(1))["runs"], "outcome"), json!(["pass", "spoiled", "pass"]));
+    assert!(!pids.iter().any(|pid| is_alive(pid)));
+}
+
+#[test]
+fn a_display_that_dies_is_not_blamed_on_the_game() {
+    let lab = Lab::start("");
+    let pids = hang_in_second_run(&lab, SMOOTH);
+    let environment = read(format!("/proc/{}/environ", pids[1]));
+    let display = environment.split('\0').find_map(|variable| variable.strip_prefix("DISPLAY=:")).unwrap();
+    let socket = std::os::unix::net::UnixStream::connect(format!("/tmp/.X11-unix/X{display}")).unwrap();
+    let xvfb = rustix::net::sockopt::socket_peercred(&socket).unwrap().pid.to_string();
+    // Stopped rather than killed, so that no other test's display can take its number.
+    kill(&xvfb, Signal::STOP);
+    kill(&pids[1], Signal::KILL);
+
+    let spoiled = eventually("the second verdict", || lab.api("jobs/1")["runs"].get(1).cloned());
+    kill(&xvfb, Signal::KILL);
+    assert_eq!(spoiled["headline"], "the game lost its display, which no longer answers");
+    assert_eq!(lab.wait_for(&json!(1))["outcome"], "pass");
 }

@@ -174,10 +174,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn targets(&mut self) -> Result<Vec<ResolvedTarget>, PlanError> {
-        let mut targets = declared_targets(self.policy.unwrap_or(self.commit));
-        if targets.is_empty() {
-            targets.push(ResolvedTarget { name: DEFAULT_TARGET.to_owned(), labels: Vec::new() });
-        }
+        let mut targets = targets_of(self.policy.unwrap_or(self.commit));
         for target in declared_targets(self.commit) {
             let is_new = targets.iter().all(|known| known.name != target.name);
             if is_new || self.policy.is_none() {
@@ -192,6 +189,14 @@ impl<'a> Resolver<'a> {
         targets.retain(|target| is_chosen(&self.selection.targets, &target.name));
         Ok(targets)
     }
+}
+
+/// A file that names no target has one that any host matches.
+pub fn targets_of(config: &Config) -> Vec<ResolvedTarget> {
+    if config.targets.is_empty() {
+        return vec![ResolvedTarget { name: DEFAULT_TARGET.to_owned(), labels: Vec::new() }];
+    }
+    declared_targets(config)
 }
 
 fn declared_targets(config: &Config) -> Vec<ResolvedTarget> {
