@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 use pacegate_core::envelope::Envelope;
 use pacegate_core::gate::Verdict;
 use pacegate_core::git::{Revision, Sha};
+use pacegate_core::metric::Metric;
 use pacegate_core::outcome::{JobOutcome, RunOutcome};
 use pacegate_core::profile::Profile;
 use pacegate_core::run::RunRecord;
@@ -68,6 +69,8 @@ pub struct Job {
     pub state: JobState,
     /// Null until the end.
     pub outcome: Option<JobOutcome>,
+    /// Set as soon as someone cancels it, while its host may still be stopping.
+    pub cancelled_by: Option<String>,
     /// Why it ended as it did.
     pub message: Option<String>,
     /// Less than the whole matrix was asked for, or the commit's own configuration was set aside.
@@ -232,6 +235,9 @@ impl Job {
         let ends = about("done in", outlook.ends_in_seconds);
         match self.state {
             JobState::Finished => self.message.clone().unwrap_or_default(),
+            JobState::Running if self.cancelled_by.is_some() => {
+                "Cancelled; waiting for the host to stop".to_owned()
+            }
             JobState::Running => {
                 format!("{}{ends}", self.attempts.last().map_or("Starting", |attempt| &attempt.phase))
             }
@@ -255,6 +261,12 @@ impl Job {
             (on_software, "software"),
         ];
         caveats.into_iter().filter_map(|(applies, name)| applies.then_some(name)).collect()
+    }
+
+    /// The first check that a failed run exceeded.
+    pub fn failed_metric(&self) -> Option<Metric> {
+        let failed = self.runs.iter().filter(|run| run.outcome == RunOutcome::Fail && !run.superseded);
+        failed.flat_map(|run| &run.failures).find_map(|failure| failure.split(' ').next()?.parse().ok())
     }
 
     /// Runs that fill a place in the matrix.

@@ -70,6 +70,8 @@ pub struct TrendPoint {
     pub budget: Option<f64>,
     pub budget_description: Option<String>,
     pub outcome: RunOutcome,
+    /// The main reason for the outcome, which may concern another metric.
+    pub headline: String,
 }
 
 /// A webhook call, and what came of it.

@@ -6,16 +6,16 @@ mod placeholders;
 mod tests;
 mod values;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 pub use budget_table::BudgetTable;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 pub use placeholders::{Placeholder, expand};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 pub use values::{Command, Name, RelativePath, Repeats, Seconds};
 
-use crate::budget::Budget;
+use crate::budget::{BUILT_IN_PRESETS, Budget};
 use crate::gate::Require;
 use crate::text::printable;
 
@@ -118,7 +118,31 @@ impl Config {
         for (name, scenario) in &config.scenarios {
             scenario.check().map_err(|problem| format!("{CONFIG_FILE}: [scenario.{name}] {problem}"))?;
         }
+        let presets: HashSet<String> =
+            config.presets().map(|preset| preset.as_str().to_lowercase()).collect();
+        if let Some(name) =
+            config.unused_budgets().into_iter().find(|name| presets.contains(&name.as_str().to_lowercase()))
+        {
+            return Err(format!(
+                "{CONFIG_FILE}: [budget.{name}] applies to nothing: `presets` has it in another letter case"
+            ));
+        }
         Ok(config)
+    }
+
+    fn presets(&self) -> impl Iterator<Item = &Name> {
+        self.scenarios.values().flat_map(|scenario| &scenario.presets)
+    }
+
+    /// Budgets that no scenario names.
+    pub fn unused_budgets(&self) -> Vec<&Name> {
+        let used: HashSet<&Name> = self.presets().collect();
+        self.budgets.keys().filter(|name| !used.contains(name)).collect()
+    }
+
+    /// Every name that `budget` knows.
+    pub fn budget_names(&self) -> IndexSet<&str> {
+        BUILT_IN_PRESETS.into_iter().chain(self.budgets.keys().map(Name::as_str)).collect()
     }
 
     /// The project's budget of this name, or else the built-in one.

@@ -43,7 +43,7 @@ impl Profile {
         }
         if (self == Self::Reference || strict) && load.is_none_or(|load| load > MAX_LOAD) {
             failures.push(format!(
-                "the one-minute load average is unknown or above {MAX_LOAD}; stop other work on this machine, or let it settle"
+                "the one-minute load average must be at most {MAX_LOAD}; stop other work on this machine, or let it settle"
             ));
         }
         Qualification { profile: self, qualified: failures.is_empty(), failures, fingerprint }

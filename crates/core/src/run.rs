@@ -69,13 +69,27 @@ impl Ending {
         Some(match self {
             Self::Exited { code: 0 } | Self::Stopped => return None,
             Self::Exited { code } => format!("exited with code {code}"),
-            Self::Signalled { signal } => format!("crashed with signal {signal}"),
+            Self::Signalled { signal } => format!("crashed with signal {signal}{}", signal_name(*signal)),
             Self::TimedOut { seconds } => format!("timed out after {seconds:.0} s"),
             Self::NotStarted { reason } => format!("could not start: {reason}"),
             Self::Cancelled => "was cancelled".to_owned(),
             Self::DisplayLost => "lost its display, which no longer answers".to_owned(),
             Self::Interrupted => "was interrupted: pacegate stopped on this host".to_owned(),
         })
+    }
+}
+
+/// The usual ones, as Linux numbers them.
+fn signal_name(signal: i32) -> &'static str {
+    match signal {
+        4 => " (SIGILL)",
+        6 => " (SIGABRT)",
+        7 => " (SIGBUS)",
+        8 => " (SIGFPE)",
+        9 => " (SIGKILL)",
+        11 => " (SIGSEGV)",
+        15 => " (SIGTERM)",
+        _ => "",
     }
 }
 
@@ -208,7 +222,10 @@ mod tests {
     #[test]
     fn good_frames_do_not_excuse_a_bad_ending() {
         let ended = |ending| told(CONFIG, ending, Some(Ok(steady(250))));
-        assert_eq!(ended(Ending::Signalled { signal: 11 }), "invalid: the game crashed with signal 11");
+        assert_eq!(
+            ended(Ending::Signalled { signal: 11 }),
+            "invalid: the game crashed with signal 11 (SIGSEGV)"
+        );
         assert_eq!(ended(Ending::TimedOut { seconds: 9.0 }), "invalid: the game timed out after 9 s");
         assert!(ended(Ending::Interrupted).starts_with("spoiled"));
     }

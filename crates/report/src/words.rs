@@ -39,6 +39,11 @@ pub fn check_rows(verdict: &Verdict) -> Vec<CheckRow> {
     rows
 }
 
+/// Every reason but the headline's.
+pub(crate) fn other_reasons(verdict: &Verdict) -> impl Iterator<Item = String> {
+    verdict.failures.iter().skip(1).map(|failure| verdict.in_figures(failure))
+}
+
 /// What is known about the frame, leaving out what was not measured. Phases come longest first.
 pub fn worst_frame_facts(frame: &FrameEvidence) -> Vec<(String, String)> {
     let mut phases: Vec<_> = frame.phase_ms.iter().filter(|&(_, &ms)| ms > 0.0).collect();

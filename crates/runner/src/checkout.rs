@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use pacegate_core::config::Build;
+
 use pacegate_core::git::{RepoUrl, Sha, UNATTENDED};
 use pacegate_core::plan::Plan;
 
@@ -54,6 +54,22 @@ impl Checkout {
         self.folder.join("git")
     }
 
+    /// Removes all that git does not track.
+    pub(crate) fn clean(&self, shell: &Shell, evidence: &Evidence) -> Result<()> {
+        Git { checkout: self, shell, evidence }.clean()
+    }
+
+    pub(crate) fn tracks(&self, file: &Path, shell: &Shell, evidence: &Evidence) -> bool {
+        let pathspec = format!(":(literal){}", file.display());
+        let listed = Git { checkout: self, shell, evidence }.query(&[
+            "ls-files",
+            "--recurse-submodules",
+            "--",
+            &pathspec,
+        ]);
+        listed.is_ok_and(|listed| !listed.is_empty())
+    }
+
     pub(crate) fn update(&self, plan: &Plan, shell: &Shell, evidence: &Evidence) -> Result<()> {
         let git = Git { checkout: self, shell, evidence };
         git.prepare()?;
@@ -66,7 +82,7 @@ impl Checkout {
             git.run(&["submodule", "--quiet", "sync", "--recursive"])?;
             git.run(&["submodule", "update", "--init", "--recursive", "--force", "--checkout"])?;
         }
-        git.clean_unless_built_by(&plan.build)?;
+
         let Some(config_sha) = &self.config_sha else { return Ok(()) };
         for path in
             plan.scenarios.iter().flat_map(|scenario| scenario.inputs.values()).map(|path| path.as_str())
@@ -114,16 +130,9 @@ impl Git<'_> {
         Ok(())
     }
 
-    /// What other build steps left behind could be measured in place of this commit's own binary.
-    fn clean_unless_built_by(&self, build: &Build) -> Result<()> {
-        let file = self.checkout.folder.join("last-build.json");
-        let recipe = serde_json::json!([build.steps, build.env, build.cwd]).to_string();
-        if fs::read_to_string(&file).is_ok_and(|last| last != recipe) {
-            self.evidence.log("The build steps have changed, so the tree is cleaned");
-            self.run(&["clean", "--quiet", "-ffdx"])?;
-            self.run(&["submodule", "--quiet", "foreach", "--recursive", "git clean --quiet -ffdx"])?;
-        }
-        Ok(fs::write(file, recipe)?)
+    fn clean(&self) -> Result<()> {
+        self.run(&["clean", "--quiet", "-ffdx"])?;
+        self.run(&["submodule", "--quiet", "foreach", "--recursive", "git clean --quiet -ffdx"])
     }
 
     /// Git leaves a submodule's files behind when a commit drops it, where a build could still find them.
@@ -165,8 +174,11 @@ impl Git<'_> {
 
     /// For commands that only read local objects.
     fn query(&self, arguments: &[&str]) -> Result<String> {
-        let output =
-            std::process::Command::new("git").args(self.arguments(arguments)).output().context("git")?;
+        let output = std::process::Command::new("git")
+            .current_dir(self.checkout.tree())
+            .args(self.arguments(arguments))
+            .output()
+            .context("git")?;
         ensure!(output.status.success(), "git {}: {}", arguments[0], String::from_utf8_lossy(&output.stderr));
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use crate::game::Game;
 use crate::manifest::{Manifest, ScenarioFiles};
 use crate::shell::Shell;
-use crate::{Cancel, Checkout, Evidence, Halt, MachineLock, build};
+use crate::{Cancel, Checkout, Evidence, Halt, MachineLock, build, incremental};
 
 pub struct Job<'a> {
     pub plan: &'a Plan,
@@ -84,7 +84,13 @@ impl Job<'_> {
             self.announce(observer, "Building");
         }
         let tree = self.tree();
-        let mut result = build::run(&self.plan.build, &tree, &self.provided, shell, self.evidence);
+        let run_steps = || build::run(&self.plan.build, &tree, &self.provided, shell, self.evidence);
+        let mut result = match &self.source {
+            Source::Checkout(checkout) => {
+                incremental::build(checkout, self.plan, shell, self.evidence, run_steps)
+            }
+            Source::Local { .. } => run_steps(),
+        };
         // After the build, which may generate inputs; and after a failed one too, as evidence.
         for scenario in &self.plan.scenarios {
             let gathered = ScenarioFiles::gather(scenario, &tree, self.evidence);

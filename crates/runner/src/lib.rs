@@ -5,6 +5,7 @@ mod checkout;
 mod display;
 mod evidence;
 mod game;
+mod incremental;
 mod job;
 mod lock;
 mod mangohud;

@@ -61,8 +61,8 @@ pub(crate) fn router(app: App) -> Router {
 }
 
 async fn health(State(app): State<App>) -> (StatusCode, &'static str) {
-    match pacegate_store::ping(&app.db).await {
-        Ok(()) => (StatusCode::OK, "ok\n"),
-        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the database cannot be reached\n"),
+    match tokio::time::timeout(std::time::Duration::from_secs(3), pacegate_store::ping(&app.db)).await {
+        Ok(Ok(())) => (StatusCode::OK, "ok\n"),
+        _ => (StatusCode::SERVICE_UNAVAILABLE, "the database cannot be reached\n"),
     }
 }

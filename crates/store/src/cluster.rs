@@ -56,6 +56,7 @@ impl Cluster {
         if is_ready() {
             return Ok(());
         }
+        tracing::info!("starting Postgres");
         // It may be halfway up or down.
         self.stop().ok();
         let settings = "-c listen_addresses='' -c unix_socket_directories=@ -c port=5432 -c jit=off";

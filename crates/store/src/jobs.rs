@@ -39,7 +39,7 @@ pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
                'id', j.id, 'project', p.name, 'target', coalesce(t.name, 'all'), 'labels', j.labels, 'sha', j.sha,
                'config_sha', j.config_sha, 'subject', c.subject, 'state', j.state, 'outcome', j.outcome, 'message', j.message,
                'partial', j.part IS NOT NULL, 'provisional', coalesce(j.plan -> 'provisional', '[]'),
-               'planned_runs', j.planned_runs, 'created_at', j.created_at, 'finished_at', j.finished_at,
+               'cancelled_by', j.cancelled_by, 'planned_runs', j.planned_runs, 'created_at', j.created_at, 'finished_at', j.finished_at,
                'request', (
                    SELECT jsonb_build_object('source', source, 'requested_by', requested_by, 'ref', git_ref, 'sha_origin', sha_origin)
                    FROM request_jobs JOIN requests q ON q.id = request_id WHERE job_id = j.id ORDER BY q.id LIMIT 1

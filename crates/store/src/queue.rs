@@ -130,7 +130,7 @@ pub(crate) async fn close(
     )
     .execute(&mut *db)
     .await?;
-    events::on_job(db, job_id, &format!("Ended: {outcome}")).await
+    events::on_job(db, job_id, &format!("Ended as {outcome}: {message}")).await
 }
 
 /// Running jobs, then queued ones in the order in which they will be handed out. A job is expected to

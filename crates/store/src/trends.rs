@@ -27,7 +27,7 @@ pub async fn read(
                'points', jsonb_agg(jsonb_build_object(
                    'series_id', s.id, 'epoch', e.number, 'profile', e.profile, 'run_id', r.id, 'repeat', r.repeat,
                    'sha', c.sha, 'subject', c.subject, 'position', c.position, 'value', p.value, 'outcome', v.outcome,
-                   'budget', v.budget -> 'limits' -> $2, 'budget_description', v.budget -> 'description'
+                   'headline', v.headline, 'budget', v.budget -> 'limits' -> $2, 'budget_description', v.budget -> 'description'
                ) ORDER BY c.position, s.id, r.id)
            ) AS "trend!: Json<Trend>"
            FROM shown c JOIN runs r ON r.project_id = $1 AND r.sha = c.sha JOIN points p ON p.run_id = r.id

@@ -29,7 +29,8 @@ impl Command {
         let resolved = resolve(Some(&config), &config, &Selection { scenarios, ..Selection::default() })?;
         let (plan, targets) =
             (resolved.plan, resolved.targets.into_iter().map(|target| target.name).collect::<Vec<_>>());
-        plan.warnings.iter().for_each(|warning| progress(&format!("warning: {warning}")));
+        let doubts = doubts(&config, path.parent().unwrap_or(&path));
+        plan.warnings.iter().chain(&doubts).for_each(|warning| progress(&format!("warning: {warning}")));
         out.show(&json!({ "targets": targets, "plan": plan }), || {
             let rows = plan.scenarios.iter().map(|scenario| {
                 let presets: Vec<&str> = scenario.budgets.iter().map(|budget| budget.name.as_str()).collect();
@@ -50,6 +51,27 @@ impl Command {
             )
         })
     }
+}
+
+/// What is allowed, but more often a mistake.
+fn doubts(config: &Config, tree: &Path) -> Vec<String> {
+    let mut doubts: Vec<String> =
+        config.unused_budgets().iter().map(|name| format!("no scenario uses budget `{name}`")).collect();
+    if config.scenarios.values().all(|scenario| scenario.required == Some(false)) {
+        doubts.push("no scenario is required, so every request must name one".to_owned());
+    }
+    let commands =
+        config.build.steps.iter().chain(config.scenarios.values().map(|scenario| &scenario.command));
+    for program in commands.map(|command| &command.words()[0]).filter(|program| program.contains(' ')) {
+        doubts.push(format!(
+            "`{program}` is taken as one program's name; give each argument a string of its own"
+        ));
+    }
+    let inputs = config.scenarios.values().flat_map(|scenario| scenario.inputs.values());
+    for input in inputs.map(|path| path.as_str()).filter(|path| !tree.join(path).is_file()) {
+        doubts.push(format!("input {input} does not exist, so the build has to make it"));
+    }
+    doubts
 }
 
 /// The file's absolute path, and its content.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use pacegate_core::budget::{BUILT_IN_PRESETS, Budget, FPS_RANGE};
+use pacegate_core::budget::{Budget, FPS_RANGE};
 use pacegate_core::config::Config;
 use pacegate_core::frames::Capture;
 use pacegate_core::gate::{Terms, UNKNOWN_PRESET, Verdict, judge};
@@ -60,8 +60,7 @@ impl Args {
         let budget = match (self.fps, &self.preset, &capture.preset) {
             (Some(fps), _, _) => at_fps(fps),
             (_, Some(name), _) => config.budget(name).with_context(|| {
-                let known =
-                    BUILT_IN_PRESETS.into_iter().chain(config.budgets.keys().map(|name| name.as_str()));
+                let known = config.budget_names();
                 format!(
                     "unknown preset `{name}`; choose from {}, or pass --fps or --config",
                     quoted_list(known)

@@ -82,12 +82,13 @@ impl Delivery {
         let DeliveryCommand::List = self.command;
         let deliveries: Vec<api::Delivery> = self.connection.client()?.get("deliveries")?;
         let row = |delivery: &api::Delivery| {
+            let jobs: String = delivery.job_ids.iter().map(|id| format!(" #{id}")).collect();
             let received = delivery.received_at.format("%F %T").to_string();
             [
                 received,
                 delivery.id.clone(),
                 delivery.state.to_string(),
-                delivery.message.clone().unwrap_or_default(),
+                delivery.message.clone().unwrap_or_default() + &jobs,
             ]
         };
         let empty = "No deliveries yet; point a GitHub App's webhook at /github/webhook.";

@@ -75,9 +75,7 @@ impl Args {
         })?;
         let (display, host) = prepare_host(self.profile)?;
         let source = local_source(tree);
-        let stamp = chrono::Utc::now().format("%Y%m%dT%H%M%S%.3fZ");
-        let evidence =
-            new_evidence(&self.output.unwrap_or_else(|| tree.join(format!("pacegate-artifacts/{stamp}"))))?;
+        let evidence = new_evidence(&self.output.map_or_else(|| default_output(tree), Ok)?)?;
         let scratch = tempfile::TempDir::with_prefix("pacegate-home-")?;
 
         let job = Job {
@@ -160,6 +158,13 @@ fn local_source(tree: &Path) -> Source {
     }
 }
 
+fn default_output(tree: &Path) -> Result<PathBuf> {
+    let folder = tree.join("pacegate-artifacts");
+    std::fs::create_dir_all(&folder)?;
+    std::fs::write(folder.join(".gitignore"), "*\n")?;
+    Ok(folder.join(chrono::Utc::now().format("%Y%m%dT%H%M%S%.3fZ").to_string()))
+}
+
 fn new_evidence(folder: &Path) -> Result<Evidence> {
     let is_used = std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some());
     ensure!(!is_used, "{} is not empty; an old capture there could be taken for a new one", folder.display());
@@ -199,7 +204,7 @@ impl Summary {
             .iter()
             .map(|run| [run.slot.to_string(), run.verdict.outcome.to_string(), run.verdict.headline()]);
         format!(
-            "{}\n{}{} on {} {} host{}\nArtifacts: {}",
+            "{}\n{}{} on {} {} host{}\nCaptures, verdicts and the game's logs: {}",
             table(["RUN", "OUTCOME", "WHY"], rows, ""),
             self.outcome.to_string().to_uppercase(),
             if self.partial { " (partial)" } else { "" },

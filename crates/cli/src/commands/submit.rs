@@ -61,6 +61,7 @@ impl Submit {
 
 impl Backfill {
     pub(crate) fn run(self, out: Output) -> Result<u8> {
+        anyhow::ensure!(!self.range.contains("..."), "write the range with two dots, as OLDER..NEWER");
         let (older, newer) = self.range.split_once("..").unwrap_or(("", &self.range));
         let after = (!older.is_empty()).then(|| older.parse()).transpose()?;
         let tip = if newer.is_empty() { "HEAD" } else { newer }.parse()?;

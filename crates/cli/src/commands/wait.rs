@@ -51,6 +51,12 @@ fn follow(client: &Client, name: &str, mut job: Job) -> Result<Job> {
     }
     spinner.finish_and_clear();
     progress(&format!("{name} ended: {}", job.status()));
+    if job.outcome == Some(JobOutcome::Inconclusive) {
+        progress(&format!(
+            "What the game printed is in each run's game.log: pacegate job download {} DIR",
+            job.id
+        ));
+    }
     if job.outcome == Some(JobOutcome::Error) {
         let log: JobLog = poller.get(&format!("jobs/{}/log", job.id))?;
         let lines: Vec<&str> = log.tail.lines().collect();

@@ -105,6 +105,24 @@ fn a_commit_that_stops_building_its_game_is_not_measured_with_the_last_ones() {
 }
 
 #[test]
+fn a_program_that_the_build_no_longer_makes_is_not_measured() {
+    let lab = Lab::start("");
+    let repo = lab.repo();
+    let config = CONFIG.replace(r#""sh", "game.sh""#, r#""./built""#);
+    repo.write("pacegate.toml", &format!("[build]\nsteps = [['sh', 'build.sh']]\n{config}"));
+    // It trusts its stamp, as hand-written build scripts do, and does not notice a missing program.
+    let script = "[ -e stamp ] || { (echo '#!/bin/sh'; cat game.sh) > built; chmod +x built; touch stamp; }";
+    repo.write("build.sh", script).game(SMOOTH).commit("Walk");
+    lab.add_project();
+    assert_eq!(lab.measure("--ref main").0, 0);
+
+    repo.game(STUTTERING).commit("Slow down");
+    assert_eq!(lab.measure("--ref main").0, 1);
+    repo.write("build.sh", &script.replace("built", "built64")).commit("Rename the program");
+    assert_has(lab.measure("--ref main").1["message"].as_str().unwrap(), "could not start: `./built`");
+}
+
+#[test]
 fn a_mistake_in_the_operators_file_stops_the_host_and_fails_no_job() {
     let lab = Lab::start("");
     lab.repo().game(SMOOTH).commit("Walk");

@@ -130,6 +130,14 @@ fn config_check_and_host_check_say_what_is_wrong() {
     assert_has(&cli(&repo.path, "config check").stdout, "is valid: 1 run");
     repo.write(
         "pacegate.toml",
+        &format!("{CONFIG}inputs = {{ a = 'gone' }}\n[budget.spare]\n[build]\nsteps = [['make -j4']]"),
+    );
+    let warnings = cli(&repo.path, "config check").stderr;
+    for doubt in ["uses budget `spare`", "`make -j4` is taken as one", "input gone does not exist"] {
+        assert_has(&warnings, doubt);
+    }
+    repo.write(
+        "pacegate.toml",
         &format!("{CONFIG}required = false\ncapture = 'mangohud'").replace("[\"quick\"]", "['high']"),
     );
     cli(&repo.path, "config check").refused_with("MangoHud measures frame intervals only");

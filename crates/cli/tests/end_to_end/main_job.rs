@@ -108,7 +108,8 @@ fn only_the_same_part_or_a_full_check_clears_a_failure() {
         lab.measure(&format!("--ref main {flags}"));
         lab.page("/").contains("1 passing")
     };
-    assert!(!shows_green(STUTTERING, ""));
+    assert!(!shows_green("play 16 40; echo '{\"interval_ms\":30}' >> $PACEGATE_CAPTURE; sleep 0.5", ""));
+    assert_has(&lab.page("/"), "Interval p99 on");
     assert!(!shows_green(SMOOTH, "--scenario walk"));
     assert!(!shows_green(SMOOTH, "--config-ref main~1"));
     assert!(shows_green(SMOOTH, ""));

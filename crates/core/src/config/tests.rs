@@ -19,6 +19,7 @@ fn mistakes_show_their_line() {
     expect_error("[budget.x]\ninterval_p95_ms = nan", &["line 2"]);
     expect_error("[budget.x]\nfps = 0", &["line 2", "frames a second"]);
     expect_error("[build]\nsteps = ['make -j4']", &["line 2", "list of strings"]);
+    expect_error(&format!("{SCENARIO}[budget.High]"), &["budget.High", "letter case"]);
     expect_error("[target.'../x']", &["line 1", "cannot name"]);
     expect_error(&format!("{SCENARIO}env = {{ A = '{{input.walk}}' }}"), &["scenario.walk", "{input.walk}"]);
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Check, TimedFrame, Window};
+use super::{Breach, Check, TimedFrame, Window};
 use crate::budget::Budget;
 use crate::frames::Capture;
 use crate::metric::Metric;
@@ -89,14 +89,20 @@ impl FrameEvidence {
 }
 
 impl Verdict {
-    /// The main reason for the outcome in one line, with figures when a limit was exceeded.
+    /// The main reason for the outcome, in one line.
     pub fn headline(&self) -> String {
-        let exceeded = self.checks.iter().find_map(|(metric, check)| {
-            let (value, limit) = check.measured.zip(check.budget).filter(|(value, limit)| value > limit)?;
+        self.failures.first().map_or("Within budget".to_owned(), |failure| self.in_figures(failure))
+    }
+
+    /// One of `failures`, with the value and the limit if it is an exceeded check.
+    pub fn in_figures(&self, failure: &str) -> String {
+        let exceeded =
+            self.checks.iter().find(|&(&metric, _)| Breach::Exceeded(metric).to_string() == failure);
+        let described = exceeded.and_then(|(metric, check)| {
+            let (value, limit) = check.measured.zip(check.budget)?;
             let shown = metric.format_against(value, Some(limit));
             Some(format!("{} is {shown}, over its budget of {}", metric.title(), metric.format(limit)))
         });
-        let reason = exceeded.filter(|_| self.outcome == RunOutcome::Fail).or(self.failures.first().cloned());
-        reason.unwrap_or_else(|| "Within budget".to_owned())
+        described.unwrap_or_else(|| failure.to_owned())
     }
 }

@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 
 use super::{Plan, PlannedScenario, Selection};
-use crate::budget::{BUILT_IN_PRESETS, Budget};
+use crate::budget::Budget;
 use crate::config::{CONFIG_FILE, CaptureKind, Config, Name, Repeats, Scenario, Seconds};
 use crate::text::{excerpt, quoted_list};
 
@@ -165,8 +165,7 @@ impl<'a> Resolver<'a> {
             }
         };
         source.budget(preset).ok_or_else(|| {
-            let known =
-                quoted_list(BUILT_IN_PRESETS.into_iter().chain(source.budgets.keys().map(Name::as_str)));
+            let known = quoted_list(source.budget_names());
             PlanError::Config(format!(
                 "scenario `{scenario}` names the unknown preset `{preset}`; the budgets are {known}"
             ))

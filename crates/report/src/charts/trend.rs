@@ -20,7 +20,8 @@ pub(crate) struct TrendChart<'a> {
     pub median_lines: Vec<String>,
     /// An SVG path that steps where the budget changed.
     pub budget_path: String,
-    pub budget_label: Option<Tick>,
+    /// The newest budget. It stands above the plot, where no mark can cover it.
+    pub budget_label: Option<String>,
     /// Where a new series begins: values on the two sides do not compare.
     pub breaks: Vec<Tick>,
 }
@@ -87,16 +88,18 @@ impl<'a> TrendChart<'a> {
                 let pen = if chart.budget_label.is_some() { 'L' } else { 'M' };
                 chart.budget_path.push_str(&format!("{pen}{left} {}H{}", y(budget), rounded(left + width)));
             }
-            chart.budget_label = budget.map(|budget| Tick {
-                at: y(budget),
-                label: format!("budget {}", trend.metric.format(budget)),
-            });
+            chart.budget_label = budget.map(|budget| format!("budget {}", trend.metric.format(budget)));
             if (commits.len() - 1 - index).is_multiple_of(label_every) {
                 chart.x_ticks.push(Tick { at: centre, label: runs[0].sha.short().to_owned() });
             }
         }
         chart.median_lines = lines.into_values().collect();
         chart
+    }
+
+    /// Marks shrink as they crowd.
+    pub(crate) fn mark_scale(&self) -> f64 {
+        rounded((60.0 / self.marks.len() as f64).clamp(0.55, 1.0))
     }
 
     pub(crate) fn on_software(&self) -> bool {
@@ -140,6 +143,7 @@ mod tests {
             budget: Some(budget),
             budget_description: None,
             outcome: RunOutcome::Pass,
+            headline: String::new(),
         }
     }
 

@@ -92,8 +92,9 @@ fn brief() -> JobFilter {
 async fn overview(State(app): State<App>, Visitor { signed_in }: Visitor) -> PageResult {
     let mut standings = Vec::new();
     for project in projects::list(&app.db).await? {
-        let trends = TrendQuery::default().read(&app, &project).await?;
-        standings.push(ProjectStanding { jobs: jobs::standing(&app.db, project.id).await?, trends, project });
+        let jobs = jobs::standing(&app.db, project.id).await?;
+        let trends = TrendQuery::default().showing_failure_of(&jobs).read(&app, &project).await?;
+        standings.push(ProjectStanding { jobs, trends, project });
     }
     let open = queue::open_jobs(&app.db).await?;
     let next_up: Vec<i64> = open.iter().take(JOBS_IN_BRIEF as usize).map(|job| job.id).collect();
@@ -117,9 +118,11 @@ async fn project(
     query: Result<Query<TrendQuery>>,
 ) -> PageResult {
     let (project, Query(query)) = (projects::named(&app.db, &name).await?, query?);
+    let standing = jobs::standing(&app.db, project.id).await?;
+    let query = query.showing_failure_of(&standing);
     render(&pages::ProjectPage {
         signed_in,
-        standing: jobs::standing(&app.db, project.id).await?,
+        standing,
         metric: query.metric(),
         metrics: trends::metrics(&app.db, project.id).await?,
         trends: query.read(&app, &project).await?,

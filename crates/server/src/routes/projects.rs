@@ -2,7 +2,7 @@
 
 use axum::extract::State;
 use axum::http::StatusCode;
-use pacegate_api::{NewProject, Project, Trend};
+use pacegate_api::{Job, NewProject, Project, Trend};
 use pacegate_core::git::Revision;
 use pacegate_core::metric::Metric;
 use pacegate_core::text::{check_name, excerpt};
@@ -39,6 +39,11 @@ pub(super) struct TrendQuery {
 impl TrendQuery {
     pub(super) fn metric(&self) -> Metric {
         self.metric.unwrap_or(Metric::IntervalP95Ms)
+    }
+
+    /// Unless a metric was asked for, the one that makes the project red.
+    pub(super) fn showing_failure_of(self, standing: &[Job]) -> Self {
+        Self { metric: self.metric.or_else(|| standing.iter().find_map(Job::failed_metric)), ..self }
     }
 
     pub(super) fn commits(&self) -> u32 {

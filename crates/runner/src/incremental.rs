@@ -1,0 +1,68 @@
+//! Builds in a tree that earlier jobs used, without ever measuring what another commit left there.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use pacegate_core::plan::Plan;
+use serde::{Deserialize, Serialize};
+
+use crate::build::working_folder;
+use crate::shell::Shell;
+use crate::{Checkout, Evidence, write_json};
+
+#[derive(Serialize, Deserialize)]
+struct LastBuild {
+    recipe: serde_json::Value,
+    /// The commit and the programs that were known to be its own.
+    product: serde_json::Value,
+}
+
+pub(crate) fn build(
+    checkout: &Checkout,
+    plan: &Plan,
+    shell: &Shell,
+    evidence: &Evidence,
+    run_steps: impl Fn() -> Result<()>,
+) -> Result<()> {
+    let tree = checkout.tree();
+    let programs = plan
+        .scenarios
+        .iter()
+        .map(|scenario| working_folder(&tree, scenario.cwd.as_ref()).join(&scenario.command.words()[0]));
+    let programs: Vec<PathBuf> = programs.collect();
+    let this = LastBuild {
+        recipe: serde_json::json!([plan.build.steps, plan.build.env, plan.build.cwd]),
+        product: serde_json::json!([checkout.sha, programs]),
+    };
+    let record = checkout.folder.join("last-build.json");
+    let last: Option<LastBuild> =
+        fs::read(&record).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+
+    let mut removed = Vec::new();
+    match last {
+        Some(last) if last.recipe != this.recipe => {
+            evidence.log("The build steps have changed, so the tree is cleaned");
+            checkout.clean(shell, evidence)?;
+        }
+        // Making the program again costs a link, and shows that this commit still makes it.
+        Some(last) if last.product != this.product => {
+            removed.extend(programs.iter().filter_map(|program| program.canonicalize().ok()));
+            removed.retain(|file| {
+                file.is_file() && file.starts_with(&tree) && !checkout.tracks(file, shell, evidence)
+            });
+            removed.sort();
+            removed.dedup();
+            removed.iter().try_for_each(fs::remove_file)?;
+        }
+        _ => {}
+    }
+    write_json(&record, &this)?;
+    run_steps()?;
+    if removed.iter().all(|program| program.exists()) {
+        return Ok(());
+    }
+    evidence.log("The build did not make the game's program again, so it is repeated in a clean tree");
+    checkout.clean(shell, evidence)?;
+    run_steps()
+}
