@@ -54,4 +54,19 @@ mod tests {
         );
         assert_eq!(rendering("garbled").unwrap_err(), "glxinfo printed no `OpenGL renderer string`");
     }
+
+    #[test]
+    fn recorded_outputs_are_told_apart() {
+        let Ok(data) = std::env::var("PACEGATE_TEST_DATA") else {
+            return eprintln!("skipped: PACEGATE_TEST_DATA is not set");
+        };
+        let hardware = "amd-rx6900xt d3d12-wsl-rtx3050ti intel-xe-tgl nvidia-rtx3060 virgl-utm";
+        let software = "constructed-d3d12-warp constructed-virgl-llvmpipe llvmpipe llvmpipe-renamed softpipe zink-lavapipe";
+        for (names, expected) in [(hardware, "hardware"), (software, "software")] {
+            for name in names.split(' ') {
+                let output = std::fs::read_to_string(format!("{data}/hosts/glxinfo/{name}.txt")).unwrap();
+                assert_eq!(rendering(&output).unwrap(), expected, "{name}");
+            }
+        }
+    }
 }
