@@ -40,6 +40,15 @@ impl Connection {
     }
 }
 
+/// A group of subcommands that talk to a server.
+#[derive(clap::Args)]
+pub(crate) struct Connected<C: clap::Subcommand> {
+    #[command(subcommand)]
+    command: C,
+    #[command(flatten)]
+    connection: Connection,
+}
+
 /// A part of the matrix.
 #[derive(clap::Args)]
 struct Matrix {
@@ -61,6 +70,6 @@ impl From<Matrix> for Selection {
 }
 
 /// Checked here because the name becomes part of a URL.
-fn project_name(name: &str) -> Result<String, String> {
-    check_name("project", name).map(|()| name.to_owned())
+pub(crate) fn name_of(kind: &'static str) -> impl Fn(&str) -> Result<String, String> + Clone {
+    move |name| check_name(kind, name).map(|()| name.to_owned())
 }

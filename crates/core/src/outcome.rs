@@ -49,6 +49,11 @@ impl JobOutcome {
         }
     }
 
+    /// A failed run outranks an error: what was measured stands, whatever went wrong afterwards.
+    pub fn after_error(self) -> Self {
+        if self == Self::Fail { self } else { Self::Error }
+    }
+
     /// The exit code for several jobs together: a failure outranks an error, which outranks doubt.
     pub fn exit_code(outcomes: &[Self]) -> u8 {
         if outcomes.contains(&Self::Fail) {

@@ -4,9 +4,8 @@ const MAX_NAME_LENGTH: usize = 64;
 
 /// Names end up in paths and URLs, so they keep to characters that are safe in both.
 pub fn check_name(kind: &str, name: &str) -> Result<(), String> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
-    if starts_well && name.len() <= MAX_NAME_LENGTH && name.chars().all(allowed) {
+    if starts_well && name.len() <= MAX_NAME_LENGTH && name.chars().all(is_name_character) {
         return Ok(());
     }
     Err(format!(
@@ -14,6 +13,10 @@ pub fn check_name(kind: &str, name: &str) -> Result<(), String> {
          starting with a letter or digit",
         excerpt(name, 80)
     ))
+}
+
+pub fn is_name_character(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "-_.".contains(c)
 }
 
 /// Whether a path stays below the folder that it is joined to.

@@ -39,10 +39,10 @@ pub struct Checkout {
     pub config_sha: Option<Sha>,
 }
 
-struct Git<'a> {
-    checkout: &'a Checkout,
-    shell: &'a Shell<'a>,
-    evidence: &'a Evidence,
+pub(crate) struct Git<'a> {
+    pub checkout: &'a Checkout,
+    pub shell: &'a Shell<'a>,
+    pub evidence: &'a Evidence,
 }
 
 impl Checkout {
@@ -53,50 +53,39 @@ impl Checkout {
     fn git_dir(&self) -> PathBuf {
         self.folder.join("git")
     }
+}
 
-    /// Removes all that git does not track.
-    pub(crate) fn clean(&self, shell: &Shell, evidence: &Evidence) -> Result<()> {
-        Git { checkout: self, shell, evidence }.clean()
-    }
-
-    pub(crate) fn tracks(&self, file: &Path, shell: &Shell, evidence: &Evidence) -> bool {
-        let pathspec = format!(":(literal){}", file.display());
-        let listed = Git { checkout: self, shell, evidence }.query(&[
-            "ls-files",
-            "--recurse-submodules",
-            "--",
-            &pathspec,
-        ]);
-        listed.is_ok_and(|listed| !listed.is_empty())
-    }
-
-    pub(crate) fn update(&self, plan: &Plan, shell: &Shell, evidence: &Evidence) -> Result<()> {
-        let git = Git { checkout: self, shell, evidence };
-        git.prepare()?;
-        for sha in self.config_sha.iter().chain([&self.sha]) {
-            git.fetch(sha)?;
+impl Git<'_> {
+    pub(crate) fn update(&self, plan: &Plan) -> Result<()> {
+        self.prepare()?;
+        for sha in self.checkout.config_sha.iter().chain([&self.checkout.sha]) {
+            self.fetch(sha)?;
         }
-        git.remove_dropped_submodules()?;
-        git.run(&["checkout", "--quiet", "--force", "--detach", self.sha.as_str()])?;
-        if self.tree().join(".gitmodules").exists() {
-            git.run(&["submodule", "--quiet", "sync", "--recursive"])?;
-            git.run(&["submodule", "update", "--init", "--recursive", "--force", "--checkout"])?;
+        self.remove_dropped_submodules()?;
+        self.run(&["checkout", "--quiet", "--force", "--detach", self.checkout.sha.as_str()])?;
+        if self.checkout.tree().join(".gitmodules").exists() {
+            self.run(&["submodule", "--quiet", "sync", "--recursive"])?;
+            self.run(&["submodule", "update", "--init", "--recursive", "--force", "--checkout"])?;
         }
 
-        let Some(config_sha) = &self.config_sha else { return Ok(()) };
+        let Some(config_sha) = &self.checkout.config_sha else { return Ok(()) };
         for path in
             plan.scenarios.iter().flat_map(|scenario| scenario.inputs.values()).map(|path| path.as_str())
         {
             // An input that the build generates is in no commit.
-            if git.query(&["cat-file", "-e", &format!("{config_sha}:{path}")]).is_ok() {
-                git.run(&["checkout", config_sha.as_str(), "--", &format!(":(literal){path}")])?;
+            if self.query(&["cat-file", "-e", &format!("{config_sha}:{path}")]).is_ok() {
+                self.run(&["checkout", config_sha.as_str(), "--", &format!(":(literal){path}")])?;
             }
         }
         Ok(())
     }
-}
 
-impl Git<'_> {
+    pub(crate) fn tracks(&self, file: &Path) -> bool {
+        let pathspec = format!(":(literal){}", file.display());
+        self.query(&["ls-files", "--recurse-submodules", "--", &pathspec])
+            .is_ok_and(|listed| !listed.is_empty())
+    }
+
     fn prepare(&self) -> Result<()> {
         let (tree, git_dir) = (self.checkout.tree(), self.checkout.git_dir());
         fs::create_dir_all(&tree)?;
@@ -117,12 +106,12 @@ impl Git<'_> {
     fn fetch(&self, sha: &Sha) -> Result<()> {
         let is_here = || self.query(&["cat-file", "-e", &format!("{sha}^{{commit}}")]).is_ok();
         let fetch = ["fetch", "--quiet", "--force", "--no-recurse-submodules"];
-        if !is_here() {
-            self.run(
-                &[&fetch[..], &["--prune", "--tags", "origin", "+refs/heads/*:refs/remotes/origin/*"]]
-                    .concat(),
-            )?;
+        if is_here() {
+            return Ok(());
         }
+        self.run(
+            &[&fetch[..], &["--prune", "--tags", "origin", "+refs/heads/*:refs/remotes/origin/*"]].concat(),
+        )?;
         // The branch may have moved on or gone since the job was submitted.
         if !is_here() {
             self.run(&[&fetch[..], &["origin", sha.as_str()]].concat())?;
@@ -130,7 +119,8 @@ impl Git<'_> {
         Ok(())
     }
 
-    fn clean(&self) -> Result<()> {
+    /// Removes all that git does not track.
+    pub(crate) fn clean(&self) -> Result<()> {
         self.run(&["clean", "--quiet", "-ffdx"])?;
         self.run(&["submodule", "--quiet", "foreach", "--recursive", "git clean --quiet -ffdx"])
     }

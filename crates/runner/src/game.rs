@@ -38,10 +38,9 @@ impl Game<'_> {
     /// Runs the game unjudged to fill its caches, and keeps only the log. If that launch ends badly it
     /// stands as the slot's run and is returned, since launching again would be retrying a crash.
     pub(crate) fn prime(&self, slot: &Slot) -> Result<Option<RunRecord>> {
-        let record = self.launch(slot)?;
+        let (record, recording) = self.launch(slot)?;
         if record.ending.problem().is_some() {
-            self.evidence.write_record(&record)?;
-            return Ok(Some(record));
+            return self.collect(record, recording).map(Some);
         }
         let folder = self.evidence.path(&slot.folder());
         let log = format!("priming/{}/{}.log", slot.scenario, slot.preset);
@@ -51,12 +50,11 @@ impl Game<'_> {
     }
 
     pub(crate) fn measure(&self, slot: &Slot) -> Result<RunRecord> {
-        let record = self.launch(slot)?;
-        self.evidence.write_record(&record)?;
-        Ok(record)
+        let (record, recording) = self.launch(slot)?;
+        self.collect(record, recording)
     }
 
-    fn launch(&self, slot: &Slot) -> Result<RunRecord> {
+    fn launch(&self, slot: &Slot) -> Result<(RunRecord, Option<Recording>)> {
         let folder = slot.folder();
         let (order, mut recording) = self.prepare(&folder)?;
         let capture = format!("{folder}/{}", if recording.is_some() { MANGOHUD_FILE } else { TRACE_FILE });
@@ -69,27 +67,29 @@ impl Game<'_> {
             started_at: chrono::Utc::now(),
             lived_seconds: None,
             ending: Ending::Interrupted,
-            capture: Some(capture.clone()),
+            capture: Some(capture),
         };
         self.evidence.write_record(&record)?;
 
         let report = self.shell.run(order, || recording.as_mut().is_some_and(Recording::is_complete))?;
-        if let Some((recording, log)) =
-            recording.as_ref().and_then(|recording| Some((recording, recording.log()?)))
-            && let Err(error) = self.evidence.keep(&log, recording.folder(), &capture)
-        {
-            self.evidence.log(&format!("MangoHud's log was left out: {error}"));
-        }
-        self.evidence.keep_matching(
-            self.tree,
-            &self.scenario.artifacts,
-            &format!("{folder}/files"),
-            &self.shell.masked,
-        );
-        record.capture.take_if(|name| !self.is_usable(name));
         let died = report.ending.problem().is_some() && report.ending != Ending::Cancelled;
         record.ending = if died && (self.lost_display)() { Ending::DisplayLost } else { report.ending };
         record.lived_seconds = report.lived_seconds;
+        Ok((record, recording))
+    }
+
+    /// Gathers what the launch left, and writes its final record.
+    fn collect(&self, mut record: RunRecord, recording: Option<Recording>) -> Result<RunRecord> {
+        if let Some((recording, capture)) = recording.zip(record.capture.as_ref())
+            && let Some(log) = recording.log()
+            && let Err(error) = self.evidence.keep(&log, recording.folder(), capture)
+        {
+            self.evidence.log(&format!("MangoHud's log was left out: {error}"));
+        }
+        let files = format!("{}/files", record.slot.folder());
+        self.evidence.keep_matching(self.tree, &self.scenario.artifacts, &files, &self.shell.masked);
+        record.capture.take_if(|name| !self.is_usable(name));
+        self.evidence.write_record(&record)?;
         Ok(record)
     }
 

@@ -8,8 +8,8 @@ use pacegate_core::plan::Plan;
 use serde::{Deserialize, Serialize};
 
 use crate::build::working_folder;
-use crate::shell::Shell;
-use crate::{Checkout, Evidence, write_json};
+use crate::checkout::Git;
+use crate::write_json;
 
 #[derive(Serialize, Deserialize)]
 struct LastBuild {
@@ -18,13 +18,8 @@ struct LastBuild {
     product: serde_json::Value,
 }
 
-pub(crate) fn build(
-    checkout: &Checkout,
-    plan: &Plan,
-    shell: &Shell,
-    evidence: &Evidence,
-    run_steps: impl Fn() -> Result<()>,
-) -> Result<()> {
+pub(crate) fn build(git: &Git, plan: &Plan, run_steps: impl Fn() -> Result<()>) -> Result<()> {
+    let Git { checkout, evidence, .. } = git;
     let tree = checkout.tree();
     let programs = plan
         .scenarios
@@ -43,14 +38,12 @@ pub(crate) fn build(
     match last {
         Some(last) if last.recipe != this.recipe => {
             evidence.log("The build steps have changed, so the tree is cleaned");
-            checkout.clean(shell, evidence)?;
+            git.clean()?;
         }
         // Making the program again costs a link, and shows that this commit still makes it.
         Some(last) if last.product != this.product => {
             removed.extend(programs.iter().filter_map(|program| program.canonicalize().ok()));
-            removed.retain(|file| {
-                file.is_file() && file.starts_with(&tree) && !checkout.tracks(file, shell, evidence)
-            });
+            removed.retain(|file| file.is_file() && file.starts_with(&tree) && !git.tracks(file));
             removed.sort();
             removed.dedup();
             removed.iter().try_for_each(fs::remove_file)?;
@@ -63,6 +56,6 @@ pub(crate) fn build(
         return Ok(());
     }
     evidence.log("The build did not make the game's program again, so it is repeated in a clean tree");
-    checkout.clean(shell, evidence)?;
+    git.clean()?;
     run_steps()
 }

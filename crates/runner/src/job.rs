@@ -13,6 +13,7 @@ use pacegate_core::run::RunRecord;
 use pacegate_host::Session;
 use serde::Deserialize;
 
+use crate::checkout::Git;
 use crate::game::Game;
 use crate::manifest::{Manifest, ScenarioFiles};
 use crate::shell::Shell;
@@ -76,20 +77,22 @@ impl Job<'_> {
                 .ok()
                 .context("this host cannot record the scenario: install `mangohud`")?;
         }
-        if let Source::Checkout(checkout) = &self.source {
-            self.announce(observer, &format!("Checking out {}", checkout.sha.short()));
-            checkout.update(self.plan, shell, self.evidence)?;
+        let git = match &self.source {
+            Source::Checkout(checkout) => Some(Git { checkout, shell, evidence: self.evidence }),
+            Source::Local { .. } => None,
+        };
+        if let Some(git) = &git {
+            self.announce(observer, &format!("Checking out {}", git.checkout.sha.short()));
+            git.update(self.plan)?;
         }
         if !self.plan.build.steps.is_empty() {
             self.announce(observer, "Building");
         }
         let tree = self.tree();
         let run_steps = || build::run(&self.plan.build, &tree, &self.provided, shell, self.evidence);
-        let mut result = match &self.source {
-            Source::Checkout(checkout) => {
-                incremental::build(checkout, self.plan, shell, self.evidence, run_steps)
-            }
-            Source::Local { .. } => run_steps(),
+        let mut result = match &git {
+            Some(git) => incremental::build(git, self.plan, run_steps),
+            None => run_steps(),
         };
         // After the build, which may generate inputs; and after a failed one too, as evidence.
         for scenario in &self.plan.scenarios {

@@ -27,7 +27,7 @@ pub(crate) struct Ask {
 pub(crate) async fn plan(app: &App, project: &Project, ask: Ask) -> Result<Vec<NewRequest>> {
     let mirror = app.mirrors.open(project).await;
     let policy_sha = synchronise(app, project, &mirror).await?;
-    let policy = parse(mirror.config(&policy_sha).await?).map_err(|problem| {
+    let policy = parse(&mirror.config(&policy_sha).await?).map_err(|problem| {
         format!("the default branch, which sets the gate, is broken at {}: {problem}", policy_sha.short())
     });
 
@@ -43,6 +43,10 @@ pub(crate) async fn plan(app: &App, project: &Project, ask: Ask) -> Result<Vec<N
         Some(config_ref) => Some(mirror.resolve(config_ref).await?),
         None => None,
     };
+    let borrowed = match &config_sha {
+        Some(sha) => Some(mirror.config(sha).await?),
+        None => None,
+    };
     let request = Request {
         source: ask.source,
         requested_by: ask.requested_by,
@@ -52,7 +56,8 @@ pub(crate) async fn plan(app: &App, project: &Project, ask: Ask) -> Result<Vec<N
 
     let mut requests = Vec::new();
     for commit in commits {
-        let file = mirror.config(config_sha.as_ref().unwrap_or(&commit.sha)).await?;
+        let own = mirror.config(&commit.sha).await?;
+        let file = borrowed.as_ref().unwrap_or(&own);
         let text = file.clone().ok().flatten();
         let absent =
             || format!("this commit has no {CONFIG_FILE}; for one older than the file, pass --config-ref");
@@ -63,7 +68,7 @@ pub(crate) async fn plan(app: &App, project: &Project, ask: Ask) -> Result<Vec<N
                 Ok(mut resolved) => {
                     // A commit that can be measured as it is has not passed by way of another's commands.
                     if config_sha.as_ref().is_some_and(|sha| *sha != commit.sha) {
-                        let own = parse(mirror.config(&commit.sha).await?).ok().flatten();
+                        let own = parse(&own).ok().flatten();
                         resolved.plan.partial |=
                             own.is_some_and(|own| resolve(policy.as_ref(), &own, &selection).is_ok());
                     }
@@ -87,8 +92,8 @@ pub(crate) async fn plan(app: &App, project: &Project, ask: Ask) -> Result<Vec<N
     Ok(requests)
 }
 
-fn parse(file: Result<Option<String>, String>) -> Result<Option<Config>, String> {
-    file?.as_deref().map(Config::parse).transpose()
+fn parse(file: &Result<Option<String>, String>) -> Result<Option<Config>, String> {
+    file.as_ref()?.as_deref().map(Config::parse).transpose()
 }
 
 async fn choose_commits(mirror: &Mirror, ask: &Ask) -> Result<(Vec<Commit>, ShaOrigin)> {

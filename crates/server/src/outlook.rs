@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use pacegate_api::{Health, Host, Job, JobState, Outlook};
 use pacegate_core::forecast::{Lane, has_labels, take_turn};
 use pacegate_core::text::quoted_list;
+use pacegate_store::queue::OpenJob;
 use pacegate_store::{PgPool, hosts, queue};
 
 use crate::error::Result;
@@ -13,20 +14,26 @@ pub(crate) async fn added_to(db: &PgPool, mut jobs: Vec<Job>) -> Result<Vec<Job>
     if jobs.iter().all(|job| job.state == JobState::Finished) {
         return Ok(jobs);
     }
-    let (hosts, open) = (hosts::list(db).await?, queue::open_jobs(db).await?);
-    let lane = |host: &'_ Host| {
-        open.iter()
-            .find(|job| job.host.as_ref() == Some(&host.name))
-            .map_or((0.0, 0), |job| (job.seconds_left, 1))
-    };
+    fill_in(&mut jobs, &hosts::list(db).await?, &queue::open_jobs(db).await?);
+    Ok(jobs)
+}
+
+/// For a caller that has the hosts and the queue already.
+pub(crate) fn fill_in(jobs: &mut [Job], hosts: &[Host], open: &[OpenJob]) {
     let qualified = hosts.iter().filter(|host| host.health == Health::Qualified);
     let mut lanes: Vec<Lane> = qualified
-        .map(|host| (host, lane(host)))
-        .map(|(host, (free_in, jobs))| Lane { labels: &host.labels, free_in, jobs })
+        .map(|host| {
+            let current = open.iter().find(|job| job.host.as_ref() == Some(&host.name));
+            Lane {
+                labels: &host.labels,
+                free_in: current.map_or(0.0, |job| job.seconds_left),
+                jobs: usize::from(current.is_some()),
+            }
+        })
         .collect();
 
     let mut outlooks = HashMap::new();
-    for job in &open {
+    for job in open {
         let outlook = if job.host.is_some() {
             Outlook { ends_in_seconds: Some(job.seconds_left), ..Outlook::default() }
         } else if let Some(turn) = take_turn(&mut lanes, &job.labels, job.seconds_left) {
@@ -37,14 +44,13 @@ pub(crate) async fn added_to(db: &PgPool, mut jobs: Vec<Job>) -> Result<Vec<Job>
                 ends_in_seconds: Some(turn.ends_in),
             }
         } else {
-            Outlook { blocked: Some(why_blocked(&hosts, &job.labels)), ..Outlook::default() }
+            Outlook { blocked: Some(why_blocked(hosts, &job.labels)), ..Outlook::default() }
         };
         outlooks.insert(job.id, outlook);
     }
     for job in jobs.iter_mut().filter(|job| job.state != JobState::Finished) {
         job.outlook = outlooks.remove(&job.id);
     }
-    Ok(jobs)
 }
 
 /// Whether the lab has hosts, and none of them has these labels.

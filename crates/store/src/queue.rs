@@ -2,6 +2,7 @@
 
 use pacegate_api::AttemptEnding;
 use pacegate_core::outcome::{JobOutcome, RunOutcome};
+use pacegate_core::plan::Slot;
 use pacegate_core::text::{counted, printable};
 use sqlx::types::Json;
 
@@ -86,11 +87,10 @@ async fn requeue(db: &mut PgConnection, job_id: i64) -> Result<()> {
     notify(db).await
 }
 
-/// A failed run outranks an error: what was measured stands, whatever went wrong afterwards.
 async fn conclude(db: &mut PgConnection, job_id: i64, planned: usize, error: Option<String>) -> Result<()> {
     let mut runs = sqlx::query!(
         r#"SELECT to_jsonb(v.outcome) AS "outcome!: Json<RunOutcome>",
-                  format('%s / %s / repeat %s: %s', r.scenario, r.preset, r.repeat, v.headline) AS "told!",
+                  r.scenario, r.preset, r.repeat, v.headline AS "headline!",
                   jsonb_path_exists(v.verdict, '$.checks.* ? (@.measured > @.budget)') AS "over_budget!", r.superseded
            FROM runs r JOIN latest_verdicts v ON v.run_id = r.id WHERE r.job_id = $1 ORDER BY r.id"#,
         job_id
@@ -100,18 +100,23 @@ async fn conclude(db: &mut PgConnection, job_id: i64, planned: usize, error: Opt
     let doubted = runs.iter().any(|run| run.over_budget);
     runs.retain(|run| !run.superseded);
     let outcomes: Vec<RunOutcome> = runs.iter().map(|run| run.outcome.0).collect();
-    let first = |outcome| runs.iter().find(|run| run.outcome.0 == outcome).map(|run| run.told.clone());
-    let (outcome, message) = match (JobOutcome::of_runs(&outcomes, planned), error) {
-        (JobOutcome::Fail, _) => (JobOutcome::Fail, first(RunOutcome::Fail).unwrap_or_default()),
-        (_, Some(error)) => (JobOutcome::Error, error),
-        (JobOutcome::Pass, None) => {
+    let first = |outcome| {
+        let run = runs.iter().find(|run| run.outcome.0 == outcome)?;
+        let slot =
+            Slot { scenario: run.scenario.clone(), preset: run.preset.clone(), repeat: run.repeat as u32 };
+        Some(format!("{slot}: {}", run.headline))
+    };
+    let measured = JobOutcome::of_runs(&outcomes, planned);
+    let outcome = if error.is_some() { measured.after_error() } else { measured };
+    let message = match outcome {
+        JobOutcome::Fail => first(RunOutcome::Fail).unwrap_or_default(),
+        JobOutcome::Error => error.unwrap_or_default(),
+        JobOutcome::Pass => {
             let caveat =
                 if doubted { ", after a spoiled or superseded run that was over budget" } else { "" };
-            (JobOutcome::Pass, format!("{} within budget{caveat}", counted(planned, "run")))
+            format!("{} within budget{caveat}", counted(planned, "run"))
         }
-        (other, None) => {
-            (other, first(RunOutcome::Invalid).unwrap_or_else(|| "some runs are missing".to_owned()))
-        }
+        _ => first(RunOutcome::Invalid).unwrap_or_else(|| "some runs are missing".to_owned()),
     };
     close(db, job_id, outcome, &message).await
 }

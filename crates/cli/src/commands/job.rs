@@ -8,19 +8,13 @@ use pacegate_api::{Artifact, Client, Job, JobFilter, JobLog};
 use pacegate_core::metric::Metric;
 use pacegate_core::text::{counted, excerpt, is_contained_path};
 
-use super::{Connection, wait};
+use super::{Connected, wait};
 use crate::output::{Output, table};
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    connection: Connection,
-}
+pub(crate) type Args = Connected<Command>;
 
 #[derive(clap::Subcommand)]
-enum Command {
+pub(crate) enum Command {
     /// List jobs, newest first
     List {
         /// Only this project's

@@ -5,19 +5,13 @@ use pacegate_api::{self as api, IssuedToken, LoginLink, NewToken, Role};
 use pacegate_core::profile::Profile;
 use pacegate_runner::Display;
 
-use super::Connection;
+use super::{Connected, Connection};
 use crate::output::{Output, progress, table};
 
-#[derive(clap::Args)]
-pub(crate) struct Host {
-    #[command(subcommand)]
-    command: HostCommand,
-    #[command(flatten)]
-    connection: Connection,
-}
+pub(crate) type Host = Connected<HostCommand>;
 
 #[derive(clap::Subcommand)]
-enum HostCommand {
+pub(crate) enum HostCommand {
     /// List the lab's hosts
     List,
     /// Fingerprint this machine, with no server; exits 1 if it does not qualify
@@ -63,16 +57,10 @@ impl Host {
     }
 }
 
-#[derive(clap::Args)]
-pub(crate) struct Delivery {
-    #[command(subcommand)]
-    command: DeliveryCommand,
-    #[command(flatten)]
-    connection: Connection,
-}
+pub(crate) type Delivery = Connected<DeliveryCommand>;
 
 #[derive(clap::Subcommand)]
-enum DeliveryCommand {
+pub(crate) enum DeliveryCommand {
     /// List the latest hundred deliveries
     List,
 }
@@ -98,16 +86,10 @@ impl Delivery {
     }
 }
 
-#[derive(clap::Args)]
-pub(crate) struct Token {
-    #[command(subcommand)]
-    command: TokenCommand,
-    #[command(flatten)]
-    connection: Connection,
-}
+pub(crate) type Token = Connected<TokenCommand>;
 
 #[derive(clap::Subcommand)]
-enum TokenCommand {
+pub(crate) enum TokenCommand {
     /// Make a token and print it, once
     Create {
         name: String,

@@ -6,22 +6,16 @@ use anyhow::Result;
 use pacegate_api::{NewProject, Project};
 use pacegate_core::git::{RepoUrl, Revision};
 
-use super::{Connection, project_name};
+use super::{Connected, name_of};
 use crate::output::{Output, table};
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    connection: Connection,
-}
+pub(crate) type Args = Connected<Command>;
 
 #[derive(clap::Subcommand)]
-enum Command {
+pub(crate) enum Command {
     /// Add a game's repository
     Add {
-        #[arg(value_parser = project_name)]
+        #[arg(value_parser = name_of("project"))]
         name: String,
         /// Any git URL, or a path that the server and the agents can read
         #[arg(long, value_name = "URL", value_parser = repo_url)]
@@ -31,7 +25,7 @@ enum Command {
     },
     /// Change the settings that are given, and keep the rest
     Set {
-        #[arg(value_parser = project_name)]
+        #[arg(value_parser = name_of("project"))]
         name: String,
         /// The repository's new place
         #[arg(long, value_name = "URL", value_parser = repo_url)]
@@ -44,7 +38,7 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct Settings {
+pub(crate) struct Settings {
     /// The GitHub repository whose webhooks make jobs
     #[arg(long, value_name = "OWNER/REPO")]
     github: Option<String>,

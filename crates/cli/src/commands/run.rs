@@ -92,14 +92,12 @@ impl Args {
             LocalJudge { plan: &plan, evidence: &evidence, profile: host.profile, runs: Vec::new() };
         let error = job.run(&lock, &cancel, &mut judge).err();
         let outcomes: Vec<RunOutcome> = judge.runs.iter().map(|run| run.verdict.outcome).collect();
-        let outcome = match (&error, JobOutcome::of_runs(&outcomes, plan.slots().len())) {
-            (Some(error), _) if matches!(error.downcast_ref(), Some(Halt::Cancelled)) => {
-                JobOutcome::Cancelled
-            }
-            (Some(error), outcome) if error.is::<Halt>() => outcome,
-            (None, outcome) | (_, outcome @ JobOutcome::Fail) => outcome,
-            (Some(_), _) => JobOutcome::Error,
-        };
+        let measured = JobOutcome::of_runs(&outcomes, plan.slots().len());
+        let outcome = error.as_ref().map_or(measured, |error| match error.downcast_ref() {
+            Some(Halt::Cancelled) => JobOutcome::Cancelled,
+            Some(Halt::Interrupted) => measured,
+            None => measured.after_error(),
+        });
         if outcome == JobOutcome::Error {
             progress(&format!("\nThe end of {JOB_LOG}:\n{}", evidence.log_tail(2000)?));
         }

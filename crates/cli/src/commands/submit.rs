@@ -5,12 +5,12 @@ use pacegate_api::{Job, Range, Submission};
 use pacegate_core::git::Revision;
 use pacegate_core::outcome::JobOutcome;
 
-use super::{Connection, Matrix, job, project_name, wait};
+use super::{Connection, Matrix, job, name_of, wait};
 use crate::output::Output;
 
 #[derive(clap::Args)]
 pub(crate) struct Submit {
-    #[arg(value_parser = project_name)]
+    #[arg(value_parser = name_of("project"))]
     project: String,
     /// A branch, tag or commit id
     #[arg(long = "ref", value_name = "REF", default_value = "HEAD")]
@@ -21,7 +21,7 @@ pub(crate) struct Submit {
 
 #[derive(clap::Args)]
 pub(crate) struct Backfill {
-    #[arg(value_parser = project_name)]
+    #[arg(value_parser = name_of("project"))]
     project: String,
     /// OLDER..NEWER, as in git; a single ref means all of its history. First parents only
     #[arg(default_value = "HEAD")]

@@ -5,9 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use pacegate_core::profile::Profile;
-use pacegate_core::text::check_name;
 
-use crate::commands::Connection;
+use crate::commands::{Connection, name_of};
 
 #[derive(clap::Args)]
 pub(crate) struct Agent {
@@ -27,11 +26,11 @@ pub(crate) struct Agent {
 #[derive(clap::Args)]
 pub(super) struct HostArgs {
     /// The host's name [default: the machine's]
-    #[arg(long, value_parser = |name: &str| check_name("host", name).map(|()| name.to_owned()))]
+    #[arg(long, value_parser = name_of("host"))]
     name: Option<String>,
     /// A label that targets can ask for; repeatable
     #[arg(long = "label", value_name = "LABEL", value_delimiter = ',')]
-    #[arg(value_parser = |label: &str| check_name("label", label).map(|()| label.to_owned()))]
+    #[arg(value_parser = name_of("label"))]
     labels: Vec<String>,
     /// What this machine must be: `reference`, or `software` for trials [default: reference]
     #[arg(long)]

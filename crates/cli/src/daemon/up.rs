@@ -42,15 +42,15 @@ impl Up {
 
         let runtime = tokio::runtime::Runtime::new()?;
         if let Some(url) = self.server.database_url() {
-            return runtime.block_on(self.serve(&url, None));
+            return runtime.block_on(self.serve(&url, None)).map(|()| 0);
         }
         let cluster = Arc::new(Cluster::start(&self.server.data.join("postgres"))?);
         let served = runtime.block_on(self.serve(&cluster.url(), Some(cluster.clone())));
         runtime.shutdown_timeout(Duration::from_secs(5));
-        served.and_then(|code| cluster.stop().map(|()| code)).inspect_err(|_| drop(cluster.stop()))
+        served.and(cluster.stop()).map(|()| 0)
     }
 
-    async fn serve(&self, database_url: &str, cluster: Option<Arc<Cluster>>) -> Result<u8> {
+    async fn serve(&self, database_url: &str, cluster: Option<Arc<Cluster>>) -> Result<()> {
         let data = &self.server.data;
         let ready = self.server.prepare(database_url).await?;
         let (db, shutdown) = (ready.options.db.clone(), ready.shutdown.clone());
@@ -91,7 +91,7 @@ impl Up {
         let welcome = ready.welcome(data, &landing_page).await?;
         let greet = async { start_up.await.and_then(|()| crate::output::print(&welcome)) };
         tokio::try_join!(ready.serve(), keep_agent_running(agent, &shutdown), greet)?;
-        Ok(0)
+        Ok(())
     }
 }
 

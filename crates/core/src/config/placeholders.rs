@@ -1,5 +1,7 @@
 //! `{name}` in a scenario's command and environment.
 
+use crate::text::is_name_character;
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Placeholder<'a> {
     Preset,
@@ -31,7 +33,7 @@ pub fn expand(template: &str, value: impl Fn(Placeholder) -> Option<String>) -> 
 
 /// The word at the start of `text`, if `closer` follows it, and what comes after that.
 fn leading_word<'a>(text: &'a str, closer: &str) -> Option<(&'a str, &'a str)> {
-    let end = text.find(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c))?;
+    let end = text.find(|c: char| !is_name_character(c))?;
     let (word, tail) = text.split_at(end);
     Some((word, tail.strip_prefix(closer)?)).filter(|_| word.starts_with(|c: char| c.is_ascii_alphabetic()))
 }

@@ -5,7 +5,8 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use pacegate_api::{Artifact, Job, JobFilter, JobLog, RequestSource, Run, Submission};
-use pacegate_store::{self as store, artifacts, blobs, jobs, projects, queue, requests, runs};
+use pacegate_core::text::is_name_character;
+use pacegate_store::{StoreError, artifacts, blobs, jobs, projects, queue, requests, runs};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -46,9 +47,7 @@ async fn submit(
     let source = if submission.range.is_some() { RequestSource::Backfill } else { RequestSource::Api };
     let ask = Ask { submission, source, requested_by: bearer.name, delivery_id: None, pinned: None };
     let planned = intake::plan(&app, &project, ask).await?;
-    let mut tx = store::begin(&app.db).await?;
-    let ids = requests::submit(tx.connection(), &planned).await?;
-    tx.commit().await?;
+    let ids = requests::submit(&mut *app.db.acquire().await.map_err(StoreError::from)?, &planned).await?;
     Ok((StatusCode::CREATED, Json(outlook::added_to(&app.db, jobs::load(&app.db, &ids).await?).await?)))
 }
 
@@ -108,7 +107,7 @@ async fn download_artifact(
 ) -> Result<impl IntoResponse> {
     let artifact = artifacts::get(&app.db, id).await?;
     let file_name = artifact.path.rsplit('/').next().unwrap_or_default();
-    let file_name = file_name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "_");
+    let file_name = file_name.replace(|c: char| !is_name_character(c), "_");
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
         (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{file_name}\"")),

@@ -99,14 +99,16 @@ async fn overview(State(app): State<App>, Visitor { signed_in }: Visitor) -> Pag
     let open = queue::open_jobs(&app.db).await?;
     let next_up: Vec<i64> = open.iter().take(JOBS_IN_BRIEF as usize).map(|job| job.id).collect();
     let running = open.iter().filter(|job| job.host.is_some()).count();
+    let (mut open_jobs, hosts) = (jobs::load(&app.db, &next_up).await?, hosts::list(&app.db).await?);
+    outlook::fill_in(&mut open_jobs, &hosts, &open);
     render(&pages::Overview {
         signed_in,
         projects: standings,
         running,
         queued: open.len() - running,
-        open_jobs: outlook::added_to(&app.db, jobs::load(&app.db, &next_up).await?).await?,
+        open_jobs,
         finished_jobs: jobs::list(&app.db, &JobFilter { state: Some(JobState::Finished), ..brief() }).await?,
-        hosts: hosts::list(&app.db).await?,
+        hosts,
         deliveries: deliveries::recent(&app.db).await?,
     })
 }

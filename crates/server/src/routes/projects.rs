@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use pacegate_api::{Job, NewProject, Project, Trend};
 use pacegate_core::git::Revision;
 use pacegate_core::metric::Metric;
-use pacegate_core::text::{check_name, excerpt};
+use pacegate_core::text::{check_name, excerpt, is_name_character};
 use pacegate_store::{projects, trends};
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -108,10 +108,7 @@ async fn read_trends(
 async fn check(new: &mut NewProject) -> Result<Revision> {
     check_name("project", &new.name).map_err(AppError::invalid)?;
     if let Some(github) = &new.github {
-        let is_word = |part: &str| {
-            (1..=100).contains(&part.len())
-                && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-        };
+        let is_word = |part: &str| (1..=100).contains(&part.len()) && part.chars().all(is_name_character);
         if !github.split_once('/').is_some_and(|(owner, name)| is_word(owner) && is_word(name)) {
             return Err(AppError::invalid(format!(
                 "`{}` is not a GitHub repository as OWNER/NAME",
