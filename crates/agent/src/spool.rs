@@ -10,8 +10,6 @@ use pacegate_api::{AttemptEnding, Client, ClientError};
 use pacegate_core::run::{MAX_ARTIFACT_BYTES, RunRecord};
 use pacegate_runner::{Evidence, sha256_of, write_json};
 
-use crate::heartbeat::SENDING;
-
 const FINISH_FILE: &str = "finish.json";
 const INCOMPLETE_FILE: &str = "incomplete";
 const MAX_FAILED_TRIES: u64 = 10;
@@ -21,6 +19,7 @@ pub(crate) struct Spool {
     folder: PathBuf,
     pub lease_id: i64,
     pub evidence: Evidence,
+    finish: Option<Finish>,
 }
 
 impl Spool {
@@ -29,6 +28,9 @@ impl Spool {
         Ok(Self {
             data: data.to_owned(),
             evidence: Evidence::open(&folder.join("evidence"))?,
+            finish: fs::read(folder.join(FINISH_FILE))
+                .ok()
+                .and_then(|bytes| serde_json::from_slice(&bytes).ok()),
             folder,
             lease_id,
         })
@@ -47,25 +49,29 @@ impl Spool {
         self.folder.join("scratch")
     }
 
-    pub(crate) fn conclude(&self, ending: AttemptEnding, message: Option<String>) -> Result<()> {
+    /// On a full disk the ending is only remembered. If it is lost, the job goes on as after a crash.
+    pub(crate) fn conclude(&mut self, ending: AttemptEnding, message: Option<String>) {
         let log_tail = self.evidence.log_tail(MAX_LOG_TAIL_BYTES).unwrap_or_default();
-        write_json(&self.folder.join(FINISH_FILE), &Finish { ending, message, log_tail })
+        let finish = self.finish.insert(Finish { ending, message, log_tail });
+        write_json(&self.folder.join(FINISH_FILE), finish).ok();
     }
 
     /// Sends the run's files and then its record, which the server judges before it answers.
     pub(crate) fn send_run(&self, client: &Client, record: &RunRecord) -> Result<()> {
-        let folder = record.slot.folder();
+        let folder = record.folder();
         let receipt = self.folder.join("sent").join(&folder);
         if receipt.exists() {
             return Ok(());
         }
         self.upload(client, self.evidence.files(&folder), record.capture.as_ref())?;
         client.post::<()>(&self.route("runs"), record)?;
-        Ok(fs::create_dir_all(receipt)?)
+        // Without a receipt the run is only sent again.
+        fs::create_dir_all(receipt).ok();
+        Ok(())
     }
 
     /// Sends all that is left and removes the spool. After an error it is still there for another try.
-    pub(crate) fn deliver(self, client: &Client) -> Result<()> {
+    pub(crate) fn deliver(mut self, client: &Client) -> Result<()> {
         let error = match self.send_everything(client) {
             Ok(()) if self.folder.join(INCOMPLETE_FILE).exists() => {
                 return self.set_aside("some were not sent");
@@ -100,9 +106,8 @@ impl Spool {
 
     /// True after a change of token, until the agent has reported with the new one.
     pub(crate) fn is_unknown_to(&self, client: &Client) -> bool {
-        let beat = Heartbeat { phase: SENDING.to_owned(), log_tail: None };
         matches!(
-            client.post::<HeartbeatReply>(&self.route("heartbeat"), &beat),
+            client.post::<HeartbeatReply>(&self.route("heartbeat"), &Heartbeat::default()),
             Err(ClientError::Refused { status: 404, .. })
         )
     }
@@ -111,21 +116,19 @@ impl Spool {
         format!("agent/leases/{}/{action}", self.lease_id)
     }
 
-    fn send_everything(&self, client: &Client) -> Result<()> {
-        let finish_file = self.folder.join(FINISH_FILE);
-        if !finish_file.exists() {
+    fn send_everything(&mut self, client: &Client) -> Result<()> {
+        if self.finish.is_none() {
             self.evidence.log("Interrupted: the agent stopped before the job was done");
-            self.conclude(AttemptEnding::Interrupted, None)?;
+            self.conclude(AttemptEnding::Interrupted, None);
         }
-        let finish: Finish = serde_json::from_slice(&fs::read(finish_file)?)?;
         let mut others = self.evidence.files("");
         for record in self.evidence.records() {
             self.send_run(client, &record)?;
-            let prefix = format!("{}/", record.slot.folder());
+            let prefix = format!("{}/", record.folder());
             others.retain(|path| !path.starts_with(&prefix));
         }
         self.upload(client, others, None)?;
-        Ok(client.post(&self.route("finish"), &finish)?)
+        Ok(client.post(&self.route("finish"), &self.finish)?)
     }
 
     /// A file that can never be sent must not cost the verdict, and stays on the host. But without its

@@ -1,8 +1,11 @@
 //! The protocol between an agent and the server. Every call is safe to repeat.
 
+use pacegate_core::calibration::Calibration;
 use pacegate_core::git::{RepoUrl, Sha};
+use pacegate_core::needs::Needs;
 use pacegate_core::plan::{Plan, Slot};
 use pacegate_core::profile::Qualification;
+use pacegate_core::run::Activity;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -23,6 +26,28 @@ pub struct HostReport {
     pub labels: Vec<String>,
     pub agent_version: String,
     pub qualification: Qualification,
+    /// Tools that a job has asked for in vain.
+    pub missing_tools: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct CalibrationReport {
+    pub identity: Identity,
+    pub figures: Option<Calibration>,
+    pub failures: Vec<String>,
+}
+
+/// What a host should do next.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Orders {
+    /// Nothing came up; ask again.
+    Idle,
+    /// Probe the machine and report, and calibrate if it keeps its rules.
+    Qualify,
+    Measure {
+        assignment: Box<Assignment>,
+    },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -34,15 +59,20 @@ pub struct Assignment {
     pub sha: Sha,
     pub config_sha: Option<Sha>,
     pub plan: Plan,
+    pub needs: Needs,
     /// Runs that earlier attempts finished.
     pub done: Vec<Slot>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 pub struct Heartbeat {
-    pub phase: String,
-    /// Null when it has not changed.
+    /// Each of these three is null when it has not changed.
+    pub phase: Option<String>,
+    pub activity: Option<Activity>,
     pub log_tail: Option<String>,
+    /// Holds the answer until the job is cancelled or the next beat is due.
+    #[serde(default)]
+    pub hold: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

@@ -46,6 +46,8 @@ impl Client {
         // A proxy from the environment would look for the server on its own loopback.
         let is_loopback = ["//127.", "//localhost", "//[::1]"].iter().any(|host| url.contains(host));
         let builder = if is_loopback { builder.no_proxy() } else { builder };
+        // Reading the system's certificates is most of what a short command costs.
+        let builder = if url.starts_with("http://") { builder.tls_certs_only([]) } else { builder };
         let http = builder.build().map_err(|error| unreachable(&url, &error))?;
         Ok(Self { http, url, token: token.map(|token| token.trim().to_owned()), patience: PATIENCE })
     }

@@ -1,10 +1,14 @@
 //! Requests, jobs and runs.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use chrono::{DateTime, Utc};
 use pacegate_core::envelope::Envelope;
+use pacegate_core::fingerprint::Fingerprint;
 use pacegate_core::gate::Verdict;
 use pacegate_core::git::{Revision, Sha};
 use pacegate_core::metric::Metric;
+use pacegate_core::needs::Needs;
 use pacegate_core::outcome::{JobOutcome, RunOutcome};
 use pacegate_core::profile::Profile;
 use pacegate_core::run::RunRecord;
@@ -12,6 +16,10 @@ use pacegate_core::text::{counted, rough_duration};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::{IntoParams, ToSchema};
+
+use crate::Health;
+
+pub const PRIORITIES: std::ops::RangeInclusive<i32> = -100..=100;
 
 /// An empty list asks for all that the project requires.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -30,6 +38,8 @@ pub struct Submission {
     #[serde(default)]
     pub presets: Vec<String>,
     pub repeats: Option<u32>,
+    /// From -100 to 100; higher goes first. By default 0, and -1 for a backfill.
+    pub priority: Option<i32>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -55,17 +65,29 @@ pub struct JobFilter {
     pub limit: Option<u32>,
 }
 
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct JobWait {
+    /// Holds the answer, for up to 20 s, while the job's `step` is still this.
+    pub after_step: Option<u32>,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Job {
     pub id: i64,
     pub project: String,
     pub target: String,
     pub labels: Vec<String>,
+    /// The labels again, and all else that a host must have.
+    pub needs: Needs,
+    pub priority: i32,
     pub sha: Sha,
     pub subject: String,
     /// The commit whose `pacegate.toml` and inputs were used, if the request named another.
     pub config_sha: Option<Sha>,
     pub request: Request,
+    /// Up to twenty identical requests that came while it was queued.
+    pub shared_with: Vec<Request>,
     pub state: JobState,
     /// Null until the end.
     pub outcome: Option<JobOutcome>,
@@ -147,12 +169,14 @@ pub enum AttemptEnding {
     /// The checkout or the build failed.
     Error,
     Cancelled,
-    /// The agent stopped, and said so when it came back.
+    /// The agent stopped, or the host broke down or changed.
     Interrupted,
     /// The agent fell silent or overran its deadline.
     Lost,
     /// The host no longer qualified when the job's turn came.
     Declined,
+    /// The host would not stay quiet.
+    Disturbed,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -162,6 +186,10 @@ pub struct Outlook {
     pub jobs_ahead: usize,
     pub starts_in_seconds: Option<f64>,
     pub ends_in_seconds: Option<f64>,
+    /// The host that others leave it to for now, so that its series goes on.
+    pub preferred_host: Option<String>,
+    /// Changes when the job makes progress, and not with the estimates.
+    pub step: u32,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -188,6 +216,8 @@ pub struct Run {
     pub subject: String,
     pub host: String,
     pub epoch: i32,
+    /// That epoch's.
+    pub fingerprint: Fingerprint,
     pub profile: Profile,
     pub superseded: bool,
     pub record: RunRecord,
@@ -209,6 +239,8 @@ pub struct Artifact {
 pub struct Event {
     pub at: DateTime<Utc>,
     pub message: String,
+    /// For a host's event, its health just after it.
+    pub health: Option<Health>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -243,12 +275,22 @@ impl Job {
             }
             JobState::Queued => outlook.blocked.unwrap_or_else(|| {
                 format!(
-                    "{} ahead{}{ends}",
+                    "{} ahead{}{}{ends}",
                     counted(outlook.jobs_ahead, "job"),
+                    outlook.preferred_host.map_or(String::new(), |host| format!("; prefers {host}")),
                     about("starts in", outlook.starts_in_seconds)
                 )
             }),
         }
+    }
+
+    /// See [`Outlook::step`].
+    pub fn work_out_step(&self) -> u32 {
+        let place = self.outlook.as_ref().map(|outlook| (outlook.jobs_ahead, &outlook.blocked));
+        let phase = self.attempts.last().map(|attempt| (attempt.number, &attempt.phase));
+        let mut hasher = DefaultHasher::new();
+        (self.status(), place, phase, &self.cancelled_by).hash(&mut hasher);
+        hasher.finish() as u32
     }
 
     /// What sets this job apart from a full check on a reference host.

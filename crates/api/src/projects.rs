@@ -1,6 +1,7 @@
 //! Projects, their history and their trends.
 
 use chrono::{DateTime, Utc};
+use pacegate_core::fingerprint::Fingerprint;
 use pacegate_core::git::{RepoUrl, Revision, Sha};
 use pacegate_core::metric::Metric;
 use pacegate_core::outcome::RunOutcome;
@@ -52,6 +53,15 @@ pub struct Trend {
     pub host: String,
     pub metric: Metric,
     pub points: Vec<TrendPoint>,
+    /// The host's epochs after that of the oldest point, in order.
+    pub epochs: Vec<EpochChange>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct EpochChange {
+    pub number: i32,
+    /// What differs from the epoch before.
+    pub changes: Vec<String>,
 }
 
 /// One run. Values compare only between points of the same `series_id`.
@@ -60,6 +70,8 @@ pub struct TrendPoint {
     pub series_id: i64,
     pub epoch: i32,
     pub profile: Profile,
+    /// The versions of the tools that built it.
+    pub tools: Fingerprint,
     pub run_id: i64,
     pub repeat: u32,
     pub sha: Sha,

@@ -46,6 +46,20 @@ pub struct IssuedToken {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewEnrolment {
+    /// The name that the host will have.
+    pub name: String,
+}
+
+/// A host's name with a secret: first the one-time token, then the agent's own.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Enrolment {
+    pub name: String,
+    pub token: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct LoginLink {
     /// Signs a browser in, once, with the rights of the token that asked.
     pub path: String,

@@ -20,6 +20,7 @@ struct Header {
     interval_source: Option<String>,
     preset: Option<String>,
     measures: Option<Vec<String>>,
+    clock_origin_ns: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -83,6 +84,7 @@ fn start(line: &[u8]) -> Result<Capture, ReadError> {
     let mut capture = Capture {
         preset: header.preset.map(name),
         interval_source: header.interval_source.map(name),
+        clock_origin_ns: header.clock_origin_ns,
         ..Capture::default()
     };
     for measure in header.measures.unwrap_or_default() {

@@ -1,16 +1,19 @@
 //! The commands that do one thing and end, and the arguments that several share.
 
 pub(crate) mod config;
+pub(crate) mod host;
 pub(crate) mod job;
 pub(crate) mod judge;
 pub(crate) mod lab;
+pub(crate) mod profile;
 pub(crate) mod project;
 pub(crate) mod run;
 pub(crate) mod soi;
 pub(crate) mod submit;
 mod wait;
 
-use std::path::PathBuf;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use pacegate_api::Client;
@@ -20,15 +23,19 @@ use pacegate_core::text::check_name;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub(crate) struct Connection {
-    /// The server's address
-    #[arg(long, global = true, env = "PACEGATE_URL", default_value = "http://127.0.0.1:7260")]
-    url: String,
+    /// The server's address [default: http://127.0.0.1:7260]
+    #[arg(long, global = true, env = "PACEGATE_URL")]
+    pub url: Option<String>,
     /// A file that holds the token, instead of PACEGATE_TOKEN
     #[arg(long, global = true, value_name = "FILE")]
     token_file: Option<PathBuf>,
 }
 
 impl Connection {
+    pub(crate) fn url(&self) -> &str {
+        self.url.as_deref().unwrap_or("http://127.0.0.1:7260")
+    }
+
     pub(crate) fn client(&self) -> Result<Client> {
         let token = match &self.token_file {
             Some(file) => Some(
@@ -36,7 +43,7 @@ impl Connection {
             ),
             None => std::env::var("PACEGATE_TOKEN").ok(),
         };
-        Ok(Client::new(&self.url, token.filter(|token| !token.trim().is_empty()))?)
+        Ok(Client::new(self.url(), token.filter(|token| !token.trim().is_empty()))?)
     }
 }
 
@@ -67,6 +74,11 @@ impl From<Matrix> for Selection {
     fn from(Matrix { scenarios, presets, repeats }: Matrix) -> Self {
         Self { targets: Vec::new(), scenarios, presets, repeats }
     }
+}
+
+/// One byte more, if the file has it, so that the caller can refuse it without reading it all.
+fn read_at_most(file: &Path, bytes: u64) -> io::Result<String> {
+    io::read_to_string(std::fs::File::open(file)?.take(bytes + 1))
 }
 
 /// Checked here because the name becomes part of a URL.

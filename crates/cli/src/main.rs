@@ -10,7 +10,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use pacegate_core::text::printable;
 
-use crate::commands::{config, job, judge, lab, project, run, soi, submit};
+use crate::commands::{config, host, job, judge, lab, project, run, soi, submit};
 
 const BAD_INPUT: u8 = 2;
 
@@ -45,8 +45,8 @@ enum Command {
     Backfill(submit::Backfill),
     /// List, show, wait for, cancel and download jobs
     Job(job::Args),
-    /// List the lab's hosts, or check this machine
-    Host(lab::Host),
+    /// Check this machine, or enrol, inspect and drain the lab's hosts
+    Host(host::Args),
     /// Show what came of webhook deliveries
     Delivery(lab::Delivery),
     /// Create, list and revoke tokens
@@ -65,6 +65,8 @@ enum Command {
     Soi(soi::Command),
     #[command(name = pacegate_runner::SUPERVISE_COMMAND, hide = true)]
     Supervise,
+    #[command(name = pacegate_host::CALIBRATE_COMMAND, hide = true)]
+    Calibrate { rounds: u32 },
 }
 
 fn main() -> ExitCode {
@@ -93,5 +95,8 @@ fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
         Command::Config(command) => command.run(out),
         Command::Soi(command) => command.run(),
         Command::Supervise => pacegate_runner::supervise().map(|()| 0),
+        Command::Calibrate { rounds } => {
+            output::print(&serde_json::to_string(&pacegate_host::run_workload(rounds))?).map(|()| 0)
+        }
     }
 }

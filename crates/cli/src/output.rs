@@ -1,6 +1,8 @@
 //! Results go to standard output, as JSON or as text that cannot drive the terminal.
 
 use std::io::{ErrorKind, Write};
+use std::sync::mpsc;
+use std::time::Duration;
 
 use anyhow::Result;
 use pacegate_core::text::{excerpt, printable};
@@ -31,6 +33,16 @@ pub(crate) fn print(text: &str) -> Result<()> {
 
 pub(crate) fn progress(text: &str) {
     writeln!(std::io::stderr(), "{}", printable(text)).ok();
+}
+
+pub(crate) fn remarking_if_slow<T>(remark: &'static str, work: impl FnOnce() -> T) -> T {
+    let (_working, done) = mpsc::channel::<()>();
+    std::thread::spawn(move || {
+        if done.recv_timeout(Duration::from_secs(3)) == Err(mpsc::RecvTimeoutError::Timeout) {
+            progress(remark);
+        }
+    });
+    work()
 }
 
 /// Aligned columns under a header, or `empty` if there are no rows.

@@ -13,13 +13,16 @@ use indexmap::{IndexMap, IndexSet};
 pub use placeholders::{Placeholder, expand};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-pub use values::{Command, Name, RelativePath, Repeats, Seconds};
+pub(crate) use values::as_number;
+pub use values::{Command, Name, RelativePath, Repeats, Seconds, Tool};
 
 use crate::budget::{BUILT_IN_PRESETS, Budget};
 use crate::gate::Require;
+use crate::needs::{RefreshRate, Resolution};
 use crate::text::printable;
 
 pub const CONFIG_FILE: &str = "pacegate.toml";
+const MAX_TOOLS: usize = 32;
 pub const MAX_CONFIG_BYTES: usize = 256 * 1024;
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -43,12 +46,16 @@ pub struct Build {
     /// For all steps together.
     pub timeout: Option<Seconds>,
     pub artifacts: Vec<RelativePath>,
+    pub tools: Vec<Tool>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Target {
     pub labels: Vec<Name>,
+    pub refresh_hz: Option<RefreshRate>,
+    pub resolution: Option<Resolution>,
+    pub tools: Vec<Tool>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -115,6 +122,10 @@ impl Config {
         let config: Self = toml::from_str(text)
             .map_err(|error| format!("{CONFIG_FILE}: {}", printable(error.to_string().trim_end())))?;
         check_env(&config.build.env).map_err(|problem| format!("{CONFIG_FILE}: [build] {problem}"))?;
+        let tool_lists = config.targets.values().map(|target| &target.tools);
+        if tool_lists.chain([&config.build.tools]).any(|tools| tools.len() > MAX_TOOLS) {
+            return Err(format!("{CONFIG_FILE}: `tools` can name at most {MAX_TOOLS}"));
+        }
         for (name, scenario) in &config.scenarios {
             scenario.check().map_err(|problem| format!("{CONFIG_FILE}: [scenario.{name}] {problem}"))?;
         }

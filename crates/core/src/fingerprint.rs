@@ -10,6 +10,8 @@ pub mod facts {
     pub const DISPLAY_SERVER: &str = "display_server";
     pub const RENDERER: &str = "renderer";
     pub const RENDERING: &str = "rendering";
+    pub const DRIVER: &str = "driver";
+    pub const RESOLUTION: &str = "resolution";
     pub const REFRESH_HZ: &str = "refresh_hz";
 }
 
@@ -26,6 +28,10 @@ pub enum Fact {
 }
 
 impl Fingerprint {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn set(&mut self, name: &str, probed: Result<String, String>) {
         self.0.insert(name.to_owned(), probed.map_or_else(Fact::Unknown, Fact::Value));
     }
@@ -42,7 +48,9 @@ impl Fingerprint {
     /// Differences that open a new epoch. A fact that is unknown on either side is not one.
     pub fn changes_since(&self, earlier: &Self) -> Vec<String> {
         let change = |name: &String| match (earlier.get(name), self.get(name)) {
-            (Ok(before), Ok(now)) if before != now => Some(format!("{name}: {before} → {now}")),
+            (Ok(before), Ok(now)) if before != now => {
+                Some(format!("{name}: {before} → {}", without_shared_name(before, now)))
+            }
             _ => None,
         };
         self.0.keys().filter_map(change).collect()
@@ -57,6 +65,13 @@ impl Fingerprint {
         }
         self
     }
+}
+
+/// "Mesa 24.1 → 24.2" reads better than "Mesa 24.1 → Mesa 24.2".
+fn without_shared_name<'a>(before: &str, now: &'a str) -> &'a str {
+    let version_at = before.find(|c: char| c.is_ascii_digit()).unwrap_or(0);
+    let version = now.strip_prefix(&before[..version_at]).filter(|_| before[..version_at].ends_with(' '));
+    version.filter(|version| version.starts_with(|c: char| c.is_ascii_digit())).unwrap_or(now)
 }
 
 impl std::fmt::Display for Fact {
@@ -81,8 +96,9 @@ mod tests {
     #[test]
     fn a_failed_probe_neither_opens_an_epoch_nor_hides_one() {
         let (old, gap, new) =
-            (with_driver(Ok("24.1")), with_driver(Err("timed out")), with_driver(Ok("24.2")));
+            (with_driver(Ok("Mesa 24.1")), with_driver(Err("timed out")), with_driver(Ok("Mesa 24.2")));
         assert!(gap.changes_since(&old).is_empty() && old.changes_since(&gap).is_empty());
-        assert_eq!(new.changes_since(&gap.filled_from(&old)), ["driver: 24.1 → 24.2"]);
+        assert_eq!(new.changes_since(&gap.filled_from(&old)), ["driver: Mesa 24.1 → 24.2"]);
+        assert_eq!(with_driver(Ok("NVIDIA 580")).changes_since(&old), ["driver: Mesa 24.1 → NVIDIA 580"]);
     }
 }

@@ -1,13 +1,23 @@
 //! When each waiting job should start and end, if jobs take as long as expected.
 
+use crate::needs::{Needs, Offer};
+
 /// A host that can take jobs.
 #[derive(Debug, Clone)]
 pub struct Lane<'a> {
-    pub labels: &'a [String],
+    pub name: &'a str,
+    pub offer: Offer<'a>,
     /// Seconds until its current job should end.
     pub free_in: f64,
     /// Jobs that it has to finish before it is free.
     pub jobs: usize,
+}
+
+/// Other hosts leave a job to this one for so long.
+#[derive(Debug, Clone, Copy)]
+pub struct Preference<'a> {
+    pub host: &'a str,
+    pub seconds_left: f64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -17,41 +27,55 @@ pub struct Turn {
     pub ends_in: f64,
 }
 
-/// Gives the next job in the queue to the matching host that is free first. Nothing, if none matches.
-pub fn take_turn(lanes: &mut [Lane], needed_labels: &[String], seconds: f64) -> Option<Turn> {
-    let matching = lanes.iter_mut().filter(|lane| has_labels(lane.labels, needed_labels));
-    let lane = matching.min_by(|a, b| a.free_in.total_cmp(&b.free_in))?;
-    let turn = Turn { jobs_ahead: lane.jobs, starts_in: lane.free_in, ends_in: lane.free_in + seconds };
+/// Gives the next job in the queue to the suitable host that can start it first. Nothing, if none suits.
+pub fn take_turn(
+    lanes: &mut [Lane],
+    needs: &Needs,
+    preference: Option<Preference>,
+    seconds: f64,
+) -> Option<Turn> {
+    let start_on = |lane: &Lane| {
+        let held_back = preference.filter(|preference| preference.host != lane.name);
+        lane.free_in.max(held_back.map_or(0.0, |preference| preference.seconds_left))
+    };
+    let suitable = lanes.iter_mut().filter(|lane| needs.are_met_by(lane.offer));
+    let lane = suitable.min_by(|a, b| start_on(a).total_cmp(&start_on(b)))?;
+    let turn = Turn { jobs_ahead: lane.jobs, starts_in: start_on(lane), ends_in: start_on(lane) + seconds };
     lane.free_in = turn.ends_in;
     lane.jobs += 1;
     Some(turn)
 }
 
-pub fn has_labels(labels: &[String], needed: &[String]) -> bool {
-    needed.iter().all(|label| labels.contains(label))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fingerprint::Fingerprint;
 
     #[test]
     fn a_job_waits_only_for_hosts_that_could_take_it() {
-        let rig = ["rig".to_owned()];
-        let mut lanes =
-            [Lane { labels: &rig, free_in: 30.0, jobs: 1 }, Lane { labels: &[], free_in: 0.0, jobs: 0 }];
+        let (rig, fingerprint) = (["rig".to_owned()], Fingerprint::default());
+        let lane = |name, labels, free_in, jobs| Lane {
+            name,
+            offer: Offer { labels, fingerprint: &fingerprint, missing_tools: &[] },
+            free_in,
+            jobs,
+        };
+        let mut lanes = [lane("a", &rig[..], 30.0, 1), lane("b", &[], 0.0, 0)];
+        let mut turn = |label: Option<&str>, preference, seconds| {
+            let needs = Needs { labels: label.into_iter().map(String::from).collect(), ..Needs::default() };
+            take_turn(&mut lanes, &needs, preference, seconds)
+                .map(|turn| (turn.jobs_ahead, turn.starts_in, turn.ends_in))
+        };
+        assert_eq!(turn(Some("rig"), None, 60.0), Some((1, 30.0, 90.0)));
+        assert_eq!(turn(None, None, 10.0), Some((0, 0.0, 10.0)));
         assert_eq!(
-            take_turn(&mut lanes, &rig, 60.0),
-            Some(Turn { jobs_ahead: 1, starts_in: 30.0, ends_in: 90.0 })
+            turn(None, Some(Preference { host: "a", seconds_left: 600.0 }), 5.0),
+            Some((2, 90.0, 95.0))
         );
         assert_eq!(
-            take_turn(&mut lanes, &[], 10.0),
-            Some(Turn { jobs_ahead: 0, starts_in: 0.0, ends_in: 10.0 })
+            turn(None, Some(Preference { host: "a", seconds_left: 40.0 }), 5.0),
+            Some((1, 40.0, 45.0))
         );
-        assert_eq!(
-            take_turn(&mut lanes, &rig, 5.0),
-            Some(Turn { jobs_ahead: 2, starts_in: 90.0, ends_in: 95.0 })
-        );
-        assert_eq!(take_turn(&mut lanes, &["deck".to_owned()], 5.0), None);
+        assert_eq!(turn(Some("deck"), None, 5.0), None);
     }
 }

@@ -9,6 +9,8 @@ pub struct Capture {
     pub preset: Option<String>,
     /// What an interval is the time between. Runs compare only when this is the same.
     pub interval_source: Option<String>,
+    /// `CLOCK_MONOTONIC` at the start of the first frame.
+    pub clock_origin_ns: Option<f64>,
     pub interval_ms: Vec<f64>,
     pub cpu_ms: Column,
     pub gpu_ms: Column,

@@ -1,6 +1,7 @@
 //! The vocabulary of pacegate and its rules. Nothing here touches a file, a clock, SQL or HTTP.
 
 pub mod budget;
+pub mod calibration;
 pub mod config;
 pub mod envelope;
 pub mod fingerprint;
@@ -9,8 +10,10 @@ pub mod frames;
 pub mod gate;
 pub mod git;
 pub mod metric;
+pub mod needs;
 pub mod outcome;
 pub mod plan;
 pub mod profile;
 pub mod run;
 pub mod text;
+pub mod timeline;

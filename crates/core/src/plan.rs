@@ -4,7 +4,7 @@ mod resolve;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use resolve::{PlanError, Resolved, ResolvedTarget, resolve, targets_of};
 use serde::{Deserialize, Serialize};
@@ -12,8 +12,9 @@ use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
 use crate::budget::Budget;
-use crate::config::{Build, Cache, CaptureKind, Command, RelativePath};
+use crate::config::{Build, Cache, CaptureKind, Command, RelativePath, Tool};
 use crate::gate::Require;
+use crate::profile::Rules;
 
 /// What a request asks for. An empty list means all that the project requires.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -92,15 +93,24 @@ impl Plan {
             .then(|| first_repeats.map(|slot| format!("{}/{} ", slot.scenario, slot.preset)).collect())
     }
 
+    /// What must be installed on the host.
+    pub fn programs(&self) -> Vec<String> {
+        let uses_mangohud = self.scenarios.iter().any(|scenario| scenario.capture == CaptureKind::Mangohud);
+        let tools = self.build.tools.iter().map(Tool::program).chain(uses_mangohud.then_some("mangohud"));
+        tools.map(String::from).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
     /// How long the game will be running in all.
     pub fn playing_seconds(&self) -> f64 {
         self.scenarios.iter().map(|scenario| scenario.launches() * scenario.total_seconds()).sum()
     }
 
-    /// How long the build and the runs could take before their time-outs end them.
-    pub fn longest_seconds(&self) -> f64 {
-        let runs = self.scenarios.iter().map(|scenario| scenario.launches() * scenario.timeout_seconds);
-        self.build.timeout_seconds() + runs.sum::<f64>()
+    /// How long the build, the waits and the runs could take before their time-outs end them.
+    pub fn longest_seconds(&self, rules: &Rules) -> f64 {
+        let longest_run = |scenario: &PlannedScenario| scenario.timeout_seconds + rules.settle_seconds;
+        let runs: f64 =
+            self.scenarios.iter().map(|scenario| scenario.launches() * longest_run(scenario)).sum();
+        self.build.timeout_seconds() + runs * f64::from(1 + rules.retries)
     }
 }
 
@@ -131,9 +141,10 @@ impl PlannedScenario {
 }
 
 impl Slot {
-    /// Where the run's files lie in an artifact set.
-    pub fn folder(&self) -> String {
-        format!("runs/{}/{}-{}", self.scenario, self.preset, self.repeat)
+    /// Where a run's files lie in an artifact set. `retry` counts the spoiled tries before it.
+    pub fn folder(&self, retry: u32) -> String {
+        let suffix = if retry == 0 { String::new() } else { format!("-retry{retry}") };
+        format!("runs/{}/{}-{}{suffix}", self.scenario, self.preset, self.repeat)
     }
 }
 

@@ -1,13 +1,20 @@
 //! What a host must be before it gets jobs.
 
+mod rules;
+#[cfg(test)]
+mod tests;
+
+pub use rules::Rules;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 use utoipa::ToSchema;
 
 use crate::fingerprint::{Fingerprint, facts};
 
-const MAX_LOAD: f64 = 1.0;
+/// Without these, a change that moves every number could pass unseen.
+const ESSENTIAL_FACTS: [&str; 4] = ["cpu", "memory_gib", "kernel", facts::DRIVER];
 
+/// A built-in profile. An operator's own is based on one, and its results carry that one's label.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
@@ -26,83 +33,102 @@ pub struct Qualification {
     /// Each says how to fix it.
     pub failures: Vec<String>,
     pub fingerprint: Fingerprint,
+    pub rules: Rules,
 }
 
-impl Profile {
-    /// `load` is the one-minute load average. `strict` holds the software profile to it too.
-    pub fn qualify(self, fingerprint: Fingerprint, load: Option<f64>, strict: bool) -> Qualification {
+impl Qualification {
+    /// Adds failures that the fingerprint cannot show, such as a full disk.
+    pub fn fail(&mut self, failures: impl IntoIterator<Item = String>) {
+        self.failures.extend(failures);
+        self.qualified = self.failures.is_empty();
+    }
+}
+
+impl Rules {
+    /// Verifies the machine's set-up. What it is doing at the moment is for the caller to add.
+    pub fn qualify(&self, mut fingerprint: Fingerprint) -> Qualification {
+        fingerprint.set("profile", Ok(self.name.clone()));
         let mut failures = Vec::new();
         if let Err(reason) = fingerprint.get(facts::DISPLAY_SERVER) {
-            failures.push(match self {
-                Self::Reference => format!("no graphical session: {reason}; start the agent inside one"),
-                Self::Software => format!("no display: {reason}; install Xvfb, or set DISPLAY"),
+            failures.push(match self.base {
+                Profile::Reference => format!("no graphical session: {reason}; start the agent inside one"),
+                Profile::Software => format!("no display: {reason}; install Xvfb, or set DISPLAY"),
             });
-        } else if self == Self::Reference {
-            failures.extend(renderer_failure(&fingerprint));
-            failures.extend(refresh_failure(&fingerprint));
+        } else {
+            if self.enforce {
+                failures
+                    .extend(self.renderer_failure(&fingerprint).or_else(|| essential_failure(&fingerprint)));
+            }
+            let display = [
+                self.refresh_hz.and_then(|rate| rate.unmet(&fingerprint)),
+                self.resolution.as_ref().and_then(|resolution| resolution.unmet(&fingerprint)),
+            ];
+            failures.extend(display.into_iter().flatten().map(|unmet| format!("this host {unmet}")));
         }
-        if (self == Self::Reference || strict) && load.is_none_or(|load| load > MAX_LOAD) {
-            failures.push(format!(
-                "the one-minute load average must be at most {MAX_LOAD}; stop other work on this machine, or let it settle"
-            ));
+        failures
+            .extend(self.facts.iter().filter_map(|(name, wanted)| fact_failure(&fingerprint, name, wanted)));
+        Qualification {
+            profile: self.base,
+            qualified: failures.is_empty(),
+            failures,
+            fingerprint,
+            rules: self.clone(),
         }
-        Qualification { profile: self, qualified: failures.is_empty(), failures, fingerprint }
+    }
+
+    /// `load` is the one-minute load average.
+    pub fn load_failure(&self, load: Option<f64>) -> Option<String> {
+        let limit = self.max_load.filter(|&limit| self.enforce && load.is_none_or(|load| load > limit))?;
+        let load = load.map_or("unknown".to_owned(), |load| format!("{load:.2}"));
+        Some(format!(
+            "the one-minute load average is {load}, and must be at most {limit}; stop other work, or let it settle"
+        ))
+    }
+
+    pub fn disk_failure(&self, folder: &str, free_mib: Result<f64, String>) -> Option<String> {
+        match free_mib {
+            Ok(free) if free >= self.min_free_mib => None,
+            Ok(free) => Some(format!(
+                "the disk is full: {folder} has {free:.0} MiB free, and needs {}; delete files there",
+                self.min_free_mib
+            )),
+            Err(reason) => {
+                Some(format!("the free space in {folder} is unknown, because {reason}; check the disk"))
+            }
+        }
+    }
+
+    fn renderer_failure(&self, fingerprint: &Fingerprint) -> Option<String> {
+        match (fingerprint.get(facts::RENDERER), fingerprint.get(facts::RENDERING)) {
+            (Ok(_), Ok("hardware")) => None,
+            (Ok(_), _) if self.base == Profile::Software => None,
+            (Ok(renderer), _) => Some(format!(
+                "software rendering cannot certify GPU budgets: {renderer}; install the GPU's driver, or use \
+                 `--profile software` for a trial"
+            )),
+            (Err(reason), _) => {
+                Some(format!("the OpenGL renderer could not be identified: {reason}; make `glxinfo -B` work"))
+            }
+        }
     }
 }
 
-fn renderer_failure(fingerprint: &Fingerprint) -> Option<String> {
-    match (fingerprint.get(facts::RENDERER), fingerprint.get(facts::RENDERING)) {
-        (Ok(_), Ok("hardware")) => None,
-        (Ok(renderer), _) => Some(format!(
-            "software rendering cannot certify GPU budgets: {renderer}; install the GPU's driver, or use \
-             `--profile software` for a trial"
-        )),
-        (Err(reason), _) => {
-            Some(format!("the OpenGL renderer could not be identified: {reason}; make `glxinfo -B` work"))
-        }
-    }
+fn essential_failure(fingerprint: &Fingerprint) -> Option<String> {
+    ESSENTIAL_FACTS.into_iter().find_map(|name| {
+        let reason = fingerprint.get(name).err()?;
+        Some(format!("`{name}` is unknown, because {reason}; mend that probe, or a change would go unseen"))
+    })
 }
 
-fn refresh_failure(fingerprint: &Fingerprint) -> Option<String> {
-    match fingerprint.get(facts::REFRESH_HZ) {
-        Ok(rate) if rate.parse().is_ok_and(|hz: f64| (59.0..=61.0).contains(&hz)) => None,
-        Ok(rate) => {
-            Some(format!("the reference profile needs 60 Hz and the display runs at {rate}; change its mode"))
+fn fact_failure(fingerprint: &Fingerprint, name: &str, wanted: &str) -> Option<String> {
+    let found = match fingerprint.0.get(name) {
+        _ if fingerprint.get(name).is_ok_and(|value| value.eq_ignore_ascii_case(wanted.trim())) => {
+            return None;
         }
-        Err(reason) => {
-            Some(format!("the refresh rate is unknown: {reason}; use a 60 Hz display that `xrandr` lists"))
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn host(rendering: &str, refresh_hz: &str) -> Fingerprint {
-        let mut fingerprint = Fingerprint::default();
-        let known = [facts::DISPLAY_SERVER, facts::RENDERER, facts::RENDERING, facts::REFRESH_HZ];
-        for (name, value) in known.into_iter().zip(["X11", "Some GPU", rendering, refresh_hz]) {
-            fingerprint.set(name, Ok(value.to_owned()));
-        }
-        fingerprint
-    }
-
-    #[test]
-    fn reference_needs_a_gpu_60_hz_and_quiet() {
-        let qualified =
-            |fingerprint, load| Profile::Reference.qualify(fingerprint, Some(load), false).qualified;
-        assert!(qualified(host("hardware", "59.95"), 1.0));
-        assert!(!qualified(host("software", "60"), 0.0));
-        assert!(!qualified(host("hardware", "144"), 0.0));
-        assert!(!qualified(host("hardware", "60"), 1.01));
-        assert!(!qualified(Fingerprint::default(), 0.0));
-    }
-
-    #[test]
-    fn software_minds_the_load_only_when_strict() {
-        let qualified =
-            |strict| Profile::Software.qualify(host("software", "0"), Some(5.0), strict).qualified;
-        assert!(qualified(false) && !qualified(true));
-    }
+        Some(fact) => fact.to_string(),
+        None => "no fact that `pacegate host check` lists".to_owned(),
+    };
+    Some(format!(
+        "the profile wants `{name}` to be {wanted}, and it is {found}; change the host or the profile"
+    ))
 }

@@ -8,12 +8,14 @@ use utoipa::ToSchema;
 
 use crate::budget::Budget;
 use crate::config::CaptureKind;
+use crate::fingerprint::Fingerprint;
 use crate::frames::Capture;
 use crate::gate::{Terms, Verdict, judge};
 use crate::metric::Metric;
 use crate::outcome::RunOutcome;
 use crate::plan::{PlannedScenario, Slot};
 use crate::profile::Profile;
+use crate::timeline::Timeline;
 
 pub const MAX_ARTIFACT_BYTES: u64 = 2 << 30;
 pub const VERDICT_FILE: &str = "verdict.json";
@@ -32,6 +34,47 @@ pub struct RunRecord {
     pub ending: Ending,
     /// The capture's path in the artifact set, if the run left one.
     pub capture: Option<String>,
+    /// How many spoiled tries at this slot came before it, in the same attempt.
+    #[serde(default)]
+    pub retry: u32,
+    /// The versions of the tools that the project names.
+    #[serde(default)]
+    pub tools: Fingerprint,
+    /// Null if the runner did not see the end.
+    pub timeline: Option<Timeline>,
+}
+
+impl RunRecord {
+    pub fn folder(&self) -> String {
+        self.slot.folder(self.retry)
+    }
+
+    /// Whether the slot must be measured again. It never depends on the frames.
+    pub fn needs_repeating(&self) -> bool {
+        let is_disturbed =
+            self.timeline.as_ref().is_some_and(|timeline| timeline.spoilers().next().is_some());
+        self.ending.is_hosts_fault() || (is_disturbed && !self.ending.is_crash())
+    }
+
+    /// Puts the timeline on the capture's clock, if there is a capture.
+    pub fn align(&mut self, capture: Option<&Result<Capture, String>>) {
+        if let (Some(timeline), Some(Ok(capture))) = (&mut self.timeline, capture) {
+            timeline.align(capture);
+        }
+    }
+}
+
+/// What a host is doing, whatever its health.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Activity {
+    Idle,
+    /// Waiting for the machine's lock and checking out too.
+    #[default]
+    Building,
+    /// Settling and sending the evidence too.
+    Measuring,
 }
 
 /// How a supervised process ended.
@@ -57,11 +100,19 @@ pub enum Ending {
     Interrupted,
     /// The display answered before the run, and not after it.
     DisplayLost,
+    /// So its capture may be cut, or the lack of space may have killed it.
+    DiskFull,
 }
 
 impl Ending {
     pub fn is_hosts_fault(&self) -> bool {
-        matches!(self, Self::Interrupted | Self::DisplayLost)
+        matches!(self, Self::Interrupted | Self::DisplayLost | Self::DiskFull)
+    }
+
+    /// A crash is never given a second chance, even on a disturbed host.
+    pub fn is_crash(&self) -> bool {
+        matches!(self, Self::Exited { .. } | Self::Signalled { .. } | Self::NotStarted { .. })
+            && self.problem().is_some()
     }
 
     /// What went wrong, worded to follow the name of the process.
@@ -74,6 +125,7 @@ impl Ending {
             Self::NotStarted { reason } => format!("could not start: {reason}"),
             Self::Cancelled => "was cancelled".to_owned(),
             Self::DisplayLost => "lost its display, which no longer answers".to_owned(),
+            Self::DiskFull => "ran on a host whose disk was full".to_owned(),
             Self::Interrupted => "was interrupted: pacegate stopped on this host".to_owned(),
         })
     }
@@ -110,6 +162,17 @@ impl Circumstances<'_> {
             let outcome = if hosts_fault { RunOutcome::Spoiled } else { RunOutcome::Invalid };
             terms.objections.push((outcome, format!("the game {problem}")));
         }
+        let mut notes = Vec::new();
+        if let Some(timeline) = &self.record.timeline {
+            for disturbance in &timeline.disturbances {
+                let told = timeline.tell(disturbance);
+                if timeline.counts(disturbance) {
+                    terms.objections.push((RunOutcome::Spoiled, told));
+                } else {
+                    notes.push(format!("with --strict this would have spoiled the run: {told}"));
+                }
+            }
+        }
         let empty = Capture::default();
         let (capture, doubts) = match capture {
             Some(Ok(capture)) => (capture, self.doubts(capture)),
@@ -121,7 +184,9 @@ impl Circumstances<'_> {
         let artefacts =
             usize::from(self.scenario.capture == CaptureKind::Mangohud).min(capture.interval_ms.len());
         terms.first_frame = capture.first_frame_after(self.scenario.warmup_seconds).max(artefacts);
-        judge(capture, terms)
+        let mut verdict = judge(capture, terms);
+        verdict.notes.extend(notes);
+        verdict
     }
 
     fn why_no_capture(&self) -> String {
@@ -193,6 +258,9 @@ mod tests {
             lived_seconds: Some(6.0),
             ending,
             capture: None,
+            retry: 0,
+            tools: Fingerprint::default(),
+            timeline: None,
         };
         let (scenario, budget) = plan.find(&record.slot).unwrap();
         let run = Circumstances { record: &record, scenario, budget, profile: Profile::Software };

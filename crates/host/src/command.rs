@@ -1,40 +1,113 @@
-//! Runs a probing tool, which may be missing or may hang.
+//! Runs a probing tool, which may be missing, may hang or may print without end.
 
-use std::io::{self, Read, Seek};
-use std::process::{Command, Stdio};
+use std::io::{self, BufRead, BufReader, PipeReader, Read};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
 use std::time::Duration;
 
 use pacegate_core::text::{excerpt, printable};
+use rustix::process::{Pid, Signal, kill_process_group};
 use wait_timeout::ChildExt;
 
-use crate::Session;
+use crate::Machine;
 
-const PATIENCE: Duration = Duration::from_secs(15);
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
+const MAX_WAITING_LINES: usize = 1000;
+/// A tool that is stuck in a wedged driver cannot even be killed.
+const KILL_PATIENCE: Duration = Duration::from_secs(1);
 
-pub(crate) fn output(program: &str, argument: &str, session: &Session) -> Result<String, String> {
-    run(program, argument, session).map_err(|error| format!("`{program} {argument}` failed: {error}"))
+/// A tool that prints a line now and then. It ends when this is dropped.
+pub(crate) struct Stream {
+    tool: Tool,
+    lines: Receiver<String>,
 }
 
-fn run(program: &str, argument: &str, session: &Session) -> io::Result<String> {
-    // A file rather than a pipe, so that waiting cannot block on a full buffer.
-    let mut file = tempfile::tempfile()?;
-    let mut child = Command::new(program)
-        .arg(argument)
-        .envs(&session.env)
-        .env("LC_ALL", "C")
-        .stdin(Stdio::null())
-        .stdout(file.try_clone()?)
-        .stderr(file.try_clone()?)
-        .spawn()?;
-    let Some(status) = child.wait_timeout(PATIENCE)? else {
-        child.kill()?;
-        child.wait()?;
-        return Err(io::ErrorKind::TimedOut.into());
-    };
-    let mut bytes = Vec::new();
-    file.rewind()?;
-    file.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
-    let text = printable(&String::from_utf8_lossy(&bytes));
-    if status.success() { Ok(text) } else { Err(io::Error::other(excerpt(text.trim(), 200))) }
+struct Tool(Child);
+
+impl Machine {
+    /// Output and errors together. `line` is split at spaces.
+    pub(crate) fn output(&self, line: &str) -> Result<String, String> {
+        let program = line.split(' ').next().unwrap_or(line);
+        self.run(line).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => format!("`{program}` is not installed"),
+            io::ErrorKind::TimedOut => format!("`{program}` did not answer in {:?}", self.patience),
+            _ => format!("`{program}` failed: {error}"),
+        })
+    }
+
+    pub(crate) fn stream(&self, line: &str) -> Option<Stream> {
+        let (tool, output) = self.spawn(line).ok()?;
+        let (sender, lines) = mpsc::sync_channel(MAX_WAITING_LINES);
+        thread::spawn(move || {
+            BufReader::new(output).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
+        Some(Stream { tool, lines })
+    }
+
+    fn run(&self, line: &str) -> io::Result<String> {
+        let (mut tool, output) = self.spawn(line)?;
+        let read = move || {
+            let mut bytes = Vec::new();
+            output.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes).map(|_| bytes)
+        };
+        let bytes = within(self.patience, read).ok_or(io::ErrorKind::TimedOut)??;
+        let status = tool.0.wait_timeout(self.patience)?.ok_or(io::ErrorKind::TimedOut)?;
+        let text = printable(&String::from_utf8_lossy(&bytes));
+        match text.trim() {
+            _ if status.success() => Ok(text),
+            "" => Err(io::Error::other(status.to_string())),
+            said => Err(io::Error::other(excerpt(said, 200))),
+        }
+    }
+
+    fn spawn(&self, line: &str) -> io::Result<(Tool, PipeReader)> {
+        let (reader, writer) = io::pipe()?;
+        let mut words = line.split(' ');
+        let child = Command::new(words.next().unwrap_or(line))
+            .args(words)
+            .envs(&self.session.env)
+            .env("LC_ALL", "C")
+            .stdin(Stdio::null())
+            .stdout(writer.try_clone()?)
+            .stderr(writer)
+            .process_group(0)
+            .spawn()?;
+        Ok((Tool(child), reader))
+    }
+}
+
+impl Stream {
+    pub(crate) fn pid(&self) -> i32 {
+        self.tool.0.id() as i32
+    }
+
+    pub(crate) fn has_ended(&mut self) -> bool {
+        !matches!(self.tool.0.try_wait(), Ok(None))
+    }
+
+    /// What it has printed since the last call.
+    pub(crate) fn new_lines(&self) -> impl Iterator<Item = String> {
+        self.lines.try_iter().take(MAX_WAITING_LINES)
+    }
+}
+
+impl Drop for Tool {
+    fn drop(&mut self) {
+        if matches!(self.0.try_wait(), Ok(None)) {
+            kill_process_group(Pid::from_child(&self.0), Signal::KILL).ok();
+            self.0.wait_timeout(KILL_PATIENCE).ok();
+        }
+    }
+}
+
+/// Gives up on work that blocks, and leaves its thread to end when it can.
+pub(crate) fn within<T: Send + 'static>(
+    patience: Duration,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Option<T> {
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || sender.send(work()).ok());
+    receiver.recv_timeout(patience).ok()
 }

@@ -1,10 +1,14 @@
 //! Chart geometry. Positions are percentages of the plot, so a chart fits any width with legible text.
 
+mod calibration;
 mod frames;
+mod timeline;
 mod trend;
 
+pub(crate) use calibration::CalibrationChart;
 pub(crate) use frames::FrameChart;
 use pacegate_core::text::decimal;
+pub(crate) use timeline::TimelineChart;
 pub(crate) use trend::TrendChart;
 
 pub(crate) struct Tick {

@@ -5,7 +5,7 @@ pub mod pages;
 mod words;
 
 pub use askama::Template;
-pub use words::{CheckRow, check_rows, worst_frame_facts};
+pub use words::{CheckRow, calibration_facts, check_rows, percent_or_dash, record_facts, worst_frame_facts};
 
 /// Path, content type and content of each file that the pages load.
 pub const ASSETS: [(&str, &str, &str); 3] = [

@@ -1,16 +1,20 @@
 //! The data of each page.
 
+mod hosts;
+
 use askama::Template;
+pub use hosts::{Fleet, HostPage};
 use pacegate_api::{
-    Artifact, Delivery, DeliveryState, Epoch, Event, Health, Host, Job, JobFilter, JobLog, JobState, Project,
-    Run, ShaOrigin, Trend,
+    Artifact, Delivery, DeliveryState, Health, Host, Job, JobFilter, JobLog, JobState, Project, Run,
+    ShaOrigin, Trend,
 };
 use pacegate_core::metric::Metric;
 use pacegate_core::outcome::{JobOutcome, RunOutcome};
-use pacegate_core::profile::Profile;
-use pacegate_core::text;
 
-use crate::charts::{FrameChart, TrendChart};
+use pacegate_core::text;
+use pacegate_core::timeline::Clock;
+
+use crate::charts::{FrameChart, TimelineChart, TrendChart};
 use crate::words;
 
 #[derive(Template)]
@@ -71,23 +75,6 @@ pub struct RunPage {
     pub signed_in: bool,
     pub run: Run,
     pub artifacts: Vec<Artifact>,
-}
-
-#[derive(Template)]
-#[template(path = "hosts.html")]
-pub struct HostList {
-    pub signed_in: bool,
-    pub hosts: Vec<Host>,
-}
-
-#[derive(Template)]
-#[template(path = "host.html")]
-pub struct HostPage {
-    pub signed_in: bool,
-    pub host: Host,
-    pub epochs: Vec<Epoch>,
-    pub events: Vec<Event>,
-    pub jobs: Vec<Job>,
 }
 
 #[derive(Template)]
@@ -176,5 +163,13 @@ impl ProjectPage {
 impl RunPage {
     fn chart(&self) -> Option<FrameChart> {
         FrameChart::new(&self.run.envelope, &self.run.verdict)
+    }
+
+    fn host_chart(&self) -> Option<TimelineChart> {
+        let envelope = &self.run.envelope;
+        TimelineChart::new(
+            self.run.record.timeline.as_ref()?,
+            (!envelope.peaks.is_empty()).then_some(envelope.seconds),
+        )
     }
 }

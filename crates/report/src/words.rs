@@ -1,9 +1,11 @@
 //! Figures as people read them, the same on a page and in a terminal.
 
 use chrono::{DateTime, Utc};
+use pacegate_api::HostStanding;
+use pacegate_core::calibration::Calibration;
 use pacegate_core::gate::{FrameEvidence, Verdict};
 use pacegate_core::metric::Metric;
-use pacegate_core::text::decimal;
+use pacegate_core::text::{counted, decimal};
 
 pub struct CheckRow {
     pub metric: Metric,
@@ -61,6 +63,44 @@ pub fn worst_frame_facts(frame: &FrameEvidence) -> Vec<(String, String)> {
     known.chain(phases.into_iter().take(5).map(|(name, &time)| (format!("Phase {name}"), ms(time)))).collect()
 }
 
+pub fn calibration_facts(figures: &Calibration) -> Vec<(&'static str, String)> {
+    let work = |median: f64, spread: f64| format!("{} ± {spread:.1}%", ms(median));
+    vec![
+        ("Smallest detectable regression", percent_or_dash(Some(figures.smallest_regression_percent))),
+        ("CPU work", work(figures.cpu_ms, figures.cpu_spread_percent)),
+        ("Memory work", work(figures.memory_ms, figures.memory_spread_percent)),
+        ("Wake-up lateness, p99", ms(figures.wake_lateness_ms)),
+        ("Spread of refreshes", figures.presentation_spread_ms.map_or("not measured".to_owned(), ms)),
+    ]
+}
+
+pub fn record_facts(HostStanding { host, record, queue }: &HostStanding) -> Vec<(&'static str, String)> {
+    let busy = |share: f64| percent_or_dash(Some(share * 100.0));
+    let mut facts = vec![
+        ("Spoiled in 30 days", format!("{} of {}", record.spoiled_runs, counted(record.runs, "run"))),
+        (
+            "Utilisation",
+            format!(
+                "{} in 24 hours, {} in 7 days",
+                busy(record.utilisation_day),
+                busy(record.utilisation_week)
+            ),
+        ),
+        ("Queue", counted(queue.len(), "job")),
+    ];
+    facts.extend((!host.missing_tools.is_empty()).then(|| ("Missing tools", host.missing_tools.join(", "))));
+    facts
+}
+
+pub fn percent_or_dash(percent: Option<f64>) -> String {
+    percent.map_or("–".to_owned(), |percent| format!("{}%", decimal(percent, 1)))
+}
+
+pub(crate) fn sentence(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
 pub(crate) fn ms(value: f64) -> String {
     Metric::IntervalMaxMs.format(value)
 }
@@ -86,8 +126,8 @@ pub(crate) fn tone(status: &str) -> (&'static str, &'static str) {
     match status {
         "pass" | "qualified" | "accepted" => ("good", "✓"),
         "fail" | "rejected" | "refused" => ("bad", "✕"),
-        "error" | "unqualified" => ("bad", "!"),
-        "inconclusive" | "invalid" | "spoiled" => ("doubt", "?"),
+        "error" | "unqualified" | "offline" => ("bad", "!"),
+        "inconclusive" | "invalid" | "spoiled" | "unknown" => ("doubt", "?"),
         "running" => ("busy", "▸"),
         "queued" | "pending" => ("quiet", "…"),
         _ => ("quiet", "–"),

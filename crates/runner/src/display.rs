@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use pacegate_core::profile::Profile;
 use pacegate_core::text::excerpt;
-use pacegate_host::Session;
+use pacegate_host::{Machine, Session};
 
 use crate::shell::inherited;
 use crate::supervisor::{Order, Supervised};
@@ -13,33 +13,33 @@ use crate::supervisor::{Order, Supervised};
 /// A virtual display ends when this is dropped, or when this process dies.
 #[derive(Debug)]
 pub struct Display {
-    pub session: Session,
+    pub machine: Machine,
     _server: Option<Supervised>,
 }
 
 impl Display {
     /// Never fails: without a display the session says why, and the host does not qualify.
     pub fn open(profile: Profile) -> Self {
-        let mut session = Session::inherited();
+        let mut machine = Machine::new(Session::inherited());
         // A DISPLAY left over from another login would have every game fail to start.
-        if profile != Profile::Software || session.env.contains_key("WAYLAND_DISPLAY") || session.answers() {
-            return Self { session, _server: None };
+        if profile != Profile::Software || machine.session.is_wayland() || machine.display_answers() {
+            return Self { machine, _server: None };
         }
         match start_xvfb() {
             Ok((server, number)) => {
-                session.server = Ok("Xvfb".to_owned());
-                session.env.insert("DISPLAY".to_owned(), format!(":{number}"));
-                Self { session, _server: Some(server) }
+                machine.session.use_virtual_display(number);
+                Self { machine, _server: Some(server) }
             }
             Err(error) => {
-                Self { session: Session { server: Err(format!("{error:#}")), ..session }, _server: None }
+                machine.session.server = Err(format!("{error:#}"));
+                Self { machine, _server: None }
             }
         }
     }
 
     /// Replaces a display that has died, where the profile allows a virtual one.
     pub fn revive(&mut self, profile: Profile) {
-        if profile == Profile::Software && !self.session.answers() {
+        if profile == Profile::Software && !self.machine.display_answers() {
             *self = Self::open(profile);
         }
     }
@@ -47,8 +47,8 @@ impl Display {
 
 fn start_xvfb() -> Result<(Supervised, u32)> {
     let log = tempfile::NamedTempFile::new()?;
-    // With `-displayfd` it picks a free number, and prints it once it is ready.
-    let command = "Xvfb -displayfd 1 -screen 0 1280x720x24 -nolisten tcp -noreset".split(' ');
+    // With `-displayfd` it picks a free number, and prints it once it is ready. `-s 0` keeps it from blanking.
+    let command = "Xvfb -displayfd 1 -screen 0 1280x720x24 -nolisten tcp -noreset -s 0".split(' ');
     let order = Order {
         command: command.map(String::from).collect(),
         cwd: "/".into(),

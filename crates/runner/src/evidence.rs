@@ -68,8 +68,8 @@ impl Evidence {
         records
     }
 
-    pub(crate) fn write_record(&self, record: &RunRecord) -> Result<()> {
-        write_json(&self.path(&record.slot.folder()).join(RECORD_FILE), record)
+    pub fn write_record(&self, record: &RunRecord) -> Result<()> {
+        write_json(&self.path(&record.folder()).join(RECORD_FILE), record)
     }
 
     /// Copies in a file from below `base`. Anything but a regular file that really lies there is refused.

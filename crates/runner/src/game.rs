@@ -1,6 +1,5 @@
 //! One launch of the game.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
@@ -9,12 +8,14 @@ use pacegate_core::budget::Budget;
 use pacegate_core::config::{CaptureKind, Placeholder, expand};
 use pacegate_core::plan::{PlannedScenario, Slot};
 use pacegate_core::run::{Ending, MAX_ARTIFACT_BYTES, RunRecord};
+use pacegate_host::Watch;
 
-use crate::Evidence;
+use crate::Job;
 use crate::build::working_folder;
 use crate::mangohud::Recording;
 use crate::manifest::ScenarioFiles;
-use crate::shell::{Shell, inherited};
+use crate::matrix::Built;
+use crate::shell::{POLL, Shell, inherited};
 use crate::supervisor::Order;
 
 const LOG_FILE: &str = "game.log";
@@ -22,88 +23,102 @@ const TRACE_FILE: &str = "capture.jsonl";
 const MANGOHUD_FILE: &str = "capture.csv";
 
 pub(crate) struct Game<'a> {
+    pub job: &'a Job<'a>,
+    pub built: &'a Built,
+    pub shell: &'a Shell<'a>,
     pub scenario: &'a PlannedScenario,
     pub budget: &'a Budget,
-    pub files: &'a ScenarioFiles,
-    pub tree: &'a Path,
+    pub slot: &'a Slot,
+    pub retry: u32,
     pub home: &'a Path,
-    /// The graphical session's variables and the operator's.
-    pub host_env: &'a BTreeMap<String, String>,
-    pub lost_display: &'a dyn Fn() -> bool,
-    pub shell: &'a Shell<'a>,
-    pub evidence: &'a Evidence,
 }
 
 impl Game<'_> {
     /// Runs the game unjudged to fill its caches, and keeps only the log. If that launch ends badly it
     /// stands as the slot's run and is returned, since launching again would be retrying a crash.
-    pub(crate) fn prime(&self, slot: &Slot) -> Result<Option<RunRecord>> {
-        let (record, recording) = self.launch(slot)?;
+    pub(crate) fn prime(&self) -> Result<Option<RunRecord>> {
+        let (record, recording) = self.launch(false)?;
         if record.ending.problem().is_some() {
-            return self.collect(record, recording).map(Some);
+            return Ok(Some(self.collect(record, recording)));
         }
-        let folder = self.evidence.path(&slot.folder());
-        let log = format!("priming/{}/{}.log", slot.scenario, slot.preset);
-        self.evidence.keep(&folder.join(LOG_FILE), &folder, &log)?;
+        let folder = self.job.evidence.path(&record.folder());
+        let log = format!("priming/{}/{}.log", self.slot.scenario, self.slot.preset);
+        let kept = self.job.evidence.keep(&folder.join(LOG_FILE), &folder, &log);
         fs::remove_dir_all(folder)?;
-        Ok(None)
+        kept.map(|_| None)
     }
 
-    pub(crate) fn measure(&self, slot: &Slot) -> Result<RunRecord> {
-        let (record, recording) = self.launch(slot)?;
-        self.collect(record, recording)
+    /// The caller writes the final record.
+    pub(crate) fn measure(&self) -> Result<RunRecord> {
+        let (record, recording) = self.launch(true)?;
+        Ok(self.collect(record, recording))
     }
 
-    fn launch(&self, slot: &Slot) -> Result<(RunRecord, Option<Recording>)> {
-        let folder = slot.folder();
+    fn launch(&self, is_watched: bool) -> Result<(RunRecord, Option<Recording>)> {
+        let folder = self.slot.folder(self.retry);
         let (order, mut recording) = self.prepare(&folder)?;
         let capture = format!("{folder}/{}", if recording.is_some() { MANGOHUD_FILE } else { TRACE_FILE });
         // Written first as interrupted, which is the truth if we never get to write it again.
         let mut record = RunRecord {
-            slot: slot.clone(),
+            slot: self.slot.clone(),
             command: order.command.clone(),
             env: order.env.clone(),
-            workload: self.scenario.workload_identity(&self.files.input_hashes()),
+            workload: self.scenario.workload_identity(&self.files().input_hashes()),
             started_at: chrono::Utc::now(),
             lived_seconds: None,
             ending: Ending::Interrupted,
             capture: Some(capture),
+            retry: self.retry,
+            tools: self.built.tools.clone(),
+            timeline: None,
         };
-        self.evidence.write_record(&record)?;
+        self.job.evidence.write_record(&record)?;
 
-        let report = self.shell.run(order, || recording.as_mut().is_some_and(Recording::is_complete))?;
-        let died = report.ending.problem().is_some() && report.ending != Ending::Cancelled;
-        record.ending = if died && (self.lost_display)() { Ending::DisplayLost } else { report.ending };
-        record.lived_seconds = report.lived_seconds;
+        let mut watch = is_watched.then(|| Watch::start(self.job.machine, &self.job.host.rules));
+        let mut process = self.shell.start(order)?;
+        watch.iter_mut().for_each(|watch| watch.follow(process.pid()));
+        let report = self.shell.wait(&mut process, || {
+            let patience = watch.as_mut().map_or(POLL, Watch::tick);
+            match recording.as_mut().filter(|recording| recording.is_due()) {
+                Some(recording) => (!recording.is_complete()).then_some(POLL),
+                None => Some(patience),
+            }
+        })?;
+        record.timeline = watch.map(|watch| watch.finish(self.scenario.seconds));
+        (record.ending, record.lived_seconds) = (report.ending, report.lived_seconds);
         Ok((record, recording))
     }
 
-    /// Gathers what the launch left, and writes its final record.
-    fn collect(&self, mut record: RunRecord, recording: Option<Recording>) -> Result<RunRecord> {
+    /// Gathers what the launch left.
+    fn collect(&self, mut record: RunRecord, recording: Option<Recording>) -> RunRecord {
+        let evidence = self.job.evidence;
         if let Some((recording, capture)) = recording.zip(record.capture.as_ref())
             && let Some(log) = recording.log()
-            && let Err(error) = self.evidence.keep(&log, recording.folder(), capture)
+            && let Err(error) = evidence.keep(&log, recording.folder(), capture)
         {
-            self.evidence.log(&format!("MangoHud's log was left out: {error}"));
+            evidence.log(&format!("MangoHud's log was left out: {error}"));
         }
-        let files = format!("{}/files", record.slot.folder());
-        self.evidence.keep_matching(self.tree, &self.scenario.artifacts, &files, &self.shell.masked);
+        let files = format!("{}/files", record.folder());
+        evidence.keep_matching(&self.built.tree, &self.scenario.artifacts, &files, &self.shell.masked);
         record.capture.take_if(|name| !self.is_usable(name));
-        self.evidence.write_record(&record)?;
-        Ok(record)
+        record
+    }
+
+    fn files(&self) -> &ScenarioFiles {
+        &self.built.files[&self.scenario.name]
     }
 
     fn is_usable(&self, capture: &str) -> bool {
-        let Ok(metadata) = fs::symlink_metadata(self.evidence.path(capture)) else { return false };
+        let Ok(metadata) = fs::symlink_metadata(self.job.evidence.path(capture)) else { return false };
         if metadata.len() > MAX_ARTIFACT_BYTES {
-            self.evidence.log(&format!("The capture is larger than {} GiB", MAX_ARTIFACT_BYTES >> 30));
+            self.job.evidence.log(&format!("The capture is larger than {} GiB", MAX_ARTIFACT_BYTES >> 30));
         }
         metadata.is_file() && metadata.len() <= MAX_ARTIFACT_BYTES
     }
 
     fn prepare(&self, folder: &str) -> Result<(Order, Option<Recording>)> {
         let scenario = self.scenario;
-        let folder = self.evidence.path(folder);
+        let folder = self.job.evidence.path(folder);
         fs::create_dir_all(&folder)?;
         let uses_mangohud = scenario.capture == CaptureKind::Mangohud;
         let recording = uses_mangohud.then(|| Recording::new(scenario.total_seconds())).transpose()?;
@@ -116,7 +131,7 @@ impl Game<'_> {
                 Placeholder::Seconds => Some(seconds.clone()),
                 Placeholder::Capture => Some(capture.clone()),
                 Placeholder::Input(name) => {
-                    Some(self.evidence.path(&self.files.inputs.get(name)?.path).display().to_string())
+                    Some(self.job.evidence.path(&self.files().inputs.get(name)?.path).display().to_string())
                 }
             };
             expand(template, value).map_err(|problem| anyhow!(problem))
@@ -126,7 +141,8 @@ impl Game<'_> {
         for (name, template) in &scenario.env {
             env.insert(name.clone(), fill(template)?);
         }
-        env.extend(self.host_env.clone());
+        env.extend(self.job.machine.session.env.clone());
+        env.extend(self.job.provided.variables.clone());
         env.insert("HOME".to_owned(), self.home.display().to_string());
         env.insert("PACEGATE_CAPTURE".to_owned(), capture.clone());
         env.insert("PACEGATE_SECONDS".to_owned(), seconds.clone());
@@ -135,7 +151,7 @@ impl Game<'_> {
             recording.as_ref().map_or(0.0, |recording| recording.game_seconds() - scenario.total_seconds());
         let mut order = Order {
             command: scenario.command.words().iter().map(fill).collect::<Result<_>>()?,
-            cwd: working_folder(self.tree, scenario.cwd.as_ref()),
+            cwd: working_folder(&self.built.tree, scenario.cwd.as_ref()),
             env,
             log: folder.join(LOG_FILE),
             timeout_seconds: Some(scenario.timeout_seconds + slack),

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use pacegate_core::fingerprint::Fingerprint;
 use pacegate_core::plan::Plan;
 use serde::{Deserialize, Serialize};
 
@@ -16,9 +17,16 @@ struct LastBuild {
     recipe: serde_json::Value,
     /// The commit and the programs that were known to be its own.
     product: serde_json::Value,
+    #[serde(default)]
+    tools: Fingerprint,
 }
 
-pub(crate) fn build(git: &Git, plan: &Plan, run_steps: impl Fn() -> Result<()>) -> Result<()> {
+pub(crate) fn build(
+    git: &Git,
+    plan: &Plan,
+    tools: &Fingerprint,
+    run_steps: impl Fn() -> Result<()>,
+) -> Result<()> {
     let Git { checkout, evidence, .. } = git;
     let tree = checkout.tree();
     let programs = plan
@@ -26,7 +34,8 @@ pub(crate) fn build(git: &Git, plan: &Plan, run_steps: impl Fn() -> Result<()>) 
         .iter()
         .map(|scenario| working_folder(&tree, scenario.cwd.as_ref()).join(&scenario.command.words()[0]));
     let programs: Vec<PathBuf> = programs.collect();
-    let this = LastBuild {
+    let mut this = LastBuild {
+        tools: tools.clone(),
         recipe: serde_json::json!([plan.build.steps, plan.build.env, plan.build.cwd]),
         product: serde_json::json!([checkout.sha, programs]),
     };
@@ -35,7 +44,17 @@ pub(crate) fn build(git: &Git, plan: &Plan, run_steps: impl Fn() -> Result<()>) 
         fs::read(&record).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
 
     let mut removed = Vec::new();
+    let tool_changes = last.as_ref().map_or(Vec::new(), |last| tools.changes_since(&last.tools));
+    if let Some(last) = &last {
+        this.tools = this.tools.filled_from(&last.tools);
+    }
     match last {
+        // Build systems notice a changed source, and not a changed compiler.
+        _ if !tool_changes.is_empty() => {
+            evidence
+                .log(&format!("A tool has changed ({}), so the tree is cleaned", tool_changes.join("; ")));
+            git.clean()?;
+        }
         Some(last) if last.recipe != this.recipe => {
             evidence.log("The build steps have changed, so the tree is cleaned");
             git.clean()?;

@@ -1,23 +1,24 @@
-//! A whole job: check out, build, then every run of the matrix, one at a time.
+//! A whole job: check out, build, then the matrix.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use pacegate_core::config::{Cache, CaptureKind};
+use anyhow::{Result, ensure};
+use pacegate_core::fingerprint::Fingerprint;
 use pacegate_core::git::Sha;
 use pacegate_core::plan::{Plan, Slot};
 use pacegate_core::profile::Qualification;
-use pacegate_core::run::RunRecord;
-use pacegate_host::Session;
+use pacegate_core::run::{Activity, RunRecord};
+use pacegate_core::text::quoted_list;
+use pacegate_host::{Machine, disk_failure};
 use serde::Deserialize;
 
 use crate::checkout::Git;
-use crate::game::Game;
 use crate::manifest::{Manifest, ScenarioFiles};
+use crate::matrix::{self, Built};
 use crate::shell::Shell;
-use crate::{Cancel, Checkout, Evidence, Halt, MachineLock, build, incremental};
+use crate::{Cancel, Checkout, Evidence, Halt, MachineLock, build, incremental, missing_programs, tools};
 
 pub struct Job<'a> {
     pub plan: &'a Plan,
@@ -26,7 +27,7 @@ pub struct Job<'a> {
     pub source: Source,
     pub provided: Provided,
     pub host: &'a Qualification,
-    pub session: &'a Session,
+    pub machine: &'a Machine,
     pub evidence: &'a Evidence,
     /// A folder for the games' homes, which the caller removes afterwards.
     pub scratch: &'a Path,
@@ -54,7 +55,7 @@ pub struct Provided {
 
 /// Called between processes, never during one, so it may do heavy work.
 pub trait Observer {
-    fn phase(&mut self, description: &str);
+    fn phase(&mut self, activity: Activity, description: &str);
     fn run_ended(&mut self, record: &RunRecord) -> Result<()>;
 }
 
@@ -62,36 +63,46 @@ impl Job<'_> {
     /// An error means that the matrix was not finished. The evidence so far is kept either way.
     pub fn run(&self, lock: &MachineLock, cancel: &Cancel, observer: &mut dyn Observer) -> Result<()> {
         let shell = Shell { lock, cancel, masked: self.provided.secrets.values().cloned().collect() };
-        let result = self.prepare(&shell, observer).and_then(|files| self.measure(&files, &shell, observer));
+        let built = self.prepare(&shell, observer);
+        let result =
+            built.and_then(|built| matrix::measure(self, &built, &shell, observer)).map_err(|error| {
+                // A build that ran out of space says nothing about the commit.
+                let full_disk =
+                    disk_failure(&self.host.rules, &self.evidence.path("")).filter(|_| !error.is::<Halt>());
+                full_disk.map_or(error, |failure| Halt::Interrupted(failure).into())
+            });
         self.evidence
             .log(&result.as_ref().map_or_else(|error| format!("Stopped: {error:#}"), |()| "Done".into()));
         result
     }
 
-    fn prepare(&self, shell: &Shell, observer: &mut dyn Observer) -> Result<BTreeMap<String, ScenarioFiles>> {
+    fn prepare(&self, shell: &Shell, observer: &mut dyn Observer) -> Result<Built> {
         let mut manifest = self.manifest();
         manifest.write(self.evidence)?;
         self.plan.warnings.iter().for_each(|warning| self.evidence.log(&format!("Warning: {warning}")));
-        if self.plan.scenarios.iter().any(|scenario| scenario.capture == CaptureKind::Mangohud) {
-            which::which("mangohud")
-                .ok()
-                .context("this host cannot record the scenario: install `mangohud`")?;
-        }
+        let missing = quoted_list(missing_programs(self.plan.programs()));
+        ensure!(missing.is_empty(), "this host lacks {missing}; install what is missing");
+        fs::create_dir_all(self.scratch)?;
         let git = match &self.source {
             Source::Checkout(checkout) => Some(Git { checkout, shell, evidence: self.evidence }),
             Source::Local { .. } => None,
         };
         if let Some(git) = &git {
-            self.announce(observer, &format!("Checking out {}", git.checkout.sha.short()));
+            self.announce(
+                observer,
+                Activity::Building,
+                &format!("Checking out {}", git.checkout.sha.short()),
+            );
             git.update(self.plan)?;
         }
         if !self.plan.build.steps.is_empty() {
-            self.announce(observer, "Building");
+            self.announce(observer, Activity::Building, "Building");
         }
         let tree = self.tree();
+        manifest.tools = tools::versions(&self.plan.build, &tree, &self.provided, shell)?;
         let run_steps = || build::run(&self.plan.build, &tree, &self.provided, shell, self.evidence);
         let mut result = match &git {
-            Some(git) => incremental::build(git, self.plan, run_steps),
+            Some(git) => incremental::build(git, self.plan, &manifest.tools, run_steps),
             None => run_steps(),
         };
         // After the build, which may generate inputs; and after a failed one too, as evidence.
@@ -101,66 +112,7 @@ impl Job<'_> {
                 .and(gathered.map(|files| drop(manifest.scenarios.insert(scenario.name.clone(), files))));
         }
         manifest.write(self.evidence)?;
-        result.map(|()| manifest.scenarios)
-    }
-
-    fn measure(
-        &self,
-        files: &BTreeMap<String, ScenarioFiles>,
-        shell: &Shell,
-        observer: &mut dyn Observer,
-    ) -> Result<()> {
-        let tree = self.tree();
-        let mut host_env = self.session.env.clone();
-        host_env.extend(self.provided.variables.clone());
-        let had_display = self.session.answers();
-        let lost_display = || had_display && !self.session.answers();
-        let slots = self.plan.slots();
-        let mut primed = HashSet::new();
-        for (slot, number) in slots.iter().zip(1..).filter(|(slot, _)| !self.done.contains(slot)) {
-            shell.cancel.check()?;
-            let (scenario, budget) = self.plan.find(slot).context("the plan lacks one of its own slots")?;
-            let is_warm = scenario.cache == Cache::Warm;
-            let home = self.scratch.join(if is_warm { "home".to_owned() } else { format!("home-{number}") });
-            fs::create_dir_all(&home)?;
-            let files = &files[&scenario.name];
-            let game = Game {
-                scenario,
-                budget,
-                files,
-                tree: &tree,
-                home: &home,
-                host_env: &host_env,
-                lost_display: &lost_display,
-                shell,
-                evidence: self.evidence,
-            };
-            let mut failed_priming = None;
-            if is_warm && !primed.contains(&(&slot.scenario, &slot.preset)) {
-                self.announce(
-                    observer,
-                    &format!("Filling the caches for {} / {}", slot.scenario, slot.preset),
-                );
-                failed_priming = game.prime(slot)?;
-            }
-            let record = match failed_priming {
-                Some(record) => record,
-                None => {
-                    primed.insert((&slot.scenario, &slot.preset));
-                    shell.cancel.check()?;
-                    self.announce(observer, &format!("Measuring {slot} (run {number} of {})", slots.len()));
-                    game.measure(slot)?
-                }
-            };
-            if let Some(problem) = record.ending.problem() {
-                self.evidence.log(&format!("The game {problem}"));
-            }
-            observer.run_ended(&record)?;
-            if record.ending.is_hosts_fault() {
-                return Err(Halt::Interrupted.into());
-            }
-        }
-        Ok(shell.cancel.check()?)
+        result.map(|()| Built { tree, files: manifest.scenarios, tools: manifest.tools })
     }
 
     fn tree(&self) -> PathBuf {
@@ -170,9 +122,9 @@ impl Job<'_> {
         }
     }
 
-    fn announce(&self, observer: &mut dyn Observer, phase: &str) {
+    pub(crate) fn announce(&self, observer: &mut dyn Observer, activity: Activity, phase: &str) {
         self.evidence.log(phase);
-        observer.phase(phase);
+        observer.phase(activity, phase);
     }
 
     fn manifest(&self) -> Manifest<'_> {
@@ -192,6 +144,7 @@ impl Job<'_> {
             host: self.host,
             plan: self.plan,
             build_environment: build::environment(&self.plan.build, &self.provided),
+            tools: Fingerprint::default(),
             scenarios: BTreeMap::new(),
         }
     }

@@ -10,13 +10,18 @@ mod job;
 mod lock;
 mod mangohud;
 mod manifest;
+mod matrix;
+mod quiet;
 mod shell;
 mod supervisor;
+mod tools;
 
 pub use checkout::Checkout;
 pub use display::Display;
 pub use evidence::{Evidence, JOB_LOG, sha256_of, write_json};
 pub use job::{Job, Observer, Provided, Source};
 pub use lock::MachineLock;
+pub use quiet::{Quiet, Settling};
 pub use shell::{Cancel, Halt};
 pub use supervisor::{SUPERVISE_COMMAND, supervise};
+pub use tools::missing_programs;

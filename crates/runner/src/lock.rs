@@ -1,19 +1,19 @@
 //! The machine-wide lock: whoever holds it may build and measure, and nobody else.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use pacegate_host::open_lock_file;
 
 use crate::Cancel;
 use crate::supervisor::process_table;
 
-const DEFAULT_PATH: &str = "/run/lock/pacegate.lock";
 const MARK_VARIABLE: &str = "PACEGATE_LOCK_MARK";
 
 /// Supervisors share the open file, so the lock outlives a killed holder until its game is gone too.
@@ -26,7 +26,7 @@ pub struct MachineLock {
 impl MachineLock {
     /// Nothing, if the machine is busy.
     pub fn try_acquire() -> Result<Option<Self>> {
-        let file = open()?;
+        let file = open_lock_file("")?;
         match file.try_lock() {
             Ok(()) => Self::holding(file).map(Some),
             Err(TryLockError::WouldBlock) => Ok(None),
@@ -41,7 +41,7 @@ impl MachineLock {
         }
         on_wait();
         // A blocked call gets its turn as soon as the holder lets go, where polling could miss every gap.
-        let file = open()?;
+        let file = open_lock_file("")?;
         let (sender, receiver) = mpsc::channel();
         thread::spawn(move || sender.send(file.lock().map(|()| file)));
         loop {
@@ -73,16 +73,4 @@ impl MachineLock {
     pub(crate) fn mark(&self) -> (String, String) {
         (MARK_VARIABLE.to_owned(), self.mark.clone())
     }
-}
-
-fn open() -> Result<File> {
-    let path = std::env::var_os("PACEGATE_LOCK").map_or(DEFAULT_PATH.into(), PathBuf::from);
-    // Reading is enough to lock, and is all that other users may do with the file once it exists.
-    let opened = match File::create_new(&path) {
-        Ok(file) => file.set_permissions(PermissionsExt::from_mode(0o644)).map(|()| file),
-        Err(_) if fs::exists(&path).unwrap_or(false) => File::open(&path),
-        Err(error) => Err(error),
-    };
-    opened
-        .with_context(|| format!("cannot open the lock file {}; PACEGATE_LOCK names another", path.display()))
 }

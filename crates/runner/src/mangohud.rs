@@ -51,11 +51,12 @@ impl Recording {
         ));
     }
 
+    pub(crate) fn is_due(&self) -> bool {
+        self.started.elapsed().as_secs_f64() >= self.log_seconds
+    }
+
     /// The summary marks the end of logging, but 0.6.8 may still be writing the log beside it.
     pub(crate) fn is_complete(&mut self) -> bool {
-        if self.started.elapsed().as_secs_f64() < self.log_seconds {
-            return false;
-        }
         let size = self.find(true).and(self.log()).and_then(|log| Some(log.metadata().ok()?.len()));
         size.is_some_and(|size| size > 0) && std::mem::replace(&mut self.last_size, size) == size
     }

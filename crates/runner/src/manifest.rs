@@ -7,6 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
+use pacegate_core::fingerprint::Fingerprint;
 use pacegate_core::git::Sha;
 use pacegate_core::plan::{Plan, PlannedScenario};
 use pacegate_core::profile::Qualification;
@@ -26,6 +27,7 @@ pub(crate) struct Manifest<'a> {
     pub host: &'a Qualification,
     pub plan: &'a Plan,
     pub build_environment: BTreeMap<String, String>,
+    pub tools: Fingerprint,
     pub scenarios: BTreeMap<String, ScenarioFiles>,
 }
 

@@ -11,19 +11,23 @@ use pacegate_core::run::Ending;
 use crate::MachineLock;
 use crate::supervisor::{Order, Report, Supervised};
 
-const POLL: Duration = Duration::from_millis(250);
+pub(crate) const POLL: Duration = Duration::from_millis(250);
 
 /// A switch that another thread or a signal handler can throw.
 #[derive(Debug, Clone, Default)]
 pub struct Cancel(pub Arc<AtomicBool>);
 
 /// The error of work that stopped through no fault of the commit.
-#[derive(Debug, Clone, Copy, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum Halt {
     #[error("cancelled")]
     Cancelled,
-    #[error("interrupted by the host")]
-    Interrupted,
+    /// The host broke down, changed or no longer qualifies.
+    #[error("{0}")]
+    Interrupted(String),
+    /// The host would not stay quiet.
+    #[error("the host stayed disturbed: {0}")]
+    Disturbed(String),
 }
 
 pub(crate) struct Shell<'a> {
@@ -33,11 +37,22 @@ pub(crate) struct Shell<'a> {
 }
 
 impl Shell<'_> {
-    /// Stops the command early once `is_done` says so.
-    pub(crate) fn run(&self, order: Order, mut is_done: impl FnMut() -> bool) -> Result<Report> {
-        let mut process = Supervised::start(Order { masked: self.masked.clone(), ..order }, Some(self.lock))?;
+    pub(crate) fn start(&self, order: Order) -> Result<Supervised> {
+        Supervised::start(Order { masked: self.masked.clone(), ..order }, Some(self.lock))
+    }
+
+    /// `attend` says how long it can wait for its next call, or that the command has done its work.
+    pub(crate) fn wait(
+        &self,
+        process: &mut Supervised,
+        mut attend: impl FnMut() -> Option<Duration>,
+    ) -> Result<Report> {
         loop {
-            let Ok(waited) = process.wait(POLL) else {
+            let patience = attend().filter(|_| self.cancel.check().is_ok());
+            if patience.is_none() {
+                process.stop();
+            }
+            let Ok(waited) = process.wait(patience.unwrap_or(POLL)) else {
                 // The supervisor was killed, and has left its tree behind.
                 self.lock.kill_strays()?;
                 return Ok(Report { ending: Ending::Interrupted, lived_seconds: None });
@@ -48,18 +63,18 @@ impl Shell<'_> {
                 }
                 return Ok(report);
             }
-            if self.cancel.check().is_err() || is_done() {
-                process.stop();
-            }
         }
     }
 
     /// Runs a command that has to succeed. `name` starts the error's sentence.
     pub(crate) fn require(&self, name: &str, order: Order) -> Result<()> {
         self.cancel.check()?;
-        let report = self.run(order, || false)?;
+        let report = self.wait(&mut self.start(order)?, || Some(POLL))?;
         self.cancel.check()?;
-        anyhow::ensure!(!report.ending.is_hosts_fault(), Halt::Interrupted);
+        anyhow::ensure!(
+            !report.ending.is_hosts_fault(),
+            Halt::Interrupted(format!("{name} lost its supervisor"))
+        );
         report.ending.problem().map_or(Ok(()), |problem| Err(anyhow::anyhow!("{name} {problem}")))
     }
 }

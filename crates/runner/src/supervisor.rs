@@ -84,6 +84,10 @@ impl Supervised {
         }
     }
 
+    pub(crate) fn pid(&self) -> u32 {
+        self.supervisor.id()
+    }
+
     pub(crate) fn stop(&self) {
         // This fails only if the supervisor has already gone.
         self.socket.get_ref().shutdown(Shutdown::Write).ok();

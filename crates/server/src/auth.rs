@@ -2,7 +2,7 @@
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::{Method, StatusCode, header};
+use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum_extra::extract::CookieJar;
 use pacegate_api::Role;
 use pacegate_store::tokens::{self, Bearer, Kind};
@@ -55,12 +55,15 @@ async fn require(needed: Role, parts: &Parts, app: &App) -> Result<Bearer> {
     Ok(bearer)
 }
 
+pub(crate) fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
 /// A session only reads, so another site cannot make a signed-in browser change anything.
 fn credential(parts: &Parts) -> Option<(Kind, String)> {
-    let authorization =
-        parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    if let Some((_, token)) = authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-        return Some((Kind::Api, token.trim().to_owned()));
+    if let Some(token) = bearer_token(&parts.headers) {
+        return Some((Kind::Api, token.to_owned()));
     }
     let session = CookieJar::from_headers(&parts.headers).get(SESSION_COOKIE)?.value().to_owned();
     [Method::GET, Method::HEAD].contains(&parts.method).then_some((Kind::Session, session))

@@ -1,31 +1,40 @@
-//! Small loops that reconcile stored state, so that a restart needs no special handling.
+//! Small loops that reconcile stored state, so that a restart needs no special handling. They sleep
+//! while nothing is due, since a game may be running on this machine.
 
 use std::time::{Duration, Instant};
 
+use pacegate_api::Health;
 use pacegate_core::text::rough_duration;
-use pacegate_store::hosts::SILENCE_SECONDS;
-use pacegate_store::{self as store, hosts, leases, queue};
+use pacegate_store::{self as store, deliveries, hosts, leases, queue};
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use crate::error::Result;
 use crate::{App, dispatches, outlook};
 
-const TICK: Duration = Duration::from_secs(5);
-/// How long a job waits for a matching host that is offline or unqualified.
+const SOON: Duration = Duration::from_secs(2);
+/// In case a notice was lost.
+const DELIVERY_TICK: Duration = Duration::from_secs(300);
+/// How long a job waits for a suitable host that is out of service.
 const MAX_BLOCKED_SECONDS: f64 = 24.0 * 3600.0;
 
 pub(crate) fn start(app: &App) -> JoinSet<()> {
     let mut loops = JoinSet::new();
     loops.spawn(relay_notices(app.clone()));
-    loops.spawn(process_deliveries(app.clone()));
-    loops.spawn(end_overdue_work(app.clone()));
+    loops.spawn(until_shutdown(app.clone(), process_deliveries(app.clone())));
+    loops.spawn(until_shutdown(app.clone(), end_overdue_work(app.clone())));
     loops
+}
+
+/// Never returns, since a loop that ends is taken for dead.
+async fn until_shutdown(app: App, work: impl Future<Output = ()>) {
+    app.shutdown.run_until_cancelled(work).await;
+    std::future::pending().await
 }
 
 async fn relay_notices(app: App) {
     loop {
-        if let Err(error) = store::listen(&app.db, || app.wake.send_replace(())).await {
+        if let Err(error) = store::listen(&app.db, |job_id| app.notices.relay(job_id)).await {
             tracing::warn!(%error, "lost the database's notifications");
         }
         sleep(Duration::from_secs(1)).await;
@@ -33,11 +42,13 @@ async fn relay_notices(app: App) {
 }
 
 async fn process_deliveries(app: App) {
-    let mut wake = app.wake.subscribe();
     loop {
+        let mut waiting = app.notices.for_work(DELIVERY_TICK);
+        if matches!(deliveries::are_any_pending(&app.db).await, Ok(false)) {
+            waiting.next().await;
         // An error is logged where it arises, and the delivery stays pending.
-        if !matches!(dispatches::process_next(&app).await, Ok(true)) {
-            timeout(TICK, wake.changed()).await.ok();
+        } else if !matches!(dispatches::process_next(&app).await, Ok(true)) {
+            waiting.at_most(SOON).next().await;
         }
     }
 }
@@ -45,35 +56,48 @@ async fn process_deliveries(app: App) {
 async fn end_overdue_work(app: App) {
     let mut reachable_since = Instant::now();
     loop {
+        let waiting = app.notices.for_work(app.timing.hold());
         // Agents could not report while we or the database were away, so they get a full period first.
-        let may_expire = reachable_since.elapsed().as_secs_f64() > SILENCE_SECONDS;
-        if sweep(&app, may_expire).await.is_err() {
+        let may_expire = reachable_since.elapsed() > app.timing.host_timeout;
+        let next_due = sweep(&app, may_expire).await.unwrap_or_else(|_| {
             reachable_since = Instant::now();
-        }
-        sleep(TICK).await;
+            SOON
+        });
+        // However many notices come, one sweep a second is enough.
+        sleep(Duration::from_secs(1).min(next_due)).await;
+        waiting.at_most(next_due).next().await;
     }
 }
 
-async fn sweep(app: &App, may_expire: bool) -> Result<()> {
+/// Returns the time until a job is due to be given up, or else a long time.
+async fn sweep(app: &App, may_expire: bool) -> Result<Duration> {
     if may_expire {
-        leases::expire(&app.db).await?;
+        hosts::mark_offline(&app.db, app.timing.host_timeout.as_secs_f64()).await?;
+        leases::expire(&app.db, app.timing.host_timeout.as_secs_f64()).await?;
     }
-    let blocked = queue::blocked_jobs(&app.db).await?;
-    if blocked.is_empty() {
-        return Ok(());
+    hosts::expire_calibrations(&app.db).await?;
+    let mut next_due = MAX_BLOCKED_SECONDS;
+    let mut unmet = queue::queued_needs(&app.db).await?;
+    if unmet.is_empty() {
+        return Ok(Duration::from_secs_f64(next_due));
     }
     let hosts = hosts::list(&app.db).await?;
-    for job in blocked {
-        let is_hopeless = outlook::labels_are_unknown(&hosts, &job.labels);
-        let limit = if is_hopeless { app.unknown_label_seconds } else { MAX_BLOCKED_SECONDS };
-        if job.blocked_seconds >= limit && (is_hopeless || may_expire) {
+    unmet.retain(|needs| {
+        !hosts.iter().any(|host| host.health == Health::Qualified && needs.are_met_by(host.offer()))
+    });
+    for job in queue::block(&app.db, &unmet).await? {
+        let is_hopeless = outlook::no_host_suits(&hosts, &job.needs);
+        let limit = if is_hopeless { app.timing.unsuitable_wait.as_secs_f64() } else { MAX_BLOCKED_SECONDS };
+        if job.blocked_seconds < limit {
+            next_due = next_due.min(limit - job.blocked_seconds);
+        } else if is_hopeless || may_expire {
             let reason = format!(
                 "gave up after {}: {}",
                 rough_duration(limit),
-                outlook::why_blocked(&hosts, &job.labels)
+                outlook::why_blocked(&hosts, &job.needs)
             );
             queue::give_up(&app.db, job.id, &reason).await?;
         }
     }
-    Ok(())
+    Ok(Duration::from_secs_f64(next_due))
 }

@@ -99,6 +99,7 @@ fn ask(dispatch: &Dispatch, delivery_id: i64) -> Result<Ask> {
             scenarios: list("scenario"),
             presets: list("preset"),
             repeats: repeats.transpose()?,
+            priority: None,
         },
         source: RequestSource::Webhook,
         requested_by: dispatch.sender.clone().unwrap_or_else(|| "GitHub".to_owned()),

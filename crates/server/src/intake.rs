@@ -1,15 +1,15 @@
 //! From what someone asked for to requests that can be stored: exact commits, with resolved plans.
 
-use pacegate_api::{Commit, Project, Range, Request, RequestSource, ShaOrigin, Submission};
+use pacegate_api::{Commit, PRIORITIES, Project, Range, Request, RequestSource, ShaOrigin, Submission};
 use pacegate_core::config::{CONFIG_FILE, Config};
 use pacegate_core::git::{Revision, Sha};
 use pacegate_core::plan::{PlanError, Selection, resolve, targets_of};
 use pacegate_store::requests::{BrokenConfig, NewRequest};
 use pacegate_store::{self as store, commits, projects};
 
-use crate::App;
 use crate::error::{AppError, Result};
 use crate::mirror::Mirror;
+use crate::{App, chores};
 
 const MAX_BACKFILL_COMMITS: usize = 500;
 
@@ -25,7 +25,17 @@ pub(crate) struct Ask {
 /// A request for something that does not exist is refused. A commit that is broken gets a job all the
 /// same, ended as `error`, so that it shows in the project's history.
 pub(crate) async fn plan(app: &App, project: &Project, ask: Ask) -> Result<Vec<NewRequest>> {
+    let priority =
+        ask.submission.priority.unwrap_or(if ask.source == RequestSource::Backfill { -1 } else { 0 });
+    if !PRIORITIES.contains(&priority) {
+        return Err(AppError::invalid(format!(
+            "a priority goes from {} to {}",
+            PRIORITIES.start(),
+            PRIORITIES.end()
+        )));
+    }
     let mirror = app.mirrors.open(project).await;
+    let _chore = chores::turn().await;
     let policy_sha = synchronise(app, project, &mirror).await?;
     let policy = parse(&mirror.config(&policy_sha).await?).map_err(|problem| {
         format!("the default branch, which sets the gate, is broken at {}: {problem}", policy_sha.short())
@@ -86,6 +96,7 @@ pub(crate) async fn plan(app: &App, project: &Project, ask: Ask) -> Result<Vec<N
             policy_sha: policy_sha.clone(),
             config_sha: config_sha.clone(),
             selection: selection.clone(),
+            priority,
             work: work.map_err(|message| BrokenConfig { message, text }),
         });
     }

@@ -7,10 +7,11 @@ use pacegate_store::leases::{self, Lease};
 use pacegate_store::{artifacts, blobs, runs};
 use tokio::io::{AsyncSeekExt, AsyncWriteExt};
 
-use crate::App;
 use crate::error::{AppError, Result};
+use crate::{App, chores};
 
-pub(crate) async fn accept_run(app: &App, lease: Lease, record: RunRecord) -> Result<()> {
+pub(crate) async fn accept_run(app: &App, lease: Lease, mut record: RunRecord) -> Result<()> {
+    let _chore = chores::turn().await;
     let (plan, profile) = leases::terms(&app.db, lease).await?;
     let (scenario, budget) =
         plan.find(&record.slot).ok_or_else(|| AppError::invalid("the job's plan has no such run"))?;
@@ -22,6 +23,7 @@ pub(crate) async fn accept_run(app: &App, lease: Lease, record: RunRecord) -> Re
         None => None,
     };
     let (verdict, envelope) = tokio::task::block_in_place(|| {
+        record.align(capture.as_ref());
         let verdict = Circumstances { record: &record, scenario, budget, profile }.judge(capture.as_ref());
         let frames = capture.and_then(Result::ok).unwrap_or_default();
         let envelope = Envelope::of(&frames, verdict.summary.warmup_frames);

@@ -2,25 +2,29 @@
 
 mod auth;
 mod background;
+mod chores;
 mod dispatches;
 mod error;
 mod intake;
 mod judging;
 mod mirror;
+mod notices;
 mod outlook;
 mod routes;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use pacegate_github::WebhookSecret;
 use pacegate_store::PgPool;
 use tokio::net::TcpListener;
-use tokio::sync::watch;
+
 use tokio_util::sync::CancellationToken;
 
 use crate::mirror::Mirrors;
+use crate::notices::Notices;
 
 pub struct Options {
     pub db: PgPool,
@@ -29,8 +33,24 @@ pub struct Options {
     pub webhook_secret: WebhookSecret,
     /// Lets anyone read pages and the API.
     pub public_read: bool,
-    /// How long a job waits when no enrolled host has its labels.
-    pub unknown_label_seconds: f64,
+    pub timing: Timing,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Timing {
+    /// How long a job waits when no enrolled host suits it.
+    pub unsuitable_wait: Duration,
+    /// How long other hosts leave a job to the one that it prefers.
+    pub affinity_wait: Duration,
+    /// A host that is silent for this long is offline, and loses its lease.
+    pub host_timeout: Duration,
+}
+
+impl Timing {
+    /// How long a long poll is held, and so the time between an agent's signs of life.
+    fn hold(self) -> Duration {
+        (self.host_timeout / 3).min(Duration::from_secs(20))
+    }
 }
 
 type App = Arc<AppState>;
@@ -40,9 +60,8 @@ struct AppState {
     mirrors: Mirrors,
     webhook_secret: WebhookSecret,
     public_read: bool,
-    unknown_label_seconds: f64,
-    /// Changes whenever there may be new work.
-    wake: watch::Sender<()>,
+    timing: Timing,
+    notices: Notices,
     shutdown: CancellationToken,
 }
 
@@ -54,8 +73,8 @@ pub async fn serve(listener: TcpListener, options: Options, shutdown: Cancellati
         mirrors: Mirrors::new(options.mirrors),
         webhook_secret: options.webhook_secret,
         public_read: options.public_read,
-        unknown_label_seconds: options.unknown_label_seconds,
-        wake: watch::Sender::new(()),
+        timing: options.timing,
+        notices: Notices::new(shutdown.clone()),
         shutdown: shutdown.clone(),
     });
     let mut loops = background::start(&app);
@@ -63,7 +82,7 @@ pub async fn serve(listener: TcpListener, options: Options, shutdown: Cancellati
         axum::serve(listener, routes::router(app)).with_graceful_shutdown(shutdown.clone().cancelled_owned());
     let patience_gone = async {
         shutdown.cancelled().await;
-        tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+        tokio::time::sleep(Duration::from_secs(5)).await;
     };
     tokio::select! {
         served = http => served.context("the HTTP server failed"),

@@ -151,6 +151,7 @@ impl Mirror {
 
 /// Checks that the repository can be read and has the `wanted` branch, or else finds its default one.
 pub(crate) async fn default_branch(repo: &RepoUrl, wanted: Option<&Revision>) -> Result<Revision> {
+    let _chore = crate::chores::turn().await;
     let listed = run(
         Path::new("/nonexistent"),
         &["ls-remote", "--symref", "--", repo.as_str(), "HEAD", "refs/heads/*"],
@@ -198,7 +199,7 @@ fn parse_commit(line: &str) -> Option<Commit> {
 }
 
 async fn run(git_dir: &Path, arguments: &[&str]) -> Result<Output> {
-    // Under `up` a game may be running on this machine.
+    // A trial host on this machine does not hold git back.
     let mut git = tokio::process::Command::new("nice");
     git.args(["-n", "19", "git", "-c", "pack.threads=1"]);
     git.env("GIT_DIR", git_dir).envs(UNATTENDED).args(arguments).stdin(Stdio::null());

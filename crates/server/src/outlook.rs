@@ -3,29 +3,33 @@
 use std::collections::HashMap;
 
 use pacegate_api::{Health, Host, Job, JobState, Outlook};
-use pacegate_core::forecast::{Lane, has_labels, take_turn};
+use pacegate_core::forecast::{Lane, Preference, take_turn};
+use pacegate_core::needs::Needs;
 use pacegate_core::text::quoted_list;
 use pacegate_store::queue::OpenJob;
-use pacegate_store::{PgPool, hosts, queue};
+use pacegate_store::{hosts, queue};
 
+use crate::App;
 use crate::error::Result;
 
-pub(crate) async fn added_to(db: &PgPool, mut jobs: Vec<Job>) -> Result<Vec<Job>> {
-    if jobs.iter().all(|job| job.state == JobState::Finished) {
-        return Ok(jobs);
+const MOST_HOSTS_NAMED: usize = 3;
+
+pub(crate) async fn added_to(app: &App, mut jobs: Vec<Job>) -> Result<Vec<Job>> {
+    if jobs.iter().any(|job| job.state != JobState::Finished) {
+        fill_in(app, &mut jobs, &hosts::list(&app.db).await?, &queue::open_jobs(&app.db).await?);
     }
-    fill_in(&mut jobs, &hosts::list(db).await?, &queue::open_jobs(db).await?);
     Ok(jobs)
 }
 
 /// For a caller that has the hosts and the queue already.
-pub(crate) fn fill_in(jobs: &mut [Job], hosts: &[Host], open: &[OpenJob]) {
+pub(crate) fn fill_in(app: &App, jobs: &mut [Job], hosts: &[Host], open: &[OpenJob]) {
     let qualified = hosts.iter().filter(|host| host.health == Health::Qualified);
     let mut lanes: Vec<Lane> = qualified
         .map(|host| {
             let current = open.iter().find(|job| job.host.as_ref() == Some(&host.name));
             Lane {
-                labels: &host.labels,
+                name: &host.name,
+                offer: host.offer(),
                 free_in: current.map_or(0.0, |job| job.seconds_left),
                 jobs: usize::from(current.is_some()),
             }
@@ -34,44 +38,54 @@ pub(crate) fn fill_in(jobs: &mut [Job], hosts: &[Host], open: &[OpenJob]) {
 
     let mut outlooks = HashMap::new();
     for job in open {
-        let outlook = if job.host.is_some() {
-            Outlook { ends_in_seconds: Some(job.seconds_left), ..Outlook::default() }
-        } else if let Some(turn) = take_turn(&mut lanes, &job.labels, job.seconds_left) {
-            Outlook {
-                blocked: None,
+        let seconds_left = app.timing.affinity_wait.as_secs_f64() - job.queued_seconds.unwrap_or_default();
+        let preferred = job.preferred_host.as_deref().filter(|_| seconds_left > 0.0 && hosts.len() > 1);
+        let preference = preferred.map(|host| Preference { host, seconds_left });
+        let outlook = match job.host {
+            Some(_) => Some(Outlook { ends_in_seconds: Some(job.seconds_left), ..Outlook::default() }),
+            None => take_turn(&mut lanes, &job.needs, preference, job.seconds_left).map(|turn| Outlook {
                 jobs_ahead: turn.jobs_ahead,
                 starts_in_seconds: Some(turn.starts_in),
                 ends_in_seconds: Some(turn.ends_in),
-            }
-        } else {
-            Outlook { blocked: Some(why_blocked(hosts, &job.labels)), ..Outlook::default() }
+                preferred_host: preferred.map(String::from),
+                ..Outlook::default()
+            }),
         };
         outlooks.insert(job.id, outlook);
     }
     for job in jobs.iter_mut().filter(|job| job.state != JobState::Finished) {
-        job.outlook = outlooks.remove(&job.id);
+        let blocked = || Outlook { blocked: Some(why_blocked(hosts, &job.needs)), ..Outlook::default() };
+        job.outlook = outlooks.remove(&job.id).map(|outlook| outlook.unwrap_or_else(blocked));
+        job.outlook = job.outlook.clone().map(|outlook| Outlook { step: job.work_out_step(), ..outlook });
     }
 }
 
-/// Whether the lab has hosts, and none of them has these labels.
-pub(crate) fn labels_are_unknown(hosts: &[Host], labels: &[String]) -> bool {
-    !hosts.is_empty() && !hosts.iter().any(|host| has_labels(&host.labels, labels))
+/// Whether the lab has hosts, and waiting for one of them to come back into service would not help.
+pub(crate) fn no_host_suits(hosts: &[Host], needs: &Needs) -> bool {
+    !hosts.is_empty() && !hosts.iter().any(|host| needs.are_met_by(host.usual_offer()))
 }
 
-pub(crate) fn why_blocked(hosts: &[Host], labels: &[String]) -> String {
+pub(crate) fn why_blocked(hosts: &[Host], needs: &Needs) -> String {
     if hosts.is_empty() {
-        return "no host has enrolled; start `pacegate agent` on one".to_owned();
+        return "no host has enrolled; `pacegate host enrol NAME` says how".to_owned();
     }
-    if labels_are_unknown(hosts, labels) {
+    let mut labelled: Vec<&Host> = hosts.iter().filter(|host| needs.has_its_labels(host.offer())).collect();
+    if labelled.is_empty() {
         return format!(
             "no host has the labels {}; start an agent with --label for each",
-            quoted_list(labels)
+            quoted_list(&needs.labels)
         );
     }
-    let state = |host: &Host| match host.failures.first().filter(|_| host.health == Health::Unqualified) {
-        Some(failure) => format!("{} is unqualified ({failure})", host.name),
-        None => format!("{} is {}", host.name, host.health),
+    labelled.sort_by_key(|host| !needs.are_met_by(host.usual_offer()));
+    let state = |host: &&Host| {
+        let suits = needs.are_met_by(host.usual_offer());
+        match (host.why_not().first().filter(|_| suits), needs.unmet(host.offer()).first()) {
+            (Some(why), _) => format!("{} is {} ({why})", host.name, host.health),
+            (None, unmet) => format!("{} {}", host.name, unmet.map_or("is ready", String::as_str)),
+        }
     };
-    let matching = hosts.iter().filter(|host| has_labels(&host.labels, labels));
-    format!("no host is ready: {}", matching.take(3).map(state).collect::<Vec<_>>().join(", "))
+    format!(
+        "no host is ready: {}",
+        labelled.iter().take(MOST_HOSTS_NAMED).map(state).collect::<Vec<_>>().join(". ")
+    )
 }

@@ -1,6 +1,7 @@
 //! The map of the HTTP surface.
 
 mod agent;
+mod hosts;
 mod jobs;
 mod lab;
 mod login;
@@ -35,7 +36,11 @@ const CONTENT_POLICY: &str =
 struct ApiDescription;
 
 pub(crate) fn router(app: App) -> Router {
-    let api = projects::routes().merge(jobs::routes()).merge(lab::routes()).merge(agent::routes());
+    let api = projects::routes()
+        .merge(jobs::routes())
+        .merge(hosts::routes())
+        .merge(lab::routes())
+        .merge(agent::routes());
     let api = api.fallback(async || AppError::new(StatusCode::NOT_FOUND, "there is no such API route"));
     let (api, mut description) =
         OpenApiRouter::with_openapi(ApiDescription::openapi()).nest("/api/v1", api).split_for_parts();

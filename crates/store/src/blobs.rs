@@ -64,14 +64,14 @@ pub(crate) async fn write(
 }
 
 /// One query for each chunk, so that a slow reader holds no connection.
-pub fn read(db: PgPool, sha256: String) -> impl Stream<Item = io::Result<Vec<u8>>> + Send {
+pub fn read(db: PgPool, sha256: String) -> impl Stream<Item = Result<Vec<u8>>> + Send {
     stream::try_unfold((db, sha256, 0), |(db, sha256, number)| async move {
         let chunk = sqlx::query_scalar!(
             "SELECT data FROM blob_chunks WHERE sha256 = $1 AND number = $2",
             sha256,
             number
         );
-        let Some(data) = chunk.fetch_optional(&db).await.map_err(io::Error::other)? else { return Ok(None) };
+        let Some(data) = chunk.fetch_optional(&db).await? else { return Ok(None) };
         Ok(Some((zstd::bulk::decompress(&data, CHUNK_BYTES as usize)?, (db, sha256, number + 1))))
     })
 }

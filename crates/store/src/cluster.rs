@@ -59,7 +59,9 @@ impl Cluster {
         tracing::info!("starting Postgres");
         // It may be halfway up or down.
         self.stop().ok();
-        let settings = "-c listen_addresses='' -c unix_socket_directories=@ -c port=5432 -c jit=off";
+        // A game may be running beside it, so its own chores wake rarely. Commits flush the log themselves.
+        let settings = "-c listen_addresses='' -c unix_socket_directories=@ -c port=5432 -c jit=off \
+                        -c autovacuum_naptime=30min -c bgwriter_delay=10s -c wal_writer_delay=10s";
         self.run(
             "pg_ctl",
             &["start", "--wait", "--timeout=600", "--pgdata=@/data", "--log=@/postgres.log", "-o", settings],

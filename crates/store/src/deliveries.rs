@@ -58,6 +58,12 @@ pub async fn claim(db: &mut PgConnection) -> Result<Option<Pending>> {
     Ok(pending.fetch_optional(db).await?)
 }
 
+pub async fn are_any_pending(db: &PgPool) -> Result<bool> {
+    let any =
+        sqlx::query_scalar!(r#"SELECT EXISTS (SELECT FROM deliveries WHERE state = 'pending') AS "any!""#);
+    Ok(any.fetch_one(db).await?)
+}
+
 /// A delivery that stays pending is due again after a pause that doubles each time.
 pub async fn settle(db: &mut PgConnection, id: i64, state: DeliveryState, message: &str) -> Result<()> {
     sqlx::query!(

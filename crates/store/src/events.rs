@@ -1,36 +1,44 @@
-//! What happened to a job or a host, in sentences.
+//! What happened to a job or a host, in sentences. Each event wakes whoever waits for it.
 
 use pacegate_api::Event;
 use pacegate_core::text::printable;
+use sqlx::types::Json;
 
-use crate::{PgConnection, PgPool, Result};
+use crate::{PgConnection, PgPool, Result, notify, notify_job, unwrapped};
 
 pub(crate) async fn on_job(db: &mut PgConnection, job_id: i64, message: &str) -> Result<()> {
     sqlx::query!("INSERT INTO events (job_id, message) VALUES ($1, $2)", job_id, printable(message))
-        .execute(db)
+        .execute(&mut *db)
         .await?;
-    Ok(())
+    notify_job(db, job_id).await
 }
 
+/// Call it after the change, since it records the host's health.
 pub(crate) async fn on_host(db: &mut PgConnection, host_id: i64, message: &str) -> Result<()> {
-    sqlx::query!("INSERT INTO events (host_id, message) VALUES ($1, $2)", host_id, printable(message))
-        .execute(db)
-        .await?;
-    Ok(())
+    sqlx::query!(
+        "INSERT INTO events (host_id, message, health) SELECT id, $2, health FROM hosts WHERE id = $1",
+        host_id,
+        printable(message)
+    )
+    .execute(&mut *db)
+    .await?;
+    notify(db).await
 }
 
 pub(crate) async fn of_job(db: &PgPool, job_id: i64) -> Result<Vec<Event>> {
-    Ok(sqlx::query_as!(Event, "SELECT at, message FROM events WHERE job_id = $1 ORDER BY id", job_id)
-        .fetch_all(db)
-        .await?)
+    let events = sqlx::query_scalar!(
+        r#"SELECT to_jsonb(e) AS "event!: Json<Event>" FROM events e WHERE job_id = $1 ORDER BY id"#,
+        job_id
+    );
+    Ok(unwrapped(events.fetch_all(db).await?))
 }
 
-/// The latest, newest first.
+/// The latest hundred, newest first.
 pub async fn of_host(db: &PgPool, name: &str) -> Result<Vec<Event>> {
-    let events = sqlx::query_as!(
-        Event,
-        "SELECT at, message FROM events WHERE host_id = (SELECT id FROM hosts WHERE name = $1) ORDER BY id DESC LIMIT 30",
+    let events = sqlx::query_scalar!(
+        r#"SELECT to_jsonb(e) AS "event!: Json<Event>" FROM events e
+           WHERE host_id = (SELECT id FROM hosts WHERE name = $1) ORDER BY id DESC LIMIT 100"#,
         name
     );
-    Ok(events.fetch_all(db).await?)
+    Ok(unwrapped(events.fetch_all(db).await?))
 }

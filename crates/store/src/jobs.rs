@@ -40,10 +40,7 @@ pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
                'config_sha', j.config_sha, 'subject', c.subject, 'state', j.state, 'outcome', j.outcome, 'message', j.message,
                'partial', j.part IS NOT NULL, 'provisional', coalesce(j.plan -> 'provisional', '[]'),
                'cancelled_by', j.cancelled_by, 'planned_runs', j.planned_runs, 'created_at', j.created_at, 'finished_at', j.finished_at,
-               'request', (
-                   SELECT jsonb_build_object('source', source, 'requested_by', requested_by, 'ref', git_ref, 'sha_origin', sha_origin)
-                   FROM request_jobs JOIN requests q ON q.id = request_id WHERE job_id = j.id ORDER BY q.id LIMIT 1
-               ),
+               'needs', j.needs, 'priority', j.priority, 'request', asked.requests[1], 'shared_with', asked.requests[2:],
                'attempts', ARRAY(
                    SELECT jsonb_build_object('number', l.fence, 'host', h.name, 'profile', e.profile, 'phase', l.phase,
                                              'ending', l.ending, 'started_at', l.started_at, 'ended_at', l.ended_at)
@@ -61,7 +58,11 @@ pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
            ) AS "job!: Json<Job>"
            FROM unnest($1::bigint[]) WITH ORDINALITY AS wanted (id, place) JOIN jobs j USING (id)
            JOIN projects p ON p.id = j.project_id JOIN commits c ON (c.project_id, c.sha) = (j.project_id, j.sha)
-           LEFT JOIN targets t ON t.id = j.target_id ORDER BY wanted.place"#,
+           LEFT JOIN targets t ON t.id = j.target_id, LATERAL (SELECT ARRAY(
+               SELECT jsonb_build_object('source', source, 'requested_by', requested_by, 'ref', git_ref, 'sha_origin', sha_origin)
+               FROM request_jobs JOIN requests q ON q.id = request_id WHERE job_id = j.id ORDER BY q.id LIMIT 21
+           ) AS requests) asked
+           ORDER BY wanted.place"#,
         ids
     );
     Ok(unwrapped(jobs.fetch_all(db).await?))

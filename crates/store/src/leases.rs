@@ -1,18 +1,13 @@
 //! Leases: one host's hold on one job, timed by the database's clock.
 
 use pacegate_api::AttemptEnding;
-use pacegate_api::agent::{Assignment, Finish, Heartbeat, Identity};
-use pacegate_core::git::{RepoUrl, Sha};
+use pacegate_api::agent::{Finish, Heartbeat};
 use pacegate_core::plan::{Plan, Slot};
 use pacegate_core::profile::Profile;
 use pacegate_core::text::{excerpt, printable};
 use sqlx::types::Json;
 
-use crate::hosts::SILENCE_SECONDS;
-use crate::{PgConnection, PgPool, Result, StoreError, events, queue};
-
-/// Added to a plan's own time-outs: for waiting on the machine's lock, checking out and uploading.
-const DEADLINE_MARGIN_SECONDS: f64 = 3.0 * 3600.0;
+use crate::{PgConnection, PgPool, Result, StoreError, events, hosts, notify_job, outcomes};
 
 /// A lease, open or ended, that belongs to the caller's host.
 #[derive(Debug, Clone, Copy)]
@@ -21,80 +16,11 @@ pub struct Lease {
     pub job_id: i64,
 }
 
-/// The next job that this host can take, if there is one.
-pub async fn grant(db: &PgPool, token_id: i64, identity: &Identity) -> Result<Option<Assignment>> {
-    let mut tx = db.begin().await?;
-    let host = sqlx::query!(
-        "UPDATE hosts SET last_seen_at = now() WHERE name = $1 AND agent_key = $2 AND token_id = $3
-         RETURNING id, labels, qualified",
-        identity.name,
-        identity.key,
-        token_id
-    )
-    .fetch_optional(&mut *tx)
-    .await?
-    .ok_or_else(|| {
-        StoreError::Conflict(format!("this agent has not reported as host `{}`", identity.name))
-    })?;
-
-    // An agent that asks for work has none, so a lease in its name is one that it never heard of or forgot.
-    let forgotten = sqlx::query_as!(
-        Lease,
-        "SELECT id, job_id FROM leases WHERE host_id = $1 AND ended_at IS NULL",
-        host.id
-    );
-    if let Some(lease) = forgotten.fetch_optional(&mut *tx).await? {
-        end(&mut tx, lease, AttemptEnding::Interrupted, "the agent no longer knew of it").await?;
-    }
-    let job = sqlx::query!(
-        r#"UPDATE jobs j SET state = 'running', blocked_since = NULL FROM projects p
-           WHERE p.id = j.project_id AND j.id = (
-               SELECT id FROM jobs WHERE state = 'queued' AND $1 AND labels <@ $2 AND coalesce(host_id = $3, true)
-               ORDER BY priority DESC, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
-           )
-           RETURNING j.id, p.name AS project, to_jsonb(p.repo) AS "repo!: Json<RepoUrl>", to_jsonb(j.sha) AS "sha!: Json<Sha>",
-               to_jsonb(j.config_sha) AS "config_sha: Json<Sha>", j.plan AS "plan!: Json<Plan>""#,
-        host.qualified,
-        &host.labels,
-        host.id
-    )
-    .fetch_optional(&mut *tx)
-    .await?;
-    let Some(job) = job else {
-        tx.commit().await?;
-        return Ok(None);
-    };
-    let lease = sqlx::query!(
-        "INSERT INTO leases (job_id, fence, host_id, epoch_id, deadline_at)
-         VALUES ($1, (SELECT count(*) + 1 FROM leases WHERE job_id = $1), $2,
-                 (SELECT id FROM epochs WHERE host_id = $2 ORDER BY number DESC LIMIT 1), now() + make_interval(secs => $3))
-         RETURNING id, fence",
-        job.id,
-        host.id,
-        job.plan.longest_seconds() + DEADLINE_MARGIN_SECONDS,
-    )
-    .fetch_one(&mut *tx)
-    .await?;
-    events::on_job(&mut tx, job.id, &format!("Attempt {} began on {}", lease.fence, identity.name)).await?;
-    let done = finished_slots(&mut tx, job.id).await?;
-    tx.commit().await?;
-    Ok(Some(Assignment {
-        lease_id: lease.id,
-        job_id: job.id,
-        project: job.project,
-        repo: job.repo.0,
-        sha: job.sha.0,
-        config_sha: job.config_sha.map(|sha| sha.0),
-        plan: job.plan.0,
-        done,
-    }))
-}
-
 /// The places in the matrix that a run has filled.
 pub(crate) async fn finished_slots(db: &mut PgConnection, job_id: i64) -> Result<Vec<Slot>> {
     let rows = sqlx::query!(
         "SELECT scenario, preset, repeat FROM runs r JOIN latest_verdicts v ON v.run_id = r.id
-         WHERE job_id = $1 AND NOT superseded AND v.outcome <> 'spoiled'",
+         WHERE job_id = $1 AND NOT superseded AND (v.outcome <> 'spoiled' OR r.crashed)",
         job_id
     );
     let rows = rows.fetch_all(db).await?.into_iter();
@@ -131,20 +57,37 @@ pub async fn terms(db: &PgPool, lease: Lease) -> Result<(Plan, Profile)> {
 
 /// True if the agent should go on.
 pub async fn heartbeat(db: &PgPool, lease: Lease, beat: &Heartbeat) -> Result<bool> {
+    let mut tx = db.begin().await?;
+    let host_id =
+        sqlx::query_scalar!("SELECT host_id FROM leases WHERE id = $1", lease.id).fetch_one(&mut *tx).await?;
+    hosts::note_contact(&mut tx, host_id).await?;
     sqlx::query!(
-        "UPDATE hosts SET last_seen_at = now() WHERE id = (SELECT host_id FROM leases WHERE id = $1)",
-        lease.id
-    )
-    .execute(db)
-    .await?;
-    let wanted = sqlx::query_scalar!(
-        r#"UPDATE leases l SET heartbeat_at = now(), phase = $2, log_tail = coalesce($3, log_tail) FROM jobs j
-           WHERE l.id = $1 AND l.ended_at IS NULL AND j.id = l.job_id RETURNING j.cancelled_by IS NULL AS "wanted!""#,
+        "UPDATE leases SET heartbeat_at = now(), phase = coalesce($2, phase), activity = coalesce($3, activity),
+             log_tail = coalesce($4, log_tail)
+         WHERE id = $1 AND ended_at IS NULL",
         lease.id,
-        excerpt(&beat.phase, 300),
+        beat.phase.as_deref().map(|phase| excerpt(phase, 300)),
+        beat.activity.map(|activity| activity.to_string()),
         beat.log_tail.as_deref().map(printable),
+    )
+    .execute(&mut *tx)
+    .await?;
+    if beat.phase.is_some() {
+        notify_job(&mut tx, lease.job_id).await?;
+    }
+    let is_wanted = is_wanted(&mut *tx, lease).await?;
+    tx.commit().await?;
+    Ok(is_wanted)
+}
+
+/// Whether the lease is open, and its job not cancelled.
+pub async fn is_wanted(db: impl sqlx::PgExecutor<'_>, lease: Lease) -> Result<bool> {
+    let wanted = sqlx::query_scalar!(
+        r#"SELECT l.ended_at IS NULL AND j.cancelled_by IS NULL AS "wanted!"
+           FROM leases l JOIN jobs j ON j.id = l.job_id WHERE l.id = $1"#,
+        lease.id
     );
-    Ok(wanted.fetch_optional(db).await?.unwrap_or(false))
+    Ok(wanted.fetch_one(db).await?)
 }
 
 /// Changes nothing but the log if the lease has already ended.
@@ -158,14 +101,14 @@ pub async fn finish(db: &PgPool, lease: Lease, finish: &Finish) -> Result<()> {
 }
 
 /// Ends the leases of agents that fell silent or overran their deadline.
-pub async fn expire(db: &PgPool) -> Result<()> {
+pub async fn expire(db: &PgPool, silent_seconds: f64) -> Result<()> {
     loop {
         let mut tx = db.begin().await?;
         let overdue = sqlx::query!(
             r#"SELECT l.id, l.job_id, l.deadline_at < now() AS "overran!" FROM jobs j JOIN leases l ON l.job_id = j.id
                WHERE l.ended_at IS NULL AND (l.deadline_at < now() OR l.heartbeat_at < now() - make_interval(secs => $1))
                LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED"#,
-            SILENCE_SECONDS
+            silent_seconds
         );
         let Some(lease) = overdue.fetch_optional(&mut *tx).await? else { return Ok(()) };
         let why = if lease.overran { "it overran its deadline" } else { "the agent fell silent" };
@@ -179,7 +122,12 @@ pub(crate) async fn lock_job(db: &mut PgConnection, lease: Lease) -> Result<()> 
     Ok(())
 }
 
-async fn end(db: &mut PgConnection, lease: Lease, ending: AttemptEnding, message: &str) -> Result<()> {
+pub(crate) async fn end(
+    db: &mut PgConnection,
+    lease: Lease,
+    ending: AttemptEnding,
+    message: &str,
+) -> Result<()> {
     lock_job(db, lease).await?;
     let ended = sqlx::query_scalar!(
         "UPDATE leases SET ending = $2, ended_at = now() WHERE id = $1 AND ended_at IS NULL RETURNING fence",
@@ -189,5 +137,5 @@ async fn end(db: &mut PgConnection, lease: Lease, ending: AttemptEnding, message
     let Some(fence) = ended.fetch_optional(&mut *db).await? else { return Ok(()) };
     let detail = if message.is_empty() { String::new() } else { format!(" ({message})") };
     events::on_job(db, lease.job_id, &format!("Attempt {fence} ended: {ending}{detail}")).await?;
-    queue::after_attempt(db, lease.job_id, ending, message).await
+    outcomes::after_attempt(db, lease, ending, message).await
 }

@@ -8,10 +8,13 @@ pub mod blobs;
 pub mod cluster;
 pub mod commits;
 pub mod deliveries;
+pub mod dispatch;
+pub mod enrolments;
 pub mod events;
 pub mod hosts;
 pub mod jobs;
 pub mod leases;
+mod outcomes;
 pub mod projects;
 pub mod queue;
 pub mod requests;
@@ -90,19 +93,28 @@ impl Transaction {
     }
 }
 
-/// Calls `wake` whenever any server may have made new work. Returns only on an error.
-pub async fn listen(db: &PgPool, wake: impl Fn()) -> Result<()> {
+/// Calls `heard` with a job's id when that job has moved on, and with nothing whenever any server may
+/// have made new work. Returns only on an error.
+pub async fn listen(db: &PgPool, heard: impl Fn(Option<i64>)) -> Result<()> {
     let mut listener = PgListener::connect_with(db).await?;
     listener.listen(WAKE_CHANNEL).await?;
+    // A notice may have been missed before the start, and during a reconnection.
+    heard(None);
     loop {
-        // Also at the start and after a reconnection, when a notice may have been missed.
-        wake();
-        listener.try_recv().await?;
+        heard(listener.try_recv().await?.and_then(|notice| notice.payload().parse().ok()));
     }
 }
 
 async fn notify(db: &mut PgConnection) -> Result<()> {
-    sqlx::query!("SELECT FROM pg_notify($1, '')", WAKE_CHANNEL).execute(db).await?;
+    send_notice(db, "").await
+}
+
+async fn notify_job(db: &mut PgConnection, job_id: i64) -> Result<()> {
+    send_notice(db, &job_id.to_string()).await
+}
+
+async fn send_notice(db: &mut PgConnection, payload: &str) -> Result<()> {
+    sqlx::query!("SELECT FROM pg_notify($1, $2)", WAKE_CHANNEL, payload).execute(db).await?;
     Ok(())
 }
 

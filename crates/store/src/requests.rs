@@ -1,13 +1,14 @@
 //! Turns a request into its jobs.
 
-use pacegate_api::{Commit, Request, RequestSource};
+use pacegate_api::{Commit, Request};
 use pacegate_core::config::CONFIG_FILE;
 use pacegate_core::git::Sha;
+use pacegate_core::needs::Needs;
 use pacegate_core::outcome::JobOutcome;
-use pacegate_core::plan::{Plan, Resolved, ResolvedTarget, Selection};
+use pacegate_core::plan::{Plan, Resolved, Selection};
 use pacegate_core::text::excerpt;
 
-use crate::{PgConnection, Result, StoreError, artifacts, commits, events, jsonb, notify, queue};
+use crate::{PgConnection, Result, StoreError, artifacts, commits, events, jsonb, notify, outcomes};
 
 const MAX_OPEN_JOBS: i64 = 5000;
 
@@ -20,6 +21,7 @@ pub struct NewRequest {
     pub policy_sha: Sha,
     pub config_sha: Option<Sha>,
     pub selection: Selection,
+    pub priority: i32,
     pub work: Result<Resolved, BrokenConfig>,
 }
 
@@ -29,9 +31,14 @@ pub struct BrokenConfig {
     pub text: Option<String>,
 }
 
-/// Returns the new jobs' ids. Either all the requests are stored or none is.
+/// Returns the jobs' ids, some of which may be shared with earlier requests. Either all the requests are stored or none is.
 pub async fn submit(db: &mut PgConnection, requests: &[NewRequest]) -> Result<Vec<i64>> {
     let mut tx = sqlx::Connection::begin(db).await?;
+    // Or two identical requests at once would each find no job to share.
+    let project_id = requests.first().map(|new| new.project_id);
+    sqlx::query!("SELECT FROM pg_advisory_xact_lock(hashtext('submit'), $1::bigint::int)", project_id)
+        .execute(&mut *tx)
+        .await?;
     let mut job_ids = Vec::new();
     for new in requests {
         job_ids.extend(insert(&mut tx, new).await?);
@@ -69,7 +76,12 @@ async fn insert(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<i64>> {
     match &new.work {
         Ok(Resolved { plan, targets }) => {
             for target in targets {
-                job_ids.push(insert_job(db, new, request_id, Some((plan, target))).await?);
+                let (plan, needs) = target.job(plan);
+                let work = Work { target: &target.name, plan: &plan, needs: &needs };
+                job_ids.push(match share_job(db, new, request_id, work).await? {
+                    Some(job_id) => job_id,
+                    None => insert_job(db, new, request_id, Some(work)).await?,
+                });
             }
         }
         Err(broken) => {
@@ -83,21 +95,61 @@ async fn insert(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<i64>> {
                 )
                 .await?;
             }
-            queue::close(db, job_id, JobOutcome::Error, &broken.message).await?;
+            outcomes::close(db, job_id, JobOutcome::Error, &broken.message).await?;
             job_ids.push(job_id);
         }
     }
     Ok(job_ids)
 }
 
+#[derive(Clone, Copy)]
+struct Work<'a> {
+    target: &'a str,
+    plan: &'a Plan,
+    needs: &'a Needs,
+}
+
+/// Joins a queued job that would do exactly the same, unless it has runs from before the request.
+async fn share_job(
+    db: &mut PgConnection,
+    new: &NewRequest,
+    request_id: i64,
+    work: Work<'_>,
+) -> Result<Option<i64>> {
+    let job_id = sqlx::query_scalar!(
+        "WITH job AS (
+             UPDATE jobs SET priority = greatest(priority, $7) WHERE state = 'queued' AND id = (
+                 SELECT id FROM jobs j
+                 WHERE state = 'queued' AND kind = 'measure' AND project_id = $1 AND sha = $2
+                   AND config_sha IS NOT DISTINCT FROM $3 AND plan = $4 AND needs = $5
+                   AND target_id = (SELECT id FROM targets WHERE project_id = $1 AND name = $6)
+                   AND NOT EXISTS (SELECT FROM runs WHERE job_id = j.id)
+                 ORDER BY id LIMIT 1
+             ) RETURNING id
+         )
+         INSERT INTO request_jobs (job_id, request_id) SELECT id, $8 FROM job RETURNING job_id",
+        new.project_id,
+        new.commit.sha.as_str(),
+        new.config_sha.as_ref().map(Sha::as_str),
+        jsonb(work.plan),
+        jsonb(work.needs),
+        work.target,
+        new.priority,
+        request_id,
+    );
+    let Some(job_id) = job_id.fetch_optional(&mut *db).await? else { return Ok(None) };
+    events::on_job(db, job_id, &format!("Also requested by {}", new.request.requested_by)).await?;
+    Ok(Some(job_id))
+}
+
 async fn insert_job(
     db: &mut PgConnection,
     new: &NewRequest,
     request_id: i64,
-    work: Option<(&Plan, &ResolvedTarget)>,
+    work: Option<Work<'_>>,
 ) -> Result<i64> {
-    let (plan, target) = work.unzip();
-    let target_name = target.map(|target| target.name.as_str());
+    let (plan, target_name) = work.map(|work| (work.plan, work.target)).unzip();
+    let needs = work.map(|work| work.needs.clone()).unwrap_or_default();
     sqlx::query!(
         "INSERT INTO targets (project_id, name) SELECT $1, $2::text WHERE $2 IS NOT NULL ON CONFLICT DO NOTHING",
         new.project_id,
@@ -107,8 +159,8 @@ async fn insert_job(
     .await?;
     let job_id = sqlx::query_scalar!(
         "WITH job AS (
-             INSERT INTO jobs (kind, project_id, target_id, sha, config_sha, labels, priority, plan, planned_runs, playing_seconds, part)
-             VALUES ('measure', $1, (SELECT id FROM targets WHERE project_id = $1 AND name = $2), $3, $4, $5, $6, $7, $8, $9, $11)
+             INSERT INTO jobs (kind, project_id, target_id, sha, config_sha, labels, priority, plan, planned_runs, playing_seconds, part, needs)
+             VALUES ('measure', $1, (SELECT id FROM targets WHERE project_id = $1 AND name = $2), $3, $4, $5, $6, $7, $8, $9, $11, $12)
              RETURNING id
          )
          INSERT INTO request_jobs (job_id, request_id) SELECT id, $10 FROM job RETURNING job_id",
@@ -116,13 +168,14 @@ async fn insert_job(
         target_name,
         new.commit.sha.as_str(),
         new.config_sha.as_ref().map(Sha::as_str),
-        target.map_or(&[][..], |target| &target.labels),
-        if new.request.source == RequestSource::Backfill { -1 } else { 0 },
+        &needs.labels,
+        new.priority,
         plan.map(jsonb),
         plan.map_or(0, |plan| plan.slots().len() as i32),
         plan.map_or(0.0, Plan::playing_seconds),
-request_id,
-plan.and_then(Plan::part),
+        request_id,
+        plan.and_then(Plan::part),
+        jsonb(&needs),
     )
     .fetch_one(&mut *db)
     .await?;

@@ -3,12 +3,13 @@
 use pacegate_api::Run;
 use pacegate_core::envelope::Envelope;
 use pacegate_core::gate::Verdict;
+use pacegate_core::outcome::RunOutcome;
 use pacegate_core::run::{RunRecord, VERDICT_FILE};
-use pacegate_core::text::printable;
+use pacegate_core::text::{excerpt, printable};
 use sqlx::types::Json;
 
 use crate::leases::{self, Lease};
-use crate::{PgConnection, PgPool, Result, StoreError, artifacts, events, jsonb};
+use crate::{PgConnection, PgPool, Result, StoreError, artifacts, events, hosts, jsonb};
 
 /// Stores a judged run once. One that comes after its lease ended, or for a place in the matrix that is
 /// already filled, is kept as superseded evidence.
@@ -24,8 +25,8 @@ pub async fn record(
     leases::lock_job(&mut tx, lease).await?;
     let is_filled = leases::finished_slots(&mut tx, lease.job_id).await?.contains(slot);
     let run = sqlx::query!(
-        "INSERT INTO runs (project_id, sha, purpose, job_id, lease_id, epoch_id, scenario, preset, repeat, superseded, record, envelope, started_at)
-         SELECT j.project_id, j.sha, 'measure', j.id, l.id, l.epoch_id, $2, $3, $4, $5 OR l.ended_at IS NOT NULL, $6, $7, $8
+        "INSERT INTO runs (project_id, sha, purpose, job_id, lease_id, epoch_id, scenario, preset, repeat, superseded, record, envelope, started_at, crashed, tools)
+         SELECT j.project_id, j.sha, 'measure', j.id, l.id, l.epoch_id, $2, $3, $4, $5 OR l.ended_at IS NOT NULL, $6, $7, $8, $9, $10
          FROM leases l JOIN jobs j ON j.id = l.job_id WHERE l.id = $1
          ON CONFLICT DO NOTHING RETURNING id, superseded",
         lease.id,
@@ -36,7 +37,9 @@ pub async fn record(
         jsonb(record),
         jsonb(envelope),
         record.started_at,
-    );
+ record.ending.is_crash(),
+ jsonb(&record.tools),
+ );
     let Some(run) = run.fetch_optional(&mut *tx).await? else { return Ok(()) };
     sqlx::query!(
         "INSERT INTO verdicts (run_id, outcome, headline, budget, engine_version, verdict) VALUES ($1, $2, $3, $4, $5, $6)",
@@ -52,10 +55,33 @@ pub async fn record(
     if verdict.outcome.is_trustworthy() && !run.superseded {
         add_points(&mut tx, run.id, record, verdict).await?;
     }
-    attach_files(&mut tx, lease, run.id, &slot.folder(), verdict).await?;
+    add_disturbances(&mut tx, run.id, record).await?;
+    attach_files(&mut tx, lease, run.id, &record.folder(), verdict).await?;
     let late = if run.superseded { " (superseded)" } else { "" };
     events::on_job(&mut tx, lease.job_id, &format!("{slot}: {}{late}", verdict.outcome)).await?;
-    Ok(tx.commit().await?)
+    tx.commit().await?;
+    // Apart, because a host's row is locked before a job's.
+    if verdict.outcome == RunOutcome::Spoiled {
+        hosts::note_spoiled_run(db, lease).await?;
+    }
+    Ok(())
+}
+
+async fn add_disturbances(db: &mut PgConnection, run_id: i64, record: &RunRecord) -> Result<()> {
+    let disturbances = record.timeline.iter().flat_map(|timeline| &timeline.disturbances);
+    let rows: Vec<_> = disturbances
+        .map(|it| (it.cause, it.culprits.first().map_or(String::new(), |main| excerpt(main.program(), 300))))
+        .collect();
+    if !rows.is_empty() {
+        sqlx::query!(
+            "INSERT INTO disturbances (run_id, cause, program) SELECT DISTINCT $1::bigint, row ->> 0, row ->> 1 FROM jsonb_array_elements($2) row",
+            run_id,
+            jsonb(&rows)
+        )
+        .execute(db)
+        .await?;
+    }
+    Ok(())
 }
 
 async fn add_points(db: &mut PgConnection, run_id: i64, record: &RunRecord, verdict: &Verdict) -> Result<()> {
@@ -106,7 +132,7 @@ pub async fn get(db: &PgPool, id: i64) -> Result<Run> {
     let run = sqlx::query_scalar!(
         r#"SELECT jsonb_build_object(
                'id', r.id, 'job_id', r.job_id, 'project', p.name, 'sha', r.sha, 'subject', c.subject, 'host', h.name,
-               'epoch', e.number, 'profile', e.profile, 'superseded', r.superseded, 'record', r.record,
+               'epoch', e.number, 'fingerprint', e.fingerprint, 'profile', e.profile, 'superseded', r.superseded, 'record', r.record,
                'verdict', v.verdict, 'envelope', r.envelope
            ) AS "run!: Json<Run>"
            FROM runs r JOIN latest_verdicts v ON v.run_id = r.id JOIN projects p ON p.id = r.project_id

@@ -14,6 +14,7 @@ pub enum Kind {
     Api,
     Login,
     Session,
+    Enrolment,
 }
 
 /// Whoever presented a secret.
@@ -31,13 +32,14 @@ impl Kind {
             Self::Api => "api",
             Self::Login => "login",
             Self::Session => "session",
+            Self::Enrolment => "enrolment",
         }
     }
 
     fn lifetime_days(self) -> Option<i32> {
         match self {
             Self::Api => None,
-            Self::Login => Some(1),
+            Self::Login | Self::Enrolment => Some(1),
             Self::Session => Some(SESSION_DAYS),
         }
     }
@@ -47,7 +49,7 @@ pub fn random_secret() -> String {
     hex::encode(rand::random::<[u8; 32]>())
 }
 
-fn hash(secret: &str) -> Vec<u8> {
+pub(crate) fn hash(secret: &str) -> Vec<u8> {
     Sha256::digest(secret).to_vec()
 }
 
@@ -61,8 +63,8 @@ pub async fn derive(db: &PgPool, kind: Kind, bearer: &Bearer) -> Result<String> 
     Ok(insert(db, kind, &bearer.name, bearer.role, Some(bearer.token_id)).await?.token)
 }
 
-async fn insert(
-    db: &PgPool,
+pub(crate) async fn insert(
+    db: impl sqlx::PgExecutor<'_>,
     kind: Kind,
     name: &str,
     role: Role,

@@ -25,19 +25,25 @@ pub async fn read(
            SELECT jsonb_build_object(
                'scenario', s.scenario, 'preset', s.preset, 'host', h.name, 'metric', $2::text,
                'points', jsonb_agg(jsonb_build_object(
-                   'series_id', s.id, 'epoch', e.number, 'profile', e.profile, 'run_id', r.id, 'repeat', r.repeat,
+                   'series_id', s.id, 'epoch', e.number, 'profile', e.profile, 'tools', r.tools, 'run_id', r.id, 'repeat', r.repeat,
                    'sha', c.sha, 'subject', c.subject, 'position', c.position, 'value', p.value, 'outcome', v.outcome,
                    'headline', v.headline, 'budget', v.budget -> 'limits' -> $2, 'budget_description', v.budget -> 'description'
-               ) ORDER BY c.position, s.id, r.id)
+               ) ORDER BY c.position, s.id, r.id),
+               'epochs', ARRAY(
+                   SELECT jsonb_build_object('number', later.number, 'changes', later.changes) FROM epochs later
+                   WHERE later.host_id = h.id AND later.number > min(e.number) AND ($5 OR later.number <= max(e.number))
+                   ORDER BY later.number
+               )
            ) AS "trend!: Json<Trend>"
            FROM shown c JOIN runs r ON r.project_id = $1 AND r.sha = c.sha JOIN points p ON p.run_id = r.id
            JOIN series s ON s.id = p.series_id AND s.metric = $2 JOIN epochs e ON e.id = s.epoch_id
            JOIN hosts h ON h.id = e.host_id JOIN latest_verdicts v ON v.run_id = r.id
-           GROUP BY s.scenario, s.preset, h.name ORDER BY s.scenario, s.preset, h.name"#,
+           GROUP BY s.scenario, s.preset, h.id ORDER BY s.scenario, s.preset, h.name"#,
         project_id,
         metric.to_string(),
         before.unwrap_or(i32::MAX),
         i64::from(commits),
+        before.is_none(),
     );
     Ok(unwrapped(trends.fetch_all(db).await?))
 }

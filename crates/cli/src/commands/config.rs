@@ -1,6 +1,5 @@
 //! `pacegate config`.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -85,8 +84,7 @@ pub(super) fn load(given: Option<&Path>) -> Result<(PathBuf, Config)> {
             .find(|file| file.exists())
             .with_context(|| format!("there is no {CONFIG_FILE} here or in a folder above"))?,
     };
-    let text = std::fs::File::open(&path)
-        .and_then(|file| std::io::read_to_string(file.take(MAX_CONFIG_BYTES as u64 + 1)));
+    let text = super::read_at_most(&path, MAX_CONFIG_BYTES as u64);
     let text = text.with_context(|| format!("cannot read {}", path.display()))?;
     Ok((path, Config::parse(&text).map_err(anyhow::Error::msg)?))
 }

@@ -1,61 +1,10 @@
-//! `pacegate host`, `delivery`, `token` and `login`.
+//! `pacegate delivery`, `token` and `login`.
 
 use anyhow::Result;
 use pacegate_api::{self as api, IssuedToken, LoginLink, NewToken, Role};
-use pacegate_core::profile::Profile;
-use pacegate_runner::Display;
 
 use super::{Connected, Connection};
 use crate::output::{Output, progress, table};
-
-pub(crate) type Host = Connected<HostCommand>;
-
-#[derive(clap::Subcommand)]
-pub(crate) enum HostCommand {
-    /// List the lab's hosts
-    List,
-    /// Fingerprint this machine, with no server; exits 1 if it does not qualify
-    Check {
-        /// `reference` or `software`
-        #[arg(long, default_value = "reference")]
-        profile: Profile,
-        /// Hold the software profile to the rule on load too
-        #[arg(long)]
-        strict: bool,
-    },
-}
-
-impl Host {
-    pub(crate) fn run(self, out: Output) -> Result<u8> {
-        let HostCommand::Check { profile, strict } = self.command else {
-            let hosts: Vec<api::Host> = self.connection.client()?.get("hosts")?;
-            let row = |host: &api::Host| {
-                let doing =
-                    host.job_id.zip(host.phase.as_ref()).map(|(job, phase)| format!("job {job}: {phase}"));
-                let detail = doing.or(host.failures.first().cloned()).unwrap_or_default();
-                [
-                    host.name.clone(),
-                    host.health.to_string(),
-                    host.profile.to_string(),
-                    host.labels.join(","),
-                    detail,
-                ]
-            };
-            let empty = "No hosts yet; start `pacegate agent` on one.";
-            return out.show(&hosts, || {
-                table(["HOST", "HEALTH", "PROFILE", "LABELS", "DETAIL"], hosts.iter().map(row), empty)
-            });
-        };
-        let host = pacegate_host::qualify(&Display::open(profile).session, profile, strict);
-        out.show(&host, || {
-            let facts = host.fingerprint.0.iter().map(|(name, fact)| [name.clone(), fact.to_string()]);
-            let failures: String = host.failures.iter().map(|failure| format!("\n  - {failure}")).collect();
-            let verdict = if host.qualified { "Qualified" } else { "NOT qualified" };
-            format!("{}\n{verdict} as a {profile} host{failures}", table(["FACT", "VALUE"], facts, ""))
-        })?;
-        Ok(u8::from(!host.qualified))
-    }
-}
 
 pub(crate) type Delivery = Connected<DeliveryCommand>;
 

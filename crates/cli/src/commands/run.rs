@@ -8,8 +8,8 @@ use pacegate_core::fingerprint::facts;
 use pacegate_core::gate::Verdict;
 use pacegate_core::outcome::{JobOutcome, RunOutcome};
 use pacegate_core::plan::{Plan, Slot, resolve};
-use pacegate_core::profile::{Profile, Qualification};
-use pacegate_core::run::{Circumstances, RunRecord, VERDICT_FILE};
+use pacegate_core::profile::{Profile, Qualification, Rules};
+use pacegate_core::run::{Activity, Circumstances, RunRecord, VERDICT_FILE};
 use pacegate_runner::{
     Cancel, Display, Evidence, Halt, JOB_LOG, Job, MachineLock, Observer, Provided, Source, write_json,
 };
@@ -17,18 +17,21 @@ use serde::Serialize;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::Matrix;
+use super::profile::ProfileArgs;
 use crate::output::{Output, progress, table};
 
 #[derive(clap::Args)]
+#[command(
+    after_help = "Without --profile it measures on any machine, says what the machine is, and only notes disturbances."
+)]
 pub(crate) struct Args {
     #[command(flatten)]
     matrix: Matrix,
     /// A new or empty folder for the artifacts [default: pacegate-artifacts/TIME]
     #[arg(long, value_name = "DIR")]
     output: Option<PathBuf>,
-    /// Insist that this machine is a `reference` or `software` host [default: measure anyway, and say which it is]
-    #[arg(long)]
-    profile: Option<Profile>,
+    #[command(flatten)]
+    profile: ProfileArgs,
     /// Pass this variable of yours on to the build and the game; repeatable
     #[arg(long = "env", value_name = "NAME")]
     variables: Vec<String>,
@@ -73,7 +76,7 @@ impl Args {
         let lock = MachineLock::acquire(&cancel, || {
             progress("Waiting for another measurement on this machine to end")
         })?;
-        let (display, host) = prepare_host(self.profile)?;
+        let (display, host) = prepare_host(&self.profile)?;
         let source = local_source(tree);
         let evidence = new_evidence(&self.output.map_or_else(|| default_output(tree), Ok)?)?;
         let scratch = tempfile::TempDir::with_prefix("pacegate-home-")?;
@@ -84,7 +87,7 @@ impl Args {
             source,
             provided,
             host: &host,
-            session: &display.session,
+            machine: &display.machine,
             evidence: &evidence,
             scratch: scratch.path(),
         };
@@ -95,7 +98,7 @@ impl Args {
         let measured = JobOutcome::of_runs(&outcomes, plan.slots().len());
         let outcome = error.as_ref().map_or(measured, |error| match error.downcast_ref() {
             Some(Halt::Cancelled) => JobOutcome::Cancelled,
-            Some(Halt::Interrupted) => measured,
+            Some(Halt::Interrupted(_) | Halt::Disturbed(_)) => measured,
             None => measured.after_error(),
         });
         if outcome == JobOutcome::Error {
@@ -123,23 +126,23 @@ fn from_environment(names: &[String]) -> Result<BTreeMap<String, String>> {
     names.iter().map(lookup).collect()
 }
 
-/// Without a profile, a desk with a GPU counts as a reference host that may be unqualified.
-fn prepare_host(wanted: Option<Profile>) -> Result<(Display, Qualification)> {
-    let probe = |profile| {
-        let display = Display::open(profile);
-        let host = pacegate_host::qualify(&display.session, profile, false);
+/// Without a profile, a desk with a GPU counts as a reference host that may be unqualified, and whose
+/// disturbances are only noted.
+fn prepare_host(wanted: &ProfileArgs) -> Result<(Display, Qualification)> {
+    let probe = |rules: Rules| {
+        let display = Display::open(rules.base);
+        let host = rules.qualify(display.machine.fingerprint());
         (display, host)
     };
-    let (mut display, mut host) = probe(wanted.unwrap_or(Profile::Reference));
-    if wanted.is_none() && host.fingerprint.get(facts::RENDERING) != Ok("hardware") {
-        (display, host) = probe(Profile::Software);
+    let (mut display, mut host) = probe(wanted.rules()?);
+    if wanted.profile.is_some() {
+        ensure!(host.qualified, "this is not a {} host: {}", host.rules.name, host.failures.join("; "));
+        return Ok((display, host));
     }
-    ensure!(
-        host.qualified || wanted.is_none(),
-        "this is not a {} host: {}",
-        host.profile,
-        host.failures.join("; ")
-    );
+    if host.fingerprint.get(facts::RENDERING) != Ok("hardware") {
+        (display, host) = probe(Profile::Software.into());
+    }
+    host.rules.enforce = wanted.strict;
     host.failures.iter().for_each(|failure| progress(&format!("warning: {failure}")));
     Ok((display, host))
 }
@@ -177,7 +180,7 @@ struct LocalJudge<'a> {
 }
 
 impl Observer for LocalJudge<'_> {
-    fn phase(&mut self, description: &str) {
+    fn phase(&mut self, _: Activity, description: &str) {
         progress(description);
     }
 
@@ -187,9 +190,12 @@ impl Observer for LocalJudge<'_> {
             pacegate_capture::read_file(&self.evidence.path(name)).map_err(|error| error.to_string())
         };
         let capture = record.capture.as_ref().map(read);
-        let verdict =
-            Circumstances { record, scenario, budget, profile: self.profile }.judge(capture.as_ref());
-        write_json(&self.evidence.path(&record.slot.folder()).join(VERDICT_FILE), &verdict)?;
+        let mut record = record.clone();
+        record.align(capture.as_ref());
+        self.evidence.write_record(&record)?;
+        let verdict = Circumstances { record: &record, scenario, budget, profile: self.profile }
+            .judge(capture.as_ref());
+        write_json(&self.evidence.path(&record.folder()).join(VERDICT_FILE), &verdict)?;
         self.runs.push(JudgedRun { slot: record.slot.clone(), verdict });
         Ok(())
     }
@@ -201,8 +207,13 @@ impl Summary {
             .runs
             .iter()
             .map(|run| [run.slot.to_string(), run.verdict.outcome.to_string(), run.verdict.headline()]);
+        let notes = self
+            .runs
+            .iter()
+            .flat_map(|run| run.verdict.notes.iter().map(|note| format!("Note on {}: {note}\n", run.slot)));
+        let notes: String = notes.collect();
         format!(
-            "{}\n{}{} on {} {} host{}\nCaptures, verdicts and the game's logs: {}",
+            "{}{notes}\n{}{} on {} {} host{}\nCaptures, verdicts and the game's logs: {}",
             table(["RUN", "OUTCOME", "WHY"], rows, ""),
             self.outcome.to_string().to_uppercase(),
             if self.partial { " (partial)" } else { "" },

@@ -6,7 +6,9 @@ use pacegate_core::git::Revision;
 use pacegate_core::outcome::JobOutcome;
 
 use super::{Connection, Matrix, job, name_of, wait};
-use crate::output::Output;
+use crate::output::{Output, remarking_if_slow};
+
+const SLOW_SERVER: &str = "The server is fetching the repository, or waiting for a run on its machine to end";
 
 #[derive(clap::Args)]
 pub(crate) struct Submit {
@@ -46,6 +48,9 @@ struct Options {
     /// Take pacegate.toml and the inputs from this ref, for commits older than they are
     #[arg(long, value_name = "REF")]
     config_ref: Option<Revision>,
+    /// From -100 to 100; higher goes first [default: 0, or -1 for a backfill]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    priority: Option<i32>,
     /// Show progress until the end, and exit with the verdict
     #[arg(long)]
     wait: bool,
@@ -86,8 +91,10 @@ impl Options {
             scenarios,
             presets,
             repeats,
+            priority: self.priority,
         };
-        let jobs: Vec<Job> = client.post(&format!("projects/{project}/jobs"), &submission)?;
+        let jobs: Vec<Job> =
+            remarking_if_slow(SLOW_SERVER, || client.post(&format!("projects/{project}/jobs"), &submission))?;
         if self.wait {
             return wait::for_verdicts(&client, jobs, out);
         }

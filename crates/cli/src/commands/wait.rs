@@ -4,14 +4,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::ProgressBar;
-use pacegate_api::{Client, Job, JobLog};
-use pacegate_core::outcome::JobOutcome;
+use pacegate_api::{Client, Job, JobLog, JobWait};
+use pacegate_core::outcome::{JobOutcome, RunOutcome};
 use pacegate_core::text::excerpt;
 
 use super::job;
 use crate::output::{Output, progress};
 
-const POLL: Duration = Duration::from_millis(500);
+const POLL: Duration = Duration::from_millis(200);
 /// A restart of the server must not fail a CI job whose measurement goes on.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(300);
 const LOG_LINES_SHOWN: usize = 15;
@@ -30,20 +30,21 @@ pub(super) fn for_verdicts(client: &Client, jobs: Vec<Job>, out: Output) -> Resu
 
 fn follow(client: &Client, name: &str, mut job: Job) -> Result<Job> {
     let spinner = ProgressBar::new_spinner();
-    let poller = client.with_patience(Duration::from_secs(30));
+    let poller = client.with_patience(Duration::from_secs(60));
     let (mut last_answer, mut last_step) = (Instant::now(), None);
     while job.outcome.is_none() {
         let line = excerpt(&format!("{name} is {}: {}", job.state, job.progress()), 400);
         // A log gets a line for each step, and not for each tick of the estimate.
-        let place = job.outlook.as_ref().map(|outlook| (outlook.jobs_ahead, outlook.blocked.clone()));
-        let step = Some((job.state, place, job.attempts.last().map(|attempt| attempt.phase.clone())));
+        let step = Some(job.work_out_step());
         if spinner.is_hidden() && step != last_step {
             progress(&line);
         }
         last_step = step;
         spinner.set_message(line);
         std::thread::sleep(POLL);
-        match poller.get(&format!("jobs/{}", job.id)) {
+        // The server holds the answer until there is news, so that waiting costs a run next to nothing.
+        let wait = JobWait { after_step: job.outlook.as_ref().map(|outlook| outlook.step) };
+        match poller.query(&format!("jobs/{}", job.id), &wait) {
             Ok(fresh) => (job, last_answer) = (fresh, Instant::now()),
             Err(error) if error.is_transient() && last_answer.elapsed() < OUTAGE_PATIENCE => {}
             Err(error) => return Err(error.into()),
@@ -51,7 +52,9 @@ fn follow(client: &Client, name: &str, mut job: Job) -> Result<Job> {
     }
     spinner.finish_and_clear();
     progress(&format!("{name} ended: {}", job.status()));
-    if job.outcome == Some(JobOutcome::Inconclusive) {
+    if job.outcome == Some(JobOutcome::Inconclusive)
+        && job.runs.iter().any(|run| run.outcome == RunOutcome::Invalid)
+    {
         progress(&format!(
             "What the game printed is in each run's game.log: pacegate job download {} DIR",
             job.id

@@ -3,9 +3,11 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use pacegate_core::profile::Profile;
+use anyhow::{Context, Result, ensure};
+use pacegate_agent::Credentials;
+use pacegate_api::Client;
 
+use crate::commands::profile::ProfileArgs;
 use crate::commands::{Connection, name_of};
 
 #[derive(clap::Args)]
@@ -13,6 +15,9 @@ pub(crate) struct Agent {
     /// The folder for working trees and unsent results
     #[arg(long, value_name = "DIR")]
     data: PathBuf,
+    /// The one-time token from `pacegate host enrol`; later starts need only --data
+    #[arg(long, alias = "enroll", value_name = "TOKEN")]
+    enrol: Option<String>,
     #[command(flatten)]
     host: HostArgs,
     /// Exit when standard input closes, as it does when `up` dies
@@ -32,12 +37,8 @@ pub(super) struct HostArgs {
     #[arg(long = "label", value_name = "LABEL", value_delimiter = ',')]
     #[arg(value_parser = name_of("label"))]
     labels: Vec<String>,
-    /// What this machine must be: `reference`, or `software` for trials [default: reference]
-    #[arg(long)]
-    pub profile: Option<Profile>,
-    /// Hold the software profile to the rule on load too
-    #[arg(long)]
-    strict: bool,
+    #[command(flatten)]
+    pub profile: ProfileArgs,
     /// The projects' variables and secrets [default: DIR/projects.toml]
     #[arg(long, value_name = "FILE")]
     pub projects_file: Option<PathBuf>,
@@ -48,8 +49,8 @@ impl HostArgs {
     pub(super) fn to_flags(&self) -> Vec<OsString> {
         let mut flags: Vec<String> = self.labels.iter().map(|label| format!("--label={label}")).collect();
         flags.extend(self.name.iter().map(|name| format!("--name={name}")));
-        flags.extend(self.profile.map(|profile| format!("--profile={profile}")));
-        flags.extend(self.strict.then(|| "--strict".to_owned()));
+        flags.extend(self.profile.profile.iter().map(|profile| format!("--profile={profile}")));
+        flags.extend(self.profile.strict.then(|| "--strict".to_owned()));
         let projects_file =
             self.projects_file.iter().flat_map(|file| ["--projects-file".into(), file.into()]);
         flags.into_iter().map(OsString::from).chain(projects_file).collect()
@@ -68,15 +69,26 @@ impl Agent {
             });
         }
         let host = self.host;
+        let rules = host.profile.rules()?;
+        let credentials = match &self.enrol {
+            Some(token) => Some(Credentials::claim(&self.data, self.connection.url(), token)?),
+            None => Credentials::saved_in(&self.data)?,
+        };
+        let (client, name) = match credentials {
+            Some(Credentials { url, name, token, .. }) => {
+                ensure!(
+                    host.name.is_none_or(|given| given == name),
+                    "this folder's host was enrolled as `{name}`; leave out --name"
+                );
+                (Client::new(self.connection.url.as_ref().unwrap_or(&url), Some(token))?, Some(name))
+            }
+            None => (self.connection.client()?, host.name.or_else(pacegate_host::host_name)),
+        };
         let options = pacegate_agent::Options {
-            client: self.connection.client()?,
-            name: host
-                .name
-                .or_else(pacegate_host::host_name)
-                .context("this machine has no name; pass --name")?,
+            client,
+            name: name.context("this machine has no name; pass --name")?,
             labels: host.labels,
-            profile: host.profile.unwrap_or(Profile::Reference),
-            strict: host.strict,
+            rules,
             projects_file: host.projects_file.unwrap_or_else(|| self.data.join("projects.toml")),
             data: self.data,
         };

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use pacegate_api::Role;
@@ -33,9 +34,15 @@ pub(crate) struct Server {
     /// Let anyone who can reach the server read it, without a login
     #[arg(long)]
     public_read: bool,
-    /// How long a job waits when no host has its target's labels
+    /// How long a job waits when no host has what its target needs
     #[arg(long, value_name = "TIME", default_value = "30s")]
     unknown_label_wait: humantime::Duration,
+    /// How long other hosts leave a job to the one that its series was measured on
+    #[arg(long, value_name = "TIME", default_value = "10m")]
+    affinity_wait: humantime::Duration,
+    /// How long a host may be silent before it is offline and loses its job
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = host_timeout)]
+    host_timeout: Duration,
 }
 
 /// A server that has its port, its database and its secrets, and has yet to serve.
@@ -89,7 +96,11 @@ impl Server {
             mirrors: self.data.join("mirrors"),
             webhook_secret: self.webhook_secret()?,
             public_read: self.public_read,
-            unknown_label_seconds: self.unknown_label_wait.as_secs_f64(),
+            timing: pacegate_server::Timing {
+                unsuitable_wait: *self.unknown_label_wait,
+                affinity_wait: *self.affinity_wait,
+                host_timeout: self.host_timeout,
+            },
         };
         let listener = TcpListener::bind(&self.listen)
             .await
@@ -153,6 +164,12 @@ pub(super) async fn token_in_file(
     let issued = tokens::create(db, name, role).await?;
     write_private(file, &issued.token)?;
     Ok((issued.token, Bearer { token_id: issued.id, name: name.to_owned(), role }))
+}
+
+fn host_timeout(text: &str) -> Result<Duration> {
+    let timeout = humantime::parse_duration(text)?;
+    anyhow::ensure!((3..=86_400).contains(&timeout.as_secs()), "expected 3s to 24h");
+    Ok(timeout)
 }
 
 fn write_private(file: &Path, line: &str) -> Result<()> {

@@ -34,7 +34,11 @@ impl Up {
     pub(crate) fn run(mut self) -> Result<u8> {
         super::start_logging();
         let _claim = self.server.claim_data_folder()?;
-        self.host.profile = self.host.profile.or(self.example.then_some(Profile::Software));
+        if self.example {
+            self.host.profile.profile.get_or_insert(Profile::Software.to_string());
+        }
+        // Here, or the agent would only fail and be started again.
+        self.host.profile.rules()?;
         self.host.projects_file.get_or_insert(self.server.data.join("projects.toml"));
         tracing::warn!(
             "jobs run as this user and can read the service's files; add only repositories that you trust"
@@ -112,7 +116,7 @@ async fn keep_agent_running(mut command: Command, shutdown: &CancellationToken) 
 
 async fn keep_postgres_running(db: PgPool, cluster: Arc<Cluster>) {
     loop {
-        sleep(Duration::from_secs(10)).await;
+        sleep(Duration::from_secs(30)).await;
         if !matches!(
             tokio::time::timeout(Duration::from_secs(2), pacegate_store::ping(&db)).await,
             Ok(Ok(()))

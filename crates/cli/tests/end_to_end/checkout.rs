@@ -127,7 +127,7 @@ fn a_mistake_in_the_operators_file_stops_the_host_and_fails_no_job() {
     let lab = Lab::start("");
     lab.repo().game(SMOOTH).commit("Walk");
     lab.add_project();
-    eventually("the host", || lab.api("hosts").get(0).map(drop));
+    lab.wait_until("rig", "qualified");
     fs::write(lab.path("data/projects.toml"), "[project.game]\nsecret = 1").unwrap();
 
     lab.json("submit game --ref main");

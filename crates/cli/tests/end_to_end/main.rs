@@ -6,7 +6,10 @@ mod bad_input;
 mod browser;
 mod checkout;
 mod desk;
+mod fencing;
+mod hosts;
 mod main_job;
 mod queue;
 mod recovery;
+#[path = "../support/mod.rs"]
 mod support;

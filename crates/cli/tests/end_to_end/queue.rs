@@ -8,9 +8,11 @@ use crate::support::*;
 
 #[test]
 fn twenty_jobs_never_overlap_with_two_agents_on_one_machine() {
-    let lab = Lab::start("");
+    let lab = Lab::start("--affinity-wait 0s");
     let _second = lab.start_agent("twin", "");
-    eventually("both hosts", || lab.api("hosts").get(1).map(drop));
+    for host in ["rig", "twin"] {
+        lab.wait_until(host, "qualified");
+    }
     let stamps = lab.path("stamps");
     let stamped =
         |work: &str| format!("from=$(date +%s%N); {work}; echo $from $(date +%s%N) >> {}", stamps.display());
@@ -19,11 +21,15 @@ fn twenty_jobs_never_overlap_with_two_agents_on_one_machine() {
         "pacegate.toml",
         &format!("[build]\nsteps = [['sh', '-c', '{}']]\n{CONFIG}", stamped("sleep 0.05")),
     );
-    repo.game(&stamped(SMOOTH)).commit("Walk");
+    repo.game(&stamped(SMOOTH));
+    let commits: Vec<String> = (0..20).map(|_| repo.commit("Walk")).collect();
     lab.add_project();
 
     let submitted: Vec<Value> = std::thread::scope(|scope| {
-        let clients: Vec<_> = (0..20).map(|_| scope.spawn(|| lab.json("submit game --ref main"))).collect();
+        let clients: Vec<_> = commits
+            .iter()
+            .map(|sha| scope.spawn(|| lab.json(&["submit game --ref ", sha].concat())))
+            .collect();
         clients.into_iter().map(|client| client.join().unwrap()).collect()
     });
     let jobs: Vec<Value> = submitted.iter().map(|jobs| lab.wait_for(&jobs[0]["id"])).collect();
@@ -92,7 +98,7 @@ fn cancelling_stops_the_game_and_keeps_its_evidence() {
     let pid = eventually("the game", || read(&pid_file).strip_suffix('\n').map(String::from));
     eventually("the live log", || lab.page("/jobs/1").contains("] Measuring walk / quick").then_some(()));
     let backfill = lab.json("backfill game main")[0]["id"].clone();
-    let queued = lab.json("submit game --ref main")[0].clone();
+    let queued = lab.json("submit game --ref main --repeats 2")[0].clone();
     assert_eq!((&queued["outcome"], &queued["outlook"]["jobs_ahead"]), (&Value::Null, &json!(1)));
     assert_eq!(lab.json(&format!("job show {backfill}"))["outlook"]["jobs_ahead"], 2);
 

@@ -29,8 +29,8 @@ fn hang_in_second_run(lab: &Lab, first: &str) -> Vec<String> {
         .commit("Walk");
     lab.add_project();
     lab.json("submit game --ref main");
-    lab.dispatch("queued-behind", &Lab::payload(Value::Null));
     let line = eventually("the second run", || read(&pids).strip_suffix('\n').map(String::from));
+    lab.dispatch("queued-behind", &Lab::payload(Value::Null));
     line.split(' ').map(String::from).collect()
 }
 

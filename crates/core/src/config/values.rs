@@ -24,6 +24,11 @@ pub struct RelativePath(String);
 #[serde(try_from = "toml::Value")]
 pub struct Command(Vec<String>);
 
+/// A command that prints a tool's version. A bare name stands for `NAME --version`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(try_from = "toml::Value")]
+pub struct Tool(pub Command);
+
 /// A number of seconds, or text such as "90s" or "1h 30m".
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "toml::Value")]
@@ -96,6 +101,28 @@ impl TryFrom<toml::Value> for Command {
     }
 }
 
+impl Tool {
+    pub fn program(&self) -> &str {
+        &self.0.words()[0]
+    }
+}
+
+impl TryFrom<toml::Value> for Tool {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        let words = if value.is_str() { toml::Value::Array(vec![value, "--version".into()]) } else { value };
+        let is_on_host = |program: &str| {
+            let is_plain =
+                program.len() <= 200 && !program.contains(|c: char| c.is_whitespace() || c.is_control());
+            is_plain && (program.starts_with('/') || !program.contains('/'))
+        };
+        Command::try_from(words).ok().map(Self).filter(|tool| is_on_host(tool.program())).ok_or(
+            r#"a tool is a program's name or full path, such as "cmake", or a command, such as ["go", "version"]"#,
+        )
+    }
+}
+
 impl Seconds {
     pub fn get(self) -> f64 {
         self.0
@@ -136,6 +163,6 @@ impl TryFrom<u32> for Repeats {
     }
 }
 
-pub(super) fn as_number(value: &toml::Value) -> Option<f64> {
+pub(crate) fn as_number(value: &toml::Value) -> Option<f64> {
     value.as_float().or(value.as_integer().map(|whole| whole as f64))
 }

@@ -4,7 +4,8 @@ use indexmap::IndexSet;
 
 use super::{Plan, PlannedScenario, Selection};
 use crate::budget::Budget;
-use crate::config::{CONFIG_FILE, CaptureKind, Config, Name, Repeats, Scenario, Seconds};
+use crate::config::{CONFIG_FILE, CaptureKind, Config, Name, Repeats, Scenario, Seconds, Target};
+use crate::needs::Needs;
 use crate::text::{excerpt, quoted_list};
 
 const DEFAULT_TARGET: &str = "default";
@@ -23,7 +24,23 @@ pub struct Resolved {
 #[derive(Debug, Clone, PartialEq)]
 pub struct ResolvedTarget {
     pub name: String,
-    pub labels: Vec<String>,
+    pub wants: Target,
+}
+
+impl ResolvedTarget {
+    /// The plan with this target's tools in it, and what a host needs in order to carry it out.
+    pub fn job(&self, plan: &Plan) -> (Plan, Needs) {
+        let mut plan = plan.clone();
+        plan.build.tools.retain(|tool| self.wants.tools.iter().all(|own| own.program() != tool.program()));
+        plan.build.tools.extend(self.wants.tools.clone());
+        let needs = Needs {
+            labels: self.wants.labels.iter().map(Name::to_string).collect(),
+            refresh_hz: self.wants.refresh_hz,
+            resolution: self.wants.resolution.clone(),
+            tools: plan.programs(),
+        };
+        (plan, needs)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -193,16 +210,16 @@ impl<'a> Resolver<'a> {
 /// A file that names no target has one that any host matches.
 pub fn targets_of(config: &Config) -> Vec<ResolvedTarget> {
     if config.targets.is_empty() {
-        return vec![ResolvedTarget { name: DEFAULT_TARGET.to_owned(), labels: Vec::new() }];
+        return vec![ResolvedTarget { name: DEFAULT_TARGET.to_owned(), wants: Target::default() }];
     }
     declared_targets(config)
 }
 
 fn declared_targets(config: &Config) -> Vec<ResolvedTarget> {
-    let targets = config.targets.iter().map(|(name, target)| ResolvedTarget {
-        name: name.to_string(),
-        labels: target.labels.iter().map(Name::to_string).collect(),
-    });
+    let targets = config
+        .targets
+        .iter()
+        .map(|(name, target)| ResolvedTarget { name: name.to_string(), wants: target.clone() });
     targets.collect()
 }
 

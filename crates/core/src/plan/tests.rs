@@ -37,7 +37,7 @@ fn ask(scenario: &str, preset: &str, repeats: Option<u32>) -> Result<Plan, PlanE
 
 #[test]
 fn presets_alternate_inside_each_repeat() {
-    let folders: Vec<_> = ask("", "", None).unwrap().slots().iter().map(Slot::folder).collect();
+    let folders: Vec<_> = ask("", "", None).unwrap().slots().iter().map(|slot| slot.folder(0)).collect();
     assert_eq!(folders, ["runs/walk/high-1", "runs/walk/deck-1", "runs/walk/high-2", "runs/walk/deck-2"]);
 }
 

@@ -7,6 +7,7 @@ use pacegate_core::outcome::RunOutcome;
 use pacegate_core::profile::Profile;
 
 use super::{Axis, Tick, rounded};
+use crate::words::sentence;
 
 const MOST_COMMIT_LABELS: usize = 10;
 
@@ -22,8 +23,15 @@ pub(crate) struct TrendChart<'a> {
     pub budget_path: String,
     /// The newest budget. It stands above the plot, where no mark can cover it.
     pub budget_label: Option<String>,
-    /// Where a new series begins: values on the two sides do not compare.
-    pub breaks: Vec<Tick>,
+    pub breaks: Vec<Break>,
+}
+
+/// Something besides the code that changed between two commits.
+pub(crate) struct Break {
+    pub at: f64,
+    pub label: String,
+    /// Where it happened and what changed, for the list below the chart.
+    pub story: String,
 }
 
 pub(crate) struct Mark<'a> {
@@ -69,13 +77,8 @@ impl<'a> TrendChart<'a> {
             }));
             for series in runs.chunk_by(|a, b| a.series_id == b.series_id) {
                 let first = &series[0];
-                if let Some(previous) = previous.filter(|_| !lines.contains_key(&first.series_id)) {
-                    let label = if previous.epoch == first.epoch {
-                        "new workload".to_owned()
-                    } else {
-                        format!("epoch {}", first.epoch)
-                    };
-                    chart.breaks.push(Tick { at: left, label });
+                if let Some(previous) = previous {
+                    chart.mark_changes(left, previous, first, !lines.contains_key(&first.series_id));
                 }
                 lines
                     .entry(first.series_id)
@@ -93,8 +96,56 @@ impl<'a> TrendChart<'a> {
                 chart.x_ticks.push(Tick { at: centre, label: runs[0].sha.short().to_owned() });
             }
         }
+        let newest = trend.points.iter().map(|point| point.epoch).max().unwrap_or(i32::MAX);
+        if let Some(unmeasured) = trend.epochs.last().filter(|epoch| epoch.number > newest) {
+            let changes = chart.host_changes(newest, unmeasured.number);
+            chart.add_break(
+                100.0,
+                format!("epoch {}", unmeasured.number),
+                format!("not measured yet: {changes}"),
+            );
+        }
         chart.median_lines = lines.into_values().collect();
         chart
+    }
+
+    fn mark_changes(&mut self, at: f64, previous: &TrendPoint, point: &TrendPoint, is_new_series: bool) {
+        let from = format!("from {}", point.sha.short());
+        if is_new_series && previous.epoch == point.epoch {
+            self.add_break(
+                at,
+                "new workload".to_owned(),
+                format!("{from}: the scenario or its interval source changed"),
+            );
+        } else if is_new_series {
+            let story = format!("{from}: {}", self.host_changes(previous.epoch, point.epoch));
+            self.add_break(at, format!("epoch {}", point.epoch), story);
+        }
+        let tools = point.tools.changes_since(&previous.tools);
+        if !tools.is_empty() {
+            self.add_break(at, "new tools".to_owned(), format!("{from}: {}", tools.join("; ")));
+        }
+    }
+
+    /// A backfill can put a later epoch to the left of an earlier one.
+    fn host_changes(&self, one: i32, other: i32) -> String {
+        let between = self
+            .trend
+            .epochs
+            .iter()
+            .filter(|epoch| (one.min(other) + 1..=one.max(other)).contains(&epoch.number));
+        let changes = between.flat_map(|epoch| epoch.changes.clone()).collect::<Vec<_>>().join("; ");
+        if one < other { changes } else { format!("measured before this change: {changes}") }
+    }
+
+    fn add_break(&mut self, at: f64, label: String, story: String) {
+        let story = format!("{}, {story}", sentence(&label));
+        // Two labels at one line would be drawn over each other.
+        let label = match self.breaks.last_mut().filter(|last| last.at == at) {
+            Some(last) => format!("{}, {label}", std::mem::take(&mut last.label)),
+            None => label,
+        };
+        self.breaks.push(Break { at, label, story });
     }
 
     /// Marks shrink as they crowd.
@@ -125,6 +176,7 @@ fn median(points: &[TrendPoint]) -> f64 {
 
 #[cfg(test)]
 mod tests {
+    use pacegate_api::EpochChange;
     use pacegate_core::metric::Metric;
 
     use super::*;
@@ -134,6 +186,7 @@ mod tests {
             series_id: epoch.into(),
             epoch,
             profile: Profile::Reference,
+            tools: Default::default(),
             run_id: 1,
             repeat: 1,
             sha: "a".repeat(40).parse().unwrap(),
@@ -156,13 +209,22 @@ mod tests {
             host: "h".into(),
             metric: Metric::IntervalP95Ms,
             points,
+            epochs: [2, 3]
+                .map(|number| EpochChange {
+                    number,
+                    changes: vec![format!("kernel: {} → {number}", number - 1)],
+                })
+                .into(),
         };
         let chart = TrendChart::new(&trend);
         assert_eq!(chart.median_lines, ["25,75 ", "75,50 "]);
         assert_eq!(chart.budget_path, "M0 10H50L50 25H100");
         assert_eq!(
-            chart.breaks.iter().map(|tick| (tick.at, tick.label.as_str())).collect::<Vec<_>>(),
-            [(50.0, "epoch 2")]
+            chart.breaks.iter().map(|tick| (tick.at, tick.story.as_str())).collect::<Vec<_>>(),
+            [
+                (50.0, "Epoch 2, from aaaaaaaa: kernel: 1 → 2"),
+                (100.0, "Epoch 3, not measured yet: kernel: 2 → 3")
+            ]
         );
         assert_eq!(chart.marks.iter().map(|mark| mark.x).collect::<Vec<_>>(), [24.35, 25.65, 75.0]);
     }

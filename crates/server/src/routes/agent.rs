@@ -1,30 +1,28 @@
 //! The API that agents use. Every route needs the agent role.
 
-use std::time::Duration;
-
 use axum::body::Body;
 use axum::extract::State;
 use futures_util::TryStreamExt;
 use pacegate_api::Host;
-use pacegate_api::agent::{Assignment, Finish, Heartbeat, HeartbeatReply, HostReport, Identity, Upload};
+use pacegate_api::agent::{
+    CalibrationReport, Finish, Heartbeat, HeartbeatReply, HostReport, Identity, Orders, Upload,
+};
 use pacegate_core::run::RunRecord;
 use pacegate_core::text::check_name;
-use pacegate_store::{artifacts, hosts, leases};
+use pacegate_store::{artifacts, dispatch, hosts, leases};
 use tokio_util::io::StreamReader;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::auth::Agent;
 use crate::error::{AppError, Json, Path, Query, Result};
-use crate::{App, judging};
-
-/// Well inside the silence after which a host is offline.
-const LONG_POLL: Duration = Duration::from_secs(15);
+use crate::{App, chores, judging};
 
 pub(super) fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .routes(routes!(report_host))
-        .routes(routes!(take_job))
+        .routes(routes!(report_calibration))
+        .routes(routes!(take_orders))
         .routes(routes!(heartbeat))
         .routes(routes!(upload_artifact))
         .routes(routes!(report_run))
@@ -44,27 +42,40 @@ async fn report_host(
 ) -> Result<Json<Host>> {
     check_identity(&report.identity)?;
     report.labels.iter().try_for_each(|label| check_name("label", label)).map_err(AppError::invalid)?;
+    let host = &report.qualification;
+    host.rules.check().map_err(AppError::invalid)?;
+    if host.qualified != host.failures.is_empty() {
+        return Err(AppError::invalid("a host is qualified exactly when it has no failures"));
+    }
     Ok(Json(hosts::report(&app.db, agent.token_id, &report).await?))
 }
 
-/// Leases the next matching job. Waits a while for one, and then answers null.
-#[utoipa::path(post, path = "/agent/leases", request_body = Identity, responses((status = OK, body = Option<Assignment>)))]
-async fn take_job(
+/// Completes a qualification.
+#[utoipa::path(post, path = "/agent/calibrations", request_body = CalibrationReport, responses((status = OK, body = Host)))]
+async fn report_calibration(
+    State(app): State<App>,
+    Agent(agent): Agent,
+    Json(report): Json<CalibrationReport>,
+) -> Result<Json<Host>> {
+    check_identity(&report.identity)?;
+    Ok(Json(hosts::record_calibration(&app.db, agent.token_id, &report).await?))
+}
+
+/// Says what the host should do next, and leases it a job if that is it. Waits a while for something.
+#[utoipa::path(post, path = "/agent/orders", request_body = Identity, responses((status = OK, body = Orders)))]
+async fn take_orders(
     State(app): State<App>,
     Agent(agent): Agent,
     Json(identity): Json<Identity>,
-) -> Result<Json<Option<Assignment>>> {
+) -> Result<Json<Orders>> {
     check_identity(&identity)?;
-    let mut wake = app.wake.subscribe();
-    let give_up_at = tokio::time::Instant::now() + LONG_POLL;
+    let mut waiting = app.notices.for_work(app.timing.hold());
     loop {
-        if let Some(assignment) = leases::grant(&app.db, agent.token_id, &identity).await? {
-            return Ok(Json(Some(assignment)));
-        }
-        let woken =
-            app.shutdown.run_until_cancelled(tokio::time::timeout_at(give_up_at, wake.changed())).await;
-        if !matches!(woken, Some(Ok(_))) {
-            return Ok(Json(None));
+        let orders =
+            dispatch::next(&app.db, agent.token_id, &identity, app.timing.affinity_wait.as_secs_f64())
+                .await?;
+        if !matches!(orders, Orders::Idle) || !waiting.next().await {
+            return Ok(Json(orders));
         }
     }
 }
@@ -78,7 +89,12 @@ async fn heartbeat(
     Json(beat): Json<Heartbeat>,
 ) -> Result<Json<HeartbeatReply>> {
     let lease = leases::held_by(&app.db, id, agent.token_id).await?;
-    Ok(Json(HeartbeatReply { stop: !leases::heartbeat(&app.db, lease, &beat).await? }))
+    let mut waiting = app.notices.for_job(lease.job_id, app.timing.hold());
+    let mut is_wanted = leases::heartbeat(&app.db, lease, &beat).await?;
+    while is_wanted && beat.hold && waiting.next().await {
+        is_wanted = leases::is_wanted(&app.db, lease).await?;
+    }
+    Ok(Json(HeartbeatReply { stop: !is_wanted }))
 }
 
 /// Stores one file of the job's artifact set.
@@ -91,6 +107,7 @@ async fn upload_artifact(
     body: Body,
 ) -> Result<()> {
     let lease = leases::held_by(&app.db, id, agent.token_id).await?;
+    let _chore = chores::turn().await;
     let content = StreamReader::new(body.into_data_stream().map_err(std::io::Error::other));
     Ok(artifacts::upload(&app.db, lease, &upload.path, &upload.sha256, content).await?)
 }

@@ -4,7 +4,8 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use pacegate_api::{Artifact, Job, JobFilter, JobLog, RequestSource, Run, Submission};
+use futures_util::{StreamExt, stream};
+use pacegate_api::{Artifact, Job, JobFilter, JobLog, JobWait, RequestSource, Run, Submission};
 use pacegate_core::text::is_name_character;
 use pacegate_store::{StoreError, artifacts, blobs, jobs, projects, queue, requests, runs};
 use utoipa_axum::router::OpenApiRouter;
@@ -13,7 +14,7 @@ use utoipa_axum::routes;
 use crate::auth::{Reader, Submitter};
 use crate::error::{Json, Path, Query, Result};
 use crate::intake::{self, Ask};
-use crate::{App, outlook};
+use crate::{App, chores, outlook};
 
 pub(super) fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -28,11 +29,11 @@ pub(super) fn routes() -> OpenApiRouter<App> {
 }
 
 pub(super) async fn job_with_outlook(app: &App, id: i64) -> Result<Job> {
-    Ok(outlook::added_to(&app.db, vec![jobs::get(&app.db, id).await?]).await?.remove(0))
+    Ok(outlook::added_to(app, vec![jobs::get(&app.db, id).await?]).await?.remove(0))
 }
 
 pub(super) async fn jobs_with_outlook(app: &App, filter: &JobFilter) -> Result<Vec<Job>> {
-    outlook::added_to(&app.db, jobs::list(&app.db, filter).await?).await
+    outlook::added_to(app, jobs::list(&app.db, filter).await?).await
 }
 
 /// Makes one job for each commit and target. Needs the submitter role.
@@ -48,7 +49,7 @@ async fn submit(
     let ask = Ask { submission, source, requested_by: bearer.name, delivery_id: None, pinned: None };
     let planned = intake::plan(&app, &project, ask).await?;
     let ids = requests::submit(&mut *app.db.acquire().await.map_err(StoreError::from)?, &planned).await?;
-    Ok((StatusCode::CREATED, Json(outlook::added_to(&app.db, jobs::load(&app.db, &ids).await?).await?)))
+    Ok((StatusCode::CREATED, Json(outlook::added_to(&app, jobs::load(&app.db, &ids).await?).await?)))
 }
 
 /// Lists jobs, newest first.
@@ -65,9 +66,21 @@ async fn list_jobs(
 }
 
 /// Shows one job.
-#[utoipa::path(get, path = "/jobs/{id}", params(("id" = i64, Path)), responses((status = OK, body = Job)))]
-async fn show_job(State(app): State<App>, _: Reader, Path(id): Path<i64>) -> Result<Json<Job>> {
-    Ok(Json(job_with_outlook(&app, id).await?))
+#[utoipa::path(get, path = "/jobs/{id}", params(("id" = i64, Path), JobWait), responses((status = OK, body = Job)))]
+async fn show_job(
+    State(app): State<App>,
+    _: Reader,
+    Path(id): Path<i64>,
+    Query(wait): Query<JobWait>,
+) -> Result<Json<Job>> {
+    let mut waiting = app.notices.for_job(id, app.timing.hold());
+    loop {
+        let job = job_with_outlook(&app, id).await?;
+        let is_as_before = job.outlook.as_ref().is_some_and(|outlook| Some(outlook.step) == wait.after_step);
+        if !is_as_before || !waiting.next().await {
+            return Ok(Json(job));
+        }
+    }
 }
 
 /// Cancels a job. A running one ends once its host has stopped. Needs the submitter role.
@@ -113,7 +126,10 @@ async fn download_artifact(
         (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{file_name}\"")),
         (header::CONTENT_LENGTH, artifact.size.to_string()),
     ];
-    Ok((headers, Body::from_stream(blobs::read(app.db.clone(), artifact.sha256))))
+    // A turn for each chunk, since a slow reader must not hold a measurement back.
+    let turns = stream::repeat(()).then(async |()| drop(chores::turn().await));
+    let chunks = turns.zip(blobs::read(app.db.clone(), artifact.sha256)).map(|((), chunk)| chunk);
+    Ok((headers, Body::from_stream(chunks)))
 }
 
 /// One run with its whole verdict.

@@ -1,11 +1,11 @@
-//! The API for running the lab: hosts, deliveries and tokens.
+//! The API for running the lab: deliveries and tokens.
 
 use axum::extract::State;
 use axum::http::StatusCode;
-use pacegate_api::{Delivery, Host, IssuedToken, LoginLink, NewToken, Token};
+use pacegate_api::{Delivery, IssuedToken, LoginLink, NewToken, Token};
 use pacegate_core::text::check_name;
 use pacegate_store::tokens::Kind;
-use pacegate_store::{deliveries, hosts, tokens};
+use pacegate_store::{deliveries, tokens};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -15,17 +15,10 @@ use crate::error::{AppError, Json, Path, Result};
 
 pub(super) fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
-        .routes(routes!(list_hosts))
         .routes(routes!(list_deliveries))
         .routes(routes!(list_tokens, create_token))
         .routes(routes!(revoke_token))
         .routes(routes!(create_login_link))
-}
-
-/// Lists the hosts.
-#[utoipa::path(get, path = "/hosts", responses((status = OK, body = Vec<Host>)))]
-async fn list_hosts(State(app): State<App>, _: Reader) -> Result<Json<Vec<Host>>> {
-    Ok(Json(hosts::list(&app.db).await?))
 }
 
 /// The latest hundred webhook deliveries, and what came of each.

@@ -9,8 +9,9 @@ use axum::routing::get;
 use pacegate_api::{JobFilter, JobState};
 use pacegate_report::pages::{self, ProjectStanding};
 use pacegate_report::{ASSETS, Template};
-use pacegate_store::{artifacts, deliveries, events, hosts, jobs, projects, queue, runs, trends};
+use pacegate_store::{artifacts, deliveries, hosts, jobs, projects, queue, runs, trends};
 
+use super::hosts::{detail, standings};
 use super::jobs::{job_with_outlook, jobs_with_outlook};
 use super::projects::TrendQuery;
 use crate::auth::Reader;
@@ -100,7 +101,7 @@ async fn overview(State(app): State<App>, Visitor { signed_in }: Visitor) -> Pag
     let next_up: Vec<i64> = open.iter().take(JOBS_IN_BRIEF as usize).map(|job| job.id).collect();
     let running = open.iter().filter(|job| job.host.is_some()).count();
     let (mut open_jobs, hosts) = (jobs::load(&app.db, &next_up).await?, hosts::list(&app.db).await?);
-    outlook::fill_in(&mut open_jobs, &hosts, &open);
+    outlook::fill_in(&app, &mut open_jobs, &hosts, &open);
     render(&pages::Overview {
         signed_in,
         projects: standings,
@@ -165,7 +166,7 @@ async fn run(State(app): State<App>, Visitor { signed_in }: Visitor, id: Result<
 }
 
 async fn host_list(State(app): State<App>, Visitor { signed_in }: Visitor) -> PageResult {
-    render(&pages::HostList { signed_in, hosts: hosts::list(&app.db).await? })
+    render(&pages::Fleet { signed_in, hosts: standings(&app, hosts::list(&app.db).await?).await? })
 }
 
 async fn host(
@@ -173,12 +174,13 @@ async fn host(
     Visitor { signed_in }: Visitor,
     Path(name): Path<String>,
 ) -> PageResult {
+    let detail = detail(&app, &name).await?;
+    let next_up: Vec<i64> = detail.standing.queue.iter().take(JOBS_IN_BRIEF as usize).copied().collect();
     render(&pages::HostPage {
         signed_in,
-        host: hosts::named(&app.db, &name).await?,
-        epochs: hosts::epochs(&app.db, &name).await?,
-        events: events::of_host(&app.db, &name).await?,
+        queue: outlook::added_to(&app, jobs::load(&app.db, &next_up).await?).await?,
         jobs: jobs_with_outlook(&app, &JobFilter { host: Some(name), ..brief() }).await?,
+        detail,
     })
 }
 

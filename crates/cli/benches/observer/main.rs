@@ -1,0 +1,139 @@
+//! What watching costs a run, and how often it spoils a quiet one.
+
+mod meter;
+#[allow(dead_code, unused_imports, reason = "shared with the tests")]
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+use std::process::{Command, ExitCode, Stdio};
+use std::time::{Duration, Instant};
+
+use meter::{Meter, own_thread_seconds, pids};
+use serde_json::Value;
+use support::*;
+
+const PROCESSES: usize = 500;
+const RUN: Duration = Duration::from_secs(60);
+const MAX_CPU_MS_PER_SECOND: f64 = 1.0;
+const MAX_AGENT_MIB: f64 = 20.0;
+const MAX_FALSE_SPOILS: usize = 1;
+
+/// `paced` and `flat-out` load the machine in the two ways that are hardest to account for.
+const SCENARIOS: &str = r#"
+[budget.any]
+fps = 1
+min_seconds = 0.1
+min_frames = 5
+
+[scenario.long]
+command = ["sh", "-c", "touch started; exec glxgears"]
+env = { MANGOHUD_CONFIG = "fps_limit=60" }
+capture = "mangohud"
+presets = ["any"]
+seconds = 60
+repeats = 1
+cache = "cold"
+
+[scenario.paced]
+command = ["glxgears"]
+env = { MANGOHUD_CONFIG = "fps_limit=60" }
+capture = "mangohud"
+presets = ["any"]
+seconds = 1
+repeats = 25
+cache = "cold"
+
+[scenario.flat-out]
+command = ["sh", "game.sh", "{preset}"]
+presets = ["any"]
+seconds = 0.2
+repeats = 25
+cache = "cold"
+"#;
+
+fn main() -> ExitCode {
+    let mut lab = Lab::start("--strict");
+    lab.repo()
+        .write("pacegate.toml", SCENARIOS)
+        .game(&format!("timeout 2 glxgears; {SMOOTH}"))
+        .commit("Gears");
+    lab.add_project();
+    lab.wait_until("rig", "qualified");
+    let sleeper = |_| Process(Command::new("sleep").arg("3600").spawn().unwrap());
+    let _crowd: Vec<Process> = (pids().len()..PROCESSES).map(sleeper).collect();
+
+    let met = [cost(&lab), false_spoils(&lab)].concat();
+    lab.stop();
+    if met.contains(&false) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+}
+
+fn cost(lab: &Lab) -> Vec<bool> {
+    let mut waiting = Process(
+        lab.command("submit game --scenario long --wait")
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap(),
+    );
+    eventually("the game", || lab.path("data/agent/work/game/tree/started").exists().then_some(()));
+    let meter = Meter::start(lab);
+    let (started, peer_before) = (Instant::now(), own_thread_seconds());
+    let mut scans = 0;
+    while started.elapsed() < RUN {
+        std::hint::black_box(scan_every_executable());
+        scans += 1;
+        std::thread::sleep((Duration::from_secs(scans)).saturating_sub(started.elapsed()));
+    }
+    let per_second = |seconds: f64| seconds * 1000.0 / started.elapsed().as_secs_f64();
+    let peer = per_second(own_thread_seconds() - peer_before);
+    let parts: Vec<_> = meter.used().into_iter().map(|(part, seconds)| (part, per_second(seconds))).collect();
+    let job = lab.api("jobs/1");
+    assert!(job["runs"][0].is_null(), "the run ended before the measuring did: {job}");
+
+    println!(
+        "During a {} s run, with {} processes and `submit --wait` attached:",
+        RUN.as_secs(),
+        pids().len()
+    );
+    parts.iter().for_each(|(part, cost)| println!("  {part:<44}{cost:6.2} CPU-ms/s"));
+    let total = parts.iter().map(|(_, cost)| cost).sum();
+    let cheap = verdict("pacegate in all", total, "CPU-ms/s", MAX_CPU_MS_PER_SECOND);
+    println!("  {:<44}{peer:6.2} CPU-ms/s", "Peer: every /proc/*/exe each second");
+    waiting.0.wait().unwrap();
+    vec![cheap]
+}
+
+/// The method of Standard of Iron's monitor, without the cost of its Python.
+fn scan_every_executable() -> Vec<std::path::PathBuf> {
+    pids().into_iter().filter_map(|pid| std::fs::read_link(format!("/proc/{pid}/exe")).ok()).collect()
+}
+
+fn false_spoils(lab: &Lab) -> Vec<bool> {
+    let (_, job) = lab.measure("--scenario paced,flat-out");
+    let runs = job["runs"].as_array().unwrap();
+    let (spoiled, others): (Vec<&Value>, Vec<&Value>) =
+        runs.iter().partition(|run| run["outcome"] == "spoiled");
+    assert!(others.len() == 50 && others.iter().all(|run| run["outcome"] != "invalid"), "{}", job["message"]);
+    let highest = |reading: &str| {
+        let timelines =
+            others.iter().map(|run| lab.api(&format!("runs/{}", run["id"]))["record"]["timeline"].take());
+        let samples = timelines.flat_map(|timeline| timeline["samples"].as_array().unwrap().clone());
+        let whole = samples
+            .filter(|it| it["to_seconds"].as_f64().unwrap() - it["from_seconds"].as_f64().unwrap() > 0.5);
+        whole.filter_map(|sample| sample[reading].as_f64()).fold(0.0, f64::max)
+    };
+    println!("Over 50 short runs of glxgears, half paced and half flat out:");
+    let rare = verdict("Spoiled, whatever the cause", spoiled.len() as f64, "runs", MAX_FALSE_SPOILS as f64);
+    spoiled.iter().for_each(|run| println!("    {}", run["headline"].as_str().unwrap()));
+    println!("  {:<44}{:6.2} cores", "Most foreign CPU in a clean second", highest("foreign_cores"));
+    vec![
+        rare,
+        verdict("The agent's peak resident memory", Meter::start(lab).agent_peak_mib(), "MiB", MAX_AGENT_MIB),
+    ]
+}
+
+fn verdict(what: &str, value: f64, unit: &str, target: f64) -> bool {
+    let is_met = value <= target;
+    println!("  {what:<44}{value:6.2} {unit}, target {target}: {}", if is_met { "met" } else { "MISSED" });
+    is_met
+}

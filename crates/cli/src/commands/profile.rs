@@ -1,0 +1,44 @@
+//! `--profile` and `--strict`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
+use pacegate_core::profile::{Profile, Rules};
+
+const MAX_FILE_BYTES: u64 = 64 << 10;
+
+#[derive(clap::Args)]
+pub(crate) struct ProfileArgs {
+    /// What this machine must be: `reference`, `software` for trials, or a profile's TOML file
+    #[arg(long, value_name = "PROFILE")]
+    pub profile: Option<String>,
+    /// Under `software` too, wait for quiet, spoil disturbed runs and insist on a good calibration
+    #[arg(long)]
+    pub strict: bool,
+}
+
+impl ProfileArgs {
+    pub(crate) fn rules(&self) -> Result<Rules> {
+        let rules = match self.profile.as_deref().map(|choice| choice.parse::<Profile>().map_err(|_| choice))
+        {
+            None => Profile::Reference.into(),
+            Some(Ok(built_in)) => built_in.into(),
+            Some(Err(file)) => read(Path::new(file))?,
+        };
+        Ok(Rules { enforce: rules.enforce || self.strict, ..rules })
+    }
+}
+
+fn read(file: &Path) -> Result<Rules> {
+    let text = super::read_at_most(file, MAX_FILE_BYTES).with_context(|| {
+        format!("profile `{}` is not `reference`, `software` or a readable file", file.display())
+    })?;
+    anyhow::ensure!(
+        text.len() as u64 <= MAX_FILE_BYTES,
+        "{} is larger than {} KiB",
+        file.display(),
+        MAX_FILE_BYTES >> 10
+    );
+    let name = file.file_stem().unwrap_or_default().to_string_lossy().replace(' ', "-");
+    Rules::parse(&name, &text).map_err(|problem| anyhow!("{}: {problem}", file.display()))
+}

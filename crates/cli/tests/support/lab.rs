@@ -1,0 +1,229 @@
+//! A daemon in a temporary folder, and the ways that users talk to it.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use pacegate_github::WebhookSecret;
+use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::redirect::Policy;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{BINARY, Process, Ran, Repo, eventually, kill, pacegate, read};
+
+pub(crate) const WEBHOOK_SECRET: &str = "a test secret";
+
+pub(crate) struct Lab {
+    pub daemon: Option<Process>,
+    pub url: String,
+    pub login_url: String,
+    folder: TempDir,
+}
+
+impl Lab {
+    pub(crate) fn stopped() -> Self {
+        Self {
+            daemon: None,
+            url: "http://127.0.0.1:0".into(),
+            login_url: String::new(),
+            folder: TempDir::new().unwrap(),
+        }
+    }
+
+    pub(crate) fn start(flags: &str) -> Self {
+        let mut lab = Self::stopped();
+        lab.up(flags);
+        lab
+    }
+
+    pub(crate) fn up(&mut self, flags: &str) {
+        self.launch(self.command(&format!("up --profile software --name rig {flags}")));
+    }
+
+    /// Starts `up` or `server`, on the address of the last start, and waits for its welcome.
+    pub(crate) fn launch(&mut self, mut command: Command) {
+        let listen = self.url.trim_start_matches("http://");
+        command
+            .args(["--data", "data", "--listen", listen])
+            .env("PACEGATE_GITHUB_WEBHOOK_SECRET", WEBHOOK_SECRET);
+        command.stdout(File::create(self.path("welcome")).unwrap()).stderr(self.log_file());
+        let mut daemon = Process(command.spawn().unwrap());
+        self.login_url = eventually("the daemon's welcome", || {
+            assert!(daemon.0.try_wait().unwrap().is_none(), "the daemon exited");
+            read(self.path("welcome"))
+                .split_whitespace()
+                .find(|word| word.contains("/login?"))
+                .map(String::from)
+        });
+        self.url = self.login_url.split("/login").next().unwrap().to_owned();
+        self.daemon = Some(daemon);
+    }
+
+    /// Asks the daemon to stop, and returns whether it did so cleanly.
+    pub(crate) fn stop(&mut self) -> bool {
+        let Some(mut daemon) = self.daemon.take() else { return false };
+        kill(&daemon.0.id().to_string(), Signal::TERM);
+        daemon.0.wait().unwrap().success()
+    }
+
+    pub(crate) fn start_agent(&self, name: &str, flags: &str) -> Process {
+        self.spawn(self.agent_command(name, flags))
+    }
+
+    pub(crate) fn agent_command(&self, name: &str, flags: &str) -> Command {
+        let token = self.cli(&format!("token create {name} --role agent")).stdout;
+        let mut agent =
+            self.command(&format!("agent --profile software --data {name} --name {name} {flags}"));
+        agent.env("PACEGATE_TOKEN", token);
+        agent
+    }
+
+    pub(crate) fn spawn(&self, mut command: Command) -> Process {
+        Process(command.stderr(self.log_file()).spawn().unwrap())
+    }
+
+    /// Puts a shell script first on the `PATH` of everything that the lab starts.
+    pub(crate) fn tool(&self, name: &str, script: &str) {
+        // A child writes it: a file that one of our threads had open while another forked cannot be run.
+        let write = r#"mkdir -p "${0%/*}" && printf '#!/bin/sh\n%s\n' "$1" > "$0.new" && chmod +x "$0.new" && mv "$0.new" "$0""#;
+        assert_eq!(
+            Ran::of(Command::new("sh").args(["-c", write]).arg(self.path("bin").join(name)).arg(script)).code,
+            0
+        );
+    }
+
+    /// Returns the host once it has this health.
+    #[track_caller]
+    pub(crate) fn wait_until(&self, host: &str, health: &str) -> Value {
+        let is_so = |listed: &&Value| listed["name"] == host && listed["health"] == health;
+        eventually(health, || self.api("hosts").as_array()?.iter().find(is_so).cloned())
+    }
+
+    fn log_file(&self) -> File {
+        File::options().create(true).append(true).open(self.path("daemon.log")).unwrap()
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub(crate) fn token(&self) -> String {
+        read(self.path("data/admin.token")).trim().to_owned()
+    }
+
+    pub(crate) fn command(&self, line: &str) -> Command {
+        let mut command = pacegate(BINARY, self.folder.path());
+        command
+            .args(line.split_whitespace())
+            .env("PATH", format!("{}:{}", self.path("bin").display(), std::env::var("PATH").unwrap()))
+            .env("PACEGATE_URL", &self.url)
+            .env("PACEGATE_TOKEN", self.token());
+        command
+    }
+
+    pub(crate) fn cli(&self, line: &str) -> Ran {
+        Ran::of(&mut self.command(line))
+    }
+
+    #[track_caller]
+    pub(crate) fn json(&self, line: &str) -> Value {
+        self.cli(&format!("{line} --json")).json()
+    }
+
+    /// A repository in the lab's folder, for `add_project`.
+    pub(crate) fn repo(&self) -> Repo {
+        Repo::create(&self.path("game"))
+    }
+
+    pub(crate) fn add_project(&self) {
+        assert_eq!(self.json("project add game --repo game --github Studio/Game")["default_branch"], "main");
+    }
+
+    /// Submits and waits. Returns the exit code and the only job.
+    #[track_caller]
+    pub(crate) fn measure(&self, flags: &str) -> (i32, Value) {
+        let ran = self.cli(&format!("submit game --wait --json {flags}"));
+        (ran.code, ran.json()[0].clone())
+    }
+
+    pub(crate) fn wait_for(&self, job: &Value) -> Value {
+        eventually("the job's end", || {
+            Some(self.api(&format!("jobs/{job}"))).filter(|job| !job["outcome"].is_null())
+        })
+    }
+
+    pub(crate) fn download(&self, job: &Value) -> PathBuf {
+        let folder = format!("download-{}", job["id"]);
+        assert_eq!(self.cli(&format!("job download {} {folder}", job["id"])).code, 0);
+        self.path(&folder)
+    }
+
+    /// Carries no token, and follows no redirect.
+    pub(crate) fn request(&self, method: &str, path: &str) -> RequestBuilder {
+        // Making one costs enough to disturb a run.
+        static CLIENT: LazyLock<Client> = LazyLock::new(|| {
+            Client::builder().no_proxy().pool_max_idle_per_host(0).redirect(Policy::none()).build().unwrap()
+        });
+        CLIENT.request(method.parse().unwrap(), format!("{}{path}", self.url))
+    }
+
+    #[track_caller]
+    pub(crate) fn page(&self, path: &str) -> String {
+        self.request("GET", path)
+            .bearer_auth(self.token())
+            .send()
+            .unwrap()
+            .error_for_status()
+            .unwrap()
+            .text()
+            .unwrap()
+    }
+
+    #[track_caller]
+    pub(crate) fn api(&self, path: &str) -> Value {
+        serde_json::from_str(&self.page(&format!("/api/v1/{path}"))).unwrap()
+    }
+
+    pub(crate) fn payload(inputs: Value) -> Value {
+        json!({
+            "ref": "refs/heads/main",
+            "workflow": ".github/workflows/frame-pacing.yml",
+            "repository": { "full_name": "studio/game" },
+            "sender": { "login": "ci" },
+            "inputs": inputs,
+        })
+    }
+
+    /// Returns the HTTP status.
+    pub(crate) fn send_webhook(&self, id: &str, payload: &Value, secret: &str) -> u16 {
+        let body = payload.to_string();
+        let signature = WebhookSecret::new(secret.to_owned()).unwrap().sign(body.as_bytes());
+        let request = self.request("POST", "/github/webhook").header("X-GitHub-Event", "workflow_dispatch");
+        let request = request.header("X-GitHub-Delivery", id).header("X-Hub-Signature-256", signature);
+        request.body(body).send().unwrap().status().as_u16()
+    }
+
+    /// Sends a signed delivery, and returns it once it has been acted on.
+    pub(crate) fn dispatch(&self, id: &str, payload: &Value) -> Value {
+        assert_eq!(self.send_webhook(id, payload, WEBHOOK_SECRET), 202);
+        eventually("the delivery", || {
+            Some(self.api("deliveries")[0].clone()).filter(|newest| newest["state"] != "pending")
+        })
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        self.stop();
+        // A daemon that was killed leaves its Postgres running.
+        if let Some(pid) = read(self.path("data/postgres/data/postmaster.pid")).lines().next() {
+            kill(pid, Signal::QUIT);
+        }
+        if std::thread::panicking() {
+            eprintln!("The daemon's log:\n{}", read(self.path("daemon.log")));
+        }
+    }
+}

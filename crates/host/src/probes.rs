@@ -1,0 +1,39 @@
+//! The fingerprint. Nothing that wobbles, such as a clock speed, may enter it.
+
+mod display;
+mod glxinfo;
+mod gpu;
+mod inventory;
+mod power;
+#[cfg(test)]
+mod tests;
+mod wayland_info;
+mod xrandr;
+
+use pacegate_core::fingerprint::{Fingerprint, facts};
+
+use crate::Machine;
+
+type Facts = Vec<(&'static str, Result<String, String>)>;
+
+impl Machine {
+    pub fn fingerprint(&self) -> Fingerprint {
+        let probes =
+            [inventory::probe, power::probe, gpu::probe, glxinfo::probe, display::modes, display::compositor];
+        let mut fingerprint = Fingerprint::default();
+        fingerprint.set(facts::DISPLAY_SERVER, self.session.server.clone());
+        // Side by side, so that a frozen display costs one time-out.
+        std::thread::scope(|scope| {
+            let running = probes.map(|probe| scope.spawn(move || probe(self)));
+            for (name, fact) in running.into_iter().flat_map(|probe| probe.join()).flatten() {
+                fingerprint.set(name, fact.map(|value| pacegate_core::text::excerpt(&value, 300)));
+            }
+        });
+        fingerprint
+    }
+
+    /// Whether a client can connect to the display now.
+    pub fn display_answers(&self) -> bool {
+        self.session.wayland_compositor().is_some() || self.ask_x11(drop).is_ok()
+    }
+}

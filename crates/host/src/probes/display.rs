@@ -1,0 +1,85 @@
+//! The display that a game opens on, and what composes it.
+
+use pacegate_core::fingerprint::facts;
+
+use super::{Facts, wayland_info, xrandr};
+use crate::Machine;
+use crate::processes::Processes;
+
+/// A monitor that is on.
+#[derive(Debug, Default)]
+pub(super) struct Output {
+    pub is_primary: bool,
+    pub resolution: String,
+    /// 0 where the display server does not know it.
+    pub hz: f64,
+}
+
+pub(super) fn modes(machine: &Machine) -> Facts {
+    // On Wayland, xrandr shows only Xwayland's approximation of a mode.
+    let (tool, parse): (_, fn(&str) -> Vec<Output>) = match machine.session.is_wayland() {
+        true => ("wayland-info", wayland_info::outputs),
+        false => ("xrandr --current", xrandr::outputs),
+    };
+    let outputs =
+        machine.output(tool).map(|text| parse(&text)).and_then(|outputs| match outputs.is_empty() {
+            true => Err(format!("`{tool}` lists no active mode")),
+            false => Ok(outputs),
+        });
+    let fact = |read: fn(&[Output]) -> Result<String, String>| read(outputs.as_ref().map_err(Clone::clone)?);
+    vec![
+        (facts::RESOLUTION, fact(resolution)),
+        (facts::REFRESH_HZ, fact(refresh_hz)),
+        ("displays", fact(all_modes)),
+    ]
+}
+
+/// Without a primary output a game could open on any, so they have to agree.
+fn of_games_output<T>(
+    outputs: &[Output],
+    read: fn(&Output) -> T,
+    agree: fn(&T, &T) -> bool,
+) -> Result<T, String> {
+    if let Some(primary) = outputs.iter().find(|output| output.is_primary) {
+        return Ok(read(primary));
+    }
+    let first = read(&outputs[0]);
+    let is_clear = outputs.iter().all(|output| agree(&first, &read(output)));
+    is_clear.then_some(first).ok_or_else(|| "the displays differ, and none is primary".to_owned())
+}
+
+fn resolution(outputs: &[Output]) -> Result<String, String> {
+    of_games_output(outputs, |output| output.resolution.clone(), String::eq)
+}
+
+fn refresh_hz(outputs: &[Output]) -> Result<String, String> {
+    let hz = of_games_output(outputs, |output| output.hz, |a, b| (a - b).abs() < 0.5)?;
+    (hz > 0.0).then(|| hz.to_string()).ok_or_else(|| "the display reports no refresh rate".to_owned())
+}
+
+fn all_modes(outputs: &[Output]) -> Result<String, String> {
+    let mode = |Output { resolution, hz, .. }: &Output| match *hz > 0.0 {
+        true => format!("{resolution} at {hz} Hz"),
+        false => resolution.clone(),
+    };
+    let mut modes: Vec<String> = outputs.iter().map(mode).collect();
+    modes.sort();
+    Ok(modes.join(", "))
+}
+
+/// A window manager that also composes is named once, so that it may pause composing for a game.
+pub(super) fn compositor(machine: &Machine) -> Facts {
+    let pids = match machine.session.is_wayland() {
+        true => (machine.session.wayland_compositor().map(|pid| [Some(pid), None]))
+            .ok_or_else(|| "nothing answers on WAYLAND_DISPLAY".to_owned()),
+        false => machine.ask_x11(|x11| [x11.window_manager(), x11.compositor()]),
+    };
+    let processes = Processes::of(machine);
+    let names = pids.and_then(|pids| {
+        let name = |pid| processes.get(pid).map(|process| process.name).ok_or("its process cannot be seen");
+        let mut names: Vec<String> = pids.into_iter().flatten().map(name).collect::<Result<_, _>>()?;
+        names.dedup();
+        Ok(if names.is_empty() { "none".to_owned() } else { names.join(" with ") })
+    });
+    vec![("compositor", names)]
+}

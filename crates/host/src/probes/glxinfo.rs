@@ -1,0 +1,41 @@
+//! The renderer and its driver, from `glxinfo -B`.
+
+use pacegate_core::fingerprint::facts;
+
+use super::Facts;
+use crate::Machine;
+use crate::machine::field;
+
+/// These also show inside the names of layered drivers, which call themselves accelerated.
+const SOFTWARE_RENDERERS: [&str; 7] = [
+    "llvmpipe",
+    "lavapipe",
+    "softpipe",
+    "swrast",
+    "swiftshader",
+    "software rasterizer",
+    "basic render driver",
+];
+
+pub(super) fn probe(machine: &Machine) -> Facts {
+    let output = machine.output("glxinfo -B");
+    let read = |label: &str| {
+        field(output.as_ref().map_err(Clone::clone)?, label).ok_or(format!("glxinfo printed no `{label}`"))
+    };
+    let renderer = read("OpenGL renderer string");
+    let rendering = renderer.clone().map(|renderer| {
+        // The renderer's name can be overridden, which leaves the device's as it was.
+        let names = format!("{renderer} {}", read("Device").unwrap_or_default()).to_lowercase();
+        let is_software = SOFTWARE_RENDERERS.iter().any(|software| names.contains(software));
+        if is_software || read("Accelerated") == Ok("no") { "software" } else { "hardware" }
+    });
+    let driver = read("OpenGL version string").and_then(driver);
+    let facts = [(facts::RENDERER, renderer), (facts::RENDERING, rendering), (facts::DRIVER, driver)];
+    facts.map(|(name, fact)| (name, fact.map(String::from))).into()
+}
+
+/// "Mesa 22.3.6" from "4.6 (Compatibility Profile) Mesa 22.3.6".
+fn driver(version: &str) -> Result<&str, String> {
+    let (_, rest) = version.split_once(' ').ok_or("glxinfo printed no driver after the OpenGL version")?;
+    Ok(rest.strip_prefix("(Compatibility Profile) ").unwrap_or(rest))
+}

@@ -1,0 +1,97 @@
+//! Who has used the CPU between two readings of every process.
+
+use std::collections::HashMap;
+
+use pacegate_core::timeline::Culprit;
+
+use crate::processes::{Process, Processes};
+
+const MAX_NAMED: usize = 5;
+/// Bounds a walk up the tree, which reused pids could turn into a circle.
+const MAX_DEPTH: usize = 64;
+
+pub(super) struct Census {
+    by_pid: HashMap<i32, Process>,
+    /// The culprits that were named when it was taken.
+    named: Vec<Culprit>,
+}
+
+impl Census {
+    pub(super) fn of(everyone: Vec<Process>) -> Self {
+        Self {
+            by_pid: everyone.into_iter().map(|process| (process.pid, process)).collect(),
+            named: Vec::new(),
+        }
+    }
+
+    pub(super) fn everyone(&self) -> impl Iterator<Item = &Process> {
+        self.by_pid.values()
+    }
+
+    /// The CPU-seconds that a process has used since this census.
+    pub(super) fn growth_of(&self, process: &Process) -> f64 {
+        process.own_seconds - self.entry_of(process).map_or(0.0, |then| then.own_seconds)
+    }
+
+    /// Names those of the foreign processes that used most since `earlier`, none for more than `at_most`.
+    pub(super) fn blame(
+        &mut self,
+        earlier: &Self,
+        is_foreign: impl Fn(&Process) -> bool,
+        at_most: f64,
+        processes: &Processes,
+    ) -> Vec<Culprit> {
+        let foreign = || self.everyone().filter(|process| is_foreign(process));
+        let reaped_by =
+            |it: &Process| it.reaped_seconds - earlier.entry_of(it).map_or(0.0, |then| then.reaped_seconds);
+        let mut reaped: HashMap<i32, f64> =
+            foreign().map(|process| (process.pid, reaped_by(process))).collect();
+        let heir_of =
+            |gone: &Process| earlier.ancestors(gone).find(|it| self.entry_of(it).is_some()).map(|it| it.pid);
+        for gone in earlier.everyone().filter(|process| self.entry_of(process).is_none()) {
+            if let Some(time) = heir_of(gone).and_then(|heir| reaped.get_mut(&heir)) {
+                *time -= gone.total_seconds();
+            }
+        }
+        // The last of a burst belongs to the program that was caught at it, and not to whoever started that.
+        let mut culprits = Vec::new();
+        for named in earlier.named.iter().filter(|named| named.busy_seconds >= at_most.min(1.0) / 2.0) {
+            let gone = earlier.by_pid.get(&named.pid).filter(|process| self.entry_of(process).is_none());
+            let inherited = gone.and_then(heir_of).and_then(|heir| reaped.remove(&heir));
+            culprits
+                .extend(inherited.map(|time| Culprit { busy_seconds: time.min(at_most), ..named.clone() }));
+        }
+
+        let own = foreign().map(|process| (earlier.growth_of(process), process, false));
+        let mut users: Vec<_> =
+            own.chain(reaped.iter().map(|(pid, &time)| (time, &self.by_pid[pid], true))).collect();
+        users.sort_by(|a, b| b.0.total_cmp(&a.0));
+        for (time, process, through_children) in
+            users.into_iter().take(MAX_NAMED).filter(|user| user.0 > 0.005)
+        {
+            let child = through_children.then(|| self.busiest_new_descendant(process, earlier)).flatten();
+            let child = child.map(|child| processes.culprit(child, 0.0).executable);
+            culprits.push(Culprit {
+                through_children,
+                child,
+                ..processes.culprit(process, time.min(at_most))
+            });
+        }
+        self.named.clone_from(&culprits);
+        culprits
+    }
+
+    fn entry_of(&self, process: &Process) -> Option<&Process> {
+        self.by_pid.get(&process.pid).filter(|entry| entry.is_same_as(process))
+    }
+
+    fn ancestors<'a>(&'a self, process: &'a Process) -> impl Iterator<Item = &'a Process> {
+        std::iter::successors(Some(process), |child| self.by_pid.get(&child.parent)).skip(1).take(MAX_DEPTH)
+    }
+
+    fn busiest_new_descendant(&self, of: &Process, earlier: &Self) -> Option<&Process> {
+        let new = self.everyone().filter(|process| earlier.entry_of(process).is_none());
+        let below = new.filter(|process| self.ancestors(process).any(|ancestor| ancestor.pid == of.pid));
+        below.max_by(|a, b| a.own_seconds.total_cmp(&b.own_seconds).then(a.pid.cmp(&b.pid)))
+    }
+}

@@ -1,0 +1,64 @@
+//! The CPU time of a process tree whose members come and go.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::processes::{Process, Processes};
+
+#[derive(Default)]
+pub(super) struct Family {
+    /// Each as it was last read. Parents come before their children.
+    members: Vec<Process>,
+    pids: HashSet<i32>,
+}
+
+impl Family {
+    pub(super) fn has(&self, pid: i32) -> bool {
+        self.pids.contains(&pid)
+    }
+
+    pub(super) fn add(&mut self, process: &Process) {
+        if self.pids.insert(process.pid) {
+            self.members.push(process.unused());
+        }
+    }
+
+    pub(super) fn adopt_from(&mut self, candidates: &[Process]) {
+        let mut children: HashMap<i32, Vec<&Process>> = HashMap::new();
+        candidates.iter().for_each(|process| children.entry(process.parent).or_default().push(process));
+        let mut place = 0;
+        while let Some(parent) = self.members.get(place).map(|member| member.pid) {
+            children.remove(&parent).into_iter().flatten().for_each(|child| self.add(child));
+            place += 1;
+        }
+    }
+
+    /// The CPU-seconds used since the last call.
+    pub(super) fn used(&mut self, processes: &Processes) -> f64 {
+        // When a child is reaped, its time moves to its parent. If that happens between our reading the
+        // two, the time would seem to be nobody's, so the living are read again.
+        let mut left_with = 0.0;
+        let now = loop {
+            let mut now = Vec::new();
+            let count = self.members.len();
+            self.members.retain(|member| {
+                let read = processes.get(member.pid).filter(|read| read.is_same_as(member));
+                let is_alive = read.map(|read| now.push(read)).is_some();
+                if !is_alive {
+                    left_with += member.total_seconds();
+                    self.pids.remove(&member.pid);
+                }
+                is_alive
+            });
+            if self.members.len() == count {
+                break now;
+            }
+        };
+        let growth = |read: fn(&Process) -> f64| {
+            now.iter().map(read).sum::<f64>() - self.members.iter().map(read).sum::<f64>()
+        };
+        // A parent that ignores SIGCHLD is never credited with its children.
+        let used = growth(|it| it.own_seconds) + (growth(|it| it.reaped_seconds) - left_with).max(0.0);
+        self.members = now;
+        used
+    }
+}

@@ -1,0 +1,120 @@
+//! The host's readings during a run, in lanes on the same axis as the frame chart above them.
+
+use pacegate_core::text::decimal;
+use pacegate_core::timeline::{Clock, Sample, Timeline};
+
+use super::{Axis, Tick, rounded};
+
+type Reading = fn(&Sample) -> Option<f64>;
+
+pub(crate) struct TimelineChart {
+    pub lanes: Vec<Lane>,
+    /// The names of readings that the host does not have.
+    pub unmeasured: Vec<&'static str>,
+    /// The left edge and the width of each disturbance that falls inside the chart.
+    pub bands: Vec<(f64, f64)>,
+    pub x_ticks: Vec<Tick>,
+}
+
+pub(crate) struct Lane {
+    pub title: &'static str,
+    pub peak: String,
+    pub top: String,
+    /// An SVG path: a bar for each sample.
+    pub bars: String,
+    pub limit_y: Option<f64>,
+    /// Whether it is drawn as something that can spoil a run.
+    pub is_foreign: bool,
+}
+
+impl TimelineChart {
+    /// `capture_seconds` is the frame chart's length, if there is one. Nothing, if nothing was watched.
+    pub(crate) fn new(timeline: &Timeline, capture_seconds: Option<f64>) -> Option<Self> {
+        let last = timeline.samples.last()?;
+        let seconds =
+            capture_seconds.filter(|_| timeline.clock != Clock::Launch).unwrap_or(last.to_seconds).max(1e-3);
+        let x = |at: f64| rounded((at / seconds).clamp(0.0, 1.0) * 100.0);
+        let limit = timeline.max_foreign_cores;
+        // Each with the least that its lane spans, and whether it is left out while it stays at 0.
+        let readings: [(_, Reading, _, _, _); 8] = [
+            ("Other programs' CPU", |sample| sample.foreign_cores, "cores", limit * 2.0, false),
+            ("Other programs' GPU", |sample| sample.foreign_gpu_percent, "%", 20.0, false),
+            ("Stolen by the hypervisor", |sample| sample.steal_cores, "cores", 0.5, true),
+            ("The game's CPU", |sample| sample.game_cores, "cores", 1.0, false),
+            ("Temperature", |sample| sample.celsius, "°C", 100.0, false),
+            ("Waiting for a CPU", |sample| sample.cpu_pressure_percent, "%", 50.0, true),
+            ("Waiting for disks", |sample| sample.io_pressure_percent, "%", 50.0, true),
+            ("Waiting for memory", |sample| sample.memory_pressure_percent, "%", 50.0, true),
+        ];
+        let shown = || timeline.samples.iter().filter(|sample| x(sample.from_seconds) < x(sample.to_seconds));
+
+        let mut x_ticks = Axis::covering(seconds, 10.0).ticks("s", |at| rounded(at / seconds * 100.0));
+        x_ticks.retain(|tick| tick.at <= 100.0);
+        let bands = timeline
+            .disturbances
+            .iter()
+            .map(|it| (x(it.from_seconds), rounded(x(it.to_seconds) - x(it.from_seconds))));
+        let mut chart = Self {
+            lanes: Vec::new(),
+            unmeasured: Vec::new(),
+            bands: bands.filter(|band| band.1 > 0.0).collect(),
+            x_ticks,
+        };
+        for (place, (title, read, unit, span, is_optional)) in readings.into_iter().enumerate() {
+            let Some(peak) = shown().filter_map(read).reduce(f64::max) else {
+                chart.unmeasured.push(title);
+                continue;
+            };
+            if is_optional && peak < span / 25.0 {
+                continue;
+            }
+            let axis = Axis::covering(peak.max(span), 2.0);
+            let bar = |sample: &Sample| {
+                Some(format!(
+                    "M{} 100V{}H{}V100",
+                    x(sample.from_seconds),
+                    axis.y(read(sample)?),
+                    x(sample.to_seconds)
+                ))
+            };
+            chart.lanes.push(Lane {
+                title,
+                peak: format!("{} {unit}", decimal(peak, if unit == "cores" { 2 } else { 0 })),
+                top: format!("{} {unit}", decimal(axis.top, 1)),
+                bars: shown().filter_map(bar).collect(),
+                limit_y: (place == 0).then(|| axis.y(limit)),
+                is_foreign: place < 3,
+            });
+        }
+        Some(chart)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn loading_is_cut_off_and_what_was_not_measured_gets_no_lane() {
+        let sample = |from_seconds: f64, cores| Sample {
+            from_seconds,
+            to_seconds: from_seconds + 2.0,
+            foreign_cores: Some(cores),
+            ..Sample::default()
+        };
+        let timeline = Timeline {
+            clock: Clock::Capture,
+            launched_ns: 0,
+            enforced: true,
+            max_foreign_cores: 0.4,
+            samples: vec![sample(-3.0, 9.0), sample(-1.0, 0.5), sample(1.0, 1.0)],
+            disturbances: Vec::new(),
+        };
+        let chart = TimelineChart::new(&timeline, Some(2.0)).unwrap();
+        assert_eq!((chart.lanes.len(), chart.unmeasured.len()), (1, 7));
+        assert_eq!(
+            (chart.lanes[0].bars.as_str(), chart.lanes[0].limit_y),
+            ("M0 100V50H50V100M50 100V0H100V100", Some(60.0))
+        );
+    }
+}

@@ -1,0 +1,72 @@
+//! The pages for those who look after hosts.
+
+use askama::Template;
+use pacegate_api::{Health, Host, HostDetail, HostStanding, Job, TrackRecord};
+use pacegate_core::profile::Profile;
+use pacegate_core::text;
+
+use crate::charts::CalibrationChart;
+use crate::words;
+
+#[derive(Template)]
+#[template(path = "hosts.html")]
+pub struct Fleet {
+    pub signed_in: bool,
+    pub hosts: Vec<HostStanding>,
+}
+
+#[derive(Template)]
+#[template(path = "host.html")]
+pub struct HostPage {
+    pub signed_in: bool,
+    pub detail: HostDetail,
+    /// The first of the queued jobs that suit it.
+    pub queue: Vec<Job>,
+    pub jobs: Vec<Job>,
+}
+
+impl Fleet {
+    fn trouble_first(&self) -> Vec<&HostStanding> {
+        let mut hosts: Vec<_> = self.hosts.iter().collect();
+        hosts.sort_by_key(|standing| standing.host.health);
+        hosts
+    }
+
+    fn count(&self, wanted: impl Fn(&Host) -> bool) -> usize {
+        self.hosts.iter().filter(|standing| wanted(&standing.host)).count()
+    }
+
+    fn trusted(&self) -> usize {
+        self.count(|host| host.health == Health::Qualified && host.is_enforcing())
+    }
+
+    fn on_trial(&self) -> usize {
+        self.count(|host| host.health == Health::Qualified && !host.is_enforcing())
+    }
+
+    fn in_trouble(&self) -> usize {
+        self.count(|host| matches!(host.health, Health::Unqualified | Health::Offline))
+    }
+
+    fn out_of_service(&self) -> usize {
+        self.count(|host| host.health != Health::Qualified)
+    }
+
+    fn busy(&self) -> usize {
+        self.count(|host| host.job_id.is_some())
+    }
+}
+
+impl HostPage {
+    fn host(&self) -> &Host {
+        &self.detail.standing.host
+    }
+
+    fn record(&self) -> &TrackRecord {
+        &self.detail.standing.record
+    }
+
+    fn chart(&self) -> Option<CalibrationChart<'_>> {
+        CalibrationChart::new(&self.detail.calibrations)
+    }
+}

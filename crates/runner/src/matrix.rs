@@ -1,0 +1,167 @@
+//! Every run of a job, one at a time, each tried again if the host spoils it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use pacegate_core::config::Cache;
+use pacegate_core::fingerprint::Fingerprint;
+use pacegate_core::plan::Slot;
+use pacegate_core::run::{Activity, Ending, RunRecord};
+use pacegate_core::timeline::{Cause, Disturbance, Start};
+use pacegate_host::{disk_failure, free_mib};
+
+use crate::game::Game;
+use crate::manifest::ScenarioFiles;
+use crate::shell::Shell;
+use crate::{Halt, Job, Observer, Quiet, Settling};
+
+/// With less than this free, a game's last writes may have failed.
+const FULL_DISK_MIB: f64 = 1.0;
+
+/// What the build left for the runs.
+pub(crate) struct Built {
+    pub tree: PathBuf,
+    pub files: BTreeMap<String, ScenarioFiles>,
+    pub tools: Fingerprint,
+}
+
+struct Matrix<'a> {
+    job: &'a Job<'a>,
+    built: &'a Built,
+    shell: &'a Shell<'a>,
+    observer: &'a mut dyn Observer,
+    had_display: bool,
+    primed: HashSet<(String, String)>,
+    /// The last wait ran out, so the next is not worth as long again.
+    is_restless: bool,
+}
+
+pub(crate) fn measure(job: &Job, built: &Built, shell: &Shell, observer: &mut dyn Observer) -> Result<()> {
+    let had_display = job.machine.display_answers();
+    let mut matrix =
+        Matrix { job, built, shell, observer, had_display, primed: HashSet::new(), is_restless: false };
+    if job.host.rules.enforce {
+        // Or the kernel would write out the build's files in the middle of a run.
+        rustix::fs::syncfs(fs::File::open(&built.tree)?).ok();
+        matrix.settle(Start::AfterBuild)?;
+    }
+    let slots = job.plan.slots();
+    for (slot, number) in slots.iter().zip(1..).filter(|(slot, _)| !job.done.contains(slot)) {
+        matrix.fill(slot, &format!("run {number} of {}", slots.len()))?;
+    }
+    Ok(shell.cancel.check()?)
+}
+
+impl<'a> Matrix<'a> {
+    fn fill(&mut self, slot: &Slot, place: &str) -> Result<()> {
+        let (job, mut retry) = (self.job, 0);
+        loop {
+            self.shell.cancel.check()?;
+            disk_failure(&job.host.rules, job.scratch)
+                .map_or(Ok(()), |failure| Err(Halt::Interrupted(failure)))?;
+            let mut record = self.launch(slot, retry, place)?;
+            let trouble = self.inspect_host(&mut record);
+            let spoiler =
+                record.timeline.iter().find_map(|timeline| Some(timeline.tell(timeline.spoilers().next()?)));
+            record.ending.problem().inspect(|problem| job.evidence.log(&format!("The game {problem}")));
+            spoiler.as_ref().inspect(|spoiler| job.evidence.log(&format!("Spoiled: {spoiler}")));
+            // A full disk must not cost the run: the observer can still send it.
+            let written = job.evidence.write_record(&record);
+            self.observer.run_ended(&record)?;
+            written?;
+            trouble.map_or(Ok(()), |trouble| Err(Halt::Interrupted(trouble)))?;
+            match spoiler.filter(|_| record.needs_repeating()) {
+                None => return Ok(()),
+                Some(spoiler) if self.is_restless || retry == job.host.rules.retries => {
+                    self.shell.cancel.check()?;
+                    return Err(Halt::Disturbed(spoiler).into());
+                }
+                Some(_) => retry += 1,
+            }
+        }
+    }
+
+    fn launch(&mut self, slot: &Slot, retry: u32, place: &str) -> Result<RunRecord> {
+        let (scenario, _) = self.job.plan.find(slot).context("the plan lacks one of its own slots")?;
+        let is_warm = scenario.cache == Cache::Warm;
+        let home = self.job.scratch.join(if is_warm { "home".to_owned() } else { slot.folder(retry) });
+        fs::create_dir_all(&home)?;
+        let game = self.game(slot, retry, &home)?;
+        let caches = (slot.scenario.clone(), slot.preset.clone());
+        if is_warm && !self.primed.contains(&caches) {
+            self.announce(&format!("Filling the caches for {} / {}", slot.scenario, slot.preset));
+            if let Some(failed) = game.prime()? {
+                return Ok(failed);
+            }
+            self.primed.insert(caches);
+        }
+        let _quiet = self.settle(Start::BetweenRuns)?;
+        self.shell.cancel.check()?;
+        let again = if retry == 0 { String::new() } else { format!(", try {}", retry + 1) };
+        self.announce(&format!("Measuring {slot} ({place}{again})"));
+        game.measure()
+    }
+
+    fn game<'b>(&self, slot: &'b Slot, retry: u32, home: &'b Path) -> Result<Game<'b>>
+    where
+        'a: 'b,
+    {
+        let (scenario, budget) = self.job.plan.find(slot).context("the plan lacks one of its own slots")?;
+        Ok(Game { job: self.job, built: self.built, shell: self.shell, scenario, budget, slot, retry, home })
+    }
+
+    /// When the time runs out the run goes ahead, and the watch decides.
+    fn settle(&mut self, start: Start) -> Result<Quiet> {
+        let rules = &self.job.host.rules;
+        let settling = Settling { machine: self.job.machine, rules, cancel: self.shell.cancel };
+        let seconds = if self.is_restless { 0.0 } else { rules.settle_seconds };
+        let quiet = settling.wait(start, seconds, |phase| self.announce(phase))?;
+        self.is_restless = quiet.obstacle.is_some();
+        if let Some(obstacle) = &quiet.obstacle {
+            self.job
+                .evidence
+                .log(&format!("The host did not settle in {} s: {obstacle}", rules.settle_seconds));
+        }
+        Ok(quiet)
+    }
+
+    /// Blames the host for what it did to the run, and says why no other can follow, if so.
+    fn inspect_host(&self, record: &mut RunRecord) -> Option<String> {
+        let Job { host, machine, scratch, .. } = self.job;
+        let went_wrong = record.ending.problem().is_some() || record.capture.is_none();
+        if record.ending == Ending::Cancelled {
+            return None;
+        } else if free_mib(scratch)
+            .is_ok_and(|free| free < if went_wrong { host.rules.min_free_mib } else { FULL_DISK_MIB })
+        {
+            record.ending = Ending::DiskFull;
+        } else if record.ending.problem().is_some() && self.had_display && !machine.display_answers() {
+            record.ending = Ending::DisplayLost;
+        }
+        if record.ending.is_hosts_fault() {
+            return record.ending.problem().map(|problem| format!("the game {problem}"));
+        }
+
+        let now = host.rules.qualify(machine.fingerprint());
+        let changes = now.fingerprint.changes_since(&host.fingerprint);
+        if changes.is_empty() {
+            return now.failures.into_iter().next().filter(|_| host.qualified);
+        }
+        let detail = format!("the host changed ({})", changes.join("; "));
+        if let Some(timeline) = &mut record.timeline {
+            let to_seconds = record.lived_seconds.unwrap_or_default();
+            let (cause, detail) = (Cause::HostChanged, detail.clone());
+            timeline.disturbances.insert(
+                0,
+                Disturbance { cause, detail, from_seconds: 0.0, to_seconds, culprits: Vec::new() },
+            );
+        }
+        Some(detail)
+    }
+
+    fn announce(&mut self, phase: &str) {
+        self.job.announce(self.observer, Activity::Measuring, phase);
+    }
+}

@@ -1,0 +1,56 @@
+//! Waits for the host to settle, where its profile says so.
+
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use pacegate_core::profile::Rules;
+use pacegate_core::timeline::Start;
+use pacegate_host::{Hush, Machine};
+
+use crate::Cancel;
+
+/// The obstacle's figures change every second, and a log needs no line for each.
+const TELLING_PAUSE: Duration = Duration::from_secs(15);
+
+/// While it lives, a server on this machine starts no heavy work.
+pub struct Quiet {
+    _hush: Option<Hush>,
+    /// What was still in the way when the time ran out.
+    pub obstacle: Option<String>,
+}
+
+pub struct Settling<'a> {
+    pub machine: &'a Machine,
+    pub rules: &'a Rules,
+    pub cancel: &'a Cancel,
+}
+
+impl Settling<'_> {
+    pub fn wait(&self, start: Start, seconds: f64, mut tell: impl FnMut(&str)) -> Result<Quiet> {
+        if !self.rules.enforce {
+            return Ok(Quiet { _hush: None, obstacle: None });
+        }
+        let started = Instant::now();
+        let seconds_left = || seconds - started.elapsed().as_secs_f64();
+        let mut told_at: Option<Instant> = None;
+        let mut waiting = |obstacle: &str| {
+            if told_at.is_none_or(|told_at| told_at.elapsed() >= TELLING_PAUSE) {
+                told_at = Some(Instant::now());
+                tell(&format!("Waiting for the host to settle: {obstacle}"));
+            }
+            if self.cancel.check().is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        };
+        // Cooling down can take minutes, in which a server may as well work.
+        let hush = (start == Start::BetweenRuns).then(Hush::begin).transpose()?;
+        while hush.as_ref().is_some_and(|hush| !hush.have_chores_ended())
+            && seconds_left() > 0.0
+            && waiting("the server on this machine is at work").is_continue()
+        {
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        let obstacle = self.machine.settle(self.rules, start, seconds_left(), waiting).into_iter().next();
+        self.cancel.check()?;
+        Ok(Quiet { _hush: hush, obstacle })
+    }
+}

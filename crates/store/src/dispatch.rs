@@ -1,0 +1,108 @@
+//! Which job a host gets next.
+
+use pacegate_api::AttemptEnding;
+use pacegate_api::agent::{Assignment, Identity, Orders};
+use pacegate_core::fingerprint::Fingerprint;
+use pacegate_core::git::{RepoUrl, Sha};
+use pacegate_core::needs::{Needs, Offer};
+use pacegate_core::plan::Plan;
+use pacegate_core::profile::Rules;
+use sqlx::types::Json;
+
+use crate::leases::{self, Lease};
+use crate::{PgConnection, PgPool, Result, events, hosts, jsonb, queue};
+
+/// Added to a plan's own time-outs: for waiting on the machine's lock, checking out and uploading.
+const DEADLINE_MARGIN_SECONDS: f64 = 3.0 * 3600.0;
+const MAX_DEADLINE_SECONDS: f64 = 1e9;
+
+/// A qualification comes before any job. A job that prefers another host is left to it for `affinity_seconds`.
+pub async fn next(db: &PgPool, token_id: i64, identity: &Identity, affinity_seconds: f64) -> Result<Orders> {
+    let mut tx = db.begin().await?;
+    let host = sqlx::query!(
+        r#"SELECT id, labels, health, must_qualify, missing_tools, fingerprint AS "fingerprint: Json<Fingerprint>",
+                  rules AS "rules: Json<Rules>", (SELECT job_id FROM leases WHERE host_id = h.id AND ended_at IS NULL),
+                  (SELECT id FROM leases WHERE host_id = h.id AND ended_at IS NULL) AS lease_id
+           FROM hosts h WHERE name = $1 AND agent_key = $2 AND token_id = $3 FOR NO KEY UPDATE"#,
+        identity.name,
+        identity.key,
+        token_id
+    );
+    let host = host.fetch_optional(&mut *tx).await?.ok_or_else(|| hosts::unknown_agent(identity))?;
+    hosts::note_contact(&mut tx, host.id).await?;
+    // An agent that asks for work has none, so a lease in its name is one that it never heard of or forgot.
+    if let Some((id, job_id)) = host.lease_id.zip(host.job_id) {
+        leases::end(
+            &mut tx,
+            Lease { id, job_id },
+            AttemptEnding::Interrupted,
+            "the agent no longer knew of it",
+        )
+        .await?;
+    }
+
+    let mut orders = if host.must_qualify { Orders::Qualify } else { Orders::Idle };
+    if let Some(rules) = host.rules.filter(|_| host.health == "qualified") {
+        let offer = Offer {
+            labels: &host.labels,
+            fingerprint: &host.fingerprint,
+            missing_tools: &host.missing_tools,
+        };
+        let mut suitable = queue::queued_needs(&mut *tx).await?;
+        suitable.retain(|needs| needs.are_met_by(offer));
+        if !suitable.is_empty()
+            && let Some(assignment) = lease(&mut tx, host.id, &rules, &suitable, affinity_seconds).await?
+        {
+            orders = Orders::Measure { assignment: Box::new(assignment) };
+        }
+    }
+    tx.commit().await?;
+    Ok(orders)
+}
+
+async fn lease(
+    db: &mut PgConnection,
+    host_id: i64,
+    rules: &Rules,
+    suitable: &[Needs],
+    affinity_seconds: f64,
+) -> Result<Option<Assignment>> {
+    let job = sqlx::query!(
+        r#"UPDATE jobs j SET state = 'running', blocked_since = NULL, preferred_host_id = NULL FROM projects p
+           WHERE p.id = j.project_id AND j.id = (
+               SELECT id FROM jobs
+               WHERE state = 'queued' AND needs IN (SELECT jsonb_array_elements($1)) AND coalesce(host_id = $2, true)
+                 AND id NOT IN (SELECT job_id FROM job_preferences WHERE host_id <> $2 AND queued_seconds < $3)
+               ORDER BY priority DESC, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
+           )
+           RETURNING j.id, p.name AS project, to_jsonb(p.repo) AS "repo!: Json<RepoUrl>", to_jsonb(j.sha) AS "sha!: Json<Sha>",
+               to_jsonb(j.config_sha) AS "config_sha: Json<Sha>", j.plan AS "plan!: Json<Plan>", j.needs AS "needs: Json<Needs>""#,
+        jsonb(&suitable),
+        host_id,
+        affinity_seconds,
+    );
+    let Some(job) = job.fetch_optional(&mut *db).await? else { return Ok(None) };
+    let lease = sqlx::query!(
+        r#"INSERT INTO leases (job_id, fence, host_id, epoch_id, deadline_at)
+           VALUES ($1, (SELECT count(*) + 1 FROM leases WHERE job_id = $1), $2,
+                   (SELECT id FROM epochs WHERE host_id = $2 ORDER BY number DESC LIMIT 1), now() + make_interval(secs => $3))
+           RETURNING id, fence, (SELECT name FROM hosts WHERE id = $2) AS "host!""#,
+        job.id,
+        host_id,
+        (job.plan.longest_seconds(rules) + DEADLINE_MARGIN_SECONDS).min(MAX_DEADLINE_SECONDS),
+    )
+    .fetch_one(&mut *db)
+    .await?;
+    events::on_job(db, job.id, &format!("Attempt {} began on {}", lease.fence, lease.host)).await?;
+    Ok(Some(Assignment {
+        lease_id: lease.id,
+        job_id: job.id,
+        project: job.project,
+        repo: job.repo.0,
+        sha: job.sha.0,
+        config_sha: job.config_sha.map(|sha| sha.0),
+        plan: job.plan.0,
+        needs: job.needs.0,
+        done: leases::finished_slots(db, job.id).await?,
+    }))
+}

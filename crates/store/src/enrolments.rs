@@ -1,0 +1,35 @@
+//! One-time tokens with which a new agent gets a token of its own.
+
+use pacegate_api::{Enrolment, Role};
+
+use crate::tokens::{self, Kind};
+use crate::{PgPool, Result, StoreError};
+
+pub async fn create(db: &PgPool, name: &str) -> Result<Enrolment> {
+    let is_online =
+        sqlx::query_scalar!(r#"SELECT NOT offline AS "online!" FROM hosts WHERE name = $1"#, name);
+    if is_online.fetch_optional(db).await? == Some(true) {
+        return Err(StoreError::Conflict(format!(
+            "host `{name}` is online; choose another name, or stop its agent and wait until it is offline"
+        )));
+    }
+    let issued = tokens::insert(db, Kind::Enrolment, name, Role::Agent, None).await?;
+    Ok(Enrolment { name: name.to_owned(), token: issued.token })
+}
+
+/// Nothing, if the token is unknown, used or expired. An offline host of that name passes to the new
+/// agent with its history.
+pub async fn claim(db: &PgPool, secret: &str) -> Result<Option<Enrolment>> {
+    let mut tx = db.begin().await?;
+    let name = sqlx::query_scalar!(
+        "DELETE FROM tokens WHERE secret_sha256 = $1 AND kind = 'enrolment' AND expires_at > now() RETURNING name",
+        tokens::hash(secret)
+    );
+    let Some(name) = name.fetch_optional(&mut *tx).await? else { return Ok(None) };
+    let issued = tokens::insert(&mut *tx, Kind::Api, &name, Role::Agent, None).await?;
+    sqlx::query!("UPDATE hosts SET token_id = $2 WHERE name = $1 AND offline", name, issued.id)
+        .execute(&mut *tx)
+        .await?;
+    tx.commit().await?;
+    Ok(Some(Enrolment { name, token: issued.token }))
+}

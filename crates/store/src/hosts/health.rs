@@ -1,0 +1,125 @@
+//! What moves a host's health besides its own reports: time, spoiled runs and operators.
+
+use pacegate_core::text::excerpt;
+
+use crate::leases::Lease;
+use crate::{PgConnection, PgPool, Result, events};
+
+const RECENT_RUNS: i64 = 5;
+const TOO_MANY_SPOILED: i64 = 3;
+
+pub(crate) async fn note_contact(db: &mut PgConnection, host_id: i64) -> Result<()> {
+    let was_offline = sqlx::query_scalar!(
+        "UPDATE hosts h SET last_seen_at = now(), offline = false FROM hosts before
+         WHERE h.id = $1 AND before.id = $1 RETURNING before.offline",
+        host_id
+    );
+    if was_offline.fetch_one(&mut *db).await? {
+        events::on_host(db, host_id, "Its agent is back").await?;
+    }
+    Ok(())
+}
+
+pub async fn mark_offline(db: &PgPool, silent_seconds: f64) -> Result<()> {
+    let mut tx = db.begin().await?;
+    let silent = sqlx::query_scalar!(
+        "UPDATE hosts SET offline = true WHERE id IN (
+             SELECT id FROM hosts WHERE NOT offline AND last_seen_at < now() - make_interval(secs => $1)
+             FOR NO KEY UPDATE SKIP LOCKED
+         ) RETURNING id",
+        silent_seconds
+    );
+    for host_id in silent.fetch_all(&mut *tx).await? {
+        events::on_host(&mut tx, host_id, "Its agent stopped answering; start `pacegate agent` on it")
+            .await?;
+    }
+    Ok(tx.commit().await?)
+}
+
+/// A host whose calibration failed stays unqualified while it tries again.
+pub async fn expire_calibrations(db: &PgPool) -> Result<()> {
+    let mut tx = db.begin().await?;
+    let expired = sqlx::query!(
+        "UPDATE hosts SET recheck = 'its calibration expired', recheck_at = now() WHERE id IN (
+             SELECT id FROM hosts WHERE recheck IS NULL AND drained IS NULL AND calibrated_until < now()
+             FOR NO KEY UPDATE SKIP LOCKED
+         ) RETURNING id, health"
+    );
+    for host in expired.fetch_all(&mut *tx).await?.into_iter().filter(|host| host.health == "unknown") {
+        events::on_host(&mut tx, host.id, "It has to qualify again: its calibration expired").await?;
+    }
+    Ok(tx.commit().await?)
+}
+
+pub(super) async fn ask_to_qualify(db: &mut PgConnection, host_id: i64, why: &str) -> Result<()> {
+    sqlx::query!(
+        "UPDATE hosts SET recheck = $2, recheck_at = now(), calibration_failures = '{}' WHERE id = $1",
+        host_id,
+        why
+    )
+    .execute(&mut *db)
+    .await?;
+    events::on_host(db, host_id, &format!("It has to qualify again: {why}")).await
+}
+
+/// Distrusts a host that keeps spoiling runs.
+pub(crate) async fn note_spoiled_run(db: &PgPool, lease: Lease) -> Result<()> {
+    let mut tx = db.begin().await?;
+    let host = sqlx::query!(
+        r#"SELECT h.id, (
+               SELECT count(*) FILTER (WHERE outcome = 'spoiled') FROM (
+                   SELECT v.outcome FROM runs r JOIN latest_verdicts v ON v.run_id = r.id
+                   WHERE r.epoch_id = l.epoch_id AND v.created_at > (SELECT at FROM calibrations WHERE host_id = h.id ORDER BY id DESC LIMIT 1)
+                   ORDER BY r.started_at DESC LIMIT $2
+               ) recent
+           ) AS "spoiled!"
+           FROM leases l JOIN hosts h ON h.id = l.host_id WHERE l.id = $1 AND h.recheck IS NULL FOR NO KEY UPDATE OF h"#,
+        lease.id,
+        RECENT_RUNS,
+    );
+    if let Some(host) = host.fetch_optional(&mut *tx).await?.filter(|host| host.spoiled >= TOO_MANY_SPOILED) {
+        ask_to_qualify(&mut tx, host.id, &format!("{} of its latest runs were spoiled", host.spoiled))
+            .await?;
+    }
+    Ok(tx.commit().await?)
+}
+
+pub async fn requalify(db: &PgPool, name: &str, by: &str) -> Result<()> {
+    let mut tx = db.begin().await?;
+    let (host_id, _) = lock(&mut tx, name).await?;
+    ask_to_qualify(&mut tx, host_id, &format!("{by} asked for it")).await?;
+    Ok(tx.commit().await?)
+}
+
+/// The host finishes the job that it has, and gets no other.
+pub async fn drain(db: &PgPool, name: &str, by: &str, reason: Option<&str>) -> Result<()> {
+    let reason = reason.map(str::trim).filter(|reason| !reason.is_empty());
+    let why = format!(
+        "drained by {by}{}",
+        reason.map_or(String::new(), |reason| format!(" ({})", excerpt(reason, 200)))
+    );
+    let mut tx = db.begin().await?;
+    let (host_id, _) = lock(&mut tx, name).await?;
+    sqlx::query!("UPDATE hosts SET drained = $2 WHERE id = $1", host_id, why).execute(&mut *tx).await?;
+    events::on_host(&mut tx, host_id, &format!("It was {why}")).await?;
+    Ok(tx.commit().await?)
+}
+
+/// Anything may have been done to it meanwhile, so it qualifies first.
+pub async fn resume(db: &PgPool, name: &str, by: &str) -> Result<()> {
+    let mut tx = db.begin().await?;
+    let (host_id, is_drained) = lock(&mut tx, name).await?;
+    if is_drained {
+        sqlx::query!("UPDATE hosts SET drained = NULL WHERE id = $1", host_id).execute(&mut *tx).await?;
+        ask_to_qualify(&mut tx, host_id, &format!("{by} ended its maintenance")).await?;
+    }
+    Ok(tx.commit().await?)
+}
+
+/// Returns its id, and whether it is drained.
+async fn lock(db: &mut PgConnection, name: &str) -> Result<(i64, bool)> {
+    let host =
+        sqlx::query!("SELECT id, drained FROM hosts WHERE name = $1 FOR NO KEY UPDATE", excerpt(name, 80));
+    let host = host.fetch_optional(db).await?.ok_or_else(|| super::missing(name))?;
+    Ok((host.id, host.drained.is_some()))
+}

@@ -1,0 +1,163 @@
+//! What becomes of a job when an attempt ends.
+
+use pacegate_api::{AttemptEnding, Health};
+use pacegate_core::needs::Needs;
+use pacegate_core::outcome::{JobOutcome, RunOutcome};
+use pacegate_core::plan::Slot;
+use pacegate_core::text::{counted, printable};
+use sqlx::types::Json;
+
+use crate::leases::Lease;
+use crate::{PgConnection, Result, events, hosts, notify};
+
+const MAX_LOST_HOSTS: i64 = 2;
+const MAX_DISTURBED_HOSTS: i64 = 2;
+/// Bounds a job that takes its agent down every time.
+const MAX_INTERRUPTIONS: i64 = 5;
+const JOBS_THAT_CHOOSE_A_HOME: i64 = 20;
+
+/// Decides what becomes of a job whose attempt has just ended. The caller holds the job's row.
+pub(crate) async fn after_attempt(
+    db: &mut PgConnection,
+    lease: Lease,
+    ending: AttemptEnding,
+    message: &str,
+) -> Result<()> {
+    let job_id = lease.job_id;
+    let job = sqlx::query!(
+        r#"SELECT cancelled_by, planned_runs, needs AS "needs: Json<Needs>",
+                  (SELECT count(*) FROM leases WHERE job_id = $1 AND ending = 'disturbed') AS "disturbed!",
+                  (SELECT count(*) FROM leases WHERE job_id = $1 AND ending = 'lost') AS "lost!",
+                  (SELECT count(*) FROM leases WHERE job_id = $1 AND ending IN ('interrupted', 'cancelled')) AS "interrupted!"
+           FROM jobs WHERE id = $1"#,
+        job_id
+    )
+    .fetch_one(&mut *db)
+    .await?;
+    if let Some(by) = job.cancelled_by {
+        return close(db, job_id, JobOutcome::Cancelled, &format!("Cancelled by {by}")).await;
+    }
+    if ending == AttemptEnding::Disturbed
+        && job.disturbed < MAX_DISTURBED_HOSTS
+        && hand_on(db, lease, &job.needs).await?
+    {
+        return requeue(db, job_id).await;
+    }
+    let error = match ending {
+        AttemptEnding::Completed | AttemptEnding::Disturbed => None,
+        AttemptEnding::Error => Some(message.to_owned()),
+        _ if job.lost >= MAX_LOST_HOSTS => Some(format!("its host was lost {MAX_LOST_HOSTS} times")),
+        _ if job.interrupted >= MAX_INTERRUPTIONS => {
+            let last = if message.is_empty() { String::new() } else { format!(", last because {message}") };
+            Some(format!("it was interrupted {MAX_INTERRUPTIONS} times{last}"))
+        }
+        _ => return requeue(db, job_id).await,
+    };
+    conclude(db, job_id, job.planned_runs as usize, error).await
+}
+
+/// Reserves the job for another host that could take it, if there is one.
+async fn hand_on(db: &mut PgConnection, lease: Lease, needs: &Needs) -> Result<bool> {
+    let mut others = hosts::list(&mut *db).await?;
+    others.retain(|host| host.health == Health::Qualified && needs.are_met_by(host.offer()));
+    others.sort_by_key(|host| host.job_id.is_some());
+    let names: Vec<String> = others.into_iter().map(|host| host.name).collect();
+    let reserved = sqlx::query_scalar!(
+        "UPDATE jobs SET preferred_host_id = (
+             SELECT id FROM hosts WHERE name = ANY ($2) AND id <> (SELECT host_id FROM leases WHERE id = $3)
+             ORDER BY array_position($2, name) LIMIT 1
+         ) WHERE id = $1 RETURNING preferred_host_id",
+        lease.job_id,
+        &names,
+        lease.id
+    );
+    Ok(reserved.fetch_one(db).await?.is_some())
+}
+
+async fn requeue(db: &mut PgConnection, job_id: i64) -> Result<()> {
+    sqlx::query!("UPDATE jobs SET state = 'queued', queued_at = now() WHERE id = $1", job_id)
+        .execute(&mut *db)
+        .await?;
+    events::on_job(db, job_id, "Back in the queue; runs that were finished are kept").await?;
+    notify(db).await
+}
+
+pub(crate) async fn conclude(
+    db: &mut PgConnection,
+    job_id: i64,
+    planned: usize,
+    error: Option<String>,
+) -> Result<()> {
+    let mut runs = sqlx::query!(
+        r#"SELECT to_jsonb(v.outcome) AS "outcome!: Json<RunOutcome>",
+                  r.scenario, r.preset, r.repeat, v.headline AS "headline!",
+                  jsonb_path_exists(v.verdict, '$.checks.* ? (@.measured > @.budget)') AS "over_budget!", r.superseded
+           FROM runs r JOIN latest_verdicts v ON v.run_id = r.id WHERE r.job_id = $1 ORDER BY r.id"#,
+        job_id
+    )
+    .fetch_all(&mut *db)
+    .await?;
+    let doubted = runs.iter().any(|run| run.over_budget);
+    runs.retain(|run| !run.superseded);
+    let outcomes: Vec<RunOutcome> = runs.iter().map(|run| run.outcome.0).collect();
+    let told = |outcome| {
+        let mut alike = runs.iter().filter(|run| run.outcome.0 == outcome);
+        // Earlier spoiled runs may have been made good since.
+        let run = if outcome == RunOutcome::Spoiled { alike.next_back() } else { alike.next() }?;
+        let slot =
+            Slot { scenario: run.scenario.clone(), preset: run.preset.clone(), repeat: run.repeat as u32 };
+        Some(format!("{slot}: {}", run.headline))
+    };
+    let measured = JobOutcome::of_runs(&outcomes, planned);
+    let outcome = if error.is_some() { measured.after_error() } else { measured };
+    let message = match outcome {
+        JobOutcome::Fail => told(RunOutcome::Fail).unwrap_or_default(),
+        JobOutcome::Error => error.unwrap_or_default(),
+        JobOutcome::Pass => {
+            let caveat =
+                if doubted { ", after a spoiled or superseded run that was over budget" } else { "" };
+            format!("{} within budget{caveat}", counted(planned, "run"))
+        }
+        _ => told(RunOutcome::Invalid)
+            .or_else(|| told(RunOutcome::Spoiled))
+            .unwrap_or_else(|| "some runs are missing".to_owned()),
+    };
+    close(db, job_id, outcome, &message).await?;
+    choose_home(db, job_id).await
+}
+
+/// By majority, so that a stand-in for a day does not take a target's series over.
+async fn choose_home(db: &mut PgConnection, job_id: i64) -> Result<()> {
+    sqlx::query!(
+        "UPDATE targets t SET home_host_id = (
+             SELECT mode() WITHIN GROUP (ORDER BY host_id) FROM (
+                 SELECT l.host_id FROM jobs j JOIN commits c USING (project_id, sha)
+                 JOIN leases l ON l.job_id = j.id AND l.ending = 'completed'
+                 WHERE j.target_id = t.id AND j.outcome IN ('pass', 'fail') AND c.position IS NOT NULL
+                 ORDER BY j.id DESC LIMIT $2
+             ) recent
+         ) WHERE id = (SELECT target_id FROM jobs WHERE id = $1)",
+        job_id,
+        JOBS_THAT_CHOOSE_A_HOME
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+pub(crate) async fn close(
+    db: &mut PgConnection,
+    job_id: i64,
+    outcome: JobOutcome,
+    message: &str,
+) -> Result<()> {
+    sqlx::query!(
+        "UPDATE jobs SET state = 'finished', outcome = $2, message = $3, finished_at = now() WHERE id = $1",
+        job_id,
+        outcome.to_string(),
+        printable(message),
+    )
+    .execute(&mut *db)
+    .await?;
+    events::on_job(db, job_id, &format!("Ended as {outcome}: {message}")).await
+}

@@ -1,0 +1,33 @@
+//! Migrations meet populated tables.
+
+use pacegate_api::Health;
+use pacegate_store::*;
+
+use crate::support::Postgres;
+
+#[tokio::test]
+async fn a_lab_of_the_first_schema_opens_whole() {
+    let postgres = Postgres::start();
+    let old = PgPool::connect(&postgres.cluster.url()).await.unwrap();
+    sqlx::migrate!("../../migrations").run_to(1, &old).await.unwrap();
+    sqlx::raw_sql(include_str!("first_schema.sql")).execute(&old).await.unwrap();
+    let db = connect(&postgres.cluster.url()).await.unwrap();
+
+    let host = hosts::named(&db, "rig").await.unwrap();
+    assert_eq!((host.health, host.qualifying), (Health::Unknown, true));
+    assert_eq!(host.epoch.fingerprint.get("driver"), Ok("Mesa 22.3.6"));
+    assert_eq!(jobs::get(&db, 1).await.unwrap().runs.len(), 1);
+    assert!(runs::get(&db, 1).await.unwrap().record.timeline.is_none());
+    assert!(!events::of_host(&db, "rig").await.unwrap().is_empty());
+    assert_eq!(hosts::track_records(&db, None).await.unwrap()["rig"].spoiled_runs, 0);
+
+    // The job that was queued can still be leased.
+    sqlx::query("UPDATE hosts SET recheck = NULL, rules = $1")
+        .bind(serde_json::json!(pacegate_core::profile::Rules::from(host.profile)))
+        .execute(&db)
+        .await
+        .unwrap();
+    let identity = pacegate_api::agent::Identity { name: "rig".into(), key: "key".into() };
+    let orders = dispatch::next(&db, 1, &identity, 0.0).await.unwrap();
+    assert!(matches!(orders, pacegate_api::agent::Orders::Measure { assignment } if assignment.job_id == 2));
+}

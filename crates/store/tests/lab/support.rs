@@ -1,0 +1,220 @@
+//! A database with a project, and agents that are only calls.
+
+use pacegate_api::agent::{Assignment, CalibrationReport, Finish, HostReport, Identity, Orders};
+use pacegate_api::{AttemptEnding, Commit, Host, NewProject, Request, RequestSource, Role, ShaOrigin};
+use pacegate_core::config::Config;
+use pacegate_core::envelope::Envelope;
+use pacegate_core::fingerprint::Fingerprint;
+use pacegate_core::frames::Capture;
+use pacegate_core::git::Sha;
+use pacegate_core::metric::Metric;
+use pacegate_core::plan::{Selection, resolve};
+use pacegate_core::profile::{Profile, Rules};
+use pacegate_core::run::{Circumstances, Ending, RunRecord};
+use pacegate_core::timeline::{Cause, Condition, Observation, Timeline};
+use pacegate_store::cluster::Cluster;
+use pacegate_store::leases::Lease;
+use pacegate_store::requests::NewRequest;
+use pacegate_store::*;
+
+const CONFIG: &str =
+    "[budget.b]\n[scenario.s]\ncommand = ['game']\npresets = ['b']\nrepeats = 1\nseconds = 30\n";
+const AFFINITY_SECONDS: f64 = 600.0;
+
+pub(crate) struct Postgres {
+    pub cluster: Cluster,
+    _folder: tempfile::TempDir,
+}
+
+impl Postgres {
+    pub(crate) fn start() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        // Deeper than a socket's path may be long.
+        Self {
+            cluster: Cluster::start(&folder.path().join("deep folder/".repeat(12))).unwrap(),
+            _folder: folder,
+        }
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.cluster.stop().ok();
+    }
+}
+
+pub(crate) struct Lab {
+    pub db: PgPool,
+    token_id: i64,
+    _postgres: Postgres,
+}
+
+impl Lab {
+    /// Has qualified hosts `a` and `b`, and a queued job for each of `commits` commits.
+    pub(crate) async fn with_jobs(commits: i32) -> Self {
+        let postgres = Postgres::start();
+        let db = connect(&postgres.cluster.url()).await.unwrap();
+        let token_id = tokens::create(&db, "agents", Role::Agent).await.unwrap().id;
+        let new = NewProject {
+            name: "game".into(),
+            repo: "/game".parse().unwrap(),
+            github: None,
+            workflows: Vec::new(),
+            default_branch: None,
+        };
+        projects::add(&db, &new, &"main".parse().unwrap()).await.unwrap();
+        let lab = Self { db, token_id, _postgres: postgres };
+        for position in 0..commits {
+            lab.submit(position, "", 0).await;
+        }
+        lab.enrol("a", "24.1").await;
+        lab.enrol("b", "24.1").await;
+        lab
+    }
+
+    /// `more` is added to the configuration. Returns the job's id.
+    pub(crate) async fn submit(&self, position: i32, more: &str, priority: i32) -> i64 {
+        let sha: Sha = format!("{position:040x}").parse().unwrap();
+        let config = Config::parse(&format!("{CONFIG}{more}")).unwrap();
+        let request = NewRequest {
+            project_id: 1,
+            request: Request {
+                source: RequestSource::Api,
+                requested_by: "ci".into(),
+                git_ref: "main".into(),
+                sha_origin: ShaOrigin::Given,
+            },
+            delivery_id: None,
+            commit: Commit {
+                sha: sha.clone(),
+                parents: Vec::new(),
+                subject: String::new(),
+                author: String::new(),
+                committed_at: chrono::Utc::now(),
+                position: Some(position),
+            },
+            policy_sha: sha,
+            config_sha: None,
+            selection: Selection::default(),
+            priority,
+            work: Ok(resolve(None, &config, &Selection::default()).unwrap()),
+        };
+        requests::submit(&mut self.db.acquire().await.unwrap(), &[request]).await.unwrap()[0]
+    }
+
+    /// An empty driver is a probe that failed.
+    pub(crate) async fn report(&self, host: &str, driver: &str) -> Host {
+        let mut fingerprint = Fingerprint::default();
+        fingerprint.set("display_server", Ok("X11".into()));
+        fingerprint.set("refresh_hz", Ok(if host == "a" { "59.95" } else { "144" }.into()));
+        fingerprint
+            .set("driver", Some(driver.to_owned()).filter(|it| !it.is_empty()).ok_or("it hung".into()));
+        let report = HostReport {
+            identity: identity(host),
+            labels: Vec::new(),
+            agent_version: "1".into(),
+            qualification: Rules::from(Profile::Software).qualify(fingerprint),
+            missing_tools: Vec::new(),
+        };
+        hosts::report(&self.db, self.token_id, &report).await.unwrap()
+    }
+
+    pub(crate) async fn calibrate(&self, host: &str, failure: Option<&str>) {
+        let failures = failure.into_iter().map(String::from).collect();
+        let report = CalibrationReport { identity: identity(host), figures: None, failures };
+        hosts::record_calibration(&self.db, self.token_id, &report).await.unwrap();
+    }
+
+    pub(crate) async fn enrol(&self, host: &str, driver: &str) {
+        self.report(host, driver).await;
+        self.calibrate(host, None).await;
+    }
+
+    pub(crate) async fn orders(&self, host: &str) -> Orders {
+        dispatch::next(&self.db, self.token_id, &identity(host), AFFINITY_SECONDS).await.unwrap()
+    }
+
+    /// The host's health, and the orders that it gets.
+    pub(crate) async fn state(&self, host: &str) -> String {
+        let health = hosts::named(&self.db, host).await.unwrap().health;
+        match self.orders(host).await {
+            Orders::Idle => format!("{health}, idle"),
+            Orders::Qualify => format!("{health}, qualify"),
+            Orders::Measure { assignment } => format!("{health}, job {}", assignment.job_id),
+        }
+    }
+
+    pub(crate) async fn take(&self, host: &str) -> Assignment {
+        let Orders::Measure { assignment } = self.orders(host).await else { panic!("{host} got no job") };
+        *assignment
+    }
+
+    pub(crate) async fn complete(&self, assignment: &Assignment, interval_ms: f64) {
+        self.record(assignment, interval_ms, Ending::Stopped, None).await;
+        self.finish(assignment, AttemptEnding::Completed).await;
+    }
+
+    /// With `spoiled_try`, the host throttled during that try.
+    pub(crate) async fn record(
+        &self,
+        assignment: &Assignment,
+        interval_ms: f64,
+        ending: Ending,
+        spoiled_try: Option<u32>,
+    ) {
+        let conditions = spoiled_try.iter().map(|_| Condition::new(Cause::Throttling, "hot")).collect();
+        let seen = Observation { conditions, ..Observation::default() };
+        let retry = spoiled_try.unwrap_or(0);
+        let record = RunRecord {
+            slot: assignment.plan.slots().remove(0),
+            command: Vec::new(),
+            env: Default::default(),
+            workload: "same".into(),
+            started_at: chrono::Utc::now().date_naive().and_hms_opt(0, 0, retry).unwrap().and_utc(),
+            lived_seconds: None,
+            ending,
+            capture: None,
+            retry,
+            tools: Fingerprint::default(),
+            timeline: Some(Timeline::of(&[seen], 0, &Profile::Reference.into())),
+        };
+        let capture = Capture { interval_ms: vec![interval_ms; 2000], ..Capture::default() };
+        let (scenario, budget) = assignment.plan.find(&record.slot).unwrap();
+        let run = Circumstances { record: &record, scenario, budget, profile: Profile::Software };
+        let verdict = run.judge(Some(&Ok(capture.clone())));
+        runs::record(&self.db, lease(assignment), &record, &verdict, &Envelope::of(&capture, 0))
+            .await
+            .unwrap();
+    }
+
+    pub(crate) async fn finish(&self, assignment: &Assignment, ending: AttemptEnding) {
+        let finish = Finish { ending, message: None, log_tail: String::new() };
+        leases::finish(&self.db, lease(assignment), &finish).await.unwrap();
+    }
+
+    pub(crate) async fn sql(&self, statement: &'static str) -> Result<(), String> {
+        sqlx::query(statement).execute(&self.db).await.map(drop).map_err(|error| error.to_string())
+    }
+
+    /// Does what the server does every few seconds.
+    pub(crate) async fn expire_after(&self, statement: &'static str) {
+        self.sql(statement).await.unwrap();
+        hosts::mark_offline(&self.db, 60.0).await.unwrap();
+        hosts::expire_calibrations(&self.db).await.unwrap();
+        leases::expire(&self.db, 60.0).await.unwrap();
+    }
+
+    pub(crate) async fn trend(&self, host: &str) -> Vec<(i32, f64)> {
+        let trends = trends::read(&self.db, 1, Metric::IntervalP95Ms, None, 10).await.unwrap();
+        let points = trends.into_iter().filter(|trend| trend.host == host).flat_map(|trend| trend.points);
+        points.map(|point| (point.epoch, point.value)).collect()
+    }
+}
+
+fn identity(host: &str) -> Identity {
+    Identity { name: host.into(), key: host.into() }
+}
+
+pub(crate) fn lease(assignment: &Assignment) -> Lease {
+    Lease { id: assignment.lease_id, job_id: assignment.job_id }
+}
