@@ -5,7 +5,7 @@
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pacegate_api::Client;
 use pacegate_api::agent::{Heartbeat, HeartbeatReply, MAX_LOG_TAIL_BYTES};
@@ -40,8 +40,11 @@ impl Heart {
         thread::spawn(move || show_progress(&inbox, &evidence, send_progress));
         thread::spawn(move || {
             loop {
+                let sent_at = Instant::now();
                 send(&Heartbeat { hold: true, ..Heartbeat::default() });
-                if lifeline.recv_timeout(PAUSE / 4) == Err(RecvTimeoutError::Disconnected) {
+                if lifeline.recv_timeout((PAUSE / 2).saturating_sub(sent_at.elapsed()))
+                    == Err(RecvTimeoutError::Disconnected)
+                {
                     return;
                 }
             }

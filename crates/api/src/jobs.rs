@@ -68,7 +68,7 @@ pub struct JobFilter {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct JobWait {
-    /// Holds the answer, for up to 20 s, while the job's `step` is still this.
+    /// Holds the answer, for up to 55 s, while the job's `step` is still this.
     pub after_step: Option<u32>,
 }
 

@@ -3,6 +3,7 @@
 mod calibration;
 mod command;
 mod hush;
+mod kernel_file;
 mod machine;
 mod nvidia_smi;
 mod probes;

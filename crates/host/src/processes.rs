@@ -1,5 +1,7 @@
 //! Processes, as `/proc` shows them. One that exits while it is being read is simply not found.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -10,13 +12,17 @@ use procfs_core::FromRead;
 use procfs_core::process::{Stat, StatFlags};
 
 use crate::Machine;
+use crate::kernel_file::KernelFile;
 
 /// The kernel cuts a process's name to this many bytes.
 const NAME_BYTES: usize = 15;
 
-#[derive(Debug, Clone)]
+const MAX_KEPT_OPEN: usize = 128;
+
 pub(crate) struct Processes {
     folder: PathBuf,
+    loadavg: Option<KernelFile>,
+    kept_open: RefCell<HashMap<i32, KernelFile>>,
 }
 
 #[derive(Debug, Clone)]
@@ -35,25 +41,27 @@ pub(crate) struct Process {
 
 impl Processes {
     pub(crate) fn of(machine: &Machine) -> Self {
-        Self { folder: machine.root.join("proc") }
+        let folder = machine.root.join("proc");
+        Self { loadavg: KernelFile::open(folder.join("loadavg")), folder, kept_open: RefCell::default() }
     }
 
     pub(crate) fn path(&self, pid: i32, name: &str) -> PathBuf {
         self.folder.join(format!("{pid}/{name}"))
     }
 
-    /// Nothing for a thread's id, which `/proc` answers to as well.
     pub(crate) fn get(&self, pid: i32) -> Option<Process> {
-        let stat = Stat::from_read(fs::File::open(self.path(pid, "stat")).ok()?).ok()?;
-        (stat.exit_signal != Some(-1)).then(|| Process {
-            pid,
-            parent: stat.ppid,
-            name: excerpt(&stat.comm, 64),
-            started: stat.starttime,
-            own_seconds: seconds((stat.utime + stat.stime) as f64),
-            reaped_seconds: seconds((stat.cutime + stat.cstime) as f64),
-            is_kernel: stat.flags & StatFlags::PF_KTHREAD.bits() != 0,
-        })
+        Process::read(&KernelFile::open(self.path(pid, "stat"))?)
+    }
+
+    /// For a process that is read in every sample. Nothing once it has gone.
+    pub(crate) fn again(&self, earlier: &Process) -> Option<Process> {
+        let mut kept = self.kept_open.borrow_mut();
+        let file = kept.remove(&earlier.pid).or_else(|| KernelFile::open(self.path(earlier.pid, "stat")))?;
+        let now = Process::read(&file).filter(|now| now.is_same_as(earlier))?;
+        if kept.len() < MAX_KEPT_OPEN {
+            kept.insert(earlier.pid, file);
+        }
+        Some(now)
     }
 
     /// The one reading whose cost grows with the number of processes.
@@ -64,7 +72,7 @@ impl Processes {
 
     /// The pid that the kernel gave out last.
     pub(crate) fn newest_pid(&self) -> Option<i32> {
-        fs::read_to_string(self.folder.join("loadavg")).ok()?.split_whitespace().nth(4)?.parse().ok()
+        self.loadavg.as_ref()?.text()?.split_whitespace().nth(4)?.parse().ok()
     }
 
     /// Only root may ask this of another user's process.
@@ -100,6 +108,20 @@ impl Processes {
 }
 
 impl Process {
+    /// Nothing for a thread's id, which `/proc` answers to as well.
+    fn read(file: &KernelFile) -> Option<Self> {
+        let stat = Stat::from_read(file.text()?.as_bytes()).ok()?;
+        (stat.exit_signal != Some(-1)).then(|| Self {
+            pid: stat.pid,
+            parent: stat.ppid,
+            name: excerpt(&stat.comm, 64),
+            started: stat.starttime,
+            own_seconds: seconds(stat.utime as f64 + stat.stime as f64),
+            reaped_seconds: seconds(stat.cutime as f64 + stat.cstime as f64),
+            is_kernel: stat.flags & StatFlags::PF_KTHREAD.bits() != 0,
+        })
+    }
+
     pub(crate) fn is_named(&self, name: &str) -> bool {
         self.name.as_bytes() == &name.as_bytes()[..name.len().min(NAME_BYTES)]
     }

@@ -14,7 +14,7 @@ use crate::{App, dispatches, outlook};
 
 const SOON: Duration = Duration::from_secs(2);
 /// In case a notice was lost.
-const DELIVERY_TICK: Duration = Duration::from_secs(300);
+const LONGEST_SLEEP: Duration = Duration::from_secs(300);
 /// How long a job waits for a suitable host that is out of service.
 const MAX_BLOCKED_SECONDS: f64 = 24.0 * 3600.0;
 
@@ -34,7 +34,7 @@ async fn until_shutdown(app: App, work: impl Future<Output = ()>) {
 
 async fn relay_notices(app: App) {
     loop {
-        if let Err(error) = store::listen(&app.db, |job_id| app.notices.relay(job_id)).await {
+        if let Err(error) = store::listen(&app.db, |notice| app.notices.relay(notice)).await {
             tracing::warn!(%error, "lost the database's notifications");
         }
         sleep(Duration::from_secs(1)).await;
@@ -43,12 +43,12 @@ async fn relay_notices(app: App) {
 
 async fn process_deliveries(app: App) {
     loop {
-        let mut waiting = app.notices.for_work(DELIVERY_TICK);
+        let mut waiting = app.notices.for_work(LONGEST_SLEEP);
         if matches!(deliveries::are_any_pending(&app.db).await, Ok(false)) {
             waiting.next().await;
         // An error is logged where it arises, and the delivery stays pending.
         } else if !matches!(dispatches::process_next(&app).await, Ok(true)) {
-            waiting.at_most(SOON).next().await;
+            waiting.next_within(SOON).await;
         }
     }
 }
@@ -56,16 +56,28 @@ async fn process_deliveries(app: App) {
 async fn end_overdue_work(app: App) {
     let mut reachable_since = Instant::now();
     loop {
-        let waiting = app.notices.for_work(app.timing.hold());
+        let mut waiting = app.notices.for_work(LONGEST_SLEEP);
         // Agents could not report while we or the database were away, so they get a full period first.
-        let may_expire = reachable_since.elapsed() > app.timing.host_timeout;
-        let next_due = sweep(&app, may_expire).await.unwrap_or_else(|_| {
+        let may_expire = reachable_since.elapsed().min(app.notices.listening_for()) > app.timing.host_timeout;
+        let swept = async {
+            let give_up_at = Instant::now() + sweep(&app, may_expire).await?;
+            // Signs of life keep putting off what is due, and one small query finds that out.
+            loop {
+                let expiry = leases::next_expiry(&app.db, app.timing.host_timeout.as_secs_f64()).await?;
+                let expiry =
+                    expiry.map_or(LONGEST_SLEEP, |seconds| Duration::from_secs_f64(seconds.max(0.0)));
+                let due_in = expiry.min(give_up_at.saturating_duration_since(Instant::now()));
+                // However many notices come, one sweep a second is enough.
+                if due_in.is_zero() || waiting.next_within(due_in).await || waiting.is_over() {
+                    sleep(Duration::from_secs(1)).await;
+                    return Result::<()>::Ok(());
+                }
+            }
+        };
+        if swept.await.is_err() {
+            sleep(SOON).await;
             reachable_since = Instant::now();
-            SOON
-        });
-        // However many notices come, one sweep a second is enough.
-        sleep(Duration::from_secs(1).min(next_due)).await;
-        waiting.at_most(next_due).next().await;
+        }
     }
 }
 

@@ -69,6 +69,13 @@ impl Cluster {
         .with_context(|| format!("Postgres did not start; see {}", self.path.join("postgres.log").display()))
     }
 
+    /// Costs next to nothing, unlike a query.
+    pub fn has_ended(&self) -> bool {
+        let pid_file = fs::read_to_string(self.path.join("data/postmaster.pid")).unwrap_or_default();
+        let command = fs::read(format!("/proc/{}/cmdline", pid_file.lines().next().unwrap_or("none")));
+        command.unwrap_or_default().is_empty()
+    }
+
     pub fn stop(&self) -> Result<()> {
         self.run("pg_ctl", &["stop", "--wait", "--mode=fast", "--pgdata=@/data"])
     }

@@ -37,10 +37,11 @@ pub async fn held_by(db: &PgPool, lease_id: i64, token_id: i64) -> Result<Lease>
         lease_id,
         token_id
     );
-    lease
-        .fetch_optional(db)
-        .await?
-        .ok_or_else(|| StoreError::NotFound(format!("this agent has no lease {lease_id}")))
+    lease.fetch_optional(db).await?.ok_or_else(|| not_held(lease_id))
+}
+
+fn not_held(lease_id: i64) -> StoreError {
+    StoreError::NotFound(format!("this agent has no lease {lease_id}"))
 }
 
 /// The plan that the lease's runs are judged by, and the profile that they ran under.
@@ -55,33 +56,39 @@ pub async fn terms(db: &PgPool, lease: Lease) -> Result<(Plan, Profile)> {
     Ok((row.plan.0, row.profile.0))
 }
 
-/// True if the agent should go on.
-pub async fn heartbeat(db: &PgPool, lease: Lease, beat: &Heartbeat) -> Result<bool> {
-    let mut tx = db.begin().await?;
-    let host_id =
-        sqlx::query_scalar!("SELECT host_id FROM leases WHERE id = $1", lease.id).fetch_one(&mut *tx).await?;
-    hosts::note_contact(&mut tx, host_id).await?;
-    sqlx::query!(
-        "UPDATE leases SET heartbeat_at = now(), phase = coalesce($2, phase), activity = coalesce($3, activity),
-             log_tail = coalesce($4, log_tail)
-         WHERE id = $1 AND ended_at IS NULL",
-        lease.id,
+/// Returns the lease, and whether the agent should go on. One statement, since it is the only work that
+/// the database has during a run.
+pub async fn heartbeat(db: &PgPool, lease_id: i64, token_id: i64, beat: &Heartbeat) -> Result<(Lease, bool)> {
+    let row = sqlx::query!(
+        r#"WITH host AS (
+               UPDATE hosts SET last_seen_at = now() WHERE token_id = $2 AND id = (SELECT host_id FROM leases WHERE id = $1)
+               RETURNING id, offline
+           ), renewed AS (
+               UPDATE leases SET heartbeat_at = now(), phase = coalesce($3, phase), activity = coalesce($4, activity),
+                   log_tail = coalesce($5, log_tail)
+               WHERE id = $1 AND ended_at IS NULL AND host_id = (SELECT id FROM host) RETURNING id
+           )
+           SELECT host.id AS host_id, host.offline, j.id AS job_id,
+                  j.cancelled_by IS NULL AND EXISTS (SELECT FROM renewed) AS "is_wanted!"
+           FROM host, jobs j WHERE j.id = (SELECT job_id FROM leases WHERE id = $1)"#,
+        lease_id,
+        token_id,
         beat.phase.as_deref().map(|phase| excerpt(phase, 300)),
         beat.activity.map(|activity| activity.to_string()),
         beat.log_tail.as_deref().map(printable),
-    )
-    .execute(&mut *tx)
-    .await?;
-    if beat.phase.is_some() {
-        notify_job(&mut tx, lease.job_id).await?;
+    );
+    let row = row.fetch_optional(db).await?.ok_or_else(|| not_held(lease_id))?;
+    if row.offline || beat.phase.is_some() {
+        let mut tx = db.begin().await?;
+        hosts::note_contact(&mut tx, row.host_id).await?;
+        notify_job(&mut tx, row.job_id).await?;
+        tx.commit().await?;
     }
-    let is_wanted = is_wanted(&mut *tx, lease).await?;
-    tx.commit().await?;
-    Ok(is_wanted)
+    Ok((Lease { id: lease_id, job_id: row.job_id }, row.is_wanted))
 }
 
 /// Whether the lease is open, and its job not cancelled.
-pub async fn is_wanted(db: impl sqlx::PgExecutor<'_>, lease: Lease) -> Result<bool> {
+pub async fn is_wanted(db: &PgPool, lease: Lease) -> Result<bool> {
     let wanted = sqlx::query_scalar!(
         r#"SELECT l.ended_at IS NULL AND j.cancelled_by IS NULL AS "wanted!"
            FROM leases l JOIN jobs j ON j.id = l.job_id WHERE l.id = $1"#,
@@ -98,6 +105,19 @@ pub async fn finish(db: &PgPool, lease: Lease, finish: &Finish) -> Result<()> {
         .execute(&mut *tx)
         .await?;
     Ok(tx.commit().await?)
+}
+
+/// The seconds until a silent host, a lease or a calibration could next run out, if anything could.
+pub async fn next_expiry(db: &PgPool, silent_seconds: f64) -> Result<Option<f64>> {
+    let seconds = sqlx::query_scalar!(
+        "SELECT extract(epoch FROM least(
+             (SELECT min(last_seen_at) FROM hosts WHERE NOT offline) + make_interval(secs => $1),
+             (SELECT min(calibrated_until) FROM hosts WHERE recheck IS NULL AND drained IS NULL),
+             (SELECT min(least(deadline_at, heartbeat_at + make_interval(secs => $1))) FROM leases WHERE ended_at IS NULL)
+         ) - now())::float8",
+        silent_seconds
+    );
+    Ok(seconds.fetch_one(db).await?)
 }
 
 /// Ends the leases of agents that fell silent or overran their deadline.

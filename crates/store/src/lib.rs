@@ -93,15 +93,27 @@ impl Transaction {
     }
 }
 
-/// Calls `heard` with a job's id when that job has moved on, and with nothing whenever any server may
-/// have made new work. Returns only on an error.
-pub async fn listen(db: &PgPool, heard: impl Fn(Option<i64>)) -> Result<()> {
+pub enum Notice {
+    /// Listening has begun or begun again, so notices may have been missed.
+    Connected,
+    /// Some server may have made new work.
+    Work,
+    /// This job has moved on.
+    Job(i64),
+}
+
+/// Returns only on an error.
+pub async fn listen(db: &PgPool, heard: impl Fn(Notice)) -> Result<()> {
     let mut listener = PgListener::connect_with(db).await?;
     listener.listen(WAKE_CHANNEL).await?;
-    // A notice may have been missed before the start, and during a reconnection.
-    heard(None);
+    heard(Notice::Connected);
     loop {
-        heard(listener.try_recv().await?.and_then(|notice| notice.payload().parse().ok()));
+        let notice = listener.try_recv().await?;
+        heard(
+            notice.map_or(Notice::Connected, |notice| {
+                notice.payload().parse().map_or(Notice::Work, Notice::Job)
+            }),
+        );
     }
 }
 

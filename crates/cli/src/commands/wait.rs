@@ -30,7 +30,7 @@ pub(super) fn for_verdicts(client: &Client, jobs: Vec<Job>, out: Output) -> Resu
 
 fn follow(client: &Client, name: &str, mut job: Job) -> Result<Job> {
     let spinner = ProgressBar::new_spinner();
-    let poller = client.with_patience(Duration::from_secs(60));
+    let poller = client.with_patience(Duration::from_secs(90));
     let (mut last_answer, mut last_step) = (Instant::now(), None);
     while job.outcome.is_none() {
         let line = excerpt(&format!("{name} is {}: {}", job.state, job.progress()), 400);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use pacegate_api::Role;
 use pacegate_core::profile::Profile;
-use pacegate_store::PgPool;
+
 use pacegate_store::cluster::Cluster;
 use tokio::process::Command;
 use tokio::time::sleep;
@@ -73,7 +73,7 @@ impl Up {
             .env_remove(SECRET_VARIABLE)
             .stdin(Stdio::piped());
         if let Some(cluster) = cluster {
-            tokio::spawn(shutdown.clone().run_until_cancelled_owned(keep_postgres_running(db, cluster)));
+            tokio::spawn(shutdown.clone().run_until_cancelled_owned(keep_postgres_running(cluster)));
         }
 
         let example = example::Setup {
@@ -114,13 +114,11 @@ async fn keep_agent_running(mut command: Command, shutdown: &CancellationToken) 
     Ok(())
 }
 
-async fn keep_postgres_running(db: PgPool, cluster: Arc<Cluster>) {
+async fn keep_postgres_running(cluster: Arc<Cluster>) {
     loop {
-        sleep(Duration::from_secs(30)).await;
-        if !matches!(
-            tokio::time::timeout(Duration::from_secs(2), pacegate_store::ping(&db)).await,
-            Ok(Ok(()))
-        ) && let Err(error) = tokio::task::block_in_place(|| cluster.ensure_running())
+        sleep(Duration::from_secs(20)).await;
+        if cluster.has_ended()
+            && let Err(error) = tokio::task::block_in_place(|| cluster.ensure_running())
         {
             tracing::error!("{error:#}");
         }

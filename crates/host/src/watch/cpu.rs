@@ -160,7 +160,7 @@ impl<'a> Cpu<'a> {
 fn refresh(followed: &mut Vec<Process>, processes: &Processes) -> Vec<f64> {
     let mut used = Vec::new();
     followed.retain_mut(|process| {
-        let now = processes.get(process.pid).filter(|now| now.is_same_as(process));
+        let now = processes.again(process);
         now.map(|now| used.push(now.own_seconds - std::mem::replace(process, now.clone()).own_seconds))
             .is_some()
     });

@@ -2,14 +2,14 @@
 
 use std::fs;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
 
 use crate::Machine;
+use crate::kernel_file::KernelFile;
 use crate::machine::field;
 use crate::processes::seconds;
 
 pub(super) struct CpuClock {
-    file: PathBuf,
+    file: Option<KernelFile>,
     /// In a container these can be fewer than the machine has.
     usable: Vec<RangeInclusive<usize>>,
     last: Option<Spent>,
@@ -40,7 +40,7 @@ impl CpuClock {
         let usable =
             field(&status, "Cpus_allowed_list").and_then(|list| list.split(',').map(range).collect());
         let usable = usable.unwrap_or(vec![0..=usize::MAX]);
-        let mut clock = Self { file: machine.root.join("proc/stat"), usable, last: None };
+        let mut clock = Self { file: KernelFile::open(machine.root.join("proc/stat")), usable, last: None };
         clock.last = clock.read();
         clock
     }
@@ -63,7 +63,7 @@ impl CpuClock {
 
     fn read(&self) -> Option<Spent> {
         let mut spent = Spent::default();
-        for line in fs::read_to_string(&self.file).ok()?.lines().map_while(|line| line.strip_prefix("cpu")) {
+        for line in self.file.as_ref()?.text()?.lines().map_while(|line| line.strip_prefix("cpu")) {
             let (cpu, counters) = line.split_once(' ')?;
             if !cpu.parse().is_ok_and(|cpu| self.usable.iter().any(|range| range.contains(&cpu))) {
                 continue;

@@ -41,8 +41,7 @@ impl Family {
             let mut now = Vec::new();
             let count = self.members.len();
             self.members.retain(|member| {
-                let read = processes.get(member.pid).filter(|read| read.is_same_as(member));
-                let is_alive = read.map(|read| now.push(read)).is_some();
+                let is_alive = processes.again(member).map(|read| now.push(read)).is_some();
                 if !is_alive {
                     left_with += member.total_seconds();
                     self.pids.remove(&member.pid);

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use pacegate_core::timeline::{Cause, Condition, Observation};
 
 use crate::Machine;
+use crate::kernel_file::KernelFile;
 use crate::machine::value_in;
 use crate::x11::{Happening, X11};
 
@@ -15,7 +16,7 @@ pub(super) struct Screen<'a> {
     x11: Option<X11>,
     is_saver_on: bool,
     /// The power state of each monitor that was in use at the start.
-    monitors: Vec<PathBuf>,
+    monitors: Vec<KernelFile>,
 }
 
 impl<'a> Screen<'a> {
@@ -36,8 +37,12 @@ impl<'a> Screen<'a> {
             .find("sys/class/drm/card*-*")
             .into_iter()
             .filter(|port| !machine.session.is_virtual() && is_in_use(port));
-        let screen =
-            Self { machine, x11, is_saver_on, monitors: ports.map(|port| port.join("dpms")).collect() };
+        let screen = Self {
+            machine,
+            x11,
+            is_saver_on,
+            monitors: ports.filter_map(|port| KernelFile::open(port.join("dpms"))).collect(),
+        };
         (screen, drawers.into_iter().chain([machine.session.wayland_compositor()]).flatten().collect())
     }
 
@@ -54,7 +59,7 @@ impl<'a> Screen<'a> {
                 }
             }
         }
-        let is_off = |monitor: &PathBuf| value_in(monitor).is_some_and(|state| state != "On");
+        let is_off = |monitor: &KernelFile| monitor.text().is_some_and(|state| state.trim() != "On");
         if was_saver_on || (!self.monitors.is_empty() && self.monitors.iter().all(is_off)) {
             seen.conditions.push(Condition::new(Cause::Screen, "the screen was blanked"));
         }

@@ -1,6 +1,5 @@
 //! Heat, throttling, power and pressure, from files that are found once and read in every sample.
 
-use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,6 +8,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::raise;
 use crate::Machine;
+use crate::kernel_file::KernelFile;
 use crate::machine::{number, number_in, value_in};
 
 const CHIPS: [&str; 8] =
@@ -24,17 +24,17 @@ const GPU_THROTTLE_FLAGS: [&str; 4] = [
 
 pub(super) struct Sensors {
     /// Each with the temperature at which its chip holds back, if it states one.
-    thermometers: Vec<(PathBuf, Option<f64>)>,
+    thermometers: Vec<(KernelFile, Option<f64>)>,
     cpu_throttle_counts: Vec<Counter>,
-    gpu_throttle_flags: Vec<PathBuf>,
+    gpu_throttle_flags: Vec<KernelFile>,
     /// Empty on a machine without a battery.
-    chargers: Vec<PathBuf>,
+    chargers: Vec<KernelFile>,
     pressures: [Counter; 3],
     suspended_for: Duration,
 }
 
 struct Counter {
-    file: PathBuf,
+    file: Option<KernelFile>,
     last: Option<f64>,
 }
 
@@ -56,10 +56,16 @@ impl Sensors {
             supplies.partition(|supply| is(supply, "type", &["Battery"]));
         let chargers = chargers.iter().filter(|_| !batteries.is_empty());
         Self {
-            thermometers: thermometers.filter(|(input, _)| input.exists()).collect(),
+            thermometers: thermometers
+                .filter_map(|(input, limit)| Some((KernelFile::open(input)?, limit)))
+                .collect(),
             cpu_throttle_counts: machine.find(CPU_THROTTLE_COUNT).into_iter().map(Counter::start).collect(),
-            gpu_throttle_flags: GPU_THROTTLE_FLAGS.iter().flat_map(|pattern| machine.find(pattern)).collect(),
-            chargers: chargers.map(|charger| charger.join("online")).collect(),
+            gpu_throttle_flags: GPU_THROTTLE_FLAGS
+                .iter()
+                .flat_map(|pattern| machine.find(pattern))
+                .filter_map(KernelFile::open)
+                .collect(),
+            chargers: chargers.filter_map(|charger| KernelFile::open(charger.join("online"))).collect(),
             pressures: ["cpu", "io", "memory"]
                 .map(|name| Counter::start(machine.root.join("proc/pressure").join(name))),
             suspended_for: suspended_for(),
@@ -69,14 +75,14 @@ impl Sensors {
     pub(super) fn observe(&mut self, seen: &mut Observation) {
         let mut is_at_limit = false;
         for (input, limit) in &self.thermometers {
-            let Some(millidegrees) = number_in(input).filter(|reading| (1e3..200e3).contains(reading)) else {
+            let Some(millidegrees) = input.number().filter(|reading| (1e3..200e3).contains(reading)) else {
                 continue;
             };
             raise(&mut seen.sample.celsius, millidegrees / 1000.0);
             is_at_limit |= limit.is_some_and(|limit| limit > 0.0 && millidegrees >= limit);
         }
         let cpu_throttles: f64 = self.cpu_throttle_counts.iter_mut().filter_map(Counter::growth).sum();
-        let is_set = |file: &PathBuf| number_in(file).map(|flag| flag > 0.0);
+        let is_set = |file: &KernelFile| file.number().map(|flag| flag > 0.0);
         let is_on_battery =
             !self.chargers.is_empty() && self.chargers.iter().all(|file| is_set(file) == Some(false));
         let before = std::mem::replace(&mut self.suspended_for, suspended_for());
@@ -104,14 +110,14 @@ impl Sensors {
 
 impl Counter {
     fn start(file: PathBuf) -> Self {
-        let mut counter = Self { file, last: None };
+        let mut counter = Self { file: KernelFile::open(file), last: None };
         counter.growth();
         counter
     }
 
     /// The count is what ends the first line, which suits a pressure file's `total=` too.
     fn growth(&mut self) -> Option<f64> {
-        let text = fs::read_to_string(&self.file).unwrap_or_default();
+        let text = self.file.as_ref()?.text().unwrap_or_default();
         let now = text.lines().next().and_then(|line| number(line.rsplit('=').next()?));
         std::mem::replace(&mut self.last, now).zip(now).map(|(before, now)| now - before)
     }

@@ -18,7 +18,7 @@ fn watched(fake: &FakeMachine, before: &str, steps: &[&str]) -> Vec<String> {
             match line.split(' ').collect::<Vec<_>>()[..] {
                 ["busy", ticks] => busy += ticks.parse::<usize>().unwrap(),
                 ["stolen", ticks] => stolen += ticks.parse::<usize>().unwrap(),
-                ["exit", pid] => std::fs::remove_dir_all(fake.machine.root.join("proc").join(pid)).unwrap(),
+                ["exit", pid] => fake.write(&format!("proc/{pid}/stat"), ""),
                 [_, "=" | "->", ..] => _ = fake.files(line),
                 [pid, name, "under", parent, own, reaped] => {
                     write_process(fake, pid, name, parent, own, reaped)

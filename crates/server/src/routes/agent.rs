@@ -88,10 +88,9 @@ async fn heartbeat(
     Path(id): Path<i64>,
     Json(beat): Json<Heartbeat>,
 ) -> Result<Json<HeartbeatReply>> {
-    let lease = leases::held_by(&app.db, id, agent.token_id).await?;
-    let mut waiting = app.notices.for_job(lease.job_id, app.timing.hold());
-    let mut is_wanted = leases::heartbeat(&app.db, lease, &beat).await?;
-    while is_wanted && beat.hold && waiting.next().await {
+    let mut waiting = app.notices.for_jobs(app.timing.hold());
+    let (lease, mut is_wanted) = leases::heartbeat(&app.db, id, agent.token_id, &beat).await?;
+    while is_wanted && beat.hold && waiting.next(lease.job_id).await {
         is_wanted = leases::is_wanted(&app.db, lease).await?;
     }
     Ok(Json(HeartbeatReply { stop: !is_wanted }))

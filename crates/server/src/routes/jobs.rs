@@ -16,6 +16,9 @@ use crate::error::{Json, Path, Query, Result};
 use crate::intake::{self, Ask};
 use crate::{App, chores, outlook};
 
+/// Proxies commonly give up after a minute.
+const LONGEST_HOLD: std::time::Duration = std::time::Duration::from_secs(55);
+
 pub(super) fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .routes(routes!(submit))
@@ -73,11 +76,11 @@ async fn show_job(
     Path(id): Path<i64>,
     Query(wait): Query<JobWait>,
 ) -> Result<Json<Job>> {
-    let mut waiting = app.notices.for_job(id, app.timing.hold());
+    let mut waiting = app.notices.for_jobs(LONGEST_HOLD);
     loop {
         let job = job_with_outlook(&app, id).await?;
         let is_as_before = job.outlook.as_ref().is_some_and(|outlook| Some(outlook.step) == wait.after_step);
-        if !is_as_before || !waiting.next().await {
+        if !is_as_before || !waiting.next(id).await {
             return Ok(Json(job));
         }
     }

@@ -21,7 +21,7 @@ pub async fn report(db: &PgPool, token_id: i64, report: &HostReport) -> Result<H
     let rules = jsonb(&host.rules);
     let mut tx = db.begin().await?;
     let before = sqlx::query!(
-        r#"SELECT h.token_id, h.agent_key, h.failures, h.missing_tools, h.offline, h.rules <> $2 AS has_new_rules,
+        r#"SELECT h.token_id, h.agent_key, h.failures, h.missing_tools, h.labels, h.offline, h.rules <> $2 AS has_new_rules,
                   t.revoked_at IS NOT NULL AS "revoked!"
            FROM hosts h JOIN tokens t ON t.id = h.token_id WHERE h.name = $1 FOR NO KEY UPDATE OF h"#,
         name,
@@ -68,6 +68,9 @@ pub async fn report(db: &PgPool, token_id: i64, report: &HostReport) -> Result<H
     } else if before.is_none() {
         news.push("Enrolled".to_owned());
     }
+    if before.as_ref().is_some_and(|before| before.labels != report.labels) {
+        news.push(format!("Labels: {}", listed(&report.labels)));
+    }
     let (failed_before, missing_before) =
         before.map(|it| (it.failures, it.missing_tools)).unwrap_or_default();
     // A load that moves from 1.52 to 1.48 is no news.
@@ -80,10 +83,7 @@ pub async fn report(db: &PgPool, token_id: i64, report: &HostReport) -> Result<H
         });
     }
     if missing_before != missing_tools {
-        news.push(format!(
-            "Missing tools: {}",
-            if missing_tools.is_empty() { "none".into() } else { missing_tools.join(", ") }
-        ));
+        news.push(format!("Missing tools: {}", listed(&missing_tools)));
     }
     for line in news {
         events::on_host(&mut tx, host_id, &line).await?;
@@ -168,6 +168,10 @@ pub async fn record_calibration(db: &PgPool, token_id: i64, report: &Calibration
 
 pub(crate) fn unknown_agent(identity: &Identity) -> StoreError {
     StoreError::Conflict(format!("this agent has not reported as host `{}`", identity.name))
+}
+
+fn listed(names: &[String]) -> String {
+    if names.is_empty() { "none".to_owned() } else { names.join(", ") }
 }
 
 fn lines(texts: &[String]) -> Vec<String> {

@@ -14,9 +14,9 @@ async fn a_silent_hosts_job_moves_on_and_its_late_result_counts_for_nothing() {
     let beat = Heartbeat::default();
     let first = lab.take("a").await;
     lab.expire_after("UPDATE leases SET heartbeat_at = now() - interval '10 s'").await;
-    assert!(leases::heartbeat(&lab.db, lease(&first), &beat).await.unwrap());
+    assert!(leases::heartbeat(&lab.db, first.lease_id, 1, &beat).await.unwrap().1);
     lab.expire_after("UPDATE leases SET heartbeat_at = now() - interval '2 min'").await;
-    assert!(!leases::heartbeat(&lab.db, lease(&first), &beat).await.unwrap());
+    assert!(!leases::heartbeat(&lab.db, first.lease_id, 1, &beat).await.unwrap().1);
 
     let second = lab.take("b").await;
     lab.complete(&first, 40.0).await;
