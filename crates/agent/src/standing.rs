@@ -6,8 +6,9 @@ use anyhow::Result;
 use pacegate_api::agent::{CalibrationReport, HostReport};
 use pacegate_api::{ClientError, Host};
 use pacegate_core::profile::Qualification;
-use pacegate_host::{Hush, disk_failure};
-use pacegate_runner::{MachineLock, missing_programs};
+use pacegate_core::timeline::Start;
+use pacegate_host::disk_failure;
+use pacegate_runner::{Cancel, MachineLock, Settling, missing_programs};
 
 use crate::{Agent, CALL_PATIENCE, operator};
 
@@ -57,7 +58,12 @@ impl Agent {
     }
 
     pub(crate) fn qualify(&mut self, lock: &MachineLock) -> Result<()> {
-        let _hush = self.options.rules.enforce.then(Hush::begin).transpose()?;
+        let settling = Settling {
+            machine: &self.display.machine,
+            rules: &self.options.rules,
+            cancel: &Cancel::default(),
+        };
+        let _quiet = settling.wait(Start::BetweenRuns, 0.0, |_| {})?;
         if self.report(lock, Occasion::Idle)?.0.qualified {
             let calibrated = self.display.machine.calibrate(&self.options.rules);
             let (figures, failures) = (calibrated.calibration, calibrated.failures);

@@ -37,6 +37,7 @@ pub(crate) struct Process {
     /// Of the children that it has waited for, and theirs.
     pub reaped_seconds: f64,
     pub is_kernel: bool,
+    pub last_cpu: usize,
 }
 
 impl Processes {
@@ -118,6 +119,7 @@ impl Process {
             started: stat.starttime,
             own_seconds: seconds(stat.utime as f64 + stat.stime as f64),
             reaped_seconds: seconds(stat.cutime as f64 + stat.cstime as f64),
+            last_cpu: stat.processor.unwrap_or(0) as usize,
             is_kernel: stat.flags & StatFlags::PF_KTHREAD.bits() != 0,
         })
     }

@@ -37,7 +37,7 @@ impl Game<'_> {
     /// Runs the game unjudged to fill its caches, and keeps only the log. If that launch ends badly it
     /// stands as the slot's run and is returned, since launching again would be retrying a crash.
     pub(crate) fn prime(&self) -> Result<Option<RunRecord>> {
-        let (record, recording) = self.launch(false)?;
+        let (record, recording) = self.launch()?;
         if record.ending.problem().is_some() {
             return Ok(Some(self.collect(record, recording)));
         }
@@ -50,11 +50,11 @@ impl Game<'_> {
 
     /// The caller writes the final record.
     pub(crate) fn measure(&self) -> Result<RunRecord> {
-        let (record, recording) = self.launch(true)?;
+        let (record, recording) = self.launch()?;
         Ok(self.collect(record, recording))
     }
 
-    fn launch(&self, is_watched: bool) -> Result<(RunRecord, Option<Recording>)> {
+    fn launch(&self) -> Result<(RunRecord, Option<Recording>)> {
         let folder = self.slot.folder(self.retry);
         let (order, mut recording) = self.prepare(&folder)?;
         let capture = format!("{folder}/{}", if recording.is_some() { MANGOHUD_FILE } else { TRACE_FILE });
@@ -74,17 +74,17 @@ impl Game<'_> {
         };
         self.job.evidence.write_record(&record)?;
 
-        let mut watch = is_watched.then(|| Watch::start(self.job.machine, &self.job.host.rules));
+        let mut watch = Watch::start(self.job.machine, &self.job.host.rules);
         let mut process = self.shell.start(order)?;
-        watch.iter_mut().for_each(|watch| watch.follow(process.pid()));
+        watch.follow(process.pid());
         let report = self.shell.wait(&mut process, || {
-            let patience = watch.as_mut().map_or(POLL, Watch::tick);
+            let patience = watch.tick();
             match recording.as_mut().filter(|recording| recording.is_due()) {
                 Some(recording) => (!recording.is_complete()).then_some(POLL),
                 None => Some(patience),
             }
         })?;
-        record.timeline = watch.map(|watch| watch.finish(self.scenario.seconds));
+        record.timeline = Some(watch.finish(self.scenario.seconds));
         (record.ending, record.lived_seconds) = (report.ending, report.lived_seconds);
         Ok((record, recording))
     }

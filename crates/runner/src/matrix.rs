@@ -146,10 +146,11 @@ impl<'a> Matrix<'a> {
 
         let now = host.rules.qualify(machine.fingerprint());
         let changes = now.fingerprint.changes_since(&host.fingerprint);
-        if changes.is_empty() {
-            return now.failures.into_iter().next().filter(|_| host.qualified);
-        }
-        let detail = format!("the host changed ({})", changes.join("; "));
+        let detail = match now.failures.first().filter(|_| host.qualified) {
+            _ if !changes.is_empty() => format!("the host changed ({})", changes.join("; ")),
+            Some(failure) => format!("the host no longer qualified afterwards ({failure})"),
+            None => return None,
+        };
         if let Some(timeline) = &mut record.timeline {
             let to_seconds = record.lived_seconds.unwrap_or_default();
             let (cause, detail) = (Cause::HostChanged, detail.clone());

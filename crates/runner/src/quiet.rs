@@ -31,8 +31,7 @@ impl Settling<'_> {
         if !self.rules.enforce {
             return Ok(Quiet { _hush: None, obstacle: None });
         }
-        let started = Instant::now();
-        let seconds_left = || seconds - started.elapsed().as_secs_f64();
+
         let mut told_at: Option<Instant> = None;
         let mut waiting = |obstacle: &str| {
             if told_at.is_none_or(|told_at| told_at.elapsed() >= TELLING_PAUSE) {
@@ -43,13 +42,13 @@ impl Settling<'_> {
         };
         // Cooling down can take minutes, in which a server may as well work.
         let hush = (start == Start::BetweenRuns).then(Hush::begin).transpose()?;
+        // Chores have time-outs of their own.
         while hush.as_ref().is_some_and(|hush| !hush.have_chores_ended())
-            && seconds_left() > 0.0
             && waiting("the server on this machine is at work").is_continue()
         {
             std::thread::sleep(Duration::from_millis(100));
         }
-        let obstacle = self.machine.settle(self.rules, start, seconds_left(), waiting).into_iter().next();
+        let obstacle = self.machine.settle(self.rules, start, seconds, waiting).into_iter().next();
         self.cancel.check()?;
         Ok(Quiet { _hush: hush, obstacle })
     }

@@ -80,6 +80,9 @@ pub(crate) fn why_blocked(hosts: &[Host], needs: &Needs) -> String {
     let state = |host: &&Host| {
         let suits = needs.are_met_by(host.usual_offer());
         match (host.why_not().first().filter(|_| suits), needs.unmet(host.offer()).first()) {
+            (Some(why), _) if host.health == Health::Maintenance => {
+                format!("{} is in maintenance ({why})", host.name)
+            }
             (Some(why), _) => format!("{} is {} ({why})", host.name, host.health),
             (None, unmet) => format!("{} {}", host.name, unmet.map_or("is ready", String::as_str)),
         }

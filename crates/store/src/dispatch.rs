@@ -16,7 +16,8 @@ use crate::{PgConnection, PgPool, Result, events, hosts, jsonb, queue};
 const DEADLINE_MARGIN_SECONDS: f64 = 3.0 * 3600.0;
 const MAX_DEADLINE_SECONDS: f64 = 1e9;
 
-/// A qualification comes before any job. A job that prefers another host is left to it for `affinity_seconds`.
+/// A qualification comes before any job. A job that prefers another host is left to it for `affinity_seconds`,
+/// and for good by a host that has disturbed it.
 pub async fn next(db: &PgPool, token_id: i64, identity: &Identity, affinity_seconds: f64) -> Result<Orders> {
     let mut tx = db.begin().await?;
     let host = sqlx::query!(
@@ -72,7 +73,10 @@ async fn lease(
            WHERE p.id = j.project_id AND j.id = (
                SELECT id FROM jobs
                WHERE state = 'queued' AND needs IN (SELECT jsonb_array_elements($1)) AND coalesce(host_id = $2, true)
-                 AND id NOT IN (SELECT job_id FROM job_preferences WHERE host_id <> $2 AND queued_seconds < $3)
+                 AND id NOT IN (
+                     SELECT job_id FROM job_preferences f WHERE host_id <> $2 AND (queued_seconds < $3
+                         OR EXISTS (SELECT FROM leases WHERE job_id = f.job_id AND host_id = $2 AND ending = 'disturbed'))
+                 )
                ORDER BY priority DESC, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
            )
            RETURNING j.id, p.name AS project, to_jsonb(p.repo) AS "repo!: Json<RepoUrl>", to_jsonb(j.sha) AS "sha!: Json<Sha>",

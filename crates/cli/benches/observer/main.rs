@@ -5,7 +5,7 @@ mod meter;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
 use meter::{Meter, own_thread_seconds, pids};
@@ -68,13 +68,7 @@ fn main() -> ExitCode {
 }
 
 fn cost(lab: &Lab) -> Vec<bool> {
-    let mut waiting = Process(
-        lab.command("submit game --scenario long --wait")
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap(),
-    );
+    lab.json("submit game --scenario long");
     eventually("the game", || lab.path("data/agent/work/game/tree/started").exists().then_some(()));
     let meter = Meter::start(lab);
     let (started, peer_before) = (Instant::now(), own_thread_seconds());
@@ -90,16 +84,12 @@ fn cost(lab: &Lab) -> Vec<bool> {
     let job = lab.api("jobs/1");
     assert!(job["runs"][0].is_null(), "the run ended before the measuring did: {job}");
 
-    println!(
-        "During a {} s run, with {} processes and `submit --wait` attached:",
-        RUN.as_secs(),
-        pids().len()
-    );
+    println!("During a {} s run, with {} processes:", RUN.as_secs(), pids().len());
     parts.iter().for_each(|(part, cost)| println!("  {part:<44}{cost:6.2} CPU-ms/s"));
     let total = parts.iter().map(|(_, cost)| cost).sum();
     let cheap = verdict("pacegate in all", total, "CPU-ms/s", MAX_CPU_MS_PER_SECOND);
     println!("  {:<44}{peer:6.2} CPU-ms/s", "Peer: every /proc/*/exe each second");
-    waiting.0.wait().unwrap();
+    assert_eq!(lab.wait_for(&job["id"])["outcome"], "pass");
     vec![cheap]
 }
 

@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
+use std::time::{Duration, SystemTime};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -73,6 +74,18 @@ fn an_agent_that_wakes_after_its_lease_is_gone_changes_nothing() {
     );
     assert_eq!(each(&lab.api("projects/game/trends"), "host"), json!(["rig"]));
     lab.wait_until("far", "qualified");
+}
+
+#[test]
+fn a_measurement_that_froze_on_the_servers_machine_holds_nothing_back() {
+    let lab = Lab::start("");
+    lab.repo().game(SMOOTH).commit("Walk");
+    let turnstile = fs::File::create(lab.path("machine.lock.turnstile")).unwrap();
+    turnstile.lock().unwrap();
+    turnstile.set_modified(SystemTime::now() - Duration::from_secs(50)).unwrap();
+    let mut adding = lab.spawn(lab.command("project add game --repo game"));
+    assert!(eventually("the server's git", || adding.0.try_wait().unwrap()).success());
+    assert_eq!(lab.measure("--ref main").0, 0);
 }
 
 /// Passes everything on to `server`, except that the first connection to have sent `bytes` stalls there.

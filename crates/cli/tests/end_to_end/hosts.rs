@@ -74,6 +74,20 @@ fn a_new_driver_opens_an_epoch_and_a_wobbling_clock_does_not() {
 }
 
 #[test]
+fn a_run_after_which_the_host_no_longer_qualifies_is_not_blamed_on_the_code() {
+    let mut lab = Lab::stopped();
+    let unplugged = lab.path("unplugged").display().to_string();
+    lab.tool("xrandr", &format!("[ ! -e {unplugged} ] && printf 'A connected\\n 800x600 60.00*'"));
+    fs::write(lab.path("tv.toml"), "base = 'software'\nrefresh_hz = 60").unwrap();
+    lab.launch(lab.command("up --name rig --profile tv.toml"));
+    lab.repo().game(&format!("touch {unplugged}; {STUTTERING}")).commit("Walk");
+    lab.add_project();
+    lab.json("submit game --ref main");
+    assert_has(lab.wait_until("rig", "unqualified")["failures"][0].as_str().unwrap(), "unknown refresh rate");
+    assert_eq!(each(&lab.json("job show 1")["runs"], "outcome"), json!(["spoiled"]));
+}
+
+#[test]
 fn a_job_waits_for_its_compiler_and_a_new_one_forces_a_clean_build() {
     let lab = Lab::start("--unknown-label-wait 10m --host-timeout 9s");
     let repo = lab.repo();
@@ -144,7 +158,10 @@ fn one_command_enrols_a_host_which_ops_then_drain_and_resume() {
     lab.add_project();
     assert_eq!(lab.json("host drain deck --reason <b>fan --wait")["health"], "maintenance");
     let job = &lab.json("submit game --ref main")[0];
-    assert_has(job["outlook"]["blocked"].as_str().unwrap(), "deck is maintenance (drained by admin (<b>fan)");
+    assert_has(
+        job["outlook"]["blocked"].as_str().unwrap(),
+        "deck is in maintenance (drained by admin (<b>fan)",
+    );
     assert_eq!(lab.json("submit game --ref main --priority 5")[0]["id"], job["id"]);
     assert_has(&lab.page("/hosts"), "Drained by admin (&#60;b&#62;fan)");
     assert_eq!(lab.json("host show deck")["queue"], json!([1]));

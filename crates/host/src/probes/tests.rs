@@ -53,6 +53,19 @@ fn an_amd_desktop_is_read_and_its_clocks_are_not() {
 }
 
 #[test]
+fn a_second_card_that_falls_asleep_opens_no_epoch() {
+    let fake = FakeMachine::new();
+    let level = |card| format!("sys/bus/pci/devices/{card}/power_dpm_force_performance_level");
+    for card in ["a", "b"] {
+        fake.files(&format!("sys/bus/pci/devices/{card}/class = 0x030000\n{} = auto", level(card)));
+    }
+    assert_eq!(facts(&fake, "gpu_performance_level"), "auto, auto");
+    // There, and not readable.
+    fake.files(&format!("{} -> .", level("b")));
+    assert_eq!(facts(&fake, "gpu_performance_level"), "unknown, because a graphics card is asleep");
+}
+
+#[test]
 fn a_laptop_with_two_gpus_keeps_its_epoch_while_nvidia_smi_fails() {
     let fake = FakeMachine::new();
     fake.files(

@@ -61,13 +61,20 @@ impl<'a> Cpu<'a> {
         !self.game.has(pid) && self.excused.iter().all(|process| process.pid != pid)
     }
 
+    /// For a reading that arrives late, and may be of a game that has just ended.
+    pub(super) fn was_foreign(&self, pid: i32) -> bool {
+        self.is_foreign(pid) && !self.game.had(pid)
+    }
+
     /// Returns the processes that may have started since the last call.
     pub(super) fn observe(&mut self, seen: &mut Observation) -> Vec<i32> {
         let seconds = seen.sample.seconds();
         let machine_use = self.clock.use_in_last(seconds);
         let newcomers = self.newcomers();
         let mut game = self.game_use(&newcomers);
-        let excused: f64 = refresh(&mut self.excused, &self.processes).iter().sum();
+        let excused = refresh(&mut self.excused, &self.processes).into_iter().zip(&self.excused);
+        let excused: f64 =
+            excused.filter(|(_, process)| self.clock.counts(process)).map(|(used, _)| used).sum();
         self.report_competitors(seen);
 
         if let Some(machine_use) = machine_use {
@@ -143,7 +150,7 @@ impl<'a> Cpu<'a> {
         let mut kernel = 0.0;
         for thread in census.everyone().filter(|process| process.is_kernel) {
             let used = if self.is_foreign(thread.pid) { earlier.growth_of(thread) } else { 0.0 };
-            kernel += used;
+            kernel += if self.clock.counts(thread) { used } else { 0.0 };
             self.excused.extend((used >= BUSY_KERNEL_THREAD_SECONDS).then(|| thread.clone()));
         }
         // The last census may be old, and the kernel's time since then belongs to this sample only in part.

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use crate::Machine;
 use crate::kernel_file::KernelFile;
 use crate::machine::field;
-use crate::processes::seconds;
+use crate::processes::{Process, seconds};
 
 pub(super) struct CpuClock {
     file: Option<KernelFile>,
@@ -61,11 +61,20 @@ impl CpuClock {
         })
     }
 
+    /// Whether the process last ran on a CPU that is counted here. If not, its time must not be subtracted.
+    pub(super) fn counts(&self, process: &Process) -> bool {
+        self.is_usable(process.last_cpu)
+    }
+
+    fn is_usable(&self, cpu: usize) -> bool {
+        self.usable.iter().any(|range| range.contains(&cpu))
+    }
+
     fn read(&self) -> Option<Spent> {
         let mut spent = Spent::default();
         for line in self.file.as_ref()?.text()?.lines().map_while(|line| line.strip_prefix("cpu")) {
             let (cpu, counters) = line.split_once(' ')?;
-            if !cpu.parse().is_ok_and(|cpu| self.usable.iter().any(|range| range.contains(&cpu))) {
+            if !cpu.parse().is_ok_and(|cpu| self.is_usable(cpu)) {
                 continue;
             }
             let counters =

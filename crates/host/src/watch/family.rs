@@ -9,11 +9,16 @@ pub(super) struct Family {
     /// Each as it was last read. Parents come before their children.
     members: Vec<Process>,
     pids: HashSet<i32>,
+    departed: HashSet<i32>,
 }
 
 impl Family {
     pub(super) fn has(&self, pid: i32) -> bool {
         self.pids.contains(&pid)
+    }
+
+    pub(super) fn had(&self, pid: i32) -> bool {
+        self.departed.contains(&pid)
     }
 
     pub(super) fn add(&mut self, process: &Process) {
@@ -45,6 +50,7 @@ impl Family {
                 if !is_alive {
                     left_with += member.total_seconds();
                     self.pids.remove(&member.pid);
+                    self.departed.insert(member.pid);
                 }
                 is_alive
             });

@@ -26,6 +26,7 @@ pub(super) struct Nvidia<'a> {
     users: Option<(Stream, Table)>,
     state: Option<(Stream, Table)>,
     heard_at_seconds: f64,
+    has_listed_users: bool,
 }
 
 impl<'a> Nvidia<'a> {
@@ -37,6 +38,7 @@ impl<'a> Nvidia<'a> {
             users: open(USERS),
             state: open(STATE),
             heard_at_seconds: 0.0,
+            has_listed_users: false,
         })
     }
 
@@ -49,9 +51,11 @@ impl<'a> Nvidia<'a> {
             self.heard_at_seconds = seen.sample.to_seconds;
             add_state(seen, &row);
         }
-        add_users(seen, &new_rows(&mut self.users), cpu);
-        // Older cards have no `pmon`, which leaves their users unmeasured. Silence about the state is a fault.
-        let has_ended = self.state.as_mut().is_none_or(|(stream, _)| stream.has_ended());
+        let users = new_rows(&mut self.users);
+        self.has_listed_users |= !users.is_empty();
+        add_users(seen, &users, cpu);
+        // Older cards have no `pmon`, which leaves their users unmeasured. Any other silence is a fault.
+        let has_ended = has_ended(&mut self.state) || (self.has_listed_users && has_ended(&mut self.users));
         if has_ended || seen.sample.to_seconds - self.heard_at_seconds > MAX_SILENT_SECONDS {
             seen.conditions.push(Condition::new(Cause::Unwatched, "nvidia-smi does not report on the GPU"));
         }
@@ -59,6 +63,10 @@ impl<'a> Nvidia<'a> {
             seen.conditions.extend(memory_holders(&Table::of(&holders), cpu, self.rules));
         }
     }
+}
+
+fn has_ended(source: &mut Option<(Stream, Table)>) -> bool {
+    source.as_mut().is_none_or(|(stream, _)| stream.has_ended())
 }
 
 fn new_rows(source: &mut Option<(Stream, Table)>) -> Vec<Row> {
@@ -103,7 +111,7 @@ pub(super) fn memory_holders(rows: &[Row], cpu: &Cpu, rules: &Rules) -> Vec<Cond
 }
 
 fn foreign_pid(row: &Row, cpu: &Cpu) -> Option<i32> {
-    row.text("pid")?.parse().ok().filter(|&pid| cpu.is_foreign(pid))
+    row.text("pid")?.parse().ok().filter(|&pid| cpu.was_foreign(pid))
 }
 
 fn culprit(pid: i32, name: Option<&str>, busy_seconds: f64, cpu: &Cpu) -> Culprit {

@@ -53,8 +53,13 @@ fn watched(fake: &FakeMachine, before: &str, steps: &[&str]) -> Vec<String> {
 
 /// The children of pid 2 are the kernel's threads.
 fn write_process(fake: &FakeMachine, pid: &str, name: &str, parent: &str, own: &str, reaped: &str) {
+    let cpu = if name == "pinned" { 2 } else { 0 };
     let flags = if parent == "2" { 0x0020_0000 } else { 0 };
-    let fields = format!("S {parent} 0 0 0 0 {flags} 0 0 0 0 {own} 0 {reaped} 0{}", " 0".repeat(35));
+    let fields = format!(
+        "S {parent} 0 0 0 0 {flags} 0 0 0 0 {own} 0 {reaped} 0{} {cpu}{}",
+        " 0".repeat(21),
+        " 0".repeat(13)
+    );
     fake.write(&format!("proc/{pid}/stat"), &format!("{pid} ({name}) {fields}"));
 }
 
@@ -96,6 +101,9 @@ fn foreign_load_is_named() {
     );
     check("", &["busy 100"], &["foreign CPU 0-1"]);
     check("", &["", "stolen 30"], &["steal 1-2"]);
+    // What ran on a CPU that is not counted must not be subtracted from those that are.
+    let elsewhere = "9 hog under 1 50 0; 7 pinned under 2 90 0; busy 50";
+    check("7 pinned under 2 0 0", &[elsewhere], &["foreign CPU 0-1 9:hog:0.5"]);
     check("9 make under 1 5 0", &["9 make under 1 6 0; busy 1"], &["competitor 0-1 9:make:0.01"]);
 }
 
@@ -200,6 +208,21 @@ fn a_running_nvidia_smi_names_users_and_slowdowns() {
         told = Timeline::of(&watch.observations, 0, &rules).spoilers().map(ToString::to_string).collect();
     }
     assert!(watch.observations.iter().any(|seen| seen.sample.celsius == Some(88.0)));
+}
+
+#[test]
+fn a_late_gpu_reading_of_a_game_that_has_ended_is_not_foreign() {
+    let (fake, rules) = (FakeMachine::new(), Profile::Reference.into());
+    write_process(&fake, "100", "supervisor", "1", "0", "0");
+    write_process(&fake, "101", "game", "100", "0", "0");
+    let mut watch = Watch::start(&fake.machine, &rules);
+    watch.follow(SUPERVISOR);
+    watch.observe_until(1.0, false);
+    fake.write("proc/101/stat", "");
+    watch.observe_until(2.0, false);
+    let mut seen = Observation::default();
+    nvidia::add_users(&mut seen, &Table::of("# gpu pid sm command\n0 101 85 game\n0 7 3 other"), &watch.cpu);
+    assert_eq!(seen.sample.foreign_gpu_percent, Some(3.0));
 }
 
 #[test]

@@ -66,6 +66,7 @@ async fn repeated_spoiled_runs_cost_a_host_its_job_and_its_qualification() {
         lab.finish(&attempt, AttemptEnding::Disturbed).await;
         assert_eq!(lab.state(host).await, "unknown, qualify");
         lab.calibrate(host, None).await;
+        lab.sql("UPDATE jobs SET queued_at = now() - interval '1 hour'").await.unwrap();
         assert_eq!(lab.state(host).await, "qualified, idle");
     }
     let job = jobs::get(&lab.db, 1).await.unwrap();
