@@ -28,8 +28,10 @@ pub enum Fact {
 }
 
 impl Fingerprint {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    pub fn known_first(&self) -> impl Iterator<Item = (&String, &Fact)> {
+        let (known, unknown): (Vec<_>, Vec<_>) =
+            self.0.iter().partition(|(_, fact)| matches!(fact, Fact::Value(_)));
+        known.into_iter().chain(unknown)
     }
 
     pub fn set(&mut self, name: &str, probed: Result<String, String>) {

@@ -112,7 +112,7 @@ impl Timeline {
     pub fn tell(&self, disturbance: &Disturbance) -> String {
         let clock = if self.clock == Clock::Launch { "after the launch" } else { "on the capture's clock" };
         let Disturbance { from_seconds: from, to_seconds: to, .. } = disturbance;
-        format!("{disturbance}, from {from:.1} s to {to:.1} s {clock}")
+        format!("{}, from {from:.1} s to {to:.1} s {clock}{}", disturbance.detail, disturbance.blame())
     }
 
     /// Moves 0 from the launch to the capture's start. Loading then lies at negative times.

@@ -38,7 +38,11 @@ impl Machine {
         let mut values: Vec<String> = self.find(pattern).iter().filter_map(value_in).collect();
         values.sort();
         values.dedup();
-        if values.is_empty() { Err(format!("the kernel has no /{pattern}")) } else { Ok(values.join(", ")) }
+        if values.is_empty() {
+            Err(format!("the kernel offers no `{}`", pattern.rsplit('/').next().unwrap_or(pattern)))
+        } else {
+            Ok(values.join(", "))
+        }
     }
 }
 

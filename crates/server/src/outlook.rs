@@ -83,6 +83,7 @@ pub(crate) fn why_blocked(hosts: &[Host], needs: &Needs) -> String {
             (Some(why), _) if host.health == Health::Maintenance => {
                 format!("{} is in maintenance ({why})", host.name)
             }
+            (Some(why), _) if host.health == Health::Unknown => format!("{}: {why}", host.name),
             (Some(why), _) => format!("{} is {} ({why})", host.name, host.health),
             (None, unmet) => format!("{} {}", host.name, unmet.map_or("is ready", String::as_str)),
         }

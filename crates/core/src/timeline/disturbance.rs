@@ -78,16 +78,21 @@ impl Culprit {
     }
 }
 
-impl fmt::Display for Disturbance {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Disturbance {
+    /// Who did it, worded to follow the detail. Empty if no process is to blame.
+    pub(super) fn blame(&self) -> String {
         let culprits: Vec<String> = self.culprits.iter().map(Culprit::to_string).collect();
         match self.cause {
-            _ if !culprits.is_empty() => write!(f, "{}: {}", self.detail, culprits.join(" and ")),
-            Cause::ForeignCpu => {
-                write!(f, "{}: processes too short-lived to name, or hidden from the agent", self.detail)
-            }
-            _ => f.write_str(&self.detail),
+            _ if !culprits.is_empty() => format!(": {}", culprits.join(" and ")),
+            Cause::ForeignCpu => ": processes too short-lived to name, or hidden from the agent".to_owned(),
+            _ => String::new(),
         }
+    }
+}
+
+impl fmt::Display for Disturbance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.detail, self.blame())
     }
 }
 

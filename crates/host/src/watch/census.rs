@@ -7,6 +7,8 @@ use pacegate_core::timeline::Culprit;
 use crate::processes::{Process, Processes};
 
 const MAX_NAMED: usize = 5;
+/// A process that used less than this before it ended was one of many short-lived ones.
+const CAUGHT_SECONDS: f64 = 0.2;
 /// Bounds a walk up the tree, which reused pids could turn into a circle.
 const MAX_DEPTH: usize = 64;
 
@@ -54,13 +56,20 @@ impl Census {
             }
         }
         // The last of a burst belongs to the program that was caught at it, and not to whoever started that.
-        let mut culprits = Vec::new();
-        for named in earlier.named.iter().filter(|named| named.busy_seconds >= at_most.min(1.0) / 2.0) {
-            let gone = earlier.by_pid.get(&named.pid).filter(|process| self.entry_of(process).is_none());
-            let inherited = gone.and_then(heir_of).and_then(|heir| reaped.remove(&heir));
-            culprits
-                .extend(inherited.map(|time| Culprit { busy_seconds: time.min(at_most), ..named.clone() }));
-        }
+        let ended = |named: &&Culprit| {
+            earlier.by_pid.get(&named.pid).filter(|process| self.entry_of(process).is_none())
+        };
+        let caught = earlier.named.iter().filter(|named| named.busy_seconds >= CAUGHT_SECONDS);
+        let caught: Vec<_> = caught.filter_map(|named| Some((named, heir_of(ended(&named)?)?))).collect();
+        let share_of = |&(named, heir): &(&Culprit, i32)| {
+            let siblings = caught.iter().filter(|(_, other)| *other == heir).count();
+            Some(Culprit {
+                busy_seconds: reaped.get(&heir)?.clamp(0.0, at_most) / siblings as f64,
+                ..named.clone()
+            })
+        };
+        let mut culprits: Vec<Culprit> = caught.iter().filter_map(share_of).collect();
+        reaped.retain(|pid, _| caught.iter().all(|(_, heir)| heir != pid));
 
         let own = foreign().map(|process| (earlier.growth_of(process), process, false));
         let mut users: Vec<_> =

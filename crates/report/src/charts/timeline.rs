@@ -80,7 +80,7 @@ impl TimelineChart {
             chart.lanes.push(Lane {
                 title,
                 peak: format!("{} {unit}", decimal(peak, if unit == "cores" { 2 } else { 0 })),
-                top: format!("{} {unit}", decimal(axis.top, 1)),
+                top: format!("{} {unit}", decimal(axis.top, 1)).replace("1 cores", "1 core"),
                 bars: shown().filter_map(bar).collect(),
                 limit_y: (place == 0).then(|| axis.y(limit)),
                 is_foreign: place < 3,

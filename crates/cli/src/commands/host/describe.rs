@@ -58,7 +58,11 @@ pub(super) fn detail(detail: &HostDetail) -> String {
 }
 
 pub(super) fn facts(fingerprint: &Fingerprint) -> String {
-    table(["FACT", "VALUE"], fingerprint.0.iter().map(|(name, fact)| [name.clone(), fact.to_string()]), "")
+    table(
+        ["FACT", "VALUE"],
+        fingerprint.known_first().map(|(name, fact)| [name.clone(), fact.to_string()]),
+        "",
+    )
 }
 
 pub(super) fn calibration(figures: &Calibration) -> String {
