@@ -51,7 +51,10 @@ CREATE INDEX calibrations_by_host ON calibrations (host_id, id);
 -- A host's health just after the event.
 ALTER TABLE events ADD COLUMN health text;
 
-ALTER TABLE leases ADD COLUMN activity text NOT NULL DEFAULT 'building';
+ALTER TABLE leases
+    ADD COLUMN activity text NOT NULL DEFAULT 'building',
+    -- Why it ended as it did.
+    ADD COLUMN reason text;
 CREATE INDEX leases_by_end ON leases (host_id, ended_at);
 
 -- The host that has measured most of the default branch's latest commits for this target.

@@ -88,7 +88,7 @@ impl Agent {
     /// Delivers what is left over, and reports on the machine when that is due.
     fn catch_up(&mut self) -> Result<()> {
         // Uploading and probing wait for the lock, so that they cannot disturb a run on this machine.
-        let spools = Spool::left_in(&self.options.data)?;
+        let spools = Spool::left_in(&self.options.data);
         let _hearts: Vec<Heart> = spools.iter().map(|spool| self.keep_alive(spool)).collect();
         let lock = if !spools.is_empty() || self.health.is_none() {
             Some(wait_for_machine()?)

@@ -37,11 +37,12 @@ impl Spool {
     }
 
     /// Spools that a crash or an outage left undelivered.
-    pub(crate) fn left_in(data: &Path) -> Result<Vec<Self>> {
+    pub(crate) fn left_in(data: &Path) -> Vec<Self> {
         let entries = fs::read_dir(data.join("spool")).into_iter().flatten().flatten();
         entries
             .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-            .map(|id| Self::open(data, id))
+            // One that a full disk left half made holds nothing, and must not keep the host from saying so.
+            .filter_map(|id| Self::open(data, id).ok())
             .collect()
     }
 

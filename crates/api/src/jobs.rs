@@ -157,6 +157,8 @@ pub struct Attempt {
     pub phase: String,
     /// Null while it goes on.
     pub ending: Option<AttemptEnding>,
+    /// Why it did not complete.
+    pub reason: Option<String>,
     pub started_at: DateTime<Utc>,
     pub ended_at: Option<DateTime<Utc>>,
 }

@@ -111,7 +111,9 @@ impl Timeline {
 
     pub fn tell(&self, disturbance: &Disturbance) -> String {
         let clock = if self.clock == Clock::Launch { "after the launch" } else { "on the capture's clock" };
-        let Disturbance { from_seconds: from, to_seconds: to, .. } = disturbance;
+        // Adding 0 turns -0 into 0.
+        let [from, to] =
+            [disturbance.from_seconds, disturbance.to_seconds].map(|at| (at * 10.0).round() / 10.0 + 0.0);
         format!("{}, from {from:.1} s to {to:.1} s {clock}{}", disturbance.detail, disturbance.blame())
     }
 

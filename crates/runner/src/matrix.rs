@@ -59,7 +59,7 @@ impl<'a> Matrix<'a> {
         let (job, mut retry) = (self.job, 0);
         loop {
             self.shell.cancel.check()?;
-            disk_failure(&job.host.rules, job.scratch)
+            disk_failure(&job.host.rules, &job.evidence.path(""))
                 .map_or(Ok(()), |failure| Err(Halt::Interrupted(failure)))?;
             let mut record = self.launch(slot, retry, place)?;
             let trouble = self.inspect_host(&mut record);
@@ -129,11 +129,11 @@ impl<'a> Matrix<'a> {
 
     /// Blames the host for what it did to the run, and says why no other can follow, if so.
     fn inspect_host(&self, record: &mut RunRecord) -> Option<String> {
-        let Job { host, machine, scratch, .. } = self.job;
+        let Job { host, machine, evidence, .. } = self.job;
         let went_wrong = record.ending.problem().is_some() || record.capture.is_none();
         if record.ending == Ending::Cancelled {
             return None;
-        } else if free_mib(scratch)
+        } else if free_mib(&evidence.path(""))
             .is_ok_and(|free| free < if went_wrong { host.rules.min_free_mib } else { FULL_DISK_MIB })
         {
             record.ending = Ending::DiskFull;

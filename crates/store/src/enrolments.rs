@@ -18,7 +18,7 @@ pub async fn create(db: &PgPool, name: &str) -> Result<Enrolment> {
 }
 
 /// Nothing, if the token is unknown, used or expired. An offline host of that name passes to the new
-/// agent with its history.
+/// agent with its history, and a token that only that host used is revoked.
 pub async fn claim(db: &PgPool, secret: &str) -> Result<Option<Enrolment>> {
     let mut tx = db.begin().await?;
     let name = sqlx::query_scalar!(
@@ -27,9 +27,15 @@ pub async fn claim(db: &PgPool, secret: &str) -> Result<Option<Enrolment>> {
     );
     let Some(name) = name.fetch_optional(&mut *tx).await? else { return Ok(None) };
     let issued = tokens::insert(&mut *tx, Kind::Api, &name, Role::Agent, None).await?;
-    sqlx::query!("UPDATE hosts SET token_id = $2 WHERE name = $1 AND offline", name, issued.id)
-        .execute(&mut *tx)
-        .await?;
+    sqlx::query!(
+        "WITH passed AS (UPDATE hosts SET token_id = $2 WHERE name = $1 AND offline RETURNING id)
+         UPDATE tokens t SET revoked_at = coalesce(revoked_at, now()) FROM hosts h JOIN passed USING (id)
+         WHERE t.id = h.token_id AND t.role = 'agent' AND NOT EXISTS (SELECT FROM hosts WHERE token_id = t.id AND id <> h.id)",
+        name,
+        issued.id
+    )
+    .execute(&mut *tx)
+    .await?;
     tx.commit().await?;
     Ok(Some(Enrolment { name, token: issued.token }))
 }

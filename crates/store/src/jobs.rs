@@ -43,7 +43,7 @@ pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
                'needs', j.needs, 'priority', j.priority, 'request', asked.requests[1], 'shared_with', asked.requests[2:],
                'attempts', ARRAY(
                    SELECT jsonb_build_object('number', l.fence, 'host', h.name, 'profile', e.profile, 'phase', l.phase,
-                                             'ending', l.ending, 'started_at', l.started_at, 'ended_at', l.ended_at)
+                                             'ending', l.ending, 'reason', l.reason, 'started_at', l.started_at, 'ended_at', l.ended_at)
                    FROM leases l JOIN hosts h ON h.id = l.host_id JOIN epochs e ON e.id = l.epoch_id
                    WHERE l.job_id = j.id ORDER BY l.fence
                ),

@@ -150,9 +150,10 @@ pub(crate) async fn end(
 ) -> Result<()> {
     lock_job(db, lease).await?;
     let ended = sqlx::query_scalar!(
-        "UPDATE leases SET ending = $2, ended_at = now() WHERE id = $1 AND ended_at IS NULL RETURNING fence",
+        "UPDATE leases SET ending = $2, reason = nullif($3, ''), ended_at = now() WHERE id = $1 AND ended_at IS NULL RETURNING fence",
         lease.id,
-        ending.to_string()
+        ending.to_string(),
+        excerpt(message, 1000),
     );
     let Some(fence) = ended.fetch_optional(&mut *db).await? else { return Ok(()) };
     let detail = if message.is_empty() { String::new() } else { format!(" ({message})") };

@@ -80,7 +80,13 @@ impl Args {
             Command::Qualify { host: Named { name }, wait } => {
                 let host = client()?.post(&format!("hosts/{name}/qualify"), &())?;
                 let host = follow(&client()?, host, |host| wait && host.qualifying)?;
-                show(&host).map(|_| u8::from(wait && !host.failures.is_empty()))
+                let figures = host.calibration.as_ref().and_then(|latest| latest.figures.as_ref());
+                let passed = figures.filter(|_| wait && host.failures.is_empty());
+                let result = passed.map_or(String::new(), |figures| {
+                    format!("{}\nIt keeps its rules.\n", describe::calibration(figures))
+                });
+                out.show(&host, || result + &describe::state(&host))?;
+                Ok(u8::from(wait && !host.failures.is_empty()))
             }
         }
     }

@@ -133,7 +133,10 @@ fn describe(job: &Job, client: &Client) -> String {
     });
     let attempts = job.attempts.iter().map(|attempt| {
         let ending = attempt.ending.map_or("running".to_owned(), |ending| ending.to_string());
-        format!("Attempt {} on {}: {ending}\n", attempt.number, attempt.host)
+        // An error's reason is the job's own message, below.
+        let reason = attempt.reason.as_ref().filter(|&reason| Some(reason) != job.message.as_ref());
+        let reason = reason.map_or(String::new(), |reason| format!(" ({reason})"));
+        format!("Attempt {} on {}: {ending}{reason}\n", attempt.number, attempt.host)
     });
     let head = format!(
         "Job {} of {}, target {}: {} {}",

@@ -7,7 +7,7 @@ use pacegate_core::profile::{Profile, Rules};
 
 const MAX_FILE_BYTES: u64 = 64 << 10;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args, serde::Serialize, serde::Deserialize)]
 pub(crate) struct ProfileArgs {
     /// What this machine must be: `reference`, `software` for trials, or a profile's TOML file
     #[arg(long, value_name = "PROFILE")]
@@ -18,6 +18,13 @@ pub(crate) struct ProfileArgs {
 }
 
 impl ProfileArgs {
+    /// The same choice, good in any working folder.
+    pub(crate) fn anchored(self) -> Result<Self> {
+        let file = self.profile.as_ref().filter(|choice| choice.parse::<Profile>().is_err());
+        let file = file.map(std::path::absolute).transpose()?.map(|file| file.display().to_string());
+        Ok(Self { profile: file.or(self.profile), ..self })
+    }
+
     pub(crate) fn rules(&self) -> Result<Rules> {
         let rules = match self.profile.as_deref().map(|choice| choice.parse::<Profile>().map_err(|_| choice))
         {

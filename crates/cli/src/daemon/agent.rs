@@ -1,11 +1,12 @@
 //! `pacegate agent`.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use pacegate_agent::Credentials;
 use pacegate_api::Client;
+use pacegate_runner::write_json;
 
 use crate::commands::profile::ProfileArgs;
 use crate::commands::{Connection, name_of};
@@ -45,6 +46,29 @@ pub(super) struct HostArgs {
 }
 
 impl HostArgs {
+    /// Saves the labels and the profile if they are given, and else uses the saved ones: a start that
+    /// forgot its profile would open an epoch.
+    fn keep_or_recall(&mut self, file: &Path) -> Result<()> {
+        let (labels, profile): (Vec<String>, ProfileArgs) = match std::fs::read(file) {
+            Ok(saved) => {
+                serde_json::from_slice(&saved).with_context(|| format!("cannot read {}", file.display()))?
+            }
+            Err(_) => Default::default(),
+        };
+        if self.labels.is_empty() {
+            self.labels = labels;
+        }
+        let given = std::mem::take(&mut self.profile).anchored()?;
+        self.profile = if given.profile.is_some() {
+            given
+        } else {
+            ProfileArgs { strict: given.strict || profile.strict, ..profile }
+        };
+        // A full disk must not keep the agent from starting and saying so.
+        write_json(file, &(&self.labels, &self.profile)).unwrap_or_else(|error| tracing::warn!("{error:#}"));
+        Ok(())
+    }
+
     /// The same arguments again, for a child process.
     pub(super) fn to_flags(&self) -> Vec<OsString> {
         let mut flags: Vec<String> = self.labels.iter().map(|label| format!("--label={label}")).collect();
@@ -68,12 +92,17 @@ impl Agent {
                 std::process::exit(0)
             });
         }
-        let host = self.host;
-        let rules = host.profile.rules()?;
+        let mut host = self.host;
+        // Before a one-time token is used up.
+        host.profile.rules()?;
         let credentials = match &self.enrol {
             Some(token) => Some(Credentials::claim(&self.data, self.connection.url(), token)?),
             None => Credentials::saved_in(&self.data)?,
         };
+        if credentials.is_some() {
+            host.keep_or_recall(&self.data.join("enrolment/settings.json"))?;
+        }
+        let rules = host.profile.rules()?;
         let (client, name) = match credentials {
             Some(Credentials { url, name, token, .. }) => {
                 ensure!(

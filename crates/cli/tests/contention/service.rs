@@ -77,7 +77,7 @@ fn a_spoiled_run_is_kept_and_tried_again_once_the_host_is_quiet() {
 #[test]
 fn a_host_that_never_settles_burns_one_run_and_leaves_service() {
     let _turn = alone();
-    let lab = strict_lab("settle_seconds = 2", "", SMOOTH);
+    let lab = strict_lab("settle_seconds = 5", "", SMOOTH);
     let intruder = disturb(&lab, 1);
     wait_for_launch(&lab, 2);
     std::thread::sleep(std::time::Duration::from_secs(1));

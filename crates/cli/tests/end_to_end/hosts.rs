@@ -149,7 +149,7 @@ fn one_command_enrols_a_host_which_ops_then_drain_and_resume() {
     lab.wait_until("deck", "qualified");
     Ran::of(&mut enrol("thief")).refused_with("unknown, used or expired");
     drop(agent);
-    let _agent = lab.spawn(lab.command("agent --data deck --profile software --label deck"));
+    let _agent = lab.spawn(lab.command("agent --data deck"));
 
     lab.repo()
         .write("pacegate.toml", &format!("{CONFIG}[target.deck]\nlabels = ['deck']"))

@@ -141,6 +141,8 @@ impl Rules {
             format!("`settle_seconds` can be at most {MAX_SETTLE_SECONDS}")
         } else if !(0.01..=8760.0).contains(&self.calibration_hours) {
             "`calibration_hours` must be from 0.01 to 8760".to_owned()
+        } else if let Some(path) = self.competitors.iter().find(|name| name.contains('/')) {
+            format!("competitor `{}` must be a bare name, such as `ninja`", excerpt(path, 80))
         } else if let Some(name) = self.companions.iter().find(|path| !path.starts_with('/')) {
             format!(
                 "companion `{}` must be a full path, since any program can take a name",

@@ -68,6 +68,7 @@ fn a_mistake_in_a_profile_is_named() {
         ("enforce = false", "`enforce = false` needs"),
         ("name = 'software'", "`software` names another built-in"),
         ("companions = ['obs']", "companion `obs` must be a full path"),
+        ("competitors = ['/usr/bin/ninja']", "competitor `/usr/bin/ninja` must be a bare name"),
         ("retries 2", "TOML parse error at line 1"),
     ];
     for (text, expected) in cases {

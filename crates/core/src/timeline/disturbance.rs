@@ -59,7 +59,7 @@ pub struct Culprit {
 impl Cause {
     pub fn remedy(self) -> &'static str {
         match self {
-            Self::ForeignCpu | Self::ForeignGpu => "stop it, or list it in the profile's `companions`",
+            Self::ForeignCpu | Self::ForeignGpu => "keep it from running while this host measures",
             Self::Competitor => "stop it, or take it off the profile's `competitors`",
             Self::Steal => "give this virtual machine CPUs of its own",
             Self::Throttling => "improve the cooling",

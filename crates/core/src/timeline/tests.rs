@@ -76,6 +76,7 @@ fn the_culprit_and_the_seconds_are_told_on_the_captures_clock() {
         "other programs used up to 1.00 CPU cores, from 2.5 s to 4.5 s on the capture's clock: \
          /bin/hog (pid 7, busy for 2.00 s)"
     );
+    assert!(told(Some(9.02e9)).1.contains("from 0.0 s"));
     for (clock, text) in [told(None), told(Some(1.7e18))] {
         assert!(clock == Clock::CaptureApproximately && text.contains("from 1.0 s to 3.0 s"), "{text}");
     }

@@ -68,23 +68,25 @@ impl<'a> TrendChart<'a> {
         for (index, runs) in commits.iter().enumerate() {
             let (left, centre) = (rounded(index as f64 * width), rounded((index as f64 + 0.5) * width));
             // Repeats stand side by side, so that equal values stay separate things to click.
-            let spacing = (width * 0.7 / runs.len() as f64).min(1.3);
-            chart.marks.extend(runs.iter().enumerate().map(|(place, point)| Mark {
-                x: rounded(centre + (place as f64 - (runs.len() - 1) as f64 / 2.0) * spacing),
-                y: y(point.value),
-                value: trend.metric.format_against(point.value, point.budget),
-                point,
-            }));
-            for series in runs.chunk_by(|a, b| a.series_id == b.series_id) {
-                let first = &series[0];
-                if let Some(previous) = previous {
-                    chart.mark_changes(left, previous, first, !lines.contains_key(&first.series_id));
+            let all_series: Vec<&[TrendPoint]> = runs.chunk_by(|a, b| a.series_id == b.series_id).collect();
+            let share = width / all_series.len() as f64;
+            for (series, place) in all_series.into_iter().zip(0..) {
+                let edge = index as f64 * width + f64::from(place) * share;
+                let (first, middle) = (&series[0], rounded(edge + share / 2.0));
+                let spacing = (share * 0.7 / series.len() as f64).min(1.3);
+                chart.marks.extend(series.iter().enumerate().map(|(place, point)| Mark {
+                    x: rounded(middle + (place as f64 - (series.len() - 1) as f64 / 2.0) * spacing),
+                    y: y(point.value),
+                    value: trend.metric.format_against(point.value, point.budget),
+                    point,
+                }));
+                if let Some(previous) = previous.replace(first) {
+                    chart.mark_changes(rounded(edge), previous, first, !lines.contains_key(&first.series_id));
                 }
                 lines
                     .entry(first.series_id)
                     .or_default()
-                    .push_str(&format!("{centre},{} ", y(median(series))));
-                previous = Some(first);
+                    .push_str(&format!("{middle},{} ", y(median(series))));
             }
             let budget = runs.iter().max_by_key(|point| point.run_id).and_then(|point| point.budget);
             if let Some(budget) = budget {
@@ -227,5 +229,10 @@ mod tests {
             ]
         );
         assert_eq!(chart.marks.iter().map(|mark| mark.x).collect::<Vec<_>>(), [24.35, 25.65, 75.0]);
+
+        let one_commit =
+            Trend { points: vec![point(0, 2, 4.0, 18.0), point(0, 3, 6.0, 18.0)], ..trend.clone() };
+        let chart = TrendChart::new(&one_commit);
+        assert_eq!((chart.marks[0].x, chart.breaks[0].at, chart.marks[1].x), (25.0, 50.0, 75.0));
     }
 }

@@ -1,12 +1,14 @@
 //! The pages for those who look after hosts.
 
 use askama::Template;
-use pacegate_api::{Health, Host, HostDetail, HostStanding, Job, TrackRecord};
+use pacegate_api::{Event, Health, Host, HostDetail, HostStanding, Job, TrackRecord};
 use pacegate_core::profile::Profile;
 use pacegate_core::text;
 
 use crate::charts::CalibrationChart;
 use crate::words;
+
+const RECENT_EVENTS: usize = 12;
 
 #[derive(Template)]
 #[template(path = "hosts.html")]
@@ -64,6 +66,11 @@ impl HostPage {
 
     fn record(&self) -> &TrackRecord {
         &self.detail.standing.record
+    }
+
+    /// The recent ones, and the rest.
+    fn events(&self) -> (&[Event], &[Event]) {
+        self.detail.events.split_at(self.detail.events.len().min(RECENT_EVENTS))
     }
 
     fn chart(&self) -> Option<CalibrationChart<'_>> {

@@ -102,3 +102,15 @@ async fn an_enrolment_token_works_once_within_a_day_and_for_nothing_else() {
         assert!(enrolments::claim(&lab.db, token).await.unwrap().is_none());
     }
 }
+
+#[tokio::test]
+async fn reinstalling_a_host_revokes_its_old_token_unless_another_host_shares_it() {
+    let lab = Lab::with_jobs(0).await;
+    lab.expire_after("UPDATE hosts SET last_seen_at = now() - interval '2 min'").await;
+    let reinstall = async |name| {
+        enrolments::claim(&lab.db, &enrolments::create(&lab.db, name).await.unwrap().token).await.unwrap();
+        tokens::list(&lab.db).await.unwrap().into_iter().map(|token| token.name).collect::<Vec<_>>()
+    };
+    assert_eq!(reinstall("a").await, ["agents", "a"]);
+    assert_eq!(reinstall("b").await, ["a", "b"]);
+}

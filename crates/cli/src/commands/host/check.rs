@@ -38,7 +38,7 @@ pub(super) fn run(rules: &Rules, out: Output) -> Result<u8> {
     let Checked { host, calibration } = &checked;
     out.show(&checked, || {
         format!(
-            "{}\n{}{} as a {} host{}",
+            "{}\n{}{} under profile `{}`{}",
             describe::facts(&host.fingerprint),
             calibration.as_ref().map_or(String::new(), |figures| describe::calibration(figures) + "\n"),
             if host.qualified { "Qualified" } else { "NOT qualified" },
