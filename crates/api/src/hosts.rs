@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use pacegate_core::calibration::Calibration;
 use pacegate_core::fingerprint::Fingerprint;
-use pacegate_core::needs::Offer;
+use pacegate_core::needs::{Needs, Offer};
 use pacegate_core::profile::{Profile, Rules};
 use pacegate_core::run::Activity;
 use pacegate_core::timeline::Cause;
@@ -135,6 +135,10 @@ impl Host {
     /// What it has when its probes work.
     pub fn usual_offer(&self) -> Offer<'_> {
         Offer { fingerprint: &self.epoch.fingerprint, ..self.offer() }
+    }
+
+    pub fn can_take(&self, needs: &Needs) -> bool {
+        self.health == Health::Qualified && needs.are_met_by(self.offer())
     }
 
     pub fn profile_name(&self) -> String {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::gate::percentile;
 use crate::profile::Rules;
 
 /// The width from the 10th to the 90th percentile of a normal distribution, in standard deviations.
@@ -37,17 +38,17 @@ pub struct Timings {
 
 impl Calibration {
     /// Nothing, unless all the work was timed.
-    pub fn of(timings: &Timings) -> Option<Self> {
-        let (cpu_ms, memory_ms) = (percentile(&timings.cpu, 50)?, percentile(&timings.memory, 50)?);
-        let cpu_spread_percent = deviation(&timings.cpu)? / cpu_ms * 100.0;
-        let memory_spread_percent = deviation(&timings.memory)? / memory_ms * 100.0;
+    pub fn of(mut timings: Timings) -> Option<Self> {
+        let (cpu_ms, memory_ms) = (percentile(&mut timings.cpu, 50)?, percentile(&mut timings.memory, 50)?);
+        let cpu_spread_percent = deviation(&mut timings.cpu)? / cpu_ms * 100.0;
+        let memory_spread_percent = deviation(&mut timings.memory)? / memory_ms * 100.0;
         (cpu_ms > 0.0 && memory_ms > 0.0).then_some(Self {
             cpu_ms,
             cpu_spread_percent,
             memory_ms,
             memory_spread_percent,
-            wake_lateness_ms: percentile(&timings.wake_lateness, 99)?,
-            presentation_spread_ms: deviation(&timings.presentation_intervals),
+            wake_lateness_ms: percentile(&mut timings.wake_lateness, 99)?,
+            presentation_spread_ms: deviation(&mut timings.presentation_intervals),
             smallest_regression_percent: cpu_spread_percent.max(memory_spread_percent)
                 * DETECTABLE_DEVIATIONS,
         })
@@ -95,14 +96,8 @@ impl Calibration {
 }
 
 /// An estimate of the standard deviation that one stall does not move.
-fn deviation(values: &[f64]) -> Option<f64> {
+fn deviation(values: &mut [f64]) -> Option<f64> {
     Some((percentile(values, 90)? - percentile(values, 10)?) / CENTRAL_WIDTH)
-}
-
-fn percentile(values: &[f64], percent: usize) -> Option<f64> {
-    let mut sorted = values.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    sorted.get((sorted.len() * percent).div_ceil(100).checked_sub(1)?).copied()
 }
 
 #[cfg(test)]
@@ -113,7 +108,7 @@ mod tests {
     fn with_cpu(cpu: Vec<f64>) -> Calibration {
         let timings =
             Timings { cpu, memory: vec![8.0; 20], wake_lateness: vec![0.1; 20], ..Timings::default() };
-        Calibration::of(&timings).unwrap()
+        Calibration::of(timings).unwrap()
     }
 
     #[test]
@@ -126,6 +121,6 @@ mod tests {
         assert_eq!(format!("{:.2}", noisy.smallest_regression_percent), "22.86");
         assert!(noisy.failures(&reference)[0].starts_with("calibration: fixed CPU work varies by 10.00%"));
         assert!(noisy.failures(&Rules { enforce: false, ..reference }).is_empty());
-        assert_eq!(Calibration::of(&Timings::default()), None);
+        assert_eq!(Calibration::of(Timings::default()), None);
     }
 }

@@ -9,6 +9,7 @@ mod verdict;
 use std::collections::BTreeMap;
 
 pub use checks::{Breach, Check, check};
+pub(crate) use measure::percentile;
 pub use measure::{Absent, HitchRun, Measurements, TimedFrame, Window, measure};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

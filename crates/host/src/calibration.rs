@@ -79,7 +79,7 @@ pub fn run_workload(rounds: u32) -> Option<Calibration> {
         timings.presentation_intervals =
             machine.ask_x11(move |x11| x11.refresh_intervals(length).unwrap_or_default()).unwrap_or_default();
     }
-    Calibration::of(&timings)
+    Calibration::of(timings)
 }
 
 fn scramble(state: u64) -> u64 {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use pacegate_core::config::Cache;
@@ -54,7 +54,7 @@ pub(crate) fn measure(job: &Job, built: &Built, shell: &Shell, observer: &mut dy
     Ok(shell.cancel.check()?)
 }
 
-impl<'a> Matrix<'a> {
+impl Matrix<'_> {
     fn fill(&mut self, slot: &Slot, place: &str) -> Result<()> {
         let (job, mut retry) = (self.job, 0);
         loop {
@@ -84,11 +84,20 @@ impl<'a> Matrix<'a> {
     }
 
     fn launch(&mut self, slot: &Slot, retry: u32, place: &str) -> Result<RunRecord> {
-        let (scenario, _) = self.job.plan.find(slot).context("the plan lacks one of its own slots")?;
+        let (scenario, budget) = self.job.plan.find(slot).context("the plan lacks one of its own slots")?;
         let is_warm = scenario.cache == Cache::Warm;
         let home = self.job.scratch.join(if is_warm { "home".to_owned() } else { slot.folder(retry) });
         fs::create_dir_all(&home)?;
-        let game = self.game(slot, retry, &home)?;
+        let game = Game {
+            job: self.job,
+            built: self.built,
+            shell: self.shell,
+            scenario,
+            budget,
+            slot,
+            retry,
+            home: &home,
+        };
         let caches = (slot.scenario.clone(), slot.preset.clone());
         if is_warm && !self.primed.contains(&caches) {
             self.announce(&format!("Filling the caches for {} / {}", slot.scenario, slot.preset));
@@ -102,14 +111,6 @@ impl<'a> Matrix<'a> {
         let again = if retry == 0 { String::new() } else { format!(", try {}", retry + 1) };
         self.announce(&format!("Measuring {slot} ({place}{again})"));
         game.measure()
-    }
-
-    fn game<'b>(&self, slot: &'b Slot, retry: u32, home: &'b Path) -> Result<Game<'b>>
-    where
-        'a: 'b,
-    {
-        let (scenario, budget) = self.job.plan.find(slot).context("the plan lacks one of its own slots")?;
-        Ok(Game { job: self.job, built: self.built, shell: self.shell, scenario, budget, slot, retry, home })
     }
 
     /// When the time runs out the run goes ahead, and the watch decides.

@@ -3,7 +3,6 @@
 
 use std::time::{Duration, Instant};
 
-use pacegate_api::Health;
 use pacegate_core::text::rough_duration;
 use pacegate_store::{self as store, deliveries, hosts, leases, queue};
 use tokio::task::JoinSet;
@@ -94,9 +93,7 @@ async fn sweep(app: &App, may_expire: bool) -> Result<Duration> {
         return Ok(Duration::from_secs_f64(next_due));
     }
     let hosts = hosts::list(&app.db).await?;
-    unmet.retain(|needs| {
-        !hosts.iter().any(|host| host.health == Health::Qualified && needs.are_met_by(host.offer()))
-    });
+    unmet.retain(|needs| !hosts.iter().any(|host| host.can_take(needs)));
     for job in queue::block(&app.db, &unmet).await? {
         let is_hopeless = outlook::no_host_suits(&hosts, &job.needs);
         let limit = if is_hopeless { app.timing.unsuitable_wait.as_secs_f64() } else { MAX_BLOCKED_SECONDS };

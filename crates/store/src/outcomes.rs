@@ -1,6 +1,6 @@
 //! What becomes of a job when an attempt ends.
 
-use pacegate_api::{AttemptEnding, Health};
+use pacegate_api::AttemptEnding;
 use pacegate_core::needs::Needs;
 use pacegate_core::outcome::{JobOutcome, RunOutcome};
 use pacegate_core::plan::Slot;
@@ -59,7 +59,7 @@ pub(crate) async fn after_attempt(
 /// Reserves the job for another host that could take it, if there is one.
 async fn hand_on(db: &mut PgConnection, lease: Lease, needs: &Needs) -> Result<bool> {
     let mut others = hosts::list(&mut *db).await?;
-    others.retain(|host| host.health == Health::Qualified && needs.are_met_by(host.offer()));
+    others.retain(|host| host.can_take(needs));
     others.sort_by_key(|host| host.job_id.is_some());
     let names: Vec<String> = others.into_iter().map(|host| host.name).collect();
     let reserved = sqlx::query_scalar!(

@@ -174,7 +174,7 @@ impl Measurements {
 }
 
 /// Nearest rank: the k-th smallest value, with k = ⌈n·p/100⌉. Reorders `values`.
-fn percentile(values: &mut [f64], percent: usize) -> Option<f64> {
+pub(crate) fn percentile(values: &mut [f64], percent: usize) -> Option<f64> {
     let rank = (values.len() * percent).div_ceil(100).checked_sub(1)?;
     Some(*values.select_nth_unstable_by(rank, f64::total_cmp).1)
 }
