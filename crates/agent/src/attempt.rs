@@ -1,17 +1,23 @@
 //! One lease, from the assignment to the last report.
 
-use std::time::Instant;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use pacegate_api::agent::Assignment;
+use pacegate_api::agent::{Assignment, CheckedOut};
 use pacegate_api::{AttemptEnding, Client};
+use pacegate_core::git::GitAccess;
 use pacegate_core::run::{Activity, RunRecord};
 use pacegate_runner::{Cancel, Checkout, Halt, Job, MachineLock, Observer, Source};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::heartbeat::{Heart, SENDING};
 use crate::spool::Spool;
 use crate::standing::Occasion;
 use crate::{Agent, operator};
+
+const PAUSES_SECONDS: [u64; 7] = [1, 2, 4, 8, 15, 15, 15];
 
 type Conclusion = (AttemptEnding, Option<String>);
 
@@ -33,7 +39,13 @@ pub(crate) fn carry_out(agent: &mut Agent, assignment: &Assignment) -> Result<()
         heart.set_phase(Activity::Building, "Waiting for this machine to be free")
     })
     .and_then(|held| {
-        let mut reporter = Reporter { client: &client, spool: &spool, heart: &heart };
+        let mut reporter = Reporter {
+            client: &client,
+            spool: &spool,
+            heart: &heart,
+            lease_id: assignment.lease_id,
+            cancel: &cancel,
+        };
         work(agent, assignment, lock.insert(held), &cancel, &mut reporter)
     });
     let (ending, message) = worked.unwrap_or_else(|error| match error.downcast_ref() {
@@ -69,18 +81,24 @@ fn work(
         return Ok((AttemptEnding::Declined, Some(why)));
     }
     let spool = reporter.spool;
+    let mut folder = agent.options.data.join("work").join(&assignment.project);
+    let mut provided =
+        operator::read(&agent.options.projects_file)?.remove(&assignment.project).unwrap_or_default();
+    // A fork gets no secrets, and a tree that no later job uses.
+    if assignment.from_fork {
+        folder = spool.scratch().join("fork");
+        provided.secrets.clear();
+    }
     let job = Job {
         plan: &assignment.plan,
         done: &assignment.done,
         source: Source::Checkout(Checkout {
-            folder: agent.options.data.join("work").join(&assignment.project),
+            folder,
             url: assignment.repo.clone(),
             sha: assignment.sha.clone(),
             config_sha: assignment.config_sha.clone(),
         }),
-        provided: operator::read(&agent.options.projects_file)?
-            .remove(&assignment.project)
-            .unwrap_or_default(),
+        provided,
         host: &host,
         machine: &agent.display.machine,
         evidence: &spool.evidence,
@@ -94,11 +112,39 @@ struct Reporter<'a> {
     client: &'a Client,
     spool: &'a Spool,
     heart: &'a Heart,
+    lease_id: i64,
+    cancel: &'a Cancel,
+}
+
+impl Reporter<'_> {
+    /// Trouble with the server or GitHub is not the commit's fault.
+    fn insist<T: DeserializeOwned>(&self, what: &str, route: &str, body: &impl Serialize) -> Result<T> {
+        let mut pauses = PAUSES_SECONDS.into_iter();
+        loop {
+            let error = match self.client.post(&format!("agent/leases/{}/{route}", self.lease_id), body) {
+                Ok(answer) => return Ok(answer),
+                Err(error) => error,
+            };
+            self.cancel.check()?;
+            let pause = pauses.next().filter(|_| error.is_transient());
+            sleep(Duration::from_secs(
+                pause.ok_or_else(|| Halt::Interrupted(format!("cannot {what}: {error}")))?,
+            ));
+        }
+    }
 }
 
 impl Observer for Reporter<'_> {
     fn phase(&mut self, activity: Activity, description: &str) {
         self.heart.set_phase(activity, description);
+    }
+
+    fn borrow_git_access(&mut self) -> Result<Option<GitAccess>> {
+        self.insist("get a token for the checkout", "git-access", &())
+    }
+
+    fn return_git_access(&mut self, GitAccess { token, .. }: GitAccess) -> Result<()> {
+        self.insist("revoke the checkout's token", "checked-out", &CheckedOut { token })
     }
 
     fn run_ended(&mut self, record: &RunRecord) -> Result<()> {

@@ -58,6 +58,8 @@ pub struct Assignment {
     pub repo: RepoUrl,
     pub sha: Sha,
     pub config_sha: Option<Sha>,
+    /// The commit gets a tree of its own and no secrets.
+    pub from_fork: bool,
     pub plan: Plan,
     pub needs: Needs,
     /// Runs that earlier attempts finished.
@@ -79,6 +81,12 @@ pub struct Heartbeat {
 pub struct HeartbeatReply {
     /// The job was cancelled, or the lease is over.
     pub stop: bool,
+}
+
+/// Gives back the token that a checkout was lent.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct CheckedOut {
+    pub token: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, IntoParams)]

@@ -22,6 +22,8 @@ pub struct Host {
     /// Null until its agent has reported them.
     pub rules: Option<Rules>,
     pub health: Health,
+    /// Its agent is silent. For a drained host, `health` does not say so.
+    pub offline: bool,
     pub activity: Activity,
     /// Why it is unqualified, and what to do about it.
     pub failures: Vec<String>,

@@ -1,23 +1,25 @@
 //! Requests, jobs and runs.
 
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use chrono::{DateTime, Utc};
 use pacegate_core::envelope::Envelope;
 use pacegate_core::fingerprint::Fingerprint;
-use pacegate_core::gate::Verdict;
+use pacegate_core::gate::{Check, FrameEvidence, Verdict};
 use pacegate_core::git::{Revision, Sha};
 use pacegate_core::metric::Metric;
 use pacegate_core::needs::Needs;
 use pacegate_core::outcome::{JobOutcome, RunOutcome};
 use pacegate_core::profile::Profile;
+use pacegate_core::ruling::Findings;
 use pacegate_core::run::RunRecord;
 use pacegate_core::text::{counted, rough_duration};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::Health;
+use crate::{Health, WorkflowRun};
 
 pub const PRIORITIES: std::ops::RangeInclusive<i32> = -100..=100;
 
@@ -40,6 +42,8 @@ pub struct Submission {
     pub repeats: Option<u32>,
     /// From -100 to 100; higher goes first. By default 0, and -1 for a backfill.
     pub priority: Option<i32>,
+    /// The same request from the same run gets the same jobs, and cancelling the run withdraws it.
+    pub workflow_run: Option<WorkflowRun>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -85,6 +89,8 @@ pub struct Job {
     pub subject: String,
     /// The commit whose `pacegate.toml` and inputs were used, if the request named another.
     pub config_sha: Option<Sha>,
+    /// The commit is a fork's, and a writer approved it.
+    pub from_fork: bool,
     pub request: Request,
     /// Up to twenty identical requests that came while it was queued.
     pub shared_with: Vec<Request>,
@@ -126,6 +132,8 @@ pub struct Request {
     #[serde(rename = "ref")]
     pub git_ref: String,
     pub sha_origin: ShaOrigin,
+    pub workflow_run: Option<WorkflowRun>,
+    pub pull_request: Option<i32>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
@@ -135,6 +143,13 @@ pub enum RequestSource {
     Webhook,
     Api,
     Backfill,
+    Push,
+    PullRequest,
+    Schedule,
+    /// A workflow, with its Actions token.
+    Actions,
+    /// A check run's button.
+    CheckRun,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
@@ -145,6 +160,8 @@ pub enum ShaOrigin {
     Given,
     /// The ref's tip when the request arrived, which may be newer than when it was sent.
     TipAtReceipt,
+    /// The commit that its workflow run began on.
+    WorkflowRun,
 }
 
 /// One host's lease on a job.
@@ -209,6 +226,16 @@ pub struct RunSummary {
     pub superseded: bool,
 }
 
+/// What a check run tells of a run.
+#[derive(Debug, Clone, Deserialize)]
+pub struct RunFigures {
+    pub id: i64,
+    pub scenario: String,
+    pub preset: String,
+    pub checks: BTreeMap<Metric, Check>,
+    pub worst_frame: Option<FrameEvidence>,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Run {
     pub id: i64,
@@ -250,6 +277,13 @@ pub struct JobLog {
     pub events: Vec<Event>,
     /// The end of the latest attempt's log. The whole log is the artifact `job.log`.
     pub tail: String,
+}
+
+impl std::fmt::Display for Request {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}, by {}", self.requested_by, self.source.to_string().replace('_', " "))?;
+        self.workflow_run.map_or(Ok(()), |run| write!(f, " ({run})"))
+    }
 }
 
 impl Job {
@@ -302,6 +336,7 @@ impl Job {
             (self.partial, "partial"),
             (!self.provisional.is_empty(), "provisional"),
             (self.config_sha.is_some(), "config-ref"),
+            (self.from_fork, "fork"),
             (on_software, "software"),
         ];
         caveats.into_iter().filter_map(|(applies, name)| applies.then_some(name)).collect()
@@ -309,8 +344,22 @@ impl Job {
 
     /// The first check that a failed run exceeded.
     pub fn failed_metric(&self) -> Option<Metric> {
+        self.exceeded().next().map(|(_, metric)| metric)
+    }
+
+    /// Nothing until the end.
+    pub fn findings(&self) -> Option<Findings<'_>> {
+        let judged = self.runs.iter().filter(|run| !run.superseded && run.outcome.is_trustworthy());
+        let is_whole = judged.count() >= self.planned_runs;
+        Some(Findings { outcome: self.outcome?, exceeded: self.exceeded().collect(), is_whole })
+    }
+
+    fn exceeded(&self) -> impl Iterator<Item = (&str, Metric)> {
         let failed = self.runs.iter().filter(|run| run.outcome == RunOutcome::Fail && !run.superseded);
-        failed.flat_map(|run| &run.failures).find_map(|failure| failure.split(' ').next()?.parse().ok())
+        failed.flat_map(|run| {
+            let metrics = run.failures.iter().filter_map(|failure| failure.split(' ').next()?.parse().ok());
+            metrics.map(|metric| (run.scenario.as_str(), metric))
+        })
     }
 
     /// Runs that fill a place in the matrix.

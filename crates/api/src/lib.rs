@@ -3,6 +3,8 @@
 pub mod agent;
 #[cfg(feature = "client")]
 mod client;
+mod deliveries;
+mod github;
 mod hosts;
 mod jobs;
 mod projects;
@@ -10,6 +12,8 @@ mod tokens;
 
 #[cfg(feature = "client")]
 pub use client::{Client, ClientError};
+pub use deliveries::*;
+pub use github::*;
 pub use hosts::*;
 pub use jobs::*;
 pub use projects::*;

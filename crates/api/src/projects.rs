@@ -6,8 +6,9 @@ use pacegate_core::git::{RepoUrl, Revision, Sha};
 use pacegate_core::metric::Metric;
 use pacegate_core::outcome::RunOutcome;
 use pacegate_core::profile::Profile;
+use pacegate_core::ruling::Waiver;
+use pacegate_core::trigger::Trigger;
 use serde::{Deserialize, Serialize};
-use strum::Display;
 use utoipa::ToSchema;
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -22,6 +23,35 @@ pub struct NewProject {
     pub workflows: Vec<String>,
     /// The branch that sets the budgets and the order of trends. Null asks the repository.
     pub default_branch: Option<Revision>,
+    /// Null leaves it as it is, like the next.
+    pub report_only: Option<bool>,
+    pub submodules: Option<Vec<String>>,
+}
+
+impl Project {
+    /// Whether it is of the GitHub repository `owner/name`.
+    pub fn is_of(&self, repository: &str) -> bool {
+        self.github.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(repository))
+    }
+
+    /// Whether the workflow of this file name may make jobs.
+    pub fn allows(&self, workflow: &str) -> bool {
+        self.workflows.iter().any(|allowed| allowed == workflow)
+    }
+}
+
+impl NewProject {
+    pub fn new(name: String, repo: RepoUrl, github: Option<String>) -> Self {
+        Self {
+            name,
+            repo,
+            github,
+            workflows: Vec::new(),
+            default_branch: None,
+            report_only: None,
+            submodules: None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -32,6 +62,12 @@ pub struct Project {
     pub github: Option<String>,
     pub workflows: Vec<String>,
     pub default_branch: Revision,
+    /// The repository's id, once the App has seen it. Only then do its commits get check runs.
+    pub github_id: Option<i64>,
+    /// Being over budget blocks no merge.
+    pub report_only: bool,
+    /// The `owner/name` of each private repository that a checkout may also read.
+    pub submodules: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -86,29 +122,19 @@ pub struct TrendPoint {
     pub headline: String,
 }
 
-/// A webhook call, and what came of it.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct Delivery {
-    /// GitHub's `X-GitHub-Delivery`.
-    pub id: String,
-    pub event: String,
-    pub state: DeliveryState,
-    pub message: Option<String>,
-    pub job_ids: Vec<i64>,
-    pub received_at: DateTime<Utc>,
+pub struct StoredTrigger {
+    pub id: i64,
+    pub trigger: Trigger,
+    /// When a schedule is due.
+    pub next_at: Option<DateTime<Utc>>,
+    /// The commit that a schedule last asked for.
+    pub last_sha: Option<Sha>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum DeliveryState {
-    Pending,
-    /// It made jobs.
-    Accepted,
-    /// It asked nothing of us.
-    Ignored,
-    /// It asked for something that cannot be done.
-    Rejected,
-    /// Its signature was wrong, so nothing that it says is believed.
-    Refused,
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct StoredWaiver {
+    pub id: i64,
+    pub waiver: Waiver,
+    pub granted_by: String,
 }

@@ -1,10 +1,13 @@
 //! The commands that do one thing and end, and the arguments that several share.
 
 pub(crate) mod config;
+pub(crate) mod github;
 pub(crate) mod host;
+pub(crate) mod init;
 pub(crate) mod job;
 pub(crate) mod judge;
 pub(crate) mod lab;
+pub(crate) mod policy;
 pub(crate) mod profile;
 pub(crate) mod project;
 pub(crate) mod run;
@@ -58,7 +61,7 @@ pub(crate) struct Connected<C: clap::Subcommand> {
 
 /// A part of the matrix.
 #[derive(clap::Args)]
-struct Matrix {
+pub(crate) struct Matrix {
     /// Only this scenario; repeatable
     #[arg(long = "scenario", value_name = "NAME", value_delimiter = ',')]
     scenarios: Vec<String>,

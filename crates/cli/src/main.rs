@@ -8,9 +8,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use pacegate_core::text::printable;
 
-use crate::commands::{config, host, job, judge, lab, project, run, soi, submit};
+use crate::commands::{config, github, host, init, job, judge, lab, policy, project, run, soi, submit};
 
 const BAD_INPUT: u8 = 2;
 
@@ -39,6 +38,14 @@ enum Command {
     Agent(daemon::Agent),
     /// Add, list and change projects
     Project(project::Args),
+    /// Write a starter pacegate.toml and GitHub workflow into a game's repository
+    Init(init::Args),
+    /// Connect a GitHub App, and show its state
+    Github(github::Args),
+    /// Measure pushes, pull requests or on a schedule
+    Trigger(policy::Triggers),
+    /// Let a check be over budget until a date
+    Waiver(policy::Waivers),
     /// Measure a commit
     Submit(submit::Submit),
     /// Measure a range of commits, behind other work
@@ -47,7 +54,7 @@ enum Command {
     Job(job::Args),
     /// Check this machine, or enrol, inspect and drain the lab's hosts
     Host(host::Args),
-    /// Show what came of webhook deliveries
+    /// Show what came of webhook deliveries, and replay one
     Delivery(lab::Delivery),
     /// Create, list and revoke tokens
     Token(lab::Token),
@@ -71,7 +78,7 @@ enum Command {
 
 fn main() -> ExitCode {
     ExitCode::from(dispatch(Cli::parse()).unwrap_or_else(|error| {
-        eprintln!("error: {}", printable(&format!("{error:#}")));
+        output::progress(&format!("error: {error:#}"));
         BAD_INPUT
     }))
 }
@@ -83,6 +90,10 @@ fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
         Command::Server(args) => args.run(),
         Command::Agent(args) => args.run(),
         Command::Project(args) => args.run(out),
+        Command::Init(args) => args.run(out),
+        Command::Github(args) => args.run(out),
+        Command::Trigger(args) => args.run(out),
+        Command::Waiver(args) => args.run(out),
         Command::Submit(args) => args.run(out),
         Command::Backfill(args) => args.run(out),
         Command::Job(args) => args.run(out),

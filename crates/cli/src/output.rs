@@ -1,4 +1,4 @@
-//! Results go to standard output, as JSON or as text that cannot drive the terminal.
+//! Results go to standard output, as JSON or as text that can drive neither a terminal nor an Actions runner.
 
 use std::io::{ErrorKind, Write};
 use std::sync::mpsc;
@@ -16,8 +16,11 @@ pub(crate) struct Output {
 impl Output {
     /// Returns the exit code of success, for commands that end here.
     pub(crate) fn show(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<u8> {
-        let shown =
-            if self.json { serde_json::to_string_pretty(value)? } else { printable(text().trim_end()) };
+        let shown = if self.json {
+            serde_json::to_string_pretty(value)?.replace("##[", r"##\u005b")
+        } else {
+            inert(text().trim_end())
+        };
         print(&(shown + "\n"))?;
         Ok(0)
     }
@@ -32,7 +35,16 @@ pub(crate) fn print(text: &str) -> Result<()> {
 }
 
 pub(crate) fn progress(text: &str) {
-    writeln!(std::io::stderr(), "{}", printable(text)).ok();
+    writeln!(std::io::stderr(), "{}", inert(text)).ok();
+}
+
+/// An Actions runner obeys a line that starts with `::`, and `##[` anywhere.
+fn inert(text: &str) -> String {
+    let text = printable(text).replace("##[", "## [");
+    let disarmed = |line: &str| {
+        if line.trim_start().starts_with("::") { line.replacen("::", ": :", 1) } else { line.to_owned() }
+    };
+    text.split_inclusive('\n').map(disarmed).collect()
 }
 
 pub(crate) fn remarking_if_slow<T>(remark: &'static str, work: impl FnOnce() -> T) -> T {

@@ -77,6 +77,56 @@ impl Sha {
     }
 }
 
+impl Revision {
+    /// Whether it is spelt like one. A branch can be, too.
+    pub fn is_commit_id(&self) -> bool {
+        (7..=40).contains(&self.0.len()) && self.0.chars().all(|c| c.is_ascii_hexdigit())
+    }
+}
+
+impl From<&Sha> for Revision {
+    fn from(sha: &Sha) -> Self {
+        Self(sha.0.clone())
+    }
+}
+
+/// A password for the repositories of one web host. It has no `Debug`, so that it cannot be logged.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct GitAccess {
+    /// Scheme, host and port.
+    pub origin: String,
+    pub token: String,
+    /// The `owner/name` of each submodule that the token also reads.
+    pub submodules: Vec<String>,
+}
+
+impl GitAccess {
+    /// Git's environment. The token is in no file and no argument: a helper made of shell built-ins hands
+    /// it over, and the operator's own helpers, which might store it, are set aside for this host.
+    pub fn environment(&self) -> Vec<(String, String)> {
+        let origin = &self.origin;
+        let helper = r#"!f() { echo username=x-access-token; echo "password=$GIT_ACCESS_TOKEN"; }; f"#;
+        let mut settings: Vec<(String, String)> =
+            ["", helper].map(|value| (format!("credential.{origin}.helper"), value.to_owned())).into();
+        let host = origin.split([':', '/']).nth(3).unwrap_or_default();
+        for name in &self.submodules {
+            let over_ssh = [format!("git@{host}:{name}"), format!("ssh://git@{host}/{name}")];
+            settings.extend(over_ssh.map(|url| (format!("url.{origin}/{name}.insteadOf"), url)));
+        }
+        let mut environment = vec![
+            ("GIT_ACCESS_TOKEN".to_owned(), self.token.clone()),
+            ("GIT_CONFIG_COUNT".to_owned(), settings.len().to_string()),
+        ];
+        for (index, (key, value)) in settings.into_iter().enumerate() {
+            environment.extend([
+                (format!("GIT_CONFIG_KEY_{index}"), key),
+                (format!("GIT_CONFIG_VALUE_{index}"), value),
+            ]);
+        }
+        environment
+    }
+}
+
 impl RepoUrl {
     pub fn is_local(&self) -> bool {
         self.0.starts_with('/') || self.0.starts_with("file://")

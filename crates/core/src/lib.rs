@@ -14,6 +14,8 @@ pub mod needs;
 pub mod outcome;
 pub mod plan;
 pub mod profile;
+pub mod ruling;
 pub mod run;
 pub mod text;
 pub mod timeline;
+pub mod trigger;

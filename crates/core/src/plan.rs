@@ -18,7 +18,7 @@ use crate::profile::Rules;
 
 /// What a request asks for. An empty list means all that the project requires.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Selection {
     pub targets: Vec<String>,
     pub scenarios: Vec<String>,
@@ -62,6 +62,13 @@ pub struct Slot {
     pub preset: String,
     /// From 1.
     pub repeat: u32,
+}
+
+impl Selection {
+    /// Whether it might ask for less than the full check. A target has its own verdict, and so cannot.
+    pub fn narrows_matrix(&self) -> bool {
+        !self.scenarios.is_empty() || !self.presets.is_empty() || self.repeats.is_some()
+    }
 }
 
 impl Plan {

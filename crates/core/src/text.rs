@@ -1,6 +1,6 @@
 //! Names that users choose, and text that comes from outside.
 
-const MAX_NAME_LENGTH: usize = 64;
+pub const MAX_NAME_LENGTH: usize = 64;
 
 /// Names end up in paths and URLs, so they keep to characters that are safe in both.
 pub fn check_name(kind: &str, name: &str) -> Result<(), String> {

@@ -2,107 +2,94 @@
 
 use std::collections::BTreeMap;
 
+use pacegate_core::git::Revision;
+use pacegate_core::plan::Selection;
+use pacegate_core::text::excerpt;
 use serde::Deserialize;
 use serde_json::Value;
 
-/// Only the fields that we use: GitHub's payloads vary too much for a complete model to accept them all.
-#[derive(Debug, Clone, PartialEq)]
+use crate::events::file_name;
+
+/// The inputs that choose what is measured. Others are ignored.
+pub(crate) const INPUTS: [&str; 5] = ["sha", "target", "scenario", "preset", "repeats"];
+
+#[derive(Debug, Clone, Deserialize)]
 pub struct Dispatch {
-    /// `owner/name`.
-    pub repository: String,
-    pub git_ref: String,
-    /// The workflow's file name, without its folder.
-    pub workflow: String,
-    pub sender: Option<String>,
-    inputs: BTreeMap<String, String>,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("the payload is not a workflow_dispatch event: {0}")]
-pub struct PayloadError(String);
-
-#[derive(Deserialize)]
-struct Payload {
     #[serde(rename = "ref")]
-    git_ref: String,
+    pub git_ref: String,
     workflow: String,
-    repository: Repository,
-    sender: Option<Sender>,
     inputs: Option<BTreeMap<String, Value>>,
 }
 
-#[derive(Deserialize)]
-struct Repository {
-    full_name: String,
-}
-
-#[derive(Deserialize)]
-struct Sender {
-    login: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Form {
-    payload: String,
-}
-
 impl Dispatch {
-    /// Takes both of GitHub's encodings: JSON, and a form with the JSON in `payload`.
-    pub fn parse(body: &[u8]) -> Result<Self, PayloadError> {
-        let form = body.starts_with(b"payload=").then(|| serde_urlencoded::from_bytes::<Form>(body));
-        let form = form.transpose().map_err(|error| PayloadError(error.to_string()))?;
-        let json = form.as_ref().map_or(body, |form| form.payload.as_bytes());
-        let payload: Payload =
-            serde_json::from_slice(json).map_err(|error| PayloadError(error.to_string()))?;
-        let as_text = |(name, value): (String, Value)| {
-            let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
-            (!value.is_null() && !text.is_empty()).then(|| (name.to_lowercase(), text))
+    /// The workflow's file name, without its folder.
+    pub fn workflow(&self) -> &str {
+        file_name(&self.workflow)
+    }
+
+    /// The branch or tag, as a workflow run names it.
+    pub fn short_ref(&self) -> &str {
+        let prefixes = ["refs/heads/", "refs/tags/"];
+        prefixes.iter().find_map(|prefix| self.git_ref.strip_prefix(prefix)).unwrap_or(&self.git_ref)
+    }
+
+    pub fn selection(&self) -> Result<Selection, String> {
+        let list = |name| {
+            let text = self.input(name).unwrap_or_default();
+            text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect()
         };
-        Ok(Self {
-            repository: payload.repository.full_name,
-            git_ref: payload.git_ref,
-            workflow: payload.workflow.rsplit('/').next().unwrap_or_default().to_owned(),
-            sender: payload.sender.and_then(|sender| sender.login),
-            inputs: payload.inputs.into_iter().flatten().filter_map(as_text).collect(),
+        let repeats = self
+            .input("repeats")
+            .map(|text| text.parse().map_err(|_| wrong("repeats", &text, "a whole number")));
+        Ok(Selection {
+            targets: list("target"),
+            scenarios: list("scenario"),
+            presets: list("preset"),
+            repeats: repeats.transpose()?,
         })
     }
 
-    /// An input as text, whatever its type. One that was left blank counts as absent.
-    pub fn input(&self, name: &str) -> Option<&str> {
-        self.inputs.get(name).map(String::as_str)
+    /// The `sha` input.
+    pub fn pinned(&self) -> Result<Option<Revision>, String> {
+        let parse = |text: String| {
+            let revision = text.parse().ok().filter(Revision::is_commit_id);
+            revision.ok_or_else(|| wrong("sha", &text, "a commit id of 7 to 40 hex digits"))
+        };
+        self.input("sha").map(parse).transpose()
     }
+
+    /// An input as text, whatever its type. One that was left blank counts as absent.
+    pub(crate) fn input(&self, name: &str) -> Option<String> {
+        let (_, value) = self.inputs.iter().flatten().find(|(given, _)| given.eq_ignore_ascii_case(name))?;
+        let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
+        (!value.is_null() && !text.is_empty()).then_some(text)
+    }
+}
+
+fn wrong(name: &str, text: &str, expected: &str) -> String {
+    format!("input `{name}` is `{}`, not {expected}", excerpt(text, 80))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::events::{Envelope, Event};
 
     const BODY: &str = r#"{"ref":"refs/heads/main","workflow":".github/workflows/frame-pacing.yml",
-        "repository":{"full_name":"studio/game"},"inputs":{"Preset":" high ","repeats":5,"sha":"","scenario":null}}"#;
+        "inputs":{"Preset":" high, low,","repeats":5,"sha":"","scenario":null,"target":true}}"#;
 
     #[test]
     fn inputs_of_any_type_become_text_in_either_encoding() {
-        let dispatch = Dispatch::parse(BODY.as_bytes()).unwrap();
-        assert_eq!(dispatch.workflow, "frame-pacing.yml");
-        let inputs = ["preset", "repeats", "sha", "scenario"].map(|name| dispatch.input(name));
-        assert_eq!(inputs, [Some("high"), Some("5"), None, None]);
-        let form = serde_urlencoded::to_string([("payload", BODY)]).unwrap();
-        assert_eq!(Dispatch::parse(form.as_bytes()).unwrap(), dispatch);
-    }
-
-    #[test]
-    fn githubs_sample_payloads_parse() {
-        let Ok(data) = std::env::var("PACEGATE_TEST_DATA") else {
-            return eprintln!("skipped: PACEGATE_TEST_DATA is not set");
-        };
-        for (case, workflow) in [
-            ("app", "main.yml"),
-            ("null-inputs.derived", "main.yml"),
-            ("example", "hello-world-workflow.yml"),
-        ] {
-            let body =
-                std::fs::read(format!("{data}/github/payloads/workflow_dispatch.{case}.json")).unwrap();
-            assert_eq!(Dispatch::parse(&body).unwrap().workflow, workflow);
+        let form = url::form_urlencoded::Serializer::new(String::new()).append_pair("payload", BODY).finish();
+        for body in [BODY, &form] {
+            let event = Event::parse("workflow_dispatch", &Envelope::default(), body.as_bytes());
+            let Ok(Event::Dispatch(dispatch)) = event else { panic!("{event:?}") };
+            assert_eq!((dispatch.workflow(), dispatch.pinned()), ("frame-pacing.yml", Ok(None)));
+            let (targets, presets) = (vec!["true".into()], vec!["high".into(), "low".into()]);
+            assert_eq!(
+                dispatch.selection(),
+                Ok(Selection { targets, scenarios: vec![], presets, repeats: Some(5) })
+            );
         }
     }
 }

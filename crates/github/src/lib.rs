@@ -1,10 +1,32 @@
-//! GitHub's side of intake: webhook signatures and payloads.
+//! GitHub's side: webhook signatures and payloads, the App's calls, sign-in and Actions OIDC.
 
+mod app;
+mod caller;
+pub mod checks;
 mod dispatch;
+pub mod events;
+mod history;
+mod login;
+mod manifest;
+mod oidc;
+mod pace;
+pub mod pairing;
+mod repository;
 mod signature;
+mod site;
 
-pub use dispatch::{Dispatch, PayloadError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use app::{GitHubApp, Grants, Installation, Registration};
+pub use caller::GitHubError;
+pub use dispatch::Dispatch;
+pub use history::Attempt;
+pub use login::{Person, SignIn};
+pub use manifest::{Features, Manifest, convert_manifest};
+pub use oidc::ActionsIdentity;
+pub use repository::Repository;
 pub use signature::WebhookSecret;
+pub use site::{Address, Site};
 
 pub const EVENT_HEADER: &str = "x-github-event";
 pub const DELIVERY_HEADER: &str = "x-github-delivery";
@@ -12,3 +34,9 @@ pub const SIGNATURE_HEADER: &str = "x-hub-signature-256";
 pub const DISPATCH_EVENT: &str = "workflow_dispatch";
 /// GitHub drops larger events itself.
 pub const MAX_BODY_BYTES: usize = 25 << 20;
+
+type Result<T, E = GitHubError> = std::result::Result<T, E>;
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,6 +1,7 @@
 //! Charts and pages from plain data. All markup is in `templates/`, where it is escaped.
 
 mod charts;
+pub mod markdown;
 pub mod pages;
 mod words;
 

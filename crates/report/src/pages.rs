@@ -1,12 +1,14 @@
 //! The data of each page.
 
+mod github;
 mod hosts;
 
 use askama::Template;
+pub use github::{AppReview, DeliveryList, GitHubPage};
 pub use hosts::{Fleet, HostPage};
 use pacegate_api::{
     Artifact, Delivery, DeliveryState, Health, Host, Job, JobFilter, JobLog, JobState, Project, Run,
-    ShaOrigin, Trend,
+    ShaOrigin, StoredTrigger, StoredWaiver, Trend,
 };
 use pacegate_core::metric::Metric;
 use pacegate_core::outcome::{JobOutcome, RunOutcome};
@@ -17,10 +19,20 @@ use pacegate_core::timeline::Clock;
 use crate::charts::{FrameChart, TimelineChart, TrendChart};
 use crate::words;
 
+/// What the visitor can reach.
+#[derive(Default)]
+pub struct Nav {
+    pub signed_in: bool,
+    /// Hosts and deliveries, besides their projects.
+    pub sees_lab: bool,
+    /// Only an admin has one. Each form that changes something carries it.
+    pub form_token: Option<String>,
+}
+
 #[derive(Template)]
 #[template(path = "overview.html")]
 pub struct Overview {
-    pub signed_in: bool,
+    pub nav: Nav,
     pub projects: Vec<ProjectStanding>,
     pub running: usize,
     pub queued: usize,
@@ -40,7 +52,7 @@ pub struct ProjectStanding {
 #[derive(Template)]
 #[template(path = "project.html")]
 pub struct ProjectPage {
-    pub signed_in: bool,
+    pub nav: Nav,
     pub project: Project,
     pub standing: Vec<Job>,
     pub metric: Metric,
@@ -48,13 +60,16 @@ pub struct ProjectPage {
     pub trends: Vec<Trend>,
     pub commits_per_page: u32,
     pub before: Option<i32>,
+    pub triggers: Vec<StoredTrigger>,
+    pub waivers: Vec<StoredWaiver>,
+    pub today: chrono::NaiveDate,
     pub jobs: Vec<Job>,
 }
 
 #[derive(Template)]
 #[template(path = "jobs.html")]
 pub struct JobList {
-    pub signed_in: bool,
+    pub nav: Nav,
     pub filter: JobFilter,
     pub jobs: Vec<Job>,
     pub older_query: Option<String>,
@@ -63,7 +78,7 @@ pub struct JobList {
 #[derive(Template)]
 #[template(path = "job.html")]
 pub struct JobPage {
-    pub signed_in: bool,
+    pub nav: Nav,
     pub job: Job,
     pub log: JobLog,
     pub artifacts: Vec<Artifact>,
@@ -72,30 +87,25 @@ pub struct JobPage {
 #[derive(Template)]
 #[template(path = "run.html")]
 pub struct RunPage {
-    pub signed_in: bool,
+    pub nav: Nav,
     pub run: Run,
     pub artifacts: Vec<Artifact>,
 }
 
 #[derive(Template)]
-#[template(path = "deliveries.html")]
-pub struct DeliveryList {
-    pub signed_in: bool,
-    pub deliveries: Vec<Delivery>,
-}
-
-#[derive(Template)]
 #[template(path = "login.html")]
 pub struct Login<'a> {
-    pub signed_in: bool,
+    pub nav: Nav,
     pub next: &'a str,
     pub problem: Option<&'a str>,
+    /// Where signing in with GitHub begins, if the lab offers it.
+    pub through_github: Option<String>,
 }
 
 #[derive(Template)]
 #[template(path = "problem.html")]
 pub struct Problem<'a> {
-    pub signed_in: bool,
+    pub nav: Nav,
     pub title: &'a str,
     pub message: &'a str,
 }
@@ -119,13 +129,13 @@ impl Overview {
         self.hosts.iter().filter(|host| host.health == Health::Qualified).count()
     }
 
-    /// The newest delivery that went wrong, unless a later one made jobs.
+    /// The newest delivery that went wrong, unless a later one made jobs. Any that is signed right
+    /// clears a wrong signature.
     fn troubled_delivery(&self) -> Option<&Delivery> {
-        let since_success =
+        let mut since_success =
             self.deliveries.iter().take_while(|delivery| delivery.state != DeliveryState::Accepted);
-        since_success
-            .into_iter()
-            .find(|delivery| matches!(delivery.state, DeliveryState::Rejected | DeliveryState::Refused))
+        let refused = self.deliveries.first().filter(|newest| newest.state == DeliveryState::Refused);
+        refused.or_else(|| since_success.find(|delivery| delivery.state == DeliveryState::Rejected))
     }
 }
 

@@ -1,9 +1,11 @@
 //! Figures as people read them, the same on a page and in a terminal.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, Utc};
 use pacegate_api::HostStanding;
 use pacegate_core::calibration::Calibration;
-use pacegate_core::gate::{FrameEvidence, Verdict};
+use pacegate_core::gate::{Check, FrameEvidence, Verdict};
 use pacegate_core::metric::Metric;
 use pacegate_core::text::{counted, decimal};
 
@@ -18,8 +20,8 @@ pub struct CheckRow {
 }
 
 /// The game's checks first, then those on the evidence.
-pub fn check_rows(verdict: &Verdict) -> Vec<CheckRow> {
-    let rows = verdict.checks.iter().map(|(&metric, check)| CheckRow {
+pub fn check_rows(checks: &BTreeMap<Metric, Check>) -> Vec<CheckRow> {
+    let rows = checks.iter().map(|(&metric, check)| CheckRow {
         metric,
         measured: check
             .measured
@@ -128,7 +130,7 @@ pub(crate) fn tone(status: &str) -> (&'static str, &'static str) {
         "fail" | "rejected" | "refused" => ("bad", "✕"),
         "error" | "unqualified" | "offline" => ("bad", "!"),
         "inconclusive" | "invalid" | "spoiled" | "unknown" => ("doubt", "?"),
-        "running" => ("busy", "▸"),
+        "running" | "noted" => ("busy", "▸"),
         "queued" | "pending" => ("quiet", "…"),
         _ => ("quiet", "–"),
     }

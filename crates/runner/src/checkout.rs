@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use pacegate_core::git::{RepoUrl, Sha, UNATTENDED};
+use pacegate_core::git::{GitAccess, RepoUrl, Sha, UNATTENDED};
 use pacegate_core::plan::Plan;
 
 use crate::shell::Shell;
@@ -43,6 +43,7 @@ pub(crate) struct Git<'a> {
     pub checkout: &'a Checkout,
     pub shell: &'a Shell<'a>,
     pub evidence: &'a Evidence,
+    pub access: Option<&'a GitAccess>,
 }
 
 impl Checkout {
@@ -151,13 +152,14 @@ impl Git<'_> {
         let own = std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let env = own.filter(|(name, _)| !name.starts_with("PACEGATE_"));
+        let env = env.chain(self.access.map(GitAccess::environment).unwrap_or_default());
         let order = Order {
             command: ["git".to_owned()].into_iter().chain(self.arguments(arguments)).collect(),
             cwd: self.checkout.tree(),
             env: env.chain(UNATTENDED.map(|(name, value)| (name.to_owned(), value.to_owned()))).collect(),
             log: self.evidence.path(JOB_LOG),
+            masked: self.access.iter().map(|access| access.token.clone()).collect(),
             timeout_seconds: Some(GIT_TIMEOUT_SECONDS),
-            ..Order::default()
         };
         self.shell.require(&format!("the checkout failed: `git {}`", arguments[0]), order)
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use pacegate_core::fingerprint::Fingerprint;
-use pacegate_core::git::Sha;
+use pacegate_core::git::{GitAccess, Sha};
 use pacegate_core::plan::{Plan, Slot};
 use pacegate_core::profile::Qualification;
 use pacegate_core::run::{Activity, RunRecord};
@@ -57,6 +57,16 @@ pub struct Provided {
 pub trait Observer {
     fn phase(&mut self, activity: Activity, description: &str);
     fn run_ended(&mut self, record: &RunRecord) -> Result<()>;
+
+    /// A token for the checkout, where this machine's own credentials are not to be used.
+    fn borrow_git_access(&mut self) -> Result<Option<GitAccess>> {
+        Ok(None)
+    }
+
+    /// Succeeds only once the token no longer works.
+    fn return_git_access(&mut self, _: GitAccess) -> Result<()> {
+        Ok(())
+    }
 }
 
 impl Job<'_> {
@@ -84,7 +94,9 @@ impl Job<'_> {
         ensure!(missing.is_empty(), "this host lacks {missing}; install what is missing");
         fs::create_dir_all(self.scratch)?;
         let git = match &self.source {
-            Source::Checkout(checkout) => Some(Git { checkout, shell, evidence: self.evidence }),
+            Source::Checkout(checkout) => {
+                Some(Git { checkout, shell, evidence: self.evidence, access: None })
+            }
             Source::Local { .. } => None,
         };
         if let Some(git) = &git {
@@ -93,7 +105,11 @@ impl Job<'_> {
                 Activity::Building,
                 &format!("Checking out {}", git.checkout.sha.short()),
             );
-            git.update(self.plan)?;
+            let access = observer.borrow_git_access()?;
+            let updated = Git { access: access.as_ref(), ..*git }.update(self.plan);
+            // Before the build, which runs the commit's code.
+            let returned = access.map_or(Ok(()), |access| observer.return_git_access(access));
+            updated.and(returned)?;
         }
         if !self.plan.build.steps.is_empty() {
             self.announce(observer, Activity::Building, "Building");

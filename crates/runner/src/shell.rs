@@ -37,8 +37,9 @@ pub(crate) struct Shell<'a> {
 }
 
 impl Shell<'_> {
-    pub(crate) fn start(&self, order: Order) -> Result<Supervised> {
-        Supervised::start(Order { masked: self.masked.clone(), ..order }, Some(self.lock))
+    pub(crate) fn start(&self, mut order: Order) -> Result<Supervised> {
+        order.masked.extend(self.masked.clone());
+        Supervised::start(order, Some(self.lock))
     }
 
     /// `attend` says how long it can wait for its next call, or that the command has done its work.

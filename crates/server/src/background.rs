@@ -4,23 +4,30 @@
 use std::time::{Duration, Instant};
 
 use pacegate_core::text::rough_duration;
-use pacegate_store::{self as store, deliveries, hosts, leases, queue};
+use pacegate_store::{self as store, Notice, Topic, hosts, leases, queue};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::error::Result;
-use crate::{App, dispatches, outlook};
+use crate::github::{outbox, recovery};
+use crate::{App, deliveries, outlook};
 
-const SOON: Duration = Duration::from_secs(2);
+pub(crate) const SOON: Duration = Duration::from_secs(2);
 /// In case a notice was lost.
-const LONGEST_SLEEP: Duration = Duration::from_secs(300);
+pub(crate) const LONGEST_SLEEP: Duration = Duration::from_secs(300);
 /// How long a job waits for a suitable host that is out of service.
 const MAX_BLOCKED_SECONDS: f64 = 24.0 * 3600.0;
 
 pub(crate) fn start(app: &App) -> JoinSet<()> {
     let mut loops = JoinSet::new();
     loops.spawn(relay_notices(app.clone()));
-    loops.spawn(until_shutdown(app.clone(), process_deliveries(app.clone())));
+    loops.spawn(until_shutdown(app.clone(), deliveries::process(app.clone())));
+    loops.spawn(until_shutdown(
+        app.clone(),
+        keep_up(app.clone(), Topic::Schedules, deliveries::schedules::fire_next),
+    ));
+    loops.spawn(until_shutdown(app.clone(), keep_up(app.clone(), Topic::Outbox, outbox::send_next)));
+    loops.spawn(until_shutdown(app.clone(), keep_up(app.clone(), Topic::App, recovery::poll)));
     loops.spawn(until_shutdown(app.clone(), end_overdue_work(app.clone())));
     loops
 }
@@ -32,30 +39,37 @@ async fn until_shutdown(app: App, work: impl Future<Output = ()>) {
 }
 
 async fn relay_notices(app: App) {
+    let relay = |notice| {
+        if matches!(notice, Notice::Connected | Notice::About(Topic::App)) {
+            app.github.invalidate();
+        }
+        app.notices.relay(notice);
+    };
     loop {
-        if let Err(error) = store::listen(&app.db, |notice| app.notices.relay(notice)).await {
+        if let Err(error) = store::listen(&app.db, relay).await {
             tracing::warn!(%error, "lost the database's notifications");
         }
         sleep(Duration::from_secs(1)).await;
     }
 }
 
-async fn process_deliveries(app: App) {
+/// `step` returns the time until it has more to do, if it knows of any. A notice about `topic` cuts that short.
+async fn keep_up<Step>(app: App, topic: Topic, step: fn(App) -> Step)
+where
+    Step: Future<Output = Result<Option<Duration>>>,
+{
     loop {
-        let mut waiting = app.notices.for_work(LONGEST_SLEEP);
-        if matches!(deliveries::are_any_pending(&app.db).await, Ok(false)) {
-            waiting.next().await;
-        // An error is logged where it arises, and the delivery stays pending.
-        } else if !matches!(dispatches::process_next(&app).await, Ok(true)) {
-            waiting.next_within(SOON).await;
-        }
+        let mut waiting = app.notices.about(topic, Duration::from_secs(86_400));
+        // An error is logged where it arises.
+        let due_in = step(app.clone()).await.unwrap_or(Some(SOON));
+        waiting.next_within(due_in.unwrap_or(LONGEST_SLEEP)).await;
     }
 }
 
 async fn end_overdue_work(app: App) {
     let mut reachable_since = Instant::now();
     loop {
-        let mut waiting = app.notices.for_work(LONGEST_SLEEP);
+        let mut waiting = app.notices.about(Topic::Work, LONGEST_SLEEP);
         // Agents could not report while we or the database were away, so they get a full period first.
         let may_expire = reachable_since.elapsed().min(app.notices.listening_for()) > app.timing.host_timeout;
         let swept = async {

@@ -1,10 +1,13 @@
 //! What a caller is told when a request fails, and the extractors that fail in the same way.
 
+use std::time::Duration;
+
 use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::extract::{FromRequest, FromRequestParts};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use pacegate_api::Problem;
+use pacegate_github::GitHubError;
 use pacegate_store::StoreError;
 
 pub(crate) type Result<T, E = AppError> = std::result::Result<T, E>;
@@ -13,11 +16,13 @@ pub(crate) type Result<T, E = AppError> = std::result::Result<T, E>;
 pub(crate) struct AppError {
     pub status: StatusCode,
     pub message: String,
+    /// Set when GitHub has said how long to wait.
+    pub retry_after: Option<Duration>,
 }
 
 impl AppError {
     pub(crate) fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into() }
+        Self { status, message: message.into(), retry_after: None }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -48,6 +53,21 @@ impl From<StoreError> for AppError {
                 Self::new(StatusCode::SERVICE_UNAVAILABLE, "the database is unavailable; try again shortly")
             }
             other => Self::internal(other),
+        }
+    }
+}
+
+impl From<GitHubError> for AppError {
+    fn from(error: GitHubError) -> Self {
+        let message = error.to_string();
+        match error {
+            GitHubError::Limited(pause) => {
+                Self { retry_after: Some(pause), ..Self::new(StatusCode::SERVICE_UNAVAILABLE, message) }
+            }
+            GitHubError::Refused { .. } | GitHubError::Unavailable(_) => {
+                Self::new(StatusCode::BAD_GATEWAY, message)
+            }
+            GitHubError::Credential(_) => Self::invalid(message),
         }
     }
 }

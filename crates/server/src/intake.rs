@@ -4,6 +4,8 @@ use pacegate_api::{Commit, PRIORITIES, Project, Range, Request, RequestSource, S
 use pacegate_core::config::{CONFIG_FILE, Config};
 use pacegate_core::git::{Revision, Sha};
 use pacegate_core::plan::{PlanError, Selection, resolve, targets_of};
+use pacegate_core::text::excerpt;
+use pacegate_host::Chore;
 use pacegate_store::requests::{BrokenConfig, NewRequest};
 use pacegate_store::{self as store, commits, projects};
 
@@ -13,74 +15,124 @@ use crate::{App, chores};
 
 const MAX_BACKFILL_COMMITS: usize = 500;
 
-pub(crate) struct Ask {
-    pub submission: Submission,
-    pub source: RequestSource,
-    pub requested_by: String,
-    pub delivery_id: Option<i64>,
-    /// Measure this commit instead of the ref's tip. It must be the tip or an ancestor of it.
-    pub pinned: Option<Revision>,
+/// A project's repository, freshly fetched, and the gate that its default branch sets.
+pub(crate) struct Intake {
+    pub mirror: Mirror,
+    project_id: i64,
+    policy_sha: Sha,
+    policy: Result<Option<Config>, String>,
+    _chore: Option<Chore>,
 }
 
-/// A request for something that does not exist is refused. A commit that is broken gets a job all the
-/// same, ended as `error`, so that it shows in the project's history.
-pub(crate) async fn plan(app: &App, project: &Project, ask: Ask) -> Result<Vec<NewRequest>> {
-    let priority =
-        ask.submission.priority.unwrap_or(if ask.source == RequestSource::Backfill { -1 } else { 0 });
-    if !PRIORITIES.contains(&priority) {
-        return Err(AppError::invalid(format!(
-            "a priority goes from {} to {}",
-            PRIORITIES.start(),
-            PRIORITIES.end()
-        )));
+/// A request, all but its commit.
+pub(crate) struct Ask {
+    pub request: Request,
+    pub selection: Selection,
+    pub delivery_id: Option<i64>,
+    pub config_sha: Option<Sha>,
+    pub from_fork: bool,
+    pub priority: i32,
+}
+
+impl Ask {
+    pub(crate) fn new(source: RequestSource, by: &str, git_ref: &str, selection: Selection) -> Self {
+        let request = Request {
+            source,
+            requested_by: by.to_owned(),
+            git_ref: excerpt(git_ref, 300),
+            sha_origin: ShaOrigin::Given,
+            workflow_run: None,
+            pull_request: None,
+        };
+        Self { request, selection, delivery_id: None, config_sha: None, from_fork: false, priority: 0 }
     }
-    let mirror = app.mirrors.open(project).await;
-    let _chore = chores::turn().await;
-    let policy_sha = synchronise(app, project, &mirror).await?;
-    let policy = parse(&mirror.config(&policy_sha).await?).map_err(|problem| {
-        format!("the default branch, which sets the gate, is broken at {}: {problem}", policy_sha.short())
-    });
+}
 
-    if let Ok(Some(policy)) = &policy {
-        let targets: Vec<String> = targets_of(policy).into_iter().map(|target| target.name).collect();
-        projects::note_targets(&app.db, project.id, &targets).await?;
+impl Intake {
+    /// Open only one in a transaction, and before it has stored a commit: fetching stores commits apart.
+    pub(crate) async fn open(app: &App, project: &Project) -> Result<Self> {
+        let mut mirror = app.mirrors.open(project).await;
+        let _chore = chores::turn().await;
+        let policy_sha = synchronise(app, project, &mut mirror).await?;
+        let policy = parse(&mirror.config(&policy_sha).await?).map_err(|problem| {
+            format!("the default branch, which sets the gate, is broken at {}: {problem}", policy_sha.short())
+        });
+        if let Ok(Some(policy)) = &policy {
+            let targets: Vec<String> = targets_of(policy).into_iter().map(|target| target.name).collect();
+            projects::note_targets(&app.db, project.id, &targets).await?;
+        }
+        Ok(Self { mirror, project_id: project.id, policy_sha, policy, _chore })
     }
 
-    let (commits, sha_origin) = choose_commits(&mirror, &ask).await?;
-    let Submission { git_ref, config_ref, targets, scenarios, presets, repeats, .. } = ask.submission;
-    let selection = Selection { targets, scenarios, presets, repeats };
-    let config_sha = match &config_ref {
-        Some(config_ref) => Some(mirror.resolve(config_ref).await?),
-        None => None,
-    };
-    let borrowed = match &config_sha {
-        Some(sha) => Some(mirror.config(sha).await?),
-        None => None,
-    };
-    let request = Request {
-        source: ask.source,
-        requested_by: ask.requested_by,
-        git_ref: git_ref.to_string(),
-        sha_origin,
-    };
+    pub(crate) async fn plan_submission(&self, submission: Submission, by: &str) -> Result<Vec<NewRequest>> {
+        let Submission { git_ref, range, config_ref, targets, scenarios, presets, repeats, .. } = submission;
+        let source = if range.is_some() { RequestSource::Backfill } else { RequestSource::Api };
+        let mut ask =
+            Ask::new(source, by, git_ref.as_str(), Selection { targets, scenarios, presets, repeats });
+        ask.request.workflow_run = submission.workflow_run;
+        ask.priority = submission.priority.unwrap_or(if range.is_some() { -1 } else { 0 });
+        if !PRIORITIES.contains(&ask.priority) {
+            return Err(AppError::invalid(format!(
+                "a priority goes from {} to {}",
+                PRIORITIES.start(),
+                PRIORITIES.end()
+            )));
+        }
+        let tip = self.mirror.resolve(&git_ref).await?;
+        if let Some(config_ref) = &config_ref {
+            ask.config_sha = Some(self.mirror.resolve(config_ref).await?);
+        }
+        let Some(range) = range else {
+            if !is_named_by(&tip, &git_ref) {
+                ask.request.sha_origin = ShaOrigin::TipAtReceipt;
+            }
+            return Ok(vec![self.plan(&ask, &tip).await?]);
+        };
+        let mut requests = Vec::new();
+        for commit in backfill_commits(&self.mirror, &tip, &range).await? {
+            requests.push(self.plan_commit(&ask, commit).await?);
+        }
+        Ok(requests)
+    }
 
-    let mut requests = Vec::new();
-    for commit in commits {
-        let own = mirror.config(&commit.sha).await?;
+    /// The commit that `pinned` names, which must be `tip` or an ancestor of it.
+    pub(crate) async fn ancestor(&self, pinned: &Revision, tip: &Sha, git_ref: &str) -> Result<Sha> {
+        let sha = self.mirror.resolve(pinned).await?;
+        if !is_named_by(&sha, pinned) || !self.mirror.is_ancestor(&sha, tip).await? {
+            let tip = tip.short();
+            return Err(AppError::invalid(format!(
+                "commit {pinned} is neither the tip of {git_ref} nor an ancestor of it; the tip was {tip}"
+            )));
+        }
+        Ok(sha)
+    }
+
+    /// A request for something that does not exist is refused. A commit that is broken gets a job all the
+    /// same, ended as `error`, so that it shows in the project's history.
+    pub(crate) async fn plan(&self, ask: &Ask, sha: &Sha) -> Result<NewRequest> {
+        self.plan_commit(ask, self.mirror.line(sha, None, Some(1)).await?.remove(0)).await
+    }
+
+    async fn plan_commit(&self, ask: &Ask, commit: Commit) -> Result<NewRequest> {
+        let own = self.mirror.config(&commit.sha).await?;
+        let borrowed = match &ask.config_sha {
+            Some(sha) if *sha != commit.sha => Some(self.mirror.config(sha).await?),
+            _ => None,
+        };
         let file = borrowed.as_ref().unwrap_or(&own);
         let text = file.clone().ok().flatten();
         let absent =
             || format!("this commit has no {CONFIG_FILE}; for one older than the file, pass --config-ref");
-        let work = match (parse(file).and_then(|config| config.ok_or_else(absent)), &policy) {
+        let work = match (parse(file).and_then(|config| config.ok_or_else(absent)), &self.policy) {
             (Err(problem), _) => Err(problem),
             (_, Err(problem)) => Err(problem.clone()),
-            (Ok(config), Ok(policy)) => match resolve(policy.as_ref(), &config, &selection) {
+            (Ok(config), Ok(policy)) => match resolve(policy.as_ref(), &config, &ask.selection) {
                 Ok(mut resolved) => {
                     // A commit that can be measured as it is has not passed by way of another's commands.
-                    if config_sha.as_ref().is_some_and(|sha| *sha != commit.sha) {
+                    if borrowed.is_some() {
                         let own = parse(&own).ok().flatten();
                         resolved.plan.partial |=
-                            own.is_some_and(|own| resolve(policy.as_ref(), &own, &selection).is_ok());
+                            own.is_some_and(|own| resolve(policy.as_ref(), &own, &ask.selection).is_ok());
                     }
                     Ok(resolved)
                 }
@@ -88,45 +140,40 @@ pub(crate) async fn plan(app: &App, project: &Project, ask: Ask) -> Result<Vec<N
                 Err(PlanError::Request(problem)) => return Err(AppError::invalid(problem)),
             },
         };
-        requests.push(NewRequest {
-            project_id: project.id,
-            request: request.clone(),
+        Ok(NewRequest {
+            project_id: self.project_id,
+            request: ask.request.clone(),
             delivery_id: ask.delivery_id,
             commit,
-            policy_sha: policy_sha.clone(),
-            config_sha: config_sha.clone(),
-            selection: selection.clone(),
-            priority,
+            from_fork: ask.from_fork,
+            policy_sha: self.policy_sha.clone(),
+            config_sha: ask.config_sha.clone(),
+            selection: ask.selection.clone(),
+            priority: ask.priority,
             work: work.map_err(|message| BrokenConfig { message, text }),
-        });
+        })
     }
-    Ok(requests)
+
+    /// The targets and the part of the matrix that the default branch itself would have for `selection`.
+    pub(crate) fn usual_checks(&self, selection: &Selection) -> Vec<(String, Option<String>)> {
+        let policy = self.policy.as_ref().ok().and_then(Option::as_ref);
+        match policy.and_then(|policy| resolve(Some(policy), policy, selection).ok()) {
+            Some(usual) => usual.targets.into_iter().map(|target| (target.name, usual.plan.part())).collect(),
+            None => {
+                let part = selection.narrows_matrix().then(String::new);
+                targets_of(&Config::default()).into_iter().map(|target| (target.name, part.clone())).collect()
+            }
+        }
+    }
+}
+
+/// A branch can have a name that looks like a commit id.
+fn is_named_by(sha: &Sha, revision: &Revision) -> bool {
+    revision.is_commit_id() && sha.as_str().starts_with(&revision.as_str().to_lowercase())
 }
 
 fn parse(file: &Result<Option<String>, String>) -> Result<Option<Config>, String> {
     file.as_ref()?.as_deref().map(Config::parse).transpose()
-}
-
-async fn choose_commits(mirror: &Mirror, ask: &Ask) -> Result<(Vec<Commit>, ShaOrigin)> {
-    let git_ref = &ask.submission.git_ref;
-    let tip = mirror.resolve(git_ref).await?;
-    if let Some(range) = &ask.submission.range {
-        return Ok((backfill_commits(mirror, &tip, range).await?, ShaOrigin::Given));
-    }
-    let Some(pinned) = &ask.pinned else {
-        let names_commit =
-            tip.as_str().starts_with(&git_ref.as_str().to_lowercase()) && git_ref.as_str().len() >= 7;
-        let origin = if names_commit { ShaOrigin::Given } else { ShaOrigin::TipAtReceipt };
-        return Ok((mirror.line(&tip, None, Some(1)).await?, origin));
-    };
-    let sha = mirror.resolve(pinned).await?;
-    // A branch can have a name that looks like a commit id.
-    if !sha.as_str().starts_with(&pinned.as_str().to_lowercase()) || !mirror.is_ancestor(&sha, &tip).await? {
-        return Err(AppError::invalid(format!(
-            "commit {pinned} is neither the tip of {git_ref} nor an ancestor of it"
-        )));
-    }
-    Ok((mirror.line(&sha, None, Some(1)).await?, ShaOrigin::Given))
 }
 
 /// Oldest first, so that each build starts from its parent's.
@@ -148,11 +195,11 @@ async fn backfill_commits(mirror: &Mirror, tip: &Sha, range: &Range) -> Result<V
 }
 
 /// Fetches, and brings the stored first-parent line of the default branch up to its tip, which it returns.
-async fn synchronise(app: &App, project: &Project, mirror: &Mirror) -> Result<Sha> {
+async fn synchronise(app: &App, project: &Project, mirror: &mut Mirror) -> Result<Sha> {
     let mut tx = store::begin(&app.db).await?;
     // Locked before fetching, so that a server with an older view cannot overwrite a newer one.
     let stored = commits::lock_line(tx.connection(), project.id).await?;
-    let tip = mirror.fetch(project).await?;
+    let tip = mirror.fetch(app, project).await?;
     let mut extension = None;
     if let Some(stored) = stored {
         if stored.sha == tip {

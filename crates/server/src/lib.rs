@@ -3,14 +3,16 @@
 mod auth;
 mod background;
 mod chores;
-mod dispatches;
+mod deliveries;
 mod error;
+mod github;
 mod intake;
 mod judging;
 mod mirror;
 mod notices;
 mod outlook;
 mod routes;
+mod scope;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -23,6 +25,7 @@ use tokio::net::TcpListener;
 
 use tokio_util::sync::CancellationToken;
 
+use crate::github::LinkCache;
 use crate::mirror::Mirrors;
 use crate::notices::Notices;
 
@@ -44,6 +47,8 @@ pub struct Timing {
     pub affinity_wait: Duration,
     /// A host that is silent for this long is offline, and loses its lease.
     pub host_timeout: Duration,
+    /// The time between readings of the GitHub App's list of deliveries.
+    pub github_poll: Duration,
 }
 
 impl Timing {
@@ -62,6 +67,7 @@ struct AppState {
     public_read: bool,
     timing: Timing,
     notices: Notices,
+    github: LinkCache,
     shutdown: CancellationToken,
 }
 
@@ -75,6 +81,7 @@ pub async fn serve(listener: TcpListener, options: Options, shutdown: Cancellati
         public_read: options.public_read,
         timing: options.timing,
         notices: Notices::new(shutdown.clone()),
+        github: LinkCache::default(),
         shutdown: shutdown.clone(),
     });
     let mut loops = background::start(&app);

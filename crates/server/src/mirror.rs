@@ -4,29 +4,50 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use pacegate_api::{Commit, Project};
 use pacegate_core::config::{CONFIG_FILE, MAX_CONFIG_BYTES};
-use pacegate_core::git::{RepoUrl, Revision, Sha, UNATTENDED};
+use pacegate_core::git::{GitAccess, RepoUrl, Revision, Sha, UNATTENDED};
 use pacegate_core::text::excerpt;
+use pacegate_core::trigger::Trigger;
+use tempfile::TempDir;
+use tokio::process::Command;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::error::{AppError, Result};
+use crate::{App, github};
 
 const STALE_LOCK_AGE: Duration = Duration::from_secs(120);
 const GIT_PATIENCE: Duration = Duration::from_secs(1800);
 
+/// Leaves a token of an hour enough time for the longest fetch.
+const TOKEN_REUSE: Duration = Duration::from_secs(1500);
+
 pub(crate) struct Mirrors {
     root: PathBuf,
-    in_use: Mutex<HashMap<i64, Arc<tokio::sync::Mutex<()>>>>,
+    in_use: Mutex<HashMap<i64, Arc<tokio::sync::Mutex<Option<Lent>>>>>,
+}
+
+/// The App's token for a project's last fetch.
+struct Lent {
+    access: GitAccess,
+    at: Instant,
 }
 
 /// Exclusive use of one project's mirror.
 pub(crate) struct Mirror {
     folder: PathBuf,
-    _turn: OwnedMutexGuard<()>,
+    repo: RepoUrl,
+    lent: OwnedMutexGuard<Option<Lent>>,
+    quarantine: Option<TempDir>,
+}
+
+pub(crate) enum Changes<'a> {
+    Between(&'a Sha, &'a Sha),
+    /// What the second commit changes since it left the first one's history.
+    SinceBranching(&'a Sha, &'a Sha),
 }
 
 impl Mirrors {
@@ -37,20 +58,31 @@ impl Mirrors {
     pub(crate) async fn open(&self, project: &Project) -> Mirror {
         let turn =
             self.in_use.lock().unwrap_or_else(PoisonError::into_inner).entry(project.id).or_default().clone();
-        Mirror { folder: self.root.join(format!("{}.git", project.name)), _turn: turn.lock_owned().await }
+        let folder = self.root.join(format!("{}.git", project.name));
+        Mirror { folder, repo: project.repo.clone(), lent: turn.lock_owned().await, quarantine: None }
     }
 }
 
 impl Mirror {
     /// Returns the default branch's tip.
-    pub(crate) async fn fetch(&self, project: &Project) -> Result<Sha> {
+    pub(crate) async fn fetch(&mut self, app: &App, project: &Project) -> Result<Sha> {
         tokio::fs::create_dir_all(&self.folder).await?;
         tokio::task::block_in_place(|| self.remove_stale_locks());
         self.git(&["init", "--quiet", "--bare"]).await?;
-        let (url, refs) = (project.repo.as_str(), ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]);
-        let fetched =
-            run(&self.folder, &["fetch", "--quiet", "--prune", "--", url, refs[0], refs[1]]).await?;
-        from_remote(&project.repo, fetched)?;
+        let everything = [
+            "--prune",
+            "--",
+            project.repo.as_str(),
+            "+refs/heads/*:refs/heads/*",
+            "+refs/tags/*:refs/tags/*",
+        ];
+        let has_token = self.lent.as_ref().is_some_and(|lent| lent.at.elapsed() < TOKEN_REUSE);
+        // GitHub can end a token early.
+        if !has_token || self.download(&everything).await.is_err() {
+            let access = github::lend_access(app, &project.repo, project.github.as_deref(), &[]).await?;
+            *self.lent = access.map(|access| Lent { access, at: Instant::now() });
+            self.download(&everything).await?;
+        }
         let branch = format!("refs/heads/{}", project.default_branch);
         let tip = self.try_resolve(&branch).await?.ok_or_else(|| {
             let (name, branch) = (&project.name, &project.default_branch);
@@ -60,6 +92,48 @@ impl Mirror {
         })?;
         self.git(&["symbolic-ref", "HEAD", &branch]).await?;
         Ok(tip)
+    }
+
+    /// For a commit that GitHub named, which its branch may have left since.
+    pub(crate) async fn obtain(&self, sha: &Sha) -> Result<()> {
+        if self.try_resolve(sha.as_str()).await?.is_some() {
+            return Ok(());
+        }
+        self.download(&["--no-tags", "--no-auto-gc", "--", self.repo.as_str(), sha.as_str()]).await
+    }
+
+    /// What is fetched from now on is gone after this use, so that no later request can name a fork's
+    /// commit as if it were the repository's.
+    pub(crate) fn quarantine(&mut self) -> Result<()> {
+        self.quarantine = Some(TempDir::with_prefix("pacegate-fork-")?);
+        Ok(())
+    }
+
+    async fn download(&self, arguments: &[&str]) -> Result<()> {
+        from_remote(&self.repo, self.run(&[&["fetch", "--quiet"], arguments].concat()).await?).map(drop)
+    }
+
+    /// Whether one of the trigger's paths has changed. Where git cannot tell, as for a new branch, one has.
+    pub(crate) async fn touches(&self, trigger: &Trigger, changes: Changes<'_>) -> Result<bool> {
+        if trigger.paths.is_empty() {
+            return Ok(true);
+        }
+        let range = match changes {
+            Changes::Between(old, new) => format!("{old}..{new}"),
+            Changes::SinceBranching(base, head) => format!("{base}...{head}"),
+        };
+        let diff = self.run(&["diff", "--name-only", "--no-renames", "-z", &range, "--"]).await?;
+        let files: Vec<String> =
+            String::from_utf8_lossy(&diff.stdout).split_terminator('\0').map(String::from).collect();
+        Ok(!diff.status.success() || trigger.covers_any_of(&files))
+    }
+
+    pub(crate) async fn is_on_a_branch(&self, sha: &Sha) -> Result<bool> {
+        Ok(!self
+            .run(&["for-each-ref", "--count=1", "--contains", sha.as_str(), "refs/heads"])
+            .await?
+            .stdout
+            .is_empty())
     }
 
     /// A power cut during a fetch leaves lock files that would fail every later one.
@@ -88,17 +162,13 @@ impl Mirror {
 
     async fn try_resolve(&self, revision: &str) -> Result<Option<Sha>> {
         let commit = format!("{revision}^{{commit}}");
-        let output =
-            run(&self.folder, &["rev-parse", "--quiet", "--verify", "--end-of-options", &commit]).await?;
+        let output = self.run(&["rev-parse", "--quiet", "--verify", "--end-of-options", &commit]).await?;
         Ok(String::from_utf8_lossy(&output.stdout).parse().ok().filter(|_| output.status.success()))
     }
 
     /// Also true if they are the same commit.
     pub(crate) async fn is_ancestor(&self, ancestor: &Sha, of: &Sha) -> Result<bool> {
-        Ok(run(&self.folder, &["merge-base", "--is-ancestor", ancestor.as_str(), of.as_str()])
-            .await?
-            .status
-            .success())
+        Ok(self.run(&["merge-base", "--is-ancestor", ancestor.as_str(), of.as_str()]).await?.status.success())
     }
 
     /// The first-parent line from `tip` back, newest first, leaving out `after` and its ancestors.
@@ -136,8 +206,17 @@ impl Mirror {
         Ok(Ok(Some(self.git(&["cat-file", "blob", blob]).await?)))
     }
 
+    async fn run(&self, arguments: &[&str]) -> Result<Output> {
+        let mut git = command(&self.folder, self.lent.as_ref().map(|lent| &lent.access));
+        if let Some(quarantine) = &self.quarantine {
+            git.env("GIT_OBJECT_DIRECTORY", quarantine.path())
+                .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", self.folder.join("objects"));
+        }
+        run(git, arguments).await
+    }
+
     async fn git(&self, arguments: &[&str]) -> Result<String> {
-        let output = run(&self.folder, arguments).await?;
+        let output = self.run(arguments).await?;
         if !output.status.success() {
             return Err(AppError::internal(format!(
                 "git {}: {}",
@@ -150,10 +229,14 @@ impl Mirror {
 }
 
 /// Checks that the repository can be read and has the `wanted` branch, or else finds its default one.
-pub(crate) async fn default_branch(repo: &RepoUrl, wanted: Option<&Revision>) -> Result<Revision> {
+pub(crate) async fn default_branch(
+    repo: &RepoUrl,
+    access: Option<&GitAccess>,
+    wanted: Option<&Revision>,
+) -> Result<Revision> {
     let _chore = crate::chores::turn().await;
     let listed = run(
-        Path::new("/nonexistent"),
+        command(Path::new("/nonexistent"), access),
         &["ls-remote", "--symref", "--", repo.as_str(), "HEAD", "refs/heads/*"],
     )
     .await?;
@@ -198,11 +281,16 @@ fn parse_commit(line: &str) -> Option<Commit> {
     })
 }
 
-async fn run(git_dir: &Path, arguments: &[&str]) -> Result<Output> {
+fn command(git_dir: &Path, access: Option<&GitAccess>) -> Command {
     // A trial host on this machine does not hold git back.
-    let mut git = tokio::process::Command::new("nice");
+    let mut git = Command::new("nice");
     git.args(["-n", "19", "git", "-c", "pack.threads=1"]);
-    git.env("GIT_DIR", git_dir).envs(UNATTENDED).args(arguments).stdin(Stdio::null());
+    git.env("GIT_DIR", git_dir).envs(UNATTENDED).envs(access.map(GitAccess::environment).unwrap_or_default());
+    git
+}
+
+async fn run(mut git: Command, arguments: &[&str]) -> Result<Output> {
+    git.args(arguments).stdin(Stdio::null());
     // Not killed when a caller hangs up: git would leave its lock files behind.
     let child = git.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let pid = child.id().and_then(|pid| rustix::process::Pid::from_raw(pid as i32));

@@ -1,69 +1,73 @@
 //! Lets requests and loops sleep until the database says that something happened.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
-use pacegate_store::Notice;
+use pacegate_store::{Notice, Topic};
+use strum::IntoEnumIterator;
 use tokio::sync::{broadcast, watch};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) struct Notices {
-    /// Holds the time of the last connection to the database.
-    work: watch::Sender<Instant>,
+    /// Each holds the time of the last connection to the database.
+    topics: HashMap<Topic, watch::Sender<Instant>>,
     jobs: broadcast::Sender<i64>,
     shutdown: CancellationToken,
 }
 
 /// Make it before looking at the database, so that nothing falls in between.
-pub(crate) struct Waiting<Topic> {
-    topic: Topic,
+pub(crate) struct Waiting<Source> {
+    source: Source,
     until: Instant,
     shutdown: CancellationToken,
 }
 
-type Work = watch::Receiver<Instant>;
+type News = watch::Receiver<Instant>;
 type Jobs = broadcast::Receiver<i64>;
 
 impl Notices {
     pub(crate) fn new(shutdown: CancellationToken) -> Self {
-        Self { work: watch::Sender::new(Instant::now()), jobs: broadcast::Sender::new(1024), shutdown }
+        let topics = Topic::iter().map(|topic| (topic, watch::Sender::new(Instant::now()))).collect();
+        Self { topics, jobs: broadcast::Sender::new(1024), shutdown }
     }
 
     pub(crate) fn relay(&self, notice: Notice) {
         match notice {
             Notice::Job(job_id) => _ = self.jobs.send(job_id),
-            Notice::Work => self.work.send_modify(|_| {}),
-            Notice::Connected => _ = self.work.send_replace(Instant::now()),
+            Notice::About(topic) => self.topics[&topic].send_modify(|_| {}),
+            Notice::Connected => {
+                self.topics.values().for_each(|topic| _ = topic.send_replace(Instant::now()))
+            }
         }
     }
 
     /// An outage of the database that falls between two queries still breaks this.
     pub(crate) fn listening_for(&self) -> Duration {
-        self.work.borrow().elapsed()
+        self.topics[&Topic::Work].borrow().elapsed()
     }
 
-    /// For new jobs and deliveries, and changes in hosts.
-    pub(crate) fn for_work(&self, patience: Duration) -> Waiting<Work> {
-        self.waiting(self.work.subscribe(), patience)
+    pub(crate) fn about(&self, topic: Topic, patience: Duration) -> Waiting<News> {
+        self.waiting(self.topics[&topic].subscribe(), patience)
     }
 
     pub(crate) fn for_jobs(&self, patience: Duration) -> Waiting<Jobs> {
         self.waiting(self.jobs.subscribe(), patience)
     }
 
-    fn waiting<Topic>(&self, topic: Topic, patience: Duration) -> Waiting<Topic> {
-        Waiting { topic, until: Instant::now() + patience, shutdown: self.shutdown.clone() }
+    fn waiting<Source>(&self, source: Source, patience: Duration) -> Waiting<Source> {
+        Waiting { source, until: Instant::now() + patience, shutdown: self.shutdown.clone() }
     }
 }
 
-impl Waiting<Work> {
+impl Waiting<News> {
     /// False once the patience is used up, or the server is stopping.
     pub(crate) async fn next(&mut self) -> bool {
         self.next_within(self.until.saturating_duration_since(Instant::now())).await
     }
 
     pub(crate) async fn next_within(&mut self, patience: Duration) -> bool {
-        arrives(self.topic.changed(), self.until.min(Instant::now() + patience), &self.shutdown).await
+        arrives(self.source.changed(), self.until.min(Instant::now() + patience), &self.shutdown).await
     }
 
     pub(crate) fn is_over(&self) -> bool {
@@ -75,7 +79,7 @@ impl Waiting<Jobs> {
     /// False once the patience is used up, or the server is stopping.
     pub(crate) async fn next(&mut self, job_id: i64) -> bool {
         // After falling behind, any of the lost notices may have been ours.
-        let news = async { while self.topic.recv().await.is_ok_and(|other| other != job_id) {} };
+        let news = async { while self.source.recv().await.is_ok_and(|other| other != job_id) {} };
         arrives(news, self.until, &self.shutdown).await
     }
 }

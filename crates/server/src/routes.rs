@@ -1,12 +1,17 @@
 //! The map of the HTTP surface.
 
 mod agent;
+mod forms;
+mod github;
 mod hosts;
 mod jobs;
 mod lab;
 mod login;
 mod pages;
+mod policy;
 mod projects;
+mod setup;
+mod visitors;
 mod webhook;
 
 use axum::Router;
@@ -21,9 +26,11 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::App;
-use crate::auth::Reader;
-use crate::error::{AppError, Json};
 
+use crate::error::{AppError, Json};
+use crate::scope::ProjectReader;
+
+const WEBHOOK_PATH: &str = "/github/webhook";
 const CONTENT_POLICY: &str =
     "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
 
@@ -31,13 +38,15 @@ const CONTENT_POLICY: &str =
 #[openapi(
     info(title = "pacegate", description = "A refusal has a 4xx or 5xx status and a `Problem` as its body."),
     security(("token" = [])),
-    components(schemas(pacegate_api::Problem, pacegate_api::JobState, pacegate_core::metric::Metric))
+    components(schemas(pacegate_api::Problem, pacegate_api::JobState, pacegate_api::DeliveryState, pacegate_core::metric::Metric))
 )]
 struct ApiDescription;
 
 pub(crate) fn router(app: App) -> Router {
     let api = projects::routes()
+        .merge(policy::routes())
         .merge(jobs::routes())
+        .merge(github::routes())
         .merge(hosts::routes())
         .merge(lab::routes())
         .merge(agent::routes());
@@ -48,10 +57,11 @@ pub(crate) fn router(app: App) -> Router {
     description.components.get_or_insert_default().add_security_scheme("token", scheme);
 
     let always = |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
-    api.route("/api/v1/openapi.json", get(async move |_: Reader| Json(description)))
+    api.route("/api/v1/openapi.json", get(async move |_: ProjectReader| Json(description)))
         .route("/healthz", get(health))
-        .route("/github/webhook", post(webhook::receive).layer(DefaultBodyLimit::max(pacegate_github::MAX_BODY_BYTES)))
+        .route(WEBHOOK_PATH, post(webhook::receive).layer(DefaultBodyLimit::max(pacegate_github::MAX_BODY_BYTES)))
         .merge(login::routes())
+        .merge(setup::routes())
         .merge(pages::routes())
         .layer(CatchPanicLayer::new())
         .layer(always(header::CONTENT_SECURITY_POLICY, CONTENT_POLICY))

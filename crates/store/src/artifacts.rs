@@ -76,11 +76,13 @@ pub async fn of_job(db: &PgPool, job_id: i64) -> Result<Vec<Artifact>> {
     select(db, Some(job_id), None).await
 }
 
-pub async fn get(db: &PgPool, id: i64) -> Result<Artifact> {
-    select(db, None, Some(id))
-        .await?
-        .pop()
-        .ok_or_else(|| StoreError::NotFound(format!("there is no artifact {id}")))
+/// With the name of its project.
+pub async fn get(db: &PgPool, id: i64) -> Result<Option<(Artifact, String)>> {
+    let project = sqlx::query_scalar!(
+        "SELECT p.name FROM artifacts a JOIN jobs j ON j.id = a.job_id JOIN projects p ON p.id = j.project_id WHERE a.id = $1",
+        id
+    );
+    Ok(select(db, None, Some(id)).await?.pop().zip(project.fetch_optional(db).await?))
 }
 
 async fn select(db: &PgPool, job_id: Option<i64>, id: Option<i64>) -> Result<Vec<Artifact>> {

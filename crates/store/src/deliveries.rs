@@ -1,35 +1,58 @@
 //! Webhook deliveries: stored once, answered, and only then acted on.
 
-use pacegate_api::{Delivery, DeliveryState};
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use pacegate_api::{Delivery, DeliveryFilter, DeliveryState};
 use pacegate_core::text::{excerpt, printable};
+use sqlx::PgExecutor;
 use sqlx::types::Json;
 
-use crate::{PgConnection, PgPool, Result, notify, unwrapped};
+use crate::{
+    PgConnection, PgPool, Result, StoreError, Topic, WAKE_CHANNEL, from_now, notify_about, unwrapped,
+};
 
 /// Anyone can send a wrong signature, so only this many refusals are kept.
 const REFUSALS_KEPT: i64 = 20;
+pub const PAGE_LENGTH: usize = 100;
+
+pub struct Arrival<'a> {
+    pub guid: &'a str,
+    pub event: &'a str,
+    pub action: Option<&'a str>,
+    pub repository: &'a str,
+    pub body: &'a [u8],
+    /// When GitHub sent it, if we had to fetch it.
+    pub missed_at: Option<DateTime<Utc>>,
+}
 
 pub struct Pending {
     pub id: i64,
     pub event: String,
+    pub repository: String,
     pub body: Vec<u8>,
+    pub sent_at: DateTime<Utc>,
     pub tries: i32,
 }
 
-/// False if this delivery was stored before.
-pub async fn receive(db: &PgPool, guid: &str, event: &str, body: &[u8]) -> Result<bool> {
-    let mut tx = db.begin().await?;
+/// False if this delivery was stored before. One statement, since GitHub is waiting.
+pub async fn receive(db: impl PgExecutor<'_>, arrival: Arrival<'_>) -> Result<bool> {
     let inserted = sqlx::query!(
-        "INSERT INTO deliveries (guid, event, body, state) VALUES ($1, $2, $3, 'pending') ON CONFLICT DO NOTHING",
-        guid,
-        event,
-        body
-    )
-    .execute(&mut *tx)
-    .await?;
-    notify(&mut tx).await?;
-    tx.commit().await?;
-    Ok(inserted.rows_affected() == 1)
+        "WITH stored AS (
+             INSERT INTO deliveries (guid, event, action, repository, body, missed_at, state)
+             VALUES ($1, $2, $3, $4, $5, $6, 'pending') ON CONFLICT DO NOTHING RETURNING id
+         )
+         SELECT FROM stored, pg_notify($7, $8)",
+        arrival.guid,
+        arrival.event,
+        arrival.action.map(|action| excerpt(action, 80)),
+        excerpt(arrival.repository, 200),
+        arrival.body,
+        arrival.missed_at,
+        WAKE_CHANNEL,
+        <&str>::from(Topic::Deliveries),
+    );
+    Ok(inserted.execute(db).await?.rows_affected() == 1)
 }
 
 pub async fn note_refusal(db: &PgPool, guid: &str, event: &str, reason: &str) -> Result<()> {
@@ -48,46 +71,120 @@ pub async fn note_refusal(db: &PgPool, guid: &str, event: &str, reason: &str) ->
     Ok(())
 }
 
+/// Those of `guids` that are stored.
+pub async fn known(db: &PgPool, guids: &[String]) -> Result<Vec<String>> {
+    let known = sqlx::query_scalar!(
+        "SELECT guid FROM deliveries WHERE guid = ANY ($1) AND state <> 'refused'",
+        guids
+    );
+    Ok(known.fetch_all(db).await?)
+}
+
+/// The time until a delivery of a repository that is not `busy` is due, if one is pending.
+pub async fn next_due(db: &PgPool, busy: &[String]) -> Result<Option<Duration>> {
+    let seconds = sqlx::query_scalar!(
+        "SELECT extract(epoch FROM min(next_try_at) - now())::float8 FROM deliveries
+         WHERE state = 'pending' AND repository <> ALL ($1)",
+        busy
+    );
+    Ok(from_now(seconds.fetch_one(db).await?))
+}
+
 /// The oldest delivery that is due, kept from other servers until the transaction ends.
-pub async fn claim(db: &mut PgConnection) -> Result<Option<Pending>> {
+pub async fn claim(db: &mut PgConnection, busy: &[String]) -> Result<Option<Pending>> {
     let pending = sqlx::query_as!(
         Pending,
-        "SELECT id, event, body, tries FROM deliveries WHERE state = 'pending' AND next_try_at <= now()
-         ORDER BY id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED"
+        r#"SELECT id, event, repository, body, tries, coalesce(missed_at, received_at) AS "sent_at!" FROM deliveries
+           WHERE state = 'pending' AND next_try_at <= now() AND repository <> ALL ($1)
+           ORDER BY id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED"#,
+        busy
     );
     Ok(pending.fetch_optional(db).await?)
 }
 
-pub async fn are_any_pending(db: &PgPool) -> Result<bool> {
-    let any =
-        sqlx::query_scalar!(r#"SELECT EXISTS (SELECT FROM deliveries WHERE state = 'pending') AS "any!""#);
-    Ok(any.fetch_one(db).await?)
-}
-
-/// A delivery that stays pending is due again after a pause that doubles each time.
-pub async fn settle(db: &mut PgConnection, id: i64, state: DeliveryState, message: &str) -> Result<()> {
+/// Waits until no other server is acting on a delivery of the same repository.
+pub async fn take_turn(db: &mut PgConnection, delivery: &Pending) -> Result<()> {
     sqlx::query!(
-        "UPDATE deliveries SET state = $2, message = $3, tries = tries + 1,
-             next_try_at = clock_timestamp() + make_interval(secs => 5 * 2 ^ tries)
-         WHERE id = $1",
-        id,
-        state.to_string(),
-        printable(message),
+        "SELECT FROM pg_advisory_xact_lock(hashtext('delivery'), hashtext($1))",
+        delivery.repository
     )
     .execute(db)
     .await?;
     Ok(())
 }
 
-/// The latest hundred, newest first.
-pub async fn recent(db: &PgPool) -> Result<Vec<Delivery>> {
+pub async fn body(db: &mut PgConnection, id: i64) -> Result<Vec<u8>> {
+    Ok(sqlx::query_scalar!("SELECT body FROM deliveries WHERE id = $1", id).fetch_one(db).await?)
+}
+
+/// A delivery that stays pending is due again after a pause that doubles each time. A `pause` that
+/// GitHub asks for is taken instead, and uses up no try.
+pub async fn settle(
+    db: &mut PgConnection,
+    id: i64,
+    state: DeliveryState,
+    message: &str,
+    pause: Option<Duration>,
+) -> Result<()> {
+    sqlx::query!(
+        "UPDATE deliveries SET state = $2, message = $3, tries = tries + ($4::float8 IS NULL)::int,
+             next_try_at = clock_timestamp() + make_interval(secs => coalesce($4, 5 * 2 ^ tries))
+         WHERE id = $1",
+        id,
+        state.to_string(),
+        printable(message),
+        pause.map(|pause| pause.as_secs_f64()),
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+/// Gives the repository's waiting deliveries of one event an extra try, now.
+pub async fn hasten(db: &mut PgConnection, repository: &str, event: &str) -> Result<()> {
+    sqlx::query!(
+        "UPDATE deliveries SET next_try_at = now(), tries = greatest(tries - 1, 0) WHERE id IN (
+             SELECT id FROM deliveries WHERE state = 'pending' AND repository = $1 AND event = $2 FOR NO KEY UPDATE SKIP LOCKED
+         )",
+        repository,
+        event
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+/// Has a delivery acted on again.
+pub async fn replay(db: &PgPool, guid: &str, by: &str) -> Result<Delivery> {
+    let mut tx = db.begin().await?;
+    let id = sqlx::query_scalar!(
+        "UPDATE deliveries SET state = 'pending', tries = 0, next_try_at = now(), message = $2
+         WHERE guid = $1 AND state <> 'refused' RETURNING id",
+        excerpt(guid, 200),
+        format!("replayed by {by}"),
+    );
+    let missing = || StoreError::NotFound(format!("there is no signed delivery `{}`", excerpt(guid, 80)));
+    let id = id.fetch_optional(&mut *tx).await?.ok_or_else(missing)?;
+    let replayed =
+        list(&mut *tx, &DeliveryFilter { state: None, before: Some(id + 1) }).await?.swap_remove(0);
+    notify_about(&mut tx, Topic::Deliveries).await?;
+    tx.commit().await?;
+    Ok(replayed)
+}
+
+/// A page of them, newest first.
+pub async fn list(db: impl PgExecutor<'_>, filter: &DeliveryFilter) -> Result<Vec<Delivery>> {
     let deliveries = sqlx::query_scalar!(
         r#"SELECT jsonb_build_object(
-               'id', guid, 'event', event, 'state', state, 'message', message, 'received_at', received_at,
-               'job_ids', ARRAY(SELECT job_id FROM requests r JOIN request_jobs ON request_id = r.id
+               'id', guid, 'number', d.id, 'event', event, 'action', action, 'repository', repository, 'state', state,
+               'recovered', missed_at IS NOT NULL, 'message', message, 'received_at', received_at,
+               'job_ids', ARRAY(SELECT DISTINCT job_id FROM requests r JOIN request_jobs ON request_id = r.id
                                 WHERE r.delivery_id = d.id ORDER BY job_id)
            ) AS "delivery!: Json<Delivery>"
-           FROM deliveries d ORDER BY d.id DESC LIMIT 100"#
+           FROM deliveries d WHERE ($1::text IS NULL OR state = $1) AND d.id < $2 ORDER BY d.id DESC LIMIT $3"#,
+        filter.state.map(|state| state.to_string()),
+        filter.before.unwrap_or(i64::MAX),
+        PAGE_LENGTH as i64,
     );
     Ok(unwrapped(deliveries.fetch_all(db).await?))
 }

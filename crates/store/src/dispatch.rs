@@ -79,7 +79,7 @@ async fn lease(
                  )
                ORDER BY priority DESC, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
            )
-           RETURNING j.id, p.name AS project, to_jsonb(p.repo) AS "repo!: Json<RepoUrl>", to_jsonb(j.sha) AS "sha!: Json<Sha>",
+           RETURNING j.id, j.from_fork, p.name AS project, to_jsonb(p.repo) AS "repo!: Json<RepoUrl>", to_jsonb(j.sha) AS "sha!: Json<Sha>",
                to_jsonb(j.config_sha) AS "config_sha: Json<Sha>", j.plan AS "plan!: Json<Plan>", j.needs AS "needs: Json<Needs>""#,
         jsonb(&suitable),
         host_id,
@@ -105,6 +105,7 @@ async fn lease(
         repo: job.repo.0,
         sha: job.sha.0,
         config_sha: job.config_sha.map(|sha| sha.0),
+        from_fork: job.from_fork,
         plan: job.plan.0,
         needs: job.needs.0,
         done: leases::finished_slots(db, job.id).await?,

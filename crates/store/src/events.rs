@@ -4,12 +4,13 @@ use pacegate_api::Event;
 use pacegate_core::text::printable;
 use sqlx::types::Json;
 
-use crate::{PgConnection, PgPool, Result, notify, notify_job, unwrapped};
+use crate::{PgConnection, PgPool, Result, notify, notify_job, outbox, unwrapped};
 
 pub(crate) async fn on_job(db: &mut PgConnection, job_id: i64, message: &str) -> Result<()> {
     sqlx::query!("INSERT INTO events (job_id, message) VALUES ($1, $2)", job_id, printable(message))
         .execute(&mut *db)
         .await?;
+    outbox::note_job(db, job_id).await?;
     notify_job(db, job_id).await
 }
 

@@ -33,7 +33,7 @@ async fn select(db: impl PgExecutor<'_>, name: Option<&str>) -> Result<Vec<Host>
         r#"SELECT jsonb_build_object(
                'name', h.name, 'labels', h.labels, 'profile', h.profile, 'rules', h.rules, 'health', h.health,
                'failures', h.failures || h.calibration_failures, 'drained', h.drained, 'recheck', h.recheck,
-               'qualifying', h.must_qualify, 'missing_tools', h.missing_tools, 'fingerprint', h.fingerprint,
+               'offline', h.offline, 'qualifying', h.must_qualify, 'missing_tools', h.missing_tools, 'fingerprint', h.fingerprint,
                'activity', coalesce(l.activity, 'idle'), 'job_id', l.job_id, 'phase', l.phase, 'epoch', to_jsonb(e),
                'calibration', (SELECT CASE WHEN c.epoch = e.number THEN to_jsonb(c) END FROM calibrations c
                                WHERE c.host_id = h.id ORDER BY c.id DESC LIMIT 1),

@@ -15,19 +15,21 @@ pub async fn get(db: &PgPool, id: i64) -> Result<Job> {
     load(db, &[id]).await?.pop().ok_or_else(|| missing(id))
 }
 
-/// Newest first.
-pub async fn list(db: &PgPool, filter: &JobFilter) -> Result<Vec<Job>> {
+/// Newest first, of all projects or only of `projects`.
+pub async fn list(db: &PgPool, filter: &JobFilter, projects: Option<&[String]>) -> Result<Vec<Job>> {
     let ids = sqlx::query_scalar!(
         "SELECT id FROM jobs
          WHERE ($1::text IS NULL OR project_id = (SELECT id FROM projects WHERE name = $1))
            AND ($2::text IS NULL OR id IN (SELECT job_id FROM leases l JOIN hosts h ON h.id = l.host_id WHERE h.name = $2))
            AND ($3::text IS NULL OR state = $3) AND id < $4
+           AND ($6::text[] IS NULL OR project_id IN (SELECT id FROM projects WHERE name = ANY ($6)))
          ORDER BY id DESC LIMIT $5",
         filter.project.as_deref().map(printable),
         filter.host.as_deref().map(printable),
         filter.state.map(|state| state.to_string()),
         filter.before.unwrap_or(i64::MAX),
         i64::from(filter.limit.unwrap_or(100).min(1000)),
+projects,
     );
     load(db, &ids.fetch_all(db).await?).await
 }
@@ -40,7 +42,7 @@ pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
                'config_sha', j.config_sha, 'subject', c.subject, 'state', j.state, 'outcome', j.outcome, 'message', j.message,
                'partial', j.part IS NOT NULL, 'provisional', coalesce(j.plan -> 'provisional', '[]'),
                'cancelled_by', j.cancelled_by, 'planned_runs', j.planned_runs, 'created_at', j.created_at, 'finished_at', j.finished_at,
-               'needs', j.needs, 'priority', j.priority, 'request', asked.requests[1], 'shared_with', asked.requests[2:],
+               'from_fork', j.from_fork, 'needs', j.needs, 'priority', j.priority, 'request', asked.requests[1], 'shared_with', asked.requests[2:],
                'attempts', ARRAY(
                    SELECT jsonb_build_object('number', l.fence, 'host', h.name, 'profile', e.profile, 'phase', l.phase,
                                              'ending', l.ending, 'reason', l.reason, 'started_at', l.started_at, 'ended_at', l.ended_at)
@@ -59,7 +61,9 @@ pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
            FROM unnest($1::bigint[]) WITH ORDINALITY AS wanted (id, place) JOIN jobs j USING (id)
            JOIN projects p ON p.id = j.project_id JOIN commits c ON (c.project_id, c.sha) = (j.project_id, j.sha)
            LEFT JOIN targets t ON t.id = j.target_id, LATERAL (SELECT ARRAY(
-               SELECT jsonb_build_object('source', source, 'requested_by', requested_by, 'ref', git_ref, 'sha_origin', sha_origin)
+               SELECT jsonb_build_object('source', source, 'requested_by', requested_by, 'ref', git_ref, 'sha_origin', sha_origin,
+                   'pull_request', pull_request, 'workflow_run', CASE WHEN workflow_run_id IS NOT NULL
+                       THEN jsonb_build_object('id', workflow_run_id, 'attempt', workflow_run_attempt) END)
                FROM request_jobs JOIN requests q ON q.id = request_id WHERE job_id = j.id ORDER BY q.id LIMIT 21
            ) AS requests) asked
            ORDER BY wanted.place"#,

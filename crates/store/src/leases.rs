@@ -97,6 +97,23 @@ pub async fn is_wanted(db: &PgPool, lease: Lease) -> Result<bool> {
     Ok(wanted.fetch_one(db).await?)
 }
 
+/// The project's name, while the lease is open and has not checked out. A build can read its agent's token,
+/// and must not get a git token with it.
+pub async fn project_to_check_out(db: &PgPool, lease: Lease) -> Result<String> {
+    let name = sqlx::query_scalar!(
+        "SELECT p.name FROM leases l JOIN jobs j ON j.id = l.job_id JOIN projects p ON p.id = j.project_id
+         WHERE l.id = $1 AND l.ended_at IS NULL AND NOT l.checked_out",
+        lease.id
+    );
+    let over = || StoreError::Conflict(format!("the checkout of lease {} is over", lease.id));
+    name.fetch_optional(db).await?.ok_or_else(over)
+}
+
+pub async fn note_checkout(db: &PgPool, lease: Lease) -> Result<()> {
+    sqlx::query!("UPDATE leases SET checked_out = true WHERE id = $1", lease.id).execute(db).await?;
+    Ok(())
+}
+
 /// Changes nothing but the log if the lease has already ended.
 pub async fn finish(db: &PgPool, lease: Lease, finish: &Finish) -> Result<()> {
     let mut tx = db.begin().await?;

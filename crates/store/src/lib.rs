@@ -11,16 +11,24 @@ pub mod deliveries;
 pub mod dispatch;
 pub mod enrolments;
 pub mod events;
+pub mod github_app;
+pub mod holds;
 pub mod hosts;
 pub mod jobs;
 pub mod leases;
+pub mod outbox;
 mod outcomes;
+pub mod posts;
 pub mod projects;
+pub mod pull_requests;
 pub mod queue;
 pub mod requests;
 pub mod runs;
 pub mod tokens;
 pub mod trends;
+pub mod triggers;
+pub mod waivers;
+pub mod workflow_runs;
 
 use std::time::Duration;
 
@@ -30,6 +38,7 @@ use serde::Serialize;
 use serde_json::Value;
 use sqlx::postgres::{PgListener, PgPoolOptions};
 pub use sqlx::{PgConnection, PgPool};
+use strum::{EnumIter, EnumString, IntoStaticStr};
 
 const WAKE_CHANNEL: &str = "pacegate_wake";
 
@@ -76,14 +85,19 @@ pub async fn ping(db: &PgPool) -> Result<()> {
     Ok(())
 }
 
-pub async fn begin(db: &PgPool) -> Result<Transaction> {
+pub async fn begin(db: &PgPool) -> Result<Transaction<'static>> {
     Ok(Transaction(db.begin().await?))
 }
 
 /// For callers that make several changes at once. Dropping it undoes them.
-pub struct Transaction(sqlx::Transaction<'static, sqlx::Postgres>);
+pub struct Transaction<'a>(sqlx::Transaction<'a, sqlx::Postgres>);
 
-impl Transaction {
+impl Transaction<'_> {
+    /// A part that can be undone alone.
+    pub async fn nested(&mut self) -> Result<Transaction<'_>> {
+        Ok(Transaction(sqlx::Connection::begin(self.connection()).await?))
+    }
+
     pub fn connection(&mut self) -> &mut PgConnection {
         &mut self.0
     }
@@ -93,11 +107,21 @@ impl Transaction {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, EnumIter, EnumString, IntoStaticStr)]
+pub enum Topic {
+    /// The queue, or a host.
+    Work,
+    Deliveries,
+    Outbox,
+    Schedules,
+    App,
+}
+
 pub enum Notice {
     /// Listening has begun or begun again, so notices may have been missed.
     Connected,
-    /// Some server may have made new work.
-    Work,
+    /// Some server may have changed this.
+    About(Topic),
     /// This job has moved on.
     Job(i64),
 }
@@ -109,16 +133,19 @@ pub async fn listen(db: &PgPool, heard: impl Fn(Notice)) -> Result<()> {
     heard(Notice::Connected);
     loop {
         let notice = listener.try_recv().await?;
-        heard(
-            notice.map_or(Notice::Connected, |notice| {
-                notice.payload().parse().map_or(Notice::Work, Notice::Job)
-            }),
-        );
+        heard(notice.map_or(Notice::Connected, |notice| {
+            let topic = || Notice::About(notice.payload().parse().unwrap_or(Topic::Work));
+            notice.payload().parse().map_or_else(|_| topic(), Notice::Job)
+        }));
     }
 }
 
 async fn notify(db: &mut PgConnection) -> Result<()> {
-    send_notice(db, "").await
+    notify_about(db, Topic::Work).await
+}
+
+async fn notify_about(db: &mut PgConnection, topic: Topic) -> Result<()> {
+    send_notice(db, topic.into()).await
 }
 
 async fn notify_job(db: &mut PgConnection, job_id: i64) -> Result<()> {
@@ -143,6 +170,11 @@ fn jsonb(value: &impl Serialize) -> Value {
         }
     }
     cleaned(serde_json::json!(value))
+}
+
+/// The database's `seconds` from now, which may lie in the past.
+fn from_now(seconds: Option<f64>) -> Option<Duration> {
+    seconds.map(|seconds| Duration::from_secs_f64(seconds.max(0.0)))
 }
 
 fn unwrapped<T>(rows: Vec<sqlx::types::Json<T>>) -> Vec<T> {

@@ -6,17 +6,26 @@ use pacegate_core::text::{excerpt, quoted_list};
 use sqlx::PgExecutor;
 use sqlx::types::Json;
 
-use crate::{PgPool, Result, StoreError, unwrapped};
+use crate::{PgPool, Result, StoreError, outbox, unwrapped};
 
-pub async fn add(db: &PgPool, new: &NewProject, default_branch: &Revision) -> Result<Project> {
+pub async fn add(
+    db: &PgPool,
+    new: &NewProject,
+    default_branch: &Revision,
+    github_id: Option<i64>,
+) -> Result<Project> {
     let added = sqlx::query_scalar!(
-        r#"INSERT INTO projects (name, repo, default_branch, github, workflows) VALUES ($1, $2, $3, $4, $5)
+        r#"INSERT INTO projects (name, repo, default_branch, github, workflows, github_id, report_only, submodules)
+           VALUES ($1, $2, $3, $4, $5, $6, coalesce($7, false), coalesce($8::text[], '{}'))
            ON CONFLICT DO NOTHING RETURNING to_jsonb(projects) AS "project!: Json<Project>""#,
         new.name,
         new.repo.as_str(),
         default_branch.as_str(),
         new.github,
         &new.workflows,
+        github_id,
+        new.report_only,
+        new.submodules.as_deref(),
     );
     let taken = || {
         StoreError::Conflict("a project with that name or that GitHub repository exists already".to_owned())
@@ -25,19 +34,54 @@ pub async fn add(db: &PgPool, new: &NewProject, default_branch: &Revision) -> Re
 }
 
 /// Changes where a project's commits and webhooks come from. Its history stays.
-pub async fn replace(db: &PgPool, new: &NewProject, default_branch: &Revision) -> Result<Project> {
+pub async fn replace(
+    db: &PgPool,
+    new: &NewProject,
+    default_branch: &Revision,
+    github_id: Option<i64>,
+) -> Result<Project> {
     let replaced = sqlx::query_scalar!(
-        r#"UPDATE projects SET repo = $2, default_branch = $3, github = $4, workflows = $5
-           WHERE name = $1 AND NOT EXISTS (SELECT FROM projects WHERE name <> $1 AND lower(github) = lower($4))
+        r#"UPDATE projects SET repo = $2, default_branch = $3, github = $4, workflows = $5, github_id = $6,
+               report_only = coalesce($7, report_only), submodules = coalesce($8, submodules)
+           WHERE name = $1 AND NOT EXISTS (SELECT FROM projects WHERE name <> $1 AND (lower(github) = lower($4) OR github_id = $6))
            RETURNING to_jsonb(projects) AS "project!: Json<Project>""#,
         new.name,
         new.repo.as_str(),
         default_branch.as_str(),
         new.github,
         &new.workflows,
+        github_id,
+        new.report_only,
+        new.submodules.as_deref(),
     );
-    let taken = || StoreError::Conflict("another project has that GitHub repository".to_owned());
-    Ok(replaced.fetch_optional(db).await?.ok_or_else(taken)?.0)
+
+    let mut tx = db.begin().await?;
+    let project = replaced.fetch_optional(&mut *tx).await?.ok_or_else(taken)?.0;
+    if new.report_only.is_some() {
+        outbox::note_failures(&mut tx, project.id).await?;
+    }
+    tx.commit().await?;
+    Ok(project)
+}
+
+/// Ties a project to a repository's id, and follows a repository that was renamed.
+pub async fn link(db: &PgPool, project: &Project) -> Result<()> {
+    let linked = sqlx::query!(
+        "UPDATE projects SET github = $2, github_id = $3, repo = $4
+         WHERE id = $1 AND NOT EXISTS (SELECT FROM projects WHERE id <> $1 AND (lower(github) = lower($2) OR github_id = $3))",
+        project.id,
+        project.github,
+        project.github_id,
+        project.repo.as_str(),
+    );
+    if linked.execute(db).await?.rows_affected() == 0 {
+        return Err(taken());
+    }
+    Ok(())
+}
+
+fn taken() -> StoreError {
+    StoreError::Conflict("another project has that GitHub repository".to_owned())
 }
 
 /// The last verdict of a target that is gone must not keep the project red.
@@ -60,7 +104,10 @@ pub async fn list(db: impl PgExecutor<'_>) -> Result<Vec<Project>> {
 }
 
 pub async fn named(db: &PgPool, name: &str) -> Result<Project> {
-    let projects = list(db).await?;
+    find(&list(db).await?, name)
+}
+
+pub fn find(projects: &[Project], name: &str) -> Result<Project> {
     projects.iter().find(|project| project.name == name).cloned().ok_or_else(|| {
         let known = match quoted_list(projects.iter().map(|project| &project.name)) {
             names if names.is_empty() => "add it with `pacegate project add`".to_owned(),

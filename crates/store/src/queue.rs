@@ -1,16 +1,19 @@
 //! The jobs that are waiting or running.
 
+use pacegate_api::WorkflowRun;
+use pacegate_core::git::Sha;
 use pacegate_core::needs::Needs;
 use pacegate_core::outcome::JobOutcome;
 use sqlx::PgExecutor;
 use sqlx::types::Json;
 
 use crate::outcomes::{close, conclude};
-use crate::{PgPool, Result, StoreError, events, jsonb, unwrapped};
+use crate::{PgConnection, PgPool, Result, StoreError, events, jsonb, requests, unwrapped};
 
 /// An open job, for estimating waits.
 pub struct OpenJob {
     pub id: i64,
+    pub project: String,
     pub needs: Json<Needs>,
     /// Set while it runs.
     pub host: Option<String>,
@@ -30,7 +33,7 @@ pub struct BlockedJob {
 /// A queued job ends at once. A running one ends when its agent has stopped the game and sent the evidence.
 pub async fn cancel(db: &PgPool, job_id: i64, by: &str) -> Result<()> {
     let mut tx = db.begin().await?;
-    let job = sqlx::query!("SELECT state, outcome FROM jobs WHERE id = $1 FOR NO KEY UPDATE", job_id);
+    let job = sqlx::query!("SELECT outcome FROM jobs WHERE id = $1 FOR NO KEY UPDATE", job_id);
     let job = job.fetch_optional(&mut *tx).await?.ok_or_else(|| crate::jobs::missing(job_id))?;
     match job.outcome.as_deref() {
         Some("cancelled") => return Ok(()),
@@ -39,13 +42,75 @@ pub async fn cancel(db: &PgPool, job_id: i64, by: &str) -> Result<()> {
         }
         None => {}
     }
-    sqlx::query!("UPDATE jobs SET cancelled_by = $2 WHERE id = $1", job_id, by).execute(&mut *tx).await?;
-    if job.state == "queued" {
-        close(&mut tx, job_id, JobOutcome::Cancelled, &format!("Cancelled by {by}")).await?;
-    } else {
-        events::on_job(&mut tx, job_id, &format!("{by} asked the host to stop")).await?;
-    }
+    stop(&mut tx, job_id, by).await?;
     Ok(tx.commit().await?)
+}
+
+/// The caller holds the row of the job, which is open.
+async fn stop(db: &mut PgConnection, job_id: i64, by: &str) -> Result<()> {
+    let state =
+        sqlx::query_scalar!("UPDATE jobs SET cancelled_by = $2 WHERE id = $1 RETURNING state", job_id, by);
+    if state.fetch_one(&mut *db).await? == "queued" {
+        close(db, job_id, JobOutcome::Cancelled, &format!("Cancelled by {by}")).await
+    } else {
+        events::on_job(db, job_id, &format!("{by} asked the host to stop")).await
+    }
+}
+
+/// Which requests are no longer wanted.
+pub enum Withdrawal<'a> {
+    WorkflowRun(WorkflowRun),
+    /// Those whose jobs are still queued, unless they are for the commit `except`.
+    PullRequest {
+        number: i32,
+        except: Option<&'a Sha>,
+    },
+}
+
+/// Cancels the jobs that no other request wants, and returns how many jobs were affected.
+pub async fn withdraw(
+    db: &mut PgConnection,
+    project_id: i64,
+    which: Withdrawal<'_>,
+    by: &str,
+) -> Result<usize> {
+    let (run, pull_request, except) = match which {
+        Withdrawal::WorkflowRun(run) => (Some(run), None, None),
+        Withdrawal::PullRequest { number, except } => (None, Some(number), except),
+    };
+    requests::lock_project(db, Some(project_id)).await?;
+    let wanted = sqlx::query!(
+        "SELECT job_id, request_id FROM requests q JOIN request_jobs ON request_id = q.id JOIN jobs j ON j.id = job_id
+         WHERE q.project_id = $1 AND NOT withdrawn AND j.state <> 'finished' AND j.cancelled_by IS NULL
+           AND (workflow_run_id = $2 AND workflow_run_attempt = $3
+                OR pull_request = $4 AND j.state = 'queued' AND q.sha IS DISTINCT FROM $5)
+         ORDER BY job_id FOR NO KEY UPDATE OF j",
+        project_id,
+        run.map(|run| run.id),
+        run.map(|run| run.attempt),
+        pull_request,
+        except.map(Sha::as_str),
+    );
+    let wanted = wanted.fetch_all(&mut *db).await?;
+    for link in &wanted {
+        let is_shared = sqlx::query_scalar!(
+            r#"UPDATE request_jobs SET withdrawn = true WHERE job_id = $1 AND request_id = $2
+               RETURNING EXISTS (SELECT FROM request_jobs WHERE job_id = $1 AND request_id <> $2 AND NOT withdrawn) AS "is_shared!""#,
+            link.job_id,
+            link.request_id
+        );
+        if is_shared.fetch_one(&mut *db).await? {
+            events::on_job(
+                db,
+                link.job_id,
+                &format!("A request was withdrawn by {by}; another still stands"),
+            )
+            .await?;
+        } else {
+            stop(db, link.job_id, by).await?;
+        }
+    }
+    Ok(wanted.len())
 }
 
 /// Running jobs, then queued ones in the order in which they will be handed out. A job is expected to
@@ -54,7 +119,7 @@ pub async fn open_jobs(db: &PgPool) -> Result<Vec<OpenJob>> {
     let jobs = sqlx::query_as!(
         OpenJob,
         r#"WITH overheads AS MATERIALIZED (
-               SELECT p.id AS project_id, (
+               SELECT p.id AS project_id, p.name AS project, (
                    SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY seconds) FROM (
                        SELECT extract(epoch FROM l.ended_at - l.started_at)::float8 - j.playing_seconds AS seconds
                        FROM jobs j JOIN leases l ON l.job_id = j.id AND l.fence = 1 AND l.ending = 'completed'
@@ -62,10 +127,10 @@ pub async fn open_jobs(db: &PgPool) -> Result<Vec<OpenJob>> {
                    ) recent
                ) AS seconds FROM projects p
            )
-           SELECT j.id, j.needs AS "needs: Json<Needs>", h.name AS "host?", f.host AS "preferred_host?", f.queued_seconds AS "queued_seconds?",
+           SELECT j.id, o.project AS "project!", j.needs AS "needs: Json<Needs>", h.name AS "host?", f.host AS "preferred_host?", f.queued_seconds AS "queued_seconds?",
                   greatest(0, j.playing_seconds + greatest(0, o.seconds)
                               - coalesce(extract(epoch FROM now() - l.started_at)::float8, 0)) AS "seconds_left!"
-           FROM jobs j LEFT JOIN overheads o USING (project_id) LEFT JOIN job_preferences f ON f.job_id = j.id
+           FROM jobs j JOIN overheads o USING (project_id) LEFT JOIN job_preferences f ON f.job_id = j.id
            LEFT JOIN leases l ON l.job_id = j.id AND l.ended_at IS NULL LEFT JOIN hosts h ON h.id = l.host_id
            WHERE j.state <> 'finished' ORDER BY j.state = 'queued', j.priority DESC, j.id"#
     );

@@ -18,6 +18,7 @@ pub struct NewRequest {
     pub request: Request,
     pub delivery_id: Option<i64>,
     pub commit: Commit,
+    pub from_fork: bool,
     pub policy_sha: Sha,
     pub config_sha: Option<Sha>,
     pub selection: Selection,
@@ -34,14 +35,11 @@ pub struct BrokenConfig {
 /// Returns the jobs' ids, some of which may be shared with earlier requests. Either all the requests are stored or none is.
 pub async fn submit(db: &mut PgConnection, requests: &[NewRequest]) -> Result<Vec<i64>> {
     let mut tx = sqlx::Connection::begin(db).await?;
-    // Or two identical requests at once would each find no job to share.
-    let project_id = requests.first().map(|new| new.project_id);
-    sqlx::query!("SELECT FROM pg_advisory_xact_lock(hashtext('submit'), $1::bigint::int)", project_id)
-        .execute(&mut *tx)
-        .await?;
+    lock_project(&mut tx, requests.first().map(|new| new.project_id)).await?;
     let mut job_ids = Vec::new();
     for new in requests {
-        job_ids.extend(insert(&mut tx, new).await?);
+        let earlier = jobs_of_twin(&mut tx, new).await?;
+        job_ids.extend(if earlier.is_empty() { insert(&mut tx, new).await? } else { earlier });
     }
     let open = sqlx::query_scalar!(r#"SELECT count(*) AS "open!" FROM jobs WHERE state <> 'finished'"#);
     if open.fetch_one(&mut *tx).await? > MAX_OPEN_JOBS {
@@ -54,11 +52,38 @@ pub async fn submit(db: &mut PgConnection, requests: &[NewRequest]) -> Result<Ve
     Ok(job_ids)
 }
 
+/// Or two identical requests at once would each find no job to share.
+pub(crate) async fn lock_project(db: &mut PgConnection, project_id: Option<i64>) -> Result<()> {
+    sqlx::query!("SELECT FROM pg_advisory_xact_lock(hashtext('submit'), $1::bigint::int)", project_id)
+        .execute(db)
+        .await?;
+    Ok(())
+}
+
+/// A workflow run can ask both by its dispatch and from a step, and a delivery can be replayed.
+async fn jobs_of_twin(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<i64>> {
+    let run = new.request.workflow_run;
+    let jobs = sqlx::query_scalar!(
+        "SELECT job_id FROM requests q JOIN request_jobs ON request_id = q.id JOIN jobs j ON j.id = job_id
+         WHERE (workflow_run_id = $1 AND workflow_run_attempt = $2 OR delivery_id = $3)
+           AND q.project_id = $4 AND q.sha = $5 AND selection = $6 AND config_sha IS NOT DISTINCT FROM $7 ORDER BY job_id",
+        run.map(|run| run.id),
+        run.map(|run| run.attempt),
+        new.delivery_id,
+        new.project_id,
+        new.commit.sha.as_str(),
+        jsonb(&new.selection),
+        new.config_sha.as_ref().map(Sha::as_str),
+    );
+    Ok(jobs.fetch_all(db).await?)
+}
+
 async fn insert(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<i64>> {
     commits::save(db, new.project_id, std::slice::from_ref(&new.commit)).await?;
     let request_id = sqlx::query_scalar!(
-        "INSERT INTO requests (project_id, source, delivery_id, requested_by, git_ref, sha, sha_origin, policy_sha, selection)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) RETURNING id",
+        "INSERT INTO requests (project_id, source, delivery_id, requested_by, git_ref, sha, sha_origin, policy_sha, selection,
+                               workflow_run_id, workflow_run_attempt, pull_request)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING id",
         new.project_id,
         new.request.source.to_string(),
         new.delivery_id,
@@ -68,8 +93,11 @@ async fn insert(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<i64>> {
         new.request.sha_origin.to_string(),
         new.policy_sha.as_str(),
         jsonb(&new.selection),
-    )
-    .fetch_one(&mut *db)
+new.request.workflow_run.map(|run| run.id),
+new.request.workflow_run.map(|run| run.attempt),
+new.request.pull_request,
+)
+.fetch_one(&mut *db)
     .await?;
 
     let mut job_ids = Vec::new();
@@ -121,7 +149,7 @@ async fn share_job(
              UPDATE jobs SET priority = greatest(priority, $7) WHERE state = 'queued' AND id = (
                  SELECT id FROM jobs j
                  WHERE state = 'queued' AND kind = 'measure' AND project_id = $1 AND sha = $2
-                   AND config_sha IS NOT DISTINCT FROM $3 AND plan = $4 AND needs = $5
+                   AND config_sha IS NOT DISTINCT FROM $3 AND plan = $4 AND needs = $5 AND from_fork = $9
                    AND target_id = (SELECT id FROM targets WHERE project_id = $1 AND name = $6)
                    AND NOT EXISTS (SELECT FROM runs WHERE job_id = j.id)
                  ORDER BY id LIMIT 1
@@ -136,6 +164,7 @@ async fn share_job(
         work.target,
         new.priority,
         request_id,
+        new.from_fork,
     );
     let Some(job_id) = job_id.fetch_optional(&mut *db).await? else { return Ok(None) };
     events::on_job(db, job_id, &format!("Also requested by {}", new.request.requested_by)).await?;
@@ -159,8 +188,8 @@ async fn insert_job(
     .await?;
     let job_id = sqlx::query_scalar!(
         "WITH job AS (
-             INSERT INTO jobs (kind, project_id, target_id, sha, config_sha, labels, priority, plan, planned_runs, playing_seconds, part, needs)
-             VALUES ('measure', $1, (SELECT id FROM targets WHERE project_id = $1 AND name = $2), $3, $4, $5, $6, $7, $8, $9, $11, $12)
+             INSERT INTO jobs (kind, project_id, target_id, sha, config_sha, labels, priority, plan, planned_runs, playing_seconds, part, needs, from_fork)
+             VALUES ('measure', $1, (SELECT id FROM targets WHERE project_id = $1 AND name = $2), $3, $4, $5, $6, $7, $8, $9, $11, $12, $13)
              RETURNING id
          )
          INSERT INTO request_jobs (job_id, request_id) SELECT id, $10 FROM job RETURNING job_id",
@@ -176,7 +205,8 @@ async fn insert_job(
         request_id,
         plan.and_then(Plan::part),
         jsonb(&needs),
-    )
+new.from_fork,
+)
     .fetch_one(&mut *db)
     .await?;
     let message =

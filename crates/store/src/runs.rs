@@ -1,6 +1,6 @@
 //! Runs, their verdicts and the points that they add to series.
 
-use pacegate_api::Run;
+use pacegate_api::{Run, RunFigures};
 use pacegate_core::envelope::Envelope;
 use pacegate_core::gate::Verdict;
 use pacegate_core::outcome::RunOutcome;
@@ -9,7 +9,7 @@ use pacegate_core::text::{excerpt, printable};
 use sqlx::types::Json;
 
 use crate::leases::{self, Lease};
-use crate::{PgConnection, PgPool, Result, StoreError, artifacts, events, hosts, jsonb};
+use crate::{PgConnection, PgPool, Result, StoreError, artifacts, events, hosts, jsonb, unwrapped};
 
 /// Stores a judged run once. One that comes after its lease ended, or for a place in the matrix that is
 /// already filled, is kept as superseded evidence.
@@ -26,7 +26,10 @@ pub async fn record(
     let is_filled = leases::finished_slots(&mut tx, lease.job_id).await?.contains(slot);
     let run = sqlx::query!(
         "INSERT INTO runs (project_id, sha, purpose, job_id, lease_id, epoch_id, scenario, preset, repeat, superseded, record, envelope, started_at, crashed, tools)
-         SELECT j.project_id, j.sha, 'measure', j.id, l.id, l.epoch_id, $2, $3, $4, $5 OR l.ended_at IS NOT NULL, $6, $7, $8, $9, $10
+         SELECT j.project_id, j.sha, (
+             SELECT CASE WHEN bool_and(pull_request IS NOT NULL) THEN 'pull_request' ELSE 'measure' END
+             FROM request_jobs JOIN requests q ON q.id = request_id WHERE job_id = j.id
+         ), j.id, l.id, l.epoch_id, $2, $3, $4, $5 OR l.ended_at IS NOT NULL, $6, $7, $8, $9, $10
          FROM leases l JOIN jobs j ON j.id = l.job_id WHERE l.id = $1
          ON CONFLICT DO NOTHING RETURNING id, superseded",
         lease.id,
@@ -38,8 +41,8 @@ pub async fn record(
         jsonb(envelope),
         record.started_at,
  record.ending.is_crash(),
- jsonb(&record.tools),
- );
+        jsonb(&record.tools),
+    );
     let Some(run) = run.fetch_optional(&mut *tx).await? else { return Ok(()) };
     sqlx::query!(
         "INSERT INTO verdicts (run_id, outcome, headline, budget, engine_version, verdict) VALUES ($1, $2, $3, $4, $5, $6)",
@@ -126,6 +129,18 @@ async fn attach_files(
     .execute(db)
     .await?;
     Ok(())
+}
+
+/// Of the runs that fill a place in the job's matrix, oldest first.
+pub async fn figures(db: &PgPool, job_id: i64) -> Result<Vec<RunFigures>> {
+    let figures = sqlx::query_scalar!(
+        r#"SELECT jsonb_build_object('id', r.id, 'scenario', r.scenario, 'preset', r.preset, 'checks', v.verdict -> 'checks',
+                                     'worst_frame', v.verdict -> 'worst_frame') AS "figures!: Json<RunFigures>"
+           FROM runs r JOIN latest_verdicts v ON v.run_id = r.id
+           WHERE r.job_id = $1 AND NOT r.superseded AND v.outcome <> 'spoiled' ORDER BY r.id"#,
+        job_id
+    );
+    Ok(unwrapped(figures.fetch_all(db).await?))
 }
 
 pub async fn get(db: &PgPool, id: i64) -> Result<Run> {

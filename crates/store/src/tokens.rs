@@ -1,6 +1,7 @@
 //! API tokens, one-time login codes and browser sessions. Only hashes are stored.
 
 use pacegate_api::{IssuedToken, Role, Token};
+use pacegate_core::text::excerpt;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use sqlx::types::Json;
@@ -24,6 +25,8 @@ pub struct Bearer {
     pub token_id: i64,
     pub name: String,
     pub role: Role,
+    /// The only projects that it may read, if it may not read the whole lab.
+    pub projects: Option<Vec<String>>,
 }
 
 impl Kind {
@@ -59,8 +62,35 @@ pub async fn create(db: &PgPool, name: &str, role: Role) -> Result<IssuedToken> 
 
 /// A login code or a session with the bearer's rights.
 pub async fn derive(db: &PgPool, kind: Kind, bearer: &Bearer) -> Result<String> {
-    sqlx::query!("DELETE FROM tokens WHERE kind <> 'api' AND expires_at < now()").execute(db).await?;
+    delete_expired(db).await?;
     Ok(insert(db, kind, &bearer.name, bearer.role, Some(bearer.token_id)).await?.token)
+}
+
+/// A session or an API token that reads only these projects, for some hours.
+pub async fn lend(db: &PgPool, kind: Kind, name: &str, projects: &[String], hours: i32) -> Result<String> {
+    delete_expired(db).await?;
+    let token = new_token();
+    sqlx::query!(
+        "INSERT INTO tokens (name, role, kind, secret_sha256, expires_at, projects)
+         VALUES ($1, 'viewer', $2, $3, now() + make_interval(hours => $4), $5)",
+        excerpt(name, 100),
+        kind.name(),
+        hash(&token),
+        hours,
+        projects,
+    )
+    .execute(db)
+    .await?;
+    Ok(token)
+}
+
+async fn delete_expired(db: &PgPool) -> Result<()> {
+    sqlx::query!("DELETE FROM tokens WHERE expires_at < now()").execute(db).await?;
+    Ok(())
+}
+
+fn new_token() -> String {
+    format!("pg_{}", random_secret())
 }
 
 pub(crate) async fn insert(
@@ -70,7 +100,7 @@ pub(crate) async fn insert(
     role: Role,
     parent_id: Option<i64>,
 ) -> Result<IssuedToken> {
-    let token = format!("pg_{}", random_secret());
+    let token = new_token();
     let id = sqlx::query_scalar!(
         "INSERT INTO tokens (name, role, kind, parent_id, secret_sha256, expires_at)
          VALUES ($1, $2, $3, $4, $5, now() + make_interval(days => $6)) RETURNING id",
@@ -88,7 +118,7 @@ pub(crate) async fn insert(
 
 pub async fn authenticate(db: &PgPool, kind: Kind, secret: &str) -> Result<Option<Bearer>> {
     let bearer = sqlx::query_scalar!(
-        r#"SELECT jsonb_build_object('token_id', api.id, 'name', api.name, 'role', api.role) AS "bearer!: Json<Bearer>"
+        r#"SELECT jsonb_build_object('token_id', api.id, 'name', api.name, 'role', api.role, 'projects', api.projects) AS "bearer!: Json<Bearer>"
            FROM tokens shown JOIN tokens api ON api.id = coalesce(shown.parent_id, shown.id)
            WHERE shown.secret_sha256 = $1 AND shown.kind = $2 AND api.revoked_at IS NULL
              AND (shown.expires_at IS NULL OR shown.expires_at > now())"#,
@@ -107,7 +137,7 @@ pub async fn use_up(db: &PgPool, secret: &str) -> Result<bool> {
 pub async fn list(db: &PgPool) -> Result<Vec<Token>> {
     let tokens = sqlx::query_scalar!(
         r#"SELECT jsonb_build_object('id', id, 'name', name, 'role', role, 'created_at', created_at) AS "token!: Json<Token>"
-           FROM tokens WHERE kind = 'api' AND revoked_at IS NULL ORDER BY id"#
+           FROM tokens WHERE kind = 'api' AND revoked_at IS NULL AND projects IS NULL ORDER BY id"#
     );
     Ok(unwrapped(tokens.fetch_all(db).await?))
 }

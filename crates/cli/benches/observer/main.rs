@@ -1,5 +1,7 @@
 //! What watching costs a run, and how often it spoils a quiet one.
 
+#[path = "../figures.rs"]
+mod figures;
 mod meter;
 #[allow(dead_code, unused_imports, reason = "shared with the tests")]
 #[path = "../../tests/support/mod.rs"]
@@ -8,6 +10,7 @@ mod support;
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
+use figures::{figure, verdict};
 use meter::{Meter, own_thread_seconds, pids};
 use serde_json::Value;
 use support::*;
@@ -85,10 +88,10 @@ fn cost(lab: &Lab) -> Vec<bool> {
     assert!(job["runs"][0].is_null(), "the run ended before the measuring did: {job}");
 
     println!("During a {} s run, with {} processes:", RUN.as_secs(), pids().len());
-    parts.iter().for_each(|(part, cost)| println!("  {part:<44}{cost:6.2} CPU-ms/s"));
+    parts.iter().for_each(|(part, cost)| figure(part, *cost, "CPU-ms/s"));
     let total = parts.iter().map(|(_, cost)| cost).sum();
     let cheap = verdict("pacegate in all", total, "CPU-ms/s", MAX_CPU_MS_PER_SECOND);
-    println!("  {:<44}{peer:6.2} CPU-ms/s", "Peer: every /proc/*/exe each second");
+    figure("Peer: every /proc/*/exe each second", peer, "CPU-ms/s");
     assert_eq!(lab.wait_for(&job["id"])["outcome"], "pass");
     vec![cheap]
 }
@@ -115,15 +118,9 @@ fn false_spoils(lab: &Lab) -> Vec<bool> {
     println!("Over 50 short runs of glxgears, half paced and half flat out:");
     let rare = verdict("Spoiled, whatever the cause", spoiled.len() as f64, "runs", MAX_FALSE_SPOILS as f64);
     spoiled.iter().for_each(|run| println!("    {}", run["headline"].as_str().unwrap()));
-    println!("  {:<44}{:6.2} cores", "Most foreign CPU in a clean second", highest("foreign_cores"));
+    figure("Most foreign CPU in a clean second", highest("foreign_cores"), "cores");
     vec![
         rare,
         verdict("The agent's peak resident memory", Meter::start(lab).agent_peak_mib(), "MiB", MAX_AGENT_MIB),
     ]
-}
-
-fn verdict(what: &str, value: f64, unit: &str, target: f64) -> bool {
-    let is_met = value <= target;
-    println!("  {what:<44}{value:6.2} {unit}, target {target}: {}", if is_met { "met" } else { "MISSED" });
-    is_met
 }

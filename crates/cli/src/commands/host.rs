@@ -6,7 +6,7 @@ mod describe;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use pacegate_api::{Client, Drain, Enrolment, Health, Host, HostDetail, HostStanding, NewEnrolment};
+use pacegate_api::{Client, Drain, Enrolment, Host, HostDetail, HostStanding, NewEnrolment};
 
 use super::profile::ProfileArgs;
 use super::{Connected, name_of};
@@ -95,7 +95,7 @@ impl Args {
 fn follow(client: &Client, mut host: Host, goes_on: impl Fn(&Host) -> bool) -> Result<Host> {
     let mut told = None;
     while goes_on(&host) {
-        ensure!(host.health != Health::Offline, "{}", describe::state(&host));
+        ensure!(!host.offline, "{} is offline", host.name);
         if told.replace(host.job_id) != Some(host.job_id) {
             let what = host.job_id.map_or("qualify".to_owned(), |job| format!("finish job {job}"));
             progress(&format!("Waiting for {} to {what}", host.name));

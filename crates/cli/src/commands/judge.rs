@@ -97,7 +97,7 @@ pub(super) fn read_capture(file: &Path) -> Result<Capture> {
 
 fn describe(verdict: &Verdict) -> String {
     let summary = &verdict.summary;
-    let rows = check_rows(verdict)
+    let rows = check_rows(&verdict.checks)
         .into_iter()
         .map(|row| [row.metric.to_string(), row.measured, row.budget, row.status.to_owned()]);
     let mut lines = vec![

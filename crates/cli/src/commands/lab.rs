@@ -1,38 +1,69 @@
 //! `pacegate delivery`, `token` and `login`.
 
 use anyhow::Result;
-use pacegate_api::{self as api, IssuedToken, LoginLink, NewToken, Role};
+use pacegate_api::{self as api, DeliveryFilter, DeliveryState, IssuedToken, LoginLink, NewToken, Role};
 
-use super::{Connected, Connection};
+use super::{Connected, Connection, name_of};
 use crate::output::{Output, progress, table};
 
 pub(crate) type Delivery = Connected<DeliveryCommand>;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum DeliveryCommand {
-    /// List the latest hundred deliveries
-    List,
+    /// List a hundred deliveries, newest first
+    List {
+        /// Only `pending`, `accepted`, `noted`, `ignored`, `rejected` or `refused` ones
+        #[arg(long)]
+        state: Option<DeliveryState>,
+        /// Only those older than this number
+        #[arg(long, value_name = "NUMBER")]
+        before: Option<i64>,
+    },
+    /// Act on a delivery again; it makes no job that it has made before
+    Replay {
+        /// Its id, as GitHub shows it
+        #[arg(value_parser = name_of("delivery"))]
+        id: String,
+    },
 }
 
 impl Delivery {
     pub(crate) fn run(self, out: Output) -> Result<u8> {
-        let DeliveryCommand::List = self.command;
-        let deliveries: Vec<api::Delivery> = self.connection.client()?.get("deliveries")?;
-        let row = |delivery: &api::Delivery| {
-            let jobs: String = delivery.job_ids.iter().map(|id| format!(" #{id}")).collect();
-            let received = delivery.received_at.format("%F %T").to_string();
-            [
-                received,
-                delivery.id.clone(),
-                delivery.state.to_string(),
-                delivery.message.clone().unwrap_or_default() + &jobs,
-            ]
-        };
-        let empty = "No deliveries yet; point a GitHub App's webhook at /github/webhook.";
-        out.show(&deliveries, || {
-            table(["RECEIVED (UTC)", "DELIVERY", "STATE", "DETAIL"], deliveries.iter().map(row), empty)
-        })
+        let client = self.connection.client()?;
+        match self.command {
+            DeliveryCommand::List { state, before } => {
+                let deliveries: Vec<api::Delivery> =
+                    client.query("deliveries", &DeliveryFilter { state, before })?;
+                out.show(&deliveries, || describe(&deliveries))
+            }
+            DeliveryCommand::Replay { id } => {
+                let delivery: api::Delivery = client.post(&format!("deliveries/{id}/replay"), &())?;
+                out.show(&delivery, || {
+                    format!("Delivery {id} is queued again; `pacegate delivery list` says what comes of it.")
+                })
+            }
+        }
     }
+}
+
+fn describe(deliveries: &[api::Delivery]) -> String {
+    let row = |delivery: &api::Delivery| {
+        let jobs: String = delivery.job_ids.iter().map(|id| format!(" #{id}")).collect();
+        [
+            delivery.number.to_string(),
+            delivery.received_at.format("%F %T").to_string(),
+            delivery.id.clone(),
+            delivery.kind(),
+            delivery.state.to_string(),
+            delivery.message.clone().unwrap_or_default() + &jobs,
+        ]
+    };
+    let header = ["NUMBER", "RECEIVED (UTC)", "DELIVERY", "EVENT", "STATE", "DETAIL"];
+    table(
+        header,
+        deliveries.iter().map(row),
+        "No deliveries; they come once the GitHub App is set up, at /github.",
+    )
 }
 
 pub(crate) type Token = Connected<TokenCommand>;

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
+use clap::builder::BoolishValueParser;
 use pacegate_api::{NewProject, Project};
 use pacegate_core::git::{RepoUrl, Revision};
 
@@ -48,6 +49,12 @@ pub(crate) struct Settings {
     /// The branch that sets the budgets and the order of trends [default: the repository's]
     #[arg(long, value_name = "BRANCH")]
     default_branch: Option<Revision>,
+    /// Let no check run block a merge for being over budget
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    report_only: Option<bool>,
+    /// A private submodule that checkouts may read through the GitHub App; repeatable, and with no value clears the list
+    #[arg(long = "submodule", value_name = "OWNER/REPO", num_args = 0..=1, value_delimiter = ',')]
+    submodules: Option<Vec<String>>,
 }
 
 impl Args {
@@ -58,8 +65,12 @@ impl Args {
                 let projects: Vec<Project> = client.get("projects")?;
                 return out.show(&projects, || describe(&projects));
             }
-            Command::Add { name, repo, settings: Settings { github, workflows, default_branch } } => {
-                client.post("projects", &NewProject { name, repo, github, workflows, default_branch })?
+            Command::Add { name, repo, settings } => {
+                let Settings { github, workflows, default_branch, report_only, submodules } = settings;
+                client.post(
+                    "projects",
+                    &NewProject { name, repo, github, workflows, default_branch, report_only, submodules },
+                )?
             }
             Command::Set { name, repo, settings } => {
                 let path = format!("projects/{name}");
@@ -70,6 +81,8 @@ impl Args {
                     github: settings.github.or(old.github),
                     workflows: if settings.workflows.is_empty() { old.workflows } else { settings.workflows },
                     default_branch: settings.default_branch.or(Some(old.default_branch)),
+                    report_only: settings.report_only,
+                    submodules: settings.submodules,
                 };
                 client.put(&path, &new)?
             }
@@ -97,8 +110,19 @@ fn describe(projects: &[Project]) -> String {
             .github
             .as_ref()
             .map_or("-".to_owned(), |github| format!("{github} ({})", project.workflows.join(", ")));
-        [project.name.clone(), project.default_branch.to_string(), project.repo.to_string(), github]
+        let checks = match project.github_id {
+            None => "none",
+            Some(_) if project.report_only => "report-only",
+            Some(_) => "gating",
+        };
+        [
+            project.name.clone(),
+            project.default_branch.to_string(),
+            project.repo.to_string(),
+            github,
+            checks.to_owned(),
+        ]
     };
     let empty = "No projects yet; add one with `pacegate project add NAME --repo URL`.";
-    table(["PROJECT", "BRANCH", "REPOSITORY", "GITHUB"], projects.iter().map(row), empty)
+    table(["PROJECT", "BRANCH", "REPOSITORY", "GITHUB", "CHECK RUNS"], projects.iter().map(row), empty)
 }

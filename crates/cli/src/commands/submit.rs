@@ -92,6 +92,7 @@ impl Options {
             presets,
             repeats,
             priority: self.priority,
+            workflow_run: None,
         };
         let jobs: Vec<Job> =
             remarking_if_slow(SLOW_SERVER, || client.post(&format!("projects/{project}/jobs"), &submission))?;

@@ -41,14 +41,7 @@ impl Setup {
         let client = Client::new(&self.url, Some(self.admin_token))?;
         if !client.get::<Vec<Project>>("projects")?.iter().any(|project| project.name == PROJECT) {
             let repo = self.repo.to_string_lossy().parse()?;
-            let github = Some(GITHUB_REPOSITORY.to_owned());
-            let new = NewProject {
-                name: PROJECT.to_owned(),
-                repo,
-                github,
-                workflows: Vec::new(),
-                default_branch: None,
-            };
+            let new = NewProject::new(PROJECT.to_owned(), repo, Some(GITHUB_REPOSITORY.to_owned()));
             client.post::<Project>("projects", &new)?;
         }
         let http = reqwest::blocking::Client::builder().no_proxy().build()?;

@@ -41,8 +41,11 @@ pub(crate) struct Server {
     #[arg(long, value_name = "TIME", default_value = "10m")]
     affinity_wait: humantime::Duration,
     /// How long a host may be silent before it is offline and loses its job
-    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = host_timeout)]
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = time_from(3))]
     host_timeout: Duration,
+    /// How often to ask GitHub for deliveries that did not arrive
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = time_from(1))]
+    github_poll: Duration,
 }
 
 /// A server that has its port, its database and its secrets, and has yet to serve.
@@ -100,6 +103,7 @@ impl Server {
                 unsuitable_wait: *self.unknown_label_wait,
                 affinity_wait: *self.affinity_wait,
                 host_timeout: self.host_timeout,
+                github_poll: self.github_poll,
             },
         };
         let listener = TcpListener::bind(&self.listen)
@@ -163,13 +167,18 @@ pub(super) async fn token_in_file(
     }
     let issued = tokens::create(db, name, role).await?;
     write_private(file, &issued.token)?;
-    Ok((issued.token, Bearer { token_id: issued.id, name: name.to_owned(), role }))
+    Ok((issued.token, Bearer { token_id: issued.id, name: name.to_owned(), role, projects: None }))
 }
 
-fn host_timeout(text: &str) -> Result<Duration> {
-    let timeout = humantime::parse_duration(text)?;
-    anyhow::ensure!((3..=86_400).contains(&timeout.as_secs()), "expected 3s to 24h");
-    Ok(timeout)
+fn time_from(least_seconds: u64) -> impl Fn(&str) -> Result<Duration> + Clone {
+    move |text| {
+        let time = humantime::parse_duration(text)?;
+        anyhow::ensure!(
+            (least_seconds..=86_400).contains(&time.as_secs()),
+            "expected {least_seconds}s to 24h"
+        );
+        Ok(time)
+    }
 }
 
 fn write_private(file: &Path, line: &str) -> Result<()> {

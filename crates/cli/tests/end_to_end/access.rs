@@ -24,7 +24,7 @@ fn every_route_needs_its_role() {
         let path = template.replace("{id}", "1").replace("{name}", "game");
         for method in methods.as_object().unwrap().keys() {
             let request = || lab.request(&method.to_uppercase(), &path);
-            if path.ends_with("/enrolments/claim") {
+            if path.ends_with("/enrolments/claim") || path.contains("/actions/") {
                 assert_eq!(
                     [viewer, agent, "guess"].map(|token| status(request().bearer_auth(token))),
                     [401; 3]
@@ -33,7 +33,7 @@ fn every_route_needs_its_role() {
             }
             let allowed = match (method.as_str(), path.as_str()) {
                 (_, path) if path.contains("/agent/") => vec![agent],
-                (_, path) if path.contains("/tokens") => vec![],
+                (_, path) if path.contains("/tokens") || path.ends_with("/github") => vec![],
                 ("get", _) | (_, "/api/v1/login-links") => vec![viewer, submitter],
                 (_, path) if path.contains("/jobs") => vec![submitter],
                 _ => vec![],

@@ -11,5 +11,6 @@ mod hosts;
 mod main_job;
 mod queue;
 mod recovery;
+#[allow(dead_code, reason = "shared with other tests")]
 #[path = "../support/mod.rs"]
 mod support;

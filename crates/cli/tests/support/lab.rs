@@ -102,6 +102,19 @@ impl Lab {
         eventually(health, || self.api("hosts").as_array()?.iter().find(is_so).cloned())
     }
 
+    /// For what no user can bring about, such as the passing of a day.
+    #[track_caller]
+    pub(crate) fn sql(&self, statements: &str) -> String {
+        let mut psql = Command::new("psql");
+        psql.env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .arg("--host")
+            .arg(self.path("data/postgres"));
+        let ran = Ran::of(psql.args(["-XAtq", "-p", "5432", "-U", "pacegate", "postgres", "-c", statements]));
+        assert_eq!(ran.code, 0, "{}", ran.stderr);
+        ran.stdout.trim().to_owned()
+    }
+
     fn log_file(&self) -> File {
         File::options().create(true).append(true).open(self.path("daemon.log")).unwrap()
     }

@@ -1,5 +1,6 @@
 //! What the stories share.
 
+mod browser;
 mod lab;
 mod repo;
 
@@ -7,6 +8,7 @@ use std::path::Path;
 use std::process::{Child, Command, Output};
 use std::time::{Duration, Instant};
 
+pub(crate) use browser::Browser;
 pub(crate) use lab::{Lab, WEBHOOK_SECRET};
 pub(crate) use repo::{CONFIG, Repo, SMOOTH, STUTTERING};
 use serde_json::Value;

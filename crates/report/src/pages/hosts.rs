@@ -13,14 +13,14 @@ const RECENT_EVENTS: usize = 12;
 #[derive(Template)]
 #[template(path = "hosts.html")]
 pub struct Fleet {
-    pub signed_in: bool,
+    pub nav: super::Nav,
     pub hosts: Vec<HostStanding>,
 }
 
 #[derive(Template)]
 #[template(path = "host.html")]
 pub struct HostPage {
-    pub signed_in: bool,
+    pub nav: super::Nav,
     pub detail: HostDetail,
     /// The first of the queued jobs that suit it.
     pub queue: Vec<Job>,

@@ -5,18 +5,19 @@ use axum::extract::State;
 use futures_util::TryStreamExt;
 use pacegate_api::Host;
 use pacegate_api::agent::{
-    CalibrationReport, Finish, Heartbeat, HeartbeatReply, HostReport, Identity, Orders, Upload,
+    CalibrationReport, CheckedOut, Finish, Heartbeat, HeartbeatReply, HostReport, Identity, Orders, Upload,
 };
+use pacegate_core::git::GitAccess;
 use pacegate_core::run::RunRecord;
 use pacegate_core::text::check_name;
-use pacegate_store::{artifacts, dispatch, hosts, leases};
+use pacegate_store::{Topic, artifacts, dispatch, hosts, leases, projects};
 use tokio_util::io::StreamReader;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::auth::Agent;
 use crate::error::{AppError, Json, Path, Query, Result};
-use crate::{App, chores, judging};
+use crate::{App, chores, github, judging};
 
 pub(super) fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -24,6 +25,8 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(report_calibration))
         .routes(routes!(take_orders))
         .routes(routes!(heartbeat))
+        .routes(routes!(lend_git_access))
+        .routes(routes!(end_git_access))
         .routes(routes!(upload_artifact))
         .routes(routes!(report_run))
         .routes(routes!(finish_attempt))
@@ -69,7 +72,7 @@ async fn take_orders(
     Json(identity): Json<Identity>,
 ) -> Result<Json<Orders>> {
     check_identity(&identity)?;
-    let mut waiting = app.notices.for_work(app.timing.hold());
+    let mut waiting = app.notices.about(Topic::Work, app.timing.hold());
     loop {
         let orders =
             dispatch::next(&app.db, agent.token_id, &identity, app.timing.affinity_wait.as_secs_f64())
@@ -94,6 +97,31 @@ async fn heartbeat(
         is_wanted = leases::is_wanted(&app.db, lease).await?;
     }
     Ok(Json(HeartbeatReply { stop: !is_wanted }))
+}
+
+/// Lends a token that reads the job's repository and its allowed submodules. Null where the host's own
+/// git credentials apply.
+#[utoipa::path(post, path = "/agent/leases/{id}/git-access", params(("id" = i64, Path)), responses((status = OK, body = Option<GitAccess>)))]
+async fn lend_git_access(
+    State(app): State<App>,
+    Agent(agent): Agent,
+    Path(id): Path<i64>,
+) -> Result<Json<Option<GitAccess>>> {
+    let lease = leases::held_by(&app.db, id, agent.token_id).await?;
+    let project = projects::named(&app.db, &leases::project_to_check_out(&app.db, lease).await?).await?;
+    Ok(Json(github::lend_access(&app, &project.repo, project.github.as_deref(), &project.submodules).await?))
+}
+
+/// Revokes that token. The lease gets no other.
+#[utoipa::path(post, path = "/agent/leases/{id}/checked-out", params(("id" = i64, Path)), request_body = CheckedOut, responses((status = OK)))]
+async fn end_git_access(
+    State(app): State<App>,
+    Agent(agent): Agent,
+    Path(id): Path<i64>,
+    Json(CheckedOut { token }): Json<CheckedOut>,
+) -> Result<Json<()>> {
+    leases::note_checkout(&app.db, leases::held_by(&app.db, id, agent.token_id).await?).await?;
+    Ok(Json(github::required_link(&app).await?.api.revoke(&token).await?))
 }
 
 /// Stores one file of the job's artifact set.

@@ -2,18 +2,22 @@
 
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use futures_util::{StreamExt, stream};
-use pacegate_api::{Artifact, Job, JobFilter, JobLog, JobWait, RequestSource, Run, Submission};
+use pacegate_api::{Artifact, Job, JobFilter, JobLog, JobReport, JobWait, Run, Submission};
 use pacegate_core::text::is_name_character;
-use pacegate_store::{StoreError, artifacts, blobs, jobs, projects, queue, requests, runs};
+use pacegate_store::requests::NewRequest;
+use pacegate_store::{StoreError, artifacts, blobs, jobs, projects, queue, requests};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::auth::{Reader, Submitter};
+use super::forms::own_address;
+use crate::auth::Submitter;
 use crate::error::{Json, Path, Query, Result};
-use crate::intake::{self, Ask};
+use crate::github::{self, checks};
+use crate::intake::Intake;
+use crate::scope::ProjectReader;
 use crate::{App, chores, outlook};
 
 /// Proxies commonly give up after a minute.
@@ -26,17 +30,15 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(show_job))
         .routes(routes!(cancel_job))
         .routes(routes!(show_log))
+        .routes(routes!(show_report))
         .routes(routes!(list_artifacts))
         .routes(routes!(download_artifact))
         .routes(routes!(show_run))
 }
 
-pub(super) async fn job_with_outlook(app: &App, id: i64) -> Result<Job> {
-    Ok(outlook::added_to(app, vec![jobs::get(&app.db, id).await?]).await?.remove(0))
-}
-
-pub(super) async fn jobs_with_outlook(app: &App, filter: &JobFilter) -> Result<Vec<Job>> {
-    outlook::added_to(app, jobs::list(&app.db, filter).await?).await
+pub(super) async fn enqueue(app: &App, planned: &[NewRequest]) -> Result<Vec<Job>> {
+    let ids = requests::submit(&mut *app.db.acquire().await.map_err(StoreError::from)?, planned).await?;
+    outlook::added_to(app, jobs::load(&app.db, &ids).await?).await
 }
 
 /// Makes one job for each commit and target. Needs the submitter role.
@@ -48,37 +50,30 @@ async fn submit(
     Json(submission): Json<Submission>,
 ) -> Result<(StatusCode, Json<Vec<Job>>)> {
     let project = projects::named(&app.db, &name).await?;
-    let source = if submission.range.is_some() { RequestSource::Backfill } else { RequestSource::Api };
-    let ask = Ask { submission, source, requested_by: bearer.name, delivery_id: None, pinned: None };
-    let planned = intake::plan(&app, &project, ask).await?;
-    let ids = requests::submit(&mut *app.db.acquire().await.map_err(StoreError::from)?, &planned).await?;
-    Ok((StatusCode::CREATED, Json(outlook::added_to(&app, jobs::load(&app.db, &ids).await?).await?)))
+    let planned = Intake::open(&app, &project).await?.plan_submission(submission, &bearer.name).await?;
+    Ok((StatusCode::CREATED, Json(enqueue(&app, &planned).await?)))
 }
 
 /// Lists jobs, newest first.
 #[utoipa::path(get, path = "/jobs", params(JobFilter), responses((status = OK, body = Vec<Job>)))]
-async fn list_jobs(
-    State(app): State<App>,
-    _: Reader,
-    Query(filter): Query<JobFilter>,
-) -> Result<Json<Vec<Job>>> {
+async fn list_jobs(reader: ProjectReader, Query(filter): Query<JobFilter>) -> Result<Json<Vec<Job>>> {
     if let Some(name) = &filter.project {
-        projects::named(&app.db, name).await?;
+        reader.project(name).await?;
     }
-    Ok(Json(jobs_with_outlook(&app, &filter).await?))
+    Ok(Json(reader.jobs(&filter).await?))
 }
 
 /// Shows one job.
 #[utoipa::path(get, path = "/jobs/{id}", params(("id" = i64, Path), JobWait), responses((status = OK, body = Job)))]
 async fn show_job(
     State(app): State<App>,
-    _: Reader,
+    reader: ProjectReader,
     Path(id): Path<i64>,
     Query(wait): Query<JobWait>,
 ) -> Result<Json<Job>> {
     let mut waiting = app.notices.for_jobs(LONGEST_HOLD);
     loop {
-        let job = job_with_outlook(&app, id).await?;
+        let job = reader.job(id).await?;
         let is_as_before = job.outlook.as_ref().is_some_and(|outlook| Some(outlook.step) == wait.after_step);
         if !is_as_before || !waiting.next(id).await {
             return Ok(Json(job));
@@ -94,23 +89,41 @@ async fn cancel_job(
     Path(id): Path<i64>,
 ) -> Result<Json<Job>> {
     queue::cancel(&app.db, id, &bearer.name).await?;
-    Ok(Json(job_with_outlook(&app, id).await?))
+    Ok(Json(outlook::added_to(&app, vec![jobs::get(&app.db, id).await?]).await?.remove(0)))
 }
 
 /// A job's events and the end of its log.
 #[utoipa::path(get, path = "/jobs/{id}/log", params(("id" = i64, Path)), responses((status = OK, body = JobLog)))]
-async fn show_log(State(app): State<App>, _: Reader, Path(id): Path<i64>) -> Result<Json<JobLog>> {
-    Ok(Json(jobs::log(&app.db, id).await?))
+async fn show_log(
+    State(app): State<App>,
+    reader: ProjectReader,
+    Path(id): Path<i64>,
+) -> Result<Json<JobLog>> {
+    Ok(Json(jobs::log(&app.db, reader.job(id).await?.id).await?))
+}
+
+/// What a job's check run says, or would say.
+#[utoipa::path(get, path = "/jobs/{id}/report", params(("id" = i64, Path)), responses((status = OK, body = JobReport)))]
+async fn show_report(
+    State(app): State<App>,
+    reader: ProjectReader,
+    headers: HeaderMap,
+    Path(id): Path<i64>,
+) -> Result<Json<JobReport>> {
+    let job = reader.job(id).await?;
+    let dashboard =
+        github::link(&app).await?.map_or(own_address(&headers), |link| link.stored.dashboard_url.clone());
+    Ok(Json(checks::report(&app, &reader.project(&job.project).await?, &job, &dashboard).await?))
 }
 
 /// Lists a job's files.
 #[utoipa::path(get, path = "/jobs/{id}/artifacts", params(("id" = i64, Path)), responses((status = OK, body = Vec<Artifact>)))]
 async fn list_artifacts(
     State(app): State<App>,
-    _: Reader,
+    reader: ProjectReader,
     Path(id): Path<i64>,
 ) -> Result<Json<Vec<Artifact>>> {
-    let job = jobs::get(&app.db, id).await?;
+    let job = reader.job(id).await?;
     Ok(Json(artifacts::of_job(&app.db, job.id).await?))
 }
 
@@ -118,10 +131,10 @@ async fn list_artifacts(
 #[utoipa::path(get, path = "/artifacts/{id}", params(("id" = i64, Path)), responses((status = OK, content_type = "application/octet-stream")))]
 async fn download_artifact(
     State(app): State<App>,
-    _: Reader,
+    reader: ProjectReader,
     Path(id): Path<i64>,
 ) -> Result<impl IntoResponse> {
-    let artifact = artifacts::get(&app.db, id).await?;
+    let artifact = reader.artifact(id).await?;
     let file_name = artifact.path.rsplit('/').next().unwrap_or_default();
     let file_name = file_name.replace(|c: char| !is_name_character(c), "_");
     let headers = [
@@ -137,6 +150,6 @@ async fn download_artifact(
 
 /// One run with its whole verdict.
 #[utoipa::path(get, path = "/runs/{id}", params(("id" = i64, Path)), responses((status = OK, body = Run)))]
-async fn show_run(State(app): State<App>, _: Reader, Path(id): Path<i64>) -> Result<Json<Run>> {
-    Ok(Json(runs::get(&app.db, id).await?))
+async fn show_run(reader: ProjectReader, Path(id): Path<i64>) -> Result<Json<Run>> {
+    Ok(Json(reader.run(id).await?))
 }

@@ -2,7 +2,7 @@
 
 use axum::extract::State;
 use axum::http::StatusCode;
-use pacegate_api::{Delivery, IssuedToken, LoginLink, NewToken, Token};
+use pacegate_api::{Delivery, DeliveryFilter, IssuedToken, LoginLink, NewToken, Token};
 use pacegate_core::text::check_name;
 use pacegate_store::tokens::Kind;
 use pacegate_store::{deliveries, tokens};
@@ -11,20 +11,35 @@ use utoipa_axum::routes;
 
 use crate::App;
 use crate::auth::{Admin, Reader, Viewer};
-use crate::error::{AppError, Json, Path, Result};
+use crate::error::{AppError, Json, Path, Query, Result};
 
 pub(super) fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .routes(routes!(list_deliveries))
+        .routes(routes!(replay_delivery))
         .routes(routes!(list_tokens, create_token))
         .routes(routes!(revoke_token))
         .routes(routes!(create_login_link))
 }
 
-/// The latest hundred webhook deliveries, and what came of each.
-#[utoipa::path(get, path = "/deliveries", responses((status = OK, body = Vec<Delivery>)))]
-async fn list_deliveries(State(app): State<App>, _: Reader) -> Result<Json<Vec<Delivery>>> {
-    Ok(Json(deliveries::recent(&app.db).await?))
+/// A hundred webhook deliveries, newest first, and what came of each.
+#[utoipa::path(get, path = "/deliveries", params(DeliveryFilter), responses((status = OK, body = Vec<Delivery>)))]
+async fn list_deliveries(
+    State(app): State<App>,
+    _: Reader,
+    Query(filter): Query<DeliveryFilter>,
+) -> Result<Json<Vec<Delivery>>> {
+    Ok(Json(deliveries::list(&app.db, &filter).await?))
+}
+
+/// Has a delivery acted on again. It makes no job that it has made before. Needs the admin role.
+#[utoipa::path(post, path = "/deliveries/{id}/replay", params(("id" = String, Path)), responses((status = OK, body = Delivery)))]
+async fn replay_delivery(
+    State(app): State<App>,
+    Admin(admin): Admin,
+    Path(id): Path<String>,
+) -> Result<Json<Delivery>> {
+    Ok(Json(deliveries::replay(&app.db, &id, &admin.name).await?))
 }
 
 /// Lists the tokens in force. Needs the admin role.

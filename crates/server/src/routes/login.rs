@@ -1,29 +1,43 @@
 //! Signing a browser in and out.
 
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
+use axum::response::{IntoResponse, Redirect};
 use axum::routing::{get, post};
 use axum::{Form, Router};
 use axum_extra::extract::CookieJar;
 use pacegate_api::Role;
-use pacegate_report::pages::Login;
+use pacegate_github::SignIn;
+use pacegate_report::pages::{Login, Nav};
+use pacegate_store::projects;
 use pacegate_store::tokens::{self, Bearer, Kind, SESSION_DAYS};
 use serde::Deserialize;
 
+use super::forms::is_behind_tls;
 use super::pages::{PageResult, render};
 use crate::App;
 use crate::auth::{Reader, SESSION_COOKIE};
-use crate::error::Result;
+use crate::error::{AppError, Result};
+use crate::github::{self, Link};
+
+pub(super) const GITHUB_CALLBACK: &str = "/login/github/callback";
+const VISIT_COOKIE: &str = "pacegate_visit";
+/// Short, since a loss of access on GitHub shows only at the next sign-in.
+const GITHUB_SESSION_HOURS: i32 = 8;
 
 pub(super) fn routes() -> Router<App> {
-    Router::new().route("/login", get(open_link).post(submit_token)).route("/logout", post(sign_out))
+    Router::new()
+        .route("/login", get(open_link).post(submit_token))
+        .route("/login/github", get(leave_for_github))
+        .route(GITHUB_CALLBACK, get(return_from_github))
+        .route("/logout", post(sign_out))
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Fields {
     code: Option<String>,
+    state: String,
     token: String,
     next: String,
 }
@@ -35,9 +49,13 @@ impl Fields {
         if is_plain && self.next.starts_with('/') && !self.next.starts_with("//") { &self.next } else { "/" }
     }
 
-    fn form(&self, problem: Option<&str>) -> PageResult {
+    async fn form(&self, app: &App, problem: Option<&str>) -> PageResult {
         let status = if problem.is_some() { StatusCode::UNAUTHORIZED } else { StatusCode::OK };
-        Ok((status, render(&Login { signed_in: false, next: self.next(), problem })?).into_response())
+        // On the address that GitHub sends the browser back to, where the visit's cookie has to be.
+        let link = github::link(app).await?.filter(|link| link.client().is_some());
+        let through_github = link.map(|link| format!("{}/login/github", link.stored.dashboard_url));
+        Ok((status, render(&Login { nav: Nav::default(), next: self.next(), problem, through_github })?)
+            .into_response())
     }
 }
 
@@ -47,42 +65,93 @@ async fn open_link(
     headers: HeaderMap,
     Form(fields): Form<Fields>,
 ) -> PageResult {
-    let Some(code) = &fields.code else { return fields.form(None) };
+    let Some(code) = &fields.code else { return fields.form(&app, None).await };
     match tokens::authenticate(&app.db, Kind::Login, code).await? {
         Some(bearer) if tokens::use_up(&app.db, code).await? => {
             start_session(&app, &bearer, &headers, fields.next()).await
         }
         _ if reader.is_ok() => Ok(Redirect::to(fields.next()).into_response()),
-        _ => fields.form(Some("This link has been used or has expired.")),
+        _ => fields.form(&app, Some("This link has been used or has expired.")).await,
     }
 }
 
 async fn submit_token(State(app): State<App>, headers: HeaderMap, Form(fields): Form<Fields>) -> PageResult {
     match tokens::authenticate(&app.db, Kind::Api, fields.token.trim()).await? {
-        Some(bearer) if bearer.role.includes(Role::Viewer) => {
+        Some(bearer) if bearer.role.includes(Role::Viewer) && bearer.projects.is_none() => {
             start_session(&app, &bearer, &headers, fields.next()).await
         }
-        _ => fields.form(Some("This token is unknown, revoked or not allowed to read.")),
+        _ => fields.form(&app, Some("This token is unknown, revoked or not allowed to read.")).await,
     }
 }
 
 async fn start_session(app: &App, bearer: &Bearer, headers: &HeaderMap, next: &str) -> PageResult {
     let session = tokens::derive(&app.db, Kind::Session, bearer).await?;
-    let behind_tls = headers.get("x-forwarded-proto").is_some_and(|protocol| protocol == "https");
-    let cookie =
-        format!("{session}; Max-Age={}{}", SESSION_DAYS * 86_400, if behind_tls { "; Secure" } else { "" });
-    Ok(redirect_with_cookie(next, &cookie))
+    Ok((cookie(SESSION_COOKIE, &session, SESSION_DAYS * 86_400, headers), Redirect::to(next)).into_response())
 }
 
-async fn sign_out(State(app): State<App>, cookies: CookieJar) -> PageResult {
+async fn leave_for_github(
+    State(app): State<App>,
+    headers: HeaderMap,
+    Form(fields): Form<Fields>,
+) -> PageResult {
+    let (link, verifier) = (github::required_link(&app).await?, tokens::random_secret());
+    let visit = cookie(VISIT_COOKIE, &format!("{verifier}.{}", hex::encode(fields.next())), 600, &headers);
+    Ok((visit, Redirect::to(&sign_in(&link, &verifier)?.page())).into_response())
+}
+
+async fn return_from_github(
+    State(app): State<App>,
+    headers: HeaderMap,
+    Form(mut fields): Form<Fields>,
+) -> PageResult {
+    let (link, cookies) = (github::required_link(&app).await?, CookieJar::from_headers(&headers));
+    let visit = cookies.get(VISIT_COOKIE).and_then(|visit| visit.value().split_once('.'));
+    let (verifier, next) = visit.unwrap_or_default();
+    fields.next = String::from_utf8_lossy(&hex::decode(next).unwrap_or_default()).into_owned();
+    let sign_in = sign_in(&link, verifier)?;
+    let Some(code) = fields.code.as_ref().filter(|_| !verifier.is_empty() && fields.state == sign_in.state())
+    else {
+        return fields
+            .form(&app, Some("The sign-in was declined, took too long or began in another browser."))
+            .await;
+    };
+    let person = sign_in.finish(code).await?;
+    let readable = projects::list(&app.db)
+        .await?
+        .into_iter()
+        .filter(|project| project.github_id.is_some_and(|id| person.repository_ids.contains(&id)));
+    let readable: Vec<String> = readable.map(|project| project.name).collect();
+    if readable.is_empty() {
+        return fields
+            .form(&app, Some(&format!("{} can read none of this lab's repositories.", person.login)))
+            .await;
+    }
+    let session =
+        tokens::lend(&app.db, Kind::Session, &person.login, &readable, GITHUB_SESSION_HOURS).await?;
+    Ok((cookie(SESSION_COOKIE, &session, GITHUB_SESSION_HOURS * 3600, &headers), Redirect::to(fields.next()))
+        .into_response())
+}
+
+fn sign_in<'a>(link: &'a Link, verifier: &'a str) -> Result<SignIn<'a>> {
+    let (client_id, client_secret) = link
+        .client()
+        .ok_or_else(|| AppError::invalid("the GitHub App was connected without its client secret"))?;
+    let callback = format!("{}{GITHUB_CALLBACK}", link.stored.dashboard_url);
+    Ok(SignIn { app: &link.api, client_id, client_secret, callback, verifier })
+}
+
+async fn sign_out(State(app): State<App>, headers: HeaderMap, cookies: CookieJar) -> PageResult {
     let Some(session) = cookies.get(SESSION_COOKIE) else {
         return Ok(Redirect::to("/login").into_response());
     };
     tokens::use_up(&app.db, session.value()).await?;
-    Ok(redirect_with_cookie("/login", "; Max-Age=0"))
+    Ok((cookie(SESSION_COOKIE, "", 0, &headers), Redirect::to("/login")).into_response())
 }
 
-fn redirect_with_cookie(to: &str, value: &str) -> Response {
-    let cookie = format!("{SESSION_COOKIE}={value}; Path=/; HttpOnly; SameSite=Lax");
-    ([(header::SET_COOKIE, cookie)], Redirect::to(to)).into_response()
+fn cookie(name: &str, value: &str, seconds: i32, headers: &HeaderMap) -> [(HeaderName, String); 1] {
+    let secure = if is_behind_tls(headers) { "; Secure" } else { "" };
+    [(
+        header::SET_COOKIE,
+        format!("{name}={value}; Max-Age={seconds}{secure}; Path=/; HttpOnly; SameSite=Lax"),
+    )]
 }

@@ -5,18 +5,20 @@ use axum::http::StatusCode;
 use pacegate_api::{Job, NewProject, Project, Trend};
 use pacegate_core::git::Revision;
 use pacegate_core::metric::Metric;
-use pacegate_core::text::{check_name, excerpt, is_name_character};
+use pacegate_core::text::{check_name, excerpt};
 use pacegate_store::{projects, trends};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::auth::{Admin, Reader};
+use crate::auth::Admin;
 use crate::error::{AppError, Json, Path, Query, Result};
-use crate::{App, mirror};
+use crate::scope::ProjectReader;
+use crate::{App, github, mirror};
 
 const DEFAULT_WORKFLOW: &str = "frame-pacing.yml";
+const MAX_SUBMODULES: usize = 100;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -57,8 +59,8 @@ impl TrendQuery {
 
 /// Lists the projects.
 #[utoipa::path(get, path = "/projects", responses((status = OK, body = Vec<Project>)))]
-async fn list_projects(State(app): State<App>, _: Reader) -> Result<Json<Vec<Project>>> {
-    Ok(Json(projects::list(&app.db).await?))
+async fn list_projects(reader: ProjectReader) -> Result<Json<Vec<Project>>> {
+    Ok(Json(reader.projects().await?))
 }
 
 /// Adds a project, once its repository has been read. Needs the admin role.
@@ -66,16 +68,20 @@ async fn list_projects(State(app): State<App>, _: Reader) -> Result<Json<Vec<Pro
 async fn add_project(
     State(app): State<App>,
     _: Admin,
-    Json(mut new): Json<NewProject>,
+    Json(new): Json<NewProject>,
 ) -> Result<(StatusCode, Json<Project>)> {
-    let default_branch = check(&mut new).await?;
-    Ok((StatusCode::CREATED, Json(projects::add(&app.db, &new, &default_branch).await?)))
+    Ok((StatusCode::CREATED, Json(add(&app, new).await?)))
+}
+
+pub(super) async fn add(app: &App, mut new: NewProject) -> Result<Project> {
+    let (default_branch, github_id) = check(app, &mut new).await?;
+    Ok(projects::add(&app.db, &new, &default_branch, github_id).await?)
 }
 
 /// Shows one project.
 #[utoipa::path(get, path = "/projects/{name}", params(("name" = String, Path)), responses((status = OK, body = Project)))]
-async fn show_project(State(app): State<App>, _: Reader, Path(name): Path<String>) -> Result<Json<Project>> {
-    Ok(Json(projects::named(&app.db, &name).await?))
+async fn show_project(reader: ProjectReader, Path(name): Path<String>) -> Result<Json<Project>> {
+    Ok(Json(reader.project(&name).await?))
 }
 
 /// Replaces a project's settings, and keeps its history. Needs the admin role.
@@ -89,32 +95,33 @@ async fn replace_project(
     if projects::named(&app.db, &name).await?.name != new.name {
         return Err(AppError::invalid("a project cannot be renamed"));
     }
-    let default_branch = check(&mut new).await?;
-    Ok(Json(projects::replace(&app.db, &new, &default_branch).await?))
+    let (default_branch, github_id) = check(&app, &mut new).await?;
+    Ok(Json(projects::replace(&app.db, &new, &default_branch, github_id).await?))
 }
 
 /// One metric across the default branch's commits, for each scenario, preset and host.
 #[utoipa::path(get, path = "/projects/{name}/trends", params(("name" = String, Path), TrendQuery), responses((status = OK, body = Vec<Trend>)))]
 async fn read_trends(
     State(app): State<App>,
-    _: Reader,
+    reader: ProjectReader,
     Path(name): Path<String>,
     Query(query): Query<TrendQuery>,
 ) -> Result<Json<Vec<Trend>>> {
-    Ok(Json(query.read(&app, &projects::named(&app.db, &name).await?).await?))
+    Ok(Json(query.read(&app, &reader.project(&name).await?).await?))
 }
 
-/// Tidies the settings, and returns the default branch.
-async fn check(new: &mut NewProject) -> Result<Revision> {
+/// Tidies the settings, and returns the default branch and the repository's id.
+async fn check(app: &App, new: &mut NewProject) -> Result<(Revision, Option<i64>)> {
     check_name("project", &new.name).map_err(AppError::invalid)?;
-    if let Some(github) = &new.github {
-        let is_word = |part: &str| (1..=100).contains(&part.len()) && part.chars().all(is_name_character);
-        if !github.split_once('/').is_some_and(|(owner, name)| is_word(owner) && is_word(name)) {
-            return Err(AppError::invalid(format!(
-                "`{}` is not a GitHub repository as OWNER/NAME",
-                excerpt(github, 140)
-            )));
-        }
+    let submodules = new.submodules.as_deref().unwrap_or_default();
+    new.github.iter().chain(submodules).try_for_each(|name| github::check_repository_name(name))?;
+    let owner = |name: &String| name.split('/').next().map(str::to_lowercase);
+    if submodules.len() > MAX_SUBMODULES
+        || submodules.iter().any(|name| owner(name) != new.github.as_ref().and_then(owner))
+    {
+        return Err(AppError::invalid(format!(
+            "one token reads up to {MAX_SUBMODULES} submodules, all with the same owner as the project's GitHub repository"
+        )));
     }
     if new.workflows.is_empty() {
         new.workflows.push(DEFAULT_WORKFLOW.to_owned());
@@ -122,5 +129,8 @@ async fn check(new: &mut NewProject) -> Result<Revision> {
     for workflow in &mut new.workflows {
         *workflow = excerpt(workflow.rsplit('/').next().unwrap_or_default(), 255);
     }
-    mirror::default_branch(&new.repo, new.default_branch.as_ref()).await
+    let github_id = github::setup::repository_id(app, new.github.as_deref()).await?;
+    // With the submodules, so that one which the App cannot read is found out now.
+    let access = github::lend_access(app, &new.repo, new.github.as_deref(), submodules).await?;
+    Ok((mirror::default_branch(&new.repo, access.as_ref(), new.default_branch.as_ref()).await?, github_id))
 }

@@ -6,8 +6,8 @@ use axum::http::StatusCode;
 use pacegate_github::{DELIVERY_HEADER, EVENT_HEADER, SIGNATURE_HEADER};
 use pacegate_store::deliveries;
 
-use crate::App;
 use crate::error::{AppError, Json, Result};
+use crate::{App, github};
 
 const MAX_HEADER_LENGTH: usize = 200;
 
@@ -29,7 +29,9 @@ impl FromRequest<App> for SignedDelivery {
         let body = Bytes::from_request(request, app)
             .await
             .map_err(|error| AppError::new(error.status(), error.body_text()))?;
-        if !app.webhook_secret.verifies(&signature, &body) {
+        let is_signed = app.webhook_secret.verifies(&signature, &body)
+            || github::link(app).await?.is_some_and(|link| link.verifies(&signature, &body));
+        if !is_signed {
             let reason = "the signature is missing or wrong; GitHub's webhook secret must equal the server's";
             deliveries::note_refusal(&app.db, &guid, &event, reason).await?;
             return Err(AppError::new(StatusCode::UNAUTHORIZED, reason));
@@ -48,7 +50,8 @@ pub(super) async fn receive(
     State(app): State<App>,
     delivery: SignedDelivery,
 ) -> Result<(StatusCode, Json<serde_json::Value>)> {
-    let is_new = deliveries::receive(&app.db, &delivery.guid, &delivery.event, &delivery.body).await?;
+    let is_new =
+        crate::deliveries::store(&app, &delivery.guid, &delivery.event, &delivery.body, None).await?;
     let status = if is_new { StatusCode::ACCEPTED } else { StatusCode::OK };
     Ok((status, Json(serde_json::json!({ "delivery": delivery.guid, "duplicate": !is_new }))))
 }

@@ -1,4 +1,4 @@
--- One measured job and one queued, as the first schema held them.
+-- One measured job, one queued and a delivery, as the first schema held them.
 INSERT INTO tokens (name, role, kind, secret_sha256) VALUES ('agent', 'agent', 'api', 'x');
 INSERT INTO projects (name, repo, default_branch, github, workflows, current_targets, created_at) VALUES ('game', '/game', 'main', NULL, '{frame-pacing.yml}', '{pc}', '2026-12-25 14:33:17.89324+00');
 INSERT INTO commits (project_id, sha, parents, subject, author, committed_at, "position") VALUES (1, '330d8adab0cee147f49bbe7528819da9714510fa', '{}', 'Walk', 'test', '2026-12-25 14:29:45+00', 0);
@@ -15,3 +15,4 @@ INSERT INTO events (job_id, host_id, message, at) VALUES (NULL, 1, 'Qualified', 
 INSERT INTO jobs (kind, project_id, target_id, sha, labels, priority, plan, planned_runs, playing_seconds)
 SELECT kind, project_id, target_id, sha, labels, priority, plan, planned_runs, playing_seconds FROM jobs;
 INSERT INTO request_jobs VALUES (2, 1);
+INSERT INTO deliveries (guid, event, body, state) VALUES ('old', 'workflow_dispatch', '{}', 'pending');

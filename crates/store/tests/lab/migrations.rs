@@ -21,6 +21,12 @@ async fn a_lab_of_the_first_schema_opens_whole() {
     assert!(!events::of_host(&db, "rig").await.unwrap().is_empty());
     assert_eq!(hosts::track_records(&db, None).await.unwrap()["rig"].spoiled_runs, 0);
 
+    let project = projects::named(&db, "game").await.unwrap();
+    assert_eq!((project.github_id, project.report_only), (None, false));
+    let delivery = deliveries::list(&db, &Default::default()).await.unwrap().remove(0);
+    assert_eq!((delivery.id.as_str(), delivery.recovered), ("old", false));
+    assert!(deliveries::claim(&mut db.acquire().await.unwrap(), &[]).await.unwrap().is_some());
+
     // The job that was queued can still be leased.
     sqlx::query("UPDATE hosts SET recheck = NULL, rules = $1")
         .bind(serde_json::json!(pacegate_core::profile::Rules::from(host.profile)))

@@ -55,14 +55,8 @@ impl Lab {
         let postgres = Postgres::start();
         let db = connect(&postgres.cluster.url()).await.unwrap();
         let token_id = tokens::create(&db, "agents", Role::Agent).await.unwrap().id;
-        let new = NewProject {
-            name: "game".into(),
-            repo: "/game".parse().unwrap(),
-            github: None,
-            workflows: Vec::new(),
-            default_branch: None,
-        };
-        projects::add(&db, &new, &"main".parse().unwrap()).await.unwrap();
+        let new = NewProject::new("game".into(), "/game".parse().unwrap(), None);
+        projects::add(&db, &new, &"main".parse().unwrap(), None).await.unwrap();
         let lab = Self { db, token_id, _postgres: postgres };
         for position in 0..commits {
             lab.submit(position, "", 0).await;
@@ -83,6 +77,8 @@ impl Lab {
                 requested_by: "ci".into(),
                 git_ref: "main".into(),
                 sha_origin: ShaOrigin::Given,
+                workflow_run: None,
+                pull_request: None,
             },
             delivery_id: None,
             commit: Commit {
@@ -93,6 +89,7 @@ impl Lab {
                 committed_at: chrono::Utc::now(),
                 position: Some(position),
             },
+            from_fork: false,
             policy_sha: sha,
             config_sha: None,
             selection: Selection::default(),

@@ -1,0 +1,164 @@
+#!/usr/bin/env bash
+# The action's one step. Exits 0 if the verdict lets a merge through, 1 if the game is over budget,
+# 2 on an error and 3 if the evidence is not enough.
+set -euo pipefail
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+answer=$work/answer
+# A line for each job: {job, outcome, conclusion, name, title, summary}.
+results=$work/results
+
+# Outside text goes in the log only through here, where it stays on the line of one command of ours.
+annotate() {
+    local text=${2//%/%25}
+    text=${text//$'\r'/%0D}
+    text=${text//$'\n'/%0A}
+    echo "::$1 title=Frame pacing::${text//'##['/'## ['}"
+}
+
+give_up() {
+    annotate error "$2"
+    printf 'outcome=%s\nconclusion=action_required\njobs=[]\n' "$1" >>"$GITHUB_OUTPUT"
+    if [[ $1 == error ]]; then exit 2; else exit 3; fi
+}
+
+# call TOKEN URL [CURL OPTION...] leaves the body in $answer and the status in $status.
+call() {
+    : >"$answer"
+    # The token goes by standard input, to keep it out of the process list.
+    status=$(curl --silent --connect-timeout 20 --speed-limit 1 --speed-time "${silence:-3600}" --header @- \
+        --output "$answer" --write-out '%{http_code}' "${@:2}" <<<"Authorization: Bearer $1") || status=000
+}
+
+# Like call, and rides out five minutes of trouble with the server.
+insist() {
+    local first=$SECONDS
+    until call "$@" && [[ $status == 2?? ]]; do
+        if [[ $status == [34]?? && $status != 429 ]] || ((SECONDS - first > 300)); then
+            give_up error "$(jq -er '.error // .message' "$answer" 2>/dev/null || echo "no usable answer from ${2%%\?*} (status $status)")"
+        fi
+        sleep 5
+    done
+}
+
+check_deadline() {
+    ((SECONDS < INPUT_TIMEOUT_MINUTES * 60)) || give_up inconclusive "no verdict after $INPUT_TIMEOUT_MINUTES minutes; $1"
+}
+
+# Sets $token to one that can follow the jobs, and $jobs to their ids.
+submit() {
+    local selection post=(--header 'Content-Type: application/json' --data-binary)
+    [[ $INPUT_REPEATS =~ ^[0-9]*$ ]] || give_up error "repeats must be a whole number"
+    selection=$(jq -nc 'def list: [splits("[,\n]") | gsub("^\\s+|\\s+$"; "") | select(. != "")];
+        {targets: (env.INPUT_TARGET | list), scenarios: (env.INPUT_SCENARIO | list),
+         presets: (env.INPUT_PRESET | list), repeats: (env.INPUT_REPEATS | tonumber? // null)}')
+    if [[ $INPUT_TOKEN ]]; then
+        [[ $INPUT_PROJECT =~ ^[A-Za-z0-9._-]+$ ]] || give_up error "with a token, project must name the lab's project"
+        token=$INPUT_TOKEN
+        insist "$token" "$api/projects/$INPUT_PROJECT/jobs" "${post[@]}" "$(jq -c --arg ref "${INPUT_SHA:-$GITHUB_SHA}" \
+            '. + {$ref, workflow_run: {id: (env.GITHUB_RUN_ID | tonumber), attempt: (env.GITHUB_RUN_ATTEMPT | tonumber)}}' <<<"$selection")"
+        jobs=$(jq '.[].id' "$answer")
+        return
+    fi
+    [[ ${ACTIONS_ID_TOKEN_REQUEST_URL:-} ]] || give_up error "give the job the permission 'id-token: write', or the action a token"
+    insist "$ACTIONS_ID_TOKEN_REQUEST_TOKEN" "$ACTIONS_ID_TOKEN_REQUEST_URL&audience=$(jq -rn --arg it "${INPUT_AUDIENCE:-$lab}" '$it | @uri')"
+    insist "$(jq -r .value "$answer")" "$api/actions/submissions" "${post[@]}" \
+        "$(jq -c '{selection: ., sha: (env.INPUT_SHA | if . == "" then null else . end)}' <<<"$selection")"
+    token=$(jq -r .token "$answer")
+    jobs=$(jq '.jobs[].id' "$answer")
+}
+
+follow() {
+    local step="" state="" job
+    while true; do
+        # The lab holds its answer until there is news.
+        silence=90 insist "$token" "$api/jobs/$1${step:+?after_step=$step}"
+        job=$(jq -c '{job: .id, outcome, name: .target}' "$answer")
+        [[ $(jq -r .state "$answer") == "$state" ]] || echo "$lab/jobs/$1 is $(jq -r .state "$answer")"
+        state=$(jq -r .state "$answer")
+        [[ $state != finished ]] || break
+        check_deadline "the job goes on at $lab/jobs/$1"
+        step=$(jq '.outlook.step // empty' "$answer")
+        sleep 0.2
+    done
+    insist "$token" "$api/jobs/$1/report"
+    jq -c --argjson job "$job" '$job + .' "$answer" >>"$results"
+    [[ -z $INPUT_ARTIFACTS ]] || download "$1" "$INPUT_ARTIFACTS/$(jq -r .name <<<"$job")"
+}
+
+download() {
+    local id sha256 path
+    insist "$token" "$api/jobs/$1/artifacts"
+    jq -r '.[] | "\(.id) \(.sha256) \(.path)"' "$answer" | tr -d '\r' >"$work/artifacts"
+    while read -r id sha256 path; do
+        [[ $2/$path/ != */../* ]] || give_up error "artifact $id would be saved outside $2"
+        silence=3600 insist "$token" "$api/artifacts/$id"
+        [[ $(openssl dgst -sha256 -r <"$answer") == "$sha256"* ]] || give_up error "artifact $id arrived damaged"
+        mkdir -p "$(dirname "$2/$path")"
+        mv "$answer" "$2/$path"
+    done <"$work/artifacts"
+}
+
+# The lab marks each check run with the workflow runs that wait for it, and with how many checks each has.
+wait_for_checks() {
+    local commits=("$GITHUB_SHA") commit page
+    [[ $GITHUB_EVENT_NAME == workflow_dispatch ]] || give_up error "without url, the action works only in a dispatched run"
+    # A request that is refused is answered on the run's own commit.
+    [[ ! $INPUT_SHA =~ ^[0-9a-fA-F]{7,40}$ ]] || commits+=("$INPUT_SHA")
+    echo "Waiting for the lab's check runs"
+    while true; do
+        : >"$work/checks"
+        for commit in "${commits[@]}"; do
+            for ((page = 1; page <= 10; page++)); do
+                silence=60 call "$INPUT_GITHUB_TOKEN" "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/commits/$commit/check-runs?per_page=100&page=$page"
+                if [[ $status == 40[13] ]] && ! grep -qi 'rate limit' "$answer"; then
+                    give_up error "cannot read the check runs; give the job the permission 'checks: read'"
+                fi
+                [[ $status == 200 ]] || break
+                jq -c '.check_runs[]' "$answer" >>"$work/checks"
+                jq -e '.check_runs | length == 100' "$answer" >/dev/null || break
+            done
+        done
+        jq -sc --arg run "$GITHUB_RUN_ID/$GITHUB_RUN_ATTEMPT" '
+            unique_by(.id)
+            | map({name, conclusion} + (.output | {title, summary}) + (.output.text // "" | capture("^<!-- pacegate (?<facts>.*) -->$").facts | fromjson))
+            | map(select(.runs[$run]))
+            | select(length > 0 and all(.conclusion) and length >= (map(.runs[$run]) | max))[]' "$work/checks" >"$results"
+        [[ ! -s $results ]] || return 0
+        check_deadline "the lab's Webhooks page says what came of the dispatch"
+        sleep "$INPUT_POLL_SECONDS"
+    done
+}
+
+conclude() {
+    local level text
+    # A step's summary can be 1 MiB.
+    jq -r '"### Frame pacing: `\(.name)`\n\n\(.summary)"' "$results" >"$work/summary"
+    head -c 1000000 "$work/summary" >>"$GITHUB_STEP_SUMMARY"
+    jq -r '({success: "notice", neutral: "warning"}[.conclusion] // "error") + " \(.name): \(.title)"' "$results" |
+        while read -r level text; do annotate "$level" "$text"; done
+    jq -sr 'def worst(found; order): [found] as $found | first(order[] | select(IN($found[]))) // "inconclusive";
+        "outcome=\(worst(.[].outcome; ["fail", "error", "inconclusive", "cancelled", "pass"]))",
+        "conclusion=\(worst(.[].conclusion; ["failure", "action_required", "cancelled", "neutral", "success"]))",
+        "jobs=\(map(.job // empty) | unique | tojson)"' "$results" >>"$GITHUB_OUTPUT"
+    exit "$(jq -s 'if any(.conclusion == "failure") then 1 elif any(.outcome == "error") then 2
+        elif length > 0 and all(.conclusion | IN("success", "neutral")) then 0 else 3 end' "$results")"
+}
+
+for name in INPUT_URL INPUT_TOKEN INPUT_PROJECT INPUT_AUDIENCE INPUT_SHA INPUT_REPEATS; do
+    export "$name=${!name//[[:space:]]/}"
+done
+[[ $INPUT_TIMEOUT_MINUTES =~ ^(0|[1-9][0-9]*)$ && $INPUT_POLL_SECONDS =~ ^[1-9][0-9]*$ ]] ||
+    give_up error "timeout-minutes and poll-seconds must be whole numbers"
+if [[ $INPUT_URL ]]; then
+    lab=${INPUT_URL%/}
+    [[ $lab == *://* ]] || lab=https://$lab
+    api=$lab/api/v1
+    INPUT_AUDIENCE=${INPUT_AUDIENCE%/}
+    submit
+    for id in ${jobs//$'\r'/}; do follow "$id"; done
+else
+    wait_for_checks
+fi
+conclude

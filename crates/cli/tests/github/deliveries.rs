@@ -1,0 +1,107 @@
+//! Deliveries that are missed, odd or replayed.
+
+use serde_json::{Value, json};
+
+use crate::fake::{Fault, SECRET};
+use crate::studio::Studio;
+use crate::support::*;
+
+#[test]
+fn deliveries_missed_while_down_are_recovered_and_polling_alone_serves() {
+    let mut studio = Studio::start("--github-poll 1s");
+    assert!(studio.lab.stop());
+    let Studio { github, root, .. } = &studio;
+    github.world().reaches_lab = false;
+    let (_, missed) = github.dispatch(root, json!(null));
+    // Enough to push it off the first page.
+    (0..4).for_each(|_| drop(github.send("check_run", &json!({ "action": "created" }))));
+    github.world().faults.push(("GET /app/hook/deliveries/", Fault::Status(500)));
+
+    studio.lab.up("--github-poll 1s");
+    let Studio { lab, github, repo, .. } = &studio;
+    assert_eq!(studio.expect(&missed, "accepted", "1 job")["recovered"], true);
+    let newer = repo.game(STUTTERING).commit("Add trees");
+    github.dispatch(&newer, json!(null));
+    studio.check(&newer, "pacegate / default (software)", "failure");
+
+    assert_eq!(github.deliver(&missed), 200);
+    assert_eq!(each(&lab.json("job list"), "outcome"), json!(["fail", "pass"]));
+    assert_eq!(lab.json("delivery list").as_array().unwrap().len(), 4);
+    assert_has(&lab.page("/deliveries"), "recovered");
+}
+
+#[test]
+fn odd_deliveries_get_a_deliberate_answer() {
+    let studio = Studio::start("");
+    let Studio { lab, github, root, .. } = &studio;
+    lab.json("host drain rig");
+    let form = serde_urlencoded::to_string([("payload", Lab::payload(json!({ "repeats": 2 })).to_string())])
+        .unwrap();
+    let cases = [
+        ("workflow_dispatch", &*form, "accepted", "1 job"),
+        ("sponsorship", "{}", "ignored", "asks for nothing"),
+        ("push", "null", "rejected", "not a push event"),
+        ("workflow_run", &"[".repeat(100_000), "rejected", "not a workflow_run event"),
+        (
+            "check_suite",
+            r#"{"action":"rerequested","check_suite":{"head_sha":"-x"}}"#,
+            "rejected",
+            "not a full commit id",
+        ),
+        ("pull_request", r#"{"action":"assigned\u0000"}"#, "ignored", "asks for nothing"),
+    ];
+    for (event, body, state, message) in cases {
+        assert_eq!(github.post(event, event, body.into(), SECRET), 202);
+        studio.expect(event, state, message);
+    }
+    studio.expect(
+        &github.dispatch(root, json!({ "repeats": true })).1,
+        "rejected",
+        "`repeats` is `true`, not a whole number",
+    );
+    assert_eq!(github.post("large", "push", vec![b' '; (25 << 20) + 1], SECRET), 413);
+    assert_eq!(github.post("forged", "push", "{}".into(), "a guess"), 401);
+    lab.cli("delivery replay forged").refused_with("no signed delivery");
+
+    // One that came before its project did can be replayed.
+    let sequel = github.create_repository("sequel").game(SMOOTH).commit("Walk");
+    studio.settled(&github.send("installation_repositories", &json!({ "action": "added" })));
+    let mut run = github.start_run(&sequel, Value::Null);
+    run.dispatch["repository"] =
+        json!({ "id": github.world().repositories[1].id, "full_name": "studio/sequel" });
+    let early = github.send("workflow_dispatch", &run.dispatch);
+    studio.expect(&early, "rejected", "unknown repository `studio/sequel`");
+    studio.add_project("sequel");
+    lab.json(&format!("delivery replay {early}"));
+    assert_eq!(studio.job_of(&early)["sha"], sequel);
+
+    github.world().repositories[0].name = "studio/renamed".to_owned();
+    studio.settled(&github.send("push", &json!({ "ref": "refs/tags/v1", "before": root, "after": root })));
+    assert_eq!(lab.api("projects/game")["repo"], format!("{}/studio/renamed.git", github.url));
+}
+
+#[test]
+fn all_of_githubs_sample_payloads_are_accepted() {
+    let Ok(data) = std::env::var("PACEGATE_TEST_DATA") else {
+        return eprintln!("skipped: PACEGATE_TEST_DATA is not set");
+    };
+    let studio = Studio::start("");
+    let files: Vec<_> = std::fs::read_dir(format!("{data}/github/payloads"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
+    assert_eq!(files.len(), 31);
+    for file in files {
+        let name = file.file_name().unwrap().to_str().unwrap();
+        assert_eq!(
+            studio.github.post(name, name.split('.').next().unwrap(), std::fs::read(&file).unwrap(), SECRET),
+            202
+        );
+        // They are about other people's repositories, and only a dispatch of those is worth a complaint.
+        if name.starts_with("workflow_dispatch") {
+            studio.expect(name, "rejected", "unknown repository");
+        } else {
+            assert_ne!(studio.settled(name)["state"], "rejected", "{name}");
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Check runs: what they say, and that they arrive once.
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::fake::Fault;
+use crate::studio::{CHECK, Studio};
+use crate::support::*;
+
+#[test]
+fn trouble_at_github_ends_in_one_check_run_in_the_right_state() {
+    let studio = Studio::with_reference_host("");
+    let Studio { lab, github, root, .. } = &studio;
+    let create = "POST /repos/studio/game/check-runs";
+    let faults =
+        [Fault::Status(403), Fault::Limit(429), Fault::Status(500), Fault::Limit(403), Fault::ActsThenHangs];
+    github.world().faults = faults.map(|fault| (create, fault)).into();
+    lab.json("host drain rig");
+    github.dispatch(root, json!(null));
+    eventually("the last fault", || github.world().faults.is_empty().then_some(()));
+
+    github.world().faults = vec![("PATCH", Fault::Limit(429)), ("PATCH", Fault::ActsThenFails)];
+    github.world().tokens.values_mut().for_each(|token| token.is_live = false);
+    lab.json("host resume rig");
+    lab.wait_for(&json!(1));
+    assert_eq!(studio.checks(root, "conclusion"), json!(["success"]));
+    assert!(github.world().faults.is_empty());
+}
+
+#[test]
+fn a_crash_while_creating_makes_no_duplicate_and_a_suspension_loses_nothing() {
+    let mut studio = Studio::with_reference_host("");
+    let (held, root) = (studio.lab.path("held"), studio.root.clone());
+    studio.lab.json("host drain rig");
+    studio.github.world().faults = vec![("POST /repos/studio/game/check-runs", Fault::ActsThenHangs)];
+    let sha = studio
+        .repo
+        .game(&format!("until [ -e {} ]; do sleep 0.1; done; {SMOOTH}", held.display()))
+        .commit("Wait");
+    studio.github.dispatch(&sha, json!(null));
+    studio.check(&sha, CHECK, "queued");
+    let mut daemon = studio.lab.daemon.take().unwrap();
+    kill(&daemon.0.id().to_string(), Signal::KILL);
+    daemon.0.wait().unwrap();
+
+    studio.lab.up("");
+    let Studio { lab, github, .. } = &studio;
+    lab.json("host resume rig");
+    studio.check(&sha, CHECK, "in_progress");
+    eventually("the game", || {
+        lab.api("jobs/1")["attempts"][0]["phase"].as_str()?.contains("walk").then_some(())
+    });
+    github.world().suspended = true;
+    studio.expect(&github.send("installation", &json!({ "action": "suspend" })), "noted", "suspended");
+    std::fs::write(held, "").unwrap();
+    eventually("the refusal", || {
+        lab.api("github")["unsent"][0]["problem"].as_str()?.contains("suspended").then_some(())
+    });
+    assert_has(&lab.page("/github"), "The App is suspended here");
+    lab.cli(&format!("submit game --ref {root}")).refused_with("This installation has been suspended");
+
+    github.world().suspended = false;
+    github.send("installation", &json!({ "action": "unsuspend" }));
+    studio.check(&sha, CHECK, "success");
+    let mut history = studio.checks(&sha, "history");
+    history[0].as_array_mut().unwrap().dedup();
+    assert_eq!(history, json!([["queued", "in_progress", "completed"]]));
+}
+
+#[test]
+fn only_a_whole_verdict_from_real_hardware_can_let_a_merge_through() {
+    let studio = Studio::with_reference_host("");
+    let Studio { lab, repo, .. } = &studio;
+    let config = format!("{CONFIG}{}", CONFIG[CONFIG.find("[scenario").unwrap()..].replace("walk", "swim"));
+    let both = repo.write("pacegate.toml", &config).commit("Swim");
+    lab.measure("--ref main --scenario walk");
+    assert_eq!(studio.checks(&both, "name"), json!(["pacegate / default (partial: walk/quick)"]));
+
+    let hostile =
+        repo.branch("hostile").game("preset='`@studio/all|<img>##[error]x'; play 16 14").commit("@everyone");
+    let ran = lab.cli("submit game --ref hostile --wait");
+    assert_has(&ran.stdout, "<img>## [error]x");
+    let check = studio.check(&hostile, CHECK, "action_required");
+    assert_has(Studio::summary(&check), "@studio/all");
+    let outside_code: String = Studio::summary(&check).split('`').step_by(2).collect();
+    assert!(!outside_code.contains(['@', '<']), "{outside_code}");
+
+    let broken = repo.branch("broken").write("pacegate.toml", "secnods = 3").commit("Break it");
+    lab.measure("--ref broken");
+    assert_has(Studio::summary(&studio.check(&broken, CHECK, "action_required")), "secnods");
+
+    lab.json("backfill game main~1 --wait");
+    assert_eq!(studio.checks(&studio.root, "name"), json!([]));
+
+    lab.sql("DROP TRIGGER pose ON leases");
+    lab.json("host drain rig");
+    let trial = repo.branch("trial").commit("On trial");
+    lab.json("submit game --ref trial");
+    studio.check(&trial, CHECK, "queued");
+    lab.json("host resume rig");
+    studio.check(&trial, "pacegate / default (software)", "success");
+    assert_eq!(studio.checks(&trial, "name"), json!(["pacegate / default (software)"]));
+}
+
+#[test]
+fn a_game_that_is_over_budget_can_be_excused_in_plain_sight() {
+    let studio = Studio::with_reference_host("");
+    let Studio { lab, repo, .. } = &studio;
+    let sha = repo.game(STUTTERING).commit("Add trees");
+    assert_eq!(lab.measure("--ref main").0, 1);
+    assert_eq!(studio.check(&sha, CHECK, "failure")["output"]["title"], "Over budget: Interval p95");
+
+    let until = chrono::Utc::now().date_naive() + chrono::Days::new(2);
+    let waive = |check: &str, until: &str| {
+        lab.cli(&format!("waiver add game {check} --until {until} --reason @trees"))
+    };
+    waive("interval_p95_ms", "2001-01-01").refused_with("must end between today");
+    waive("interval_p95_ms", "01/02/27").refused_with("write the year first");
+    waive("untimed_presentation_frames", &until.to_string()).refused_with("cannot be waived");
+    assert_eq!(waive("Interval-P95-ms", &until.format("%Y/%m/%d").to_string()).code, 0);
+    let check = studio.check(&sha, CHECK, "neutral");
+    assert_has(
+        Studio::summary(&check),
+        &format!("| 24 ms | 18 ms | ➖ over, waived until {until}: ` @trees ` |"),
+    );
+    assert_has(&lab.page("/projects/game"), &format!("waived until {until} by admin: @trees"));
+
+    lab.json("waiver remove game 1");
+    studio.check(&sha, CHECK, "failure");
+    lab.json("project set game --report-only");
+    assert_eq!(studio.check(&sha, CHECK, "neutral")["output"]["title"], "Over budget (report only)");
+    assert_has(&lab.page("/projects/game"), "report-only");
+    let crashing = repo.game("exit 1").commit("Crash");
+    lab.measure("--ref main");
+    studio.check(&crashing, CHECK, "action_required");
+}

@@ -1,0 +1,131 @@
+//! Pushes, schedules and pull requests.
+
+use serde_json::{Value, json};
+
+use crate::fake::{Fault, READER, WRITER};
+use crate::studio::{CHECK, Studio};
+use crate::support::*;
+
+#[test]
+fn pushes_and_schedules_measure_what_their_triggers_choose() {
+    let studio = Studio::start("");
+    let Studio { lab, github, repo, root } = &studio;
+    lab.json("host drain rig");
+    let push = |branch: &str, before: &str, after: &str| {
+        github
+            .send("push", &json!({ "ref": format!("refs/heads/{branch}"), "before": before, "after": after }))
+    };
+    let code = repo.game("play 15 15").commit("Code");
+    studio.expect(&push("main", root, &code), "ignored", "no trigger for pushes");
+    lab.json("trigger add game push --branch main,release/* --path *.sh --repeats 2");
+    let words = repo.write("README.md", "Walk.").commit("Words");
+
+    let job = studio.job_of(&push("main", root, &code));
+    assert_eq!(json!([job["sha"], job["planned_runs"], job["request"]["source"]]), json!([code, 2, "push"]));
+    studio.expect(&push("main", &code, &words), "ignored", "none of the trigger's paths");
+    studio.expect(&push("side", root, &code), "ignored", "no trigger for pushes");
+    assert_eq!(studio.job_of(&push("release/1", &"0".repeat(40), &words))["sha"], words);
+
+    lab.cli("trigger add game schedule").refused_with("needs a cron expression");
+    lab.cli("trigger add game push --path a**b").refused_with("`a**b` is not a pattern");
+    lab.json("trigger add game schedule --cron @yearly --path *.sh");
+    let when_due = || {
+        let newest = lab.api("deliveries")[0]["id"].clone();
+        lab.sql("UPDATE triggers SET next_at = now() - interval '3 years' WHERE next_at IS NOT NULL; NOTIFY pacegate_wake, 'Schedules'");
+        eventually("the schedule", || {
+            Some(lab.api("deliveries")[0]["id"].as_str()?.to_owned()).filter(|id| *id != newest)
+        })
+    };
+    assert_eq!(studio.job_of(&when_due())["request"]["source"], "schedule");
+    studio.expect(&when_due(), "ignored", "since its last job");
+    assert_eq!(each(&lab.json("job list"), "sha"), json!([words, words, code]));
+    assert_has(lab.json("trigger list game")[1]["next_at"].as_str().unwrap(), "-01-01T00:00:00");
+    lab.json("trigger remove game 1");
+    studio.expect(&push("main", root, &code), "ignored", "no trigger for pushes");
+}
+
+#[test]
+fn a_pull_request_has_one_comment_and_a_new_push_replaces_its_queued_job() {
+    let studio = Studio::with_reference_host("");
+    let Studio { lab, github, repo, root } = &studio;
+    lab.json("host drain rig");
+    lab.json("trigger add game pull-request --path !*.md");
+    let change =
+        |action, head: &str| github.send("pull_request", &github.pull_request(action, root, head, false));
+    let comments = || each(&json!(github.world().comments), "body");
+
+    let words = repo.branch("change").write("README.md", "Walk.").commit("Words");
+    studio.expect(&change("opened", &words), "noted", "none of the trigger's paths");
+    assert_eq!((studio.checks(&words, "conclusion"), comments()), (json!(["skipped"]), json!([])));
+
+    github.world().faults.push(("POST /repos/studio/game/issues", Fault::ActsThenFails));
+    let first = repo.game("play 15 15").commit("First");
+    let late = github.pull_request("reopened", root, &words, false);
+    studio.job_of(&change("synchronize", &first));
+    studio.check(&first, CHECK, "queued");
+    eventually("the comment", || comments().get(0).cloned());
+    let second = repo.game(STUTTERING).commit("Second");
+    studio.expect(&change("synchronize", &second), "accepted", "no longer wants 1 queued job");
+    studio.expect(&github.send("pull_request", &late), "ignored", "has changed since");
+    studio.check(&first, CHECK, "cancelled");
+
+    lab.json("host resume rig");
+    lab.wait_for(&json!(2));
+    assert_eq!(studio.checks(&second, "conclusion"), json!(["failure"]));
+    let [Value::String(comment)] = &comments().as_array().unwrap().clone()[..] else {
+        panic!("{}", comments())
+    };
+    assert_has(comment, &format!("Frame pacing of {}", &second[..8]));
+    assert_has(comment, &format!("| ❌ | ` {CHECK} ` | [Over budget: Interval p95]({}/jobs/2) |", lab.url));
+    assert_eq!(lab.sql("SELECT purpose FROM runs"), "pull_request");
+
+    lab.json("host drain rig");
+    github.world().comments.clear();
+    let third = repo.commit("Third");
+    studio.job_of(&change("synchronize", &third));
+    studio.expect(&change("closed", &third), "noted", "no longer wants 1 queued job");
+    assert_eq!(studio.checks(&third, "conclusion"), json!(["cancelled"]));
+    assert_has(comments()[0].as_str().unwrap(), "Cancelled");
+}
+
+#[test]
+fn a_forks_code_runs_only_after_a_writer_approves_that_commit() {
+    let studio = Studio::with_reference_host("");
+    let Studio { lab, github, repo, root } = &studio;
+    lab.json("trigger add game pull-request --path *.sh");
+    std::fs::write(lab.path("data/projects.toml"), "[project.game.secrets]\nLICENCE = 'hunter2'").unwrap();
+    let ran = lab.path("ran");
+    let build = format!(
+        "[build]\nsteps = [['sh', '-c', 'echo \"$PWD licence=$LICENCE.\" >> {}']]\n{CONFIG}",
+        ran.display()
+    );
+    repo.branch("fork").write("pacegate.toml", &build);
+    let [first, second] = ["play 15 15", "play 15 16"].map(|game| repo.game(game).commit("From a stranger"));
+    for line in ["update-ref refs/pull/5/head fork", "checkout main", "branch -D fork"] {
+        repo.git(line);
+    }
+    github.world().repositories[0].people.insert(READER.to_owned(), "read");
+    let change =
+        |head: &str| github.send("pull_request", &github.pull_request("synchronize", root, head, true));
+
+    studio.expect(&change(&first), "noted", "waits for a writer's approval");
+    let waiting = studio.check(&first, CHECK, "action_required");
+    let approve = waiting["actions"].get(0);
+    studio.expect(&github.press(&waiting, approve, READER), "rejected", "reader may not write");
+    studio.expect(&github.press(&waiting, None, WRITER), "ignored", "no job");
+    lab.cli(&format!("submit game --ref {first}")).refused_with("unknown ref");
+    assert_eq!((lab.json("job list"), ran.exists()), (json!([]), false));
+
+    assert_eq!(studio.job_of(&github.press(&waiting, approve, WRITER))["from_fork"], true);
+    let passed = studio.check(&first, CHECK, "success");
+    assert_has(&read(&ran), "/scratch/fork/tree licence=.\n");
+    assert!(!lab.path("data/agent/work/game").exists());
+    lab.cli(&format!("submit game --ref {first}")).refused_with("unknown ref");
+
+    studio.expect(&change(&second), "noted", "waits for a writer's approval");
+    studio.check(&second, CHECK, "action_required");
+    studio.expect(&github.press(&waiting, approve, WRITER), "ignored", "not waiting for approval");
+    let again = studio.job_of(&github.press(&passed, passed["actions"].get(0), WRITER));
+    assert_eq!(json!([again["sha"], again["from_fork"]]), json!([first, true]));
+    assert_eq!(each(&lab.json("job list"), "sha"), json!([first, first]));
+}

@@ -1,0 +1,261 @@
+//! Webhook payloads. Only the fields that we use are read: they vary too much for a complete model to
+//! accept them all.
+
+use std::borrow::Cow;
+
+use chrono::{DateTime, Utc};
+use pacegate_core::git::Sha;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use crate::{DISPATCH_EVENT, Dispatch};
+
+#[derive(Debug)]
+pub enum Event {
+    Dispatch(Dispatch),
+    Run(WorkflowRun),
+    Push(Push),
+    PullRequest(PullRequest),
+    /// Someone asked for one check again, or for all of a commit's, or pressed a check's button.
+    Check {
+        sha: Sha,
+        name: Option<String>,
+        button: Option<String>,
+    },
+    /// The App was installed, removed or suspended somewhere, or its repositories changed.
+    Installation {
+        action: String,
+    },
+    /// It asks nothing of us.
+    Other,
+}
+
+/// What every payload may say.
+#[derive(Debug, Default, Deserialize)]
+pub struct Envelope {
+    pub action: Option<String>,
+    pub repository: Option<RepositoryRef>,
+    pub sender: Option<Account>,
+    /// Only an App's deliveries have it.
+    pub installation: Option<IgnoredAny>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct RepositoryRef {
+    /// Absent from a payload that was not made by GitHub.
+    pub id: Option<i64>,
+    pub full_name: String,
+    #[serde(default)]
+    pub private: bool,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Account {
+    #[serde(default)]
+    pub login: String,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct WorkflowRun {
+    pub id: i64,
+    #[serde(default = "first_attempt")]
+    pub run_attempt: i32,
+    pub event: String,
+    pub head_sha: Sha,
+    pub head_branch: Option<String>,
+    pub conclusion: Option<String>,
+    pub created_at: DateTime<Utc>,
+    pub actor: Option<Account>,
+    #[serde(default)]
+    pub display_title: String,
+    #[serde(default)]
+    path: String,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Push {
+    #[serde(rename = "ref")]
+    pub git_ref: String,
+    pub before: Sha,
+    pub after: Sha,
+    #[serde(default)]
+    pub deleted: bool,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct PullRequest {
+    pub number: i32,
+    pub head: Branch,
+    pub base: Branch,
+    pub updated_at: DateTime<Utc>,
+    pub state: String,
+    #[serde(default)]
+    pub draft: bool,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Branch {
+    #[serde(rename = "ref")]
+    pub name: String,
+    pub sha: Sha,
+    repo: Option<RepositoryRef>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the payload is not a {event} event: {problem}")]
+pub struct PayloadError {
+    event: String,
+    problem: String,
+}
+
+/// Whether an event can ask anything of us.
+pub fn matters(event: &str, action: Option<&str>) -> bool {
+    matches!(
+        (event, action.unwrap_or_default()),
+        (DISPATCH_EVENT | "workflow_run" | "push" | "installation" | "installation_repositories", _)
+            | (
+                "pull_request",
+                "opened" | "reopened" | "synchronize" | "ready_for_review" | "edited" | "closed"
+            )
+            | ("check_run", "rerequested" | "requested_action")
+            | ("check_suite", "rerequested")
+    )
+}
+
+impl Envelope {
+    pub fn parse(event: &str, body: &[u8]) -> Result<Self, PayloadError> {
+        read(event, body)
+    }
+
+    pub fn sender(&self) -> &str {
+        self.sender
+            .as_ref()
+            .map(|sender| sender.login.as_str())
+            .filter(|login| !login.is_empty())
+            .unwrap_or("GitHub")
+    }
+}
+
+impl Event {
+    pub fn parse(event: &str, envelope: &Envelope, body: &[u8]) -> Result<Self, PayloadError> {
+        #[derive(Deserialize)]
+        struct RunPayload {
+            workflow_run: WorkflowRun,
+        }
+        #[derive(Deserialize)]
+        struct PullPayload {
+            pull_request: PullRequest,
+            #[serde(default)]
+            changes: serde_json::Value,
+        }
+        #[derive(Deserialize)]
+        struct CheckPayload {
+            #[serde(alias = "check_suite")]
+            check_run: Check,
+            requested_action: Option<Pressed>,
+        }
+        #[derive(Deserialize)]
+        struct Check {
+            head_sha: Sha,
+            name: Option<String>,
+        }
+        #[derive(Deserialize)]
+        struct Pressed {
+            identifier: String,
+        }
+
+        let action = envelope.action.as_deref();
+        Ok(match event {
+            _ if !matters(event, action) => Self::Other,
+            DISPATCH_EVENT => Self::Dispatch(read(event, body)?),
+            "workflow_run" => Self::Run(read::<RunPayload>(event, body)?.workflow_run),
+            "push" => Self::Push(read(event, body)?),
+            "pull_request" => match read(event, body)? {
+                // Of all edits, only another base branch can change what is measured.
+                PullPayload { changes, .. } if action == Some("edited") && changes["base"].is_null() => {
+                    Self::Other
+                }
+                PullPayload { pull_request, .. } => Self::PullRequest(pull_request),
+            },
+            "check_run" | "check_suite" => {
+                let CheckPayload { check_run, requested_action } = read(event, body)?;
+                let button = requested_action.map(|pressed| pressed.identifier);
+                Self::Check { sha: check_run.head_sha, name: check_run.name, button }
+            }
+            _ => Self::Installation { action: action.unwrap_or_default().to_owned() },
+        })
+    }
+}
+
+impl WorkflowRun {
+    pub fn workflow(&self) -> &str {
+        file_name(&self.path)
+    }
+
+    pub fn was_cancelled(&self) -> bool {
+        self.conclusion.as_deref() == Some("cancelled")
+    }
+}
+
+impl PullRequest {
+    /// A fork that has been deleted leaves no repository.
+    pub fn is_from_fork(&self) -> bool {
+        let id = |branch: &Branch| branch.repo.as_ref().and_then(|repository| repository.id);
+        id(&self.head).is_none() || id(&self.head) != id(&self.base)
+    }
+}
+
+fn first_attempt() -> i32 {
+    1
+}
+
+/// Of `.github/workflows/NAME`, which may be followed by `@REF`.
+pub(crate) fn file_name(path: &str) -> &str {
+    path.split('@').next().and_then(|path| path.rsplit('/').next()).unwrap_or_default()
+}
+
+/// Takes both of GitHub's encodings: JSON, and a form with the JSON in `payload`.
+fn read<T: DeserializeOwned>(event: &str, body: &[u8]) -> Result<T, PayloadError> {
+    let form = body.starts_with(b"payload=").then(|| url::form_urlencoded::parse(body).next()).flatten();
+    let json = form.map_or(Cow::Borrowed(body), |(_, json)| Cow::Owned(json.into_owned().into_bytes()));
+    serde_json::from_slice(&json)
+        .map_err(|error| PayloadError { event: event.to_owned(), problem: error.to_string() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn githubs_sample_payloads_are_understood() {
+        let Ok(data) = std::env::var("PACEGATE_TEST_DATA") else {
+            return eprintln!("skipped: PACEGATE_TEST_DATA is not set");
+        };
+        for (file, expected) in [
+            ("workflow_dispatch.app", "main.yml"),
+            ("workflow_dispatch.null-inputs.derived", "main.yml"),
+            ("workflow_dispatch.example", "hello-world-workflow.yml"),
+            ("workflow_run.completed-dispatch", "workflow_dispatch dbea8d8b"),
+            ("push.tag-deleted", "deleted: true"),
+            ("pull_request.opened", "fork: false"),
+            ("pull_request.opened-fork.derived", "fork: true"),
+            ("pull_request.labeled", "other"),
+            ("check_run.requested_action", r#"Some("API Review") Some("lgtm|26764")"#),
+            ("check_suite.rerequested", "None None"),
+            ("installation.suspend", "suspend"),
+        ] {
+            let body = std::fs::read(format!("{data}/github/payloads/{file}.json")).unwrap();
+            let name = file.split('.').next().unwrap();
+            let gist = match Event::parse(name, &Envelope::parse(name, &body).unwrap(), &body).unwrap() {
+                Event::Dispatch(dispatch) => dispatch.workflow().to_owned(),
+                Event::Run(run) => format!("{} {}", run.event, run.head_sha.short()),
+                Event::Push(push) => format!("deleted: {}", push.deleted),
+                Event::PullRequest(pull) => format!("fork: {}", pull.is_from_fork()),
+                Event::Check { name, button, .. } => format!("{name:?} {button:?}"),
+                Event::Installation { action } => action,
+                Event::Other => "other".to_owned(),
+            };
+            assert_eq!(gist, expected, "{file}");
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! What the App does in one repository.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use http::Method;
+use pacegate_core::git::Sha;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use url::form_urlencoded::byte_serialize;
+
+use crate::app::Installed;
+use crate::checks::Post;
+use crate::events::{RepositoryRef, WorkflowRun};
+use crate::{GitHubApp, GitHubError, Result, locked};
+
+pub struct Repository<'a> {
+    pub(crate) app: &'a GitHubApp,
+    pub(crate) name: String,
+    pub(crate) installed: Arc<Installed>,
+}
+
+#[derive(Deserialize)]
+struct Identified {
+    id: i64,
+}
+
+impl Repository<'_> {
+    pub async fn describe(&self) -> Result<RepositoryRef> {
+        self.app.with_new_token(self.installed.id)?.get(&self.route("")).await
+    }
+
+    /// A token that reads this repository and `others` of the same owner for an hour, and does nothing else.
+    pub async fn read_only_token(&self, others: &[String]) -> Result<String> {
+        let names = [&self.name].into_iter().chain(others).filter_map(|name| name.split('/').nth(1));
+        let request =
+            json!({ "repositories": names.collect::<Vec<_>>(), "permissions": { "contents": "read" } });
+        self.app.mint(self.installed.id, request).await
+    }
+
+    pub async fn dispatched_runs(&self, workflow: &str, since: DateTime<Utc>) -> Result<Vec<WorkflowRun>> {
+        let created = format!(">={}", since.to_rfc3339_opts(SecondsFormat::Secs, true));
+        let (workflow, created) = (encoded(workflow), encoded(&created));
+        let route = format!("/actions/workflows/{workflow}/runs?event=workflow_dispatch&created={created}");
+        self.installed.caller.list(&self.route(&route), Some("workflow_runs")).await
+    }
+
+    pub async fn can_write(&self, login: &str) -> Result<bool> {
+        let route = self.route(&format!("/collaborators/{}/permission", encoded(login)));
+        match self.installed.caller.get::<Value>(&route).await {
+            Err(error) if error.is_not_found() => Ok(false),
+            answer => Ok(matches!(answer?["permission"].as_str(), Some("admin" | "write"))),
+        }
+    }
+
+    /// `tag` is ours, and lets `find` tell whether a creation whose answer was lost took effect.
+    pub async fn create(&self, post: &Post, tag: &str) -> Result<i64> {
+        let (route, mut body) = (self.route(&post.collection()), post.body(tag));
+        if let Post::Check { sha, .. } = post {
+            body["head_sha"] = json!(sha);
+        }
+        self.write(Method::POST, &route, &body).await
+    }
+
+    pub async fn update(&self, post: &Post, tag: &str, id: i64) -> Result<()> {
+        self.write(Method::PATCH, &self.route(&post.member(id)), &post.body(tag)).await.map(drop)
+    }
+
+    pub async fn find_check(&self, sha: &Sha, tag: &str) -> Result<Option<i64>> {
+        let route = self.route(&format!("/commits/{sha}/check-runs?filter=all&app_id={}", self.app.id));
+        let checks: Vec<Value> = self.installed.caller.list(&route, Some("check_runs")).await?;
+        Ok(checks.iter().find(|check| check["external_id"] == tag).and_then(|check| check["id"].as_i64()))
+    }
+
+    pub async fn find_comment(&self, pull_request: i32, tag: &str) -> Result<Option<i64>> {
+        let route = self.route(&format!("/issues/{pull_request}/comments"));
+        let comments: Vec<Value> = self.installed.caller.list(&route, None).await?;
+        // The first, since a later one may quote it.
+        let ours =
+            comments.iter().find(|comment| comment["body"].as_str().is_some_and(|body| body.contains(tag)));
+        Ok(ours.and_then(|comment| comment["id"].as_i64()))
+    }
+
+    async fn write(&self, method: Method, route: &str, body: &Value) -> Result<i64> {
+        let turn = locked(&self.installed.pace).book(method == Method::POST, Instant::now());
+        tokio::time::sleep_until(turn.map_err(GitHubError::Limited)?.into()).await;
+        Ok(self.installed.caller.send::<Identified>(method, route, Some(body)).await?.id)
+    }
+
+    fn route(&self, rest: &str) -> String {
+        format!("/repos/{}{rest}", self.name)
+    }
+}
+
+fn encoded(text: &str) -> String {
+    byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+}

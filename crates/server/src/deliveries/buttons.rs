@@ -1,0 +1,80 @@
+//! Approving a fork's commit, and asking for checks again.
+
+use std::collections::BTreeMap;
+
+use pacegate_api::{JobState, RequestSource};
+use pacegate_core::git::Sha;
+use pacegate_github::checks::{APPROVE, MEASURE_AGAIN};
+use pacegate_github::events::Event;
+use pacegate_store::holds::{self, Hold};
+use pacegate_store::jobs;
+
+use super::{Handled, Handling, ignored, pull_requests};
+use crate::error::{AppError, Result};
+use crate::github::checks::{self, Content};
+use crate::intake::Intake;
+
+/// Without a `name`, it is about all of the commit's checks.
+pub(super) async fn on_press(
+    handling: &mut Handling<'_>,
+    sha: &Sha,
+    name: Option<&str>,
+    button: Option<&str>,
+) -> Result<Handled> {
+    let Some(link) = handling.link.clone() else { return ignored("no GitHub App is connected") };
+    let approves = button == Some(APPROVE.identifier);
+    if !approves && button.is_some_and(|button| button != MEASURE_AGAIN.identifier) {
+        return ignored("the button is not one of ours");
+    }
+    if !link.repository_of(&handling.project).await?.can_write(handling.sender).await? {
+        return Err(AppError::invalid(format!("{} may not write to the repository", handling.sender)));
+    }
+    if approves { approve(handling, sha).await } else { measure_again(handling, sha, name).await }
+}
+
+async fn approve(handling: &mut Handling<'_>, sha: &Sha) -> Result<Handled> {
+    let holds = holds::of_commit(&mut *handling.db, handling.project.id, sha).await?;
+    let waiting =
+        holds.iter().rfind(|held| matches!(held.hold, Hold::Approval { .. }) && held.approved_by.is_none());
+    if let Some(held) = waiting
+        && let Event::PullRequest(pull) = handling.recall("pull_request", held.delivery_id).await?
+    {
+        return pull_requests::on_change(handling, &pull, true).await;
+    }
+    ignored(format!("commit {} is not waiting for approval", sha.short()))
+}
+
+/// Only what has had a job, so this is no way round an approval.
+async fn measure_again(handling: &mut Handling<'_>, sha: &Sha, name: Option<&str>) -> Result<Handled> {
+    let mut selections = BTreeMap::new();
+    for (own_name, shown) in checks::shown(handling.app, &handling.project, sha).await? {
+        if let Content::Job(job) = shown.content
+            && name.is_none_or(|name| name == own_name)
+        {
+            selections.insert(job.job_id, job.selection);
+        }
+    }
+    let mut ended = jobs::load(&handling.app.db, &selections.keys().copied().collect::<Vec<_>>()).await?;
+    ended.retain(|job| job.state == JobState::Finished);
+    if ended.is_empty() {
+        return ignored("no job that has ended stands behind this check");
+    }
+
+    let mut intake = Intake::open(handling.app, &handling.project).await?;
+    if ended.iter().any(|job| job.from_fork) {
+        intake.mirror.quarantine()?;
+    }
+    intake.mirror.obtain(sha).await?;
+    let mut planned = Vec::new();
+    for job in ended {
+        let mut ask =
+            handling.ask(RequestSource::CheckRun, &job.request.git_ref, selections[&job.id].clone());
+        if job.planned_runs > 0 {
+            ask.selection.targets = vec![job.target];
+        }
+        (ask.config_sha, ask.from_fork, ask.request.pull_request) =
+            (job.config_sha, job.from_fork, job.request.pull_request);
+        planned.push(intake.plan(&ask, sha).await);
+    }
+    handling.submit(planned).await
+}

@@ -1,0 +1,187 @@
+//! What GitHub should show for a commit, worked out afresh from its jobs and holds.
+
+use std::collections::BTreeMap;
+
+use pacegate_api::{Job, JobReport, JobState, Project, WorkflowRun};
+use pacegate_core::git::Sha;
+use pacegate_core::ruling::{Conclusion, Leniency};
+use pacegate_core::text::excerpt;
+use pacegate_github::checks::{APPROVE, CheckRun, MEASURE_AGAIN, Status};
+use pacegate_report::markdown::{self, code};
+use pacegate_store::holds::{self, Hold, StoredHold};
+use pacegate_store::outbox::{self, Reported};
+use pacegate_store::{jobs, runs, waivers};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::App;
+use crate::error::Result;
+
+const REFUSED_NAME: &str = "pacegate (refused request)";
+const LONGEST_PART: usize = 80;
+const WAITING_RUNS_NAMED: usize = 100;
+
+/// What one check name shows.
+pub(crate) struct Shown {
+    pub content: Content,
+    /// The workflow runs that may be waiting for it, newest first.
+    runs: Vec<WorkflowRun>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Content {
+    Job(Reported),
+    Held(StoredHold),
+}
+
+/// By name. The newest job wins, and a cancelled one gives way to any other.
+pub(crate) async fn shown(app: &App, project: &Project, sha: &Sha) -> Result<BTreeMap<String, Shown>> {
+    let mut entries: Vec<(String, Content, Vec<WorkflowRun>)> = Vec::new();
+    for job in outbox::jobs_of(&app.db, project.id, sha).await? {
+        for target in &job.targets {
+            let name = check_name(target, job.part().as_deref(), job.on_software);
+            entries.push((name, Content::Job(job.clone()), job.workflow_runs.clone()));
+        }
+    }
+    for held in holds::of_commit(&app.db, project.id, sha).await?.into_iter().rev() {
+        let (name, runs) = match &held.hold {
+            Hold::Approval { target, part } | Hold::Skipped { target, part } => {
+                (check_name(target, part.as_deref(), false), Vec::new())
+            }
+            Hold::Refused { run, .. } => (REFUSED_NAME.to_owned(), vec![*run]),
+        };
+        entries.push((name, Content::Held(held), runs));
+    }
+    entries.sort_by_key(|(_, content, _)| match content {
+        Content::Job(job) => u8::from(job.is_cancelled),
+        Content::Held(held) => 2 + u8::from(matches!(held.hold, Hold::Skipped { .. })),
+    });
+    let mut shown = BTreeMap::new();
+    for (name, content, runs) in entries {
+        shown.entry(name).or_insert(Shown { content, runs: Vec::new() }).runs.extend(runs);
+    }
+    Ok(shown)
+}
+
+/// Only the full check on real hardware gets the plain name, which a branch can require.
+fn check_name(target: &str, part: Option<&str>, on_software: bool) -> String {
+    let partial = part.map(|part| match part.split_whitespace().collect::<Vec<_>>().join(", ") {
+        listed if listed.is_empty() => "partial".to_owned(),
+        listed if listed.len() <= LONGEST_PART => format!("partial: {listed}"),
+        listed => {
+            format!("partial: {} {}", excerpt(&listed, LONGEST_PART), &hex::encode(Sha256::digest(part))[..8])
+        }
+    });
+    let caveats: Vec<String> =
+        on_software.then(|| "software".to_owned()).into_iter().chain(partial).collect();
+    if caveats.is_empty() {
+        format!("pacegate / {target}")
+    } else {
+        format!("pacegate / {target} ({})", caveats.join(", "))
+    }
+}
+
+pub(super) async fn wanted(
+    app: &App,
+    project: &Project,
+    sha: &Sha,
+    dashboard: &str,
+) -> Result<Vec<CheckRun>> {
+    let shown = shown(app, project, sha).await?;
+    let mut checks = Vec::new();
+    for (name, own) in &shown {
+        let mut check = match &own.content {
+            Content::Job(job) => {
+                of_job(app, project, name, &jobs::get(&app.db, job.job_id).await?, dashboard).await?
+            }
+            Content::Held(held) => of_hold(name, held, format!("{dashboard}/projects/{}", project.name)),
+        };
+        // So that a waiting workflow knows which checks are its own, and when it has seen them all.
+        let count = |run: &WorkflowRun| shown.values().filter(|other| other.runs.contains(run)).count();
+        let runs = own
+            .runs
+            .iter()
+            .take(WAITING_RUNS_NAMED)
+            .map(|run| (format!("{}/{}", run.id, run.attempt), count(run)));
+        check.facts["runs"] = json!(runs.collect::<BTreeMap<_, _>>());
+        checks.push(check);
+    }
+    Ok(checks)
+}
+
+pub(crate) async fn report(app: &App, project: &Project, job: &Job, dashboard: &str) -> Result<JobReport> {
+    let (waivers, figures) =
+        (waivers::list(&app.db, project.id).await?, runs::figures(&app.db, job.id).await?);
+    let waivers = waivers.iter().map(|stored| &stored.waiver);
+    let leniency = Leniency::new(project.report_only, waivers, &job.target, chrono::Utc::now().date_naive());
+    Ok(markdown::job_report(job, &figures, &leniency, dashboard))
+}
+
+async fn of_job(app: &App, project: &Project, name: &str, job: &Job, dashboard: &str) -> Result<CheckRun> {
+    let JobReport { conclusion, title, summary } = report(app, project, job, dashboard).await?;
+    // One that is back in the queue has begun all the same.
+    let open = if job.state == JobState::Queued && job.attempts.is_empty() {
+        Status::Queued
+    } else {
+        Status::InProgress
+    };
+    Ok(CheckRun {
+        name: name.to_owned(),
+        status: conclusion.map_or(open, Status::Completed),
+        title,
+        summary,
+        facts: json!({ "job": job.id, "outcome": job.outcome }),
+        details_url: format!("{dashboard}/jobs/{}", job.id),
+        button: conclusion.map(|_| MEASURE_AGAIN),
+    })
+}
+
+fn of_hold(name: &str, held: &StoredHold, details_url: String) -> CheckRun {
+    let (conclusion, title, summary, button) = match (&held.hold, &held.approved_by) {
+        (Hold::Approval { .. }, None) => (
+            Conclusion::ActionRequired,
+            "Waiting for approval",
+            "This commit comes from a fork, and measuring it runs its code in the lab. Someone with write access \
+             must read it, and then press **Approve and measure**. A new push needs a new approval."
+                .to_owned(),
+            Some(APPROVE),
+        ),
+        (Hold::Approval { .. }, Some(by)) => (
+            Conclusion::ActionRequired,
+            "Not measured under this name",
+            format!("{} approved this commit. Its job reports under another name.", code(by)),
+            None,
+        ),
+        (Hold::Skipped { .. }, _) => (
+            Conclusion::Skipped,
+            "Not measured: no watched file changed",
+            "This pull request changes none of the paths that the project's trigger watches.".to_owned(),
+            None,
+        ),
+        (Hold::Refused { run, reason }, _) => {
+            (Conclusion::ActionRequired, "The request was refused", format!("Nothing was measured for {run}: {}", code(reason)), None)
+        }
+    };
+    CheckRun {
+        name: name.to_owned(),
+        status: Status::Completed(conclusion),
+        title: title.to_owned(),
+        summary,
+        facts: json!({ "outcome": matches!(held.hold, Hold::Refused { .. }).then_some("error") }),
+        details_url,
+        button,
+    }
+}
+
+/// In place of an unfinished check whose job has moved to a name that has a check run already.
+pub(super) fn vacated(name: &str, details_url: String) -> CheckRun {
+    CheckRun {
+        name: name.to_owned(),
+        status: Status::Completed(Conclusion::ActionRequired),
+        title: "Not measured under this name".to_owned(),
+        summary: "Its job reports under another name, such as that for `software` hosts.".to_owned(),
+        facts: json!({}),
+        details_url,
+        button: None,
+    }
+}

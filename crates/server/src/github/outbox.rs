@@ -1,0 +1,172 @@
+//! Makes GitHub show what it should, one commit at a time. Any step can be cut short and done again.
+
+use std::time::Duration;
+
+use pacegate_core::git::Sha;
+use pacegate_core::ruling::Conclusion;
+use pacegate_github::checks::{CheckRun, Post, Status};
+use pacegate_github::{GitHubError, Repository};
+use pacegate_report::markdown::{self, CommentRow};
+use pacegate_store::outbox::{self, Due};
+use pacegate_store::posts::{self, Posted};
+use pacegate_store::{self as store, PgPool, projects, pull_requests};
+
+use super::{checks, required_link};
+use crate::App;
+use crate::error::Result;
+
+const COMMENT: &str = "comment";
+/// GitHub works on a request for up to ten seconds, and ours may have waited a moment for its turn.
+const UNTIL_SETTLED: Duration = Duration::from_secs(12);
+
+/// Returns the time until more is due.
+pub(crate) async fn send_next(app: App) -> Result<Option<Duration>> {
+    let due_in = outbox::next_due(&app.db).await?;
+    if due_in != Some(Duration::ZERO) {
+        return Ok(due_in);
+    }
+    let mut tx = store::begin(&app.db).await?;
+    if let Some(due) = outbox::claim(tx.connection()).await? {
+        match send(&app, &due).await {
+            Ok(()) => outbox::finish(tx.connection(), &due).await?,
+            Err(error) => {
+                tracing::warn!(
+                    project = due.project,
+                    sha = due.sha.short(),
+                    "not reported yet: {}",
+                    error.message
+                );
+                outbox::postpone(tx.connection(), &due, &error.message, error.retry_after).await?;
+            }
+        }
+    }
+    tx.commit().await?;
+    Ok(due_in)
+}
+
+async fn send(app: &App, due: &Due) -> Result<()> {
+    let (link, project) = (required_link(app).await?, projects::named(&app.db, &due.project).await?);
+    let (sha, dashboard) = (&due.sha.0, &link.stored.dashboard_url);
+    let repository = link.repository_of(&project).await?;
+    let board = |place| Board { db: &app.db, repository: &repository, project_id: project.id, place };
+
+    let on_commit = board(Place::Commit(sha));
+    let mut posted = on_commit.posted().await?;
+    let wanted = checks::wanted(app, &project, sha, dashboard).await?;
+    let is_stranded =
+        |post: &Posted| post.conclusion.is_none() && wanted.iter().all(|check| check.name != post.name);
+    for check in &wanted {
+        // A check that a software host has taken is renamed.
+        let own = posted.iter().position(|post| post.name == check.name);
+        let renamed =
+            || posted.iter().position(|post| is_stranded(post) && stem(&check.name) == stem(&post.name));
+        let earlier = own.or_else(renamed).map(|index| posted.remove(index));
+        on_commit
+            .show(&check.name, &Post::Check { sha: sha.clone(), check: check.clone() }, earlier.as_ref())
+            .await?;
+    }
+    for post in posted.iter().filter(|post| post.conclusion.is_none() || post.digest.is_none()) {
+        let check = checks::vacated(&post.name, format!("{dashboard}/projects/{}", project.name));
+        on_commit.show(&post.name, &Post::Check { sha: sha.clone(), check }, Some(post)).await?;
+    }
+
+    for pull_request in pull_requests::with_head(&app.db, project.id, sha).await? {
+        let on_pull = board(Place::PullRequest(pull_request));
+        let earlier = on_pull.posted().await?.pop();
+        // A new comment notifies people, which a skipped check is not worth.
+        if earlier.is_some()
+            || wanted.iter().any(|check| check.status != Status::Completed(Conclusion::Skipped))
+        {
+            let text = markdown::comment(sha, &wanted.iter().map(comment_row).collect::<Vec<_>>());
+            on_pull.show(COMMENT, &Post::Comment { pull_request, text }, earlier.as_ref()).await?;
+        }
+    }
+    Ok(())
+}
+
+fn stem(name: &str) -> &str {
+    name.split(" (").next().unwrap_or(name)
+}
+
+fn comment_row(check: &CheckRun) -> CommentRow<'_> {
+    CommentRow {
+        name: &check.name,
+        conclusion: check.status.conclusion(),
+        title: &check.title,
+        url: &check.details_url,
+    }
+}
+
+/// Our posts in one place.
+struct Board<'a> {
+    db: &'a PgPool,
+    repository: &'a Repository<'a>,
+    project_id: i64,
+    place: Place<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Place<'a> {
+    Commit(&'a Sha),
+    PullRequest(i32),
+}
+
+impl Board<'_> {
+    /// Those that GitHub has, after looking up any whose creation was never answered.
+    async fn posted(&self) -> Result<Vec<Posted>> {
+        let mut existing = Vec::new();
+        for mut post in posts::at(self.db, self.project_id, &self.key()).await? {
+            if post.github_id.is_none() {
+                tokio::time::sleep(
+                    UNTIL_SETTLED.saturating_sub(Duration::from_secs_f64(post.age_seconds.max(0.0))),
+                )
+                .await;
+                post.github_id = match self.place {
+                    Place::Commit(sha) => self.repository.find_check(sha, &post.tag).await?,
+                    Place::PullRequest(number) => self.repository.find_comment(number, &post.tag).await?,
+                };
+                let Some(id) = post.github_id else {
+                    posts::forget(self.db, &post.tag).await?;
+                    continue;
+                };
+                posts::confirm(self.db, &post.tag, id, None).await?;
+            }
+            existing.push(post);
+        }
+        Ok(existing)
+    }
+
+    async fn show(&self, name: &str, post: &Post, earlier: Option<&Posted>) -> Result<()> {
+        let (digest, conclusion) = (post.digest(), post.conclusion());
+        // GitHub does not reopen a completed check run. It shows only the newest of each name.
+        let can_change = |earlier: &&Posted| {
+            earlier.conclusion.is_none() || earlier.conclusion == conclusion.map(|it| it.to_string())
+        };
+        if let Some(Posted { tag, github_id: Some(id), digest: shown, .. }) = earlier.filter(can_change) {
+            if shown.as_ref() == Some(&digest) {
+                return Ok(());
+            }
+            posts::begin_update(self.db, tag, name, conclusion).await?;
+            match self.repository.update(post, tag, *id).await {
+                // Someone has deleted it.
+                Err(error) if error.is_not_found() && matches!(post, Post::Comment { .. }) => {}
+                updated => {
+                    return Ok(posts::confirm(self.db, tag, updated.map(|()| *id)?, Some(&digest)).await?);
+                }
+            }
+        }
+        let tag = posts::begin(self.db, self.project_id, &self.key(), name, conclusion).await?;
+        let created = self.repository.create(post, &tag).await;
+        if let Err(GitHubError::Refused { .. } | GitHubError::Limited(_)) = created {
+            posts::forget(self.db, &tag).await?;
+        }
+        Ok(posts::confirm(self.db, &tag, created?, Some(&digest)).await?)
+    }
+
+    fn key(&self) -> String {
+        match self.place {
+            Place::Commit(sha) => sha.to_string(),
+            Place::PullRequest(number) => number.to_string(),
+        }
+    }
+}

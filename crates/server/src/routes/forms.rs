@@ -1,0 +1,88 @@
+//! Forms that change something. A browser sends its session along with any site's form, so ours carry a
+//! value that only the session's holder can know.
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, header};
+use pacegate_api::Role;
+use pacegate_store::tokens::Bearer;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
+
+use super::pages::PageError;
+use crate::error::{AppError, Result};
+use crate::{App, auth};
+
+/// Vouches for text on behalf of one session or token.
+pub(super) struct Seal(String);
+
+/// An admin's own submission of a form.
+pub(super) struct AdminForm<T> {
+    pub admin: Bearer,
+    pub seal: Seal,
+    pub fields: T,
+}
+
+impl Seal {
+    pub(super) fn of(parts: &Parts) -> Self {
+        Self(auth::credential(&parts.headers).map(|(_, secret)| secret).unwrap_or_default())
+    }
+
+    pub(super) fn stamp(&self, text: &str) -> String {
+        hex::encode(Sha256::new().chain_update(text).chain_update("\0").chain_update(&self.0).finalize())
+    }
+
+    pub(super) fn form_token(&self) -> String {
+        self.stamp("form")
+    }
+}
+
+impl FromRequestParts<App> for Seal {
+    type Rejection = std::convert::Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, Self::Rejection> {
+        Ok(Self::of(parts))
+    }
+}
+
+impl<T: DeserializeOwned> FromRequest<App> for AdminForm<T> {
+    type Rejection = PageError;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self, PageError> {
+        #[derive(Deserialize)]
+        struct Proof {
+            form_token: String,
+        }
+        let (parts, body) = request.into_parts();
+        let (admin, seal) =
+            (auth::require(Role::Admin, auth::credential(&parts.headers), app).await?, Seal::of(&parts));
+        let body = Bytes::from_request(Request::from_parts(parts, body), app).await;
+        let body = body.map_err(|error| AppError::new(error.status(), error.body_text()))?;
+        if !serde_urlencoded::from_bytes(&body)
+            .is_ok_and(|proof: Proof| proof.form_token == seal.form_token())
+        {
+            return Err(AppError::new(
+                StatusCode::FORBIDDEN,
+                "this form is not from your session; load its page again",
+            )
+            .into());
+        }
+        let fields =
+            serde_urlencoded::from_bytes(&body).map_err(|error| AppError::invalid(error.to_string()))?;
+        Ok(Self { admin, seal, fields })
+    }
+}
+
+pub(super) fn is_behind_tls(headers: &HeaderMap) -> bool {
+    headers.get("x-forwarded-proto").is_some_and(|protocol| protocol == "https")
+}
+
+/// The address by which this request reached us.
+pub(super) fn own_address(headers: &HeaderMap) -> String {
+    let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+    let scheme = if is_behind_tls(headers) { "https" } else { "http" };
+    pacegate_github::Address::parse(&format!("{scheme}://{host}"))
+        .map_or(String::new(), |address| address.origin())
+}

@@ -1,0 +1,73 @@
+//! Reading for someone who may see only some projects. What they may not see does not exist.
+
+use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use pacegate_api::{Artifact, Job, JobFilter, Project, Run};
+use pacegate_store::tokens::Bearer;
+use pacegate_store::{artifacts, jobs, projects, runs};
+
+use crate::error::{AppError, Result};
+use crate::{App, auth, outlook};
+
+/// A handler that takes this must read projects, jobs and runs through it.
+pub(crate) struct ProjectReader {
+    pub bearer: Option<Bearer>,
+    app: App,
+}
+
+impl FromRequestParts<App> for ProjectReader {
+    type Rejection = AppError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        Ok(Self { bearer: auth::any_reader(parts, app).await?, app: app.clone() })
+    }
+}
+
+impl ProjectReader {
+    /// Nothing for someone who may see them all.
+    pub(crate) fn only(&self) -> Option<&[String]> {
+        self.bearer.as_ref()?.projects.as_deref().filter(|_| !self.app.public_read)
+    }
+
+    pub(crate) fn sees(&self, project: &str) -> bool {
+        self.only().is_none_or(|projects| projects.iter().any(|own| own == project))
+    }
+
+    pub(crate) async fn projects(&self) -> Result<Vec<Project>> {
+        Ok(projects::list(&self.app.db)
+            .await?
+            .into_iter()
+            .filter(|project| self.sees(&project.name))
+            .collect())
+    }
+
+    pub(crate) async fn project(&self, name: &str) -> Result<Project> {
+        Ok(projects::find(&self.projects().await?, name)?)
+    }
+
+    /// With their outlooks, like the next.
+    pub(crate) async fn jobs(&self, filter: &JobFilter) -> Result<Vec<Job>> {
+        outlook::added_to(&self.app, jobs::list(&self.app.db, filter, self.only()).await?).await
+    }
+
+    pub(crate) async fn job(&self, id: i64) -> Result<Job> {
+        let job = jobs::load(&self.app.db, &[id]).await?.pop().filter(|job| self.sees(&job.project));
+        Ok(outlook::added_to(&self.app, vec![job.ok_or_else(|| missing("job", id))?]).await?.remove(0))
+    }
+
+    pub(crate) async fn run(&self, id: i64) -> Result<Run> {
+        Some(runs::get(&self.app.db, id).await?)
+            .filter(|run| self.sees(&run.project))
+            .ok_or_else(|| missing("run", id))
+    }
+
+    pub(crate) async fn artifact(&self, id: i64) -> Result<Artifact> {
+        let found = artifacts::get(&self.app.db, id).await?.filter(|(_, project)| self.sees(project));
+        Ok(found.ok_or_else(|| missing("artifact", id))?.0)
+    }
+}
+
+fn missing(kind: &str, id: i64) -> AppError {
+    AppError::new(StatusCode::NOT_FOUND, format!("there is no {kind} {id}"))
+}

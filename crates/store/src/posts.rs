@@ -1,0 +1,73 @@
+//! What we have posted on GitHub, or tried to. Each change is committed at once, since it records
+//! something that a rollback would not undo.
+
+use pacegate_core::ruling::Conclusion;
+
+use crate::{PgPool, Result};
+
+pub struct Posted {
+    pub tag: String,
+    pub name: String,
+    /// Null while it is not known whether GitHub created it.
+    pub github_id: Option<i64>,
+    pub conclusion: Option<String>,
+    pub digest: Option<String>,
+    pub age_seconds: f64,
+}
+
+pub async fn at(db: &PgPool, project_id: i64, place: &str) -> Result<Vec<Posted>> {
+    let posts = sqlx::query_as!(
+        Posted,
+        r#"SELECT tag, name, github_id, conclusion, digest, extract(epoch FROM now() - created_at)::float8 AS "age_seconds!"
+           FROM posts WHERE project_id = $1 AND place = $2 ORDER BY name"#,
+        project_id,
+        place
+    );
+    Ok(posts.fetch_all(db).await?)
+}
+
+/// Call it before creating. Returns the new post's tag; one of the same name is forgotten.
+pub async fn begin(
+    db: &PgPool,
+    project_id: i64,
+    place: &str,
+    name: &str,
+    conclusion: Option<Conclusion>,
+) -> Result<String> {
+    let tag = sqlx::query_scalar!(
+        "INSERT INTO posts (project_id, place, name, conclusion) VALUES ($1, $2, $3, $4)
+         ON CONFLICT (project_id, place, name) DO UPDATE
+         SET tag = excluded.tag, github_id = NULL, conclusion = $4, digest = NULL, created_at = now() RETURNING tag",
+        project_id,
+        place,
+        name,
+        conclusion.map(|conclusion| conclusion.to_string()),
+    );
+    Ok(tag.fetch_one(db).await?)
+}
+
+/// Call it before updating.
+pub async fn begin_update(db: &PgPool, tag: &str, name: &str, conclusion: Option<Conclusion>) -> Result<()> {
+    sqlx::query!(
+        "UPDATE posts SET name = $2, conclusion = $3, digest = NULL WHERE tag = $1",
+        tag,
+        name,
+        conclusion.map(|conclusion| conclusion.to_string()),
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+pub async fn confirm(db: &PgPool, tag: &str, github_id: i64, digest: Option<&str>) -> Result<()> {
+    sqlx::query!("UPDATE posts SET github_id = $2, digest = $3 WHERE tag = $1", tag, github_id, digest)
+        .execute(db)
+        .await?;
+    Ok(())
+}
+
+/// For one that GitHub does not have.
+pub async fn forget(db: &PgPool, tag: &str) -> Result<()> {
+    sqlx::query!("DELETE FROM posts WHERE tag = $1", tag).execute(db).await?;
+    Ok(())
+}

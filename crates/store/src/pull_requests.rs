@@ -1,0 +1,34 @@
+//! Where each pull request's head is.
+
+use chrono::{DateTime, Utc};
+use pacegate_core::git::Sha;
+
+use crate::{PgConnection, PgPool, Result};
+
+/// False if something newer is known.
+pub async fn note_head(
+    db: &mut PgConnection,
+    project_id: i64,
+    number: i32,
+    sha: &Sha,
+    updated_at: DateTime<Utc>,
+) -> Result<bool> {
+    let noted = sqlx::query!(
+        "INSERT INTO pull_requests AS p (project_id, number, sha, updated_at) VALUES ($1, $2, $3, $4)
+         ON CONFLICT (project_id, number) DO UPDATE SET sha = $3, updated_at = $4 WHERE p.updated_at <= $4",
+        project_id,
+        number,
+        sha.as_str(),
+        updated_at
+    );
+    Ok(noted.execute(db).await?.rows_affected() == 1)
+}
+
+pub async fn with_head(db: &PgPool, project_id: i64, sha: &Sha) -> Result<Vec<i32>> {
+    let numbers = sqlx::query_scalar!(
+        "SELECT number FROM pull_requests WHERE project_id = $1 AND sha = $2",
+        project_id,
+        sha.as_str()
+    );
+    Ok(numbers.fetch_all(db).await?)
+}
