@@ -102,10 +102,11 @@ download() {
 
 # The lab marks each check run with the workflow runs that wait for it, and with how many checks each has.
 wait_for_checks() {
-    local commits=("$GITHUB_SHA") commit page
+    local commits=("$GITHUB_SHA") commit page heard=""
     [[ $GITHUB_EVENT_NAME == workflow_dispatch ]] || give_up error "without url, the action works only in a dispatched run"
     # A request that is refused is answered on the run's own commit.
     [[ ! $INPUT_SHA =~ ^[0-9a-fA-F]{7,40}$ ]] || commits+=("$INPUT_SHA")
+    local advice="the lab's Webhooks page says what came of the dispatch"
     echo "Waiting for the lab's check runs"
     while true; do
         : >"$work/checks"
@@ -126,7 +127,9 @@ wait_for_checks() {
             | map(select(.runs[$run]))
             | select(length > 0 and all(.conclusion) and length >= (map(.runs[$run]) | max))[]' "$work/checks" >"$results"
         [[ ! -s $results ]] || return 0
-        check_deadline "the lab's Webhooks page says what came of the dispatch"
+        ! grep -qF "$GITHUB_RUN_ID/$GITHUB_RUN_ATTEMPT" "$work/checks" || heard=yes
+        [[ $heard ]] || ((SECONDS < 20 * 60)) || give_up inconclusive "no check run after 20 minutes; $advice"
+        check_deadline "$advice"
         sleep "$INPUT_POLL_SECONDS"
     done
 }

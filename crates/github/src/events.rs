@@ -38,6 +38,13 @@ pub struct Envelope {
     pub sender: Option<Account>,
     /// Only an App's deliveries have it.
     pub installation: Option<IgnoredAny>,
+    workflow_run: Option<RunGist>,
+}
+
+#[derive(Debug, Deserialize)]
+struct RunGist {
+    event: Option<String>,
+    conclusion: Option<String>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -125,6 +132,14 @@ pub fn matters(event: &str, action: Option<&str>) -> bool {
 impl Envelope {
     pub fn parse(event: &str, body: &[u8]) -> Result<Self, PayloadError> {
         read(event, body)
+    }
+
+    /// As [`matters`], but of the workflow runs only those that were dispatched or cancelled.
+    pub fn matters(&self, event: &str) -> bool {
+        let is_news = |run: &RunGist| {
+            run.event.as_deref() == Some(DISPATCH_EVENT) || run.conclusion.as_deref() == Some("cancelled")
+        };
+        matters(event, self.action.as_deref()) && self.workflow_run.as_ref().is_none_or(is_news)
     }
 
     pub fn sender(&self) -> &str {

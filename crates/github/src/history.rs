@@ -24,12 +24,13 @@ impl GitHubApp {
         Ok(attempts.into_iter().rev().filter(is_recent).collect())
     }
 
-    /// JSON's `null` if GitHub has not kept it.
-    pub async fn payload_of(&self, attempt: &Attempt) -> Result<Vec<u8>> {
+    /// Nothing if GitHub has not kept it.
+    pub async fn payload_of(&self, attempt: &Attempt) -> Result<Option<Vec<u8>>> {
         let delivery = match self.caller.get(&format!("/app/hook/deliveries/{}", attempt.id)).await {
             Err(error) if error.is_not_found() => Value::Null,
             delivery => delivery?,
         };
-        Ok(delivery["request"]["payload"].to_string().into_bytes())
+        let payload = &delivery["request"]["payload"];
+        Ok((!payload.is_null()).then(|| payload.to_string().into_bytes()))
     }
 }

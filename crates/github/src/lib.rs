@@ -24,7 +24,7 @@ pub use history::Attempt;
 pub use login::{Person, SignIn};
 pub use manifest::{Features, Manifest, convert_manifest};
 pub use oidc::ActionsIdentity;
-pub use repository::Repository;
+pub use repository::{Found, Repository};
 pub use signature::WebhookSecret;
 pub use site::{Address, Site};
 

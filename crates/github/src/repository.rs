@@ -21,9 +21,13 @@ pub struct Repository<'a> {
     pub(crate) installed: Arc<Installed>,
 }
 
+/// A check run or a comment, as GitHub has it.
 #[derive(Deserialize)]
-struct Identified {
-    id: i64,
+pub struct Found {
+    pub id: i64,
+    pub conclusion: Option<String>,
+    external_id: Option<String>,
+    body: Option<String>,
 }
 
 impl Repository<'_> {
@@ -67,25 +71,23 @@ impl Repository<'_> {
         self.write(Method::PATCH, &self.route(&post.member(id)), &post.body(tag)).await.map(drop)
     }
 
-    pub async fn find_check(&self, sha: &Sha, tag: &str) -> Result<Option<i64>> {
+    pub async fn find_check(&self, sha: &Sha, tag: &str) -> Result<Option<Found>> {
         let route = self.route(&format!("/commits/{sha}/check-runs?filter=all&app_id={}", self.app.id));
-        let checks: Vec<Value> = self.installed.caller.list(&route, Some("check_runs")).await?;
-        Ok(checks.iter().find(|check| check["external_id"] == tag).and_then(|check| check["id"].as_i64()))
+        let checks: Vec<Found> = self.installed.caller.list(&route, Some("check_runs")).await?;
+        Ok(checks.into_iter().find(|check| check.external_id.as_deref() == Some(tag)))
     }
 
-    pub async fn find_comment(&self, pull_request: i32, tag: &str) -> Result<Option<i64>> {
+    pub async fn find_comment(&self, pull_request: i32, tag: &str) -> Result<Option<Found>> {
         let route = self.route(&format!("/issues/{pull_request}/comments"));
-        let comments: Vec<Value> = self.installed.caller.list(&route, None).await?;
+        let comments: Vec<Found> = self.installed.caller.list(&route, None).await?;
         // The first, since a later one may quote it.
-        let ours =
-            comments.iter().find(|comment| comment["body"].as_str().is_some_and(|body| body.contains(tag)));
-        Ok(ours.and_then(|comment| comment["id"].as_i64()))
+        Ok(comments.into_iter().find(|comment| comment.body.as_ref().is_some_and(|body| body.contains(tag))))
     }
 
     async fn write(&self, method: Method, route: &str, body: &Value) -> Result<i64> {
         let turn = locked(&self.installed.pace).book(method == Method::POST, Instant::now());
         tokio::time::sleep_until(turn.map_err(GitHubError::Limited)?.into()).await;
-        Ok(self.installed.caller.send::<Identified>(method, route, Some(body)).await?.id)
+        Ok(self.installed.caller.send::<Found>(method, route, Some(body)).await?.id)
     }
 
     fn route(&self, rest: &str) -> String {

@@ -14,9 +14,11 @@ use crate::supervisor::Order;
 use crate::{Evidence, JOB_LOG};
 
 const GIT_TIMEOUT_SECONDS: f64 = 3600.0;
-const SETTINGS: [&str; 10] = [
+const SETTINGS: [&str; 11] = [
     "advice.detachedHead=false",
     "core.fsmonitor=false",
+    // An earlier build may have installed some, and they would run with the checkout's token.
+    "core.hooksPath=/dev/null",
     "init.defaultBranch=unused",
     // A pack arrives whole or not at all, where a killed fetch could leave a commit without its files.
     "fetch.unpackLimit=1",

@@ -19,7 +19,7 @@ use pacegate_github::events::{Envelope, Event, PayloadError};
 use pacegate_store::deliveries::{self, Arrival, Pending};
 use pacegate_store::requests::{self, NewRequest};
 use pacegate_store::{
-    self as store, PgConnection, Topic, Transaction, github_app, outbox, projects, triggers,
+    self as store, PgConnection, StoreError, Topic, Transaction, github_app, outbox, projects, triggers,
 };
 use tokio::task::JoinSet;
 
@@ -32,6 +32,7 @@ use crate::intake::Ask;
 /// With a doubling pause, this rides out about ten minutes of trouble with the repository or GitHub.
 const MAX_TRIES: i32 = 8;
 const REPOSITORIES_AT_ONCE: usize = 4;
+const ASKS_NOTHING: &str = "this event asks for nothing";
 
 /// What came of a delivery, and why.
 type Handled = (DeliveryState, String);
@@ -55,9 +56,14 @@ pub(crate) async fn store(
     body: &[u8],
     missed_at: Option<DateTime<Utc>>,
 ) -> Result<bool> {
-    let Envelope { action, repository, .. } = Envelope::parse(event, body).unwrap_or_default();
+    let envelope = Envelope::parse(event, body);
+    // Most of what an App hears asks for nothing, and need not pass through the queue.
+    let ignored_because =
+        envelope.as_ref().is_ok_and(|envelope| !envelope.matters(event)).then_some(ASKS_NOTHING);
+    let Envelope { action, repository, .. } = envelope.unwrap_or_default();
     let repository = repository.as_ref().map_or("", |repository| &repository.full_name);
-    let arrival = Arrival { guid, event, action: action.as_deref(), repository, body, missed_at };
+    let arrival =
+        Arrival { guid, event, action: action.as_deref(), repository, body, missed_at, ignored_because };
     Ok(deliveries::receive(&app.db, arrival).await?)
 }
 
@@ -138,7 +144,7 @@ async fn act_on(app: &App, db: &mut PgConnection, delivery: &Pending) -> Result<
     let (envelope, event) = parse(&delivery.event, &delivery.body)?;
     let link = if envelope.installation.is_some() { github::link(app).await? } else { None };
     let project = match &event {
-        Event::Other => return ignored("this event asks for nothing"),
+        Event::Other => return ignored(ASKS_NOTHING),
         Event::Installation { action } => return on_installation(app, db, action).await,
         _ => project_of(app, &envelope, link.as_deref()).await?,
     };
@@ -235,17 +241,29 @@ impl Handling<'_> {
         Ok(stored.into_iter().map(|stored| stored.trigger).filter(|trigger| trigger.on == occasion).collect())
     }
 
+    /// Whether the request, the repository or GitHub is at fault, and no further try will be made.
+    fn is_final(&self, error: &AppError) -> bool {
+        match error.status {
+            StatusCode::BAD_GATEWAY => !has_tries_left(self.delivery),
+            status => status.is_client_error() || status == StatusCode::GATEWAY_TIMEOUT,
+        }
+    }
+
     /// One request that is refused does not keep the others from their jobs.
     async fn submit(&mut self, planned: Vec<Result<NewRequest>>) -> Result<Handled> {
         let (mut accepted, mut refusals) = (Vec::new(), Vec::new());
         for request in planned {
             match request {
                 Ok(request) => accepted.push(request),
-                Err(error) if error.status.is_client_error() => refusals.push(error.message),
+                Err(error) if self.is_final(&error) => refusals.push(error.message),
                 Err(error) => return Err(error),
             }
         }
-        let jobs = requests::submit(self.db, &accepted).await?;
+        let jobs = match requests::submit(self.db, &accepted).await {
+            Err(StoreError::Conflict(full)) => Err(full),
+            jobs => Ok(jobs?),
+        };
+        let jobs = jobs.map_err(|full| refusals.push(full)).unwrap_or_default();
         let made = format!("{} for {}", counted(jobs.len(), "job"), self.project.name);
         Ok(match refusals.is_empty() {
             true => (DeliveryState::Accepted, made),

@@ -20,6 +20,7 @@ pub(crate) struct Intake {
     pub mirror: Mirror,
     project_id: i64,
     policy_sha: Sha,
+    policy_file: Result<Option<String>, String>,
     policy: Result<Option<Config>, String>,
     _chore: Option<Chore>,
 }
@@ -51,17 +52,35 @@ impl Ask {
 impl Intake {
     /// Open only one in a transaction, and before it has stored a commit: fetching stores commits apart.
     pub(crate) async fn open(app: &App, project: &Project) -> Result<Self> {
+        Self::open_for(app, project, None).await
+    }
+
+    /// For a request whose commit will be known shortly. A failure shows again then.
+    pub(crate) async fn fetch_ahead(app: &App, project: &Project) {
+        Self::open(app, project).await.ok();
+    }
+
+    /// Does not fetch again if `commit` has only just been fetched.
+    pub(crate) async fn open_for(app: &App, project: &Project, commit: Option<&Sha>) -> Result<Self> {
         let mut mirror = app.mirrors.open(project).await;
         let _chore = chores::turn().await;
-        let policy_sha = synchronise(app, project, &mut mirror).await?;
-        let policy = parse(&mirror.config(&policy_sha).await?).map_err(|problem| {
+        let fresh_tip = match commit {
+            Some(commit) => mirror.tip_fetched_with(commit).await?,
+            None => None,
+        };
+        let policy_sha = match fresh_tip {
+            Some(tip) => tip,
+            None => synchronise(app, project, &mut mirror).await?,
+        };
+        let policy_file = mirror.config(&policy_sha).await?;
+        let policy = parse(&policy_file).map_err(|problem| {
             format!("the default branch, which sets the gate, is broken at {}: {problem}", policy_sha.short())
         });
         if let Ok(Some(policy)) = &policy {
             let targets: Vec<String> = targets_of(policy).into_iter().map(|target| target.name).collect();
             projects::note_targets(&app.db, project.id, &targets).await?;
         }
-        Ok(Self { mirror, project_id: project.id, policy_sha, policy, _chore })
+        Ok(Self { mirror, project_id: project.id, policy_sha, policy_file, policy, _chore })
     }
 
     pub(crate) async fn plan_submission(&self, submission: Submission, by: &str) -> Result<Vec<NewRequest>> {
@@ -114,7 +133,11 @@ impl Intake {
     }
 
     async fn plan_commit(&self, ask: &Ask, commit: Commit) -> Result<NewRequest> {
-        let own = self.mirror.config(&commit.sha).await?;
+        let own = if commit.sha == self.policy_sha {
+            self.policy_file.clone()
+        } else {
+            self.mirror.config(&commit.sha).await?
+        };
         let borrowed = match &ask.config_sha {
             Some(sha) if *sha != commit.sha => Some(self.mirror.config(sha).await?),
             _ => None,

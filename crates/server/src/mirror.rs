@@ -20,6 +20,7 @@ use crate::error::{AppError, Result};
 use crate::{App, github};
 
 const STALE_LOCK_AGE: Duration = Duration::from_secs(120);
+const JUST_NOW: Duration = Duration::from_secs(5);
 const GIT_PATIENCE: Duration = Duration::from_secs(1800);
 
 /// Leaves a token of an hour enough time for the longest fetch.
@@ -27,7 +28,15 @@ const TOKEN_REUSE: Duration = Duration::from_secs(1500);
 
 pub(crate) struct Mirrors {
     root: PathBuf,
-    in_use: Mutex<HashMap<i64, Arc<tokio::sync::Mutex<Option<Lent>>>>>,
+    in_use: Mutex<HashMap<i64, Arc<tokio::sync::Mutex<Memory>>>>,
+}
+
+/// What one use of a mirror leaves for the next.
+#[derive(Default)]
+struct Memory {
+    lent: Option<Lent>,
+    /// When the last fetch ended, and the default branch's tip then.
+    fetched: Option<(Instant, Sha)>,
 }
 
 /// The App's token for a project's last fetch.
@@ -40,7 +49,7 @@ struct Lent {
 pub(crate) struct Mirror {
     folder: PathBuf,
     repo: RepoUrl,
-    lent: OwnedMutexGuard<Option<Lent>>,
+    memory: OwnedMutexGuard<Memory>,
     quarantine: Option<TempDir>,
 }
 
@@ -59,7 +68,7 @@ impl Mirrors {
         let turn =
             self.in_use.lock().unwrap_or_else(PoisonError::into_inner).entry(project.id).or_default().clone();
         let folder = self.root.join(format!("{}.git", project.name));
-        Mirror { folder, repo: project.repo.clone(), lent: turn.lock_owned().await, quarantine: None }
+        Mirror { folder, repo: project.repo.clone(), memory: turn.lock_owned().await, quarantine: None }
     }
 }
 
@@ -76,11 +85,11 @@ impl Mirror {
             "+refs/heads/*:refs/heads/*",
             "+refs/tags/*:refs/tags/*",
         ];
-        let has_token = self.lent.as_ref().is_some_and(|lent| lent.at.elapsed() < TOKEN_REUSE);
+        let has_token = self.memory.lent.as_ref().is_some_and(|lent| lent.at.elapsed() < TOKEN_REUSE);
         // GitHub can end a token early.
         if !has_token || self.download(&everything).await.is_err() {
             let access = github::lend_access(app, &project.repo, project.github.as_deref(), &[]).await?;
-            *self.lent = access.map(|access| Lent { access, at: Instant::now() });
+            self.memory.lent = access.map(|access| Lent { access, at: Instant::now() });
             self.download(&everything).await?;
         }
         let branch = format!("refs/heads/{}", project.default_branch);
@@ -91,7 +100,16 @@ impl Mirror {
             ))
         })?;
         self.git(&["symbolic-ref", "HEAD", &branch]).await?;
+        self.memory.fetched = Some((Instant::now(), tip.clone()));
         Ok(tip)
+    }
+
+    /// The default branch's tip, if a fetch has only just brought `sha` too.
+    pub(crate) async fn tip_fetched_with(&self, sha: &Sha) -> Result<Option<Sha>> {
+        let Some((_, tip)) = self.memory.fetched.as_ref().filter(|(at, _)| at.elapsed() < JUST_NOW) else {
+            return Ok(None);
+        };
+        Ok((tip == sha || self.try_resolve(sha.as_str()).await?.is_some()).then(|| tip.clone()))
     }
 
     /// For a commit that GitHub named, which its branch may have left since.
@@ -113,7 +131,8 @@ impl Mirror {
         from_remote(&self.repo, self.run(&[&["fetch", "--quiet"], arguments].concat()).await?).map(drop)
     }
 
-    /// Whether one of the trigger's paths has changed. Where git cannot tell, as for a new branch, one has.
+    /// Whether one of the trigger's paths has changed. Where git cannot tell, as for a new branch or inside a
+    /// submodule, one has.
     pub(crate) async fn touches(&self, trigger: &Trigger, changes: Changes<'_>) -> Result<bool> {
         if trigger.paths.is_empty() {
             return Ok(true);
@@ -122,10 +141,16 @@ impl Mirror {
             Changes::Between(old, new) => format!("{old}..{new}"),
             Changes::SinceBranching(base, head) => format!("{base}...{head}"),
         };
-        let diff = self.run(&["diff", "--name-only", "--no-renames", "-z", &range, "--"]).await?;
-        let files: Vec<String> =
-            String::from_utf8_lossy(&diff.stdout).split_terminator('\0').map(String::from).collect();
-        Ok(!diff.status.success() || trigger.covers_any_of(&files))
+        let diff = self
+            .run(&["diff", "--raw", "--no-renames", "--ignore-submodules=none", "-z", &range, "--"])
+            .await?;
+        let listing = String::from_utf8_lossy(&diff.stdout);
+        // Each change is `:MODE MODE …` and then its path.
+        let fields = || listing.split_terminator('\0');
+        let moves_submodule =
+            fields().step_by(2).any(|change| change.starts_with(":160000") || change.contains(" 160000 "));
+        let files: Vec<String> = fields().skip(1).step_by(2).map(String::from).collect();
+        Ok(!diff.status.success() || moves_submodule || trigger.covers_any_of(&files))
     }
 
     pub(crate) async fn is_on_a_branch(&self, sha: &Sha) -> Result<bool> {
@@ -207,7 +232,7 @@ impl Mirror {
     }
 
     async fn run(&self, arguments: &[&str]) -> Result<Output> {
-        let mut git = command(&self.folder, self.lent.as_ref().map(|lent| &lent.access));
+        let mut git = command(&self.folder, self.memory.lent.as_ref().map(|lent| &lent.access));
         if let Some(quarantine) = &self.quarantine {
             git.env("GIT_OBJECT_DIRECTORY", quarantine.path())
                 .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", self.folder.join("objects"));

@@ -24,6 +24,8 @@ pub struct Arrival<'a> {
     pub body: &'a [u8],
     /// When GitHub sent it, if we had to fetch it.
     pub missed_at: Option<DateTime<Utc>>,
+    /// Set if it needs no acting on.
+    pub ignored_because: Option<&'a str>,
 }
 
 pub struct Pending {
@@ -39,10 +41,11 @@ pub struct Pending {
 pub async fn receive(db: impl PgExecutor<'_>, arrival: Arrival<'_>) -> Result<bool> {
     let inserted = sqlx::query!(
         "WITH stored AS (
-             INSERT INTO deliveries (guid, event, action, repository, body, missed_at, state)
-             VALUES ($1, $2, $3, $4, $5, $6, 'pending') ON CONFLICT DO NOTHING RETURNING id
+             INSERT INTO deliveries (guid, event, action, repository, body, missed_at, message, state)
+             VALUES ($1, $2, $3, $4, $5, $6, $9, CASE WHEN $9::text IS NULL THEN 'pending' ELSE 'ignored' END)
+             ON CONFLICT DO NOTHING RETURNING state
          )
-         SELECT FROM stored, pg_notify($7, $8)",
+         SELECT CASE WHEN state = 'pending' THEN pg_notify($7, $8)::text END AS sent FROM stored",
         arrival.guid,
         arrival.event,
         arrival.action.map(|action| excerpt(action, 80)),
@@ -51,8 +54,9 @@ pub async fn receive(db: impl PgExecutor<'_>, arrival: Arrival<'_>) -> Result<bo
         arrival.missed_at,
         WAKE_CHANNEL,
         <&str>::from(Topic::Deliveries),
+        arrival.ignored_because,
     );
-    Ok(inserted.execute(db).await?.rows_affected() == 1)
+    Ok(inserted.fetch_optional(db).await?.is_some())
 }
 
 pub async fn note_refusal(db: &PgPool, guid: &str, event: &str, reason: &str) -> Result<()> {
@@ -166,14 +170,19 @@ pub async fn replay(db: &PgPool, guid: &str, by: &str) -> Result<Delivery> {
     let missing = || StoreError::NotFound(format!("there is no signed delivery `{}`", excerpt(guid, 80)));
     let id = id.fetch_optional(&mut *tx).await?.ok_or_else(missing)?;
     let replayed =
-        list(&mut *tx, &DeliveryFilter { state: None, before: Some(id + 1) }).await?.swap_remove(0);
+        list(&mut *tx, &DeliveryFilter { state: None, before: Some(id + 1) }, true).await?.swap_remove(0);
     notify_about(&mut tx, Topic::Deliveries).await?;
     tx.commit().await?;
     Ok(replayed)
 }
 
-/// A page of them, newest first.
-pub async fn list(db: impl PgExecutor<'_>, filter: &DeliveryFilter) -> Result<Vec<Delivery>> {
+/// A page of them, newest first. The App also hears repositories that are no project, whose names only an
+/// admin may learn.
+pub async fn list(
+    db: impl PgExecutor<'_>,
+    filter: &DeliveryFilter,
+    for_admin: bool,
+) -> Result<Vec<Delivery>> {
     let deliveries = sqlx::query_scalar!(
         r#"SELECT jsonb_build_object(
                'id', guid, 'number', d.id, 'event', event, 'action', action, 'repository', repository, 'state', state,
@@ -181,10 +190,13 @@ pub async fn list(db: impl PgExecutor<'_>, filter: &DeliveryFilter) -> Result<Ve
                'job_ids', ARRAY(SELECT DISTINCT job_id FROM requests r JOIN request_jobs ON request_id = r.id
                                 WHERE r.delivery_id = d.id ORDER BY job_id)
            ) AS "delivery!: Json<Delivery>"
-           FROM deliveries d WHERE ($1::text IS NULL OR state = $1) AND d.id < $2 ORDER BY d.id DESC LIMIT $3"#,
+           FROM deliveries d WHERE ($1::text IS NULL OR state = $1) AND d.id < $2
+             AND ($4 OR repository = '' OR event = 'schedule' OR lower(repository) IN (SELECT lower(github) FROM projects))
+           ORDER BY d.id DESC LIMIT $3"#,
         filter.state.map(|state| state.to_string()),
         filter.before.unwrap_or(i64::MAX),
         PAGE_LENGTH as i64,
+        for_admin,
     );
     Ok(unwrapped(deliveries.fetch_all(db).await?))
 }

@@ -10,22 +10,22 @@ use crate::{PgConnection, Result, jsonb, outbox, unwrapped};
 
 /// Stored, so new fields need a default.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Hold {
+pub struct Hold {
+    pub why: Why,
+    /// The target and the part of the matrix whose check it stands in for.
+    pub check: Option<(String, Option<String>)>,
+    pub pull_request: Option<i32>,
+    pub run: Option<WorkflowRun>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Why {
+    Refused(String),
     /// It is a fork's.
-    Approval {
-        target: String,
-        part: Option<String>,
-    },
+    Approval,
     /// It changes none of the trigger's paths.
-    Skipped {
-        target: String,
-        part: Option<String>,
-    },
-    Refused {
-        run: WorkflowRun,
-        reason: String,
-    },
+    Skipped,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -54,6 +54,19 @@ pub async fn add(
     outbox::note_commit(db, project_id, sha).await
 }
 
+/// For a pull request that is considered afresh, perhaps against another base. An approval stays.
+pub async fn release(db: &mut PgConnection, project_id: i64, sha: &Sha, pull_request: i32) -> Result<()> {
+    sqlx::query!(
+        "DELETE FROM holds WHERE project_id = $1 AND sha = $2 AND (hold ->> 'pull_request')::int = $3 AND approved_by IS NULL",
+        project_id,
+        sha.as_str(),
+        pull_request
+    )
+    .execute(&mut *db)
+    .await?;
+    outbox::note_commit(db, project_id, sha).await
+}
+
 /// Oldest first.
 pub async fn of_commit(db: impl PgExecutor<'_>, project_id: i64, sha: &Sha) -> Result<Vec<StoredHold>> {
     let holds = sqlx::query_scalar!(
@@ -66,7 +79,7 @@ pub async fn of_commit(db: impl PgExecutor<'_>, project_id: i64, sha: &Sha) -> R
 
 pub async fn approve(db: &mut PgConnection, project_id: i64, sha: &Sha, by: &str) -> Result<()> {
     sqlx::query!(
-        "UPDATE holds SET approved_by = $3 WHERE project_id = $1 AND sha = $2 AND hold ->> 'kind' = 'approval'",
+        "UPDATE holds SET approved_by = $3 WHERE project_id = $1 AND sha = $2 AND hold ->> 'why' = 'approval'",
         project_id,
         sha.as_str(),
         by

@@ -1,8 +1,6 @@
 //! What we have posted on GitHub, or tried to. Each change is committed at once, since it records
 //! something that a rollback would not undo.
 
-use pacegate_core::ruling::Conclusion;
-
 use crate::{PgPool, Result};
 
 pub struct Posted {
@@ -11,6 +9,7 @@ pub struct Posted {
     /// Null while it is not known whether GitHub created it.
     pub github_id: Option<i64>,
     pub conclusion: Option<String>,
+    /// Null while it is not known what GitHub shows.
     pub digest: Option<String>,
     pub age_seconds: f64,
 }
@@ -27,42 +26,40 @@ pub async fn at(db: &PgPool, project_id: i64, place: &str) -> Result<Vec<Posted>
 }
 
 /// Call it before creating. Returns the new post's tag; one of the same name is forgotten.
-pub async fn begin(
-    db: &PgPool,
-    project_id: i64,
-    place: &str,
-    name: &str,
-    conclusion: Option<Conclusion>,
-) -> Result<String> {
+pub async fn begin(db: &PgPool, project_id: i64, place: &str, name: &str) -> Result<String> {
     let tag = sqlx::query_scalar!(
-        "INSERT INTO posts (project_id, place, name, conclusion) VALUES ($1, $2, $3, $4)
+        "INSERT INTO posts (project_id, place, name) VALUES ($1, $2, $3)
          ON CONFLICT (project_id, place, name) DO UPDATE
-         SET tag = excluded.tag, github_id = NULL, conclusion = $4, digest = NULL, created_at = now() RETURNING tag",
+         SET tag = excluded.tag, github_id = NULL, conclusion = NULL, digest = NULL, created_at = now() RETURNING tag",
         project_id,
         place,
         name,
-        conclusion.map(|conclusion| conclusion.to_string()),
     );
     Ok(tag.fetch_one(db).await?)
 }
 
 /// Call it before updating.
-pub async fn begin_update(db: &PgPool, tag: &str, name: &str, conclusion: Option<Conclusion>) -> Result<()> {
-    sqlx::query!(
-        "UPDATE posts SET name = $2, conclusion = $3, digest = NULL WHERE tag = $1",
-        tag,
-        name,
-        conclusion.map(|conclusion| conclusion.to_string()),
-    )
-    .execute(db)
-    .await?;
+pub async fn begin_update(db: &PgPool, tag: &str, name: &str) -> Result<()> {
+    sqlx::query!("UPDATE posts SET name = $2, digest = NULL WHERE tag = $1", tag, name).execute(db).await?;
     Ok(())
 }
 
-pub async fn confirm(db: &PgPool, tag: &str, github_id: i64, digest: Option<&str>) -> Result<()> {
-    sqlx::query!("UPDATE posts SET github_id = $2, digest = $3 WHERE tag = $1", tag, github_id, digest)
-        .execute(db)
-        .await?;
+pub async fn confirm(
+    db: &PgPool,
+    tag: &str,
+    github_id: i64,
+    conclusion: Option<&str>,
+    digest: &str,
+) -> Result<()> {
+    sqlx::query!(
+        "UPDATE posts SET github_id = $2, conclusion = $3, digest = $4 WHERE tag = $1",
+        tag,
+        github_id,
+        conclusion,
+        digest
+    )
+    .execute(db)
+    .await?;
     Ok(())
 }
 

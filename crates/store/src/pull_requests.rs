@@ -5,23 +5,24 @@ use pacegate_core::git::Sha;
 
 use crate::{PgConnection, PgPool, Result};
 
-/// False if something newer is known.
+/// Nothing if something newer is known. False if another event has the same second, since either may be the later.
 pub async fn note_head(
     db: &mut PgConnection,
     project_id: i64,
     number: i32,
     sha: &Sha,
     updated_at: DateTime<Utc>,
-) -> Result<bool> {
-    let noted = sqlx::query!(
-        "INSERT INTO pull_requests AS p (project_id, number, sha, updated_at) VALUES ($1, $2, $3, $4)
-         ON CONFLICT (project_id, number) DO UPDATE SET sha = $3, updated_at = $4 WHERE p.updated_at <= $4",
+) -> Result<Option<bool>> {
+    let noted = sqlx::query_scalar!(
+        r#"INSERT INTO pull_requests AS p (project_id, number, sha, updated_at) VALUES ($1, $2, $3, $4)
+         ON CONFLICT (project_id, number) DO UPDATE SET sha = $3, updated_at = $4 WHERE p.updated_at <= $4
+           RETURNING NOT EXISTS (SELECT FROM pull_requests WHERE project_id = $1 AND number = $2 AND updated_at = $4) AS "is_newest!""#,
         project_id,
         number,
         sha.as_str(),
         updated_at
     );
-    Ok(noted.execute(db).await?.rows_affected() == 1)
+    Ok(noted.fetch_optional(db).await?)
 }
 
 pub async fn with_head(db: &PgPool, project_id: i64, sha: &Sha) -> Result<Vec<i32>> {

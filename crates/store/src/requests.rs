@@ -1,6 +1,6 @@
 //! Turns a request into its jobs.
 
-use pacegate_api::{Commit, Request};
+use pacegate_api::{Commit, Request, RequestSource};
 use pacegate_core::config::CONFIG_FILE;
 use pacegate_core::git::Sha;
 use pacegate_core::needs::Needs;
@@ -61,11 +61,13 @@ pub(crate) async fn lock_project(db: &mut PgConnection, project_id: Option<i64>)
 }
 
 /// A workflow run can ask both by its dispatch and from a step, and a delivery can be replayed.
+/// Reopening a pull request must not give its commit another roll of the dice.
 async fn jobs_of_twin(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<i64>> {
     let run = new.request.workflow_run;
     let jobs = sqlx::query_scalar!(
-        "SELECT job_id FROM requests q JOIN request_jobs ON request_id = q.id JOIN jobs j ON j.id = job_id
-         WHERE (workflow_run_id = $1 AND workflow_run_attempt = $2 OR delivery_id = $3)
+        "SELECT DISTINCT job_id FROM requests q JOIN request_jobs ON request_id = q.id JOIN jobs j ON j.id = job_id
+         WHERE (workflow_run_id = $1 AND workflow_run_attempt = $2 OR delivery_id = $3
+                OR source = 'pull_request' AND $8 AND j.state <> 'queued' AND j.cancelled_by IS NULL)
            AND q.project_id = $4 AND q.sha = $5 AND selection = $6 AND config_sha IS NOT DISTINCT FROM $7 ORDER BY job_id",
         run.map(|run| run.id),
         run.map(|run| run.attempt),
@@ -74,7 +76,8 @@ async fn jobs_of_twin(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<i64
         new.commit.sha.as_str(),
         jsonb(&new.selection),
         new.config_sha.as_ref().map(Sha::as_str),
-    );
+new.request.source == RequestSource::PullRequest,
+);
     Ok(jobs.fetch_all(db).await?)
 }
 

@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use pacegate_core::git::Sha;
+use pacegate_core::text::printable;
 use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 
@@ -27,7 +28,7 @@ pub async fn save(db: &mut PgConnection, project_id: i64, run: &StoredRun) -> Re
     let saved = sqlx::query!(
         r#"INSERT INTO workflow_runs AS w
            SELECT * FROM jsonb_populate_record(NULL::workflow_runs, $2::jsonb || jsonb_build_object('project_id', $1::bigint))
-           ON CONFLICT (project_id, id) DO UPDATE SET attempt = greatest(w.attempt, excluded.attempt),
+           ON CONFLICT (project_id, id) DO UPDATE SET attempt = greatest(w.attempt, excluded.attempt), title = excluded.title,
                cancelled = w.cancelled AND w.attempt >= excluded.attempt OR excluded.cancelled AND excluded.attempt >= w.attempt
            RETURNING to_jsonb(w) AS "run!: Json<StoredRun>",
                w.attempt > (SELECT attempt FROM workflow_runs WHERE project_id = $1 AND id = w.id) AS is_rerun"#,
@@ -39,9 +40,13 @@ pub async fn save(db: &mut PgConnection, project_id: i64, run: &StoredRun) -> Re
 }
 
 /// For a run from GitHub's list, which must not take the news of a re-run away from its event.
-pub async fn add_if_new(db: &mut PgConnection, project_id: i64, run: &StoredRun) -> Result<()> {
-    let known =
-        sqlx::query!("SELECT id FROM workflow_runs WHERE project_id = $1 AND id = $2", project_id, run.id);
+pub async fn note_listed(db: &mut PgConnection, project_id: i64, run: &StoredRun) -> Result<()> {
+    let known = sqlx::query!(
+        "UPDATE workflow_runs SET title = $3 WHERE project_id = $1 AND id = $2 RETURNING id",
+        project_id,
+        run.id,
+        printable(&run.title)
+    );
     if known.fetch_optional(&mut *db).await?.is_none() {
         save(db, project_id, run).await?;
     }

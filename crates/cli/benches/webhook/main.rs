@@ -23,7 +23,9 @@ use studio::Studio;
 use support::*;
 
 const PER_SECOND: u32 = 200;
-const DELIVERIES: u32 = 60 * PER_SECOND;
+const DELIVERIES: u32 = 30 * PER_SECOND;
+/// One in so many has to be acted on, beside the intake. The others are ignored on arrival.
+const ACTED_ON: u32 = 10;
 const MAX_P99_MS: f64 = 20.0;
 const DISPATCHES: usize = 30;
 const MAX_PICKUP_MS: f64 = 100.0;
@@ -38,8 +40,11 @@ fn acknowledgement(studio: &Studio) -> bool {
     let lab = &studio.lab;
     assert_eq!(lab.sql("SELECT current_setting('fsync'), current_setting('synchronous_commit')"), "on|on");
     lab.sql("CREATE TABLE bare (guid text PRIMARY KEY, body bytea NOT NULL)");
-    let body = typical_delivery(studio);
-    let signature = WebhookSecret::new(fake::SECRET.to_owned()).unwrap().sign(body.as_bytes());
+    let secret = WebhookSecret::new(fake::SECRET.to_owned()).unwrap();
+    let signed = ["success", "cancelled"]
+        .map(|conclusion| typical_delivery(studio, conclusion))
+        .map(|body| (secret.sign(body.as_bytes()), body));
+    let body = &signed[0].1;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
 
     let socket = lab.path("data/postgres");
@@ -55,11 +60,12 @@ fn acknowledgement(studio: &Studio) -> bool {
     // GitHub opens a connection for each delivery.
     let http = reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).build().unwrap();
     let ours = runtime.block_on(open_loop(|number| {
+        let (signature, body) = &signed[usize::from(number % ACTED_ON == 0)];
         let request =
             http.post(format!("{}/github/webhook", lab.url)).header("X-GitHub-Event", "workflow_run");
         let request = request
             .header("X-GitHub-Delivery", number)
-            .header("X-Hub-Signature-256", &signature)
+            .header("X-Hub-Signature-256", signature)
             .body(body.clone());
         async move { assert_eq!(request.send().await.unwrap().status(), 202) }
     }));
@@ -80,7 +86,7 @@ fn acknowledgement(studio: &Studio) -> bool {
 }
 
 /// Most of what an App hears: another workflow's run, in a payload that is largely URLs.
-fn typical_delivery(studio: &Studio) -> String {
+fn typical_delivery(studio: &Studio, conclusion: &str) -> String {
     let run = studio.github.start_run(&studio.root, json!({}));
     let links = (0..260).map(|n| {
         (
@@ -90,7 +96,7 @@ fn typical_delivery(studio: &Studio) -> String {
     });
     let repository =
         fake::merged(Value::Object(links.collect::<Map<_, _>>()), &json!({ "full_name": "studio/game" }));
-    let run = fake::merged(run.run, &json!({ "event": "push" }));
+    let run = fake::merged(run.run, &json!({ "event": "push", "conclusion": conclusion }));
     json!({ "action": "completed", "workflow_run": run, "repository": repository, "installation": {} })
         .to_string()
 }
@@ -115,16 +121,17 @@ fn pickup(studio: &Studio) -> bool {
     let token = github.workflow_token(json!({ "contents": "read" }));
     let remote =
         format!("{}/studio/game.git", github.url.replace("//", &format!("//x-access-token:{token}@")));
-    let (mut ours, mut fetches) = (Vec::new(), Vec::new());
+    let (mut ours, mut at_once, mut fetches) = (Vec::new(), Vec::new(), Vec::new());
     // The first fills the mirrors.
-    for number in 0..=DISPATCHES {
+    for number in 0..=DISPATCHES + DISPATCHES / 3 {
         let sha = repo.write("number", &number.to_string()).commit("Change");
         let started = Instant::now();
         peer.git(&format!("fetch {remote} +refs/heads/*:refs/remotes/*"));
         fetches.push(started.elapsed().as_secs_f64() * 1000.0);
         let run = github.start_run(&sha, json!({}));
         let guid = github.send("workflow_dispatch", &run.dispatch);
-        std::thread::sleep(Duration::from_secs(1));
+        let (gap, times) = if number <= DISPATCHES { (1, &mut ours) } else { (0, &mut at_once) };
+        std::thread::sleep(Duration::from_secs(gap));
 
         let known_at = Utc::now();
         github.send_run("requested", &run, json!({}));
@@ -133,16 +140,21 @@ fn pickup(studio: &Studio) -> bool {
         let log = read(lab.path("daemon.log"));
         let taken = log.lines().rfind(|line| line.contains("job taken") && line.contains(&sha[..8])).unwrap();
         let taken_at: DateTime<Utc> = taken.split(' ').next().unwrap().parse().unwrap();
-        ours.push((taken_at - known_at).as_seconds_f64() * 1000.0);
+        times.push((taken_at - known_at).as_seconds_f64() * 1000.0);
         studio.checks(&sha, "id");
     }
-    println!(
-        "From sending the event that names a new commit until the agent has its job, {DISPATCHES} times:"
+    println!("From sending the event that names a new commit until the agent has its job:");
+    figure("A second after its dispatch, median", percentile(&ours[1..], 50), "ms");
+    let is_met =
+        verdict("A second after its dispatch, slowest", percentile(&ours[1..], 100), "ms", MAX_PICKUP_MS);
+    let at_once = verdict(
+        "With its dispatch, so fetching first, median",
+        percentile(&at_once, 50),
+        "ms",
+        MAX_PICKUP_MS,
     );
-    figure("Median", percentile(&ours[1..], 50), "ms");
-    let is_met = verdict("Slowest", percentile(&ours[1..], 100), "ms", MAX_PICKUP_MS);
     figure("Peer: a bare git fetch of it, median", percentile(&fetches[1..], 50), "ms");
-    is_met
+    is_met && at_once
 }
 
 fn percentile(values: &[f64], percent: usize) -> f64 {

@@ -71,6 +71,10 @@ fn odd_deliveries_get_a_deliberate_answer() {
         json!({ "id": github.world().repositories[1].id, "full_name": "studio/sequel" });
     let early = github.send("workflow_dispatch", &run.dispatch);
     studio.expect(&early, "rejected", "unknown repository `studio/sequel`");
+    let viewer = lab.cli("token create viewer --role viewer").stdout;
+    let listed =
+        lab.request("GET", "/api/v1/deliveries").bearer_auth(viewer.trim()).send().unwrap().text().unwrap();
+    assert!(listed.contains("studio/game") && !listed.contains("studio/sequel"));
     studio.add_project("sequel");
     lab.json(&format!("delivery replay {early}"));
     assert_eq!(studio.job_of(&early)["sha"], sequel);

@@ -169,6 +169,9 @@ fn a_host_reads_private_repositories_with_a_token_that_is_gone_before_the_build(
     std::fs::write(go, "").unwrap();
     assert_eq!(lab.wait_for(&json!(1))["outcome"], "pass");
 
+    lab.tool("post-checkout", &format!("env > {}", lab.path("hook-ran").display()));
+    std::fs::copy(lab.path("bin/post-checkout"), lab.path("data/agent/work/game/git/hooks/post-checkout"))
+        .unwrap();
     submodule("secret", "../secret.git");
     repo.commit("Reach further");
     let (code, job) = lab.measure("--ref main");

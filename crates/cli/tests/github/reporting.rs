@@ -25,6 +25,17 @@ fn trouble_at_github_ends_in_one_check_run_in_the_right_state() {
     lab.wait_for(&json!(1));
     assert_eq!(studio.checks(root, "conclusion"), json!(["success"]));
     assert!(github.world().faults.is_empty());
+
+    // A check whose completion never arrived is still open, whatever has happened here since.
+    lab.json("host drain rig");
+    lab.json("submit game --ref main");
+    studio.check(root, CHECK, "queued");
+    studio.checks(root, "id");
+    github.world().faults = vec![("PATCH", Fault::Limit(429))];
+    lab.json("job cancel 2");
+    eventually("the refusal", || github.world().faults.is_empty().then_some(()));
+    lab.json("submit game --ref main");
+    assert_eq!(studio.checks(root, "status"), json!(["completed", "queued"]));
 }
 
 #[test]

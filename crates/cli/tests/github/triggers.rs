@@ -78,6 +78,8 @@ fn a_pull_request_has_one_comment_and_a_new_push_replaces_its_queued_job() {
     assert_has(comment, &format!("Frame pacing of {}", &second[..8]));
     assert_has(comment, &format!("| ❌ | ` {CHECK} ` | [Over budget: Interval p95]({}/jobs/2) |", lab.url));
     assert_eq!(lab.sql("SELECT purpose FROM runs"), "pull_request");
+    studio.settled(&change("reopened", &second));
+    assert_eq!(each(&lab.json("job list"), "id"), json!([2, 1]));
 
     lab.json("host drain rig");
     github.world().comments.clear();
@@ -86,6 +88,35 @@ fn a_pull_request_has_one_comment_and_a_new_push_replaces_its_queued_job() {
     studio.expect(&change("closed", &third), "noted", "no longer wants 1 queued job");
     assert_eq!(studio.checks(&third, "conclusion"), json!(["cancelled"]));
     assert_has(comments()[0].as_str().unwrap(), "Cancelled");
+}
+
+#[test]
+fn a_skip_never_stands_in_for_a_change_that_counts() {
+    let studio = Studio::start("");
+    let Studio { lab, github, repo, root } = &studio;
+    for flags in ["--path *.sh", "--path assets", "--path assets --branch release"] {
+        lab.json(&format!("trigger add game pull-request {flags}"));
+    }
+    let open = |head: &str, base: &str| {
+        let mut payload = github.pull_request("edited", root, head, false);
+        (payload["pull_request"]["base"]["ref"], payload["changes"]) = (json!(base), json!({ "base": {} }));
+        studio.settled(&github.send("pull_request", &payload))
+    };
+    // One trigger skips it, and the other's job goes to a software host.
+    let code = repo.branch("code").game("play 15 15").commit("Code");
+    lab.wait_for(&open(&code, "main")["job_ids"][0]);
+    assert_eq!(studio.checks(&code, "name"), json!(["pacegate / default (software)"]));
+
+    let retargeted = repo.game("play 15 16").commit("More code");
+    open(&retargeted, "release");
+    studio.check(&retargeted, CHECK, "skipped");
+    open(&retargeted, "unwatched");
+    studio.check(&retargeted, CHECK, "action_required");
+
+    lab.json("host drain rig");
+    repo.branch("bump").git(&format!("update-index --add --cacheinfo 160000,{root},engine"));
+    repo.git("commit --message Bump");
+    assert_eq!(open(&repo.git("rev-parse HEAD"), "release")["state"], "accepted");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use pacegate_api::{JobState, RequestSource};
 use pacegate_core::git::Sha;
 use pacegate_github::checks::{APPROVE, MEASURE_AGAIN};
 use pacegate_github::events::Event;
-use pacegate_store::holds::{self, Hold};
+use pacegate_store::holds::{self, Why};
 use pacegate_store::jobs;
 
 use super::{Handled, Handling, ignored, pull_requests};
@@ -34,8 +34,7 @@ pub(super) async fn on_press(
 
 async fn approve(handling: &mut Handling<'_>, sha: &Sha) -> Result<Handled> {
     let holds = holds::of_commit(&mut *handling.db, handling.project.id, sha).await?;
-    let waiting =
-        holds.iter().rfind(|held| matches!(held.hold, Hold::Approval { .. }) && held.approved_by.is_none());
+    let waiting = holds.iter().rfind(|held| held.hold.why == Why::Approval && held.approved_by.is_none());
     if let Some(held) = waiting
         && let Event::PullRequest(pull) = handling.recall("pull_request", held.delivery_id).await?
     {

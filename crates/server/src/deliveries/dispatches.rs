@@ -7,7 +7,7 @@ use pacegate_github::events::{self, Event};
 use pacegate_github::pairing::{self, Candidate, Pairing};
 use pacegate_github::{DISPATCH_EVENT, Dispatch};
 use pacegate_store::deliveries;
-use pacegate_store::holds::{self, Hold};
+use pacegate_store::holds::{self, Hold, Why};
 use pacegate_store::queue::{self, Withdrawal};
 use pacegate_store::requests::NewRequest;
 use pacegate_store::workflow_runs::{self, StoredRun};
@@ -41,6 +41,9 @@ pub(super) async fn on_dispatch(handling: &mut Handling<'_>, dispatch: &Dispatch
             measure(handling, dispatch, &run).await
         }
         None if has_tries_left(handling.delivery) => {
+            if handling.delivery.tries == 0 {
+                Intake::fetch_ahead(handling.app, &handling.project).await;
+            }
             Ok((DeliveryState::Pending, "waiting for its workflow run, which knows the commit".to_owned()))
         }
         None => Err(AppError::invalid("no workflow run fits this dispatch, so its commit is not known")),
@@ -112,7 +115,7 @@ async fn list_runs(handling: &mut Handling<'_>, dispatch: &Dispatch) -> Result<(
     for run in
         link.repository_of(&handling.project).await?.dispatched_runs(dispatch.workflow(), since).await?
     {
-        workflow_runs::add_if_new(handling.db, handling.project.id, &to_store(&run)).await?;
+        workflow_runs::note_listed(handling.db, handling.project.id, &to_store(&run)).await?;
     }
     Ok(())
 }
@@ -139,11 +142,13 @@ async fn measure(handling: &mut Handling<'_>, dispatch: &Dispatch, run: &StoredR
         return ignored(format!("{attempt} was cancelled"));
     }
     let request = plan(handling, dispatch, Some(run)).await;
-    if let Some(error) = request.as_ref().err().filter(|error| error.status.is_client_error()) {
-        let hold = Hold::Refused { run: attempt, reason: error.message.clone() };
+    let (state, message) = handling.submit(vec![request]).await?;
+    if state == DeliveryState::Rejected {
+        let hold =
+            Hold { why: Why::Refused(message.clone()), check: None, pull_request: None, run: Some(attempt) };
         holds::add(handling.db, handling.project.id, &run.sha, &hold, handling.delivery.id).await?;
     }
-    handling.submit(vec![request]).await
+    Ok((state, message))
 }
 
 async fn plan(
@@ -160,7 +165,7 @@ async fn plan(
         dispatch.selection().map_err(AppError::invalid)?,
     );
     ask.request.workflow_run = run.map(|run| WorkflowRun { id: run.id, attempt: run.attempt });
-    let intake = Intake::open(handling.app, &handling.project).await?;
+    let intake = Intake::open_for(handling.app, &handling.project, run.map(|run| &run.sha)).await?;
     let (tip, origin) = match run {
         Some(run) => {
             (intake.mirror.obtain(&run.sha).await.map(|()| run.sha.clone())?, ShaOrigin::WorkflowRun)

@@ -4,7 +4,7 @@ use pacegate_api::{DeliveryState, RequestSource};
 use pacegate_core::text::counted;
 use pacegate_core::trigger::{Occasion, Trigger};
 use pacegate_github::events::PullRequest;
-use pacegate_store::holds::{self, Hold};
+use pacegate_store::holds::{self, Hold, Why};
 use pacegate_store::pull_requests;
 use pacegate_store::queue::{self, Withdrawal};
 
@@ -24,11 +24,19 @@ pub(super) async fn on_change(
     if triggers.is_empty() {
         return ignored(format!("{} has no trigger for pull requests", handling.project.name));
     }
-    if !pull_requests::note_head(handling.db, project_id, number, sha, pull.updated_at).await? {
+    let Some(is_surely_newest) =
+        pull_requests::note_head(handling.db, project_id, number, sha, pull.updated_at).await?
+    else {
         return ignored(format!("pull request {number} has changed since"));
-    }
+    };
     triggers.retain(|trigger| trigger.covers_branch(&pull.base.name, &handling.project.default_branch));
     let is_open = pull.state == "open";
+    if is_open && !pull.draft {
+        if approves {
+            holds::approve(handling.db, project_id, sha, handling.sender).await?;
+        }
+        holds::release(handling.db, project_id, sha, number).await?;
+    }
     let (state, message) = match () {
         () if !is_open => ignored(format!("pull request {number} is closed")),
         () if pull.draft => ignored(format!("pull request {number} is a draft")),
@@ -36,8 +44,19 @@ pub(super) async fn on_change(
         () if pull.is_from_fork() && handling.link.is_none() => {
             ignored("only the GitHub App can ask for a fork's approval")
         }
-        () => measure(handling, pull, triggers, approves).await,
+        () => match measure(handling, pull, triggers).await {
+            // No error, so that an earlier skip does not outlive it.
+            Err(error) if handling.is_final(&error) => {
+                holds::release(handling.db, project_id, sha, number).await?;
+                hold(handling, pull, None, Why::Refused(error.message.clone())).await?;
+                Ok((DeliveryState::Rejected, error.message))
+            }
+            handled => handled,
+        },
     }?;
+    if is_open && !is_surely_newest {
+        return Ok((state, message));
+    }
 
     let by = format!("{} pull request {number}", if is_open { "a newer push to" } else { "the closing of" });
     let withdrawal = Withdrawal::PullRequest { number, except: is_open.then_some(sha) };
@@ -50,25 +69,14 @@ pub(super) async fn on_change(
     })
 }
 
-async fn measure(
-    handling: &mut Handling<'_>,
-    pull: &PullRequest,
-    triggers: Vec<Trigger>,
-    approves: bool,
-) -> Result<Handled> {
-    let (project_id, sha) = (handling.project.id, &pull.head.sha);
+async fn measure(handling: &mut Handling<'_>, pull: &PullRequest, triggers: Vec<Trigger>) -> Result<Handled> {
+    let sha = &pull.head.sha;
     let mut intake = Intake::open(handling.app, &handling.project).await?;
     if pull.is_from_fork() {
         intake.mirror.quarantine()?;
     }
-    if approves {
-        holds::approve(handling.db, project_id, sha, handling.sender).await?;
-    }
-    let is_approved = holds::of_commit(&mut *handling.db, project_id, sha)
-        .await?
-        .iter()
-        .any(|held| held.approved_by.is_some());
-    let must_wait = pull.is_from_fork() && !is_approved;
+    let holds = holds::of_commit(&mut *handling.db, handling.project.id, sha).await?;
+    let must_wait = pull.is_from_fork() && holds.iter().all(|held| held.approved_by.is_none());
 
     let (mut planned, mut why_not) = (Vec::new(), "it changes none of the trigger's paths");
     for trigger in triggers {
@@ -76,29 +84,37 @@ async fn measure(
         if !must_wait || !trigger.paths.is_empty() {
             intake.mirror.obtain(sha).await?;
         }
-        let is_touched =
-            intake.mirror.touches(&trigger, Changes::SinceBranching(&pull.base.sha, sha)).await?;
-        if is_touched && !must_wait {
-            let mut ask = handling.ask(
-                RequestSource::PullRequest,
-                &format!("refs/pull/{}/head", pull.number),
-                trigger.selection,
-            );
-            (ask.from_fork, ask.request.pull_request) = (pull.is_from_fork(), Some(pull.number));
-            planned.push(intake.plan(&ask, sha).await);
-            continue;
-        }
-        if is_touched {
+        let why = if !intake.mirror.touches(&trigger, Changes::SinceBranching(&pull.base.sha, sha)).await? {
+            Why::Skipped
+        } else if must_wait {
             why_not = "it comes from a fork, and waits for a writer's approval";
-        }
-        for (target, part) in intake.usual_checks(&trigger.selection) {
-            let hold =
-                if is_touched { Hold::Approval { target, part } } else { Hold::Skipped { target, part } };
-            holds::add(handling.db, project_id, sha, &hold, handling.delivery.id).await?;
+            Why::Approval
+        } else {
+            let git_ref = format!("refs/pull/{}/head", pull.number);
+            let mut ask = handling.ask(RequestSource::PullRequest, &git_ref, trigger.selection.clone());
+            (ask.from_fork, ask.request.pull_request) = (pull.is_from_fork(), Some(pull.number));
+            let request = intake.plan(&ask, sha).await;
+            let refusal = request.as_ref().err().map(|error| error.message.clone());
+            planned.push(request);
+            let Some(refusal) = refusal else { continue };
+            Why::Refused(refusal)
+        };
+        for check in intake.usual_checks(&trigger.selection) {
+            hold(handling, pull, Some(check), why.clone()).await?;
         }
     }
     if planned.is_empty() {
         return Ok((DeliveryState::Noted, why_not.to_owned()));
     }
     handling.submit(planned).await
+}
+
+async fn hold(
+    handling: &mut Handling<'_>,
+    pull: &PullRequest,
+    check: Option<(String, Option<String>)>,
+    why: Why,
+) -> Result<()> {
+    let hold = Hold { why, check, pull_request: Some(pull.number), run: None };
+    Ok(holds::add(handling.db, handling.project.id, &pull.head.sha, &hold, handling.delivery.id).await?)
 }

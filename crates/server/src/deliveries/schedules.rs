@@ -34,6 +34,7 @@ pub(crate) async fn fire_next(app: App) -> Result<Option<Duration>> {
             repository: due.github.as_ref().unwrap_or(&due.project),
             body: body.as_bytes(),
             missed_at: None,
+            ignored_because: None,
         };
         deliveries::receive(tx.connection(), arrival).await?;
         triggers::reschedule(tx.connection(), due.id, due.trigger.next_time(due.now).ok().flatten()).await?;

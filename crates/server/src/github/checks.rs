@@ -1,6 +1,6 @@
 //! What GitHub should show for a commit, worked out afresh from its jobs and holds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use pacegate_api::{Job, JobReport, JobState, Project, WorkflowRun};
 use pacegate_core::git::Sha;
@@ -8,7 +8,7 @@ use pacegate_core::ruling::{Conclusion, Leniency};
 use pacegate_core::text::excerpt;
 use pacegate_github::checks::{APPROVE, CheckRun, MEASURE_AGAIN, Status};
 use pacegate_report::markdown::{self, code};
-use pacegate_store::holds::{self, Hold, StoredHold};
+use pacegate_store::holds::{self, StoredHold, Why};
 use pacegate_store::outbox::{self, Reported};
 use pacegate_store::{jobs, runs, waivers};
 use serde_json::json;
@@ -34,27 +34,31 @@ pub(crate) enum Content {
     Held(StoredHold),
 }
 
-/// By name. The newest job wins, and a cancelled one gives way to any other.
+/// By name. The newest job wins, and a cancelled one gives way to any other. After the jobs come a
+/// refusal, a wait for approval, and last a skip.
 pub(crate) async fn shown(app: &App, project: &Project, sha: &Sha) -> Result<BTreeMap<String, Shown>> {
     let mut entries: Vec<(String, Content, Vec<WorkflowRun>)> = Vec::new();
+    let mut measured = HashSet::new();
     for job in outbox::jobs_of(&app.db, project.id, sha).await? {
         for target in &job.targets {
+            measured.insert((target.clone(), job.part()));
             let name = check_name(target, job.part().as_deref(), job.on_software);
             entries.push((name, Content::Job(job.clone()), job.workflow_runs.clone()));
         }
     }
     for held in holds::of_commit(&app.db, project.id, sha).await?.into_iter().rev() {
-        let (name, runs) = match &held.hold {
-            Hold::Approval { target, part } | Hold::Skipped { target, part } => {
-                (check_name(target, part.as_deref(), false), Vec::new())
-            }
-            Hold::Refused { run, .. } => (REFUSED_NAME.to_owned(), vec![*run]),
+        let name = match &held.hold.check {
+            // Or a job that a software host takes would leave a skip in its place.
+            Some(check) if held.hold.why == Why::Skipped && measured.contains(check) => continue,
+            Some((target, part)) => check_name(target, part.as_deref(), false),
+            None => REFUSED_NAME.to_owned(),
         };
+        let runs = held.hold.run.into_iter().collect();
         entries.push((name, Content::Held(held), runs));
     }
     entries.sort_by_key(|(_, content, _)| match content {
-        Content::Job(job) => u8::from(job.is_cancelled),
-        Content::Held(held) => 2 + u8::from(matches!(held.hold, Hold::Skipped { .. })),
+        Content::Job(job) => (None, job.is_cancelled),
+        Content::Held(held) => (Some((held.hold.why == Why::Skipped, held.hold.why == Why::Approval)), false),
     });
     let mut shown = BTreeMap::new();
     for (name, content, runs) in entries {
@@ -137,8 +141,8 @@ async fn of_job(app: &App, project: &Project, name: &str, job: &Job, dashboard: 
 }
 
 fn of_hold(name: &str, held: &StoredHold, details_url: String) -> CheckRun {
-    let (conclusion, title, summary, button) = match (&held.hold, &held.approved_by) {
-        (Hold::Approval { .. }, None) => (
+    let (conclusion, title, summary, button) = match (&held.hold.why, &held.approved_by) {
+        (Why::Approval, None) => (
             Conclusion::ActionRequired,
             "Waiting for approval",
             "This commit comes from a fork, and measuring it runs its code in the lab. Someone with write access \
@@ -146,20 +150,20 @@ fn of_hold(name: &str, held: &StoredHold, details_url: String) -> CheckRun {
                 .to_owned(),
             Some(APPROVE),
         ),
-        (Hold::Approval { .. }, Some(by)) => (
+        (Why::Approval, Some(by)) => (
             Conclusion::ActionRequired,
             "Not measured under this name",
             format!("{} approved this commit. Its job reports under another name.", code(by)),
             None,
         ),
-        (Hold::Skipped { .. }, _) => (
+        (Why::Skipped, _) => (
             Conclusion::Skipped,
             "Not measured: no watched file changed",
             "This pull request changes none of the paths that the project's trigger watches.".to_owned(),
             None,
         ),
-        (Hold::Refused { run, reason }, _) => {
-            (Conclusion::ActionRequired, "The request was refused", format!("Nothing was measured for {run}: {}", code(reason)), None)
+        (Why::Refused(reason), _) => {
+            (Conclusion::ActionRequired, "The request was refused", format!("Nothing was measured: {}", code(reason)), None)
         }
     };
     CheckRun {
@@ -167,19 +171,20 @@ fn of_hold(name: &str, held: &StoredHold, details_url: String) -> CheckRun {
         status: Status::Completed(conclusion),
         title: title.to_owned(),
         summary,
-        facts: json!({ "outcome": matches!(held.hold, Hold::Refused { .. }).then_some("error") }),
+        facts: json!({ "outcome": matches!(held.hold.why, Why::Refused(_)).then_some("error") }),
         details_url,
         button,
     }
 }
 
-/// In place of an unfinished check whose job has moved to a name that has a check run already.
+/// In place of an unfinished or skipped check that nothing stands behind any more.
 pub(super) fn vacated(name: &str, details_url: String) -> CheckRun {
     CheckRun {
         name: name.to_owned(),
         status: Status::Completed(Conclusion::ActionRequired),
         title: "Not measured under this name".to_owned(),
-        summary: "Its job reports under another name, such as that for `software` hosts.".to_owned(),
+        summary: "Its job reports under another name, or the pull request now falls under other triggers."
+            .to_owned(),
         facts: json!({}),
         details_url,
         button: None,

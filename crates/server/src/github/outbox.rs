@@ -65,7 +65,7 @@ async fn send(app: &App, due: &Due) -> Result<()> {
             .show(&check.name, &Post::Check { sha: sha.clone(), check: check.clone() }, earlier.as_ref())
             .await?;
     }
-    for post in posted.iter().filter(|post| post.conclusion.is_none() || post.digest.is_none()) {
+    for post in posted.iter().filter(|post| matches!(post.conclusion.as_deref(), None | Some("skipped"))) {
         let check = checks::vacated(&post.name, format!("{dashboard}/projects/{}", project.name));
         on_commit.show(&post.name, &Post::Check { sha: sha.clone(), check }, Some(post)).await?;
     }
@@ -74,9 +74,9 @@ async fn send(app: &App, due: &Due) -> Result<()> {
         let on_pull = board(Place::PullRequest(pull_request));
         let earlier = on_pull.posted().await?.pop();
         // A new comment notifies people, which a skipped check is not worth.
-        if earlier.is_some()
-            || wanted.iter().any(|check| check.status != Status::Completed(Conclusion::Skipped))
-        {
+        let is_worth_it =
+            |check: &CheckRun| earlier.is_some() || check.status != Status::Completed(Conclusion::Skipped);
+        if wanted.iter().any(is_worth_it) {
             let text = markdown::comment(sha, &wanted.iter().map(comment_row).collect::<Vec<_>>());
             on_pull.show(COMMENT, &Post::Comment { pull_request, text }, earlier.as_ref()).await?;
         }
@@ -112,24 +112,24 @@ enum Place<'a> {
 }
 
 impl Board<'_> {
-    /// Those that GitHub has, after looking up any whose creation was never answered.
+    /// Those that GitHub has, as it has them. Any whose last write was never answered is looked up.
     async fn posted(&self) -> Result<Vec<Posted>> {
         let mut existing = Vec::new();
         for mut post in posts::at(self.db, self.project_id, &self.key()).await? {
-            if post.github_id.is_none() {
-                tokio::time::sleep(
-                    UNTIL_SETTLED.saturating_sub(Duration::from_secs_f64(post.age_seconds.max(0.0))),
-                )
-                .await;
-                post.github_id = match self.place {
+            if post.digest.is_none() {
+                let age = Duration::from_secs_f64(post.age_seconds.max(0.0));
+                if post.github_id.is_none() {
+                    tokio::time::sleep(UNTIL_SETTLED.saturating_sub(age)).await;
+                }
+                let found = match self.place {
                     Place::Commit(sha) => self.repository.find_check(sha, &post.tag).await?,
                     Place::PullRequest(number) => self.repository.find_comment(number, &post.tag).await?,
                 };
-                let Some(id) = post.github_id else {
+                let Some(found) = found else {
                     posts::forget(self.db, &post.tag).await?;
                     continue;
                 };
-                posts::confirm(self.db, &post.tag, id, None).await?;
+                (post.github_id, post.conclusion) = (Some(found.id), found.conclusion);
             }
             existing.push(post);
         }
@@ -137,30 +137,36 @@ impl Board<'_> {
     }
 
     async fn show(&self, name: &str, post: &Post, earlier: Option<&Posted>) -> Result<()> {
-        let (digest, conclusion) = (post.digest(), post.conclusion());
+        let (digest, conclusion) = (post.digest(), post.conclusion().map(|it| it.to_string()));
+
         // GitHub does not reopen a completed check run. It shows only the newest of each name.
-        let can_change = |earlier: &&Posted| {
-            earlier.conclusion.is_none() || earlier.conclusion == conclusion.map(|it| it.to_string())
-        };
+        let can_change = |earlier: &&Posted| earlier.conclusion.is_none() || earlier.conclusion == conclusion;
         if let Some(Posted { tag, github_id: Some(id), digest: shown, .. }) = earlier.filter(can_change) {
             if shown.as_ref() == Some(&digest) {
                 return Ok(());
             }
-            posts::begin_update(self.db, tag, name, conclusion).await?;
+            posts::begin_update(self.db, tag, name).await?;
             match self.repository.update(post, tag, *id).await {
                 // Someone has deleted it.
                 Err(error) if error.is_not_found() && matches!(post, Post::Comment { .. }) => {}
                 updated => {
-                    return Ok(posts::confirm(self.db, tag, updated.map(|()| *id)?, Some(&digest)).await?);
+                    return Ok(posts::confirm(
+                        self.db,
+                        tag,
+                        updated.map(|()| *id)?,
+                        conclusion.as_deref(),
+                        &digest,
+                    )
+                    .await?);
                 }
             }
         }
-        let tag = posts::begin(self.db, self.project_id, &self.key(), name, conclusion).await?;
+        let tag = posts::begin(self.db, self.project_id, &self.key(), name).await?;
         let created = self.repository.create(post, &tag).await;
         if let Err(GitHubError::Refused { .. } | GitHubError::Limited(_)) = created {
             posts::forget(self.db, &tag).await?;
         }
-        Ok(posts::confirm(self.db, &tag, created?, Some(&digest)).await?)
+        Ok(posts::confirm(self.db, &tag, created?, conclusion.as_deref(), &digest).await?)
     }
 
     fn key(&self) -> String {

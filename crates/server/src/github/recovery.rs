@@ -34,13 +34,24 @@ async fn recover(app: &App, link: &Link, since: DateTime<Utc>) -> Result<Option<
     attempts.retain(|attempt| matters(&attempt.event, attempt.action.as_deref()));
     let guids: Vec<String> = attempts.iter().map(|attempt| attempt.guid.clone()).collect();
     let mut known: HashSet<String> = deliveries::known(&app.db, &guids).await?.into_iter().collect();
-    for attempt in &attempts {
-        if known.insert(attempt.guid.clone()) {
+    let mut result = Ok(newest);
+    for attempt in attempts.iter().filter(|attempt| known.insert(attempt.guid.clone())) {
+        match link.api.payload_of(attempt).await {
             // GitHub itself gave it to us, so it needs no signature.
-            let body = link.api.payload_of(attempt).await?;
-            crate::deliveries::store(app, &attempt.guid, &attempt.event, &body, Some(attempt.delivered_at))
-                .await?;
+            Ok(Some(body)) => {
+                _ = crate::deliveries::store(
+                    app,
+                    &attempt.guid,
+                    &attempt.event,
+                    &body,
+                    Some(attempt.delivered_at),
+                )
+                .await?
+            }
+            Ok(None) => {}
+            // It is asked for again next time, and holds no other up.
+            Err(error) => result = Err(error.into()),
         }
     }
-    Ok(newest)
+    result
 }

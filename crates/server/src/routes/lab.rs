@@ -27,9 +27,10 @@ pub(super) fn routes() -> OpenApiRouter<App> {
 async fn list_deliveries(
     State(app): State<App>,
     _: Reader,
+    admin: Result<Admin>,
     Query(filter): Query<DeliveryFilter>,
 ) -> Result<Json<Vec<Delivery>>> {
-    Ok(Json(deliveries::list(&app.db, &filter).await?))
+    Ok(Json(deliveries::list(&app.db, &filter, admin.is_ok()).await?))
 }
 
 /// Has a delivery acted on again. It makes no job that it has made before. Needs the admin role.

@@ -82,8 +82,11 @@ async fn overview(State(app): State<App>, Visitor { reader, nav }: Visitor) -> P
     let running = visible.iter().filter(|job| job.host.is_some()).count();
     let (mut open_jobs, hosts) = (jobs::load(&app.db, &next_up).await?, hosts::list(&app.db).await?);
     outlook::fill_in(&app, &mut open_jobs, &hosts, &open);
-    let deliveries =
-        if nav.sees_lab { deliveries::list(&app.db, &DeliveryFilter::default()).await? } else { Vec::new() };
+    let deliveries = if nav.sees_lab {
+        deliveries::list(&app.db, &DeliveryFilter::default(), nav.form_token.is_some()).await?
+    } else {
+        Vec::new()
+    };
     render(&pages::Overview {
         nav,
         projects: standings,
@@ -171,7 +174,7 @@ async fn delivery_list(
     filter: Result<Query<DeliveryFilter>>,
 ) -> PageResult {
     let Query(filter) = filter?;
-    let deliveries = deliveries::list(&app.db, &filter).await?;
+    let deliveries = deliveries::list(&app.db, &filter, nav.form_token.is_some()).await?;
     let older_before = deliveries.get(deliveries::PAGE_LENGTH - 1).map(|last| last.number);
     render(&pages::DeliveryList { nav, state: filter.state, older_before, deliveries })
 }
