@@ -57,7 +57,9 @@ impl Intake {
 
     /// For a request whose commit will be known shortly. A failure shows again then.
     pub(crate) async fn fetch_ahead(app: &App, project: &Project) {
-        Self::open(app, project).await.ok();
+        let mut mirror = app.mirrors.open(project).await;
+        let _chore = chores::turn().await;
+        synchronise(app, project, &mut mirror).await.ok();
     }
 
     /// Does not fetch again if `commit` has only just been fetched.

@@ -75,9 +75,15 @@ impl Mirrors {
 impl Mirror {
     /// Returns the default branch's tip.
     pub(crate) async fn fetch(&mut self, app: &App, project: &Project) -> Result<Sha> {
-        tokio::fs::create_dir_all(&self.folder).await?;
         tokio::task::block_in_place(|| self.remove_stale_locks());
-        self.git(&["init", "--quiet", "--bare"]).await?;
+        let branch = format!("refs/heads/{}", project.default_branch);
+        // Each process that is spared here is time that an idle host does not wait.
+        let head = tokio::fs::read_to_string(self.folder.join("HEAD")).await.unwrap_or_default();
+        if self.memory.fetched.is_none() || head.trim_end() != format!("ref: {branch}") {
+            tokio::fs::create_dir_all(&self.folder).await?;
+            self.git(&["init", "--quiet", "--bare"]).await?;
+            self.git(&["symbolic-ref", "HEAD", &branch]).await?;
+        }
         let everything = [
             "--prune",
             "--",
@@ -92,14 +98,12 @@ impl Mirror {
             self.memory.lent = access.map(|access| Lent { access, at: Instant::now() });
             self.download(&everything).await?;
         }
-        let branch = format!("refs/heads/{}", project.default_branch);
         let tip = self.try_resolve(&branch).await?.ok_or_else(|| {
             let (name, branch) = (&project.name, &project.default_branch);
             AppError::invalid(format!(
                 "the default branch `{branch}` is gone; change it with `pacegate project set {name}`"
             ))
         })?;
-        self.git(&["symbolic-ref", "HEAD", &branch]).await?;
         self.memory.fetched = Some((Instant::now(), tip.clone()));
         Ok(tip)
     }
@@ -109,12 +113,17 @@ impl Mirror {
         let Some((_, tip)) = self.memory.fetched.as_ref().filter(|(at, _)| at.elapsed() < JUST_NOW) else {
             return Ok(None);
         };
-        Ok((tip == sha || self.try_resolve(sha.as_str()).await?.is_some()).then(|| tip.clone()))
+        Ok(self.has(sha).await?.then(|| tip.clone()))
+    }
+
+    async fn has(&self, sha: &Sha) -> Result<bool> {
+        let is_tip = self.memory.fetched.as_ref().is_some_and(|(_, tip)| tip == sha);
+        Ok(is_tip || self.try_resolve(sha.as_str()).await?.is_some())
     }
 
     /// For a commit that GitHub named, which its branch may have left since.
     pub(crate) async fn obtain(&self, sha: &Sha) -> Result<()> {
-        if self.try_resolve(sha.as_str()).await?.is_some() {
+        if self.has(sha).await? {
             return Ok(());
         }
         self.download(&["--no-tags", "--no-auto-gc", "--", self.repo.as_str(), sha.as_str()]).await

@@ -147,12 +147,8 @@ fn pickup(studio: &Studio) -> bool {
     figure("A second after its dispatch, median", percentile(&ours[1..], 50), "ms");
     let is_met =
         verdict("A second after its dispatch, slowest", percentile(&ours[1..], 100), "ms", MAX_PICKUP_MS);
-    let at_once = verdict(
-        "With its dispatch, so fetching first, median",
-        percentile(&at_once, 50),
-        "ms",
-        MAX_PICKUP_MS,
-    );
+    let at_once =
+        verdict("With its dispatch, fetch included, median", percentile(&at_once, 50), "ms", MAX_PICKUP_MS);
     figure("Peer: a bare git fetch of it, median", percentile(&fetches[1..], 50), "ms");
     is_met && at_once
 }
