@@ -52,6 +52,8 @@ fn a_killed_agents_job_goes_to_another_host() {
     );
     lab.wait_until("far", "offline");
     assert_has(&lab.page("/hosts"), "Its agent has stopped answering");
+    lab.json("host drain far");
+    lab.cli("host qualify far --wait").refused_with("far is offline");
 }
 
 #[test]
