@@ -54,7 +54,7 @@ fn acknowledgement(studio: &Studio) -> bool {
     let bare = runtime.block_on(open_loop(|number| {
         let (insert, db) = (sqlx::query("INSERT INTO bare VALUES ($1, $2)"), db.clone());
         let insert = insert.bind(number.to_string()).bind(body.as_bytes().to_vec());
-        async move { drop(insert.execute(&db).await.unwrap()) }
+        async move { assert_eq!(insert.execute(&db).await.unwrap().rows_affected(), 1) }
     }));
 
     // GitHub opens a connection for each delivery.
