@@ -77,8 +77,7 @@ async fn end_overdue_work(app: App) {
             // Signs of life keep putting off what is due, and one small query finds that out.
             loop {
                 let expiry = leases::next_expiry(&app.db, app.timing.host_timeout.as_secs_f64()).await?;
-                let expiry =
-                    expiry.map_or(LONGEST_SLEEP, |seconds| Duration::from_secs_f64(seconds.max(0.0)));
+                let expiry = expiry.unwrap_or(LONGEST_SLEEP);
                 let due_in = expiry.min(give_up_at.saturating_duration_since(Instant::now()));
                 // However many notices come, one sweep a second is enough.
                 if due_in.is_zero() || waiting.next_within(due_in).await || waiting.is_over() {

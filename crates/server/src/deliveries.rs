@@ -260,10 +260,12 @@ impl Handling<'_> {
             }
         }
         let jobs = match requests::submit(self.db, &accepted).await {
-            Err(StoreError::Conflict(full)) => Err(full),
-            jobs => Ok(jobs?),
+            Err(StoreError::Conflict(queue_is_full)) => {
+                refusals.push(queue_is_full);
+                Vec::new()
+            }
+            jobs => jobs?,
         };
-        let jobs = jobs.map_err(|full| refusals.push(full)).unwrap_or_default();
         let made = format!("{} for {}", counted(jobs.len(), "job"), self.project.name);
         Ok(match refusals.is_empty() {
             true => (DeliveryState::Accepted, made),

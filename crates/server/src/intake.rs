@@ -85,7 +85,12 @@ impl Intake {
         Ok(Self { mirror, project_id: project.id, policy_sha, policy_file, policy, _chore })
     }
 
-    pub(crate) async fn plan_submission(&self, submission: Submission, by: &str) -> Result<Vec<NewRequest>> {
+    pub(crate) async fn plan_submission(
+        app: &App,
+        project: &Project,
+        submission: Submission,
+        by: &str,
+    ) -> Result<Vec<NewRequest>> {
         let Submission { git_ref, range, config_ref, targets, scenarios, presets, repeats, .. } = submission;
         let source = if range.is_some() { RequestSource::Backfill } else { RequestSource::Api };
         let mut ask =
@@ -99,19 +104,20 @@ impl Intake {
                 PRIORITIES.end()
             )));
         }
-        let tip = self.mirror.resolve(&git_ref).await?;
+        let intake = Self::open(app, project).await?;
+        let tip = intake.mirror.resolve(&git_ref).await?;
         if let Some(config_ref) = &config_ref {
-            ask.config_sha = Some(self.mirror.resolve(config_ref).await?);
+            ask.config_sha = Some(intake.mirror.resolve(config_ref).await?);
         }
         let Some(range) = range else {
             if !is_named_by(&tip, &git_ref) {
                 ask.request.sha_origin = ShaOrigin::TipAtReceipt;
             }
-            return Ok(vec![self.plan(&ask, &tip).await?]);
+            return Ok(vec![intake.plan(&ask, &tip).await?]);
         };
         let mut requests = Vec::new();
-        for commit in backfill_commits(&self.mirror, &tip, &range).await? {
-            requests.push(self.plan_commit(&ask, commit).await?);
+        for commit in backfill_commits(&intake.mirror, &tip, &range).await? {
+            requests.push(intake.plan_commit(&ask, commit).await?);
         }
         Ok(requests)
     }

@@ -21,6 +21,10 @@ pub(crate) async fn added_to(app: &App, mut jobs: Vec<Job>) -> Result<Vec<Job>> 
     Ok(jobs)
 }
 
+pub(crate) async fn added_to_one(app: &App, job: Job) -> Result<Job> {
+    Ok(added_to(app, vec![job]).await?.remove(0))
+}
+
 /// For a caller that has the hosts and the queue already.
 pub(crate) fn fill_in(app: &App, jobs: &mut [Job], hosts: &[Host], open: &[OpenJob]) {
     let qualified = hosts.iter().filter(|host| host.health == Health::Qualified);

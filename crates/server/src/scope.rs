@@ -46,14 +46,15 @@ impl ProjectReader {
         Ok(projects::find(&self.projects().await?, name)?)
     }
 
-    /// With their outlooks, like the next.
+    /// With their outlooks.
     pub(crate) async fn jobs(&self, filter: &JobFilter) -> Result<Vec<Job>> {
         outlook::added_to(&self.app, jobs::list(&self.app.db, filter, self.only()).await?).await
     }
 
+    /// Without its outlook, which takes reading every host and the whole queue.
     pub(crate) async fn job(&self, id: i64) -> Result<Job> {
         let job = jobs::load(&self.app.db, &[id]).await?.pop().filter(|job| self.sees(&job.project));
-        Ok(outlook::added_to(&self.app, vec![job.ok_or_else(|| missing("job", id))?]).await?.remove(0))
+        job.ok_or_else(|| missing("job", id))
     }
 
     pub(crate) async fn run(&self, id: i64) -> Result<Run> {

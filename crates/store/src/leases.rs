@@ -1,5 +1,7 @@
 //! Leases: one host's hold on one job, timed by the database's clock.
 
+use std::time::Duration;
+
 use pacegate_api::AttemptEnding;
 use pacegate_api::agent::{Finish, Heartbeat};
 use pacegate_core::plan::{Plan, Slot};
@@ -7,7 +9,7 @@ use pacegate_core::profile::Profile;
 use pacegate_core::text::{excerpt, printable};
 use sqlx::types::Json;
 
-use crate::{PgConnection, PgPool, Result, StoreError, events, hosts, notify_job, outcomes};
+use crate::{PgConnection, PgPool, Result, StoreError, events, from_now, hosts, notify_job, outcomes};
 
 /// A lease, open or ended, that belongs to the caller's host.
 #[derive(Debug, Clone, Copy)]
@@ -124,8 +126,8 @@ pub async fn finish(db: &PgPool, lease: Lease, finish: &Finish) -> Result<()> {
     Ok(tx.commit().await?)
 }
 
-/// The seconds until a silent host, a lease or a calibration could next run out, if anything could.
-pub async fn next_expiry(db: &PgPool, silent_seconds: f64) -> Result<Option<f64>> {
+/// The time until a silent host, a lease or a calibration could next run out, if anything could.
+pub async fn next_expiry(db: &PgPool, silent_seconds: f64) -> Result<Option<Duration>> {
     let seconds = sqlx::query_scalar!(
         "SELECT extract(epoch FROM least(
              (SELECT min(last_seen_at) FROM hosts WHERE NOT offline) + make_interval(secs => $1),
@@ -134,7 +136,7 @@ pub async fn next_expiry(db: &PgPool, silent_seconds: f64) -> Result<Option<f64>
          ) - now())::float8",
         silent_seconds
     );
-    Ok(seconds.fetch_one(db).await?)
+    Ok(from_now(seconds.fetch_one(db).await?))
 }
 
 /// Ends the leases of agents that fell silent or overran their deadline.

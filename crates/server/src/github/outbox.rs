@@ -138,35 +138,36 @@ impl Board<'_> {
 
     async fn show(&self, name: &str, post: &Post, earlier: Option<&Posted>) -> Result<()> {
         let (digest, conclusion) = (post.digest(), post.conclusion().map(|it| it.to_string()));
-
         // GitHub does not reopen a completed check run. It shows only the newest of each name.
-        let can_change = |earlier: &&Posted| earlier.conclusion.is_none() || earlier.conclusion == conclusion;
-        if let Some(Posted { tag, github_id: Some(id), digest: shown, .. }) = earlier.filter(can_change) {
-            if shown.as_ref() == Some(&digest) {
-                return Ok(());
+        let editable =
+            earlier.filter(|earlier| earlier.conclusion.is_none() || earlier.conclusion == conclusion);
+        let (tag, id) = match editable {
+            Some(Posted { digest: Some(shown), .. }) if *shown == digest => return Ok(()),
+            Some(Posted { tag, github_id: Some(id), .. }) => self.update(name, post, tag, *id).await?,
+            _ => self.create(name, post).await?,
+        };
+        Ok(posts::confirm(self.db, &tag, id, conclusion.as_deref(), &digest).await?)
+    }
+
+    /// Returns the post's tag and GitHub's id for it, like the next.
+    async fn update(&self, name: &str, post: &Post, tag: &str, id: i64) -> Result<(String, i64)> {
+        posts::begin_update(self.db, tag, name).await?;
+        match self.repository.update(post, tag, id).await {
+            // Someone has deleted it.
+            Err(error) if error.is_not_found() && matches!(post, Post::Comment { .. }) => {
+                self.create(name, post).await
             }
-            posts::begin_update(self.db, tag, name).await?;
-            match self.repository.update(post, tag, *id).await {
-                // Someone has deleted it.
-                Err(error) if error.is_not_found() && matches!(post, Post::Comment { .. }) => {}
-                updated => {
-                    return Ok(posts::confirm(
-                        self.db,
-                        tag,
-                        updated.map(|()| *id)?,
-                        conclusion.as_deref(),
-                        &digest,
-                    )
-                    .await?);
-                }
-            }
+            updated => Ok(updated.map(|()| (tag.to_owned(), id))?),
         }
+    }
+
+    async fn create(&self, name: &str, post: &Post) -> Result<(String, i64)> {
         let tag = posts::begin(self.db, self.project_id, &self.key(), name).await?;
         let created = self.repository.create(post, &tag).await;
         if let Err(GitHubError::Refused { .. } | GitHubError::Limited(_)) = created {
             posts::forget(self.db, &tag).await?;
         }
-        Ok(posts::confirm(self.db, &tag, created?, conclusion.as_deref(), &digest).await?)
+        Ok((tag, created?))
     }
 
     fn key(&self) -> String {

@@ -50,7 +50,7 @@ async fn submit(
     Json(submission): Json<Submission>,
 ) -> Result<(StatusCode, Json<Vec<Job>>)> {
     let project = projects::named(&app.db, &name).await?;
-    let planned = Intake::open(&app, &project).await?.plan_submission(submission, &bearer.name).await?;
+    let planned = Intake::plan_submission(&app, &project, submission, &bearer.name).await?;
     Ok((StatusCode::CREATED, Json(enqueue(&app, &planned).await?)))
 }
 
@@ -73,7 +73,7 @@ async fn show_job(
 ) -> Result<Json<Job>> {
     let mut waiting = app.notices.for_jobs(LONGEST_HOLD);
     loop {
-        let job = reader.job(id).await?;
+        let job = outlook::added_to_one(&app, reader.job(id).await?).await?;
         let is_as_before = job.outlook.as_ref().is_some_and(|outlook| Some(outlook.step) == wait.after_step);
         if !is_as_before || !waiting.next(id).await {
             return Ok(Json(job));
@@ -89,7 +89,7 @@ async fn cancel_job(
     Path(id): Path<i64>,
 ) -> Result<Json<Job>> {
     queue::cancel(&app.db, id, &bearer.name).await?;
-    Ok(Json(outlook::added_to(&app, vec![jobs::get(&app.db, id).await?]).await?.remove(0)))
+    Ok(Json(outlook::added_to_one(&app, jobs::get(&app.db, id).await?).await?))
 }
 
 /// A job's events and the end of its log.

@@ -137,7 +137,7 @@ async fn job_list(Visitor { reader, nav }: Visitor, filter: Result<Query<JobFilt
 }
 
 async fn job(State(app): State<App>, Visitor { reader, nav }: Visitor, id: Result<Path<i64>>) -> PageResult {
-    let job = reader.job(id?.0).await?;
+    let job = outlook::added_to_one(&app, reader.job(id?.0).await?).await?;
     let (log, artifacts) = (jobs::log(&app.db, job.id).await?, artifacts::of_job(&app.db, job.id).await?);
     render(&pages::JobPage { nav, job, log, artifacts })
 }
