@@ -1,4 +1,4 @@
-// Live updates and chart tips. Every page works without them.
+// Live updates, chart tips and the upload form. Every page works without them.
 "use strict";
 
 const REFRESH_MS = 3000;
@@ -80,6 +80,35 @@ function showTip(target, x, y) {
   tip.style.top = `${y + 16}px`;
 }
 
+/** Sends the form in place, so that a refusal keeps the chosen file. @param {HTMLFormElement} form @returns {Promise<void>} */
+async function upload(form) {
+  const response = await fetch(form.action, { method: "POST", body: new FormData(form) });
+  if (response.redirected) return location.assign(response.url);
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  throw new Error(page.querySelector("#problem, main")?.textContent?.trim() || response.statusText);
+}
+
+/** @param {HTMLFormElement} form @returns {void} */
+function watchUploads(form) {
+  const [zone, button, problem] = [byId("file"), byId("send"), byId("problem")];
+  for (const kind of ["dragenter", "dragleave", "drop"]) {
+    zone.addEventListener(kind, () => zone.classList.toggle("over", kind === "dragenter"));
+  }
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    const label = button.textContent;
+    [button.textContent, button.inert, problem.hidden] = ["Uploading…", true, true];
+    upload(form)
+      .catch((/** @type {Error} */ error) => {
+        [problem.textContent, problem.hidden] = [error.message, false];
+        byId("reading").setAttribute("open", "");
+      })
+      .finally(() => {
+        [button.textContent, button.inert] = [label, false];
+      });
+  });
+}
+
 document.addEventListener("pointermove", (event) => {
   if (event.target instanceof Element) showTip(event.target, event.clientX, event.clientY);
 });
@@ -87,5 +116,8 @@ document.addEventListener("focusin", (event) => {
   if (!(event.target instanceof Element)) return;
   const box = event.target.getBoundingClientRect();
   showTip(event.target, box.right, box.bottom);
+});
+document.querySelectorAll("form[enctype]").forEach((form) => {
+  if (form instanceof HTMLFormElement) watchUploads(form);
 });
 void keepFresh();

@@ -85,6 +85,16 @@ impl Client {
         self.send(self.request(Method::PUT, path).query(query).body(file)).map(drop)
     }
 
+    /// `query` is in parts, each a struct of its own.
+    pub fn post_file<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: (&impl Serialize, &impl Serialize, &impl Serialize),
+        file: File,
+    ) -> Result<T, ClientError> {
+        self.json(self.request(Method::POST, path).query(query.0).query(query.1).query(query.2).body(file))
+    }
+
     pub fn download(&self, path: &str) -> Result<impl std::io::Read + use<>, ClientError> {
         self.send(self.request(Method::GET, path))
     }

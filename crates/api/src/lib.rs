@@ -9,6 +9,7 @@ mod hosts;
 mod jobs;
 mod projects;
 mod tokens;
+mod uploads;
 
 #[cfg(feature = "client")]
 pub use client::{Client, ClientError};
@@ -19,6 +20,7 @@ pub use jobs::*;
 pub use projects::*;
 use serde::{Deserialize, Serialize};
 pub use tokens::*;
+pub use uploads::*;
 use utoipa::ToSchema;
 
 /// The body of every refusal.

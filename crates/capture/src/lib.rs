@@ -1,22 +1,30 @@
 //! Reads capture files. The format is chosen by content, and damage is reported rather than hidden.
 
-mod lines;
-mod mangohud;
+mod clock;
+mod csv;
+mod json;
 mod native;
+mod text;
+mod unpack;
+mod writer;
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
-use std::path::Path;
+use std::io::{self, Read};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use pacegate_core::frames::Capture;
+use pacegate_core::choices::Choices;
+use pacegate_core::frames::{Capture, NamedValues, Span};
+pub use writer::write;
 
-use crate::lines::Lines;
+use crate::text::Text;
 
 const MAX_FRAMES: usize = 20_000_000;
-const MAX_HOURS: f64 = 48.0;
+const MAX_HOURS: f64 = 168.0;
 /// Bounding each value keeps every sum finite.
 const MAX_VALUE: f64 = 1e15;
+/// No frame takes an hour. A tool that says so has subtracted unsigned counters in the wrong order.
+const MAX_FRAME_MS: f64 = 3_600_000.0;
+const MAX_NAME_LENGTH: usize = 200;
+const MAX_NAMES: usize = 100_000;
+const MAX_NAMED_VALUES: usize = 50_000_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
@@ -24,48 +32,100 @@ pub enum ReadError {
     Io(#[from] io::Error),
     #[error("it is empty")]
     Empty,
-    #[error("it is neither a pacegate-trace/1 trace nor a MangoHud log with `fps` and `frametime` columns")]
-    Unrecognised,
+    /// A file of another kind, such as a summary.
+    #[error("{0}")]
+    NoCapture(String),
     #[error("{0}")]
     Unusable(String),
+    /// The file is cut, or cannot be followed past some point.
+    #[error("{0}")]
+    Broken(String),
     #[error("it is past the limit of {0}")]
     PastLimit(String),
 }
 
-pub fn read_file(path: &Path) -> Result<Capture, ReadError> {
-    read(File::open(path)?)
+type Result<T, E = ReadError> = std::result::Result<T, E>;
+
+/// Judging needs no spans, and so never holds them.
+type SpanSink<'a> = Option<&'a mut dyn FnMut(Span)>;
+
+/// Every run in a plain, gzip or zstd file. There is at least one.
+pub fn read_all(source: impl Read + Send, choices: &Choices) -> Result<Vec<Capture>> {
+    read_text(Text::new(unpack::text_of(source)?), choices, None)
 }
 
-/// Reads a plain, gzip or zstd capture.
-pub fn read(source: impl Read) -> Result<Capture, ReadError> {
-    let text = DecodeReaderBytesBuilder::new().strip_bom(true).build(decompressed(source)?);
-    let mut lines = Lines::new(BufReader::with_capacity(1 << 16, text));
-    if !lines.advance()? {
-        return Err(lines.damage().map_or(ReadError::Empty, ReadError::Unusable));
-    }
-    let mut capture =
-        if lines.text().starts_with(b"{") { native::read(&mut lines)? } else { mangohud::read(&mut lines)? };
-    capture.flaws.extend(lines.damage());
-    if capture.total_seconds() > MAX_HOURS * 3600.0 {
-        return Err(ReadError::PastLimit(format!("{MAX_HOURS} hours of frames")));
-    }
-    Ok(capture)
+/// The file's only run, or the chosen one.
+pub fn read(source: impl Read + Send, choices: &Choices) -> Result<Capture> {
+    only(read_all(source, choices)?)
 }
 
-fn decompressed<'a>(source: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
-    let mut source = BufReader::new(source);
-    Ok(match source.fill_buf()? {
-        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(source)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(source)?),
-        _ => Box::new(source),
-    })
+pub fn read_with_spans(source: impl Read + Send, choices: &Choices) -> Result<(Capture, Vec<Span>)> {
+    let mut spans = Vec::new();
+    let runs = read_text(Text::new(unpack::text_of(source)?), choices, Some(&mut |span| spans.push(span)))?;
+    Ok((only(runs)?, spans))
+}
+
+fn read_text(mut text: Text, choices: &Choices, spans: SpanSink) -> Result<Vec<Capture>> {
+    choices.check().map_err(ReadError::Unusable)?;
+    let read = if json::is_next(&mut text)? {
+        json::read(&mut text, choices, spans)
+    } else {
+        csv::read(&mut text, choices).map(|capture| vec![capture])
+    };
+    // A file that breaks off early may not have shown yet what it is.
+    let mut runs = read.map_err(|error| match (error, text.damage()) {
+        (ReadError::Empty | ReadError::NoCapture(_), Some(damage)) => ReadError::Broken(damage),
+        (error, _) => error,
+    })?;
+    for capture in &mut runs {
+        capture.flaws.splice(0..0, text.damage());
+        if capture.total_seconds() > MAX_HOURS * 3600.0 {
+            return Err(ReadError::PastLimit(format!("{MAX_HOURS} hours of frames")));
+        }
+    }
+    Ok(runs)
+}
+
+fn only(mut runs: Vec<Capture>) -> Result<Capture> {
+    match runs.len() {
+        1 => Ok(runs.remove(0)),
+        count => Err(ReadError::Unusable(format!("it holds {count} runs; choose one with --run"))),
+    }
 }
 
 /// Adds a frame and returns its index.
-fn push_frame(capture: &mut Capture, interval_ms: f64) -> Result<usize, ReadError> {
-    if capture.interval_ms.len() == MAX_FRAMES {
-        return Err(ReadError::PastLimit(format!("{MAX_FRAMES} frames")));
-    }
+fn push_frame(capture: &mut Capture, interval_ms: f64) -> Result<usize> {
     capture.interval_ms.push(interval_ms);
-    Ok(capture.interval_ms.len() - 1)
+    check_frame_count(capture.interval_ms.len()).map(|()| capture.interval_ms.len() - 1)
+}
+
+fn check_frame_count(frames: usize) -> Result<()> {
+    if frames > MAX_FRAMES { Err(ReadError::PastLimit(format!("{MAX_FRAMES} frames"))) } else { Ok(()) }
+}
+
+fn push_named(table: &mut NamedValues, frame: usize, name: &str, value: f64) -> Result<()> {
+    if name.len() > MAX_NAME_LENGTH || name.contains(char::is_control) {
+        table.push(frame, &pacegate_core::text::excerpt(name, MAX_NAME_LENGTH), value);
+    } else {
+        table.push(frame, name, value);
+    }
+    if table.name_count() > MAX_NAMES || table.value_count() > MAX_NAMED_VALUES {
+        let limit =
+            format!("{MAX_NAMES} names and {MAX_NAMED_VALUES} values each for phases, events and counts");
+        return Err(ReadError::PastLimit(limit));
+    }
+    Ok(())
+}
+
+/// Tools write 0 for a CPU or GPU time that they did not measure.
+fn is_work_time(ms: &f64) -> bool {
+    *ms > 0.0 && *ms <= MAX_FRAME_MS
+}
+
+/// One line for each of the first few, to follow a colon.
+fn listing(options: impl ExactSizeIterator<Item = String>) -> String {
+    const SHOWN: usize = 15;
+    let more =
+        options.len().checked_sub(SHOWN).filter(|&more| more > 0).map(|more| format!("and {more} more"));
+    options.take(SHOWN).chain(more).map(|option| format!("\n  {option}")).collect()
 }

@@ -1,19 +1,19 @@
 //! `pacegate-trace/1`: a header line, then one JSON object for each frame.
 
 use std::collections::BTreeMap;
-use std::io::BufRead;
 
-use pacegate_core::frames::{Capture, Column};
+use pacegate_core::frames::{Capture, Column, Span};
 use pacegate_core::text::excerpt;
 use serde::Deserialize;
+use serde_json::Value;
 
-use crate::lines::Lines;
-use crate::{MAX_VALUE, ReadError, push_frame};
+use crate::text::Text;
+use crate::{MAX_NAME_LENGTH, MAX_VALUE, ReadError, Result, SpanSink, push_frame, push_named};
 
-const FORMAT: &str = "pacegate-trace/1";
-const MAX_NAME_LENGTH: usize = 200;
-const MAX_NAMES: usize = 10_000;
-const MAX_NAMED_VALUES: usize = 50_000_000;
+pub(crate) const FORMAT: &str = "pacegate-trace/1";
+pub(crate) const HEADER_KEYS: [&str; 7] =
+    ["format", "interval_source", "preset", "measures", "clock_origin_ns", "details", "flaws"];
+const MAX_FLAWS: usize = 10;
 
 #[derive(Deserialize)]
 struct Header {
@@ -21,6 +21,9 @@ struct Header {
     preset: Option<String>,
     measures: Option<Vec<String>>,
     clock_origin_ns: Option<f64>,
+    #[serde(default)]
+    details: Value,
+    flaws: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -38,9 +41,14 @@ struct Frame {
     counts: Option<BTreeMap<String, Number>>,
 }
 
+#[derive(Deserialize)]
+struct Spans {
+    spans: Option<Vec<Span>>,
+}
+
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "f64")]
-struct Number(f64);
+pub(crate) struct Number(pub f64);
 
 impl TryFrom<f64> for Number {
     type Error = &'static str;
@@ -50,18 +58,25 @@ impl TryFrom<f64> for Number {
     }
 }
 
-pub(crate) fn read(lines: &mut Lines<impl BufRead>) -> Result<Capture, ReadError> {
-    let mut capture = start(lines.text())?;
+pub(crate) fn read(text: &mut Text, header: Value, mut sink: SpanSink) -> Result<Capture> {
+    let mut capture = start(header)?;
     let mut lost_records = 0.0;
-    while lines.advance()? {
-        match serde_json::from_slice::<Frame>(lines.text()) {
+    while text.advance()? {
+        let line = text.line().trim_ascii();
+        let parsed = serde_json::from_slice::<Frame>(line).and_then(|frame| {
+            if let Some(sink) = &mut sink {
+                serde_json::from_slice::<Spans>(line)?.spans.into_iter().flatten().for_each(sink);
+            }
+            Ok(frame)
+        });
+        match parsed {
             // serde would also take an array as a struct's fields in order.
-            Ok(_) if !lines.text().starts_with(b"{") => lines.reject("a frame is a JSON object")?,
+            Ok(_) if !line.starts_with(b"{") => text.reject("a frame is a JSON object")?,
             Ok(frame) => {
                 lost_records += frame.lost_records.map_or(0.0, |Number(lost)| lost.abs());
                 add(&mut capture, frame)?;
             }
-            Err(error) => lines.reject(&error.to_string().replace("line 1 column", "column"))?,
+            Err(error) => text.reject(&error.to_string().replace("line 1 column", "column"))?,
         }
     }
     if lost_records > 0.0 {
@@ -70,45 +85,45 @@ pub(crate) fn read(lines: &mut Lines<impl BufRead>) -> Result<Capture, ReadError
     Ok(capture)
 }
 
-fn start(line: &[u8]) -> Result<Capture, ReadError> {
-    let unusable =
-        |problem: String| ReadError::Unusable(format!("its first line is not a trace header: {problem}"));
-    let header: serde_json::Value =
-        serde_json::from_slice(line).map_err(|error| unusable(error.to_string()))?;
-    if header["format"] != FORMAT {
-        let found = excerpt(&header["format"].to_string(), 60);
-        return Err(unusable(format!(r#"`format` must be "{FORMAT}", and is {found}"#)));
-    }
-    let header = Header::deserialize(header).map_err(|error| unusable(excerpt(&error.to_string(), 200)))?;
+fn start(header: Value) -> Result<Capture> {
+    let header = Header::deserialize(header).map_err(|error| {
+        ReadError::Unusable(format!(
+            "its first line is not a trace header: {}",
+            excerpt(&error.to_string(), 200)
+        ))
+    })?;
     let name = |text: String| excerpt(&text, MAX_NAME_LENGTH);
     let mut capture = Capture {
+        format: Some("pacegate-trace"),
         preset: header.preset.map(name),
         interval_source: header.interval_source.map(name),
         clock_origin_ns: header.clock_origin_ns,
+        flaws: header.flaws.into_iter().flatten().take(MAX_FLAWS).map(name).collect(),
         ..Capture::default()
     };
-    for measure in header.measures.unwrap_or_default() {
-        if let Some((_, column)) = columns(&mut capture).into_iter().find(|(name, _)| *name == measure) {
+    for (name, value) in header.details.as_object().into_iter().flatten() {
+        capture.add_detail(name, value.as_str().unwrap_or_default());
+    }
+    let names = capture.columns().map(|(name, _)| name);
+    let measures = header.measures.unwrap_or_default();
+    for (name, column) in names.into_iter().zip(columns(&mut capture)) {
+        if measures.iter().any(|measure| measure == name) {
             column.declare();
         }
     }
     Ok(capture)
 }
 
-fn columns(capture: &mut Capture) -> [(&'static str, &mut Column); 5] {
-    [
-        ("cpu_ms", &mut capture.cpu_ms),
-        ("gpu_ms", &mut capture.gpu_ms),
-        ("render_elapsed_ms", &mut capture.render_elapsed_ms),
-        ("upload_bytes", &mut capture.upload_bytes),
-        ("asset_work", &mut capture.asset_work),
-    ]
+/// In the order of [`Capture::columns`].
+fn columns(capture: &mut Capture) -> [&mut Column; 5] {
+    let Capture { cpu_ms, gpu_ms, render_elapsed_ms, upload_bytes, asset_work, .. } = capture;
+    [cpu_ms, gpu_ms, render_elapsed_ms, upload_bytes, asset_work]
 }
 
-fn add(capture: &mut Capture, frame: Frame) -> Result<(), ReadError> {
+fn add(capture: &mut Capture, frame: Frame) -> Result<()> {
     let index = push_frame(capture, frame.interval_ms.0)?;
     let values = [frame.cpu_ms, frame.gpu_ms, frame.render_elapsed_ms, frame.upload_bytes, frame.asset_work];
-    for ((_, column), value) in columns(capture).into_iter().zip(values) {
+    for (column, value) in columns(capture).into_iter().zip(values) {
         if let Some(Number(value)) = value {
             column.set(index, value);
         }
@@ -119,12 +134,7 @@ fn add(capture: &mut Capture, frame: Frame) -> Result<(), ReadError> {
     let tables = [&mut capture.phases, &mut capture.events, &mut capture.counts];
     for (table, values) in tables.into_iter().zip([frame.phases, frame.events, frame.counts]) {
         for (name, Number(value)) in values.unwrap_or_default() {
-            table.push(index, &excerpt(&name, MAX_NAME_LENGTH), value);
-        }
-        if table.name_count() > MAX_NAMES || table.value_count() > MAX_NAMED_VALUES {
-            let limit =
-                format!("{MAX_NAMES} names and {MAX_NAMED_VALUES} values each for phases, events and counts");
-            return Err(ReadError::PastLimit(limit));
+            push_named(table, index, &name, value)?;
         }
     }
     Ok(())

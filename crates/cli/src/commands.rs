@@ -1,6 +1,8 @@
 //! The commands that do one thing and end, and the arguments that several share.
 
+mod capture_files;
 pub(crate) mod config;
+pub(crate) mod convert;
 pub(crate) mod github;
 pub(crate) mod host;
 pub(crate) mod init;
@@ -13,6 +15,7 @@ pub(crate) mod project;
 pub(crate) mod run;
 pub(crate) mod soi;
 pub(crate) mod submit;
+pub(crate) mod upload;
 mod wait;
 
 use std::io::{self, Read};

@@ -9,7 +9,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use crate::commands::{config, github, host, init, job, judge, lab, policy, project, run, soi, submit};
+use crate::commands::{
+    config, convert, github, host, init, job, judge, lab, policy, project, run, soi, submit, upload,
+};
 
 const BAD_INPUT: u8 = 2;
 
@@ -62,8 +64,12 @@ enum Command {
     Login(commands::Connection),
     /// Build and measure this checkout here, with no server
     Run(run::Args),
-    /// Judge a capture file against a budget
+    /// Judge capture files against a budget
     Judge(judge::Args),
+    /// Have the server judge and keep captures that were made elsewhere
+    Upload(upload::Args),
+    /// Write any capture as a native trace, with its jobs and spans
+    Convert(convert::Args),
     /// Check a pacegate.toml
     #[command(subcommand)]
     Config(config::Command),
@@ -103,8 +109,10 @@ fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
         Command::Login(connection) => lab::login(&connection, out),
         Command::Run(args) => args.run(out),
         Command::Judge(args) => args.run(out),
+        Command::Upload(args) => args.run(out),
+        Command::Convert(args) => args.run(),
         Command::Config(command) => command.run(out),
-        Command::Soi(command) => command.run(),
+        Command::Soi(command) => command.run(out),
         Command::Supervise => pacegate_runner::supervise().map(|()| 0),
         Command::Calibrate { rounds } => {
             output::print(&serde_json::to_string(&pacegate_host::run_workload(rounds))?).map(|()| 0)

@@ -71,6 +71,10 @@ impl Budget {
         budget
     }
 
+    pub fn judges_hitches(&self) -> bool {
+        self.limit(Metric::HitchesPerMinute).or(self.limit(Metric::LongestClusterFrames)).is_some()
+    }
+
     /// The limit in force, if the budget has this check and it is on.
     pub fn limit(&self, metric: Metric) -> Option<f64> {
         self.limits.get(&metric).copied().flatten()

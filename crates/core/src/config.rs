@@ -17,6 +17,7 @@ pub(crate) use values::as_number;
 pub use values::{Command, Name, RelativePath, Repeats, Seconds, Tool};
 
 use crate::budget::{BUILT_IN_PRESETS, Budget};
+use crate::choices::Choices;
 use crate::gate::Require;
 use crate::needs::{RefreshRate, Resolution};
 use crate::text::printable;
@@ -64,6 +65,12 @@ pub struct Scenario {
     pub command: Command,
     #[serde(default)]
     pub capture: CaptureKind,
+    /// Where a game that cannot be given `{capture}` writes: a pattern below `cwd`, or below `~/`.
+    pub capture_file: Option<RelativePath>,
+    #[serde(default)]
+    pub read: Choices,
+    #[serde(default)]
+    pub trace_asset_work: bool,
     #[serde(default)]
     pub inputs: BTreeMap<Name, RelativePath>,
     #[serde(default)]
@@ -95,6 +102,8 @@ pub enum CaptureKind {
     /// The game runs unmodified under MangoHud.
     #[serde(alias = "MangoHud")]
     Mangohud,
+    /// The game writes its runtime report to `{capture}`.
+    StandardOfIron,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -172,6 +181,18 @@ impl Scenario {
         }
         if let Some((name, _)) = self.require.counts.iter().find(|(_, count)| !count.is_finite()) {
             return Err(format!("`require.counts.{name}` must be a finite number"));
+        }
+        self.read.check().map_err(|problem| format!("`read`: {problem}"))?;
+        if self.capture != CaptureKind::File
+            && (self.capture_file.is_some() || self.read != Choices::default())
+        {
+            return Err(r#"`capture_file` and `read` need `capture = "file"`"#.to_owned());
+        }
+        if self.trace_asset_work && self.capture != CaptureKind::StandardOfIron {
+            return Err(r#"`trace_asset_work` needs `capture = "standard-of-iron"`"#.to_owned());
+        }
+        if let Some(Err(error)) = self.capture_file.as_ref().map(|file| glob::Pattern::new(file.as_str())) {
+            return Err(format!("`capture_file` is no pattern: {}", error.msg));
         }
         check_env(&self.env)?;
         for template in self.command.words().iter().chain(self.env.values()) {

@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::frames::Capture;
+use crate::frames::{Capture, pass_ordinary};
 
 const COLUMNS: f64 = 1000.0;
 
 /// The longest frame that starts in each column of the capture's clock. A hitch is never averaged away.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Envelope {
     pub seconds: f64,
     pub peaks: Vec<Peak>,
@@ -26,22 +26,25 @@ impl Envelope {
     pub fn of(capture: &Capture, first_judged: usize) -> Self {
         let seconds = capture.total_seconds();
         let mut peaks: Vec<Peak> = Vec::new();
-        let mut last_column = None;
-        let mut clock_ms = 0.0;
-        for frame in 0..capture.interval_ms.len() {
-            let peak =
-                Peak { frame, start_seconds: clock_ms / 1000.0, interval_ms: capture.duration_ms(frame) };
-            clock_ms += peak.interval_ms;
-            if peak.interval_ms == 0.0 {
-                continue;
+        let column_ms = seconds * 1000.0 / COLUMNS;
+        let (mut clock_ms, mut column_end_ms, mut highest_ms) = (0.0, 0.0, 0.0);
+        let mut frame = 0;
+        while frame < capture.interval_ms.len() {
+            let interval_ms = capture.duration_ms(frame);
+            if clock_ms >= column_end_ms || frame == first_judged {
+                (column_end_ms, highest_ms) = (((clock_ms / column_ms).floor() + 1.0) * column_ms, 0.0);
             }
-            let column = Some(((peak.start_seconds / seconds * COLUMNS) as usize, frame >= first_judged));
-            match peaks.last_mut() {
-                Some(last) if column == last_column && peak.interval_ms > last.interval_ms => *last = peak,
-                Some(_) if column == last_column => {}
-                _ => peaks.push(peak),
+            if interval_ms > highest_ms {
+                peaks.truncate(peaks.len() - usize::from(highest_ms > 0.0));
+                peaks.push(Peak { frame, start_seconds: clock_ms / 1000.0, interval_ms });
+                highest_ms = interval_ms;
             }
-            last_column = column;
+            clock_ms += interval_ms;
+            frame += 1;
+            let stop =
+                if frame <= first_judged { first_judged } else { usize::MAX }.min(capture.interval_ms.len());
+            frame +=
+                pass_ordinary(&capture.interval_ms[frame..stop], &mut clock_ms, column_end_ms, highest_ms);
         }
         Self { seconds, peaks }
     }

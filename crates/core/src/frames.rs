@@ -1,10 +1,24 @@
 //! A capture in memory: one column for each thing measured.
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
+
+use crate::gate::Reported;
+use crate::text::excerpt;
+
+const MAX_DETAILS: usize = 64;
 
 /// Every frame of one run. Columns are indexed by frame.
 #[derive(Debug, Clone, Default)]
 pub struct Capture {
+    /// The kind of file that it was read from.
+    pub format: Option<&'static str>,
+    /// What the file says of the machine and the game.
+    pub details: BTreeMap<String, String>,
+    /// A game's own figures, which stand in for `interval_ms`. The columns then hold its worst frames only.
+    pub reported: Option<Reported>,
     /// The preset that the game says it ran.
     pub preset: Option<String>,
     /// What an interval is the time between. Runs compare only when this is the same.
@@ -28,7 +42,45 @@ pub struct Capture {
     pub notes: Vec<String>,
 }
 
+/// A stretch of work, on the capture's clock.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Span {
+    pub name: String,
+    pub track: String,
+    pub start_ms: f64,
+    pub duration_ms: f64,
+    /// Such as `category`, `entity` and `args`.
+    #[serde(flatten)]
+    pub more: serde_json::Map<String, serde_json::Value>,
+}
+
 impl Capture {
+    pub fn new(format: &'static str, interval_source: &str) -> Self {
+        Self { format: Some(format), interval_source: Some(interval_source.to_owned()), ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.interval_ms.is_empty() && self.reported.is_none()
+    }
+
+    /// By their names in the native trace.
+    pub fn columns(&self) -> [(&'static str, &Column); 5] {
+        [
+            ("cpu_ms", &self.cpu_ms),
+            ("gpu_ms", &self.gpu_ms),
+            ("render_elapsed_ms", &self.render_elapsed_ms),
+            ("upload_bytes", &self.upload_bytes),
+            ("asset_work", &self.asset_work),
+        ]
+    }
+
+    /// Leaves out what tools write for "unknown".
+    pub fn add_detail(&mut self, name: &str, value: &str) {
+        if !["", "-", "NA", "n/a"].contains(&value.trim()) && self.details.len() < MAX_DETAILS {
+            self.details.insert(excerpt(name, 60), excerpt(value.trim(), 200));
+        }
+    }
+
     /// The first frame that ends after the warm-up. A stall across the boundary is therefore judged.
     pub fn first_frame_after(&self, warmup_seconds: f64) -> usize {
         if warmup_seconds <= 0.0 {
@@ -44,13 +96,45 @@ impl Capture {
 
     /// The time that a frame takes on the capture's clock: none, if its interval is unusable.
     pub fn duration_ms(&self, frame: usize) -> f64 {
-        let interval = self.interval_ms[frame];
-        if interval.is_finite() { interval.max(0.0) } else { 0.0 }
+        duration(self.interval_ms[frame])
     }
 
     pub fn total_seconds(&self) -> f64 {
-        (0..self.interval_ms.len()).fold(0.0, |sum, frame| sum + self.duration_ms(frame)) / 1000.0
+        if let Some(reported) = &self.reported {
+            return reported.measured.elapsed_ms / 1000.0;
+        }
+        // Several sums at once, since each addition would wait for the one before.
+        let mut sums = [0.0; 8];
+        let (chunks, rest) = self.interval_ms.as_chunks::<8>();
+        for intervals in chunks {
+            for (sum, &interval) in sums.iter_mut().zip(intervals) {
+                *sum += duration(interval);
+            }
+        }
+        sums.into_iter().chain(rest.iter().copied().map(duration)).sum::<f64>() / 1000.0
     }
+}
+
+pub(crate) fn is_usable(interval_ms: f64) -> bool {
+    (interval_ms > 0.0) & (interval_ms <= f64::MAX)
+}
+
+fn duration(interval_ms: f64) -> f64 {
+    if is_usable(interval_ms) { interval_ms } else { 0.0 }
+}
+
+/// Adds intervals to the clock, in order, until one starts at `until_ms` or later, is above `up_to_ms` or is
+/// unusable. Returns how many came before it. Nearly every frame needs nothing else, so this loop is kept bare.
+#[inline(never)]
+pub(crate) fn pass_ordinary(intervals: &[f64], clock_ms: &mut f64, until_ms: f64, up_to_ms: f64) -> usize {
+    let is_ordinary = |&&ms: &&f64| {
+        let is_ordinary = *clock_ms < until_ms && ms <= up_to_ms && ms > 0.0;
+        if is_ordinary {
+            *clock_ms += ms;
+        }
+        is_ordinary
+    };
+    intervals.iter().take_while(is_ordinary).count()
 }
 
 /// An optional number for each frame. It takes no memory until some frame has one.

@@ -2,6 +2,8 @@
 
 mod checks;
 mod measure;
+mod ranks;
+mod reported;
 #[cfg(test)]
 mod tests;
 mod verdict;
@@ -9,8 +11,10 @@ mod verdict;
 use std::collections::BTreeMap;
 
 pub use checks::{Breach, Check, check};
-pub(crate) use measure::percentile;
+
 pub use measure::{Absent, HitchRun, Measurements, TimedFrame, Window, measure};
+pub(crate) use ranks::percentile;
+pub use reported::Reported;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 pub use verdict::{Cluster, FrameEvidence, Summary, Verdict};
@@ -54,11 +58,17 @@ impl<'a> Terms<'a> {
 
 pub fn judge(capture: &Capture, terms: Terms) -> Verdict {
     let budget = terms.budget;
-    let measured = measure(capture, terms.first_frame, budget.hitch_ms, Absent::IsUnmeasured);
+    let reported = capture.reported.as_ref();
+    let measured = match reported {
+        Some(reported) => reported.measured.clone(),
+        None => measure(capture, terms.first_frame, budget.hitch_ms, Absent::IsUnmeasured),
+    };
     let (checks, breaches) = check(&measured, budget);
 
     let mut doubts = capture.flaws.clone();
     doubts.extend(sample_doubts(&measured, budget));
+    doubts.extend(reported.and_then(|reported| reported.doubt(budget)));
+    let differences = reported.into_iter().flat_map(|reported| reported.differences(budget));
     let mut reasons = terms.objections;
     if measured.frames > 0 {
         doubts.extend(terms.require.unmet(capture, terms.first_frame));
@@ -75,7 +85,7 @@ pub fn judge(capture: &Capture, terms: Terms) -> Verdict {
     Verdict {
         outcome: reasons.first().map_or(RunOutcome::Pass, |&(outcome, _)| outcome),
         failures: reasons.into_iter().map(|(_, reason)| reason).collect(),
-        notes: capture.notes.clone(),
+        notes: capture.notes.iter().cloned().chain(differences).collect(),
         checks,
         summary: summarise(&measured, terms.first_frame),
         worst_frame: measured.worst_frame.map(|worst| FrameEvidence::of(capture, worst)),
@@ -83,6 +93,9 @@ pub fn judge(capture: &Capture, terms: Terms) -> Verdict {
         metrics: measured.metrics,
         ten_second_windows: measured.windows,
         interval_source: capture.interval_source.clone(),
+        format: capture.format.map(String::from),
+        details: capture.details.clone(),
+        from_report: reported.is_some(),
         budget: budget.clone(),
         engine_version: ENGINE_VERSION,
     }
@@ -115,6 +128,8 @@ fn summarise(measured: &Measurements, warmup_frames: usize) -> Summary {
         interval_max_ms: metric(Metric::IntervalMaxMs),
         hitch_frames: measured.hitch_frames,
         cluster_count: measured.clusters.len(),
+        mean_fps: Some(measured.frames as f64 * 1000.0 / measured.elapsed_ms).filter(|fps| fps.is_finite()),
+        one_percent_low_fps: measured.slowest_percent_ms.map(|ms| 1000.0 / ms).filter(|fps| fps.is_finite()),
     }
 }
 
@@ -134,6 +149,16 @@ fn worst_clusters(capture: &Capture, mut clusters: Vec<HitchRun>) -> Vec<Cluster
 impl Require {
     pub fn is_empty(&self) -> bool {
         self.events.is_empty() && self.counts.is_empty()
+    }
+
+    /// All that either demands.
+    pub fn and(&self, other: &Self) -> Self {
+        let mut both = self.clone();
+        both.events.extend(other.events.iter().filter(|event| !self.events.contains(event)).cloned());
+        for (name, &needed) in &other.counts {
+            both.counts.entry(name.clone()).and_modify(|own| *own = own.max(needed)).or_insert(needed);
+        }
+        both
     }
 
     fn unmet(&self, capture: &Capture, first_frame: usize) -> Vec<String> {

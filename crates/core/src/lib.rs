@@ -2,7 +2,9 @@
 
 pub mod budget;
 pub mod calibration;
+pub mod choices;
 pub mod config;
+pub mod criteria;
 pub mod envelope;
 pub mod fingerprint;
 pub mod forecast;
@@ -16,6 +18,7 @@ pub mod plan;
 pub mod profile;
 pub mod ruling;
 pub mod run;
+pub mod standard_of_iron;
 pub mod text;
 pub mod timeline;
 pub mod trigger;

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use crate::text::decimal;
 
-/// The eleven checks, in the order in which their failures are listed.
+/// The eleven checks, in the order in which their failures are listed, and then what only has a trend.
 #[derive(
     Debug,
     Clone,
@@ -37,6 +37,7 @@ pub enum Metric {
     HitchesPerMinute,
     LongestClusterFrames,
     MissingGpuSampleFraction,
+    LoadSeconds,
 }
 
 impl Metric {
@@ -53,12 +54,13 @@ impl Metric {
             Self::HitchesPerMinute => "Hitches per minute",
             Self::LongestClusterFrames => "Hitches in a row",
             Self::MissingGpuSampleFraction => "Missing GPU samples",
+            Self::LoadSeconds => "Load time",
         }
     }
 
     /// Checks on the evidence rather than the game: past one of these a run is invalid, not failed.
     pub fn judges_evidence(self) -> bool {
-        matches!(self, Self::UntimedPresentationFrames | Self::MissingGpuSampleFraction)
+        matches!(self, Self::UntimedPresentationFrames | Self::MissingGpuSampleFraction | Self::LoadSeconds)
     }
 
     /// Whether frame intervals are all that it takes to measure this.
@@ -70,6 +72,7 @@ impl Metric {
                 | Self::UploadMaxBytes
                 | Self::PostPlayableAssetWork
                 | Self::MissingGpuSampleFraction
+                | Self::LoadSeconds
         )
     }
 
@@ -80,6 +83,7 @@ impl Metric {
             Self::CpuP95Ms | Self::GpuP95Ms => ("ms", 1.0),
             Self::UploadMaxBytes => ("MiB", 1_048_576.0),
             Self::MissingGpuSampleFraction => ("%", 0.01),
+            Self::LoadSeconds => ("s", 1.0),
             _ => ("", 1.0),
         }
     }

@@ -1,5 +1,6 @@
 //! The work of one job, fixed when it is submitted. Plans are stored, so new fields need a default.
 
+mod measurable;
 mod resolve;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
 use crate::budget::Budget;
+use crate::choices::Choices;
 use crate::config::{Build, Cache, CaptureKind, Command, RelativePath, Tool};
 use crate::gate::Require;
 use crate::profile::Rules;
@@ -42,6 +44,11 @@ pub struct PlannedScenario {
     pub name: String,
     pub command: Command,
     pub capture: CaptureKind,
+    pub capture_file: Option<RelativePath>,
+    #[serde(default)]
+    pub read: Choices,
+    #[serde(default)]
+    pub trace_asset_work: bool,
     pub inputs: BTreeMap<String, RelativePath>,
     pub env: BTreeMap<String, String>,
     pub cwd: Option<RelativePath>,
@@ -115,8 +122,13 @@ impl Plan {
     /// How long the build, the waits and the runs could take before their time-outs end them.
     pub fn longest_seconds(&self, rules: &Rules) -> f64 {
         let longest_run = |scenario: &PlannedScenario| scenario.timeout_seconds + rules.settle_seconds;
-        let runs: f64 =
-            self.scenarios.iter().map(|scenario| scenario.launches() * longest_run(scenario)).sum();
+        let runs: f64 = self
+            .scenarios
+            .iter()
+            .map(|scenario| {
+                (scenario.launches() + f64::from(scenario.trace_asset_work)) * longest_run(scenario)
+            })
+            .sum();
         self.build.timeout_seconds() + runs * f64::from(1 + rules.retries)
     }
 }

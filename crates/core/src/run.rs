@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 
 use crate::fingerprint::Fingerprint;
 use crate::frames::Capture;
+use crate::gate::Require;
 use crate::plan::Slot;
 use crate::timeline::Timeline;
 
@@ -39,6 +40,9 @@ pub struct RunRecord {
     pub tools: Fingerprint,
     /// Null if the runner did not see the end.
     pub timeline: Option<Timeline>,
+    /// What the run's own inputs demand to see, beside the scenario's `require`.
+    #[serde(default)]
+    pub require: Require,
 }
 
 impl RunRecord {

@@ -28,9 +28,14 @@ struct Tool(Child);
 
 impl Machine {
     /// Output and errors together. `line` is split at spaces.
-    pub(crate) fn output(&self, line: &str) -> Result<String, String> {
-        let program = line.split(' ').next().unwrap_or(line);
-        self.run(line).map_err(|error| match error.kind() {
+    pub fn output(&self, line: &str) -> Result<String, String> {
+        self.output_of(&line.split(' ').collect::<Vec<_>>())
+    }
+
+    /// `words` is not empty.
+    pub fn output_of(&self, words: &[&str]) -> Result<String, String> {
+        let program = words[0];
+        self.run(words).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => format!("`{program}` is not installed"),
             io::ErrorKind::TimedOut => format!("`{program}` did not answer in {:?}", self.patience),
             _ => format!("`{program}` failed: {error}"),
@@ -38,7 +43,7 @@ impl Machine {
     }
 
     pub(crate) fn stream(&self, line: &str) -> Option<Stream> {
-        let (tool, output) = self.spawn(line).ok()?;
+        let (tool, output) = self.spawn(&line.split(' ').collect::<Vec<_>>()).ok()?;
         let (sender, lines) = mpsc::sync_channel(MAX_WAITING_LINES);
         thread::spawn(move || {
             BufReader::new(output).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
@@ -46,8 +51,8 @@ impl Machine {
         Some(Stream { tool, lines })
     }
 
-    fn run(&self, line: &str) -> io::Result<String> {
-        let (mut tool, output) = self.spawn(line)?;
+    fn run(&self, words: &[&str]) -> io::Result<String> {
+        let (mut tool, output) = self.spawn(words)?;
         let read = move || {
             let mut bytes = Vec::new();
             output.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes).map(|_| bytes)
@@ -62,11 +67,10 @@ impl Machine {
         }
     }
 
-    fn spawn(&self, line: &str) -> io::Result<(Tool, PipeReader)> {
+    fn spawn(&self, words: &[&str]) -> io::Result<(Tool, PipeReader)> {
         let (reader, writer) = io::pipe()?;
-        let mut words = line.split(' ');
-        let child = Command::new(words.next().unwrap_or(line))
-            .args(words)
+        let child = Command::new(words[0])
+            .args(&words[1..])
             .envs(&self.session.env)
             .env("LC_ALL", "C")
             .stdin(Stdio::null())

@@ -18,7 +18,7 @@ mod x11;
 pub use calibration::{CALIBRATE_COMMAND, Calibrated, run_workload};
 pub use hush::{Chore, Hush, open_lock_file};
 pub use machine::Machine;
-pub use readiness::{disk_failure, free_mib};
+pub use readiness::{disk_failure, free_mib, load_average};
 pub use session::Session;
 pub use watch::Watch;
 

@@ -15,7 +15,7 @@ pub struct Machine {
     pub session: Session,
     pub(crate) root: PathBuf,
     /// How long a probe may take.
-    pub(crate) patience: Duration,
+    pub patience: Duration,
 }
 
 impl Machine {

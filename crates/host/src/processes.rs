@@ -77,7 +77,7 @@ impl Processes {
     }
 
     /// Only root may ask this of another user's process.
-    fn executable(&self, pid: i32) -> Option<String> {
+    pub(crate) fn executable(&self, pid: i32) -> Option<String> {
         let path = self.path(pid, "exe").read_link().ok()?;
         Some(excerpt(path.to_string_lossy().trim_end_matches(" (deleted)"), 200))
     }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use pacegate_core::profile::Rules;
 use pacegate_core::timeline::{Cause, Start, obstacles};
 
-use crate::processes::Processes;
+use crate::processes::{Process, Processes};
 use crate::{Machine, Watch};
 
 /// A blip does not take a host out of service.
@@ -40,7 +40,7 @@ impl Machine {
         if !rules.enforce {
             return Vec::new();
         }
-        let load = sysinfo::System::load_average().ok().map(|load| load.one);
+        let load = load_average().map(|[one, ..]| one);
         let mut failures =
             self.settle(rules, Start::BetweenRuns, BLIP_SECONDS, |_| ControlFlow::Continue(()));
         let processes = Processes::of(self);
@@ -56,6 +56,21 @@ impl Machine {
         failures.extend(rules.load_failure(load).filter(|_| !worked_lately));
         failures
     }
+
+    /// The pid and the file name of each process whose executable has one of these names, busy or not.
+    pub fn running(&self, names: &[&str]) -> Vec<(i32, String)> {
+        let processes = Processes::of(self);
+        let named = |process: Process| {
+            let name = processes.executable(process.pid)?.rsplit('/').next()?.to_owned();
+            names.contains(&name.as_str()).then_some((process.pid, name))
+        };
+        processes.all().into_iter().filter_map(named).collect()
+    }
+}
+
+/// Over one, five and fifteen minutes.
+pub fn load_average() -> Option<[f64; 3]> {
+    sysinfo::System::load_average().ok().map(|load| [load.one, load.five, load.fifteen])
 }
 
 /// What an ordinary user may still write there.

@@ -2,6 +2,7 @@
 
 mod calibration;
 mod frames;
+pub(crate) mod text;
 mod timeline;
 mod trend;
 

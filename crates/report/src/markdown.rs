@@ -7,7 +7,7 @@ use pacegate_core::gate::Check;
 use pacegate_core::git::Sha;
 use pacegate_core::metric::Metric;
 use pacegate_core::outcome::JobOutcome;
-use pacegate_core::ruling::{Conclusion, Excuse, Leniency};
+use pacegate_core::ruling::{Conclusion, Excuse, Leniency, Waiver};
 use pacegate_core::text::{counted, excerpt};
 
 use crate::words::{check_rows, worst_frame_facts};
@@ -123,25 +123,34 @@ fn tables(runs: &[RunFigures], leniency: &Leniency) -> String {
     for (shown, ((scenario, preset), (count, checks))) in groups.iter().enumerate() {
         let mut table = format!("#### {} at {}\n\n", code(scenario), code(preset));
         let heading = if *count == 1 { "Measured".to_owned() } else { format!("Worst of {count} runs") };
-        table += &format!("| Check | {heading} | Budget | Result |\n|---|--:|--:|---|\n");
-        for row in check_rows(checks) {
-            let result = match (row.status, leniency.waiver_of(scenario, row.metric)) {
-                ("fail", Some(waiver)) => {
-                    format!("➖ over, waived until {}: {}", waiver.until, code(&waiver.reason))
-                }
-                ("fail", None) => "❌ **over**".to_owned(),
-                ("pass", _) => "✅ within".to_owned(),
-                ("invalid", _) => "⚠️ not enough evidence".to_owned(),
-                _ => "off".to_owned(),
-            };
-            table += &format!("| {} | {} | {} | {result} |\n", row.metric.title(), row.measured, row.budget);
-        }
+        table += &check_table(checks, &heading, |metric| leniency.waiver_of(scenario, metric));
         if text.len() + table.len() > MAX_BYTES {
             return format!("{text}The job's page has {} more.\n\n", counted(groups.len() - shown, "table"));
         }
         text += &(table + "\n");
     }
     text
+}
+
+pub(crate) fn check_table<'a>(
+    checks: &BTreeMap<Metric, Check>,
+    heading: &str,
+    waiver_of: impl Fn(Metric) -> Option<&'a Waiver>,
+) -> String {
+    let mut table = format!("| Check | {heading} | Budget | Result |\n|---|--:|--:|---|\n");
+    for row in check_rows(checks) {
+        let result = match (row.status, waiver_of(row.metric)) {
+            ("fail", Some(waiver)) => {
+                format!("➖ over, waived until {}: {}", waiver.until, code(&waiver.reason))
+            }
+            ("fail", None) => "❌ **over**".to_owned(),
+            ("pass", _) => "✅ within".to_owned(),
+            ("invalid", _) => "⚠️ not enough evidence".to_owned(),
+            _ => "off".to_owned(),
+        };
+        table += &format!("| {} | {} | {} | {result} |\n", row.metric.title(), row.measured, row.budget);
+    }
+    table
 }
 
 /// With its run's id.

@@ -2,6 +2,7 @@
 
 mod github;
 mod hosts;
+mod uploads;
 
 use askama::Template;
 pub use github::{AppReview, DeliveryList, GitHubPage};
@@ -12,6 +13,7 @@ use pacegate_api::{
 };
 use pacegate_core::metric::Metric;
 use pacegate_core::outcome::{JobOutcome, RunOutcome};
+pub use uploads::{UploadList, UploadPage};
 
 use pacegate_core::text;
 use pacegate_core::timeline::Clock;
@@ -27,6 +29,8 @@ pub struct Nav {
     pub sees_lab: bool,
     /// Only an admin has one. Each form that changes something carries it.
     pub form_token: Option<String>,
+    /// The same, for anyone who may upload a capture.
+    pub upload_token: Option<String>,
 }
 
 #[derive(Template)]
@@ -64,6 +68,7 @@ pub struct ProjectPage {
     pub waivers: Vec<StoredWaiver>,
     pub today: chrono::NaiveDate,
     pub jobs: Vec<Job>,
+    pub has_uploads: bool,
 }
 
 #[derive(Template)]
@@ -90,6 +95,8 @@ pub struct RunPage {
     pub nav: Nav,
     pub run: Run,
     pub artifacts: Vec<Artifact>,
+    /// From the job's traced run, if this one failed for asset work.
+    pub creation_sites: Option<String>,
 }
 
 #[derive(Template)]
@@ -173,6 +180,10 @@ impl ProjectPage {
 impl RunPage {
     fn chart(&self) -> Option<FrameChart> {
         FrameChart::new(&self.run.envelope, &self.run.verdict)
+    }
+
+    fn disturbed(&self) -> Vec<(f64, f64)> {
+        self.host_chart().map(|chart| chart.bands).unwrap_or_default()
     }
 
     fn host_chart(&self) -> Option<TimelineChart> {

@@ -9,6 +9,10 @@ use pacegate_core::gate::{Check, FrameEvidence, Verdict};
 use pacegate_core::metric::Metric;
 use pacegate_core::text::{counted, decimal};
 
+pub const FPS_DEFINITIONS: &str = "Mean FPS is frames ÷ elapsed time. 1% low is 1000 ÷ the mean interval, in ms, of the slowest 1% of the frames.";
+pub const NO_FRAMES: &str =
+    "There are no frames: the game writes only a report, and these figures are taken from it.";
+
 pub struct CheckRow {
     pub metric: Metric,
     pub measured: String,
@@ -44,7 +48,7 @@ pub fn check_rows(checks: &BTreeMap<Metric, Check>) -> Vec<CheckRow> {
 }
 
 /// Every reason but the headline's.
-pub(crate) fn other_reasons(verdict: &Verdict) -> impl Iterator<Item = String> {
+pub fn other_reasons(verdict: &Verdict) -> impl Iterator<Item = String> {
     verdict.failures.iter().skip(1).map(|failure| verdict.in_figures(failure))
 }
 
@@ -52,9 +56,10 @@ pub(crate) fn other_reasons(verdict: &Verdict) -> impl Iterator<Item = String> {
 pub fn worst_frame_facts(frame: &FrameEvidence) -> Vec<(String, String)> {
     let mut phases: Vec<_> = frame.phase_ms.iter().filter(|&(_, &ms)| ms > 0.0).collect();
     phases.sort_by(|a, b| b.1.total_cmp(a.1));
+    let time = frame.start_seconds.map_or(String::new(), |seconds| format!(" at {} s", decimal(seconds, 2)));
     let facts = [
         ("Interval", Some(ms(frame.interval_ms))),
-        ("When", Some(format!("frame {} at {} s", frame.frame, decimal(frame.start_seconds, 2)))),
+        ("When", Some(format!("frame {}{time}", frame.frame))),
         ("CPU", frame.cpu_ms.map(ms)),
         ("GPU", frame.gpu_ms.map(ms)),
         ("Render call", frame.render_elapsed_ms.map(ms)),
@@ -63,6 +68,29 @@ pub fn worst_frame_facts(frame: &FrameEvidence) -> Vec<(String, String)> {
     ];
     let known = facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
     known.chain(phases.into_iter().take(5).map(|(name, &time)| (format!("Phase {name}"), ms(time)))).collect()
+}
+
+/// What was read, and what the file says of the machine and the game.
+pub fn capture_facts(verdict: &Verdict) -> Vec<(String, String)> {
+    let own = [
+        ("format", verdict.format.clone()),
+        ("intervals", Some(verdict.interval_source.clone().unwrap_or("source not stated".to_owned()))),
+        (
+            "load time",
+            verdict.metrics.get(&Metric::LoadSeconds).map(|&seconds| Metric::LoadSeconds.format(seconds)),
+        ),
+    ];
+    let own = own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+    let title = |name: &str| match name {
+        "cpu" | "gpu" | "os" | "ram" => name.to_uppercase(),
+        "ram_kib" => "RAM, KiB".to_owned(),
+        _ => sentence(&name.replace('_', " ")),
+    };
+    own.chain(verdict.details.clone()).map(|(name, value)| (title(&name), value)).collect()
+}
+
+pub fn fps_or_dash(fps: Option<f64>) -> String {
+    fps.map_or("–".to_owned(), |fps| format!("{fps:.1}"))
 }
 
 pub fn calibration_facts(figures: &Calibration) -> Vec<(&'static str, String)> {
@@ -107,7 +135,7 @@ pub(crate) fn ms(value: f64) -> String {
     Metric::IntervalMaxMs.format(value)
 }
 
-pub(crate) fn ms_or_dash(value: Option<f64>) -> String {
+pub fn ms_or_dash(value: Option<f64>) -> String {
     value.map_or("–".to_owned(), ms)
 }
 

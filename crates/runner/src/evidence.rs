@@ -94,8 +94,7 @@ impl Evidence {
         secrets: &[String],
     ) {
         for pattern in patterns.iter().map(RelativePath::as_str) {
-            let full = format!("{}/{pattern}", glob::Pattern::escape(&tree.to_string_lossy()));
-            let matches = glob::glob(&full).into_iter().flatten().flatten();
+            let matches = matching(tree, pattern);
             let below =
                 matches.flat_map(|path| walkdir::WalkDir::new(path).follow_root_links(false)).flatten();
             let files: Vec<_> =
@@ -115,6 +114,11 @@ impl Evidence {
     }
 }
 
+pub(crate) fn matching(folder: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    let full = format!("{}/{pattern}", glob::Pattern::escape(&folder.to_string_lossy()));
+    glob::glob(&full).into_iter().flatten().flatten()
+}
+
 /// Build systems copy their environment into logs and caches, which every viewer could then download.
 fn remove_if_secret(path: &Path, secrets: &[String]) -> Result<()> {
     let secrets: Vec<&String> = secrets.iter().filter(|secret| !secret.is_empty()).collect();
@@ -128,6 +132,7 @@ fn remove_if_secret(path: &Path, secrets: &[String]) -> Result<()> {
 
 /// Atomic, so that a crash leaves the old content or the new.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    let path = &std::path::absolute(path)?;
     let folder = path.parent().context("the path has no folder")?;
     fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;

@@ -12,15 +12,15 @@ use pacegate_host::Watch;
 
 use crate::Job;
 use crate::build::working_folder;
+use crate::capture_file::{ExpectedFile, capture_name};
 use crate::mangohud::Recording;
 use crate::manifest::ScenarioFiles;
 use crate::matrix::Built;
 use crate::shell::{POLL, Shell, inherited};
+use crate::standard_of_iron::scenario;
 use crate::supervisor::Order;
 
 const LOG_FILE: &str = "game.log";
-const TRACE_FILE: &str = "capture.jsonl";
-const MANGOHUD_FILE: &str = "capture.csv";
 
 pub(crate) struct Game<'a> {
     pub job: &'a Job<'a>,
@@ -33,13 +33,20 @@ pub(crate) struct Game<'a> {
     pub home: &'a Path,
 }
 
+/// Who writes the capture.
+pub(crate) enum Recorder {
+    Game,
+    GameElsewhere(ExpectedFile),
+    Mangohud(Recording),
+}
+
 impl Game<'_> {
     /// Runs the game unjudged to fill its caches, and keeps only the log. If that launch ends badly it
     /// stands as the slot's run and is returned, since launching again would be retrying a crash.
     pub(crate) fn prime(&self) -> Result<Option<RunRecord>> {
-        let (record, recording) = self.launch()?;
+        let (record, recorder) = self.launch()?;
         if record.ending.problem().is_some() {
-            return Ok(Some(self.collect(record, recording)));
+            return Ok(Some(self.collect(record, recorder)));
         }
         let folder = self.job.evidence.path(&record.folder());
         let log = format!("priming/{}/{}.log", self.slot.scenario, self.slot.preset);
@@ -50,14 +57,15 @@ impl Game<'_> {
 
     /// The caller writes the final record.
     pub(crate) fn measure(&self) -> Result<RunRecord> {
-        let (record, recording) = self.launch()?;
-        Ok(self.collect(record, recording))
+        let (record, recorder) = self.launch()?;
+        Ok(self.collect(record, recorder))
     }
 
-    fn launch(&self) -> Result<(RunRecord, Option<Recording>)> {
+    fn launch(&self) -> Result<(RunRecord, Recorder)> {
         let folder = self.slot.folder(self.retry);
-        let (order, mut recording) = self.prepare(&folder)?;
-        let capture = format!("{folder}/{}", if recording.is_some() { MANGOHUD_FILE } else { TRACE_FILE });
+        let (order, mut recorder) = self.prepare(&folder)?;
+        let capture = format!("{folder}/{}", capture_name(self.scenario));
+        let is_soi = self.scenario.capture == CaptureKind::StandardOfIron;
         // Written first as interrupted, which is the truth if we never get to write it again.
         let mut record = RunRecord {
             slot: self.slot.clone(),
@@ -71,6 +79,7 @@ impl Game<'_> {
             retry: self.retry,
             tools: self.built.tools.clone(),
             timeline: None,
+            require: if is_soi { scenario::demands_of(&order)? } else { Default::default() },
         };
         self.job.evidence.write_record(&record)?;
 
@@ -79,24 +88,33 @@ impl Game<'_> {
         watch.follow(process.pid());
         let report = self.shell.wait(&mut process, || {
             let patience = watch.tick();
-            match recording.as_mut().filter(|recording| recording.is_due()) {
-                Some(recording) => (!recording.is_complete()).then_some(POLL),
-                None => Some(patience),
+            match &mut recorder {
+                Recorder::Mangohud(recording) if recording.is_due() => {
+                    (!recording.is_complete()).then_some(POLL)
+                }
+                _ => Some(patience),
             }
         })?;
         record.timeline = Some(watch.finish(self.scenario.seconds));
         (record.ending, record.lived_seconds) = (report.ending, report.lived_seconds);
-        Ok((record, recording))
+        Ok((record, recorder))
     }
 
     /// Gathers what the launch left.
-    fn collect(&self, mut record: RunRecord, recording: Option<Recording>) -> RunRecord {
+    fn collect(&self, mut record: RunRecord, recorder: Recorder) -> RunRecord {
         let evidence = self.job.evidence;
-        if let Some((recording, capture)) = recording.zip(record.capture.as_ref())
-            && let Some(log) = recording.log()
-            && let Err(error) = evidence.keep(&log, recording.folder(), capture)
-        {
-            evidence.log(&format!("MangoHud's log was left out: {error}"));
+        let capture = record.capture.as_deref().unwrap_or_default();
+        let kept = match &recorder {
+            Recorder::Game => None,
+            Recorder::GameElsewhere(file) => {
+                Some(file.find().and_then(|found| evidence.keep(&found, &file.base, capture)))
+            }
+            Recorder::Mangohud(recording) => {
+                recording.log().map(|log| evidence.keep(&log, recording.folder(), capture))
+            }
+        };
+        if let Some(Err(error)) = kept {
+            evidence.log(&format!("The capture was left out: {error}"));
         }
         let files = format!("{}/files", record.folder());
         evidence.keep_matching(&self.built.tree, &self.scenario.artifacts, &files, &self.shell.masked);
@@ -116,7 +134,7 @@ impl Game<'_> {
         metadata.is_file() && metadata.len() <= MAX_ARTIFACT_BYTES
     }
 
-    fn prepare(&self, folder: &str) -> Result<(Order, Option<Recording>)> {
+    pub(crate) fn prepare(&self, folder: &str) -> Result<(Order, Recorder)> {
         let scenario = self.scenario;
         let folder = self.job.evidence.path(folder);
         fs::create_dir_all(&folder)?;
@@ -124,14 +142,14 @@ impl Game<'_> {
         let recording = uses_mangohud.then(|| Recording::new(scenario.total_seconds())).transpose()?;
         let seconds =
             recording.as_ref().map_or(scenario.total_seconds(), Recording::game_seconds).to_string();
-        let capture = folder.join(TRACE_FILE).display().to_string();
+        let capture = folder.join(capture_name(scenario)).display().to_string();
         let fill = |template: &String| {
             let value = |placeholder: Placeholder| match placeholder {
                 Placeholder::Preset => Some(self.budget.game_preset.clone()),
                 Placeholder::Seconds => Some(seconds.clone()),
                 Placeholder::Capture => Some(capture.clone()),
                 Placeholder::Input(name) => {
-                    Some(self.job.evidence.path(&self.files().inputs.get(name)?.path).display().to_string())
+                    Some(self.job.evidence.path(self.files().path_for_game(name)?).display().to_string())
                 }
             };
             expand(template, value).map_err(|problem| anyhow!(problem))
@@ -157,9 +175,19 @@ impl Game<'_> {
             timeout_seconds: Some(scenario.timeout_seconds + slack),
             ..Order::default()
         };
-        if let Some(recording) = &recording {
-            recording.wrap(&mut order);
+        if scenario.capture == CaptureKind::StandardOfIron {
+            scenario::set_environment(&mut order.env);
         }
-        Ok((order, recording))
+        let recorder = match (recording, &scenario.capture_file) {
+            (Some(recording), _) => {
+                recording.wrap(&mut order);
+                Recorder::Mangohud(recording)
+            }
+            (None, Some(pattern)) => {
+                Recorder::GameElsewhere(ExpectedFile::new(pattern, &order.cwd, self.home))
+            }
+            (None, None) => Recorder::Game,
+        };
+        Ok((order, recorder))
     }
 }

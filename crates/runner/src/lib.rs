@@ -1,6 +1,7 @@
 //! Carries out a resolved plan on this machine: check out, build, launch, collect.
 
 mod build;
+mod capture_file;
 mod checkout;
 mod display;
 mod evidence;
@@ -13,6 +14,7 @@ mod manifest;
 mod matrix;
 mod quiet;
 mod shell;
+pub mod standard_of_iron;
 mod supervisor;
 mod tools;
 

@@ -5,15 +5,17 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use chrono::{DateTime, Utc};
 use pacegate_core::fingerprint::Fingerprint;
 use pacegate_core::git::Sha;
 use pacegate_core::plan::{Plan, PlannedScenario};
 use pacegate_core::profile::Qualification;
+use pacegate_soi::Mission;
 use serde::Serialize;
 
 use crate::build::working_folder;
+use crate::standard_of_iron::scenario::mission_input;
 use crate::{Evidence, sha256_of, write_json};
 
 #[derive(Debug, Serialize)]
@@ -39,6 +41,9 @@ pub(crate) struct ScenarioFiles {
     pub named_files: Vec<HashedFile>,
     /// The copies in the artifact set, which are what the game reads.
     pub inputs: BTreeMap<String, HashedFile>,
+    /// What the game is given in place of an input that points to another.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub rewritten: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -55,20 +60,35 @@ impl Manifest<'_> {
 
 impl ScenarioFiles {
     pub(crate) fn gather(scenario: &PlannedScenario, tree: &Path, evidence: &Evidence) -> Result<Self> {
-        let mut inputs = BTreeMap::new();
-        for (name, source) in &scenario.inputs {
-            let source = source.as_str();
-            let path =
-                format!("inputs/{}/{name}/{}", scenario.name, source.rsplit('/').next().unwrap_or(source));
+        let keep = |name: &str, source: &Path| {
+            let file_name = source.file_name().unwrap_or_default().display();
+            let path = format!("inputs/{}/{name}/{file_name}", scenario.name);
             let copy = evidence.keep(&tree.join(source), tree, &path).with_context(|| {
-                format!("input `{name}` of scenario `{}` ({source}) is unusable", scenario.name)
+                format!("input `{name}` of scenario `{}` ({}) is unusable", scenario.name, source.display())
             })?;
             // Every repeat must read the bytes that were hashed.
             fs::set_permissions(
                 &copy,
                 PermissionsExt::from_mode(copy.metadata()?.permissions().mode() & 0o555),
             )?;
-            inputs.insert(name.clone(), HashedFile { path, sha256: sha256_of(&copy)? });
+            anyhow::Ok(HashedFile { path, sha256: sha256_of(&copy)? })
+        };
+        let (mut inputs, mut rewritten) = (BTreeMap::new(), BTreeMap::new());
+        for (name, source) in &scenario.inputs {
+            inputs.insert(name.clone(), keep(name, Path::new(source.as_str()))?);
+        }
+        if let Some((name, source)) = mission_input(scenario) {
+            let mission = Mission::parse(&fs::read(evidence.path(&inputs[name].path))?)
+                .map_err(|problem| anyhow!("input `{name}` of scenario `{}`: {problem}", scenario.name))?;
+            // No input of the project's can have this name.
+            let map_name = format!("{name}+map");
+            let map =
+                mission.map_file().map(|map| keep(&map_name, &source.with_file_name(map))).transpose()?;
+            let path = format!("{}.with-map.json", inputs[name].path);
+            let map_path = map.as_ref().map(|map| evidence.path(&map.path).display().to_string());
+            write_json(&evidence.path(&path), &mission.with_map(map_path))?;
+            rewritten.insert(name.to_owned(), path);
+            inputs.extend(map.map(|map| (map_name, map)));
         }
 
         let cwd = working_folder(tree, scenario.cwd.as_ref());
@@ -83,7 +103,13 @@ impl ScenarioFiles {
             binary: program.and_then(|program| hashed(&words[0], &program)),
             named_files: words[1..].iter().filter_map(|word| hashed(word, &cwd.join(word))).collect(),
             inputs,
+            rewritten,
         })
+    }
+
+    /// In the artifact set.
+    pub(crate) fn path_for_game(&self, input: &str) -> Option<&String> {
+        self.rewritten.get(input).or(self.inputs.get(input).map(|copy| &copy.path))
     }
 
     pub(crate) fn input_hashes(&self) -> BTreeMap<String, String> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use pacegate_core::config::Cache;
@@ -15,6 +15,7 @@ use pacegate_host::{disk_failure, free_mib};
 use crate::game::Game;
 use crate::manifest::ScenarioFiles;
 use crate::shell::Shell;
+use crate::standard_of_iron::tracing;
 use crate::{Halt, Job, Observer, Quiet, Settling};
 
 /// With less than this free, a game's last writes may have failed.
@@ -51,10 +52,22 @@ pub(crate) fn measure(job: &Job, built: &Built, shell: &Shell, observer: &mut dy
     for (slot, number) in slots.iter().zip(1..).filter(|(slot, _)| !job.done.contains(slot)) {
         matrix.fill(slot, &format!("run {number} of {}", slots.len()))?;
     }
+    // Last, so that it can bear on no measurement. What goes wrong with it bears on no verdict either.
+    if let Some(slot) = tracing::first_with_asset_work(job) {
+        matrix.announce(&format!(
+            "Tracing asset work in {} / {}, outside the verdict",
+            slot.scenario, slot.preset
+        ));
+        // Past every real try, so that a cold scenario gets an empty home again.
+        let home = matrix.home(&slot, u32::MAX)?;
+        let told = matrix.game(&slot, 0, &home).and_then(|game| tracing::run(&game));
+        job.evidence
+            .log(&told.unwrap_or_else(|error| format!("The traced run gave no creation sites: {error:#}")));
+    }
     Ok(shell.cancel.check()?)
 }
 
-impl Matrix<'_> {
+impl<'a> Matrix<'a> {
     fn fill(&mut self, slot: &Slot, place: &str) -> Result<()> {
         let (job, mut retry) = (self.job, 0);
         loop {
@@ -83,23 +96,26 @@ impl Matrix<'_> {
         }
     }
 
-    fn launch(&mut self, slot: &Slot, retry: u32, place: &str) -> Result<RunRecord> {
-        let (scenario, budget) = self.job.plan.find(slot).context("the plan lacks one of its own slots")?;
-        let is_warm = scenario.cache == Cache::Warm;
+    fn home(&self, slot: &Slot, retry: u32) -> Result<PathBuf> {
+        let is_warm = self.job.plan.find(slot).is_some_and(|(scenario, _)| scenario.cache == Cache::Warm);
         let home = self.job.scratch.join(if is_warm { "home".to_owned() } else { slot.folder(retry) });
         fs::create_dir_all(&home)?;
-        let game = Game {
-            job: self.job,
-            built: self.built,
-            shell: self.shell,
-            scenario,
-            budget,
-            slot,
-            retry,
-            home: &home,
-        };
+        Ok(home)
+    }
+
+    fn game<'g>(&self, slot: &'g Slot, retry: u32, home: &'g Path) -> Result<Game<'g>>
+    where
+        'a: 'g,
+    {
+        let (scenario, budget) = self.job.plan.find(slot).context("the plan lacks one of its own slots")?;
+        Ok(Game { job: self.job, built: self.built, shell: self.shell, scenario, budget, slot, retry, home })
+    }
+
+    fn launch(&mut self, slot: &Slot, retry: u32, place: &str) -> Result<RunRecord> {
+        let home = self.home(slot, retry)?;
+        let game = self.game(slot, retry, &home)?;
         let caches = (slot.scenario.clone(), slot.preset.clone());
-        if is_warm && !self.primed.contains(&caches) {
+        if game.scenario.cache == Cache::Warm && !self.primed.contains(&caches) {
             self.announce(&format!("Filling the caches for {} / {}", slot.scenario, slot.preset));
             if let Some(failed) = game.prime()? {
                 return Ok(failed);

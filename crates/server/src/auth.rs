@@ -32,7 +32,7 @@ pub(crate) async fn any_reader(parts: &Parts, app: &App) -> Result<Option<Bearer
     }
 }
 
-fn for_whole_lab(bearer: Bearer) -> Result<Bearer> {
+pub(crate) fn for_whole_lab(bearer: Bearer) -> Result<Bearer> {
     if bearer.projects.is_some() {
         return Err(AppError::new(
             StatusCode::FORBIDDEN,

@@ -122,6 +122,15 @@ impl Intake {
         Ok(requests)
     }
 
+    /// The default branch's budgets.
+    pub(crate) fn budgets(&self) -> Result<Config> {
+        self.policy.clone().map(Option::unwrap_or_default).map_err(AppError::invalid)
+    }
+
+    pub(crate) async fn commit(&self, revision: &Revision) -> Result<Commit> {
+        Ok(self.mirror.line(&self.mirror.resolve(revision).await?, None, Some(1)).await?.remove(0))
+    }
+
     /// The commit that `pinned` names, which must be `tip` or an ancestor of it.
     pub(crate) async fn ancestor(&self, pinned: &Revision, tip: &Sha, git_ref: &str) -> Result<Sha> {
         let sha = self.mirror.resolve(pinned).await?;

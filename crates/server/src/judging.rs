@@ -17,7 +17,8 @@ pub(crate) async fn accept_run(app: &App, lease: Lease, mut record: RunRecord) -
         plan.find(&record.slot).ok_or_else(|| AppError::invalid("the job's plan has no such run"))?;
     let capture = match fetch_capture(app, lease, &record).await? {
         Some(file) => {
-            let read = move || pacegate_capture::read(file).map_err(|error| error.to_string());
+            let choices = scenario.read.clone();
+            let read = move || pacegate_capture::read(file, &choices).map_err(|error| error.to_string());
             Some(tokio::task::spawn_blocking(read).await.map_err(AppError::internal)?)
         }
         None => None,

@@ -13,6 +13,7 @@ mod notices;
 mod outlook;
 mod routes;
 mod scope;
+mod uploads;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -11,6 +11,7 @@ mod pages;
 mod policy;
 mod projects;
 mod setup;
+mod uploads;
 mod visitors;
 mod webhook;
 
@@ -38,7 +39,7 @@ const CONTENT_POLICY: &str =
 #[openapi(
     info(title = "pacegate", description = "A refusal has a 4xx or 5xx status and a `Problem` as its body."),
     security(("token" = [])),
-    components(schemas(pacegate_api::Problem, pacegate_api::JobState, pacegate_api::DeliveryState, pacegate_core::metric::Metric))
+    components(schemas(pacegate_api::Problem, pacegate_api::JobState, pacegate_api::DeliveryState, pacegate_core::metric::Metric, pacegate_core::choices::Interval, pacegate_core::choices::Unit))
 )]
 struct ApiDescription;
 
@@ -46,6 +47,7 @@ pub(crate) fn router(app: App) -> Router {
     let api = projects::routes()
         .merge(policy::routes())
         .merge(jobs::routes())
+        .merge(uploads::routes())
         .merge(github::routes())
         .merge(hosts::routes())
         .merge(lab::routes())
@@ -62,7 +64,8 @@ pub(crate) fn router(app: App) -> Router {
         .route(WEBHOOK_PATH, post(webhook::receive).layer(DefaultBodyLimit::max(pacegate_github::MAX_BODY_BYTES)))
         .merge(login::routes())
         .merge(setup::routes())
-        .merge(pages::routes())
+        .merge(uploads::pages())
+.merge(pages::routes())
         .layer(CatchPanicLayer::new())
         .layer(always(header::CONTENT_SECURITY_POLICY, CONTENT_POLICY))
         .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))

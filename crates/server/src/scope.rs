@@ -3,9 +3,9 @@
 use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use pacegate_api::{Artifact, Job, JobFilter, Project, Run};
+use pacegate_api::{Artifact, Job, JobFilter, Project, Run, UploadedRun};
 use pacegate_store::tokens::Bearer;
-use pacegate_store::{artifacts, jobs, projects, runs};
+use pacegate_store::{artifacts, jobs, projects, runs, uploads};
 
 use crate::error::{AppError, Result};
 use crate::{App, auth, outlook};
@@ -25,6 +25,11 @@ impl FromRequestParts<App> for ProjectReader {
 }
 
 impl ProjectReader {
+    /// For someone whom a form has authenticated already.
+    pub(crate) fn of(bearer: Bearer, app: &App) -> Self {
+        Self { bearer: Some(bearer), app: app.clone() }
+    }
+
     /// Nothing for someone who may see them all.
     pub(crate) fn only(&self) -> Option<&[String]> {
         self.bearer.as_ref()?.projects.as_deref().filter(|_| !self.app.public_read)
@@ -32,6 +37,11 @@ impl ProjectReader {
 
     pub(crate) fn sees(&self, project: &str) -> bool {
         self.only().is_none_or(|projects| projects.iter().any(|own| own == project))
+    }
+
+    /// What belongs to no project belongs to the whole lab.
+    fn sees_what_is_of(&self, project: Option<&str>) -> bool {
+        project.map_or(self.only().is_none(), |project| self.sees(project))
     }
 
     pub(crate) async fn projects(&self) -> Result<Vec<Project>> {
@@ -63,8 +73,17 @@ impl ProjectReader {
             .ok_or_else(|| missing("run", id))
     }
 
+    pub(crate) async fn upload(&self, id: i64) -> Result<UploadedRun> {
+        let found = uploads::get(&self.app.db, id).await?;
+        found
+            .filter(|run| self.sees_what_is_of(run.upload.project.as_deref()))
+            .ok_or_else(|| missing("upload", id))
+    }
+
     pub(crate) async fn artifact(&self, id: i64) -> Result<Artifact> {
-        let found = artifacts::get(&self.app.db, id).await?.filter(|(_, project)| self.sees(project));
+        let found = artifacts::get(&self.app.db, id)
+            .await?
+            .filter(|(_, project)| self.sees_what_is_of(project.as_deref()));
         Ok(found.ok_or_else(|| missing("artifact", id))?.0)
     }
 }

@@ -8,7 +8,8 @@ fn absent_values_read_as_zero_and_failures_keep_the_games_order() {
     let trace = r#"{"format":"pacegate-trace/1"}
         {"interval_ms":0}
         {"interval_ms":60,"phases":{"sim":50,"sort":2.0004,"collect":2}}"#;
-    let report = frame_pacing(&pacegate_capture::read(trace.as_bytes()).unwrap(), "High");
+    let report =
+        frame_pacing(&pacegate_capture::read(trace.as_bytes(), &Default::default()).unwrap(), "High");
     assert_eq!(report["checks"]["gpu_p95_ms"], json!({"measured": 0.0, "budget": 12.0, "passed": true}));
     assert_eq!(report["clusters"][0]["worst_frame_evidence"]["largest_cpu_phase"], "collect");
     assert_eq!(
@@ -35,7 +36,8 @@ fn every_gate_vector_matches_the_games_output_byte_for_byte() {
     for entry in std::fs::read_dir(data.join("gate-vectors")).unwrap() {
         let path = entry.unwrap().path();
         let Some(stem) = path.to_str().unwrap().strip_suffix(".jsonl.gz") else { continue };
-        let capture = pacegate_capture::read_file(&path).unwrap();
+        let capture =
+            pacegate_capture::read(std::fs::File::open(&path).unwrap(), &Default::default()).unwrap();
         let ours = to_qt_json(&frame_pacing(&capture, capture.preset.as_deref().unwrap()));
         assert_eq!(ours, std::fs::read_to_string(format!("{stem}.expected.json")).unwrap(), "{stem}");
         compared += 1;

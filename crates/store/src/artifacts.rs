@@ -1,4 +1,4 @@
-//! The files of a job, by name.
+//! The files of a job or an upload, by name.
 
 use pacegate_api::Artifact;
 use pacegate_core::text::{excerpt, is_contained_path};
@@ -73,19 +73,29 @@ pub async fn uploaded(db: &PgPool, lease: Lease, path: &str) -> Result<Option<St
 }
 
 pub async fn of_job(db: &PgPool, job_id: i64) -> Result<Vec<Artifact>> {
-    select(db, Some(job_id), None).await
+    select(db, Some(job_id), None, None).await
 }
 
-/// With the name of its project.
-pub async fn get(db: &PgPool, id: i64) -> Result<Option<(Artifact, String)>> {
+pub async fn of_upload(db: &PgPool, run_id: i64) -> Result<Vec<Artifact>> {
+    select(db, None, Some(run_id), None).await
+}
+
+/// With the name of its project, which an upload need not have.
+pub async fn get(db: &PgPool, id: i64) -> Result<Option<(Artifact, Option<String>)>> {
     let project = sqlx::query_scalar!(
-        "SELECT p.name FROM artifacts a JOIN jobs j ON j.id = a.job_id JOIN projects p ON p.id = j.project_id WHERE a.id = $1",
+        "SELECT p.name FROM artifacts a LEFT JOIN jobs j ON j.id = a.job_id LEFT JOIN runs r ON r.id = a.run_id
+         JOIN projects p ON p.id = coalesce(j.project_id, r.project_id) WHERE a.id = $1",
         id
     );
-    Ok(select(db, None, Some(id)).await?.pop().zip(project.fetch_optional(db).await?))
+    Ok(select(db, None, None, Some(id)).await?.pop().zip(Some(project.fetch_optional(db).await?)))
 }
 
-async fn select(db: &PgPool, job_id: Option<i64>, id: Option<i64>) -> Result<Vec<Artifact>> {
+async fn select(
+    db: &PgPool,
+    job_id: Option<i64>,
+    upload_id: Option<i64>,
+    id: Option<i64>,
+) -> Result<Vec<Artifact>> {
     let artifacts = sqlx::query_scalar!(
         r#"SELECT jsonb_build_object(
                'id', a.id, 'run_id', a.run_id, 'size', b.size, 'sha256', a.sha256,
@@ -93,8 +103,9 @@ async fn select(db: &PgPool, job_id: Option<i64>, id: Option<i64>) -> Result<Vec
                             THEN format('attempt-%s/%s', l.fence, a.path) ELSE a.path END
            ) AS "artifact!: Json<Artifact>"
            FROM artifacts a JOIN blobs b USING (sha256) LEFT JOIN leases l ON l.id = a.lease_id
-           WHERE a.job_id = $1 OR a.id = $2 ORDER BY l.fence DESC, a.path"#,
+           WHERE a.job_id = $1 OR (a.job_id IS NULL AND a.run_id = $2) OR a.id = $3 ORDER BY l.fence DESC, a.path"#,
         job_id,
+        upload_id,
         id
     );
     Ok(unwrapped(artifacts.fetch_all(db).await?))

@@ -27,6 +27,7 @@ pub mod runs;
 pub mod tokens;
 pub mod trends;
 pub mod triggers;
+pub mod uploads;
 pub mod waivers;
 pub mod workflow_runs;
 

@@ -44,17 +44,7 @@ pub async fn record(
         jsonb(&record.tools),
     );
     let Some(run) = run.fetch_optional(&mut *tx).await? else { return Ok(()) };
-    sqlx::query!(
-        "INSERT INTO verdicts (run_id, outcome, headline, budget, engine_version, verdict) VALUES ($1, $2, $3, $4, $5, $6)",
-        run.id,
-        verdict.outcome.to_string(),
-        printable(&verdict.headline()),
-        jsonb(&verdict.budget),
-        verdict.engine_version as i32,
-        jsonb(verdict),
-    )
-    .execute(&mut *tx)
-    .await?;
+    add_verdict(&mut tx, run.id, verdict).await?;
     if verdict.outcome.is_trustworthy() && !run.superseded {
         add_points(&mut tx, run.id, record, verdict).await?;
     }
@@ -67,6 +57,21 @@ pub async fn record(
     if verdict.outcome == RunOutcome::Spoiled {
         hosts::note_spoiled_run(db, lease).await?;
     }
+    Ok(())
+}
+
+pub(crate) async fn add_verdict(db: &mut PgConnection, run_id: i64, verdict: &Verdict) -> Result<()> {
+    sqlx::query!(
+        "INSERT INTO verdicts (run_id, outcome, headline, budget, engine_version, verdict) VALUES ($1, $2, $3, $4, $5, $6)",
+        run_id,
+        verdict.outcome.to_string(),
+        printable(&verdict.headline()),
+        jsonb(&verdict.budget),
+        verdict.engine_version as i32,
+        jsonb(verdict),
+    )
+    .execute(db)
+    .await?;
     Ok(())
 }
 

@@ -1,128 +1,132 @@
 //! `pacegate judge`.
 
-use std::path::{Path, PathBuf};
+mod describe;
 
-use anyhow::{Context, Result};
-use pacegate_core::budget::{Budget, FPS_RANGE};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use pacegate_capture::ReadError;
+use pacegate_core::choices::Choices;
 use pacegate_core::config::Config;
-use pacegate_core::frames::Capture;
-use pacegate_core::gate::{Terms, UNKNOWN_PRESET, Verdict, judge};
-use pacegate_core::outcome::{JobOutcome, RunOutcome};
-use pacegate_core::text::{counted, decimal, quoted_list};
-use pacegate_report::{check_rows, worst_frame_facts};
+use pacegate_core::criteria::Criteria;
 
-use crate::output::{Output, table};
+use pacegate_core::outcome::JobOutcome;
+use pacegate_report::judged::{self, Judged, Judgement};
+
+use super::capture_files::{self, CaptureFile};
+use crate::output::{Output, progress};
 
 #[derive(clap::Args)]
+#[command(
+    after_help = "It reads native traces, PresentMon, OCAT, FrameView, CapFrameX, MangoHud, Unreal CSV, Godot Frame Trace, \
+                        Chrome trace JSON, Standard of Iron's reports, and any CSV by --column and --unit."
+)]
 pub(crate) struct Args {
-    /// A native trace or a MangoHud log; plain, gzip or zstd; `-` for standard input
-    file: PathBuf,
-    /// The budget [default: the trace's preset, else 60 fps]
-    #[arg(long, value_name = "NAME", conflicts_with = "fps")]
-    preset: Option<String>,
-    /// Judge intervals alone, at this frame rate
-    #[arg(long, value_name = "N", value_parser = frame_rate)]
-    fps: Option<f64>,
-    /// Leave out the frames that end within this many seconds of the start
-    #[arg(long, value_name = "SECONDS", default_value_t = 0.0)]
-    warmup: f64,
+    /// Captures or folders of them; plain, gzip or zstd; `-` for standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// A pacegate.toml whose budgets can be named too
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// What to print; `bmf` is Bencher Metric Format
+    #[arg(long, value_enum, ignore_case = true, default_value = "text")]
+    format: Format,
+    /// Also write JUnit XML to this file
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Also write Markdown to this file
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<PathBuf>,
+    /// Also write Bencher Metric Format to this file
+    #[arg(long, value_name = "FILE")]
+    bmf: Option<PathBuf>,
+    #[command(flatten)]
+    criteria: Criteria,
+    #[command(flatten)]
+    choices: Choices,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Junit,
+    Markdown,
+    Bmf,
 }
 
 impl Args {
     pub(crate) fn run(self, out: Output) -> Result<u8> {
         let config = self.config.as_deref().map(|file| super::config::load(Some(file))).transpose()?;
         let config = config.map(|(_, config)| config).unwrap_or_default();
-        let capture = read_capture(&self.file)?;
-        let (budget, objections) = self.choose_budget(&config, &capture)?;
-        let first_frame = capture.first_frame_after(self.warmup);
-        let mut verdict = judge(&capture, Terms { first_frame, objections, ..Terms::new(&budget) });
-        if let Some(recorded) =
-            capture.preset.filter(|recorded| self.preset.is_some() && *recorded != budget.game_preset)
-        {
-            verdict.notes.push(format!(
-                "the game ran preset `{recorded}`; it was judged as `{}` on request",
-                budget.name
-            ));
+        self.criteria.check(&config).and(self.choices.check()).map_err(anyhow::Error::msg)?;
+        let outputs =
+            [(&self.junit, Format::Junit), (&self.markdown, Format::Markdown), (&self.bmf, Format::Bmf)];
+        let outputs: Vec<_> =
+            outputs.into_iter().filter_map(|(path, format)| Some((path.as_ref()?, format))).collect();
+        let files = capture_files::gather(&self.files)?;
+        for (path, _) in &outputs {
+            ensure!(path.as_os_str() != "-", "--format says what goes to standard output");
+            // As in `--junit *.csv`.
+            let read =
+                || capture_files::read(path, |source| pacegate_capture::read_all(source, &self.choices));
+            let is_capture = files.iter().any(|file| file.path == **path && !file.is_found)
+                || (path.is_file() && read().is_ok());
+            ensure!(!is_capture, "{} is a capture, and is not written over", path.display());
         }
-        out.show(&verdict, || describe(&verdict))?;
-        Ok(JobOutcome::exit_code(&[JobOutcome::of_runs(&[verdict.outcome], 1)]))
-    }
 
-    fn choose_budget(
-        &self,
-        config: &Config,
-        capture: &Capture,
-    ) -> Result<(Budget, Vec<(RunOutcome, String)>)> {
-        let at_fps = |fps: f64| Budget::for_fps(&format!("{fps} fps"), fps);
-        let budget = match (self.fps, &self.preset, &capture.preset) {
-            (Some(fps), _, _) => at_fps(fps),
-            (_, Some(name), _) => config.budget(name).with_context(|| {
-                let known = config.budget_names();
-                format!(
-                    "unknown preset `{name}`; choose from {}, or pass --fps or --config",
-                    quoted_list(known)
-                )
-            })?,
-            (_, _, Some(name)) => match config.budget(name) {
-                Some(budget) => budget,
-                None => {
-                    return Ok((
-                        Budget::preset_or_high(name),
-                        vec![(RunOutcome::Invalid, UNKNOWN_PRESET.to_owned())],
-                    ));
-                }
-            },
-            _ => at_fps(60.0),
+        let all: Vec<Judged> = files.iter().flat_map(|file| self.judge(file, &config)).collect();
+        for (path, format) in outputs {
+            std::fs::write(path, render(&all, format)?)
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        match &all[..] {
+            [] => bail!("none of those files is a capture"),
+            [Judged { file, result: Judgement::Unreadable { error, .. } }] => {
+                bail!("cannot read {file}: {error}")
+            }
+            [only] if out.json || self.format == Format::Json => {
+                Output { json: true }.show(only, String::new)?
+            }
+            _ if out.json || self.format == Format::Json => Output { json: true }.show(&all, String::new)?,
+            _ => {
+                let text = render(&all, self.format)?;
+                out.show(&(), || text)?
+            }
         };
-        Ok((budget, Vec::new()))
+        Ok(JobOutcome::exit_code(&all.iter().map(Judged::outcome).collect::<Vec<_>>()))
+    }
+
+    fn judge(&self, file: &CaptureFile, config: &Config) -> Vec<Judged> {
+        let read = capture_files::open(&file.path).map_err(ReadError::from);
+        let captures = match read.and_then(|source| pacegate_capture::read_all(source, &self.choices)) {
+            Ok(captures) => captures,
+            Err(error) if file.is_passed_over(&error) => return Vec::new(),
+            Err(error) => return vec![Judged::unreadable(file.name(), error.to_string())],
+        };
+        let judged = captures.iter().map(|capture| {
+            let (verdict, envelope) = self.criteria.judge(config, capture);
+            Judged { file: file.name(), result: Judgement::Run { verdict: verdict.into(), envelope } }
+        });
+        judged.collect()
     }
 }
 
-fn frame_rate(text: &str) -> Result<f64, String> {
-    let expected = || format!("expected a number from {} to {}", FPS_RANGE.start(), FPS_RANGE.end());
-    text.replace(',', ".").parse().ok().filter(|fps| FPS_RANGE.contains(fps)).ok_or_else(expected)
-}
-
-pub(super) fn read_capture(file: &Path) -> Result<Capture> {
-    let read = if file == Path::new("-") {
-        pacegate_capture::read(std::io::stdin())
-    } else {
-        pacegate_capture::read_file(file)
-    };
-    read.with_context(|| format!("cannot read {}", file.display()))
-}
-
-fn describe(verdict: &Verdict) -> String {
-    let summary = &verdict.summary;
-    let rows = check_rows(&verdict.checks)
-        .into_iter()
-        .map(|row| [row.metric.to_string(), row.measured, row.budget, row.status.to_owned()]);
-    let mut lines = vec![
-        format!(
-            "{} under budget {}: {}",
-            verdict.outcome.to_string().to_uppercase(),
-            verdict.budget.name,
-            verdict.headline()
-        ),
-        format!(
-            "{} over {} s; hitches: {}\n",
-            counted(summary.frames, "frame"),
-            decimal(summary.elapsed_seconds, 2),
-            summary.hitch_frames
-        ),
-        table(["CHECK", "MEASURED", "BUDGET", "RESULT"], rows, ""),
-    ];
-    if let Some(worst) = &verdict.worst_frame {
-        lines.push("Worst frame:".to_owned());
-        lines.extend(worst_frame_facts(worst).into_iter().map(|(name, value)| format!("  {name}: {value}")));
-    }
-    if verdict.failures.len() > 1 {
-        lines.push("Every reason:".to_owned());
-        lines.extend(verdict.failures.iter().map(|failure| format!("  {failure}")));
-    }
-    lines.extend(verdict.notes.iter().map(|note| format!("Note: {note}")));
-    lines.join("\n")
+fn render(all: &[Judged], format: Format) -> Result<String> {
+    Ok(match format {
+        Format::Text | Format::Json => describe::describe(all),
+        Format::Junit => judged::junit(all)?,
+        Format::Markdown => judged::markdown(all),
+        Format::Bmf => {
+            for judged in
+                all.iter().filter(|judged| !matches!(judged.outcome(), JobOutcome::Pass | JobOutcome::Fail))
+            {
+                progress(&format!(
+                    "Bencher gets nothing of {}, which neither passed nor failed",
+                    judged.name()
+                ));
+            }
+            serde_json::to_string_pretty(&judged::bencher_metrics(all))? + "\n"
+        }
+    })
 }

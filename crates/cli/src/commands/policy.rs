@@ -188,7 +188,9 @@ fn check(text: &str) -> Result<Metric, String> {
         metric.to_string() == text.to_lowercase().replace('-', "_")
             || metric.title().eq_ignore_ascii_case(text)
     };
-    let waivable = Metric::iter().filter(|metric| !metric.judges_evidence()).map(|metric| metric.to_string());
+    let waivable = Metric::iter()
+        .filter(|&metric| !metric.judges_evidence() && metric != Metric::LoadSeconds)
+        .map(|metric| metric.to_string());
     Metric::iter().find(is_named).ok_or_else(|| format!("expected one of {}", quoted_list(waivable)))
 }
 

@@ -187,7 +187,8 @@ impl Observer for LocalJudge<'_> {
     fn run_ended(&mut self, record: &RunRecord) -> Result<()> {
         let (scenario, budget) = self.plan.find(&record.slot).context("the plan has no such run")?;
         let read = |name: &String| {
-            pacegate_capture::read_file(&self.evidence.path(name)).map_err(|error| error.to_string())
+            let file = std::fs::File::open(self.evidence.path(name)).map_err(|error| error.to_string())?;
+            pacegate_capture::read(file, &scenario.read).map_err(|error| error.to_string())
         };
         let capture = record.capture.as_ref().map(read);
         let mut record = record.clone();

@@ -3,6 +3,7 @@
 
 mod disturbances;
 mod service;
+mod soi;
 #[allow(dead_code, unused_imports, reason = "shared with the other stories")]
 #[path = "../support/mod.rs"]
 mod support;

@@ -35,7 +35,7 @@ fn every_route_needs_its_role() {
                 (_, path) if path.contains("/agent/") => vec![agent],
                 (_, path) if path.contains("/tokens") || path.ends_with("/github") => vec![],
                 ("get", _) | (_, "/api/v1/login-links") => vec![viewer, submitter],
-                (_, path) if path.contains("/jobs") => vec![submitter],
+                (_, path) if path.contains("/jobs") || path.ends_with("/uploads") => vec![submitter],
                 _ => vec![],
             };
             assert_eq!(
@@ -58,8 +58,17 @@ fn every_route_needs_its_role() {
         let name = reference.split('"').next().unwrap();
         assert!(description["components"]["schemas"][name].is_object(), "{name} is not described");
     }
-    for page in ["/", "/projects/game", "/jobs", "/jobs/1", "/runs/1", "/hosts", "/hosts/rig", "/deliveries"]
-    {
+    for page in [
+        "/",
+        "/projects/game",
+        "/jobs",
+        "/jobs/1",
+        "/runs/1",
+        "/hosts",
+        "/hosts/rig",
+        "/deliveries",
+        "/uploads",
+    ] {
         assert_eq!(
             [status(lab.request("GET", page)), status(lab.request("GET", page).bearer_auth(viewer))],
             [303, 200],

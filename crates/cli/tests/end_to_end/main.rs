@@ -4,6 +4,7 @@
 mod access;
 mod bad_input;
 mod browser;
+mod captures;
 mod checkout;
 mod desk;
 mod fencing;
@@ -11,6 +12,9 @@ mod hosts;
 mod main_job;
 mod queue;
 mod recovery;
+mod soi_commands;
+mod soi_scenario;
 #[allow(dead_code, reason = "shared with other tests")]
 #[path = "../support/mod.rs"]
 mod support;
+mod uploads;

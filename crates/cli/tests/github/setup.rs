@@ -55,7 +55,7 @@ fn an_admin_clicks_from_nothing_to_a_check_on_a_commit() {
     browser.click(Locator::Css("[action='/logout'] button"));
     browser.click(Locator::LinkText("Sign in with GitHub"));
     assert_eq!(browser.text("h2.large a"), "game");
-    assert_eq!(browser.text("nav").split_whitespace().collect::<Vec<_>>(), ["Overview", "Jobs"]);
+    assert_eq!(browser.text("nav").split_whitespace().collect::<Vec<_>>(), ["Overview", "Jobs", "Uploads"]);
 }
 
 #[test]
@@ -154,6 +154,7 @@ fn signing_in_with_github_shows_only_the_projects_that_one_can_read() {
         "/jobs",
         "/jobs/{id}",
         "/runs/{id}",
+        "/uploads",
         "/projects/{name}",
         "/hosts",
         "/hosts/rig",
@@ -164,7 +165,22 @@ fn signing_in_with_github_shows_only_the_projects_that_one_can_read() {
     let routes =
         description["paths"].as_object().unwrap().iter().filter(|(_, methods)| methods.get("get").is_some());
     let hidden_file = lab.api("jobs/2/artifacts")[0]["id"].to_string();
-    for route in routes.map(|(path, _)| path.as_str()).chain(pages) {
+    std::fs::write(lab.path("log.csv"), "ms\n16\n").unwrap();
+    let [own_upload, hidden_upload, labs_upload] =
+        ["--project game", "--project secret --label Unannounced", "--label Unannounced"]
+            .map(|place| lab.json(&format!("upload log.csv --column ms --unit ms {place}"))[0].clone());
+    for (upload, status) in [(&own_upload, 200), (&hidden_upload, 404), (&labs_upload, 404)] {
+        for path in [
+            format!("/uploads/{}", upload["id"]),
+            format!("/api/v1/uploads/{}", upload["id"]),
+            format!("/api/v1/artifacts/{}", upload["artifact_id"]),
+        ] {
+            assert_eq!(get(&path).status(), status, "{path}");
+        }
+    }
+    for route in
+        routes.map(|(path, _)| path.as_str()).chain(pages).filter(|route| !route.ends_with("/uploads/{id}"))
+    {
         let own = get(&route.replace("{id}", "1").replace("{name}", "game"));
         let is_about_lab =
             ["hosts", "deliveries", "tokens", "github"].iter().any(|word| route.contains(word));

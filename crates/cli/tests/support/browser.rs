@@ -62,6 +62,10 @@ impl Browser {
         });
     }
 
+    pub(crate) fn choose_file(&self, selector: &str, file: &std::path::Path) {
+        self.with(Locator::Css(selector), async |element| element.send_keys(file.to_str()?).await.ok());
+    }
+
     pub(crate) fn click(&self, target: Locator) {
         self.with(target, async |element| element.click().await.ok());
     }

@@ -3,6 +3,7 @@
 mod browser;
 mod lab;
 mod repo;
+pub(crate) mod soi;
 
 use std::path::Path;
 use std::process::{Child, Command, Output};

@@ -121,7 +121,7 @@ fn the_worst_frame_has_evidence_without_a_hitch() {
     capture.phases.push(1000, "physics", 3.0);
     capture.phases.push(1000, "pathfinding", 9.0);
     let worst = at_60_fps(&capture).worst_frame.unwrap();
-    assert_eq!((worst.frame, worst.start_seconds, worst.cpu_ms), (1000, 16.0, None));
+    assert_eq!((worst.frame, worst.start_seconds, worst.cpu_ms), (1000, Some(16.0), None));
     assert_eq!(worst.largest_phase.as_deref(), Some("pathfinding"));
 }
 

@@ -27,6 +27,14 @@ pub struct Verdict {
     pub clusters: Vec<Cluster>,
     pub ten_second_windows: Vec<Window>,
     pub interval_source: Option<String>,
+    /// The kind of file that was judged.
+    pub format: Option<String>,
+    /// What the file says of the machine and the game.
+    #[serde(default)]
+    pub details: BTreeMap<String, String>,
+    /// The figures are the game's own, and there are no frames.
+    #[serde(default)]
+    pub from_report: bool,
     pub budget: Budget,
     pub engine_version: u32,
 }
@@ -43,6 +51,10 @@ pub struct Summary {
     pub interval_max_ms: Option<f64>,
     pub hitch_frames: usize,
     pub cluster_count: usize,
+    /// Frames divided by elapsed time.
+    pub mean_fps: Option<f64>,
+    /// The frame rate over the slowest 1% of the frames, rounded up to a whole frame.
+    pub one_percent_low_fps: Option<f64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -58,7 +70,7 @@ pub struct Cluster {
 pub struct FrameEvidence {
     /// Counted from 0 at the start of the capture, warm-up included.
     pub frame: usize,
-    pub start_seconds: f64,
+    pub start_seconds: Option<f64>,
     pub interval_ms: f64,
     pub cpu_ms: Option<f64>,
     pub gpu_ms: Option<f64>,
@@ -75,7 +87,7 @@ impl FrameEvidence {
         let largest = capture.phases.of_frame(frame).reduce(|a, b| if b.1 > a.1 { b } else { a });
         Self {
             frame,
-            start_seconds: timed.start_ms / 1000.0,
+            start_seconds: timed.start_ms.map(|ms| ms / 1000.0),
             interval_ms: timed.interval_ms,
             cpu_ms: capture.cpu_ms.get(frame),
             gpu_ms: capture.gpu_ms.get(frame).filter(|&ms| ms > 0.0),

@@ -2,9 +2,10 @@
 
 use indexmap::IndexSet;
 
+use super::measurable::{check_measurable, warnings};
 use super::{Plan, PlannedScenario, Selection};
 use crate::budget::Budget;
-use crate::config::{CONFIG_FILE, CaptureKind, Config, Name, Repeats, Scenario, Seconds, Target};
+use crate::config::{CONFIG_FILE, Config, Name, Repeats, Scenario, Seconds, Target};
 use crate::needs::Needs;
 use crate::text::{excerpt, quoted_list};
 
@@ -237,6 +238,9 @@ fn combine(
         name: name.to_string(),
         command: own.command.clone(),
         capture: own.capture,
+        capture_file: own.capture_file.clone(),
+        read: own.read.clone(),
+        trace_asset_work: own.trace_asset_work,
         inputs: own.inputs.iter().map(|(name, path)| (name.to_string(), path.clone())).collect(),
         env: own.env.clone(),
         cwd: own.cwd.clone(),
@@ -249,40 +253,6 @@ fn combine(
         cache: rules.cache,
         require: rules.require.clone(),
     }
-}
-
-fn check_measurable(scenario: &PlannedScenario) -> Result<(), String> {
-    if scenario.timeout_seconds < scenario.total_seconds() {
-        return Err(format!("`timeout` is shorter than the run's {} s", scenario.total_seconds()));
-    }
-    if scenario.capture != CaptureKind::Mangohud {
-        return Ok(());
-    }
-    if !scenario.require.is_empty() {
-        return Err("MangoHud sees no events or counts, so `require` could never be met".to_owned());
-    }
-    for budget in &scenario.budgets {
-        let beyond =
-            budget.limits.iter().filter(|(metric, limit)| limit.is_some() && !metric.needs_intervals_only());
-        let names = quoted_list(beyond.map(|(metric, _)| metric.to_string()));
-        if !names.is_empty() {
-            return Err(format!(
-                "MangoHud measures frame intervals only, but budget `{}` limits {names}; use a budget with \
-                 `fps`, or set those checks to `false`",
-                budget.name
-            ));
-        }
-    }
-    Ok(())
-}
-
-fn warnings(scenario: &PlannedScenario) -> impl Iterator<Item = String> {
-    scenario.budgets.iter().filter(|budget| scenario.seconds < budget.min_seconds).map(|budget| {
-        format!(
-            "scenario `{}` lasts {} s, but budget `{}` needs {} s of frames; raise `seconds` or lower `min_seconds`",
-            scenario.name, scenario.seconds, budget.name, budget.min_seconds
-        )
-    })
 }
 
 fn is_chosen(asked: &[String], name: &str) -> bool {

@@ -9,6 +9,7 @@ use crate::metric::Metric;
 use crate::outcome::RunOutcome;
 use crate::plan::PlannedScenario;
 use crate::profile::Profile;
+use crate::standard_of_iron;
 
 /// What a run is judged in the light of.
 pub struct Circumstances<'a> {
@@ -21,7 +22,8 @@ pub struct Circumstances<'a> {
 impl Circumstances<'_> {
     /// `capture` is nothing if the run left none, and an error if it could not be read.
     pub fn judge(&self, capture: Option<&Result<Capture, String>>) -> Verdict {
-        let mut terms = Terms { require: self.scenario.require.clone(), ..Terms::new(self.budget) };
+        let mut terms =
+            Terms { require: self.scenario.require.and(&self.record.require), ..Terms::new(self.budget) };
         if let Some(problem) = self.record.ending.problem() {
             let hosts_fault = self.record.ending.is_hosts_fault();
             let outcome = if hosts_fault { RunOutcome::Spoiled } else { RunOutcome::Invalid };
@@ -55,7 +57,16 @@ impl Circumstances<'_> {
     }
 
     fn why_no_capture(&self) -> String {
+        if let Some(pattern) = &self.scenario.capture_file {
+            return format!(
+                "the game wrote no capture: it must write exactly one file that matches `{}`",
+                pattern.as_str()
+            );
+        }
         match self.scenario.capture {
+            CaptureKind::StandardOfIron => {
+                "the game wrote no report: its command needs `--benchmark-output {capture}`".to_owned()
+            }
             CaptureKind::File => {
                 "the game wrote no capture: it must write a regular file at {capture}".to_owned()
             }
@@ -70,7 +81,7 @@ impl Circumstances<'_> {
     fn doubts(&self, capture: &Capture) -> Vec<String> {
         let mut doubts = Vec::new();
         let (seconds, asked) = (capture.total_seconds(), self.scenario.total_seconds());
-        if capture.interval_ms.is_empty() {
+        if capture.is_empty() {
             doubts.push("the capture has no frames to judge".to_owned());
         } else if seconds < asked - clock_slack(asked) {
             doubts.push(format!("the capture covers {seconds:.2} s, shorter than the scenario's {asked} s"));
@@ -82,6 +93,9 @@ impl Circumstances<'_> {
         }
         if let Some(preset) = capture.preset.as_ref().filter(|&preset| *preset != self.budget.game_preset) {
             doubts.push(format!("the game ran preset `{preset}`, not `{}`", self.budget.game_preset));
+        }
+        if self.scenario.capture == CaptureKind::StandardOfIron {
+            doubts.extend(standard_of_iron::diagnostics_in(&self.record.env));
         }
         if self.profile == Profile::Software && self.budget.limit(Metric::GpuP95Ms).is_some() {
             doubts.push(
@@ -132,6 +146,7 @@ mod tests {
             retry: 0,
             tools: Fingerprint::default(),
             timeline: None,
+            require: Default::default(),
         };
         let (scenario, budget) = plan.find(&record.slot).unwrap();
         let run = Circumstances { record: &record, scenario, budget, profile: Profile::Software };

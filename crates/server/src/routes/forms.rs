@@ -37,6 +37,13 @@ impl Seal {
     pub(super) fn form_token(&self) -> String {
         self.stamp("form")
     }
+
+    pub(super) fn check_form(&self, token: &str) -> Result<()> {
+        let refusal = || {
+            AppError::new(StatusCode::FORBIDDEN, "this form is not from your session; load its page again")
+        };
+        (token == self.form_token()).then_some(()).ok_or_else(refusal)
+    }
 }
 
 impl FromRequestParts<App> for Seal {
@@ -60,15 +67,9 @@ impl<T: DeserializeOwned> FromRequest<App> for AdminForm<T> {
             (auth::require(Role::Admin, auth::credential(&parts.headers), app).await?, Seal::of(&parts));
         let body = Bytes::from_request(Request::from_parts(parts, body), app).await;
         let body = body.map_err(|error| AppError::new(error.status(), error.body_text()))?;
-        if !serde_urlencoded::from_bytes(&body)
-            .is_ok_and(|proof: Proof| proof.form_token == seal.form_token())
-        {
-            return Err(AppError::new(
-                StatusCode::FORBIDDEN,
-                "this form is not from your session; load its page again",
-            )
-            .into());
-        }
+        seal.check_form(
+            &serde_urlencoded::from_bytes(&body).map_or(String::new(), |proof: Proof| proof.form_token),
+        )?;
         let fields =
             serde_urlencoded::from_bytes(&body).map_err(|error| AppError::invalid(error.to_string()))?;
         Ok(Self { admin, seal, fields })

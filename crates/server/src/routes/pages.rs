@@ -1,14 +1,19 @@
 //! The dashboard: gathers each page's data and hands it to the report crate.
 
+use std::pin::pin;
+
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
-use pacegate_api::{DeliveryFilter, JobFilter, JobState};
+use futures_util::TryStreamExt;
+use pacegate_api::{DeliveryFilter, JobFilter, JobState, UploadFilter};
+use pacegate_core::metric::Metric;
+use pacegate_core::standard_of_iron::{CREATION_SITES_FILE, traced_folder};
 use pacegate_report::pages::{self, ProjectStanding};
 use pacegate_report::{ASSETS, Template};
-use pacegate_store::{artifacts, deliveries, hosts, jobs, queue, trends, triggers, waivers};
+use pacegate_store::{artifacts, blobs, deliveries, hosts, jobs, queue, trends, triggers, uploads, waivers};
 use serde::Deserialize;
 
 use super::forms::AdminForm;
@@ -119,6 +124,13 @@ async fn project(
         triggers: triggers::list(&app.db, Some(project.id)).await?,
         waivers: waivers::list(&app.db, project.id).await?,
         today: chrono::Utc::now().date_naive(),
+        has_uploads: !uploads::list(
+            &app.db,
+            &UploadFilter { project: Some(name.clone()), before: None },
+            None,
+        )
+        .await?
+        .is_empty(),
         jobs: reader.jobs(&JobFilter { project: Some(name), ..brief() }).await?,
         project,
     })
@@ -145,8 +157,23 @@ async fn job(State(app): State<App>, Visitor { reader, nav }: Visitor, id: Resul
 async fn run(State(app): State<App>, Visitor { reader, nav }: Visitor, id: Result<Path<i64>>) -> PageResult {
     let run = reader.run(id?.0).await?;
     let mut artifacts = artifacts::of_job(&app.db, run.job_id).await?;
-    artifacts.retain(|artifact| artifact.run_id == Some(run.id));
-    render(&pages::RunPage { nav, run, artifacts })
+    let has_asset_work = run
+        .verdict
+        .checks
+        .get(&Metric::PostPlayableAssetWork)
+        .is_some_and(|check| check.passed == Some(false));
+    let traced = format!("{}/", traced_folder(&run.record.slot.scenario));
+    artifacts.retain(|artifact| {
+        artifact.run_id == Some(run.id) || (has_asset_work && artifact.path.starts_with(&traced))
+    });
+    let creation_sites =
+        match artifacts.iter().find(|artifact| artifact.path == format!("{traced}{CREATION_SITES_FILE}")) {
+            // Its first chunk is more than anyone reads.
+            Some(sites) => pin!(blobs::read(app.db.clone(), sites.sha256.clone())).try_next().await?,
+            None => None,
+        };
+    let creation_sites = creation_sites.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    render(&pages::RunPage { nav, run, artifacts, creation_sites })
 }
 
 async fn host_list(State(app): State<App>, LabVisitor(Visitor { nav, .. }): LabVisitor) -> PageResult {

@@ -4,6 +4,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use chrono::{Days, Utc};
 use pacegate_api::{StoredTrigger, StoredWaiver};
+use pacegate_core::metric::Metric;
 use pacegate_core::ruling::Waiver;
 use pacegate_core::text::{check_name, excerpt};
 use pacegate_core::trigger::{Occasion, Trigger};
@@ -104,6 +105,9 @@ fn check(waiver: &Waiver) -> Result<(), String> {
     let today = Utc::now().date_naive();
     if waiver.check.judges_evidence() {
         return Err(format!("`{}` is about the evidence, which cannot be waived", waiver.check));
+    }
+    if waiver.check == Metric::LoadSeconds {
+        return Err(format!("`{}` has a trend and no budget, so there is nothing to waive", waiver.check));
     }
     if !(today..=today + LONGEST_WAIVER).contains(&waiver.until) {
         return Err(format!("a waiver must end between today, {today}, and {}", today + LONGEST_WAIVER));

@@ -18,6 +18,9 @@ async fn a_lab_of_the_first_schema_opens_whole() {
     assert_eq!(host.epoch.fingerprint.get("driver"), Ok("Mesa 22.3.6"));
     assert_eq!(jobs::get(&db, 1).await.unwrap().runs.len(), 1);
     assert!(runs::get(&db, 1).await.unwrap().record.timeline.is_none());
+    assert!(uploads::list(&db, &Default::default(), None).await.unwrap().is_empty());
+    let as_upload = sqlx::query("UPDATE runs SET purpose = 'upload'").execute(&db).await;
+    assert!(as_upload.unwrap_err().to_string().contains("uploads_have_no_host"));
     assert!(!events::of_host(&db, "rig").await.unwrap().is_empty());
     assert_eq!(hosts::track_records(&db, None).await.unwrap()["rig"].spoiled_runs, 0);
 

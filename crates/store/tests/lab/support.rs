@@ -163,6 +163,7 @@ impl Lab {
         let seen = Observation { conditions, ..Observation::default() };
         let retry = spoiled_try.unwrap_or(0);
         let record = RunRecord {
+            require: Default::default(),
             slot: assignment.plan.slots().remove(0),
             command: Vec::new(),
             env: Default::default(),

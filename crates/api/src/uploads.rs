@@ -1,0 +1,70 @@
+//! Captures that were made outside the lab. Their hosts are unqualified, and they enter no series.
+
+use chrono::{DateTime, Utc};
+use pacegate_core::choices::Choices;
+use pacegate_core::envelope::Envelope;
+use pacegate_core::gate::{Summary, Verdict};
+use pacegate_core::git::{Revision, Sha};
+use pacegate_core::outcome::RunOutcome;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+/// Where an upload belongs.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct NewUpload {
+    /// The file's name.
+    pub name: Option<String>,
+    /// Its default branch supplies the budgets.
+    pub project: Option<String>,
+    /// The commit that was played. Needs `project`.
+    #[serde(rename = "ref")]
+    #[param(value_type = Option<String>)]
+    pub git_ref: Option<Revision>,
+    /// Such as the machine and the scene.
+    pub label: Option<String>,
+}
+
+/// Stored, so new fields need a default.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct UploadRecord {
+    pub name: String,
+    pub label: Option<String>,
+    pub uploaded_by: String,
+    /// How the file was read.
+    pub choices: Choices,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Upload {
+    pub id: i64,
+    #[serde(flatten)]
+    pub record: UploadRecord,
+    pub uploaded_at: DateTime<Utc>,
+    pub project: Option<String>,
+    pub sha: Option<Sha>,
+    pub subject: Option<String>,
+    /// False: nothing watched the machine.
+    pub host_qualified: bool,
+    pub outcome: RunOutcome,
+    pub headline: String,
+    pub summary: Summary,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct UploadedRun {
+    #[serde(flatten)]
+    pub upload: Upload,
+    /// The file as it was sent.
+    pub artifact_id: i64,
+    pub verdict: Verdict,
+    pub envelope: Envelope,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct UploadFilter {
+    pub project: Option<String>,
+    /// Only ids below this one. A page has 50.
+    pub before: Option<i64>,
+}

@@ -1,0 +1,120 @@
+//! Tables of frames. The header tells the tool, and may lie below any title lines.
+
+mod cells;
+mod mangohud;
+mod named_column;
+mod plain_block;
+mod plain_rows;
+pub(crate) mod presentmon;
+mod streams;
+mod table;
+mod unreal;
+
+use pacegate_core::choices::Choices;
+use pacegate_core::frames::Capture;
+use pacegate_core::text::{excerpt, quoted_list};
+
+use self::cells::Cells;
+use self::table::{Header, Table};
+use crate::text::Text;
+use crate::{ReadError, Result};
+
+/// A header of one column has no separator, and then a comma is a decimal comma.
+const SEPARATORS: [u8; 4] = *b";,\t|";
+const MAX_LINES_ABOVE_HEADER: usize = 100;
+const MAX_TITLE_BYTES: usize = 4096;
+/// Columns that only a table of results has.
+const SUMMARY_COLUMNS: [&str; 7] = [
+    "0.1% Min FPS",
+    "1% Min FPS",
+    "Avg FPS",
+    "Average FPS",
+    "AverageFPS",
+    "Average FPS (Application)",
+    "1% Low FPS",
+];
+
+type Reader = fn(&mut Table, &Choices) -> Result<Capture>;
+
+pub(crate) fn read(text: &mut Text, choices: &Choices) -> Result<Capture> {
+    let mut titles: Vec<Vec<u8>> = Vec::new();
+    let mut splitters = SEPARATORS.map(Cells::new);
+    let mut likeliest = Header::default();
+    let mut refusal = None;
+    while titles.len() <= MAX_LINES_ABOVE_HEADER && text.advance()? {
+        let mut headers = splitters.each_mut().map(|cells| Header::of(cells.split(text.line())));
+        let widest = (0..headers.len()).rev().max_by_key(|&index| headers[index].names.len()).unwrap_or(0);
+        let header = std::mem::take(&mut headers[widest]);
+        if let Some(reader) = recognise(&header, choices)? {
+            let mut table = Table::new(text, Cells::new(SEPARATORS[widest]), header, &titles);
+            let capture = reader(&mut table, choices)?;
+            return match text.damage().filter(|_| capture.is_empty()) {
+                Some(damage) => Err(ReadError::Broken(damage)),
+                None => Ok(capture),
+            };
+        }
+        refusal = refusal.or_else(|| why_no_frames(&header));
+        if header.words() > likeliest.words() {
+            likeliest = header;
+        }
+        titles.push(text.line().iter().copied().take(MAX_TITLE_BYTES).collect());
+    }
+    Err(match refusal {
+        // A crash can leave a file of zeros.
+        _ if titles.iter().flatten().all(|&byte| byte == 0) => ReadError::Empty,
+        None if likeliest.has(&["os", "cpu", "gpu", "kernel"]) => {
+            ReadError::Broken("it is a MangoHud log that ends before its frames".to_owned())
+        }
+        Some(why) => ReadError::NoCapture(why.to_owned()),
+        None => unrecognised(&likeliest, choices),
+    })
+}
+
+fn recognise(header: &Header, choices: &Choices) -> Result<Option<Reader>> {
+    let named = choices.column.as_deref().filter(|name| header.has(&[name]));
+    let known: Option<(&str, Reader)> = if header.has(&["Application", "ProcessID", "SwapChainAddress"]) {
+        Some(("PresentMon", presentmon::read))
+    } else if header.find(&["EVENTS"]) == Some(0) && header.has(&["FrameTime"]) {
+        Some(("Unreal", unreal::read))
+    } else if header.has(&["fps", "frametime"]) && (named.is_none() || header.has(&["cpu_load", "elapsed"])) {
+        Some(("MangoHud", mangohud::read))
+    } else {
+        None
+    };
+    match (known, named) {
+        (Some((tool, _)), Some(_)) => Err(ReadError::Unusable(format!(
+            "it has {tool}'s columns; leave out --column, which would skip that format's checks"
+        ))),
+        (Some((_, reader)), None) => Ok(Some(reader)),
+        (None, named) => Ok(named.map(|_| named_column::read as Reader)),
+    }
+}
+
+fn why_no_frames(header: &Header) -> Option<&'static str> {
+    if header.find(&SUMMARY_COLUMNS).is_some() {
+        Some("it is a summary, which has no frames; use the log that was written beside it")
+    } else if header.names.iter().any(|name| name.to_lowercase().contains("hardware monitoring log")) {
+        Some("it is MSI Afterburner's log of sensor readings, which has no frames; record with PresentMon")
+    } else if header.has(&["fps", "cpu_load"]) {
+        Some("it has no `frametime` column; MangoHud writes one from version 0.6")
+    } else {
+        None
+    }
+}
+
+fn unrecognised(likeliest: &Header, choices: &Choices) -> ReadError {
+    let columns = quoted_list(likeliest.names.iter().take(20).map(|name| excerpt(name, 40)));
+    match &choices.column {
+        Some(name) => ReadError::Unusable(format!(
+            "it has no column `{}`; its columns are {columns}",
+            excerpt(name, 80)
+        )),
+        None if likeliest.names.iter().any(|name| name.contains(char::is_control)) => {
+            ReadError::NoCapture("it is binary; export the capture as CSV or as Chrome trace JSON".to_owned())
+        }
+        None => ReadError::NoCapture(format!(
+            "it is no capture of a known format; for any other CSV, name the frame times with --column and \
+             --unit. Its columns are {columns}"
+        )),
+    }
+}

@@ -1,0 +1,126 @@
+//! MangoHud's log.
+
+use pacegate_core::choices::Choices;
+use pacegate_core::frames::Capture;
+
+use super::plain_block::Layout;
+use super::plain_rows;
+use super::table::{Row, Table, Trouble};
+use crate::clock::{disagreement, median};
+use crate::{ReadError, Result, push_frame};
+
+/// The unit is settled by this many rows.
+const UNIT_SAMPLE: usize = 1001;
+
+struct Log {
+    capture: Capture,
+    fps: usize,
+    frametime: usize,
+    elapsed: Option<usize>,
+    fps_times_frametime: Vec<f64>,
+    /// The first row's and the latest one's.
+    elapsed_ns: Option<(f64, f64)>,
+}
+
+pub(super) fn read(table: &mut Table, _: &Choices) -> Result<Capture> {
+    let header = &table.row.header;
+    let mut log = Log {
+        capture: Capture::new("mangohud", "MangoHud present call"),
+        fps: header.find(&["fps"]).unwrap_or_default(),
+        frametime: header.find(&["frametime"]).unwrap_or_default(),
+        elapsed: header.find(&["elapsed"]),
+        fps_times_frametime: Vec::new(),
+        elapsed_ns: None,
+    };
+    let width = header.names.len();
+    while log.fps_times_frametime.len() < UNIT_SAMPLE && table.next_row(|row| log.add(row))? {}
+    if let Some((_, latest)) =
+        log.elapsed_ns.as_mut().filter(|_| log.frametime == 1 && log.elapsed == Some(width - 1))
+    {
+        let layout = Layout { separator: table.row.cells.separator, width };
+        plain_rows::read(table.text, layout, &mut log.capture.interval_ms, latest)?;
+    }
+    while table.next_row(|row| log.add(row))? {}
+    log.add_system(&table.titles);
+    log.capture.notes.append(&mut table.notes);
+    log.finish()
+}
+
+impl Log {
+    fn add(&mut self, row: &mut Row) -> Result<(), Trouble> {
+        row.check_width()?;
+        let (fps, frametime) = (row.number(self.fps)?, row.number(self.frametime)?);
+        // The unit is not known yet, so this takes the finer one. A first row can be the uptime.
+        if !self.capture.is_empty() {
+            row.check_frame_time(self.frametime, frametime / 1000.0)?;
+        }
+        if let Some(column) = self.elapsed {
+            let now = row.number(column)?;
+            let (first, latest) = self.elapsed_ns.unwrap_or((now, now));
+            if !(latest..f64::INFINITY).contains(&now) {
+                return Err(row.complain(column, "which goes backwards").into());
+            }
+            self.elapsed_ns = Some((first, now));
+        }
+        push_frame(&mut self.capture, frametime)?;
+        if self.fps_times_frametime.len() < UNIT_SAMPLE && (fps * frametime).is_normal() {
+            self.fps_times_frametime.push(fps * frametime);
+        }
+        Ok(())
+    }
+
+    fn add_system(&mut self, titles: &[Vec<String>]) {
+        let Some([names, values]) = titles.windows(2).find(|pair| pair[0][0].eq_ignore_ascii_case("os"))
+        else {
+            return;
+        };
+        // The values are not quoted, so a comma in one shifts the rest.
+        if values.len() > names.len() {
+            return self.capture.add_detail("system", &values.join(", "));
+        }
+        for (name, value) in names.iter().zip(values) {
+            let name = name.to_lowercase();
+            self.capture.add_detail(if name == "ram" { "ram_kib" } else { &name }, value);
+        }
+    }
+
+    fn finish(mut self) -> Result<Capture> {
+        if self.capture.is_empty() {
+            return Ok(self.capture);
+        }
+        // Versions to 0.6.8 write microseconds and later ones milliseconds, under the same header.
+        match median(&mut self.fps_times_frametime) {
+            Some(2e2..5e3) => {}
+            Some(2e5..5e6) => self.capture.interval_ms.iter_mut().for_each(|interval| *interval /= 1000.0),
+            _ => {
+                return Err(ReadError::Unusable(
+                    "`fps` and `frametime` agree neither as milliseconds nor as microseconds; if it is not \
+                     MangoHud's, pass --column and --unit"
+                        .to_owned(),
+                ));
+            }
+        }
+        match self.elapsed_ns {
+            Some((first, last)) => check_against_clock(&mut self.capture, first / 1e6, last / 1e6),
+            None => self.capture.flaws.push(
+                "the log has no `elapsed` column to show that it holds every frame; if it is not MangoHud's, \
+                 pass --column and --unit"
+                    .to_owned(),
+            ),
+        }
+        Ok(self.capture)
+    }
+}
+
+fn check_against_clock(capture: &mut Capture, first_ms: f64, last_ms: f64) {
+    let frames_ms = capture.total_seconds() * 1000.0 - capture.duration_ms(0);
+    if let Some(gap) = disagreement(capture.interval_ms.len(), frames_ms, last_ms - first_ms, 0.0) {
+        capture.flaws.push(format!("the log is sampled or has lost rows: {gap}; record with log_interval=0"));
+    }
+    if capture.interval_ms[0] > first_ms + 1000.0 {
+        let seconds = capture.interval_ms.remove(0) / 1000.0;
+        capture
+            .notes
+            .push(format!("the first row ({seconds:.0} s) began before the log did, and was left out"));
+    }
+}

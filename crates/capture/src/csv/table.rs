@@ -1,0 +1,215 @@
+//! Rows under a header, as a tool writes them or as a spreadsheet saves them again.
+
+use pacegate_core::text::excerpt;
+
+use super::cells::Cells;
+use crate::text::Text;
+use crate::{MAX_FRAME_MS, MAX_VALUE, ReadError, Result};
+
+const MAX_EMPTY_ROWS_IN_A_ROW: usize = 2_000_000;
+const MANY_WHOLE_NUMBERS: usize = 10;
+/// What people add below a column.
+const TOTALS: [&str; 9] = ["total", "totals", "sum", "average", "avg", "mean", "median", "min", "max"];
+
+#[derive(Default)]
+pub(super) struct Header {
+    pub names: Vec<String>,
+    /// With the empty cells at the end.
+    cells: usize,
+}
+
+pub(super) struct Table<'t, 'a> {
+    pub text: &'t mut Text<'a>,
+    pub row: Row,
+    /// The cells of the lines above the header.
+    pub titles: Vec<Vec<String>>,
+    pub notes: Vec<String>,
+    has_begun: bool,
+}
+
+pub(super) struct Row {
+    pub header: Header,
+    pub cells: Cells,
+    first_row_cells: Option<usize>,
+    points: Mark,
+    commas: Mark,
+    whole_numbers: usize,
+}
+
+/// How the numbers so far have used a point or a comma.
+#[derive(Default)]
+struct Mark {
+    seen: bool,
+    could_group_thousands: bool,
+}
+
+/// Why a row gave no frame.
+pub(super) enum Trouble {
+    Damage(String),
+    Fatal(ReadError),
+}
+
+impl From<String> for Trouble {
+    fn from(problem: String) -> Self {
+        Self::Damage(problem)
+    }
+}
+
+impl From<ReadError> for Trouble {
+    fn from(error: ReadError) -> Self {
+        Self::Fatal(error)
+    }
+}
+
+impl Header {
+    pub(super) fn of(cells: &Cells) -> Self {
+        Self { names: cells.to_vec(), cells: cells.count }
+    }
+
+    /// The place of the first of `names` that it has.
+    pub(super) fn find(&self, names: &[&str]) -> Option<usize> {
+        let place =
+            |wanted: &&str| self.names.iter().position(|name| name.eq_ignore_ascii_case(wanted.trim()));
+        names.iter().find_map(place)
+    }
+
+    pub(super) fn has(&self, names: &[&str]) -> bool {
+        names.iter().all(|name| self.find(&[name]).is_some())
+    }
+
+    /// How many cells could be names.
+    pub(super) fn words(&self) -> usize {
+        self.names.iter().filter(|name| name.contains(char::is_alphabetic)).count()
+    }
+}
+
+impl<'t, 'a> Table<'t, 'a> {
+    pub(super) fn new(text: &'t mut Text<'a>, mut cells: Cells, header: Header, titles: &[Vec<u8>]) -> Self {
+        let titles =
+            titles.iter().map(|line| cells.split(line).to_vec()).filter(|row| !row.is_empty()).collect();
+        let row = Row {
+            header,
+            cells,
+            first_row_cells: None,
+            points: Mark::default(),
+            commas: Mark::default(),
+            whole_numbers: 0,
+        };
+        Self { text, row, titles, notes: Vec::new(), has_begun: false }
+    }
+
+    /// Gives `take` the next row that could be a frame. False at the end.
+    pub(super) fn next_row(&mut self, take: impl FnOnce(&mut Row) -> Result<(), Trouble>) -> Result<bool> {
+        for _ in 0..MAX_EMPTY_ROWS_IN_A_ROW {
+            if !self.text.advance()? {
+                return Ok(false);
+            }
+            let cells = self.row.cells.split(self.text.line());
+            // A spreadsheet's errors start with `#` too.
+            let is_units = || {
+                !self.has_begun && !self.text.line().iter().any(|byte| byte.is_ascii_digit() || *byte == b'#')
+            };
+            if cells.filled() == 0 || is_units() || cells.bytes(0).starts_with(b"# ") {
+                continue;
+            }
+            let label = cells.bytes(0).strip_suffix(b":").unwrap_or(cells.bytes(0));
+            if self.notes.len() < TOTALS.len()
+                && TOTALS.iter().any(|total| label.eq_ignore_ascii_case(total.as_bytes()))
+            {
+                self.notes.push(format!(
+                    "line {} (`{}`) is no frame, and was left out",
+                    self.text.lines,
+                    cells.get(0)
+                ));
+                continue;
+            }
+            self.has_begun = true;
+            return match take(&mut self.row) {
+                Ok(()) => Ok(true),
+                Err(Trouble::Damage(problem)) => self.text.reject(&problem).map(|()| true),
+                Err(Trouble::Fatal(error)) => Err(error),
+            };
+        }
+        Err(ReadError::PastLimit(format!("{MAX_EMPTY_ROWS_IN_A_ROW} empty rows in a row")))
+    }
+}
+
+impl Row {
+    pub(super) fn check_width(&mut self) -> Result<(), String> {
+        self.check_width_is(self.header.names.len())
+    }
+
+    /// One cell too many or too few shifts every column after it.
+    pub(super) fn check_width_is(&mut self, width: usize) -> Result<(), String> {
+        let (count, filled) = (self.cells.count, self.cells.filled());
+        // Some loggers end every row with a separator. Where that is a comma, only a point shows that it split no number.
+        let has_point =
+            || self.cells.separator != b',' || (0..filled).any(|cell| self.cells.bytes(cell).contains(&b'.'));
+        let first = *self.first_row_cells.get_or_insert(count);
+        let padded = if first > self.header.cells && has_point() { first } else { self.header.cells };
+        if filled > width || count > padded {
+            let found = if filled > width { filled } else { count };
+            Err(format!("it has {found} cells and the header has {width}; a decimal comma does this"))
+        } else if count < width {
+            Err(format!("it has {count} cells and the header has {width}"))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn number(&mut self, column: usize) -> Result<f64, String> {
+        let cell = self.cells.bytes(column);
+        let mark = cell.iter().position(|byte| b".,".contains(byte));
+        let has_comma = mark.is_some_and(|mark| cell[mark] == b',');
+        // A comma that did not end the cell is a decimal comma.
+        let parsed = if has_comma {
+            fast_float2::parse(self.cells.get(column).replace(',', "."))
+        } else {
+            fast_float2::parse(cell)
+        };
+        let value = parsed.ok().filter(|value: &f64| !value.is_finite() || value.abs() <= MAX_VALUE);
+        let value = value.ok_or_else(|| self.complain(column, "not a plain number"))?;
+        if let Some(mark) = mark {
+            let could_group = (1..=3).contains(&mark) && cell.len() == mark + 4 && cell[0] != b'0';
+            let (own, other) =
+                if has_comma { (&mut self.commas, &self.points) } else { (&mut self.points, &self.commas) };
+            if other.could_group_thousands || (could_group && other.seen) {
+                return Err(
+                    self.complain(column, "and the file has both decimal marks, so one may group thousands")
+                );
+            }
+            let is_foreign = has_comma || self.cells.separator == b';';
+            if could_group && is_foreign && !own.seen && self.whole_numbers >= MANY_WHOLE_NUMBERS {
+                return Err(self.complain(column, "among whole numbers, so it may group thousands"));
+            }
+            *own = Mark { seen: true, could_group_thousands: own.could_group_thousands || could_group };
+        } else {
+            self.whole_numbers += 1;
+        }
+        Ok(value)
+    }
+
+    /// Nothing, where the file has no such column or no value in it.
+    pub(super) fn optional(&mut self, column: Option<usize>) -> Result<Option<f64>, String> {
+        let is_given = |&column: &usize| {
+            let cell = self.cells.bytes(column);
+            !["", "NA", "N/A", "NaN", "-"].iter().any(|none| cell.eq_ignore_ascii_case(none.as_bytes()))
+        };
+        column.filter(is_given).map(|column| self.number(column)).transpose()
+    }
+
+    /// `ms` was read from `column`.
+    pub(super) fn check_frame_time(&self, column: usize, ms: f64) -> Result<f64, String> {
+        if (0.0..=MAX_FRAME_MS).contains(&ms) {
+            Ok(ms)
+        } else {
+            Err(self.complain(column, "which no frame can take; a wrapped counter does this"))
+        }
+    }
+
+    pub(super) fn complain(&self, column: usize, problem: &str) -> String {
+        let name =
+            self.header.names.get(column).map_or(format!("column {}", column + 1), |name| excerpt(name, 60));
+        format!("`{name}` is `{}`, {problem}", excerpt(&self.cells.get(column), 40))
+    }
+}

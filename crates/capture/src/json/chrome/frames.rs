@@ -1,0 +1,238 @@
+//! Cuts marks into frames, and charges each frame's time to the innermost span: self time.
+
+use indexmap::{IndexMap, IndexSet};
+use pacegate_core::frames::{Capture, NamedValues, Span};
+
+use super::Track;
+use super::marker::Marker;
+use super::marks::{Kind, Mark};
+use crate::{ReadError, Result, SpanSink, is_work_time, push_frame, push_named};
+
+const MAX_DEPTH: usize = 4096;
+const MAX_BUSY_TRACKS: usize = 1024;
+/// For each of jobs, events and counts, in all. A very long trace keeps the largest of each frame.
+const MAX_KEPT_VALUES: usize = 4_000_000;
+
+pub(super) struct Cutter<'t, 's> {
+    capture: Capture,
+    marker: Marker,
+    names: &'t IndexSet<String>,
+    tracks: &'t [Track],
+    is_gpu: Vec<bool>,
+    sink: SpanSink<'s>,
+    /// The tracks that have an open span.
+    busy: IndexMap<u32, Stack>,
+    /// When the first frame started, and the current one.
+    starts_us: Option<(f64, f64)>,
+    /// Of each marker so far. Infinite while it is open.
+    marker_lengths_us: Vec<f64>,
+    jobs: Tally,
+    events: Tally,
+    counts: Tally,
+    gpu_us: f64,
+    is_thinned: bool,
+}
+
+#[derive(Default)]
+struct Stack {
+    open: Vec<Open>,
+    charged_until_us: f64,
+}
+
+struct Open {
+    name: u32,
+    start_us: f64,
+    /// Infinite until its end is seen.
+    end_us: f64,
+    marker_of: Option<usize>,
+}
+
+/// One frame's values, by name.
+struct Tally {
+    values: Vec<Option<f64>>,
+    touched: Vec<u32>,
+}
+
+impl<'t, 's> Cutter<'t, 's> {
+    pub(super) fn new(
+        capture: Capture,
+        marker: Marker,
+        names: &'t IndexSet<String>,
+        tracks: &'t [Track],
+        sink: SpanSink<'s>,
+    ) -> Self {
+        let tally = || Tally { values: vec![None; names.len()], touched: Vec::new() };
+        Self {
+            capture,
+            marker,
+            names,
+            tracks,
+            is_gpu: tracks.iter().map(Track::is_gpu).collect(),
+            sink,
+            busy: IndexMap::new(),
+            starts_us: None,
+            marker_lengths_us: Vec::new(),
+            jobs: tally(),
+            events: tally(),
+            counts: tally(),
+            gpu_us: 0.0,
+            is_thinned: false,
+        }
+    }
+
+    pub(super) fn add(&mut self, mark: Mark) -> Result<()> {
+        let is_marker = mark.name == self.marker.name
+            && self.marker.track.is_none_or(|track| track == mark.track)
+            && !matches!(mark.kind, Kind::End | Kind::Counter);
+        let length_us = if mark.kind == Kind::Begin { f64::INFINITY } else { mark.value };
+        let marker_of = is_marker.then_some(self.marker_lengths_us.len());
+        if is_marker {
+            self.start_frame(mark.at_us)?;
+            self.marker_lengths_us.push(length_us);
+        }
+        match mark.kind {
+            Kind::Instant if is_marker => {}
+            Kind::Instant => self.events.merge(mark.name, 1.0, |a, b| a + b),
+            Kind::Counter => self.counts.merge(mark.name, mark.value, f64::max),
+            Kind::End => {
+                let stack = self.busy.get_mut(&mark.track);
+                if let Some(open) =
+                    stack.and_then(|stack| stack.open.iter_mut().rfind(|open| open.end_us.is_infinite()))
+                {
+                    open.end_us = mark.at_us;
+                    open.marker_of
+                        .inspect(|&frame| self.marker_lengths_us[frame] = mark.at_us - open.start_us);
+                }
+                self.charge(mark.track, mark.at_us);
+            }
+            Kind::Whole | Kind::Begin => {
+                self.open(
+                    mark.track,
+                    Open { name: mark.name, start_us: mark.at_us, end_us: mark.at_us + length_us, marker_of },
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn open(&mut self, track: u32, span: Open) -> Result<()> {
+        self.charge(track, span.start_us);
+        if self.busy.len() >= MAX_BUSY_TRACKS {
+            self.charge_all(span.start_us);
+        }
+        let is_crowded = self.busy.len() >= MAX_BUSY_TRACKS;
+        let stack = self.busy.entry(track).or_default();
+        if is_crowded || stack.open.len() == MAX_DEPTH {
+            return Err(ReadError::PastLimit(format!(
+                "{MAX_BUSY_TRACKS} tracks at work at once, each {MAX_DEPTH} spans deep"
+            )));
+        }
+        stack.charged_until_us = span.start_us;
+        stack.open.push(span);
+        Ok(())
+    }
+
+    fn charge(&mut self, track: u32, now_us: f64) {
+        let Some(stack) = self.busy.get_mut(&track) else { return };
+        while let Some(innermost) = stack.open.last() {
+            let self_us = innermost.end_us.min(now_us) - stack.charged_until_us;
+            if self_us > 0.0 {
+                stack.charged_until_us = innermost.end_us.min(now_us);
+                if self.is_gpu[track as usize] {
+                    self.gpu_us += self_us;
+                } else {
+                    self.jobs.merge(innermost.name, self_us / 1000.0, |a, b| a + b);
+                }
+            }
+            if innermost.end_us > now_us {
+                return;
+            }
+            if let Some((sink, (origin_us, _))) = self.sink.as_mut().zip(self.starts_us) {
+                sink(Span {
+                    name: self.names[innermost.name as usize].clone(),
+                    track: self.tracks[track as usize].label(),
+                    start_ms: (innermost.start_us - origin_us) / 1000.0,
+                    duration_ms: (innermost.end_us - innermost.start_us) / 1000.0,
+                    more: serde_json::Map::new(),
+                });
+            }
+            stack.open.pop();
+        }
+    }
+
+    fn charge_all(&mut self, now_us: f64) {
+        for index in 0..self.busy.len() {
+            self.charge(*self.busy.get_index(index).map_or(&0, |(track, _)| track), now_us);
+        }
+        self.busy.retain(|_, stack| !stack.open.is_empty());
+    }
+
+    /// What came before the first marker belongs to no frame.
+    fn start_frame(&mut self, now_us: f64) -> Result<()> {
+        self.charge_all(now_us);
+        let frame = self
+            .starts_us
+            .map(|(_, start_us)| push_frame(&mut self.capture, (now_us - start_us) / 1000.0))
+            .transpose()?;
+        self.starts_us = Some((self.starts_us.map_or(now_us, |(origin_us, _)| origin_us), now_us));
+        let gpu_ms = Some(std::mem::take(&mut self.gpu_us) / 1000.0).filter(is_work_time);
+        frame.zip(gpu_ms).inspect(|&(frame, ms)| self.capture.gpu_ms.set(frame, ms));
+
+        let most = (MAX_KEPT_VALUES / self.marker.count).max(1);
+        let Capture { phases, events, counts, .. } = &mut self.capture;
+        for (tally, table) in
+            [(&mut self.jobs, phases), (&mut self.events, events), (&mut self.counts, counts)]
+        {
+            self.is_thinned |= frame.is_some() && tally.touched.len() > most;
+            tally.empty_into(table, frame, most, self.names)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self) -> Capture {
+        self.charge_all(f64::MAX);
+        let mut capture = self.capture;
+        for (frame, length_us) in
+            self.marker_lengths_us.into_iter().take(capture.interval_ms.len()).enumerate()
+        {
+            Some(length_us / 1000.0).filter(is_work_time).inspect(|&ms| capture.cpu_ms.set(frame, ms));
+        }
+        if self.is_thinned {
+            capture.notes.push(
+                "the trace is so long that only the largest jobs, events and counts of each frame were kept"
+                    .to_owned(),
+            );
+        }
+        capture
+    }
+}
+
+impl Tally {
+    fn merge(&mut self, name: u32, value: f64, combine: fn(f64, f64) -> f64) {
+        let slot = &mut self.values[name as usize];
+        self.touched.extend(slot.is_none().then_some(name));
+        *slot = Some(slot.map_or(value, |earlier| combine(earlier, value)));
+    }
+
+    fn empty_into(
+        &mut self,
+        table: &mut NamedValues,
+        frame: Option<usize>,
+        most: usize,
+        names: &IndexSet<String>,
+    ) -> Result<()> {
+        let mut taken: Vec<(u32, f64)> = self
+            .touched
+            .drain(..)
+            .filter_map(|name| Some((name, self.values[name as usize].take()?)))
+            .collect();
+        let Some(frame) = frame else { return Ok(()) };
+        if taken.len() > most {
+            taken.select_nth_unstable_by(most, |a, b| b.1.total_cmp(&a.1));
+        }
+        taken
+            .into_iter()
+            .take(most)
+            .try_for_each(|(name, value)| push_named(table, frame, &names[name as usize], value))
+    }
+}

@@ -1,0 +1,100 @@
+//! Which name, on which track, starts a frame.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use pacegate_core::choices::Choices;
+use pacegate_core::text::{excerpt, quoted_list};
+
+use super::{Trace, Track};
+use crate::{MAX_NAME_LENGTH, ReadError, Result, listing};
+
+/// Bevy's when it renders, Hazel's two, the plain word, and Bevy's when it does not render.
+const USUAL_MARKERS: [&str; 7] =
+    ["present_frames", "RunLoop", "Main Loop", "frame", "Frame", "FRAME", "update"];
+
+#[derive(Clone, Copy)]
+pub(super) struct Marker {
+    pub name: u32,
+    /// Nothing for every track.
+    pub track: Option<u32>,
+    pub count: usize,
+}
+
+/// Bevy ends a name that has no fields with a colon and a space.
+pub(super) fn bare(name: &str) -> &str {
+    name.trim().trim_end_matches(':')
+}
+
+/// Lower is better. Nothing, for a name that cannot be the marker.
+pub(super) fn rank(name: &str, choices: &Choices) -> Option<usize> {
+    match choices.frame_marker.as_deref().map(|wanted| excerpt(bare(wanted), MAX_NAME_LENGTH)) {
+        Some(wanted) => wanted.eq_ignore_ascii_case(name).then_some(usize::from(wanted != name)),
+        None => USUAL_MARKERS.iter().position(|usual| *usual == name),
+    }
+}
+
+pub(super) fn choose(trace: &Trace) -> Result<Marker> {
+    let choices = trace.choices;
+    let name_of = |name: u32| trace.names[name as usize].as_str();
+    let starts = || trace.starts.iter().map(|(&(name, track), &count)| (name, track, count));
+    let totals = starts().map(|(name, _, count)| (name, count)).into_grouping_map().sum();
+    let repeating = totals
+        .into_iter()
+        .filter(|&(_, count)| count > 1)
+        .sorted_by_key(|&(name, count)| (Reverse(count), name));
+    let ranked =
+        repeating.clone().filter_map(|(name, count)| Some((rank(name_of(name), choices)?, name, count)));
+    let Some((_, name, total)) = ranked.min() else {
+        let wanted = choices
+            .frame_marker
+            .as_deref()
+            .map_or_else(|| quoted_list(USUAL_MARKERS), |name| quoted_list([excerpt(name, 80)]));
+        // What comes once a frame is as frequent as many other names.
+        let names_with = repeating.clone().counts_by(|(_, count)| count);
+        let likeliest = repeating.sorted_by_key(|&(_, count)| Reverse(names_with[&count] * count.min(100)));
+        let options = listing(likeliest.map(|(name, count)| format!("{count:>7} times: {}", name_of(name))));
+        return Err(ReadError::Unusable(if options.is_empty() {
+            "no span in it repeats, so it has no frames".to_owned()
+        } else {
+            format!(
+                "it has no frame marker named {wanted}; name what comes once a frame with --frame-marker:{options}"
+            )
+        }));
+    };
+    if choices.track.as_deref().is_some_and(|track| track.eq_ignore_ascii_case("all")) {
+        return Ok(Marker { name, track: None, count: total });
+    }
+
+    let track_of = |track: u32| &trace.tracks[track as usize];
+    let tracks =
+        starts().filter(|it| it.0 == name).sorted_by_key(|&(_, track, count)| (Reverse(count), track));
+    // The GPU's track may repeat the marker, and is the one meant only if it is asked for.
+    let is_candidate = |track: &Track| {
+        track.suits(choices) && (choices.track.is_some() || !track.is_gpu() || tracks.len() == 1)
+    };
+    match tracks.clone().filter(|&(_, track, count)| count > 1 && is_candidate(track_of(track))).exactly_one()
+    {
+        Ok((_, track, count)) => Ok(Marker { name, track: Some(track), count }),
+        Err(_) => {
+            let options = listing(tracks.clone().map(|(_, track, count)| {
+                let Track { pid, tid, name } = track_of(track);
+                format!("--pid {pid} --track {tid}  {count} times {}", name.as_deref().unwrap_or_default())
+            }));
+            Err(ReadError::Unusable(format!(
+                "choose the track of `{}` with --track, or pass `--track all` if its loop moves between threads:{options}",
+                name_of(name)
+            )))
+        }
+    }
+}
+
+impl Track {
+    fn suits(&self, choices: &Choices) -> bool {
+        choices.pid.is_none_or(|pid| pid.to_string() == self.pid)
+            && choices
+                .track
+                .as_deref()
+                .is_none_or(|wanted| wanted == self.tid || wanted.eq_ignore_ascii_case(&self.label()))
+    }
+}

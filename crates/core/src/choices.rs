@@ -1,0 +1,119 @@
+//! What to read from a file that could be read in several ways.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+use utoipa::{IntoParams, ToSchema};
+
+/// A choice that does not apply to a file's format is ignored, so that one set serves a whole folder.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema, IntoParams)]
+#[cfg_attr(feature = "flags", derive(clap::Args), command(next_help_heading = "What to read"))]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Choices {
+    /// PresentMon and its kin: the stream of this program
+    #[cfg_attr(feature = "flags", arg(long, value_name = "NAME"))]
+    pub application: Option<String>,
+    /// PresentMon, its kin and Chrome traces: this process
+    #[cfg_attr(feature = "flags", arg(long, value_name = "N"))]
+    pub pid: Option<u64>,
+    /// PresentMon and its kin: this swap chain, in hexadecimal
+    #[cfg_attr(feature = "flags", arg(long, value_name = "ADDRESS"))]
+    pub swap_chain: Option<String>,
+    /// PresentMon and its kin: time frames by `present`, the default, or by `display`
+    #[cfg_attr(feature = "flags", arg(long, value_name = "KIND"))]
+    pub interval: Option<Interval>,
+    /// Chrome traces: the span or instant that starts each frame
+    #[cfg_attr(feature = "flags", arg(long, value_name = "NAME"))]
+    pub frame_marker: Option<String>,
+    /// Chrome traces: the marker's thread, by id or name, or `all`
+    #[cfg_attr(feature = "flags", arg(long, value_name = "THREAD"))]
+    pub track: Option<String>,
+    /// CapFrameX JSON: only this run, counted from 1
+    #[cfg_attr(feature = "flags", arg(long, value_name = "N"))]
+    pub run: Option<usize>,
+    /// Any other CSV: the column of frame times
+    #[cfg_attr(feature = "flags", arg(long, value_name = "NAME"))]
+    pub column: Option<String>,
+    /// That column's unit: s, ms, us, ns or fps
+    #[cfg_attr(feature = "flags", arg(long, value_name = "UNIT"))]
+    pub unit: Option<Unit>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, EnumString)]
+#[serde(rename_all = "lowercase", try_from = "String")]
+#[strum(ascii_case_insensitive, parse_err_ty = String, parse_err_fn = unknown_interval)]
+pub enum Interval {
+    Present,
+    Display,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString)]
+#[serde(rename_all = "lowercase", try_from = "String")]
+#[strum(ascii_case_insensitive, parse_err_ty = String, parse_err_fn = unknown_unit)]
+pub enum Unit {
+    #[strum(to_string = "s", serialize = "seconds")]
+    S,
+    #[strum(to_string = "ms", serialize = "milliseconds")]
+    Ms,
+    #[strum(to_string = "us", serialize = "µs", serialize = "microseconds")]
+    Us,
+    #[strum(to_string = "ns", serialize = "nanoseconds")]
+    Ns,
+    /// Each frame's own rate.
+    #[strum(to_string = "fps")]
+    Fps,
+}
+
+impl Choices {
+    pub fn check(&self) -> Result<(), String> {
+        if self.column.is_some() != self.unit.is_some() {
+            return Err("`column` and `unit` go together: name both".to_owned());
+        }
+        if self.swap_chain.as_deref().is_some_and(|text| address(text).is_none()) {
+            return Err("a swap chain is a hexadecimal address, such as 0x2A70D2CAC00".to_owned());
+        }
+        Ok(())
+    }
+}
+
+/// Only some tools pad an address with zeros.
+pub fn address(text: &str) -> Option<u64> {
+    let text = text.trim();
+    u64::from_str_radix(text.strip_prefix("0x").or(text.strip_prefix("0X")).unwrap_or(text), 16).ok()
+}
+
+impl Unit {
+    pub fn to_ms(self, value: f64) -> f64 {
+        match self {
+            Self::S => value * 1e3,
+            Self::Ms => value,
+            Self::Us => value / 1e3,
+            Self::Ns => value / 1e6,
+            Self::Fps => 1e3 / value,
+        }
+    }
+}
+
+fn unknown_interval(_: &str) -> String {
+    "expected `present` or `display`".to_owned()
+}
+
+fn unknown_unit(_: &str) -> String {
+    "expected `s`, `ms`, `us`, `ns` or `fps`".to_owned()
+}
+
+impl TryFrom<String> for Interval {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl TryFrom<String> for Unit {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}

@@ -1,0 +1,48 @@
+//! The pages of captures that were made outside the lab.
+
+use askama::Template;
+use pacegate_api::{Artifact, Upload, UploadedRun};
+use pacegate_core::text;
+
+use super::Nav;
+use crate::charts::FrameChart;
+use crate::words;
+
+#[derive(Template)]
+#[template(path = "uploads.html")]
+pub struct UploadList {
+    pub nav: Nav,
+    pub uploads: Vec<Upload>,
+    /// The one that the list is limited to.
+    pub project: Option<String>,
+    pub older_before: Option<i64>,
+    pub projects: Vec<String>,
+    /// What the form is filled in with.
+    pub fields: Vec<(String, String)>,
+    pub problem: Option<String>,
+}
+
+#[derive(Template)]
+#[template(path = "upload.html")]
+pub struct UploadPage {
+    pub nav: Nav,
+    pub run: UploadedRun,
+    pub artifacts: Vec<Artifact>,
+}
+
+impl UploadList {
+    fn field(&self, name: &str) -> &str {
+        self.fields.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
+    }
+}
+
+impl UploadPage {
+    fn chart(&self) -> Option<FrameChart> {
+        FrameChart::new(&self.run.envelope, &self.run.verdict)
+    }
+
+    /// Nothing watched the host.
+    fn disturbed(&self) -> Vec<(f64, f64)> {
+        Vec::new()
+    }
+}

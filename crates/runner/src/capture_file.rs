@@ -1,0 +1,53 @@
+//! Where a run's capture lies.
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Result, ensure};
+use pacegate_core::config::{CaptureKind, RelativePath};
+use pacegate_core::plan::PlannedScenario;
+
+use crate::evidence::matching;
+
+/// Its name in the run's folder. Readers go by the content.
+pub(crate) fn capture_name(scenario: &PlannedScenario) -> String {
+    let own_extension =
+        scenario.capture_file.as_ref().and_then(|pattern| Path::new(pattern.as_str()).extension()?.to_str());
+    match (
+        scenario.capture,
+        own_extension.filter(|it| it.chars().all(|letter| letter.is_ascii_alphanumeric())),
+    ) {
+        (CaptureKind::StandardOfIron, _) => "report.json".to_owned(),
+        (CaptureKind::Mangohud, _) => "capture.csv".to_owned(),
+        (CaptureKind::File, extension) => format!("capture.{}", extension.unwrap_or("jsonl")),
+    }
+}
+
+/// The capture of a game that names its own file. What was there before the launch is never taken for it.
+pub(crate) struct ExpectedFile {
+    pub base: PathBuf,
+    pattern: String,
+    before: Vec<(PathBuf, SystemTime)>,
+}
+
+impl ExpectedFile {
+    pub(crate) fn new(pattern: &RelativePath, cwd: &Path, home: &Path) -> Self {
+        let (base, pattern) =
+            pattern.as_str().strip_prefix("~/").map_or((cwd, pattern.as_str()), |rest| (home, rest));
+        let expected = Self { base: base.to_owned(), pattern: pattern.to_owned(), before: Vec::new() };
+        Self { before: expected.matches().collect(), ..expected }
+    }
+
+    pub(crate) fn find(&self) -> Result<PathBuf> {
+        let mut written: Vec<_> = self.matches().filter(|found| !self.before.contains(found)).collect();
+        ensure!(written.len() == 1, "{} files that match `{}` were written", written.len(), self.pattern);
+        Ok(written.remove(0).0)
+    }
+
+    fn matches(&self) -> impl Iterator<Item = (PathBuf, SystemTime)> {
+        matching(&self.base, &self.pattern).filter_map(|path| {
+            let modified = path.metadata().ok()?.modified().ok()?;
+            Some((path, modified))
+        })
+    }
+}

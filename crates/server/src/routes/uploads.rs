@@ -1,0 +1,194 @@
+//! Uploaded captures: their API, their pages and their form.
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::multipart::{MultipartError, MultipartRejection};
+use axum::extract::{DefaultBodyLimit, Multipart, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Redirect};
+use axum::routing::get;
+use futures_util::TryStreamExt;
+use pacegate_api::{NewUpload, Role, Upload, UploadFilter, UploadedRun};
+use pacegate_core::choices::Choices;
+use pacegate_core::criteria::Criteria;
+use pacegate_core::run::MAX_ARTIFACT_BYTES;
+use pacegate_report::pages::{Nav, UploadList, UploadPage};
+use pacegate_store::{artifacts, uploads};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::forms::Seal;
+use super::pages::{PageResult, render};
+use super::visitors::Visitor;
+use crate::auth::Submitter;
+use crate::error::{AppError, Json, Path, Query, Result};
+use crate::scope::ProjectReader;
+use crate::uploads::{Options, Received, accept, too_large};
+use crate::{App, auth};
+
+const MAX_FIELDS: usize = 32;
+const MAX_FIELD_BYTES: usize = 4096;
+const MAX_FORM_BYTES: u64 = MAX_ARTIFACT_BYTES + (1 << 20);
+
+type Fields = Vec<(String, String)>;
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(add_upload, list_uploads)).routes(routes!(show_upload))
+}
+
+pub(super) fn pages() -> Router<App> {
+    Router::new()
+        .route(
+            "/uploads",
+            get(list_page).post(send_form).layer(DefaultBodyLimit::max(MAX_FORM_BYTES as usize)),
+        )
+        .route("/uploads/{id}", get(upload_page))
+}
+
+/// Judges and keeps a capture, which is the body. Gives each run in it. Needs the submitter role.
+#[utoipa::path(post, path = "/uploads", params(NewUpload, Criteria, Choices), request_body(content_type = "application/octet-stream"), responses((status = CREATED, body = Vec<UploadedRun>)))]
+async fn add_upload(
+    State(app): State<App>,
+    Submitter(bearer): Submitter,
+    Query(fields): Query<Fields>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<(StatusCode, Json<Vec<UploadedRun>>)> {
+    check_length(&headers, MAX_ARTIFACT_BYTES)?;
+    let options = Options::of(fields)?;
+    let content =
+        body.into_data_stream().map_err(|error| AppError::invalid(format!("the upload broke off: {error}")));
+    let mut runs = Vec::new();
+    for id in accept(&app, options, Received::from(content).await?, &bearer.name).await? {
+        runs.extend(uploads::get(&app.db, id).await?);
+    }
+    Ok((StatusCode::CREATED, Json(runs)))
+}
+
+/// Lists uploaded runs, newest first.
+#[utoipa::path(get, path = "/uploads", params(UploadFilter), responses((status = OK, body = Vec<Upload>)))]
+async fn list_uploads(
+    State(app): State<App>,
+    reader: ProjectReader,
+    Query(filter): Query<UploadFilter>,
+) -> Result<Json<Vec<Upload>>> {
+    visible(&app, &reader, &filter).await.map(Json)
+}
+
+/// One uploaded run with its whole verdict.
+#[utoipa::path(get, path = "/uploads/{id}", params(("id" = i64, Path)), responses((status = OK, body = UploadedRun)))]
+async fn show_upload(reader: ProjectReader, Path(id): Path<i64>) -> Result<Json<UploadedRun>> {
+    reader.upload(id).await.map(Json)
+}
+
+async fn visible(app: &App, reader: &ProjectReader, filter: &UploadFilter) -> Result<Vec<Upload>> {
+    if let Some(name) = &filter.project {
+        reader.project(name).await?;
+    }
+    Ok(uploads::list(&app.db, filter, reader.only()).await?)
+}
+
+fn check_length(headers: &HeaderMap, most: u64) -> Result<()> {
+    let stated =
+        headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
+    if stated.is_some_and(|length| length > most) { Err(too_large()) } else { Ok(()) }
+}
+
+async fn list_page(
+    State(app): State<App>,
+    Visitor { reader, nav }: Visitor,
+    filter: Result<Query<UploadFilter>>,
+) -> PageResult {
+    let Query(filter) = filter?;
+    let fields = filter.project.iter().map(|name| ("project".to_owned(), name.clone())).collect();
+    render(&listing(&app, &reader, nav, filter, fields).await?)
+}
+
+async fn listing(
+    app: &App,
+    reader: &ProjectReader,
+    nav: Nav,
+    filter: UploadFilter,
+    fields: Fields,
+) -> Result<UploadList> {
+    let uploads = visible(app, reader, &filter).await?;
+    Ok(UploadList {
+        nav,
+        older_before: uploads.get(uploads::PAGE_LENGTH - 1).map(|last| last.id),
+        uploads,
+        project: filter.project,
+        projects: reader.projects().await?.into_iter().map(|project| project.name).collect(),
+        fields,
+        problem: None,
+    })
+}
+
+async fn upload_page(
+    State(app): State<App>,
+    Visitor { reader, nav }: Visitor,
+    id: Result<Path<i64>>,
+) -> PageResult {
+    let run = reader.upload(id?.0).await?;
+    render(&UploadPage { nav, artifacts: artifacts::of_upload(&app.db, run.upload.id).await?, run })
+}
+
+async fn send_form(
+    State(app): State<App>,
+    seal: Seal,
+    headers: HeaderMap,
+    form: Result<Multipart, MultipartRejection>,
+) -> PageResult {
+    let bearer = auth::require(Role::Submitter, auth::credential(&headers), &app)
+        .await
+        .and_then(auth::for_whole_lab)?;
+    check_length(&headers, MAX_FORM_BYTES)?;
+    let (fields, received) =
+        read_form(form.map_err(|error| AppError::new(error.status(), error.body_text()))?, &seal).await?;
+    let accepted = async {
+        let received = received.ok_or_else(|| AppError::invalid("choose a file"))?;
+        accept(&app, Options::of(fields.clone())?, received, &bearer.name).await
+    };
+    match accepted.await {
+        Ok(ids) if ids.len() == 1 => Ok(Redirect::to(&format!("/uploads/{}", ids[0])).into_response()),
+        Ok(_) => Ok(Redirect::to("/uploads").into_response()),
+        Err(AppError { status, message, .. }) => {
+            let nav = super::visitors::nav(Some(&bearer), &seal, &app);
+            let page =
+                listing(&app, &ProjectReader::of(bearer, &app), nav, UploadFilter::default(), fields).await?;
+            Ok((status, render(&UploadList { problem: Some(message), ..page })?).into_response())
+        }
+    }
+}
+
+/// The form's token comes first, so that nothing is read from another site's form.
+async fn read_form(mut form: Multipart, seal: &Seal) -> Result<(Fields, Option<Received>)> {
+    let broken = |error: MultipartError| AppError::new(error.status(), error.body_text());
+    let (mut fields, mut received, mut is_vouched_for) = (Vec::new(), None, false);
+    while let Some(mut field) = form.next_field().await.map_err(broken)? {
+        if let Some(file_name) =
+            field.file_name().filter(|name| is_vouched_for && received.is_none() && !name.is_empty())
+        {
+            fields.push(("name".to_owned(), file_name.to_owned()));
+            received = Some(Received::from(field.map_err(broken)).await?);
+            continue;
+        }
+        let mut value = Vec::new();
+        while let Some(chunk) = field.chunk().await.map_err(broken)? {
+            value.extend(chunk);
+            if value.len() > MAX_FIELD_BYTES {
+                return Err(AppError::invalid(format!(
+                    "the form takes one file, and fields of {MAX_FIELD_BYTES} bytes"
+                )));
+            }
+        }
+        let value = String::from_utf8_lossy(&value).into_owned();
+        if !std::mem::replace(&mut is_vouched_for, true) {
+            seal.check_form(&value)?;
+        } else if fields.len() == MAX_FIELDS {
+            return Err(AppError::invalid(format!("the form takes {MAX_FIELDS} fields")));
+        } else {
+            fields.push((field.name().unwrap_or_default().to_owned(), value));
+        }
+    }
+    Ok((fields, received))
+}
