@@ -3,6 +3,7 @@
 mod cells;
 mod mangohud;
 mod named_column;
+mod numbers;
 mod plain_block;
 mod plain_rows;
 pub(crate) mod presentmon;
@@ -72,11 +73,16 @@ pub(crate) fn read(text: &mut Text, choices: &Choices) -> Result<Capture> {
 
 fn recognise(header: &Header, choices: &Choices) -> Result<Option<Reader>> {
     let named = choices.column.as_deref().filter(|name| header.has(&[name]));
+    // Someone's own table can have a tool's plainer names, so a named column yields only to the others too.
+    let is_like =
+        |plain: &[&str], telling: &[&str]| header.has(plain) && (named.is_none() || header.has(telling));
     let known: Option<(&str, Reader)> = if header.has(&["Application", "ProcessID", "SwapChainAddress"]) {
         Some(("PresentMon", presentmon::read))
-    } else if header.find(&["EVENTS"]) == Some(0) && header.has(&["FrameTime"]) {
+    } else if header.find(&["EVENTS"]) == Some(0) && is_like(&["FrameTime"], &["GameThreadTime"]) {
         Some(("Unreal", unreal::read))
-    } else if header.has(&["fps", "frametime"]) && (named.is_none() || header.has(&["cpu_load", "elapsed"])) {
+    } else if is_like(&["fps", "frametime"], &["cpu_load", "elapsed"])
+        && header.find(&["elapsed", "cpu_load"]).is_some()
+    {
         Some(("MangoHud", mangohud::read))
     } else {
         None

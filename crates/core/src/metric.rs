@@ -60,7 +60,7 @@ impl Metric {
 
     /// Checks on the evidence rather than the game: past one of these a run is invalid, not failed.
     pub fn judges_evidence(self) -> bool {
-        matches!(self, Self::UntimedPresentationFrames | Self::MissingGpuSampleFraction | Self::LoadSeconds)
+        matches!(self, Self::UntimedPresentationFrames | Self::MissingGpuSampleFraction)
     }
 
     /// Whether frame intervals are all that it takes to measure this.

@@ -70,15 +70,11 @@ pub fn worst_frame_facts(frame: &FrameEvidence) -> Vec<(String, String)> {
     known.chain(phases.into_iter().take(5).map(|(name, &time)| (format!("Phase {name}"), ms(time)))).collect()
 }
 
-/// What was read, and what the file says of the machine and the game.
+/// What was read, what was measured without a budget, and what the file says of the machine and the game.
 pub fn capture_facts(verdict: &Verdict) -> Vec<(String, String)> {
     let own = [
         ("format", verdict.format.clone()),
         ("intervals", Some(verdict.interval_source.clone().unwrap_or("source not stated".to_owned()))),
-        (
-            "load time",
-            verdict.metrics.get(&Metric::LoadSeconds).map(|&seconds| Metric::LoadSeconds.format(seconds)),
-        ),
     ];
     let own = own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
     let title = |name: &str| match name {
@@ -86,7 +82,12 @@ pub fn capture_facts(verdict: &Verdict) -> Vec<(String, String)> {
         "ram_kib" => "RAM, KiB".to_owned(),
         _ => sentence(&name.replace('_', " ")),
     };
-    own.chain(verdict.details.clone()).map(|(name, value)| (title(&name), value)).collect()
+    let unchecked = verdict
+        .metrics
+        .iter()
+        .filter(|&(metric, _)| !verdict.checks.contains_key(metric) && !metric.judges_evidence());
+    let unchecked = unchecked.map(|(metric, &value)| (metric.title().to_owned(), metric.format(value)));
+    own.chain(unchecked).chain(verdict.details.clone()).map(|(name, value)| (title(&name), value)).collect()
 }
 
 pub fn fps_or_dash(fps: Option<f64>) -> String {

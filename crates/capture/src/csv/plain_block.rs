@@ -22,10 +22,8 @@ impl Layout {
     pub(super) fn parse(self, buffer: &[u8], length: usize, frametimes: &mut Vec<f64>) -> Option<(f64, f64)> {
         frametimes.clear();
         dispatch!(Level::new(), simd => self.rows(simd, buffer, length, frametimes))?;
-        let elapsed = |rows: &[u8]| {
-            let cell = rows.rsplit(|&byte| byte == self.separator).next()?.trim_ascii();
-            fast_float2::parse(cell).ok().filter(|ns: &f64| ns.is_finite())
-        };
+        let elapsed =
+            |rows: &[u8]| any_number(rows.rsplit(|&byte| byte == self.separator).next()?.trim_ascii());
         let block = &buffer[..length];
         elapsed(&block[..memchr::memchr(b'\n', block)?]).zip(elapsed(block))
     }
@@ -65,12 +63,20 @@ impl Layout {
         if count as usize + 1 != self.width || end == WINDOW {
             return None;
         }
-        let frametime = short_decimal(&text[start..], end - start)
-            .or_else(|| fast_float2::parse(&text[start..end]).ok())?;
+        let frametime = match short_decimal(&text[start..], end - start) {
+            Some(frametime) => frametime,
+            None => any_number(&text[start..end])?,
+        };
         (0.0..=MAX_FRAME_MS)
             .contains(&frametime)
             .then_some((frametime, passed + line_ends.trailing_zeros() as usize + 1))
     }
+}
+
+#[cold]
+#[inline(never)]
+fn any_number(cell: &[u8]) -> Option<f64> {
+    fast_float2::parse(cell).ok().filter(|number: &f64| number.is_finite())
 }
 
 /// A number of two to eight characters, as MangoHud's six digits are, worked out in one machine word. A general

@@ -41,8 +41,8 @@ impl<'c, T: Default> Streams<'c, T> {
     }
 
     /// Nothing, if the row's stream is ruled out.
-    pub(super) fn of_row(&mut self, row: &Row) -> Result<Option<&mut T>, Trouble> {
-        let pid = row.cells.get(self.pid).parse().map_err(|_| row.complain(self.pid, "not a process id"))?;
+    pub(super) fn of_row(&mut self, row: &mut Row) -> Result<Option<&mut T>, Trouble> {
+        let pid = row.number(self.pid)? as u64;
         let swap_chain = address(&row.cells.get(self.swap_chain))
             .ok_or_else(|| row.complain(self.swap_chain, "not an address"))?;
         if self.found.len() > MAX_STREAMS {

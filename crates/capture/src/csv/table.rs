@@ -3,11 +3,12 @@
 use pacegate_core::text::excerpt;
 
 use super::cells::Cells;
+use super::numbers::Numbers;
 use crate::text::Text;
-use crate::{MAX_FRAME_MS, MAX_VALUE, ReadError, Result};
+use crate::{MAX_FRAME_MS, ReadError, Result};
 
 const MAX_EMPTY_ROWS_IN_A_ROW: usize = 2_000_000;
-const MANY_WHOLE_NUMBERS: usize = 10;
+
 /// What people add below a column.
 const TOTALS: [&str; 9] = ["total", "totals", "sum", "average", "avg", "mean", "median", "min", "max"];
 
@@ -31,16 +32,7 @@ pub(super) struct Row {
     pub header: Header,
     pub cells: Cells,
     first_row_cells: Option<usize>,
-    points: Mark,
-    commas: Mark,
-    whole_numbers: usize,
-}
-
-/// How the numbers so far have used a point or a comma.
-#[derive(Default)]
-struct Mark {
-    seen: bool,
-    could_group_thousands: bool,
+    numbers: Numbers,
 }
 
 /// Why a row gave no frame.
@@ -66,10 +58,15 @@ impl Header {
         Self { names: cells.to_vec(), cells: cells.count }
     }
 
-    /// The place of the first of `names` that it has.
+    /// The place of the first of `names` that it has, whatever the letter case, spaces and underscores.
     pub(super) fn find(&self, names: &[&str]) -> Option<usize> {
-        let place =
-            |wanted: &&str| self.names.iter().position(|name| name.eq_ignore_ascii_case(wanted.trim()));
+        fn letters(name: &str) -> impl Iterator<Item = char> {
+            name.chars().filter(|letter| !" _".contains(*letter)).flat_map(char::to_lowercase)
+        }
+        let place = |wanted: &&str| {
+            let exact = self.names.iter().position(|name| name == wanted);
+            exact.or_else(|| self.names.iter().position(|name| letters(name).eq(letters(wanted))))
+        };
         names.iter().find_map(place)
     }
 
@@ -87,14 +84,7 @@ impl<'t, 'a> Table<'t, 'a> {
     pub(super) fn new(text: &'t mut Text<'a>, mut cells: Cells, header: Header, titles: &[Vec<u8>]) -> Self {
         let titles =
             titles.iter().map(|line| cells.split(line).to_vec()).filter(|row| !row.is_empty()).collect();
-        let row = Row {
-            header,
-            cells,
-            first_row_cells: None,
-            points: Mark::default(),
-            commas: Mark::default(),
-            whole_numbers: 0,
-        };
+        let row = Row { header, cells, first_row_cells: None, numbers: Numbers::default() };
         Self { text, row, titles, notes: Vec::new(), has_begun: false }
     }
 
@@ -158,35 +148,8 @@ impl Row {
     }
 
     pub(super) fn number(&mut self, column: usize) -> Result<f64, String> {
-        let cell = self.cells.bytes(column);
-        let mark = cell.iter().position(|byte| b".,".contains(byte));
-        let has_comma = mark.is_some_and(|mark| cell[mark] == b',');
-        // A comma that did not end the cell is a decimal comma.
-        let parsed = if has_comma {
-            fast_float2::parse(self.cells.get(column).replace(',', "."))
-        } else {
-            fast_float2::parse(cell)
-        };
-        let value = parsed.ok().filter(|value: &f64| !value.is_finite() || value.abs() <= MAX_VALUE);
-        let value = value.ok_or_else(|| self.complain(column, "not a plain number"))?;
-        if let Some(mark) = mark {
-            let could_group = (1..=3).contains(&mark) && cell.len() == mark + 4 && cell[0] != b'0';
-            let (own, other) =
-                if has_comma { (&mut self.commas, &self.points) } else { (&mut self.points, &self.commas) };
-            if other.could_group_thousands || (could_group && other.seen) {
-                return Err(
-                    self.complain(column, "and the file has both decimal marks, so one may group thousands")
-                );
-            }
-            let is_foreign = has_comma || self.cells.separator == b';';
-            if could_group && is_foreign && !own.seen && self.whole_numbers >= MANY_WHOLE_NUMBERS {
-                return Err(self.complain(column, "among whole numbers, so it may group thousands"));
-            }
-            *own = Mark { seen: true, could_group_thousands: own.could_group_thousands || could_group };
-        } else {
-            self.whole_numbers += 1;
-        }
-        Ok(value)
+        let parsed = self.numbers.parse(self.cells.bytes(column), self.cells.separator);
+        parsed.map_err(|problem| self.complain(column, problem))
     }
 
     /// Nothing, where the file has no such column or no value in it.

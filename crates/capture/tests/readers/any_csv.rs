@@ -12,6 +12,7 @@ fn a_named_column_is_read_in_its_unit() {
     for (unit, cell) in [("s", "0.02"), ("MS", "20"), ("µs", "20000"), ("ns", "2e7"), ("fps", "50")] {
         assert_eq!(chosen(format!("frame time\n{cell}\n"), by(unit)).interval_ms, [20.0], "{unit}");
     }
+    assert_eq!(chosen("events,fps,FRAME_TIME\n,50,20\n", by("ms")).interval_ms, [20.0]);
     assert_eq!(chosen("frame time\n16,5\n17\n", by("ms")).interval_ms, [16.5, 17.0]);
     let with_total = chosen(format!("{TABLE}Average,24.7,\n"), by("ms"));
     assert_eq!((with_total.interval_ms.len(), &with_total.notes[0][..18]), (3, "line 5 (`Average`)"));
@@ -36,7 +37,7 @@ fn a_comma_is_never_silently_misread() {
     let flaws = |row: &str| chosen(format!("{TABLE}{row}\n"), by("ms")).flaws.join("; ");
     assert_has(&flaws("4,16,5,"), "a decimal comma does this");
     assert_has(&flaws("4,\"1,020\",d"), "may group thousands");
-    assert_has(&flaws("4,\"1,020.5\",d"), "not a plain number");
+    assert_has(&flaws("4,\"1,02.5\",d"), "not a plain number");
     assert_has(
         &refusal_of("frame,frame time,event\n0,18,9,\n1,18,9,\n", by("ms")),
         "a decimal comma does this",

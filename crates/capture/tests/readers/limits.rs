@@ -10,11 +10,14 @@ fn endless(start: &str, byte: u8) -> String {
 #[test]
 fn endless_input_meets_a_limit() {
     assert_has(&endless("", b'x'), "16 MiB a line");
-    assert_has(&endless("fps,frametime\n", b'\n'), "blank lines in a row");
+    assert_has(&endless("fps,frametime,elapsed\n", b'\n'), "blank lines in a row");
     assert_has(&endless(r#"{"a":"#, b'['), "100 levels");
     assert_has(&endless(r#"[{"name":""#, b'x'), "16 MiB a line or JSON value");
     assert_has(&refusal(format!("{}{{\"interval_ms\":1e12}}", crate::native::TRACE)), "168 hours");
-    assert_has(&refusal(format!("fps,frametime\n{}", "1,x\n".repeat(2000))), "over 1000 damaged places");
+    assert_has(
+        &refusal(format!("fps,frametime,elapsed\n{}", "1,x\n".repeat(2000))),
+        "over 1000 damaged places",
+    );
     let nested = r#"{"name":"frame","ph":"X","ts":1,"dur":9},"#.repeat(5000);
     assert_has(&refusal(format!("[{nested}")), "4096 spans deep");
 }

@@ -60,6 +60,11 @@ fn several_candidates_need_a_choice_but_a_stray_at_address_0_does_not() {
     for given in [json!({"pid": 42}), json!({"swap_chain": "0x00000000bb"}), json!({"application": "GAME"})] {
         assert_eq!(chosen(&two, given).interval_ms, INTERVALS);
     }
+    assert_eq!(
+        chosen(two.replace(",42,", ",42.0,").replace("ProcessID", "process_id"), json!({"pid": 42}))
+            .interval_ms,
+        INTERVALS
+    );
     assert_eq!(chosen(&two, json!({"application": "dwm.exe"})).interval_ms.len(), 4);
     assert_has(&refusal_of(&two, json!({"pid": 1})), "none of its streams is the one asked for");
 
