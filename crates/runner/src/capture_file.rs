@@ -9,6 +9,8 @@ use pacegate_core::plan::PlannedScenario;
 
 use crate::evidence::matching;
 
+pub(crate) const TRACE_FILE: &str = "capture.jsonl";
+
 /// Its name in the run's folder. Readers go by the content.
 pub(crate) fn capture_name(scenario: &PlannedScenario) -> String {
     let own_extension =
@@ -19,7 +21,9 @@ pub(crate) fn capture_name(scenario: &PlannedScenario) -> String {
     ) {
         (CaptureKind::StandardOfIron, _) => "report.json".to_owned(),
         (CaptureKind::Mangohud, _) => "capture.csv".to_owned(),
-        (CaptureKind::File, extension) => format!("capture.{}", extension.unwrap_or("jsonl")),
+        (CaptureKind::File, extension) => {
+            extension.map_or(TRACE_FILE.to_owned(), |extension| format!("capture.{extension}"))
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use pacegate_host::Watch;
 
 use crate::Job;
 use crate::build::working_folder;
-use crate::capture_file::{ExpectedFile, capture_name};
+use crate::capture_file::{ExpectedFile, TRACE_FILE, capture_name};
 use crate::mangohud::Recording;
 use crate::manifest::ScenarioFiles;
 use crate::matrix::Built;
@@ -142,7 +142,11 @@ impl Game<'_> {
         let recording = uses_mangohud.then(|| Recording::new(scenario.total_seconds())).transpose()?;
         let seconds =
             recording.as_ref().map_or(scenario.total_seconds(), Recording::game_seconds).to_string();
-        let capture = folder.join(capture_name(scenario)).display().to_string();
+        // Where another program records, a game's own trace must not be taken for its log.
+        let capture = folder
+            .join(if uses_mangohud { TRACE_FILE.to_owned() } else { capture_name(scenario) })
+            .display()
+            .to_string();
         let fill = |template: &String| {
             let value = |placeholder: Placeholder| match placeholder {
                 Placeholder::Preset => Some(self.budget.game_preset.clone()),
@@ -156,6 +160,7 @@ impl Game<'_> {
         };
 
         let mut env = inherited(&["PATH", "USER", "LANG"]);
+        env.insert("PACEGATE_GPU_TIMING".to_owned(), "every".to_owned());
         for (name, template) in &scenario.env {
             env.insert(name.clone(), fill(template)?);
         }
@@ -163,6 +168,7 @@ impl Game<'_> {
         env.extend(self.job.provided.variables.clone());
         env.insert("HOME".to_owned(), self.home.display().to_string());
         env.insert("PACEGATE_CAPTURE".to_owned(), capture.clone());
+        env.insert("PACEGATE_SPIKES".to_owned(), folder.join("spikes").display().to_string());
         env.insert("PACEGATE_SECONDS".to_owned(), seconds.clone());
         // MangoHud's slack is our own doing, and must not count against the scenario's time-out.
         let slack =

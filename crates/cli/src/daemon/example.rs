@@ -1,4 +1,6 @@
-//! `up --example`: a small repository whose commits are dispatched through the webhook, as GitHub would.
+//! `up --example`: small repositories whose commits are dispatched through the webhook, as GitHub would.
+
+mod histories;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,24 +11,13 @@ use pacegate_api::{Client, NewProject, Project};
 use pacegate_github::{DELIVERY_HEADER, DISPATCH_EVENT, EVENT_HEADER, SIGNATURE_HEADER, WebhookSecret};
 use serde_json::json;
 
-pub(super) const PROJECT: &str = "example";
-const GITHUB_REPOSITORY: &str = "pacegate-example/gears";
-const CONFIG: &str = include_str!("../../../../examples/gears/pacegate.toml");
-const LAUNCH_SCRIPT: &str = include_str!("../../../../examples/gears/launch.sh");
+use self::histories::{FOREST_WALK, GEARS, History};
 
-/// Each commit's subject, and the edit that it makes to the launch script.
-const HISTORY: [(&str, &str, &str); 7] = [
-    ("Launch the gears at 640x360", "", ""),
-    ("Raise the resolution to 960x540", "size=640x360", "size=960x540"),
-    ("Turn on 4x multisampling", "samples=0", "samples=4"),
-    ("Autosave on the main thread", "autosave=off", "autosave=blocking"),
-    ("Turn multisampling off again", "samples=4", "samples=0"),
-    ("Stop autosaving during play", "autosave=blocking", "autosave=off"),
-    ("Raise the resolution to 1280x720", "size=960x540", "size=1280x720"),
-];
+/// The one whose results come first.
+pub(super) const PROJECT: &str = GEARS.project;
 
 pub(super) struct Setup {
-    pub repo: PathBuf,
+    pub data: PathBuf,
     pub url: String,
     pub admin_token: String,
     pub secret: WebhookSecret,
@@ -35,21 +26,34 @@ pub(super) struct Setup {
 impl Setup {
     /// Safe to repeat: a commit's delivery has the same id each time, so it is measured once.
     pub(super) fn dispatch(self) -> Result<()> {
-        if !self.repo.exists() {
-            create_repository(&self.repo)?;
+        for history in [GEARS, FOREST_WALK] {
+            match pacegate_runner::missing_programs(history.needs.map(String::from)).first() {
+                Some(program) => {
+                    tracing::warn!("the example `{}` is left out, since it needs {program}", history.project)
+                }
+                None => self.dispatch_commits(&history)?,
+            }
         }
-        let client = Client::new(&self.url, Some(self.admin_token))?;
-        if !client.get::<Vec<Project>>("projects")?.iter().any(|project| project.name == PROJECT) {
-            let repo = self.repo.to_string_lossy().parse()?;
-            let new = NewProject::new(PROJECT.to_owned(), repo, Some(GITHUB_REPOSITORY.to_owned()));
+        Ok(())
+    }
+
+    fn dispatch_commits(&self, history: &History) -> Result<()> {
+        let repo = &self.data.join(history.project);
+        if !repo.exists() {
+            create_repository(repo, history)?;
+        }
+        let client = Client::new(&self.url, Some(self.admin_token.clone()))?;
+        if !client.get::<Vec<Project>>("projects")?.iter().any(|project| project.name == history.project) {
+            let repo = repo.to_string_lossy().parse()?;
+            let new = NewProject::new(history.project.to_owned(), repo, Some(history.github.to_owned()));
             client.post::<Project>("projects", &new)?;
         }
         let http = reqwest::blocking::Client::builder().no_proxy().build()?;
-        for sha in git(&self.repo, &["rev-list", "--reverse", "--first-parent", "main"])?.lines() {
+        for sha in git(repo, &["rev-list", "--reverse", "--first-parent", "main"])?.lines() {
             let payload = json!({
                 "ref": "refs/heads/main",
                 "workflow": ".github/workflows/frame-pacing.yml",
-                "repository": { "full_name": GITHUB_REPOSITORY },
+                "repository": { "full_name": history.github },
                 "sender": { "login": "pacegate-example" },
                 "inputs": { "sha": sha },
             });
@@ -69,14 +73,17 @@ impl Setup {
     }
 }
 
-fn create_repository(repo: &Path) -> Result<()> {
+fn create_repository(repo: &Path, history: &History) -> Result<()> {
     let draft = tempfile::tempdir_in(repo.parent().context("the example has no folder")?)?;
     git(draft.path(), &["init", "--quiet", "--initial-branch=main"])?;
-    fs::write(draft.path().join("pacegate.toml"), CONFIG)?;
-    let mut script = LAUNCH_SCRIPT.to_owned();
-    for (subject, before, after) in HISTORY {
-        script = script.replacen(before, after, 1);
-        fs::write(draft.path().join("launch.sh"), &script)?;
+    for (name, content) in (history.files)() {
+        let file = draft.path().join(name);
+        fs::create_dir_all(file.parent().unwrap_or(&file)).and_then(|()| fs::write(&file, content))?;
+    }
+    for &(subject, file, before, after) in history.commits {
+        let file = draft.path().join(file);
+        // An edit that finds nothing leaves nothing to commit, which git refuses.
+        fs::write(&file, fs::read_to_string(&file)?.replacen(before, after, 1))?;
         git(draft.path(), &["add", "--all"])?;
         git(
             draft.path(),
@@ -105,4 +112,20 @@ fn git(repo: &Path, arguments: &[&str]) -> Result<String> {
         .context("cannot run git")?;
     ensure!(output.status.success(), "git failed: {}", String::from_utf8_lossy(&output.stderr));
     Ok(String::from_utf8(output.stdout)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_commit_of_each_history_still_finds_what_it_edits() {
+        let folder = tempfile::tempdir().unwrap();
+        for (history, commits) in [(GEARS, "7"), (FOREST_WALK, "6")] {
+            let repo = folder.path().join(history.project);
+            create_repository(&repo, &history).unwrap();
+            assert_eq!(git(&repo, &["rev-list", "--count", "main"]).unwrap().trim(), commits);
+        }
+        assert!(folder.path().join("forest-walk/recorder/src/collector/spikes.rs").is_file());
+    }
 }

@@ -77,7 +77,7 @@ impl Up {
         }
 
         let example = example::Setup {
-            repo: data.join(example::PROJECT),
+            data: data.to_owned(),
             url: ready.url.clone(),
             admin_token: ready.admin_token.clone(),
             secret: ready.options.webhook_secret.clone(),

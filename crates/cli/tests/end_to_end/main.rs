@@ -7,6 +7,7 @@ mod browser;
 mod captures;
 mod checkout;
 mod desk;
+mod engines;
 mod fencing;
 mod hosts;
 mod main_job;
