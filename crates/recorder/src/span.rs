@@ -78,16 +78,7 @@ impl Span {
     pub fn begin(name: Name, category: Category) -> Self {
         let begun = on_this_thread(|local| (local.session.clock.ticks(), local.covered_ticks, local.number));
         let (start_ticks, covered_ticks, session) = begun.unwrap_or_default();
-        Self {
-            start_ticks,
-            covered_ticks,
-            session,
-            name,
-            category,
-            entity: None,
-            args: None,
-            stays_on_its_thread: PhantomData,
-        }
+        Self::plain(start_ticks, covered_ticks, session, name, category)
     }
 
     /// Whose work it is.
@@ -120,6 +111,11 @@ impl Span {
     pub fn from_bits([start_ticks, covered_ticks, rest]: [u64; 3]) -> Self {
         let (session, category, name) =
             ((rest >> 32) as u32, Category::from_bits((rest >> 16) as u8), Name(rest as u16));
+        Self::plain(start_ticks, covered_ticks, session, name, category)
+    }
+
+    #[inline]
+    fn plain(start_ticks: u64, covered_ticks: u64, session: u32, name: Name, category: Category) -> Self {
         Self {
             start_ticks,
             covered_ticks,
