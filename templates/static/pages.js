@@ -50,7 +50,7 @@ async function keepFresh() {
 
 /** @param {Element} target @param {number} x @returns {string} */
 function tipText(target, x) {
-  const mark = target.closest(".mark");
+  const mark = target.closest(".mark, .picture rect");
   const title = mark?.querySelector("title");
   if (mark && title) {
     // Moved, or the browser would show its own tip on top of ours.

@@ -99,6 +99,15 @@ impl Client {
         self.send(self.request(Method::GET, path))
     }
 
+    /// `query` is in parts, each a struct of its own.
+    pub fn download_with(
+        &self,
+        path: &str,
+        query: (&impl Serialize, &impl Serialize),
+    ) -> Result<Box<dyn std::io::Read>, ClientError> {
+        Ok(Box::new(self.send(self.request(Method::GET, path).query(query.0).query(query.1))?))
+    }
+
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = self.http.request(method, format!("{}/api/v1/{path}", self.url)).timeout(self.patience);
         match &self.token {

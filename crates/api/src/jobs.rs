@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use chrono::{DateTime, Utc};
+use pacegate_analysis::Explanation;
 use pacegate_core::envelope::Envelope;
 use pacegate_core::fingerprint::Fingerprint;
 use pacegate_core::gate::{Check, FrameEvidence, Verdict};
@@ -234,6 +235,7 @@ pub struct RunFigures {
     pub preset: String,
     pub checks: BTreeMap<Metric, Check>,
     pub worst_frame: Option<FrameEvidence>,
+    pub explanation: Option<Explanation>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

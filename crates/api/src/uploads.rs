@@ -1,6 +1,7 @@
 //! Captures that were made outside the lab. Their hosts are unqualified, and they enter no series.
 
 use chrono::{DateTime, Utc};
+use pacegate_core::category::Categories;
 use pacegate_core::choices::Choices;
 use pacegate_core::envelope::Envelope;
 use pacegate_core::gate::{Summary, Verdict};
@@ -33,6 +34,9 @@ pub struct UploadRecord {
     pub uploaded_by: String,
     /// How the file was read.
     pub choices: Choices,
+    /// Its project's, when it was uploaded.
+    #[serde(default, skip_serializing_if = "Categories::is_empty")]
+    pub categories: Categories,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

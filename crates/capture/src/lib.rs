@@ -11,6 +11,7 @@ mod writer;
 use std::io::{self, Read};
 
 use pacegate_core::choices::Choices;
+use pacegate_core::detail::{Detail, MAX_NAME_LENGTH, MAX_NAMES, OTHER_NAMES};
 use pacegate_core::frames::{Capture, NamedValues, Span};
 pub use writer::write;
 
@@ -22,8 +23,6 @@ const MAX_HOURS: f64 = 168.0;
 const MAX_VALUE: f64 = 1e15;
 /// No frame takes an hour. A tool that says so has subtracted unsigned counters in the wrong order.
 const MAX_FRAME_MS: f64 = 3_600_000.0;
-const MAX_NAME_LENGTH: usize = 200;
-const MAX_NAMES: usize = 100_000;
 const MAX_NAMED_VALUES: usize = 50_000_000;
 
 #[derive(Debug, thiserror::Error)]
@@ -47,7 +46,13 @@ pub enum ReadError {
 type Result<T, E = ReadError> = std::result::Result<T, E>;
 
 /// Judging needs no spans, and so never holds them.
-type SpanSink<'a> = Option<&'a mut dyn FnMut(Span)>;
+type SpanSink<'a> = Option<Sink<'a>>;
+
+enum Sink<'a> {
+    /// With every key, to be written out again.
+    Whole(&'a mut Vec<Span>),
+    Packed(&'a mut Detail),
+}
 
 /// Every run in a plain, gzip or zstd file. There is at least one.
 pub fn read_all(source: impl Read + Send, choices: &Choices) -> Result<Vec<Capture>> {
@@ -61,8 +66,19 @@ pub fn read(source: impl Read + Send, choices: &Choices) -> Result<Capture> {
 
 pub fn read_with_spans(source: impl Read + Send, choices: &Choices) -> Result<(Capture, Vec<Span>)> {
     let mut spans = Vec::new();
-    let runs = read_text(Text::new(unpack::text_of(source)?), choices, Some(&mut |span| spans.push(span)))?;
+    let runs = read_text(Text::new(unpack::text_of(source)?), choices, Some(Sink::Whole(&mut spans)))?;
     Ok((only(runs)?, spans))
+}
+
+/// Every run in the file. Only formats that hold a single run have any detail.
+pub fn read_all_in_detail(source: impl Read + Send, choices: &Choices) -> Result<Vec<(Capture, Detail)>> {
+    let mut detail = Detail::default();
+    let runs = read_text(Text::new(unpack::text_of(source)?), choices, Some(Sink::Packed(&mut detail)))?;
+    Ok(runs.into_iter().map(|capture| (capture, std::mem::take(&mut detail))).collect())
+}
+
+pub fn read_in_detail(source: impl Read + Send, choices: &Choices) -> Result<(Capture, Detail)> {
+    only(read_all_in_detail(source, choices)?)
 }
 
 fn read_text(mut text: Text, choices: &Choices, spans: SpanSink) -> Result<Vec<Capture>> {
@@ -86,7 +102,7 @@ fn read_text(mut text: Text, choices: &Choices, spans: SpanSink) -> Result<Vec<C
     Ok(runs)
 }
 
-fn only(mut runs: Vec<Capture>) -> Result<Capture> {
+fn only<T>(mut runs: Vec<T>) -> Result<T> {
     match runs.len() {
         1 => Ok(runs.remove(0)),
         count => Err(ReadError::Unusable(format!("it holds {count} runs; choose one with --run"))),
@@ -104,14 +120,15 @@ fn check_frame_count(frames: usize) -> Result<()> {
 }
 
 fn push_named(table: &mut NamedValues, frame: usize, name: &str, value: f64) -> Result<()> {
-    if name.len() > MAX_NAME_LENGTH || name.contains(char::is_control) {
+    if table.name_count() >= MAX_NAMES && !table.has_name(name) {
+        table.push(frame, OTHER_NAMES, value);
+    } else if name.len() > MAX_NAME_LENGTH || name.contains(char::is_control) {
         table.push(frame, &pacegate_core::text::excerpt(name, MAX_NAME_LENGTH), value);
     } else {
         table.push(frame, name, value);
     }
-    if table.name_count() > MAX_NAMES || table.value_count() > MAX_NAMED_VALUES {
-        let limit =
-            format!("{MAX_NAMES} names and {MAX_NAMED_VALUES} values each for phases, events and counts");
+    if table.value_count() > MAX_NAMED_VALUES {
+        let limit = format!("{MAX_NAMED_VALUES} values each for phases, events and counts");
         return Err(ReadError::PastLimit(limit));
     }
     Ok(())

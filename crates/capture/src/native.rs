@@ -1,5 +1,7 @@
 //! `pacegate-trace/1`: a header line, then one JSON object for each frame.
 
+mod detail;
+
 use std::collections::BTreeMap;
 
 use pacegate_core::frames::{Capture, Column, Span};
@@ -8,11 +10,20 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::text::Text;
-use crate::{MAX_NAME_LENGTH, MAX_VALUE, ReadError, Result, SpanSink, push_frame, push_named};
+use crate::{MAX_NAME_LENGTH, MAX_VALUE, ReadError, Result, Sink, SpanSink, push_frame, push_named};
 
 pub(crate) const FORMAT: &str = "pacegate-trace/1";
-pub(crate) const HEADER_KEYS: [&str; 7] =
-    ["format", "interval_source", "preset", "measures", "clock_origin_ns", "details", "flaws"];
+pub(crate) const HEADER_KEYS: [&str; 9] = [
+    "format",
+    "interval_source",
+    "preset",
+    "measures",
+    "clock_origin_ns",
+    "details",
+    "flaws",
+    "gpu_every",
+    "spike",
+];
 const MAX_FLAWS: usize = 10;
 
 #[derive(Deserialize)]
@@ -59,13 +70,16 @@ impl TryFrom<f64> for Number {
 }
 
 pub(crate) fn read(text: &mut Text, header: Value, mut sink: SpanSink) -> Result<Capture> {
+    if let Some(Sink::Packed(detail)) = &mut sink {
+        detail::add_header(detail, &header);
+    }
     let mut capture = start(header)?;
     let mut lost_records = 0.0;
     while text.advance()? {
         let line = text.line().trim_ascii();
         let parsed = serde_json::from_slice::<Frame>(line).and_then(|frame| {
-            if let Some(sink) = &mut sink {
-                serde_json::from_slice::<Spans>(line)?.spans.into_iter().flatten().for_each(sink);
+            if let Some(Sink::Whole(spans)) = &mut sink {
+                spans.extend(serde_json::from_slice::<Spans>(line)?.spans.into_iter().flatten());
             }
             Ok(frame)
         });
@@ -74,6 +88,9 @@ pub(crate) fn read(text: &mut Text, header: Value, mut sink: SpanSink) -> Result
             Ok(_) if !line.starts_with(b"{") => text.reject("a frame is a JSON object")?,
             Ok(frame) => {
                 lost_records += frame.lost_records.map_or(0.0, |Number(lost)| lost.abs());
+                if let Some(Sink::Packed(detail)) = &mut sink {
+                    detail::add_line(detail, capture.interval_ms.len(), line)?;
+                }
                 add(&mut capture, frame)?;
             }
             Err(error) => text.reject(&error.to_string().replace("line 1 column", "column"))?,

@@ -3,6 +3,7 @@
 mod capture_files;
 pub(crate) mod config;
 pub(crate) mod convert;
+pub(crate) mod explain;
 pub(crate) mod github;
 pub(crate) mod host;
 pub(crate) mod init;
@@ -16,6 +17,7 @@ pub(crate) mod run;
 pub(crate) mod soi;
 pub(crate) mod submit;
 pub(crate) mod upload;
+pub(crate) mod view;
 mod wait;
 
 use std::io::{self, Read};

@@ -10,7 +10,8 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    config, convert, github, host, init, job, judge, lab, policy, project, run, soi, submit, upload,
+    config, convert, explain, github, host, init, job, judge, lab, policy, project, run, soi, submit, upload,
+    view,
 };
 
 const BAD_INPUT: u8 = 2;
@@ -66,6 +67,16 @@ enum Command {
     Run(run::Args),
     /// Judge capture files against a budget
     Judge(judge::Args),
+    /// Say what a capture's frames are bound by, and what owns the slow ones
+    Explain(explain::Explain),
+    /// List the cost of each job, span or entity, over a range of frames
+    Blame(explain::Blame),
+    /// Open a capture, a folder of them or a running game in the profiler
+    View(view::Args),
+    /// Write a capture as Chrome trace JSON, for Perfetto
+    Export(explain::Export),
+    /// Serve the same answers to an AI agent, over standard input and output
+    Mcp(explain::Mcp),
     /// Have the server judge and keep captures that were made elsewhere
     Upload(upload::Args),
     /// Write any capture as a native trace, with its jobs and spans
@@ -109,6 +120,11 @@ fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
         Command::Login(connection) => lab::login(&connection, out),
         Command::Run(args) => args.run(out),
         Command::Judge(args) => args.run(out),
+        Command::Explain(args) => args.run(out),
+        Command::Blame(args) => args.run(out),
+        Command::View(args) => args.run(out),
+        Command::Export(args) => args.run(),
+        Command::Mcp(args) => args.run(),
         Command::Upload(args) => args.run(out),
         Command::Convert(args) => args.run(),
         Command::Config(command) => command.run(out),

@@ -17,6 +17,7 @@ pub(crate) use values::as_number;
 pub use values::{Command, Name, RelativePath, Repeats, Seconds, Tool};
 
 use crate::budget::{BUILT_IN_PRESETS, Budget};
+use crate::category::Categories;
 use crate::choices::Choices;
 use crate::gate::Require;
 use crate::needs::{RefreshRate, Resolution};
@@ -36,6 +37,7 @@ pub struct Config {
     pub budgets: IndexMap<Name, BudgetTable>,
     #[serde(rename = "scenario")]
     pub scenarios: IndexMap<Name, Scenario>,
+    pub categories: Categories,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -131,6 +133,7 @@ impl Config {
         let config: Self = toml::from_str(text)
             .map_err(|error| format!("{CONFIG_FILE}: {}", printable(error.to_string().trim_end())))?;
         check_env(&config.build.env).map_err(|problem| format!("{CONFIG_FILE}: [build] {problem}"))?;
+        config.categories.check().map_err(|problem| format!("{CONFIG_FILE}: [categories] {problem}"))?;
         let tool_lists = config.targets.values().map(|target| &target.tools);
         if tool_lists.chain([&config.build.tools]).any(|tools| tools.len() > MAX_TOOLS) {
             return Err(format!("{CONFIG_FILE}: `tools` can name at most {MAX_TOOLS}"));

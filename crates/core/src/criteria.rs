@@ -11,7 +11,7 @@ use crate::gate::{Terms, UNKNOWN_PRESET, Verdict, judge};
 use crate::outcome::RunOutcome;
 use crate::text::{excerpt, quoted_list};
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, IntoParams)]
 #[cfg_attr(feature = "flags", derive(clap::Args), command(next_help_heading = "How to judge"))]
 #[into_params(parameter_in = Query)]
 pub struct Criteria {

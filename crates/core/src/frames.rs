@@ -186,6 +186,10 @@ impl NamedValues {
         self.entries.push((frame as u32, index as u32, value));
     }
 
+    pub fn has_name(&self, name: &str) -> bool {
+        self.names.contains(name)
+    }
+
     pub fn name_count(&self) -> usize {
         self.names.len()
     }

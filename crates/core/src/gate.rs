@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 pub use checks::{Breach, Check, check};
 
 pub use measure::{Absent, HitchRun, Measurements, TimedFrame, Window, measure};
-pub(crate) use ranks::percentile;
+pub use ranks::percentile;
 pub use reported::Reported;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

@@ -2,9 +2,11 @@
 
 pub mod budget;
 pub mod calibration;
+pub mod category;
 pub mod choices;
 pub mod config;
 pub mod criteria;
+pub mod detail;
 pub mod envelope;
 pub mod fingerprint;
 pub mod forecast;

@@ -13,6 +13,7 @@ use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
 use crate::budget::Budget;
+use crate::category::Categories;
 use crate::choices::Choices;
 use crate::config::{Build, Cache, CaptureKind, Command, RelativePath, Tool};
 use crate::gate::Require;
@@ -37,6 +38,9 @@ pub struct Plan {
     /// The parts that came from the commit because the default branch does not define them yet.
     pub provisional: Vec<String>,
     pub warnings: Vec<String>,
+    /// The commit's own: they shape explanations, and never a verdict.
+    #[serde(default, skip_serializing_if = "Categories::is_empty")]
+    pub categories: Categories,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -14,6 +14,17 @@ use crate::fingerprint::{Fingerprint, facts};
 /// Without these, a change that moves every number could pass unseen.
 const ESSENTIAL_FACTS: [&str; 4] = ["cpu", "memory_gib", "kernel", facts::DRIVER];
 
+/// These also show inside the names of layered drivers, which call themselves accelerated.
+const SOFTWARE_RENDERERS: [&str; 7] = [
+    "llvmpipe",
+    "lavapipe",
+    "softpipe",
+    "swrast",
+    "swiftshader",
+    "software rasterizer",
+    "basic render driver",
+];
+
 /// A built-in profile. An operator's own is based on one, and its results carry that one's label.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString)]
 #[serde(rename_all = "snake_case")]
@@ -131,4 +142,9 @@ fn fact_failure(fingerprint: &Fingerprint, name: &str, wanted: &str) -> Option<S
     Some(format!(
         "the profile wants `{name}` to be {wanted}, and it is {found}; change the host or the profile"
     ))
+}
+
+pub fn is_software_renderer(name: &str) -> bool {
+    let name = name.to_lowercase();
+    SOFTWARE_RENDERERS.iter().any(|software| name.contains(software))
 }

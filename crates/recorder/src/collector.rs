@@ -11,7 +11,7 @@ mod streams;
 
 use std::collections::VecDeque;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
@@ -40,6 +40,7 @@ pub(crate) enum Command {
     SetScene(Scene),
     Capture(Option<Reply>),
     Render(Format, Reply),
+    Describe(Reply),
     Flush(Sender<()>),
     Stop(Sender<()>),
 }
@@ -86,7 +87,7 @@ impl Collector {
                 Ok(Command::Capture(reply)) => {
                     let saved = self
                         .capture_by_hand()
-                        .map(|file| json!({ "file": file.to_string_lossy() }).to_string().into());
+                        .map(|file| json!({ "file": absolute(&file) }).to_string().into());
                     reply.and_then(|reply| reply.send(saved).ok());
                 }
                 Ok(Command::Render(format, reply)) => {
@@ -94,6 +95,12 @@ impl Collector {
                     let written =
                         files::write(format, &mut body, &self.latest(KEPT_FRAMES), &self.context, None);
                     reply.send(written.map(|()| body).map_err(|error| error.to_string())).ok();
+                }
+                Ok(Command::Describe(reply)) => {
+                    let status = lock(&self.session.status).clone();
+                    let folder = absolute(&self.context.config.folder);
+                    let body = json!({ "spikes": status.spikes, "lost_records": status.lost_records, "folder": folder });
+                    reply.send(Ok(body.to_string().into())).ok();
                 }
                 Ok(Command::Flush(done)) => _ = done.send(()),
                 Ok(Command::Stop(done)) => return done.send(()).unwrap_or(()),
@@ -104,9 +111,9 @@ impl Collector {
     }
 
     fn collect(&mut self, is_last: bool) {
-        let lost = self
-            .assembly
-            .drain(&self.session, is_last, |interval_ns| self.spikes.rule_broken_by(interval_ns));
+        let lost = self.assembly.drain(&self.session, is_last, |interval_ns| {
+            self.spikes.rule_broken_by(interval_ns).inspect(|_| lock(&self.session.status).spikes += 1)
+        });
         self.context.names.catch_up();
         while let Some(frame) = self.assembly.close_oldest(is_last) {
             self.streams.write(&frame, &self.context, &self.session);
@@ -157,4 +164,9 @@ impl Collector {
         let all = self.history.iter().chain(&self.assembly.open);
         all.skip((self.history.len() + self.assembly.open.len()).saturating_sub(count)).collect()
     }
+}
+
+/// Whoever asks over the endpoint does not share the game's working folder.
+fn absolute(path: &Path) -> String {
+    std::path::absolute(path).as_deref().unwrap_or(path).to_string_lossy().into_owned()
 }

@@ -79,8 +79,14 @@ fn answer(
     let command = match head.first().map_or(Vec::new(), |line| line.split(' ').take(2).collect())[..] {
         ["GET", "/trace"] => Command::Render(Format::Native, reply),
         ["GET", "/chrome-trace"] => Command::Render(Format::Chrome, reply),
+        ["GET", "/status"] => Command::Describe(reply),
         ["POST", "/capture"] => Command::Capture(Some(reply)),
-        _ => return Err(("404 Not Found", "use GET /trace, GET /chrome-trace or POST /capture".to_owned())),
+        _ => {
+            return Err((
+                "404 Not Found",
+                "use GET /trace, GET /chrome-trace, GET /status or POST /capture".to_owned(),
+            ));
+        }
     };
     commands.send(command).ok();
     let body = replied

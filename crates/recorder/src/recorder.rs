@@ -39,6 +39,8 @@ struct Running {
 pub struct Status {
     /// Records that found no room.
     pub lost_records: u64,
+    /// Frames that broke a spike rule, whether or not they were saved.
+    pub spikes: u64,
     /// The latest spike, capture by hand or finished recording.
     pub last_saved: Option<PathBuf>,
     /// Whether a player's recording is under way, or its warm-up.

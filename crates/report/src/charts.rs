@@ -18,13 +18,13 @@ pub(crate) struct Tick {
 }
 
 /// An axis from 0 that ends on a round number.
-struct Axis {
-    step: f64,
-    top: f64,
+pub(crate) struct Axis {
+    pub step: f64,
+    pub top: f64,
 }
 
 impl Axis {
-    fn covering(highest: f64, most_ticks: f64) -> Self {
+    pub(crate) fn covering(highest: f64, most_ticks: f64) -> Self {
         let highest = if highest > 1e-9 { highest } else { 1.0 };
         let magnitude = 10f64.powf((highest / most_ticks).log10().floor());
         let fits = |step: &f64| highest / step <= most_ticks;
@@ -37,11 +37,11 @@ impl Axis {
     }
 
     /// From the top, as SVG counts.
-    fn y(&self, value: f64) -> f64 {
+    pub(crate) fn y(&self, value: f64) -> f64 {
         rounded(100.0 - (value / self.top).min(1.0) * 100.0)
     }
 
-    fn ticks(&self, unit: &str, place: impl Fn(f64) -> f64) -> Vec<Tick> {
+    pub(crate) fn ticks(&self, unit: &str, place: impl Fn(f64) -> f64) -> Vec<Tick> {
         let values = (0..=(self.top / self.step).round() as u32).map(|index| f64::from(index) * self.step);
         values
             .map(|value| Tick { at: place(value), label: format!("{} {unit}", decimal(value, 6)) })

@@ -1,9 +1,14 @@
 //! Charts and pages from plain data. All markup is in `templates/`, where it is escaped.
 
 mod charts;
+pub mod explained;
+pub mod export;
 pub mod judged;
 pub mod markdown;
 pub mod pages;
+mod pictures;
+pub mod png;
+pub mod profiler;
 mod words;
 
 pub use askama::Template;
@@ -13,13 +18,20 @@ pub use words::{
     ms_or_dash, other_reasons, percent_or_dash, record_facts, worst_frame_facts,
 };
 
+const PAGE_STYLE: &str = include_str!("../../../templates/static/style.css");
+const PICTURE_STYLE: &str = include_str!("../../../templates/static/pictures.css");
+const CSS: &str = "text/css; charset=utf-8";
+const JAVASCRIPT: &str = "text/javascript; charset=utf-8";
+
 /// Path, content type and content of each file that the pages load.
-pub const ASSETS: [(&str, &str, &str); 3] = [
-    ("/static/style.css", "text/css; charset=utf-8", include_str!("../../../templates/static/style.css")),
-    (
-        "/static/pages.js",
-        "text/javascript; charset=utf-8",
-        include_str!("../../../templates/static/pages.js"),
-    ),
+pub const ASSETS: [(&str, &str, &str); 5] = [
+    ("/static/style.css", CSS, PAGE_STYLE),
+    ("/static/pictures.css", CSS, PICTURE_STYLE),
+    ("/static/pages.js", JAVASCRIPT, include_str!("../../../templates/static/pages.js")),
+    ("/static/profiler.js", JAVASCRIPT, include_str!("../../../templates/static/profiler.js")),
     ("/static/icon.svg", "image/svg+xml", include_str!("../../../templates/static/icon.svg")),
 ];
+
+/// What the pages can live with, and so what they are served under.
+pub const CONTENT_POLICY: &str =
+    "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";

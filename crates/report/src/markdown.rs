@@ -1,6 +1,6 @@
 //! Check runs' summaries and pull requests' comments. All text from outside goes through [`code`].
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pacegate_api::{Job, JobReport, JobState, RunFigures};
 use pacegate_core::gate::Check;
@@ -12,8 +12,9 @@ use pacegate_core::text::{counted, excerpt};
 
 use crate::words::{check_rows, worst_frame_facts};
 
-/// GitHub takes 65,535, and the rest is left for what follows the tables.
-const MAX_BYTES: usize = 58_000;
+/// GitHub takes 65,535, and the rest is left for what surrounds the tables.
+const MAX_BYTES: usize = 44_000;
+const MAX_EXPLANATION_BYTES: usize = 14_000;
 
 pub struct CommentRow<'a> {
     pub name: &'a str,
@@ -41,6 +42,7 @@ pub fn job_report(job: &Job, runs: &[RunFigures], leniency: &Leniency, dashboard
     summary.extend(remarks(job, excuse.flatten()).map(|remark| format!("> {remark}\n\n")));
     // While it runs the text stays the same, which spares the rate limit.
     if conclusion.is_some() {
+        summary += &explanations(runs, dashboard);
         summary += &tables(runs, leniency);
         summary.extend(
             worst_frame(runs)
@@ -101,6 +103,53 @@ fn remarks(job: &Job, excuse: Option<Excuse>) -> impl Iterator<Item = String> {
     });
     let report_only = "This project is report-only: being over budget blocks no merge.";
     caveats.chain((excuse == Some(Excuse::ReportOnly)).then(|| report_only.to_owned()))
+}
+
+/// The first run of each scenario and preset that has somewhere to look, or else the headline of the job's first.
+fn explanations(runs: &[RunFigures], dashboard: &str) -> String {
+    let explained = || runs.iter().filter_map(|run| Some((run, run.explanation.as_ref()?)));
+    let place = |run: &RunFigures| {
+        format!("[{}]({dashboard}/runs/{})", code(&format!("{} / {}", run.scenario, run.preset)), run.id)
+    };
+    let (mut text, mut seen) = (String::new(), BTreeSet::new());
+    for (run, it) in explained()
+        .filter(|(run, it)| !it.where_to_look.is_empty() && seen.insert((&run.scenario, &run.preset)))
+    {
+        let mut part = format!("#### Why, in {}\n\n{}\n\n", place(run), prose(&it.headline));
+        for (finding, rank) in it.findings.iter().zip(1..=3) {
+            let lines = [&finding.summary, &finding.evidence, &finding.saving, &finding.confirm];
+            let [summary, evidence, saving, confirm] = lines.map(|line| prose(line));
+            let mark = if finding.is_estimate { " (estimate)" } else { "" };
+            part += &format!(
+                "{rank}. **{}**{mark}: {summary}. {evidence}\n   *Saving, estimated:* {saving} *To confirm:* {confirm}\n",
+                finding.id
+            );
+        }
+        part += "\nWhere to look:\n\n";
+        part.extend(
+            it.where_to_look
+                .iter()
+                .map(|pointer| format!("- {}: {}\n", pointer.title(), prose(&pointer.look_at))),
+        );
+        part.extend(
+            (!it.not_bound_by.is_empty())
+                .then(|| format!("\nNot bound by {}.\n", it.not_bound_by.join("; "))),
+        );
+        if text.len() + part.len() > MAX_EXPLANATION_BYTES {
+            break;
+        }
+        text += &(part + "\n");
+    }
+    let first = explained().next().filter(|_| text.is_empty());
+    first.map_or(text, |(run, it)| format!("{}: {}.\n\n", place(run), prose(&it.headline)))
+}
+
+/// Our own words, with the outside text among them in backticks.
+fn prose(text: &str) -> String {
+    text.split('`')
+        .zip([false, true].into_iter().cycle())
+        .map(|(part, is_name)| if is_name { code(part) } else { part.to_owned() })
+        .collect()
 }
 
 /// One for each scenario and preset. Those that are over budget come first, in case not all fit.
@@ -185,6 +234,7 @@ mod tests {
                 preset: "high".into(),
                 checks,
                 worst_frame: None,
+                explanation: None,
             }
         };
         let runs: Vec<_> =

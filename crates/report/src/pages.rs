@@ -3,6 +3,7 @@
 mod github;
 mod hosts;
 mod uploads;
+mod viewer;
 
 use askama::Template;
 pub use github::{AppReview, DeliveryList, GitHubPage};
@@ -14,11 +15,13 @@ use pacegate_api::{
 use pacegate_core::metric::Metric;
 use pacegate_core::outcome::{JobOutcome, RunOutcome};
 pub use uploads::{UploadList, UploadPage};
+pub use viewer::{LiveGame, ViewerPage, ViewerProblem};
 
 use pacegate_core::text;
 use pacegate_core::timeline::Clock;
 
 use crate::charts::{FrameChart, TimelineChart, TrendChart};
+use crate::profiler::Profiler;
 use crate::words;
 
 /// What the visitor can reach.
@@ -94,6 +97,8 @@ pub struct JobPage {
 pub struct RunPage {
     pub nav: Nav,
     pub run: Run,
+    /// Nothing, if the run left no capture that can be read.
+    pub profiler: Option<Profiler>,
     pub artifacts: Vec<Artifact>,
     /// From the job's traced run, if this one failed for asset work.
     pub creation_sites: Option<String>,

@@ -13,6 +13,7 @@ mod notices;
 mod outlook;
 mod routes;
 mod scope;
+mod studies;
 mod uploads;
 
 use std::path::PathBuf;
@@ -29,6 +30,7 @@ use tokio_util::sync::CancellationToken;
 use crate::github::LinkCache;
 use crate::mirror::Mirrors;
 use crate::notices::Notices;
+use crate::studies::Studies;
 
 pub struct Options {
     pub db: PgPool,
@@ -69,6 +71,7 @@ struct AppState {
     timing: Timing,
     notices: Notices,
     github: LinkCache,
+    studies: Studies,
     shutdown: CancellationToken,
 }
 
@@ -83,6 +86,7 @@ pub async fn serve(listener: TcpListener, options: Options, shutdown: Cancellati
         timing: options.timing,
         notices: Notices::new(shutdown.clone()),
         github: LinkCache::default(),
+        studies: Studies::default(),
         shutdown: shutdown.clone(),
     });
     let mut loops = background::start(&app);

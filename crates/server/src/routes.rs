@@ -9,6 +9,7 @@ mod lab;
 mod login;
 mod pages;
 mod policy;
+mod profiler;
 mod projects;
 mod setup;
 mod uploads;
@@ -19,6 +20,7 @@ use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::routing::{get, post};
+use pacegate_report::CONTENT_POLICY;
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::set_header::SetResponseHeaderLayer;
 use tower_http::trace::TraceLayer;
@@ -32,14 +34,12 @@ use crate::error::{AppError, Json};
 use crate::scope::ProjectReader;
 
 const WEBHOOK_PATH: &str = "/github/webhook";
-const CONTENT_POLICY: &str =
-    "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "pacegate", description = "A refusal has a 4xx or 5xx status and a `Problem` as its body."),
     security(("token" = [])),
-    components(schemas(pacegate_api::Problem, pacegate_api::JobState, pacegate_api::DeliveryState, pacegate_core::metric::Metric, pacegate_core::choices::Interval, pacegate_core::choices::Unit))
+    components(schemas(pacegate_api::Problem, pacegate_api::JobState, pacegate_api::DeliveryState, pacegate_core::metric::Metric, pacegate_core::choices::Interval, pacegate_core::choices::Unit, pacegate_analysis::By))
 )]
 struct ApiDescription;
 
@@ -47,6 +47,7 @@ pub(crate) fn router(app: App) -> Router {
     let api = projects::routes()
         .merge(policy::routes())
         .merge(jobs::routes())
+        .merge(profiler::routes())
         .merge(uploads::routes())
         .merge(github::routes())
         .merge(hosts::routes())

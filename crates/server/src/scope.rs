@@ -8,6 +8,7 @@ use pacegate_store::tokens::Bearer;
 use pacegate_store::{artifacts, jobs, projects, runs, uploads};
 
 use crate::error::{AppError, Result};
+use crate::studies::StoredRun;
 use crate::{App, auth, outlook};
 
 /// A handler that takes this must read projects, jobs and runs through it.
@@ -78,6 +79,14 @@ impl ProjectReader {
         found
             .filter(|run| self.sees_what_is_of(run.upload.project.as_deref()))
             .ok_or_else(|| missing("upload", id))
+    }
+
+    /// Measured and uploaded runs share one sequence of ids.
+    pub(crate) async fn any_run(&self, id: i64) -> Result<StoredRun> {
+        match self.upload(id).await {
+            Err(error) if error.status == StatusCode::NOT_FOUND => Ok(StoredRun::from(&self.run(id).await?)),
+            found => Ok(StoredRun::from(&found?)),
+        }
     }
 
     pub(crate) async fn artifact(&self, id: i64) -> Result<Artifact> {

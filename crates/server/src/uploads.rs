@@ -6,6 +6,7 @@ use std::pin::pin;
 use axum::body::Bytes;
 use axum::http::StatusCode;
 use futures_util::{Stream, TryStreamExt};
+use pacegate_analysis::{Setting, Study};
 use pacegate_api::{Commit, NewUpload, UploadRecord};
 use pacegate_capture::ReadError;
 use pacegate_core::choices::Choices;
@@ -119,18 +120,25 @@ pub(crate) async fn accept(app: &App, options: Options, received: Received, by: 
         label: place.label.map(|label| excerpt(&label, 200)),
         uploaded_by: by.to_owned(),
         choices,
+        categories: budgets.categories.clone(),
     };
 
     let _judge = JUDGES.acquire().await.map_err(AppError::internal)?;
     let _chore = chores::turn().await;
     let runs = tokio::task::block_in_place(|| {
         file.rewind()?;
-        let captures = pacegate_capture::read_all(&file, &record.choices).map_err(|error| match error {
-            ReadError::Io(error) => error.into(),
-            error => AppError::invalid(format!("cannot read {}: {error}", record.name)),
-        })?;
+        let captures =
+            pacegate_capture::read_all_in_detail(&file, &record.choices).map_err(|error| match error {
+                ReadError::Io(error) => error.into(),
+                error => AppError::invalid(format!("cannot read {}: {error}", record.name)),
+            })?;
         file.rewind()?;
-        Ok::<_, AppError>(captures.iter().map(|capture| criteria.judge(&budgets, capture)).collect())
+        let judged = captures.into_iter().map(|(capture, detail)| {
+            let (verdict, envelope) = criteria.judge(&budgets, &capture);
+            let setting = Setting::unwatched(verdict.clone(), record.categories.clone());
+            (verdict, envelope, Study::new(capture, detail, setting).digest())
+        });
+        Ok::<_, AppError>(judged.collect())
     })?;
     let judged = JudgedFile { project_id, commit, record, sha256, runs };
     Ok(uploads::add(&app.db, &judged, tokio::fs::File::from_std(file)).await?)

@@ -2,10 +2,10 @@
 
 use std::io;
 
-use futures_util::{Stream, stream};
+use futures_util::{Stream, TryStreamExt, stream};
 use pacegate_core::run::MAX_ARTIFACT_BYTES;
 use sha2::{Digest, Sha256};
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 
 use crate::{PgConnection, PgPool, Result, StoreError};
 
@@ -74,4 +74,16 @@ pub fn read(db: PgPool, sha256: String) -> impl Stream<Item = Result<Vec<u8>>> +
         let Some(data) = chunk.fetch_optional(&db).await? else { return Ok(None) };
         Ok(Some((zstd::bulk::decompress(&data, CHUNK_BYTES as usize)?, (db, sha256, number + 1))))
     })
+}
+
+/// For a reader of captures, which would take trouble with the database for a cut file.
+pub async fn copy_to_file(db: &PgPool, sha256: String) -> Result<std::fs::File> {
+    let mut file = tokio::fs::File::from_std(tempfile::tempfile()?);
+    let mut chunks = std::pin::pin!(read(db.clone(), sha256));
+    while let Some(chunk) = chunks.try_next().await? {
+        file.write_all(&chunk).await?;
+    }
+    file.flush().await?;
+    file.rewind().await?;
+    Ok(file.into_std().await)
 }

@@ -8,6 +8,7 @@ pub mod blobs;
 pub mod cluster;
 pub mod commits;
 pub mod deliveries;
+pub mod digests;
 pub mod dispatch;
 pub mod enrolments;
 pub mod events;

@@ -1,15 +1,17 @@
 //! Runs, their verdicts and the points that they add to series.
 
+use pacegate_analysis::Digest;
 use pacegate_api::{Run, RunFigures};
 use pacegate_core::envelope::Envelope;
 use pacegate_core::gate::Verdict;
 use pacegate_core::outcome::RunOutcome;
+use pacegate_core::plan::Plan;
 use pacegate_core::run::{RunRecord, VERDICT_FILE};
 use pacegate_core::text::{excerpt, printable};
 use sqlx::types::Json;
 
 use crate::leases::{self, Lease};
-use crate::{PgConnection, PgPool, Result, StoreError, artifacts, events, hosts, jsonb, unwrapped};
+use crate::{PgConnection, PgPool, Result, StoreError, artifacts, digests, events, hosts, jsonb, unwrapped};
 
 /// Stores a judged run once. One that comes after its lease ended, or for a place in the matrix that is
 /// already filled, is kept as superseded evidence.
@@ -19,6 +21,7 @@ pub async fn record(
     record: &RunRecord,
     verdict: &Verdict,
     envelope: &Envelope,
+    digest: Option<&Digest>,
 ) -> Result<()> {
     let slot = &record.slot;
     let mut tx = db.begin().await?;
@@ -45,6 +48,9 @@ pub async fn record(
     );
     let Some(run) = run.fetch_optional(&mut *tx).await? else { return Ok(()) };
     add_verdict(&mut tx, run.id, verdict).await?;
+    if let Some(digest) = digest {
+        digests::save(&mut tx, run.id, digest).await?;
+    }
     if verdict.outcome.is_trustworthy() && !run.superseded {
         add_points(&mut tx, run.id, record, verdict).await?;
     }
@@ -140,8 +146,8 @@ async fn attach_files(
 pub async fn figures(db: &PgPool, job_id: i64) -> Result<Vec<RunFigures>> {
     let figures = sqlx::query_scalar!(
         r#"SELECT jsonb_build_object('id', r.id, 'scenario', r.scenario, 'preset', r.preset, 'checks', v.verdict -> 'checks',
-                                     'worst_frame', v.verdict -> 'worst_frame') AS "figures!: Json<RunFigures>"
-           FROM runs r JOIN latest_verdicts v ON v.run_id = r.id
+                                     'worst_frame', v.verdict -> 'worst_frame', 'explanation', d.explanation) AS "figures!: Json<RunFigures>"
+           FROM runs r JOIN latest_verdicts v ON v.run_id = r.id LEFT JOIN digests d ON d.run_id = r.id
            WHERE r.job_id = $1 AND NOT r.superseded AND v.outcome <> 'spoiled' ORDER BY r.id"#,
         job_id
     );
@@ -161,4 +167,14 @@ pub async fn get(db: &PgPool, id: i64) -> Result<Run> {
         id
     );
     Ok(run.fetch_optional(db).await?.ok_or_else(|| StoreError::NotFound(format!("there is no run {id}")))?.0)
+}
+
+/// The hash of a measured run's capture, and the plan that says how to read it.
+pub async fn capture(db: &PgPool, id: i64) -> Result<Option<(String, Plan)>> {
+    let row = sqlx::query!(
+        r#"SELECT a.sha256, j.plan AS "plan!: Json<Plan>" FROM runs r JOIN jobs j ON j.id = r.job_id
+           JOIN artifacts a ON a.lease_id = r.lease_id AND a.path = r.record ->> 'capture' WHERE r.id = $1"#,
+        id
+    );
+    Ok(row.fetch_optional(db).await?.map(|row| (row.sha256, row.plan.0)))
 }

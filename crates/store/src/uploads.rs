@@ -1,12 +1,13 @@
 //! Runs that have no job and no host.
 
+use pacegate_analysis::Digest;
 use pacegate_api::{Commit, Upload, UploadFilter, UploadRecord, UploadedRun};
 use pacegate_core::envelope::Envelope;
 use pacegate_core::gate::Verdict;
 use sqlx::types::Json;
 use tokio::io::AsyncRead;
 
-use crate::{PgPool, Result, blobs, commits, jsonb, runs, unwrapped};
+use crate::{PgPool, Result, blobs, commits, digests, jsonb, runs, unwrapped};
 
 pub const PAGE_LENGTH: usize = 50;
 
@@ -16,7 +17,7 @@ pub struct JudgedFile {
     pub record: UploadRecord,
     pub sha256: String,
     /// A file can hold several.
-    pub runs: Vec<(Verdict, Envelope)>,
+    pub runs: Vec<(Verdict, Envelope, Digest)>,
 }
 
 /// Returns the runs' ids.
@@ -27,7 +28,7 @@ pub async fn add(db: &PgPool, file: &JudgedFile, content: impl AsyncRead + Unpin
         commits::save(&mut tx, project_id, file.commit.as_slice()).await?;
     }
     let mut ids = Vec::new();
-    for ((verdict, envelope), repeat) in file.runs.iter().zip(1..) {
+    for ((verdict, envelope, digest), repeat) in file.runs.iter().zip(1..) {
         let id = sqlx::query_scalar!(
             r#"WITH run AS (
                    INSERT INTO runs (project_id, sha, purpose, scenario, preset, repeat, superseded, record, envelope, started_at)
@@ -45,6 +46,7 @@ pub async fn add(db: &PgPool, file: &JudgedFile, content: impl AsyncRead + Unpin
         );
         let id = id.fetch_one(&mut *tx).await?;
         runs::add_verdict(&mut tx, id, verdict).await?;
+        digests::save(&mut tx, id, digest).await?;
         ids.push(id);
     }
     tx.commit().await?;
@@ -72,4 +74,14 @@ pub async fn get(db: &PgPool, id: i64) -> Result<Option<UploadedRun>> {
         id
     );
     Ok(run.fetch_optional(db).await?.map(|run| run.0))
+}
+
+/// The hash of an uploaded run's file, and which of the file's runs it is, from 0.
+pub async fn capture(db: &PgPool, id: i64) -> Result<(String, usize)> {
+    let row = sqlx::query!(
+        "SELECT a.sha256, r.repeat FROM runs r JOIN artifacts a ON a.run_id = r.id AND a.job_id IS NULL WHERE r.id = $1",
+        id
+    );
+    let row = row.fetch_one(db).await?;
+    Ok((row.sha256, row.repeat as usize - 1))
 }

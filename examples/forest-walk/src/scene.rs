@@ -12,7 +12,7 @@ pub const VIEW: Point = [16.0, 9.0];
 pub const GROUND_SIDE: usize = 1024;
 pub const REGIONS: usize = 4;
 const REGION_TICKS: u64 = 150;
-const BLADES: u32 = 6000;
+const BLADES: u32 = 12_000;
 
 /// Laid out as the shader's uniforms.
 #[repr(C)]
@@ -66,7 +66,7 @@ impl Scene {
         }
         for blade in (0..BLADES).filter(|_| world.faults.has(Fault::ManyDraws)) {
             add(
-                [left + (blade % 100) as f32 * 0.33, bottom + (blade / 100) as f32 * 0.32],
+                [left + (blade % 100) as f32 * 0.33, bottom + (blade / 100) as f32 * 0.16],
                 0.04,
                 [0.5, 0.8, 0.3],
             );

@@ -10,7 +10,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 
 use indexmap::{IndexMap, IndexSet};
+use pacegate_core::category::Category;
 use pacegate_core::choices::Choices;
+use pacegate_core::detail::{OTHER_NAMES, is_gpu_track};
 use pacegate_core::frames::Capture;
 use pacegate_core::text::excerpt;
 use serde::Deserialize;
@@ -25,12 +27,13 @@ const MAX_TRACKS: usize = 100_000;
 const MAX_NAMES_ON_TRACKS: usize = 1_000_000;
 /// Microseconds since 1970 are about 2e15.
 const MAX_TIME_US: f64 = 1e17;
-const OTHER_NAMES: &str = "(other names)";
 
 pub(super) struct Trace<'c> {
     choices: &'c Choices,
     marks: Sorter,
     names: IndexSet<String>,
+    /// By name: an event's `cat`, where it is one of ours.
+    categories: Vec<Option<Category>>,
     /// By `pid:tid`.
     tracks: IndexMap<String, Track>,
     /// How often each name starts on each track.
@@ -51,6 +54,7 @@ struct Event<'a> {
     ph: Cow<'a, str>,
     #[serde(borrow, default)]
     name: Cow<'a, str>,
+    cat: Option<&'a RawValue>,
     ts: Option<&'a RawValue>,
     dur: Option<&'a RawValue>,
     pid: Option<&'a RawValue>,
@@ -64,6 +68,7 @@ impl<'c> Trace<'c> {
             choices,
             marks: Sorter::default(),
             names: IndexSet::new(),
+            categories: Vec::new(),
             tracks: IndexMap::new(),
             starts: HashMap::new(),
             track_key: String::new(),
@@ -100,7 +105,7 @@ impl<'c> Trace<'c> {
         let gpu_tracks: Vec<String> =
             tracks.iter().filter(|track| track.is_gpu()).map(Track::label).collect();
         capture.add_detail("gpu_track", &gpu_tracks.join(", "));
-        let mut cutter = frames::Cutter::new(capture, marker, &self.names, &tracks, spans);
+        let mut cutter = frames::Cutter::new(capture, marker, &self.names, &self.categories, &tracks, spans);
         let mut unclosed = self.marks.unclosed()?.into_iter().peekable();
         self.marks.for_each_in_order(|place, mark| {
             if unclosed.next_if_eq(&place).is_some() { Ok(()) } else { cutter.add(mark) }
@@ -152,6 +157,9 @@ impl<'c> Trace<'c> {
     fn mark(&mut self, event: &Event, kind: Kind, name: &str, value: f64) -> Result<()> {
         let at_us = microseconds(event.ts, "ts")?;
         let (name, track) = (self.intern(name), self.track(event)?);
+        if name as usize == self.categories.len() {
+            self.categories.push(event.cat.and_then(|cat| cat.get().trim_matches('"').parse().ok()));
+        }
         if matches!(kind, Kind::Whole | Kind::Begin | Kind::Instant) {
             *self.starts.entry((name, track)).or_default() += 1;
             if self.starts.len() > MAX_NAMES_ON_TRACKS {
@@ -201,9 +209,6 @@ impl Track {
     }
 
     fn is_gpu(&self) -> bool {
-        let label = self.label().to_lowercase();
-        let has =
-            |wanted: &str| label.split(|letter: char| !letter.is_alphabetic()).any(|word| word == wanted);
-        has("gpu") && !has("worker") && !has("thread")
+        is_gpu_track(&self.label())
     }
 }

@@ -101,7 +101,7 @@ impl Args {
         let read = capture_files::open(&file.path).map_err(ReadError::from);
         let captures = match read.and_then(|source| pacegate_capture::read_all(source, &self.choices)) {
             Ok(captures) => captures,
-            Err(error) if file.is_passed_over(&error) => return Vec::new(),
+            Err(error) if capture_files::is_passed_over(file, &error) => return Vec::new(),
             Err(error) => return vec![Judged::unreadable(file.name(), error.to_string())],
         };
         let judged = captures.iter().map(|capture| {

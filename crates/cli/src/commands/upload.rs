@@ -85,7 +85,7 @@ impl Args {
     /// A folder's other files are not sent.
     fn is_no_capture(&self, file: &CaptureFile) -> bool {
         let read = || pacegate_capture::read_all(File::open(&file.path)?, &self.choices);
-        file.is_found && read().is_err_and(|error| file.is_passed_over(&error))
+        file.is_found && read().is_err_and(|error| capture_files::is_passed_over(file, &error))
     }
 
     fn send(&self, client: &Client, file: &CaptureFile) -> Result<Vec<UploadedRun>> {

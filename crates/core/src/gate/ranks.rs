@@ -48,7 +48,7 @@ fn bucket(ms: f64) -> usize {
 }
 
 /// Reorders `values`.
-pub(crate) fn percentile(values: &mut [f64], percent: usize) -> Option<f64> {
+pub fn percentile(values: &mut [f64], percent: usize) -> Option<f64> {
     Some(*values.select_nth_unstable_by(index(values.len(), percent)?, f64::total_cmp).1)
 }
 

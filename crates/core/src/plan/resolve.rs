@@ -65,6 +65,7 @@ pub fn resolve(
     let targets = resolver.targets()?;
     let plan = Plan {
         build: commit.build.clone(),
+        categories: commit.categories.clone(),
         warnings: scenarios.iter().flat_map(warnings).collect(),
         scenarios,
         partial: resolver.partial,

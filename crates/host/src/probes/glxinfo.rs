@@ -1,21 +1,11 @@
 //! The renderer and its driver, from `glxinfo -B`.
 
 use pacegate_core::fingerprint::facts;
+use pacegate_core::profile::is_software_renderer;
 
 use super::Facts;
 use crate::Machine;
 use crate::machine::field;
-
-/// These also show inside the names of layered drivers, which call themselves accelerated.
-const SOFTWARE_RENDERERS: [&str; 7] = [
-    "llvmpipe",
-    "lavapipe",
-    "softpipe",
-    "swrast",
-    "swiftshader",
-    "software rasterizer",
-    "basic render driver",
-];
 
 pub(super) fn probe(machine: &Machine) -> Facts {
     let output = machine.output("glxinfo -B");
@@ -25,9 +15,8 @@ pub(super) fn probe(machine: &Machine) -> Facts {
     let renderer = read("OpenGL renderer string");
     let rendering = renderer.clone().map(|renderer| {
         // The renderer's name can be overridden, which leaves the device's as it was.
-        let names = format!("{renderer} {}", read("Device").unwrap_or_default()).to_lowercase();
-        let is_software = SOFTWARE_RENDERERS.iter().any(|software| names.contains(software));
-        if is_software || read("Accelerated") == Ok("no") { "software" } else { "hardware" }
+        let names = format!("{renderer} {}", read("Device").unwrap_or_default());
+        if is_software_renderer(&names) || read("Accelerated") == Ok("no") { "software" } else { "hardware" }
     });
     let driver = read("OpenGL version string").and_then(driver);
     let facts = [(facts::RENDERER, renderer), (facts::RENDERING, rendering), (facts::DRIVER, driver)];

@@ -51,6 +51,9 @@ fn the_endpoint_serves_the_ring_takes_a_capture_and_shows_its_own_cost() {
     }
     let saved: Value = serde_json::from_str(&ask("POST /capture HTTP/1.1").1).unwrap();
     assert_eq!(bench.saved(), [PathBuf::from(saved["file"].as_str().unwrap())]);
+    play(1, 40.0);
+    let status: Value = serde_json::from_str(&ask("GET /status HTTP/1.1").1).unwrap();
+    assert_eq!(pick(&status, "spikes folder"), json!([1, bench.saved()[0].parent()]));
     let refused = [
         "POST /capture HTTP/1.1\r\nOrigin: null",
         "GET /trace HTTP/1.1\r\nHost: example.com",

@@ -5,7 +5,7 @@ use pacegate_api::{Artifact, Upload, UploadedRun};
 use pacegate_core::text;
 
 use super::Nav;
-use crate::charts::FrameChart;
+use crate::profiler::Profiler;
 use crate::words;
 
 #[derive(Template)]
@@ -27,22 +27,12 @@ pub struct UploadList {
 pub struct UploadPage {
     pub nav: Nav,
     pub run: UploadedRun,
+    pub profiler: Option<Profiler>,
     pub artifacts: Vec<Artifact>,
 }
 
 impl UploadList {
     fn field(&self, name: &str) -> &str {
         self.fields.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
-    }
-}
-
-impl UploadPage {
-    fn chart(&self) -> Option<FrameChart> {
-        FrameChart::new(&self.run.envelope, &self.run.verdict)
-    }
-
-    /// Nothing watched the host.
-    fn disturbed(&self) -> Vec<(f64, f64)> {
-        Vec::new()
     }
 }

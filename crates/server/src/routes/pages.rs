@@ -8,6 +8,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
 use futures_util::TryStreamExt;
+use pacegate_analysis::view::ViewQuery;
 use pacegate_api::{DeliveryFilter, JobFilter, JobState, UploadFilter};
 use pacegate_core::metric::Metric;
 use pacegate_core::standard_of_iron::{CREATION_SITES_FILE, traced_folder};
@@ -18,6 +19,7 @@ use serde::Deserialize;
 
 use super::forms::AdminForm;
 use super::hosts::{detail, standings};
+use super::profiler;
 use super::projects::TrendQuery;
 use super::visitors::{LabVisitor, Visitor};
 use crate::error::{AppError, Path, Query, Result};
@@ -154,8 +156,14 @@ async fn job(State(app): State<App>, Visitor { reader, nav }: Visitor, id: Resul
     render(&pages::JobPage { nav, job, log, artifacts })
 }
 
-async fn run(State(app): State<App>, Visitor { reader, nav }: Visitor, id: Result<Path<i64>>) -> PageResult {
+async fn run(
+    State(app): State<App>,
+    Visitor { reader, nav }: Visitor,
+    id: Result<Path<i64>>,
+    query: Result<Query<ViewQuery>>,
+) -> PageResult {
     let run = reader.run(id?.0).await?;
+    let profiler = profiler::for_page(&app, &(&run).into(), query?.0).await?;
     let mut artifacts = artifacts::of_job(&app.db, run.job_id).await?;
     let has_asset_work = run
         .verdict
@@ -173,7 +181,7 @@ async fn run(State(app): State<App>, Visitor { reader, nav }: Visitor, id: Resul
             None => None,
         };
     let creation_sites = creation_sites.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    render(&pages::RunPage { nav, run, artifacts, creation_sites })
+    render(&pages::RunPage { nav, run, profiler, artifacts, creation_sites })
 }
 
 async fn host_list(State(app): State<App>, LabVisitor(Visitor { nav, .. }): LabVisitor) -> PageResult {

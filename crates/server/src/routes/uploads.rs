@@ -8,6 +8,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Redirect};
 use axum::routing::get;
 use futures_util::TryStreamExt;
+use pacegate_analysis::view::ViewQuery;
 use pacegate_api::{NewUpload, Role, Upload, UploadFilter, UploadedRun};
 use pacegate_core::choices::Choices;
 use pacegate_core::criteria::Criteria;
@@ -127,9 +128,11 @@ async fn upload_page(
     State(app): State<App>,
     Visitor { reader, nav }: Visitor,
     id: Result<Path<i64>>,
+    query: Result<Query<ViewQuery>>,
 ) -> PageResult {
     let run = reader.upload(id?.0).await?;
-    render(&UploadPage { nav, artifacts: artifacts::of_upload(&app.db, run.upload.id).await?, run })
+    let profiler = super::profiler::for_page(&app, &(&run).into(), query?.0).await?;
+    render(&UploadPage { nav, profiler, artifacts: artifacts::of_upload(&app.db, run.upload.id).await?, run })
 }
 
 async fn send_form(

@@ -180,7 +180,7 @@ impl Lab {
         let (scenario, budget) = assignment.plan.find(&record.slot).unwrap();
         let run = Circumstances { record: &record, scenario, budget, profile: Profile::Software };
         let verdict = run.judge(Some(&Ok(capture.clone())));
-        runs::record(&self.db, lease(assignment), &record, &verdict, &Envelope::of(&capture, 0))
+        runs::record(&self.db, lease(assignment), &record, &verdict, &Envelope::of(&capture, 0), None)
             .await
             .unwrap();
     }

@@ -1,12 +1,15 @@
 //! Cuts marks into frames, and charges each frame's time to the innermost span: self time.
 
 use indexmap::{IndexMap, IndexSet};
+use itertools::Itertools;
+use pacegate_core::category::Category;
+use pacegate_core::detail::SpanText;
 use pacegate_core::frames::{Capture, NamedValues, Span};
 
 use super::Track;
 use super::marker::Marker;
 use super::marks::{Kind, Mark};
-use crate::{ReadError, Result, SpanSink, is_work_time, push_frame, push_named};
+use crate::{ReadError, Result, Sink, SpanSink, is_work_time, push_frame, push_named};
 
 const MAX_DEPTH: usize = 4096;
 const MAX_BUSY_TRACKS: usize = 1024;
@@ -17,7 +20,8 @@ pub(super) struct Cutter<'t, 's> {
     capture: Capture,
     marker: Marker,
     names: &'t IndexSet<String>,
-    tracks: &'t [Track],
+    categories: &'t [Option<Category>],
+    labels: Vec<String>,
     is_gpu: Vec<bool>,
     sink: SpanSink<'s>,
     /// The tracks that have an open span.
@@ -58,7 +62,8 @@ impl<'t, 's> Cutter<'t, 's> {
         capture: Capture,
         marker: Marker,
         names: &'t IndexSet<String>,
-        tracks: &'t [Track],
+        categories: &'t [Option<Category>],
+        tracks: &[Track],
         sink: SpanSink<'s>,
     ) -> Self {
         let tally = || Tally { values: vec![None; names.len()], touched: Vec::new() };
@@ -66,7 +71,8 @@ impl<'t, 's> Cutter<'t, 's> {
             capture,
             marker,
             names,
-            tracks,
+            categories,
+            labels: distinct_labels(tracks),
             is_gpu: tracks.iter().map(Track::is_gpu).collect(),
             sink,
             busy: IndexMap::new(),
@@ -148,13 +154,29 @@ impl<'t, 's> Cutter<'t, 's> {
                 return;
             }
             if let Some((sink, (origin_us, _))) = self.sink.as_mut().zip(self.starts_us) {
-                sink(Span {
-                    name: self.names[innermost.name as usize].clone(),
-                    track: self.tracks[track as usize].label(),
-                    start_ms: (innermost.start_us - origin_us) / 1000.0,
-                    duration_ms: (innermost.end_us - innermost.start_us) / 1000.0,
-                    more: serde_json::Map::new(),
-                });
+                let (name, track) = (&self.names[innermost.name as usize], &self.labels[track as usize]);
+                let category = self.categories[innermost.name as usize];
+                let start_ms = (innermost.start_us - origin_us) / 1000.0;
+                let duration_ms = (innermost.end_us - innermost.start_us) / 1000.0;
+                match sink {
+                    Sink::Whole(spans) => spans.push(Span {
+                        name: name.clone(),
+                        track: track.clone(),
+                        start_ms,
+                        duration_ms,
+                        more: category
+                            .map(|it| ("category".to_owned(), it.to_string().into()))
+                            .into_iter()
+                            .collect(),
+                    }),
+                    Sink::Packed(detail) => {
+                        detail.add_span(
+                            SpanText { name, track, category, ..SpanText::default() },
+                            start_ms,
+                            duration_ms,
+                        );
+                    }
+                }
             }
             stack.open.pop();
         }
@@ -205,6 +227,16 @@ impl<'t, 's> Cutter<'t, 's> {
         }
         capture
     }
+}
+
+/// A pool's threads often share a name, and their spans must not be nested in each other.
+fn distinct_labels(tracks: &[Track]) -> Vec<String> {
+    let uses = tracks.iter().map(Track::label).counts();
+    let label = |track: &Track| match track.label() {
+        shared if uses[&shared] > 1 => format!("{shared} ({}:{})", track.pid, track.tid),
+        own => own,
+    };
+    tracks.iter().map(label).collect()
 }
 
 impl Tally {

@@ -1,0 +1,192 @@
+//! Cost by job, span or entity, over a range of frames.
+
+use std::collections::{BTreeMap, HashMap};
+
+use itertools::Itertools;
+use pacegate_core::category::Category;
+use pacegate_core::detail::NONE;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::figures::largest;
+use crate::{FrameRange, Trace};
+
+const MAX_ROWS: usize = 1000;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct BlameQuery {
+    /// `job` by default.
+    pub by: Option<By>,
+    /// The first frame. By default, the first after the warm-up.
+    pub from: Option<usize>,
+    /// The last frame.
+    pub to: Option<usize>,
+    /// How many rows: 15 by default, and at most 1000.
+    pub limit: Option<usize>,
+}
+
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString,
+)]
+#[serde(rename_all = "lowercase", try_from = "String")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive, parse_err_ty = String, parse_err_fn = unknown_key)]
+pub enum By {
+    /// What the frame's thread did.
+    #[default]
+    Job,
+    /// What any thread or the GPU did.
+    Span,
+    Entity,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Blame {
+    pub by: By,
+    pub range: FrameRange,
+    pub elapsed_ms: f64,
+    /// The part of that time which no job covers.
+    pub uncovered_ms: f64,
+    /// The costliest first.
+    pub rows: Vec<BlameRow>,
+    pub rows_left_out: usize,
+}
+
+/// Times are self times: a span's, less its children's.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct BlameRow {
+    pub name: String,
+    /// A span's track, or the span in which an entity spends most.
+    pub place: Option<String>,
+    pub category: Category,
+    pub self_ms: f64,
+    pub ms_per_frame: f64,
+    /// Of the range's time.
+    pub share: f64,
+    /// Null for jobs, which are sums.
+    pub calls: Option<usize>,
+    pub worst_frame: usize,
+    pub worst_ms: f64,
+}
+
+#[derive(Default)]
+struct Tally {
+    self_ms: f64,
+    calls: usize,
+    /// The frame that is being added up, and its sum.
+    current: (usize, f64),
+    worst: (usize, f64),
+}
+
+pub fn blame(trace: &Trace, query: &BlameQuery) -> Result<Blame, String> {
+    let (range, by) = (FrameRange::of(trace, query.from, query.to)?, query.by.unwrap_or_default());
+    let elapsed_ms: f64 = range.frames().map(|frame| trace.interval_ms(frame)).sum();
+    let covered_ms = |frame| trace.costs(frame).map(|(_, ms)| ms).sum::<f64>().min(trace.interval_ms(frame));
+    let mut places = BTreeMap::new();
+    let tallies = match by {
+        By::Job => of_jobs(trace, range),
+        By::Span | By::Entity => of_spans(trace, range, by, &mut places),
+    };
+    let count = tallies.len();
+    let order = |a: &(Key, Tally), b: &(Key, Tally)| b.1.self_ms.total_cmp(&a.1.self_ms).then(a.0.cmp(&b.0));
+    let row = |((first, second), mut tally): (Key, Tally)| {
+        tally.add(usize::MAX, 0.0);
+        let main_span = || {
+            largest(places.range((first, 0)..=(first, NONE)).map(|(key, &ms)| (key.1, ms)))
+                .map_or(0, |it| it.0)
+        };
+        let (name, place, job) = match by {
+            By::Job => (trace.name(first), None, first),
+            By::Span => (trace.name(first), Some(trace.detail.tracks.get(second)), first),
+            By::Entity => (trace.detail.entities.get(first), Some(trace.name(main_span())), main_span()),
+        };
+        BlameRow {
+            name: name.to_owned(),
+            place: place.map(String::from),
+            category: trace.category(job),
+            self_ms: tally.self_ms.max(0.0),
+            ms_per_frame: tally.self_ms.max(0.0) / range.count() as f64,
+            share: tally.self_ms.max(0.0) / elapsed_ms.max(1e-9),
+            calls: (by != By::Job).then_some(tally.calls),
+            worst_frame: tally.worst.0.max(range.from),
+            worst_ms: tally.worst.1,
+        }
+    };
+    let rows = tallies
+        .into_iter()
+        .k_smallest_by(query.limit.unwrap_or(15).min(MAX_ROWS), order)
+        .map(row)
+        .collect_vec();
+    let uncovered_ms = (elapsed_ms - range.frames().map(covered_ms).sum::<f64>()).max(0.0);
+    Ok(Blame { by, range, elapsed_ms, uncovered_ms, rows_left_out: count - rows.len(), rows })
+}
+
+/// A name or an entity, and a track.
+type Key = (u32, u32);
+
+fn of_jobs(trace: &Trace, range: FrameRange) -> HashMap<Key, Tally> {
+    let mut tallies = HashMap::<Key, Tally>::new();
+    for frame in range.frames() {
+        trace.costs(frame).for_each(|(job, ms)| tallies.entry((job, NONE)).or_default().add(frame, ms));
+    }
+    tallies
+}
+
+/// A span counts as part of the frame in which it starts. `places` gets each entity's time by span.
+fn of_spans(
+    trace: &Trace,
+    range: FrameRange,
+    by: By,
+    places: &mut BTreeMap<Key, f64>,
+) -> HashMap<Key, Tally> {
+    let (mut tallies, time) = (HashMap::<Key, Tally>::new(), trace.time_of(range.frames()));
+    for track in &trace.tracks {
+        let mut self_ms: Vec<(usize, f64)> = Vec::new();
+        let (spans, mut open) = (trace.spans_in(track, time.clone()).collect_vec(), Vec::new());
+        for (place, &(span, ms)) in spans.iter().enumerate() {
+            open.truncate(span.depth as usize);
+            open.last().into_iter().for_each(|&parent: &usize| self_ms[parent].1 -= ms);
+            open.push(place);
+            self_ms.push((trace.frame_at(span.start_ns).max(range.from), ms));
+        }
+        for ((span, _), (frame, ms)) in spans.into_iter().zip(self_ms) {
+            let key = match by {
+                By::Entity if span.entity == NONE => continue,
+                By::Entity => (span.entity, NONE),
+                _ => (span.name, span.track),
+            };
+            if by == By::Entity {
+                *places.entry((span.entity, span.name)).or_insert(0.0) += ms;
+            }
+            let tally = tallies.entry(key).or_default();
+            tally.add(frame, ms);
+            tally.calls += 1;
+        }
+    }
+    tallies
+}
+
+impl Tally {
+    fn add(&mut self, frame: usize, ms: f64) {
+        if frame != self.current.0 {
+            let ended = std::mem::replace(&mut self.current, (frame, 0.0));
+            self.worst = if ended.1 > self.worst.1 { ended } else { self.worst };
+        }
+        self.current.1 += ms;
+        self.self_ms += ms;
+    }
+}
+
+fn unknown_key(_: &str) -> String {
+    "expected `job`, `span` or `entity`".to_owned()
+}
+
+impl TryFrom<String> for By {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}

@@ -1,0 +1,131 @@
+//! From a trace to a headline and ranked findings.
+
+mod host;
+mod notes;
+mod owners;
+mod pointers;
+mod rhythm;
+mod stutter;
+mod sustained;
+mod usual;
+
+use std::ops::Range;
+
+use itertools::Itertools;
+use pacegate_core::category::Category;
+use pacegate_core::metric::Metric;
+use pacegate_core::text::counted;
+
+use self::usual::Usual;
+use crate::explanation::WorstFrame;
+use crate::figures::{largest, ms, quoted};
+use crate::{Explanation, Finding, FindingId, Trace};
+
+const MAX_FINDINGS: usize = 10;
+const FRAMES_SHOWN: usize = 10;
+
+/// Findings are ordered by this, and then by the time that they account for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    /// The usual frame misses the budget.
+    OverBudget,
+    Stutter,
+    /// It sets the pace, or fills much of the frame, within the budget.
+    Cost,
+    /// Slow frames that are a sustained cost's ups and downs, and asset work that cost no frame.
+    Minor,
+    Ownerless,
+    NothingToFix,
+}
+
+struct Ranked {
+    urgency: Urgency,
+    total_ms: f64,
+    finding: Finding,
+}
+
+pub fn explain(trace: &Trace) -> Explanation {
+    let usual = Usual::of(trace);
+    let summary = &trace.verdict.summary;
+    let mut explanation = Explanation {
+        where_to_look: pointers::of(trace, usual.as_ref()),
+        notes: notes::of(trace),
+        frame_ms: summary.interval_p50_ms,
+        p95_ms: summary.interval_p95_ms,
+        slow_frames: trace.slow.len(),
+        worst_frames: worst_frames(trace, trace.judged()),
+        ..Explanation::default()
+    };
+    let pace = summary.interval_p50_ms.zip(summary.interval_p95_ms).filter(|_| summary.frames > 0);
+    let Some(pace) = pace.map(|(p50, p95)| format!("frame {}, p95 {}", ms(p50), ms(p95))) else {
+        return Explanation { headline: "There are no frames to explain".to_owned(), ..explanation };
+    };
+    let Some(usual) = usual else { return of_report(trace, &pace, explanation) };
+
+    let mut ranked = sustained::findings(trace, &usual);
+    ranked.extend(stutter::findings(trace, &usual));
+    ranked.sort_by(|a, b| a.urgency.cmp(&b.urgency).then(b.total_ms.total_cmp(&a.total_ms)));
+    explanation.headline =
+        format!("{}, {pace}{}", usual.describe_bound(trace), stutter_in_brief(trace, &ranked));
+    explanation.findings = ranked.into_iter().take(MAX_FINDINGS).map(|ranked| ranked.finding).collect();
+    explanation.not_bound_by = usual.not_bound_by(trace);
+    Explanation { cpu_ms: usual.cpu_ms, gpu_ms: usual.gpu_ms, ..explanation }
+}
+
+fn stutter_in_brief(trace: &Trace, ranked: &[Ranked]) -> String {
+    if trace.slow.is_empty() {
+        return String::new();
+    }
+    let all_ms: f64 = trace.slow.iter().map(|slow| slow.excess_ms).sum();
+    let main = ranked.iter().find(|it| it.urgency == Urgency::Stutter && it.total_ms >= all_ms / 2.0);
+    let owner = main.and_then(|main| match (&main.finding.subject, main.finding.id) {
+        (_, FindingId::HostContention) => Some(", mostly from the host".to_owned()),
+        (subject, _) => Some(format!(", mostly from {}", quoted(subject.as_ref()?))),
+    });
+    format!("; {}{}", counted(trace.slow.len(), "slow frame"), owner.unwrap_or_default())
+}
+
+/// A game's report has its worst frames and no ordinary ones, so nothing can be said to have grown.
+fn of_report(trace: &Trace, pace: &str, mut explanation: Explanation) -> Explanation {
+    let verdict = &trace.verdict;
+    let worst =
+        verdict.clusters.iter().map(|cluster| &cluster.worst_frame_evidence).chain(&verdict.worst_frame);
+    let worst = worst.unique_by(|it| it.frame).sorted_by(|a, b| b.interval_ms.total_cmp(&a.interval_ms));
+    explanation.worst_frames = worst
+        .take(FRAMES_SHOWN)
+        .map(|it| WorstFrame {
+            frame: it.frame,
+            interval_ms: it.interval_ms,
+            cpu_ms: it.cpu_ms,
+            gpu_ms: it.gpu_ms,
+            largest_job: it.largest_phase.clone(),
+        })
+        .collect();
+    let asset_work = verdict.metrics.get(&Metric::PostPlayableAssetWork).copied().filter(|&work| work > 0.0);
+    explanation.findings.extend(asset_work.map(|work| stutter::asset_work(work, None, &[])));
+    Explanation {
+        headline: format!("A report without frames, so the bound is unknown, {pace}"),
+        slow_frames: verdict.summary.hitch_frames,
+        ..explanation
+    }
+}
+
+/// The longest first.
+fn longest(trace: &Trace, frames: impl IntoIterator<Item = usize>) -> Vec<usize> {
+    let order = |a: &usize, b: &usize| trace.interval_ms(*b).total_cmp(&trace.interval_ms(*a)).then(a.cmp(b));
+    frames.into_iter().k_smallest_by(FRAMES_SHOWN, order).collect()
+}
+
+pub(crate) fn worst_frames(trace: &Trace, frames: Range<usize>) -> Vec<WorstFrame> {
+    let describe = |frame: usize| {
+        let work = trace.costs(frame).filter(|&(job, _)| trace.category(job) != Category::Wait);
+        WorstFrame {
+            frame,
+            interval_ms: trace.interval_ms(frame),
+            cpu_ms: trace.capture.cpu_ms.get(frame),
+            gpu_ms: trace.gpu_ms(frame),
+            largest_job: largest(work).map(|(job, _)| trace.name(job).to_owned()),
+        }
+    };
+    longest(trace, frames).into_iter().map(describe).collect()
+}

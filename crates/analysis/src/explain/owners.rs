@@ -1,0 +1,111 @@
+//! For each slow frame, what grew in it. The biggest job is not to blame for being big.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use pacegate_core::category::Category;
+
+use super::usual::Usual;
+use crate::Trace;
+use crate::figures::{largest, median};
+use crate::trace::SlowFrame;
+
+const FRAMES_SEARCHED_FOR_WORKERS: usize = 16;
+
+pub(super) struct Suspect {
+    pub frame: usize,
+    pub excess_ms: f64,
+    /// The job or pass that grew by enough to explain it.
+    pub growth: Option<Growth>,
+    /// Whether the frame's thread was computing for the extra time. Nothing, if that was not measured.
+    pub on_cpu: Option<bool>,
+    pub on_gpu: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Growth {
+    pub job: u32,
+    pub usual_ms: f64,
+    pub by_ms: f64,
+}
+
+pub(super) fn suspects(trace: &Trace, usual: &Usual) -> Vec<Suspect> {
+    let jobs = medians(usual.sample.iter().map(|&frame| trace.costs(frame).collect()));
+    let timed = usual.sample.iter().filter(|&&frame| trace.gpu_ms(frame).is_some());
+    let passes = medians(timed.map(|&frame| trace.gpu_passes(frame..frame + 1)));
+    let usual_cpu_ms = usual.typical(|frame| trace.capture.cpu_ms.get(frame));
+    let usual_gpu_ms = usual.typical(|frame| trace.gpu_ms(frame));
+
+    let examine = |&SlowFrame { frame, excess_ms }: &SlowFrame| {
+        let grew = |now: Option<f64>, usual: Option<f64>| Some(now? - usual? >= excess_ms / 2.0);
+        let on_gpu = grew(trace.gpu_ms(frame), usual_gpu_ms) == Some(true);
+        let is_wait = |&(job, _): &(u32, f64)| trace.category(job) == Category::Wait;
+        let growth = explaining(trace.costs(frame).filter(|it| !is_wait(it)), &jobs, excess_ms)
+            .or_else(|| explaining(trace.gpu_passes(frame..frame + 1), &passes, excess_ms).filter(|_| on_gpu))
+            .or_else(|| explaining(trace.costs(frame).filter(is_wait), &jobs, excess_ms));
+        Suspect {
+            frame,
+            excess_ms,
+            growth,
+            on_cpu: grew(trace.capture.cpu_ms.get(frame), usual_cpu_ms),
+            on_gpu,
+        }
+    };
+    trace.slow.iter().map(examine).collect()
+}
+
+/// A frame that lacks a job counts as 0 for it.
+fn medians(frames: impl Iterator<Item = BTreeMap<u32, f64>>) -> BTreeMap<u32, f64> {
+    let frames = frames.collect_vec();
+    let count = frames.len();
+    let times =
+        frames.into_iter().flatten().into_group_map().into_iter().filter(|it| it.1.len() * 2 >= count);
+    times
+        .filter_map(|(job, times)| Some((job, median(times.into_iter().pad_using(count, |_| 0.0))?)))
+        .collect()
+}
+
+/// The job that grew most, if all growth makes up half of the excess, and it is a good part of that.
+fn explaining(
+    times: impl IntoIterator<Item = (u32, f64)>,
+    usual: &BTreeMap<u32, f64>,
+    excess_ms: f64,
+) -> Option<Growth> {
+    let usual_ms = |job: u32| usual.get(&job).copied().unwrap_or(0.0);
+    let growths =
+        times.into_iter().map(|(job, ms)| (job, ms - usual_ms(job))).filter(|it| it.1 > 0.0).collect_vec();
+    let all_ms: f64 = growths.iter().map(|it| it.1).sum();
+    let (job, by_ms) = largest(growths)?;
+    (all_ms >= 0.5 * excess_ms && by_ms >= 0.3 * excess_ms).then_some(Growth {
+        job,
+        usual_ms: usual_ms(job),
+        by_ms,
+    })
+}
+
+/// The work on another thread that `job` only waits for: it begins and ends inside `job`, and takes most of
+/// `time_ms`. Background work that merely overlaps a frame is never blamed for it.
+pub(super) fn worker_behind(trace: &Trace, job: u32, frames: &[usize], time_ms: f64) -> Option<u32> {
+    if !matches!(trace.category(job), Category::Wait | Category::Other) {
+        return None;
+    }
+    let frames = frames.iter().step_by(frames.len().div_ceil(FRAMES_SEARCHED_FOR_WORKERS).max(1));
+    let (own, mut votes) = (trace.frame_track()?, BTreeMap::new());
+    for &frame in frames.clone() {
+        let waits = trace.spans_in(own, trace.time_of(frame..frame + 1)).filter(|it| it.0.name == job);
+        let Some((wait, _)) = largest(waits) else { continue };
+        let mut work = BTreeMap::new();
+        for track in trace.tracks[1..].iter().filter(|track| !track.is_gpu) {
+            for (span, ms) in trace.self_times(track, wait.start_ns..wait.end_ns) {
+                let is_inside = span.start_ns >= wait.start_ns && span.end_ns <= wait.end_ns;
+                if is_inside && trace.category(span.name) != Category::Wait {
+                    *work.entry(span.name).or_insert(0.0) += ms;
+                }
+            }
+        }
+        if let Some((worker, _)) = largest(work).filter(|it| it.1 >= 0.6 * time_ms) {
+            *votes.entry(worker).or_insert(0.0) += 1.0;
+        }
+    }
+    largest(votes).filter(|it| it.1 * 2.0 > frames.len() as f64).map(|(worker, _)| worker)
+}

@@ -1,0 +1,332 @@
+//! What owns the slow frames. Each frame goes to one finding, and a rhythm is told besides.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use pacegate_core::category::Category;
+use pacegate_core::frames::NamedValues;
+use pacegate_core::text::counted;
+
+use super::host::{self, Overlap};
+use super::owners::{self, Growth, Suspect};
+use super::rhythm::{self, Rhythm};
+use super::usual::Usual;
+use super::{FRAMES_SHOWN, Ranked, Urgency, longest};
+use crate::figures::{frame_list, largest, mebibytes, median, ms, quoted};
+use crate::{Finding, FindingId, Trace};
+
+const LEAST_BURST_BYTES: f64 = 1_048_576.0;
+const OWNERS_TOLD: usize = 8;
+
+/// Slow frames that have a cause in common.
+struct Group<'t> {
+    trace: &'t Trace,
+    members: Vec<Suspect>,
+}
+
+pub(super) fn findings(trace: &Trace, usual: &Usual) -> Vec<Ranked> {
+    let mut rest = Group { trace, members: owners::suspects(trace, usual) };
+    let beat = rhythm_of(&rest, usual);
+    let on_beat = |frame: usize| beat.as_ref().is_some_and(|it| it.0.beats.binary_search(&frame).is_ok());
+    let mut found = Vec::new();
+
+    // What most frames do cannot be what sets the slow ones apart.
+    let asset_work = |frame: usize| trace.capture.asset_work.get(frame).unwrap_or(0.0);
+    let is_rare =
+        usual.sample.iter().filter(|&&frame| asset_work(frame) > 0.0).count() * 5 <= usual.sample.len();
+    found.extend(rest.take(|it| is_rare && asset_work(it.frame) > 0.0).asset_work());
+
+    let uploaded = |frame: usize| trace.capture.upload_bytes.count(frame);
+    let burst_bytes = (8.0 * usual.typical(uploaded).unwrap_or(0.0)).max(LEAST_BURST_BYTES);
+    found.extend(
+        rest.take(|it| uploaded(it.frame).is_some_and(|bytes| bytes >= burst_bytes)).upload_burst(usual),
+    );
+
+    if let Some(overlap) = host::overlap(trace, &rest.members, on_beat) {
+        found.extend(rest.take(|it| overlap.frames.binary_search(&it.frame).is_ok()).contention(&overlap));
+    }
+
+    let by_job = rest
+        .take(|it| it.growth.is_some())
+        .members
+        .into_iter()
+        .into_group_map_by(|it| it.growth.map(|it| it.job));
+    let groups = by_job.into_values().map(|members| Group { trace, members });
+    let order = |a: &Group, b: &Group| {
+        b.total_ms().total_cmp(&a.total_ms()).then(a.members[0].frame.cmp(&b.members[0].frame))
+    };
+    let mut groups = groups.sorted_by(order);
+    for mut group in groups.by_ref().take(OWNERS_TOLD) {
+        found.extend(group.spike_owner(usual, on_beat));
+        rest.members.append(&mut group.members);
+    }
+    found.extend(rest.unexplained());
+    found.extend(groups.next().map(|group| group.scattered(groups.flat_map(|group| group.members))));
+
+    if let Some((rhythm, owner)) = beat {
+        // It follows the finding that names its owner.
+        let same = found.iter().find(|it| {
+            it.finding.id != FindingId::Unexplained
+                && it.finding.frames.iter().any(|frame| rhythm.beats.contains(frame))
+        });
+        let on_it = trace.slow.iter().filter(|slow| rhythm.beats.binary_search(&slow.frame).is_ok());
+        let total_ms = on_it
+            .clone()
+            .map(|slow| slow.excess_ms)
+            .sum::<f64>()
+            .min(same.map_or(f64::MAX, |it| it.total_ms));
+        let subject =
+            same.and_then(|it| it.finding.subject.clone()).or(owner.map(|job| trace.name(job).to_owned()));
+        let finding = tell_rhythm(&rhythm, subject, median(on_it.map(|slow| slow.excess_ms)).unwrap_or(0.0));
+        found.push(Ranked { urgency: same.map_or(Urgency::Stutter, |it| it.urgency), total_ms, finding });
+    }
+    found
+}
+
+/// Among the frames of the job that owns most, where others cannot hide it, or else among all.
+fn rhythm_of(all: &Group, usual: &Usual) -> Option<(Rhythm, Option<u32>)> {
+    let owned = all.main_job().and_then(|job| {
+        let frames =
+            all.members.iter().filter(|it| it.growth.is_some_and(|it| it.job == job)).map(|it| it.frame);
+        Some((rhythm::find(all.trace, &frames.collect_vec(), usual.median_ms)?, Some(job)))
+    });
+    owned.or_else(|| Some((rhythm::find(all.trace, &all.frames(), usual.median_ms)?, None)))
+}
+
+fn tell_rhythm(rhythm: &Rhythm, subject: Option<String>, excess_ms: f64) -> Finding {
+    let (frames, time) = (counted(rhythm.period_frames, "frame"), format!("{:.0} ms", rhythm.period_ms));
+    let (period, about, cause) =
+        if rhythm.is_timed { (time, frames, "a timer") } else { (frames, time, "a count of frames") };
+    Finding {
+        summary: format!("A slow frame recurs every {period}"),
+        evidence: format!(
+            "{} are on the beat, about {about} apart: {}.",
+            counted(rhythm.beats.len(), "slow frame"),
+            frame_list(&rhythm.beats, rhythm.beats.len())
+        ),
+        frames: rhythm.beats.iter().copied().take(FRAMES_SHOWN).collect(),
+        saving: format!("About {} on each beat.", ms(excess_ms)),
+        saving_ms: Some(excess_ms),
+        confirm: format!(
+            "Find what runs on {cause} with that period, and double it: the slow frames should come half as often."
+        ),
+        period_frames: Some(rhythm.period_frames),
+        period_ms: Some(rhythm.period_ms),
+        ..Finding::new(FindingId::Rhythm, subject.as_deref())
+    }
+}
+
+/// `frames` are those in which it happened, as far as they are known.
+pub(super) fn asset_work(work: f64, subject: Option<&str>, frames: &[usize]) -> Finding {
+    let place =
+        if frames.is_empty() { String::new() } else { format!(", in {}", frame_list(frames, frames.len())) };
+    Finding {
+        summary: "Assets are made during play".to_owned(),
+        evidence: format!(
+            "{} after the game became playable{place}.",
+            counted(work.ceil() as usize, "asset operation")
+        ),
+        frames: frames.iter().copied().take(FRAMES_SHOWN).collect(),
+        saving: "No slow frame is known to come of it here. It can on a slower machine.".to_owned(),
+        confirm:
+            "Make them while loading, and capture again: the asset work should be 0. Watch the load time."
+                .to_owned(),
+        ..Finding::new(FindingId::AssetWork, subject)
+    }
+}
+
+impl<'t> Group<'t> {
+    fn take(&mut self, mut belongs: impl FnMut(&Suspect) -> bool) -> Self {
+        Self { trace: self.trace, members: self.members.extract_if(.., |it| belongs(it)).collect() }
+    }
+
+    fn asset_work(&self) -> Option<Ranked> {
+        let trace = self.trace;
+        let work = |&frame: &usize| trace.capture.asset_work.get(frame).unwrap_or(0.0);
+        let frames = trace.judged().filter(|frame| work(frame) > 0.0).collect_vec();
+        frames.first()?;
+        let kind = main_kind(&trace.detail.assets, &frames);
+        let job = self.main_job().map(|job| trace.name(job));
+        let mut finding = asset_work(frames.iter().map(work).sum(), job.or(kind), &frames);
+        finding.evidence.extend(kind.map(|kind| format!(" The commonest kind is {}.", quoted(kind))));
+        if self.members.is_empty() {
+            return Some(Ranked { urgency: Urgency::Minor, total_ms: 0.0, finding });
+        }
+        finding.summary = format!("Making assets during play causes {}", self.count());
+        finding.evidence += &format!(" {}{}", self.which(), self.what_grew());
+        Some(self.ranked(Urgency::Stutter, finding))
+    }
+
+    fn upload_burst(&self, usual: &Usual) -> Option<Ranked> {
+        let (trace, frames) = (self.trace, self.frames());
+        let uploaded = |frame: usize| trace.capture.upload_bytes.count(frame);
+        let bytes = median(frames.iter().filter_map(|&frame| uploaded(frame)))?;
+        let subject =
+            main_kind(&trace.detail.uploads, &frames).or(self.main_job().map(|job| trace.name(job)));
+        Some(self.ranked(Urgency::Stutter, Finding {
+            summary: format!("Bursts of uploads come with {}", self.count()),
+            evidence: format!("{} Each uploads about {}, and a usual frame {}.{}", self.which(), mebibytes(bytes), mebibytes(usual.typical(uploaded).unwrap_or(0.0)), self.what_grew()),
+            confirm: "Spread the upload over several frames, and capture again: those frames should no longer be slow.".to_owned(),
+            ..Finding::new(FindingId::UploadBurst, subject)
+        }))
+    }
+
+    fn contention(&self, overlap: &Overlap) -> Option<Ranked> {
+        self.members.first()?;
+        let mut ranked = self.ranked(Urgency::Stutter, Finding {
+            summary: format!("The host was disturbed during {}", self.count()),
+            evidence: format!("{} {}", self.which(), overlap.account),
+            confirm: format!("Measure the same commit again on a quiet host: they should be gone. As for the cause, {}.", overlap.remedy),
+            is_estimate: overlap.is_approximate,
+            ..Finding::new(FindingId::HostContention, Some(&overlap.culprit))
+        });
+        ranked.finding.saving = "Nothing to change in the game.".to_owned();
+        Some(ranked)
+    }
+
+    /// For the frames in which one job grew. Those that it cannot be blamed for stay in the group.
+    fn spike_owner(&mut self, usual: &Usual, on_beat: impl Fn(usize) -> bool) -> Option<Ranked> {
+        let trace = self.trace;
+        let Growth { job, usual_ms, .. } = self.members.first()?.growth?;
+        let worker = owners::worker_behind(trace, job, &self.frames(), self.growth_ms());
+        // Off the CPU a job may be blocked, or the system may have run something else. It is the job's own
+        // doing if it is slow whenever it runs, or slow on a beat.
+        let quick_runs =
+            usual.sample.iter().filter(|&&frame| trace.costs(frame).any(|it| it.0 == job)).count();
+        let is_own_doing =
+            |it: &Suspect| it.on_cpu != Some(false) || it.on_gpu || quick_runs == 0 || on_beat(it.frame);
+        let owned =
+            self.take(|it| worker.is_some() || (trace.category(job) != Category::Wait && is_own_doing(it)));
+        owned.members.first()?;
+
+        let (name, by_ms) = (trace.name(worker.unwrap_or(job)), owned.growth_ms());
+        let how = match worker {
+            Some(_) => format!(" The frame's thread waits for it in {}.", quoted(trace.name(job))),
+            None if trace.category(job) == Category::Gpu => " That is GPU time.".to_owned(),
+            None if owned.members.iter().all(|it| it.on_cpu == Some(false)) => {
+                " It is blocked, and not computing.".to_owned()
+            }
+            None => String::new(),
+        };
+        let is_ups_and_downs = usual_ms >= usual.interval_ms / 3.0
+            && by_ms < 2.0 * usual_ms
+            && !owned.members.iter().any(|it| on_beat(it.frame));
+        Some(owned.ranked(if is_ups_and_downs { Urgency::Minor } else { Urgency::Stutter }, Finding {
+            summary: format!("{} owns {} of {}", quoted(name), owned.members.len(), counted(trace.slow.len(), "slow frame")),
+            evidence: format!("{}{}{how}", owned.which(), owned.what_grew()),
+            confirm: format!("Shorten {}, or spread it over frames, and capture again: the frames' intervals must fall, not only the job's time.", quoted(name)),
+            ..Finding::new(FindingId::SpikeOwner, Some(name))
+        }))
+    }
+
+    fn unexplained(&mut self) -> Option<Ranked> {
+        self.members.first()?;
+        let mut places = BTreeMap::new();
+        for it in &self.members {
+            let place = match (it.growth, it.on_cpu) {
+                _ if it.on_gpu => "on the GPU, in no timed pass".to_owned(),
+                (Some(growth), _) if self.trace.category(growth.job) == Category::Wait => {
+                    format!("waiting in {}", quoted(self.trace.name(growth.job)))
+                }
+                (Some(growth), _) => {
+                    format!("in {}, blocked or descheduled", quoted(self.trace.name(growth.job)))
+                }
+                (None, Some(true)) => "on the CPU, in no one span".to_owned(),
+                (None, Some(false)) => "off the CPU, outside any span".to_owned(),
+                (None, None) => continue,
+            };
+            *places.entry(place).or_insert(0usize) += 1;
+        }
+        let places = places.into_iter().sorted_by_key(|it| std::cmp::Reverse(it.1)).take(3);
+        let places = places.map(|(place, count)| format!(" In {count}, the time passed {place}.")).join("");
+        Some(self.ownerless(format!("No span of work explains {}", self.count()), places))
+    }
+
+    /// The frames of all the owners that are too small to be told one by one.
+    fn scattered(mut self, others: impl Iterator<Item = Suspect>) -> Ranked {
+        self.members.extend(others);
+        self.ownerless(
+            format!("{} have no owner in common", self.count()),
+            " Another job grows in each few.".to_owned(),
+        )
+    }
+
+    fn ownerless(&self, summary: String, detail: String) -> Ranked {
+        let finding = Finding {
+            summary,
+            evidence: self.which() + &detail,
+            frames: longest(self.trace, self.frames()),
+            confirm:
+                "Measure again on a quiet host. If they stay, put spans around what runs in those frames."
+                    .to_owned(),
+            ..Finding::new(FindingId::Unexplained, None)
+        };
+        Ranked { urgency: Urgency::Ownerless, total_ms: self.total_ms(), finding }
+    }
+
+    fn ranked(&self, urgency: Urgency, finding: Finding) -> Ranked {
+        let each_ms = median(self.members.iter().map(|it| it.excess_ms)).unwrap_or(0.0);
+        let saving =
+            format!("About {} in each of {}.", ms(each_ms), self.count()).replace("each of 1 ", "1 ");
+        let finding = Finding {
+            frames: longest(self.trace, self.frames()),
+            saving,
+            saving_ms: Some(each_ms),
+            ..finding
+        };
+        Ranked { urgency, total_ms: self.total_ms(), finding }
+    }
+
+    fn frames(&self) -> Vec<usize> {
+        self.members.iter().map(|it| it.frame).collect()
+    }
+
+    fn total_ms(&self) -> f64 {
+        self.members.iter().map(|it| it.excess_ms).sum()
+    }
+
+    fn growth_ms(&self) -> f64 {
+        median(self.members.iter().filter_map(|it| Some(it.growth?.by_ms))).unwrap_or(0.0)
+    }
+
+    /// The work that grew in most of them.
+    fn main_job(&self) -> Option<u32> {
+        let jobs = self.members.iter().filter_map(|it| Some(it.growth?.job));
+        let work = jobs.filter(|&job| self.trace.category(job) != Category::Wait).counts();
+        work.into_iter().max_by_key(|&(job, count)| (count, job)).map(|(job, _)| job)
+    }
+
+    fn count(&self) -> String {
+        counted(self.members.len(), "slow frame")
+    }
+
+    fn which(&self) -> String {
+        let worst = longest(self.trace, self.frames());
+        let worst_ms = worst.first().map_or(0.0, |&frame| self.trace.interval_ms(frame));
+        let how = if worst.len() == 1 { "Slow at" } else { "Slow at up to" };
+        format!("{how} {}: {}.", ms(worst_ms), frame_list(&worst, self.members.len()))
+    }
+
+    fn what_grew(&self) -> String {
+        let job = self.main_job();
+        let growths =
+            self.members.iter().filter_map(|it| it.growth).filter(|it| Some(it.job) == job).collect_vec();
+        let Some((first, by_ms)) = growths.first().zip(median(growths.iter().map(|it| it.by_ms))) else {
+            return String::new();
+        };
+        format!(
+            " The self time of {} grows from {} to {}.",
+            quoted(self.trace.name(first.job)),
+            ms(first.usual_ms),
+            ms(first.usual_ms + by_ms)
+        )
+    }
+}
+
+fn main_kind<'t>(kinds: &'t NamedValues, frames: &[usize]) -> Option<&'t str> {
+    let mut sums = BTreeMap::new();
+    for (kind, amount) in frames.iter().flat_map(|&frame| kinds.of_frame(frame)) {
+        *sums.entry(kind).or_insert(0.0) += amount;
+    }
+    largest(sums).map(|(kind, _)| kind)
+}

@@ -1,0 +1,318 @@
+//! What every frame pays for.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use pacegate_core::category::Category;
+use pacegate_core::detail::NONE;
+use pacegate_core::text::counted;
+
+use super::usual::{Bound, Usual};
+use super::{Ranked, Urgency, owners};
+use crate::figures::{largest, ms, percent, quoted};
+use crate::{Finding, FindingId, Trace};
+
+/// A kind of work is worth a finding from this share of the frame, and from a millisecond.
+const LEAST_SHARE: f64 = 1.0 / 3.0;
+const MANY_CALLS: f64 = 50.0;
+const MANY_DRAWS: f64 = 1000.0;
+
+struct Study<'t> {
+    trace: &'t Trace,
+    usual: &'t Usual,
+    /// The frame that is most like the rest.
+    example: usize,
+}
+
+pub(super) fn findings(trace: &Trace, usual: &Usual) -> Vec<Ranked> {
+    let likeness = |&frame: &usize| (frame, -(trace.interval_ms(frame) - usual.median_ms).abs());
+    let example = largest(usual.sample.iter().map(likeness)).map_or(0, |(frame, _)| frame);
+    let study = Study { trace, usual, example };
+    let mut findings = match usual.bound {
+        Bound::Gpu => vec![study.gpu()],
+        _ => study.cpu(),
+    };
+    findings.extend((findings.is_empty() || usual.bound == Bound::Cpu).then(|| study.uncovered()).flatten());
+    findings.extend((usual.bound == Bound::Display).then(|| study.vsync()));
+    findings
+}
+
+impl Study<'_> {
+    fn cpu(&self) -> Vec<Ranked> {
+        let mut times = self.usual.by_category(self.trace);
+        let take = |times: &mut BTreeMap<Category, f64>, category| times.remove(&category).unwrap_or(0.0);
+        let script_ms = take(&mut times, Category::Script) + take(&mut times, Category::Other);
+        let (physics_ms, render_ms) =
+            (take(&mut times, Category::Physics), take(&mut times, Category::Render));
+        // Where the CPU sets the pace, what counts is the share of its work, whatever is spent waiting.
+        let whole_ms =
+            if self.usual.bound == Bound::Cpu { self.usual.busy_ms() } else { self.usual.interval_ms };
+        let matters = |&ms: &f64| ms >= 1.0 && ms >= LEAST_SHARE * whole_ms;
+        let found = [
+            Some(script_ms).filter(matters).map(|ms| self.scripts(ms)),
+            Some(physics_ms).filter(matters).map(|ms| self.physics(ms)),
+            Some(render_ms).filter(matters).map(|ms| self.rendering(ms)),
+        ];
+        found.into_iter().flatten().collect()
+    }
+
+    fn scripts(&self, all_ms: f64) -> Ranked {
+        let is_script = |job| matches!(self.trace.category(job), Category::Script | Category::Other);
+        let (job, job_ms) = self.largest_job(is_script);
+        let (calls, entity) = self.calls_of(job);
+        let entity = entity.filter(|&(_, share)| share >= 0.5);
+        let is_one_thing = calls.is_none_or(|calls| calls < MANY_CALLS) || entity.is_some();
+        if is_one_thing && job_ms >= 0.5 * all_ms {
+            let worker = owners::worker_behind(self.trace, job, &self.usual.sample, job_ms);
+            let name = self.trace.name(worker.unwrap_or(job));
+            let whose =
+                entity.map(|(id, share)| format!(" Entity {} has {} of that.", quoted(id), percent(share)));
+            return self.cost(job_ms, Finding {
+                summary: format!("{} is {} of the CPU time", quoted(name), self.cpu_share(job_ms)),
+                evidence: format!("It takes {}{}", self.in_each_frame(job_ms), whose.unwrap_or_default()),
+                confirm: format!("Turn {} off, or run it less often, and capture again: the CPU time should fall by about {}.", quoted(name), ms(job_ms)),
+                ..Finding::new(FindingId::ScriptHot, Some(name))
+            });
+        }
+        let name = self.trace.name(job);
+        let jobs = self.usual.jobs.keys().filter(|&&job| is_script(job)).count();
+        let each = calls
+            .filter(|&calls| calls >= 2.0)
+            .map(|calls| format!(", in {calls:.0} calls of {}", ms(job_ms / calls)));
+        self.cost(all_ms, Finding {
+            summary: format!("Many small calls add up to {} of the CPU time", self.cpu_share(all_ms)),
+            evidence: format!("{} take {} The largest is {}: {}{}.", counted(jobs, "job"), self.in_each_frame(all_ms), quoted(name), ms(job_ms), each.unwrap_or_default()),
+            confirm: format!("Halve the number of things that run in a frame, and capture again: the CPU time should fall by at least {}. No single call is worth tuning.", ms(all_ms / 2.0)),
+            ..Finding::new(FindingId::ScriptMany, Some(name))
+        })
+    }
+
+    fn physics(&self, all_ms: f64) -> Ranked {
+        let (job, job_ms) = self.largest_job(|job| self.trace.category(job) == Category::Physics);
+        let name = self.trace.name(job);
+        let counts = ["bodies", "contacts"]
+            .into_iter()
+            .filter_map(|kind| Some(format!("{:.0} {kind}", self.count(&[kind])?)));
+        let counts = Some(counts.format(" and ").to_string()).filter(|counts| !counts.is_empty());
+        self.cost(
+            all_ms,
+            Finding {
+                summary: format!("Physics is {} of the CPU time", self.cpu_share(all_ms)),
+                evidence: format!(
+                    "It takes {} {} has {}{}.",
+                    self.in_each_frame(all_ms),
+                    quoted(name),
+                    ms(job_ms),
+                    counts.map(|counts| format!(", with {counts}")).unwrap_or_default()
+                ),
+                confirm:
+                    "Let half of the bodies sleep, and capture again: the physics time should at least halve."
+                        .to_owned(),
+                ..Finding::new(FindingId::PhysicsHeavy, Some(name))
+            },
+        )
+    }
+
+    fn rendering(&self, all_ms: f64) -> Ranked {
+        let (job, job_ms) = self.largest_job(|job| self.trace.category(job) == Category::Render);
+        let name = self.trace.name(job);
+        let evidence = format!(
+            "Rendering takes the CPU {} {} has {}",
+            self.in_each_frame(all_ms),
+            quoted(name),
+            ms(job_ms)
+        );
+        self.cost(all_ms, match self.count(&["draws", "drawcalls"]).filter(|&draws| draws >= MANY_DRAWS) {
+            Some(draws) => Finding {
+                summary: format!("{draws:.0} draws a frame are {} of the CPU time", self.cpu_share(all_ms)),
+                evidence: format!("{evidence}. That is {:.1} µs a draw.", all_ms * 1000.0 / draws),
+                confirm: "Batch or cull half of the draws, and capture again: the time should halve. A lower resolution should change nothing.".to_owned(),
+                ..Finding::new(FindingId::DrawBound, Some(name))
+            },
+            None => Finding {
+                summary: format!("Preparing the picture is {} of the CPU time", self.cpu_share(all_ms)),
+                evidence: format!("{evidence}."),
+                confirm: format!("Skip {}, and capture again: the CPU time should fall by about {}. A lower resolution should change nothing.", quoted(name), ms(job_ms)),
+                ..Finding::new(FindingId::RenderCpu, Some(name))
+            },
+        })
+    }
+
+    fn gpu(&self) -> Ranked {
+        let gpu_ms = self.usual.gpu_ms.unwrap_or(0.0);
+        let Some((pass, pass_ms)) =
+            largest(self.usual.gpu_passes(self.trace)).filter(|it| it.1 >= 0.1 * gpu_ms)
+        else {
+            return self.ownerless(gpu_ms, Finding {
+                summary: "The GPU sets the pace, and no timed pass accounts for it".to_owned(),
+                evidence: format!("It takes {}", self.in_each_frame(gpu_ms)),
+                confirm: "Halve the resolution, and capture again: the frame should get shorter. Time each pass to find the owner.".to_owned(),
+                ..Finding::new(FindingId::Unexplained, None)
+            });
+        };
+        let name = self.trace.name(pass);
+        self.cost(
+            pass_ms,
+            Finding {
+                summary: format!(
+                    "The pass {} is {} of the GPU time",
+                    quoted(name),
+                    percent((pass_ms / gpu_ms).min(1.0))
+                ),
+                evidence: format!(
+                    "It takes {} The GPU takes {} in all.",
+                    self.in_each_frame(pass_ms),
+                    ms(gpu_ms)
+                ),
+                confirm: format!(
+                    "Turn {} off, or halve its resolution, and capture again: the frame should get shorter.",
+                    quoted(name)
+                ),
+                is_estimate: self.trace.is_software_renderer,
+                ..Finding::new(FindingId::GpuPassHot, Some(name))
+            },
+        )
+    }
+
+    fn uncovered(&self) -> Option<Ranked> {
+        let usual = self.usual;
+        let (what, time_ms) = match usual.bound {
+            Bound::Cpu => ("CPU time", usual.busy_ms() - usual.work_ms),
+            Bound::Unknown => ("frame", usual.interval_ms - usual.work_ms),
+            Bound::Gpu | Bound::Display => return None,
+        };
+        let waiting = (usual.bound == Bound::Unknown && usual.wait_ms > 0.1 * time_ms).then(|| {
+            format!(" {} of that is waiting, and the capture does not say for what.", ms(usual.wait_ms))
+        });
+        (time_ms >= 1.0 && time_ms >= LEAST_SHARE * usual.interval_ms).then(|| {
+            self.ownerless(
+                time_ms,
+                Finding {
+                    summary: format!("No span of work covers {} of the {what}", ms(time_ms)),
+                    evidence: format!(
+                        "That is {}{}",
+                        self.in_each_frame(time_ms),
+                        waiting.unwrap_or_default()
+                    ),
+                    confirm: "Put spans around the main loop's parts, time the GPU, and capture again."
+                        .to_owned(),
+                    ..Finding::new(FindingId::Unexplained, None)
+                },
+            )
+        })
+    }
+
+    fn vsync(&self) -> Ranked {
+        let usual = self.usual;
+        let times = [
+            ("The CPU", usual.cpu_ms.map(|_| usual.busy_ms())),
+            ("The GPU", usual.gpu_ms),
+            ("Waiting", Some(usual.wait_ms).filter(|&ms| ms > 0.0)),
+        ];
+        let times: String = times
+            .into_iter()
+            .filter_map(|(what, time)| Some(format!(" {what} takes {}.", ms(time?))))
+            .collect();
+        let finding = Finding {
+            summary: format!(
+                "The usual frame waits for the display or a limiter, at {:.0} fps",
+                1000.0 / usual.interval_ms
+            ),
+            evidence: format!(
+                "Frames are even, at {}, as frame {} is.{times}",
+                ms(usual.median_ms),
+                self.example
+            ),
+            frames: vec![self.example],
+            saving: if usual.is_over_budget {
+                "That rate is below the budget's: look at the cap, and at work that just misses a refresh."
+            } else {
+                "Nothing to fix: faster code would only wait longer."
+            }
+            .to_owned(),
+            saving_ms: (!usual.is_over_budget).then_some(0.0),
+            confirm: "Turn vsync and the limiter off, and capture again: the frame should get shorter."
+                .to_owned(),
+            is_estimate: usual.wait_ms == 0.0 && (usual.cpu_ms.is_none() || usual.gpu_ms.is_none()),
+            ..Finding::new(FindingId::Vsync, None)
+        };
+        Ranked {
+            urgency: if usual.is_over_budget { Urgency::Cost } else { Urgency::NothingToFix },
+            total_ms: 0.0,
+            finding,
+        }
+    }
+
+    fn cost(&self, time_ms: f64, finding: Finding) -> Ranked {
+        let usual = self.usual;
+        // The other processor then sets the pace.
+        let floor_ms = if usual.bound == Bound::Gpu { usual.busy_ms() } else { usual.gpu_ms.unwrap_or(0.0) };
+        let saving_ms = time_ms.min(usual.interval_ms - floor_ms).max(0.0);
+        let saving = match usual.bound {
+            Bound::Display => {
+                format!("Up to {} of headroom. The frame itself would get no shorter here.", ms(saving_ms))
+            }
+            _ => format!("Up to {} in every frame.", ms(saving_ms)),
+        };
+        Ranked {
+            urgency: if usual.is_over_budget && usual.bound != Bound::Display {
+                Urgency::OverBudget
+            } else {
+                Urgency::Cost
+            },
+            total_ms: time_ms * self.trace.judged().len() as f64,
+            finding: Finding { frames: vec![self.example], saving, saving_ms: Some(saving_ms), ..finding },
+        }
+    }
+
+    fn ownerless(&self, time_ms: f64, finding: Finding) -> Ranked {
+        let urgency = if self.usual.is_over_budget { Urgency::Cost } else { Urgency::NothingToFix };
+        let total_ms = time_ms * self.trace.judged().len() as f64;
+        Ranked { urgency, total_ms, finding: Finding { frames: vec![self.example], ..finding } }
+    }
+
+    /// Call it only for a kind of work that has some.
+    fn largest_job(&self, is_wanted: impl Fn(u32) -> bool) -> (u32, f64) {
+        largest(self.usual.jobs.iter().map(|(&job, &ms)| (job, ms)).filter(|it| is_wanted(it.0)))
+            .unwrap_or_default()
+    }
+
+    /// A job's calls in a frame, if it has spans, and the entity that has the largest share of them.
+    fn calls_of(&self, job: u32) -> (Option<f64>, Option<(&str, f64)>) {
+        let (trace, sample) = (self.trace, &self.usual.sample);
+        let (mut calls, mut all_ms, mut entities) = (0.0, 0.0, BTreeMap::new());
+        for (track, &frame) in trace.frame_track().into_iter().cartesian_product(sample) {
+            for (span, ms) in
+                trace.spans_in(track, trace.time_of(frame..frame + 1)).filter(|it| it.0.name == job)
+            {
+                (calls, all_ms) = (calls + 1.0, all_ms + ms);
+                *entities.entry(span.entity).or_insert(0.0) += ms;
+            }
+        }
+        entities.remove(&NONE);
+        let entity = largest(entities).map(|(entity, ms)| (trace.detail.entities.get(entity), ms / all_ms));
+        ((calls > 0.0).then(|| calls / sample.len() as f64), entity)
+    }
+
+    /// The usual value of a count, however its name is spelt.
+    fn count(&self, names: &[&str]) -> Option<f64> {
+        let is_named =
+            |name: &str| names.contains(&name.to_lowercase().replace([' ', '_', '-'], "").as_str());
+        self.usual.typical(|frame| {
+            self.trace.capture.counts.of_frame(frame).find(|it| is_named(it.0)).map(|it| it.1)
+        })
+    }
+
+    fn cpu_share(&self, time_ms: f64) -> String {
+        percent(time_ms / self.usual.busy_ms())
+    }
+
+    fn in_each_frame(&self, time_ms: f64) -> String {
+        format!(
+            "{} of a {} frame; frame {} is typical.",
+            ms(time_ms),
+            ms(self.usual.interval_ms),
+            self.example
+        )
+    }
+}

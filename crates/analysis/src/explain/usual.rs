@@ -1,0 +1,198 @@
+//! The frames that are not slow: where their time goes, and what sets their pace.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use pacegate_core::category::Category;
+
+use crate::Trace;
+use crate::figures::{largest, mean, median, ms, percent, quoted};
+
+/// Enough for a median. They come in runs, so that work with a short period is not missed or doubled.
+const SAMPLED_RUNS: usize = 100;
+const RUN_FRAMES: usize = 30;
+/// Whatever is busy for this share of a frame sets the pace.
+const FULL: f64 = 0.85;
+const COMMON_RATES: [f64; 17] =
+    [24., 30., 40., 45., 48., 50., 60., 72., 75., 90., 100., 120., 144., 165., 180., 240., 360.];
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Bound {
+    Cpu,
+    Gpu,
+    /// Vsync or a frame limiter.
+    Display,
+    Unknown,
+}
+
+/// Times are means for a frame, unless they say otherwise.
+pub(super) struct Usual {
+    pub sample: Vec<usize>,
+    pub median_ms: f64,
+    pub interval_ms: f64,
+    pub cpu_ms: Option<f64>,
+    pub gpu_ms: Option<f64>,
+    pub jobs: BTreeMap<u32, f64>,
+    /// All jobs but waiting.
+    pub work_ms: f64,
+    pub wait_ms: f64,
+    pub bound: Bound,
+    pub is_over_budget: bool,
+}
+
+impl Usual {
+    pub(super) fn of(trace: &Trace) -> Option<Self> {
+        let is_ordinary = |&frame: &usize| trace.interval_ms(frame) > 0.0 && !trace.is_slow(frame);
+        let frames = trace.judged().filter(is_ordinary).collect_vec();
+        let intervals = || frames.iter().map(|&frame| trace.interval_ms(frame));
+        let median_ms = median(intervals())?;
+        let mut jobs = BTreeMap::new();
+        for (job, ms) in frames.iter().flat_map(|&frame| trace.costs(frame)) {
+            *jobs.entry(job).or_insert(0.0) += ms / frames.len() as f64;
+        }
+        let total = |is_wait: bool| -> f64 {
+            jobs.iter().filter(|it| (trace.category(*it.0) == Category::Wait) == is_wait).map(|it| it.1).sum()
+        };
+        let runs = frames.chunks(RUN_FRAMES);
+        let mut usual = Self {
+            sample: runs.clone().step_by(runs.len().div_ceil(SAMPLED_RUNS)).flatten().copied().collect(),
+            median_ms,
+            interval_ms: mean(intervals())?,
+            cpu_ms: mean(frames.iter().filter_map(|&frame| trace.capture.cpu_ms.get(frame))),
+            gpu_ms: mean(frames.iter().filter_map(|&frame| trace.gpu_ms(frame))),
+            work_ms: total(false),
+            wait_ms: total(true),
+            jobs,
+            bound: Bound::Unknown,
+            is_over_budget: median_ms > 1.08 * trace.target_ms(),
+        };
+        usual.bound = usual.find_bound(trace);
+        Some(usual)
+    }
+
+    /// The CPU's time, from its own column or from the jobs, whichever saw more.
+    pub(super) fn busy_ms(&self) -> f64 {
+        // Some tools count a wait that lies inside the frame's span as CPU time.
+        let cpu_ms = self.cpu_ms.unwrap_or(0.0).min(self.interval_ms - self.wait_ms);
+        cpu_ms.max(self.work_ms)
+    }
+
+    pub(super) fn by_category(&self, trace: &Trace) -> BTreeMap<Category, f64> {
+        let mut times = BTreeMap::new();
+        for (&job, &ms) in self.jobs.iter().filter(|it| trace.category(*it.0) != Category::Wait) {
+            *times.entry(trace.category(job)).or_insert(0.0) += ms;
+        }
+        times
+    }
+
+    /// The median of something that not every frame has.
+    pub(super) fn typical(&self, of_frame: impl Fn(usize) -> Option<f64>) -> Option<f64> {
+        median(self.sample.iter().filter_map(|&frame| of_frame(frame)))
+    }
+
+    /// Each pass's mean over the frames that have any.
+    pub(super) fn gpu_passes(&self, trace: &Trace) -> BTreeMap<u32, f64> {
+        let timed = self.sample.iter().filter(|&&frame| trace.gpu_ms(frame).is_some()).collect_vec();
+        let mut passes = BTreeMap::new();
+        for (pass, ms) in timed.iter().flat_map(|&&frame| trace.gpu_passes(frame..frame + 1)) {
+            *passes.entry(pass).or_insert(0.0) += ms / timed.len() as f64;
+        }
+        passes
+    }
+
+    fn find_bound(&self, trace: &Trace) -> Bound {
+        let (busy_ms, gpu_ms) = (self.busy_ms(), self.gpu_ms.unwrap_or(0.0));
+        let share_within = |margin: f64| {
+            let is_near =
+                |frame: &&usize| (trace.interval_ms(**frame) / self.median_ms - 1.0).abs() <= margin;
+            self.sample.iter().filter(is_near).count() as f64 / self.sample.len() as f64
+        };
+        let is_common =
+            COMMON_RATES.iter().any(|rate| (self.interval_ms * rate / 1000.0 - 1.0).abs() < 0.015);
+        // Under vsync, work that is a little over the budget waits for most of a second refresh.
+        let fills =
+            |ms: f64| ms >= FULL * self.interval_ms || (self.is_over_budget && ms > trace.target_ms());
+        // A limiter that spins looks busy, but no real work is this even.
+        let spins = is_common && share_within(0.02) >= 0.9 && !fills(self.work_ms);
+        if fills(gpu_ms) && (gpu_ms >= busy_ms || !fills(self.work_ms)) {
+            Bound::Gpu
+        } else if fills(busy_ms) && !spins {
+            Bound::Cpu
+        } else if (is_common && share_within(0.15) >= 0.7)
+            || (!self.is_over_budget
+                && fills(busy_ms + self.wait_ms)
+                && self.is_waiting_for_display(share_within(0.15)))
+        {
+            Bound::Display
+        } else if busy_ms >= 0.6 * self.interval_ms && busy_ms > gpu_ms {
+            Bound::Cpu
+        } else {
+            Bound::Unknown
+        }
+    }
+
+    /// A wait could be for the GPU too, but then the frames would not be even.
+    fn is_waiting_for_display(&self, even_share: f64) -> bool {
+        self.wait_ms > 0.0 && (self.gpu_ms.is_some() || even_share >= 0.7)
+    }
+
+    pub(super) fn describe_bound(&self, trace: &Trace) -> String {
+        let part = |(name, ms): (String, f64), whole_ms: f64| {
+            format!(", {name} ({})", percent((ms / whole_ms).min(1.0)))
+        };
+        match self.bound {
+            Bound::Cpu => {
+                let name = |(category, ms): (Category, f64)| match category {
+                    Category::Other => ("uncategorised jobs".to_owned(), ms),
+                    _ => (category.to_string(), ms),
+                };
+                let unnamed = (!self.jobs.is_empty())
+                    .then(|| ("work without a span".to_owned(), self.busy_ms() - self.work_ms));
+                let main = largest(self.by_category(trace).into_iter().map(name).chain(unnamed));
+                format!("Bound by CPU{}", main.map(|main| part(main, self.busy_ms())).unwrap_or_default())
+            }
+            Bound::Gpu => {
+                let main = largest(self.gpu_passes(trace)).map(|(pass, ms)| (quoted(trace.name(pass)), ms));
+                format!(
+                    "Bound by GPU{}",
+                    main.zip(self.gpu_ms).map(|(main, all)| part(main, all)).unwrap_or_default()
+                )
+            }
+            Bound::Display if self.has_intervals_only() => {
+                "Probably bound by the display or a limiter".to_owned()
+            }
+            Bound::Display => "Bound by the display or a limiter".to_owned(),
+            Bound::Unknown if self.has_intervals_only() => {
+                "Intervals only, so the bound is unknown".to_owned()
+            }
+            Bound::Unknown => "Bound by nothing that was measured".to_owned(),
+        }
+    }
+
+    pub(super) fn has_intervals_only(&self) -> bool {
+        self.cpu_ms.is_none() && self.gpu_ms.is_none() && self.jobs.is_empty()
+    }
+
+    /// Only what was measured can be ruled out.
+    pub(super) fn not_bound_by(&self, trace: &Trace) -> Vec<String> {
+        let line = |name: &str, time_ms: f64| {
+            format!("{name}: {} a frame, {} of it", ms(time_ms), percent(time_ms / self.interval_ms))
+        };
+        let mut lines = Vec::new();
+        let has_room = |time_ms: &f64| *time_ms < FULL * self.interval_ms;
+        lines.extend(
+            self.gpu_ms.filter(|ms| self.bound != Bound::Gpu && has_room(ms)).map(|ms| line("GPU", ms)),
+        );
+        let cpu_ms = self.cpu_ms.map(|_| self.busy_ms());
+        lines.extend(cpu_ms.filter(|ms| self.bound != Bound::Cpu && has_room(ms)).map(|ms| line("CPU", ms)));
+        let is_small =
+            |&(category, ms): &(Category, f64)| category != Category::Other && ms < 0.15 * self.interval_ms;
+        lines.extend(
+            self.by_category(trace)
+                .into_iter()
+                .filter(is_small)
+                .map(|(category, ms)| line(&category.to_string(), ms)),
+        );
+        lines
+    }
+}

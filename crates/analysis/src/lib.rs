@@ -1,0 +1,22 @@
+//! Says what owns a capture's time. The command line, the pages, the API and the tools for AI agents all
+//! get their numbers here. Nothing here touches a file, a clock, SQL or HTTP.
+
+mod blame;
+mod explain;
+mod explanation;
+mod figures;
+mod range;
+mod study;
+mod trace;
+pub mod view;
+
+pub use blame::{Blame, BlameQuery, BlameRow, By, blame};
+pub use explain::explain;
+pub use explanation::{Explanation, Finding, FindingId, Pointer};
+pub use figures::ms;
+pub use range::FrameRange;
+pub use study::{Digest, Shelf, Study};
+pub use trace::{Setting, Trace, Track};
+
+/// Raised whenever the same capture could get another explanation or view, so that stored ones are made again.
+pub const ANALYSIS_VERSION: i32 = 1;

@@ -1,0 +1,56 @@
+//! What a name is shown as, and what kind of work it stands for.
+
+use pacegate_core::category::{Categories, Category};
+
+use super::Trace;
+
+const PRESENTING: &[&str] = &["present", "swap", "swapbuffers", "vsync"];
+const TELLING_WORDS: [(Category, &[&str]); 5] = [
+    (Category::Wait, PRESENTING),
+    (Category::Wait, &["wait", "sleep", "limiter"]),
+    (Category::Physics, &["physics", "physx", "collision", "collisions", "broadphase"]),
+    (Category::Render, &["render", "renderer", "rendering", "draw", "draws"]),
+    (Category::Script, &["script", "scripts", "gdscript", "lua"]),
+];
+
+/// Bevy calls every system's span `system`, and gives its name as a field.
+pub(super) fn title(name: &str) -> &str {
+    name.strip_prefix("system: name=\"").and_then(|rest| rest.strip_suffix('"')).unwrap_or(name)
+}
+
+/// For each name: the project's word, else the capture's, else that of a telling word in it, which is marked.
+pub(super) fn categories(trace: &Trace, project: &Categories) -> Vec<(Category, bool)> {
+    let mut stated = trace.detail.stated_categories.clone();
+    stated.resize(trace.detail.names.iter().len(), None);
+    for track in trace.tracks.iter().filter(|track| track.is_gpu) {
+        for span in &trace.detail.spans[track.spans.clone()] {
+            stated[span.name as usize].get_or_insert(Category::Gpu);
+        }
+    }
+    let projects = project.sorter();
+    let sort = |(name, stated): (&str, Option<Category>)| {
+        let words = words(name);
+        let has = |wanted: &[&str]| words.split(' ').any(|word| wanted.contains(&word));
+        match (projects(title(name)), stated) {
+            (Some(category), _) => (category, false),
+            // Engines file presenting under rendering, and it is where a frame waits for the display.
+            (_, Some(Category::Render)) if has(PRESENTING) => (Category::Wait, false),
+            (_, Some(category)) if category != Category::Other => (category, false),
+            _ => {
+                TELLING_WORDS.iter().find(|it| has(it.1)).map_or((Category::Other, false), |it| (it.0, true))
+            }
+        }
+    };
+    trace.detail.names.iter().zip(stated).map(sort).collect()
+}
+
+/// In lower case with spaces between, from `snake_case` and `CamelCase` alike.
+fn words(name: &str) -> String {
+    let (mut words, mut before) = (String::new(), ' ');
+    for letter in name.chars() {
+        words.extend((letter.is_uppercase() && before.is_lowercase()).then_some(' '));
+        words.push(if letter.is_alphabetic() { letter.to_ascii_lowercase() } else { ' ' });
+        before = letter;
+    }
+    words.replace("v sync", "vsync")
+}

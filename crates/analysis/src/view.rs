@@ -1,0 +1,94 @@
+//! What the profiler shows of a range of frames. Its size is bounded, whatever the capture's.
+
+mod flame;
+mod heat;
+mod strip;
+mod timeline;
+
+pub use flame::{Flame, FlameBox};
+pub use heat::{Heat, HeatRow};
+use serde::{Deserialize, Deserializer, Serialize};
+pub use strip::{Bar, Distribution, Strip};
+pub use timeline::{FrameTimeline, Lane, Slice};
+use utoipa::IntoParams;
+
+use crate::explain::worst_frames;
+pub use crate::explanation::WorstFrame;
+use crate::{Blame, BlameQuery, FrameRange, Trace, blame};
+
+/// All that sets one view apart from another, and so what its URL holds.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, IntoParams)]
+#[serde(default)]
+#[into_params(parameter_in = Query)]
+pub struct ViewQuery {
+    /// The first frame. By default, the first after the warm-up.
+    #[serde(deserialize_with = "frame_number")]
+    pub from: Option<usize>,
+    /// The last frame.
+    #[serde(deserialize_with = "frame_number")]
+    pub to: Option<usize>,
+    /// The selected frame. By default, the range's longest.
+    #[serde(deserialize_with = "frame_number")]
+    pub frame: Option<usize>,
+    /// The box of the flame graph to zoom to.
+    pub zoom: Option<String>,
+    /// What entities are ranked by: `time`, the default, or a count such as `triangles` or `contacts`.
+    pub heat: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct View {
+    pub frames: usize,
+    pub range: FrameRange,
+    pub strip: Strip,
+    pub distribution: Distribution,
+    pub worst_frames: Vec<WorstFrame>,
+    pub timeline: FrameTimeline,
+    pub flame: Flame,
+    pub heat: Heat,
+    pub blame: Blame,
+}
+
+impl View {
+    pub fn of(trace: &Trace, query: &ViewQuery) -> Result<Self, String> {
+        let range = FrameRange::of(trace, query.from, query.to)?;
+        let worst_frames = worst_frames(trace, range.frames());
+        let timeline = selected(trace, query.frame, &worst_frames)?;
+        let jobs = BlameQuery { from: Some(range.from), to: Some(range.to), by: None, limit: Some(10) };
+        Ok(Self {
+            frames: trace.frames(),
+            range,
+            strip: Strip::of(trace, range),
+            distribution: Distribution::of(trace, range),
+            worst_frames,
+            timeline,
+            flame: Flame::of(trace, range, query.zoom.as_deref()),
+            heat: Heat::of(trace, range, query.heat.as_deref())?,
+            blame: blame(trace, &jobs)?,
+        })
+    }
+
+    pub(crate) fn selecting(self, trace: &Trace, frame: Option<usize>) -> Result<Self, String> {
+        Ok(Self { timeline: selected(trace, frame, &self.worst_frames)?, ..self })
+    }
+}
+
+fn selected(trace: &Trace, frame: Option<usize>, worst: &[WorstFrame]) -> Result<FrameTimeline, String> {
+    let frame = frame.or(worst.first().map(|worst| worst.frame));
+    Ok(FrameTimeline::of(trace, FrameRange::of(trace, frame, None)?.from))
+}
+
+/// A form sends a field that was left empty.
+fn frame_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    let parse =
+        |text: &str| text.parse().map_err(|_| serde::de::Error::custom("expected a frame's number, from 0"));
+    Some(text.trim()).filter(|text| !text.is_empty()).map(parse).transpose()
+}
+
+/// At most `most` stretches of frames, of nearly one length.
+fn columns(range: FrameRange, most: usize) -> impl ExactSizeIterator<Item = std::ops::Range<usize>> {
+    let count = range.count().min(most);
+    let edge = move |column: usize| range.from + column * range.count() / count;
+    (0..count).map(move |column| edge(column)..edge(column + 1))
+}

@@ -1,0 +1,170 @@
+//! A range's spans, merged by their path from the track down.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+use pacegate_core::category::Category;
+use pacegate_core::detail::NONE;
+use pacegate_core::text::excerpt;
+use serde::{Deserialize, Serialize};
+
+use crate::{FrameRange, Trace};
+
+const MAX_NODES: usize = 500_000;
+const MAX_BOXES: usize = 250;
+const MAX_ROWS: u32 = 24;
+const LEAST_SHARE: f64 = 0.001;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Flame {
+    /// The zoomed box's ancestors come first, at full width. Empty, if the capture names no work.
+    pub boxes: Vec<FlameBox>,
+    pub is_zoomed: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FlameBox {
+    /// A hash of its path, which stays the same in another range.
+    pub key: String,
+    pub name: String,
+    /// Nothing for a track, and for the root.
+    pub category: Option<Category>,
+    pub row: u32,
+    /// Shares of the graph's width.
+    pub left: f64,
+    pub width: f64,
+    /// Its children's time included.
+    pub ms_per_frame: f64,
+    pub self_ms_per_frame: f64,
+}
+
+struct Node<'t> {
+    name: &'t str,
+    category: Option<Category>,
+    key: u32,
+    parent: usize,
+    total_ms: f64,
+    children: Vec<usize>,
+}
+
+struct Tree<'t> {
+    nodes: Vec<Node<'t>>,
+    by_parent_and_name: HashMap<(u32, u32), usize>,
+}
+
+impl Flame {
+    /// A `zoom` that the range does not have shows everything.
+    pub(super) fn of(trace: &Trace, range: FrameRange, zoom: Option<&str>) -> Self {
+        let nodes = Tree::of(trace, range).nodes;
+        let zoom = zoom.and_then(|key| u32::from_str_radix(key, 16).ok());
+        let focus = nodes.iter().position(|node| Some(node.key) == zoom && node.total_ms > 0.0).unwrap_or(0);
+        let describe = |index: usize, row: u32, left: f64, width: f64| {
+            let node: &Node = &nodes[index];
+            let children_ms: f64 = node.children.iter().map(|&child| nodes[child].total_ms).sum();
+            FlameBox {
+                key: format!("{:08x}", node.key),
+                name: excerpt(node.name, 80),
+                category: node.category,
+                row,
+                left,
+                width,
+                ms_per_frame: node.total_ms / range.count() as f64,
+                self_ms_per_frame: (node.total_ms - children_ms).max(0.0) / range.count() as f64,
+            }
+        };
+        if nodes[0].total_ms <= 0.0 {
+            return Self { boxes: Vec::new(), is_zoomed: false };
+        }
+        let line = std::iter::successors(Some(focus), |&index| (index > 0).then(|| nodes[index].parent))
+            .collect_vec();
+        let mut boxes =
+            line.iter().rev().zip(0..).map(|(&index, row)| describe(index, row, 0.0, 1.0)).collect_vec();
+        let (first_row, mut below) = (boxes.len() as u32, Vec::new());
+        let mut open = vec![(focus, first_row, 0.0)];
+        while let Some((index, row, mut left)) = open.pop() {
+            for &child in nodes[index]
+                .children
+                .iter()
+                .sorted_by(|&&a, &&b| nodes[b].total_ms.total_cmp(&nodes[a].total_ms))
+            {
+                let width = nodes[child].total_ms / nodes[focus].total_ms;
+                if width >= LEAST_SHARE && row < first_row + MAX_ROWS {
+                    below.push((child, row, left, width));
+                    open.push((child, row + 1, left));
+                }
+                left += width;
+            }
+        }
+        // No child is wider than its parent, so none is kept without it.
+        below.sort_by(|a, b| b.3.total_cmp(&a.3).then(a.1.cmp(&b.1)));
+        boxes.extend(
+            below
+                .into_iter()
+                .take(MAX_BOXES)
+                .map(|(index, row, left, width)| describe(index, row, left, width)),
+        );
+        Self { boxes, is_zoomed: focus > 0 }
+    }
+}
+
+impl<'t> Tree<'t> {
+    fn of(trace: &'t Trace, range: FrameRange) -> Self {
+        let root = Node {
+            name: "all",
+            category: None,
+            key: 0x811c_9dc5,
+            parent: 0,
+            total_ms: 0.0,
+            children: Vec::new(),
+        };
+        let (mut tree, time) =
+            (Self { nodes: vec![root], by_parent_and_name: HashMap::new() }, trace.time_of(range.frames()));
+        for (track, id) in trace.tracks.iter().zip(0..) {
+            let mut open = Vec::from_iter(tree.child(0, id, &track.name, None));
+            for (span, ms) in trace.spans_in(track, time.clone()) {
+                open.truncate(span.depth as usize + 1);
+                if open.len() == span.depth as usize + 1 {
+                    let node = tree.child(
+                        open[span.depth as usize],
+                        span.name,
+                        trace.name(span.name),
+                        Some(trace.category(span.name)),
+                    );
+                    node.into_iter().for_each(|node| tree.nodes[node].total_ms += ms);
+                    open.extend(node);
+                }
+            }
+        }
+        if trace.frame_track().is_none()
+            && let Some(jobs) = tree.child(0, NONE, "jobs", None)
+        {
+            for (job, ms) in range.frames().flat_map(|frame| trace.costs(frame)) {
+                let node = tree.child(jobs, job, trace.name(job), Some(trace.category(job)));
+                node.into_iter().for_each(|node| tree.nodes[node].total_ms += ms);
+            }
+        }
+        for index in tree.nodes[0].children.clone().into_iter().chain([0]) {
+            tree.nodes[index].total_ms =
+                tree.nodes[index].children.iter().map(|&child| tree.nodes[child].total_ms).sum();
+        }
+        tree
+    }
+
+    /// Nothing once the tree is full. The time then stays with the parent.
+    fn child(&mut self, parent: usize, id: u32, name: &'t str, category: Option<Category>) -> Option<usize> {
+        let known = self.by_parent_and_name.get(&(parent as u32, id)).copied();
+        if known.is_some() || self.nodes.len() == MAX_NODES {
+            return known;
+        }
+        // FNV-1a, which unlike the standard hasher keeps a link working from one release to the next.
+        let key = name
+            .bytes()
+            .chain([0])
+            .fold(self.nodes[parent].key, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+        let index = self.nodes.len();
+        self.nodes.push(Node { name, category, key, parent, total_ms: 0.0, children: Vec::new() });
+        self.nodes[parent].children.push(index);
+        self.by_parent_and_name.insert((parent as u32, id), index);
+        Some(index)
+    }
+}

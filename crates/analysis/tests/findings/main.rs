@@ -1,0 +1,105 @@
+//! Scripted captures, read and judged as any other, and what is said of them.
+
+mod bad_input;
+mod ranges;
+mod rhythm;
+mod samples;
+mod stutter;
+mod sustained;
+
+use pacegate_analysis::{Explanation, Setting, Study};
+use pacegate_core::choices::Choices;
+use pacegate_core::config::Config;
+use pacegate_core::criteria::Criteria;
+use serde_json::{Value, json};
+
+/// Scripts a native trace.
+struct Game {
+    header: Value,
+    frames: Vec<Value>,
+    clock_ms: f64,
+}
+
+impl Game {
+    /// `script` gives each frame's jobs, which run in turn, and its other keys. A job is `name:category:ms`,
+    /// with `*N` for N calls. What is left of 16.67 ms is spent waiting for the display.
+    fn of(frames: usize, mut script: impl FnMut(usize) -> (String, Value)) -> Self {
+        let mut game =
+            Self { header: json!({"format": "pacegate-trace/1"}), frames: Vec::new(), clock_ms: 0.0 };
+        for index in 0..frames {
+            let (jobs, keys) = script(index);
+            game.play(&jobs, keys);
+        }
+        game
+    }
+
+    fn steady(jobs: &str, keys: Value) -> Self {
+        Self::of(300, |_| (jobs.to_owned(), keys.clone()))
+    }
+
+    fn play(&mut self, jobs: &str, keys: Value) {
+        let (mut spans, mut busy_ms) = (Vec::new(), 0.0);
+        for job in jobs.split_whitespace() {
+            let (job, calls) =
+                job.split_once('*').map_or((job, 1), |(job, calls)| (job, calls.parse().unwrap()));
+            let [name, category, ms] = job.split(':').collect::<Vec<_>>()[..] else { panic!("{job}") };
+            let ms: f64 = ms.parse().unwrap();
+            for entity in 0..calls {
+                spans.push(json!({"name": name, "category": category, "entity": entity, "start_ms": self.clock_ms + busy_ms, "duration_ms": ms}));
+                busy_ms += ms;
+            }
+        }
+        let interval_ms = keys["interval_ms"].as_f64().unwrap_or(f64::max(busy_ms + 0.1, 16.67));
+        if keys["interval_ms"].is_null() {
+            spans.push(json!({"name": "swap", "category": "wait", "start_ms": self.clock_ms + busy_ms, "duration_ms": interval_ms - busy_ms}));
+        }
+        for span in keys["spans"].as_array().into_iter().flatten() {
+            spans.push(span.clone());
+            spans.last_mut().unwrap()["start_ms"] = json!(self.clock_ms + span["start_ms"].as_f64().unwrap());
+        }
+        let mut frame = json!({"interval_ms": interval_ms, "cpu_ms": busy_ms});
+        frame.as_object_mut().unwrap().extend(keys.as_object().cloned().unwrap_or_default());
+        frame["spans"] = spans.into();
+        self.frames.push(frame);
+        self.clock_ms += interval_ms;
+    }
+
+    fn text(&self) -> String {
+        [&self.header].into_iter().chain(&self.frames).map(|line| format!("{line}\n")).collect()
+    }
+
+    fn study(&self) -> Study {
+        study_with(self.text().as_bytes(), &Choices::default(), |_| ())
+    }
+
+    fn explain(&self) -> Explanation {
+        self.study().explanation().clone()
+    }
+}
+
+fn study_with(content: &[u8], choices: &Choices, adjust: impl FnOnce(&mut Setting)) -> Study {
+    let (capture, detail) = pacegate_capture::read_in_detail(content, choices).unwrap();
+    let (verdict, _) = Criteria::default().judge(&Config::default(), &capture);
+    let mut setting = Setting::unwatched(verdict, Default::default());
+    adjust(&mut setting);
+    Study::new(capture, detail, setting)
+}
+
+fn of_intervals(intervals: impl IntoIterator<Item = f64>) -> Study {
+    let capture =
+        pacegate_core::frames::Capture { interval_ms: intervals.into_iter().collect(), ..Default::default() };
+    let (verdict, _) = Criteria::default().judge(&Config::default(), &capture);
+    Study::new(capture, Default::default(), Setting::unwatched(verdict, Default::default()))
+}
+
+/// Each finding's id and subject, in rank.
+fn ranking(explanation: &Explanation) -> String {
+    let brief =
+        |it: &pacegate_analysis::Finding| format!("{} {}", it.id, it.subject.as_deref().unwrap_or_default());
+    explanation.findings.iter().map(|it| brief(it).trim().to_owned()).collect::<Vec<_>>().join(", ")
+}
+
+#[track_caller]
+fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}

@@ -1,0 +1,88 @@
+//! What owns the slow frames.
+
+use pacegate_core::timeline::{Cause, Clock, Disturbance, Timeline};
+
+use crate::*;
+
+const SLOW: [usize; 3] = [50, 123, 260];
+const USUAL: &str = "draw:render:4 path:script:0.5";
+
+fn with_slow_frames(jobs: &str, keys: Value) -> Game {
+    Game::of(
+        300,
+        |frame| if SLOW.contains(&frame) { (jobs.into(), keys.clone()) } else { (USUAL.into(), json!({})) },
+    )
+}
+
+#[test]
+fn each_kind_of_stutter_has_its_finding() {
+    let worker = json!([{"name": "bake", "track": "worker", "start_ms": 4.2, "duration_ms": 35}]);
+    let background = json!([{"name": "autosave", "track": "worker", "start_ms": -30, "duration_ms": 90}]);
+    let cases = [
+        ("draw:render:4 path:script:40", json!({}), "spike-owner path"),
+        // The gate lets 26 ms by, and a player feels it.
+        ("draw:render:4 path:script:22", json!({}), "spike-owner path"),
+        ("draw:render:4 paint:other:40", json!({"asset_work": 1}), "asset-work paint"),
+        ("draw:render:40", json!({"upload_bytes": 3e7, "uploads": {"texture": 3e7}}), "upload-burst texture"),
+        ("draw:render:4 join:wait:36", json!({"cpu_ms": 4, "spans": worker}), "spike-owner bake"),
+        (USUAL, json!({"interval_ms": 45}), "unexplained"),
+        (USUAL, json!({"interval_ms": 45, "spans": background}), "unexplained"),
+        // The job was open, but the thread was not running.
+        ("draw:render:40 path:script:0.5", json!({"cpu_ms": 4.5}), "unexplained"),
+    ];
+    for (jobs, keys, expected) in cases {
+        let explanation = with_slow_frames(jobs, keys).explain();
+        assert_eq!(ranking(&explanation), format!("{expected}, vsync"), "{jobs}");
+        assert_eq!(explanation.findings[0].frames, SLOW);
+    }
+}
+
+#[test]
+fn the_owner_is_the_job_that_grew_and_not_the_biggest_or_its_parent() {
+    let game = Game::of(300, |frame| {
+        let path_ms = if SLOW.contains(&frame) { 11.0 } else { 0.5 };
+        let parent = json!([{"name": "update", "start_ms": 0, "duration_ms": 15.05 + path_ms}]);
+        (
+            format!("draw:render:15 path:script:{path_ms}"),
+            json!({"spans": parent, "interval_ms": 16.0 + path_ms}),
+        )
+    });
+    let explanation = game.explain();
+    assert_has(&ranking(&explanation)[..16], "spike-owner path");
+    assert_has(&explanation.findings[0].evidence, "`path` grows from 0.5 ms to 11.0 ms");
+    assert_eq!(explanation.worst_frames[0].largest_job.as_deref(), Some("draw"));
+}
+
+#[test]
+fn the_host_is_blamed_only_for_what_lines_up_with_it() {
+    let ranked = |game: &Game, frames: &[usize]| {
+        let start = |frame: usize| {
+            game.frames[..frame].iter().map(|it| it["interval_ms"].as_f64().unwrap() / 1e3).sum::<f64>()
+        };
+        let disturbance = |&frame: &usize| Disturbance {
+            cause: Cause::ForeignCpu,
+            detail: "other programs used 2 cores".into(),
+            from_seconds: start(frame) - 0.1,
+            to_seconds: start(frame) + 0.1,
+            culprits: Vec::new(),
+        };
+        let disturbances = frames.iter().map(disturbance).collect();
+        let timeline = Timeline {
+            clock: Clock::Capture,
+            launched_ns: 0,
+            enforced: true,
+            max_foreign_cores: 1.0,
+            samples: Vec::new(),
+            disturbances,
+        };
+        ranking(
+            study_with(game.text().as_bytes(), &Choices::default(), |it| it.timeline = Some(timeline))
+                .explanation(),
+        )
+    };
+    let descheduled = with_slow_frames("draw:render:4 path:script:40", json!({"cpu_ms": 4.5}));
+    assert_eq!(ranked(&descheduled, &SLOW), "host-contention foreign CPU, vsync");
+    assert_eq!(ranked(&descheduled, &[200]), "unexplained, vsync");
+    let computing = with_slow_frames("draw:render:4 path:script:40", json!({}));
+    assert_eq!(ranked(&computing, &SLOW), "spike-owner path, vsync");
+}

@@ -1,0 +1,106 @@
+//! What every frame pays for.
+
+use crate::*;
+
+#[test]
+fn each_kind_of_cost_has_its_finding() {
+    let passes = json!([
+        {"name": "shadows", "track": "GPU", "start_ms": 0, "duration_ms": 15},
+        {"name": "colour", "track": "GPU", "start_ms": 15, "duration_ms": 5},
+    ]);
+    let cases = [
+        ("owl:script:14 fox:script:2 draw:render:4", json!({}), "script-hot owl"),
+        ("moth:script:0.25*72 draw:render:2", json!({}), "script-many moth"),
+        ("a:script:5 b:script:4 c:script:4 d:script:4 draw:render:2", json!({}), "script-many a"),
+        ("solve:physics:17 owl:script:3", json!({}), "physics-heavy solve"),
+        ("cull:render:18 owl:script:2", json!({"counts": {"draws": 90}}), "render-cpu cull"),
+        ("submit:render:18 owl:script:2", json!({"counts": {"Draw Calls": 9000}}), "draw-bound submit"),
+        ("owl:script:2", json!({"interval_ms": 20.5, "gpu_ms": 20, "spans": passes}), "gpu-pass-hot shadows"),
+        ("owl:script:2", json!({"interval_ms": 20.5, "gpu_ms": 20}), "unexplained"),
+        ("owl:script:2", json!({"interval_ms": 23, "cpu_ms": 22.5}), "unexplained"),
+        ("owl:script:2 draw:render:1", json!({"gpu_ms": 4}), "vsync"),
+        ("owl:script:9", json!({}), "script-hot owl, vsync"),
+    ];
+    for (jobs, keys, expected) in cases {
+        let explanation = Game::steady(jobs, keys).explain();
+        assert_eq!(ranking(&explanation), expected, "{jobs}");
+        for finding in explanation.findings {
+            assert_has(&finding.evidence, &format!("frame {}", finding.frames[0]));
+            assert!(!finding.saving.is_empty() && !finding.confirm.is_empty());
+        }
+    }
+}
+
+#[test]
+fn the_headline_names_the_bound_and_the_saving_stops_at_the_next_one() {
+    let explanation = Game::steady(
+        "owl:script:3.6 draw:render:1.5 solve:physics:0.5",
+        json!({"interval_ms": 5.7, "gpu_ms": 3}),
+    )
+    .explain();
+    assert_eq!(explanation.headline, "Bound by CPU, script (64%), frame 5.7 ms, p95 5.7 ms");
+    assert_eq!(
+        explanation.not_bound_by,
+        ["GPU: 3.0 ms a frame, 53% of it", "physics: 0.5 ms a frame, 9% of it"]
+    );
+    assert!((explanation.findings[0].saving_ms.unwrap() - 2.7).abs() < 1e-3);
+}
+
+#[test]
+fn gpu_time_that_was_not_measured_is_null_and_a_software_renderers_is_doubted() {
+    let untimed = Game::steady("owl:script:2", json!({})).explain();
+    assert_eq!((untimed.gpu_ms, &untimed.notes[..]), (None, &["GPU time was not measured.".to_owned()][..]));
+    assert!(!untimed.not_bound_by.concat().contains("GPU"));
+
+    let mut game =
+        Game::of(300, |frame| ("owl:script:2".into(), json!({"gpu_ms": (frame % 10 == 0).then_some(8)})));
+    game.header["gpu_every"] = json!(10);
+    game.header["renderer"] = json!("llvmpipe (LLVM 15)");
+    let sampled = game.explain();
+    assert!((sampled.gpu_ms.unwrap() - 8.0).abs() < 1e-9);
+    assert_has(&sampled.notes[0], "30 of 300 frames, one in 10");
+    assert_has(&sampled.notes[1], "software renderer");
+}
+
+#[test]
+fn a_project_sorts_its_own_names() {
+    let game = Game::steady("tick.bodies:other:20", json!({}));
+    assert_eq!(ranking(&game.explain()), "script-hot tick.bodies");
+    let categories = Config::parse("[categories]\nphysics = ['Tick.*']").unwrap().categories;
+    let study =
+        study_with(game.text().as_bytes(), &Choices::default(), |setting| setting.categories = categories);
+    assert_eq!(ranking(study.explanation()), "physics-heavy tick.bodies");
+}
+
+#[test]
+fn each_failed_check_says_where_to_look() {
+    let mut game = Game::of(300, |frame| {
+        let keys = json!({
+            "gpu_ms": (frame % 2 == 0).then_some(15), "upload_bytes": if frame == 70 { 1e9 } else { 0.0 }, "asset_work": u8::from(frame == 90),
+            "spans": [{"name": "fog", "track": "GPU", "start_ms": 0, "duration_ms": 15}],
+        });
+        (if (200..203).contains(&frame) { "owl:script:60" } else { "owl:script:15" }.into(), keys)
+    });
+    game.header["preset"] = json!("high");
+    let pointers = game.explain().where_to_look;
+    let look = |check: &str| pointers.iter().find(|it| json!(it.check) == check).map_or("", |it| &it.look_at);
+    for (check, advice) in [
+        ("cpu_p95_ms", "The phases of the frames that are over: `owl`"),
+        ("gpu_p95_ms", "passes: `fog` 15.0 ms"),
+        ("upload_max_bytes", "See frame 70."),
+        ("post_playable_asset_work", "creation sites"),
+        ("longest_cluster_frames", "frames 200, 201 and 202"),
+        ("missing_gpu_sample_fraction", "instrumentation"),
+    ] {
+        assert_has(look(check), advice);
+    }
+    let hitch = of_intervals((0..300).map(|frame| if frame == 9 { 80.0 } else { 16.67 }));
+    assert_has(
+        &hitch.explanation().where_to_look[0].look_at,
+        "ten-second windows and the host. See frame 9.",
+    );
+
+    let wrong_scene = |setting: &mut Setting| setting.verdict.failures.push("no visible soldiers".into());
+    let study = study_with(game.text().as_bytes(), &Choices::default(), wrong_scene);
+    assert_has(&study.explanation().where_to_look.last().unwrap().look_at, "The launch or the fixture");
+}

@@ -1,0 +1,144 @@
+//! The same questions for a file, a running game and a stored run.
+
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::SystemTime;
+
+use anyhow::{Context, Error, Result, bail, ensure};
+use pacegate_analysis::view::ViewQuery;
+use pacegate_analysis::{Blame, BlameQuery, Explanation, Setting, Shelf, Study};
+use pacegate_api::Client;
+use pacegate_capture::ReadError;
+use pacegate_core::choices::Choices;
+use pacegate_core::config::Config;
+use pacegate_core::criteria::Criteria;
+use pacegate_report::export::ExportQuery;
+use pacegate_report::png::PngQuery;
+
+use crate::game::Game;
+use crate::{Source, files};
+
+pub struct Desk {
+    /// It supplies budgets and categories.
+    config: Config,
+    pub(crate) lab: Client,
+    shelf: Shelf<Key>,
+    snapshots: AtomicU64,
+}
+
+/// How a file or a game's ring is read and judged. A stored run has its own.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Reading {
+    pub criteria: Criteria,
+    pub choices: Choices,
+}
+
+#[derive(PartialEq)]
+enum Key {
+    File(PathBuf, Option<SystemTime>, Box<Reading>),
+    Snapshot(u64),
+}
+
+impl Desk {
+    pub fn new(config: Config, lab: Client) -> Self {
+        Self { config, lab, shelf: Shelf::default(), snapshots: AtomicU64::new(1) }
+    }
+
+    pub fn check(&self, reading: &Reading) -> Result<()> {
+        reading.criteria.check(&self.config).and(reading.choices.check()).map_err(Error::msg)
+    }
+
+    pub fn explain(&self, source: &Source, reading: &Reading) -> Result<Explanation> {
+        match stored(source, reading)? {
+            Some(run) => Ok(self.lab.get(&format!("{run}/explain"))?),
+            None => Ok(self.study(source, reading)?.explanation().clone()),
+        }
+    }
+
+    pub fn blame(&self, source: &Source, reading: &Reading, query: &BlameQuery) -> Result<Blame> {
+        match stored(source, reading)? {
+            Some(run) => Ok(self.lab.query(&format!("{run}/blame"), query)?),
+            None => pacegate_analysis::blame(&self.study(source, reading)?.trace, query).map_err(Error::msg),
+        }
+    }
+
+    pub fn png(
+        &self,
+        source: &Source,
+        reading: &Reading,
+        view: &ViewQuery,
+        picture: &PngQuery,
+    ) -> Result<Vec<u8>> {
+        let Some(run) = stored(source, reading)? else {
+            let view = self.study(source, reading)?.view(view);
+            return view.and_then(|view| pacegate_report::png::png(&view, picture)).map_err(Error::msg);
+        };
+        let mut bytes = Vec::new();
+        self.lab.download_with(&format!("{run}/view"), (view, picture))?.read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// `open` is called once there is something to write.
+    pub fn export<W: Write>(
+        &self,
+        source: &Source,
+        reading: &Reading,
+        query: &ExportQuery,
+        open: impl FnOnce() -> Result<W>,
+    ) -> Result<()> {
+        if let Some(run) = stored(source, reading)? {
+            let mut content = self.lab.download_with(&format!("{run}/export"), (query, &()))?;
+            return Ok(io::copy(&mut content, &mut open()?).map(drop)?);
+        }
+        let study = self.study(source, reading)?;
+        ensure!(study.trace.frames() > 0, "{source} has no frames to export");
+        Ok(pacegate_report::export::export(&study.trace, query, io::BufWriter::new(open()?))?)
+    }
+
+    /// A game's ring moves on, so each reading of it gets a number by which the same frames are found again.
+    pub(crate) fn snapshot(&self, game: Game, reading: &Reading) -> Result<u64> {
+        let study = self.read(game.ring()?, reading).context("cannot read the game's frames")?;
+        let number = self.snapshots.fetch_add(1, Ordering::Relaxed);
+        self.shelf.put(Key::Snapshot(number), study);
+        Ok(number)
+    }
+
+    pub(crate) fn study(&self, source: &Source, reading: &Reading) -> Result<Arc<Study>> {
+        self.check(reading)?;
+        match source {
+            Source::Path(path) if path.is_dir() => bail!("{source} is a folder; name one of its captures"),
+            Source::Path(path) => {
+                let key = Key::File(path.clone(), files::changed_at(path), reading.clone().into());
+                if let Some(study) = self.shelf.get(&key) {
+                    return Ok(study);
+                }
+                let read =
+                    files::open(path).map_err(ReadError::from).and_then(|file| self.read(file, reading));
+                Ok(self.shelf.put(key, read.with_context(|| format!("cannot read {source}"))?))
+            }
+            Source::Game(game) => self.study(&Source::Snapshot(self.snapshot(*game, reading)?), reading),
+            Source::Snapshot(number) => {
+                self.shelf.get(&Key::Snapshot(*number)).context("those frames of the game are no longer kept")
+            }
+            Source::Run(id) => bail!("a stored run's page is on the dashboard: {}/runs/{id}", self.lab.url()),
+        }
+    }
+
+    fn read(&self, content: impl Read + Send, reading: &Reading) -> Result<Study, ReadError> {
+        let (capture, detail) = pacegate_capture::read_in_detail(content, &reading.choices)?;
+        let (verdict, _) = reading.criteria.judge(&self.config, &capture);
+        Ok(Study::new(capture, detail, Setting::unwatched(verdict, self.config.categories.clone())))
+    }
+}
+
+/// A stored run's path in the API.
+fn stored(source: &Source, reading: &Reading) -> Result<Option<String>> {
+    let Source::Run(id) = source else { return Ok(None) };
+    ensure!(
+        *reading == Reading::default(),
+        "a stored run is read and judged as it was stored; leave those options out"
+    );
+    Ok(Some(format!("runs/{id}")))
+}

@@ -1,0 +1,106 @@
+//! Serves the viewer on loopback, to its own pages only.
+
+use std::io::{BufWriter, Seek};
+use std::sync::Arc;
+
+use anyhow::{Error, Result};
+use axum::Router;
+use axum::body::Body;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, Request, State};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::routing::{get, post};
+use pacegate_analysis::view::ViewQuery;
+use pacegate_report::export::{ExportQuery, export};
+use pacegate_report::pages::ViewerProblem;
+use pacegate_report::{ASSETS, CONTENT_POLICY, Template};
+use serde::Deserialize;
+use tokio_util::io::ReaderStream;
+use tower_http::set_header::SetResponseHeaderLayer;
+
+use super::{Pick, Viewer};
+
+type Parsed<T> = Result<Query<T>, QueryRejection>;
+
+#[derive(Deserialize)]
+struct Redaction {
+    #[serde(default)]
+    redact: bool,
+}
+
+/// Until the process ends.
+pub fn serve(viewer: Viewer, listener: std::net::TcpListener) -> Result<()> {
+    let mut router =
+        Router::new().route("/", get(page)).route("/export", get(download)).route("/capture", post(capture));
+    for (path, content_type, content) in ASSETS {
+        router = router.route(path, get(async move || ([(header::CONTENT_TYPE, content_type)], content)));
+    }
+    let always = |name, value| SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value));
+    let router = router
+        .layer(middleware::from_fn(refuse_other_sites))
+        .layer(always(header::CONTENT_SECURITY_POLICY, CONTENT_POLICY))
+        .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
+        .layer(always(header::CACHE_CONTROL, "no-cache"))
+        .with_state(Arc::new(viewer));
+    listener.set_nonblocking(true)?;
+    // One question at a time, so that the game beside it keeps its other cores.
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().max_blocking_threads(1).enable_all().build()?;
+    runtime.block_on(async { Ok(axum::serve(tokio::net::TcpListener::from_std(listener)?, router).await?) })
+}
+
+/// Another site can reach loopback too, but only with an `Origin` or under a name of its own.
+async fn refuse_other_sites(request: Request, next: Next) -> Response {
+    let [host, origin] =
+        [header::HOST, header::ORIGIN].map(|name| request.headers().get(name).map(HeaderValue::as_bytes));
+    let is_own_name = host.is_some_and(|host| {
+        matches!(host.split(|&byte| byte == b':').next(), Some(b"127.0.0.1" | b"localhost"))
+    });
+    if is_own_name && origin.is_none_or(|origin| origin.strip_prefix(b"http://") == host) {
+        return next.run(request).await;
+    }
+    (StatusCode::FORBIDDEN, "the viewer serves only its own pages\n").into_response()
+}
+
+async fn page(State(viewer): State<Arc<Viewer>>, pick: Parsed<Pick>, query: Parsed<ViewQuery>) -> Response {
+    answer(move || Ok(Html(viewer.page(&pick?.0, query?.0)?))).await
+}
+
+async fn capture(State(viewer): State<Arc<Viewer>>) -> Response {
+    answer(move || viewer.save_capture().map(|()| Redirect::to("/"))).await
+}
+
+async fn download(
+    State(viewer): State<Arc<Viewer>>,
+    pick: Parsed<Pick>,
+    query: Parsed<Redaction>,
+) -> Response {
+    answer(move || {
+        let (study, mut file) = (viewer.open(&pick?.0)?.study, tempfile::tempfile()?);
+        export(&study.trace, &ExportQuery { redact: query?.redact, salt: None }, BufWriter::new(&file))?;
+        file.rewind()?;
+        let headers = [
+            (header::CONTENT_TYPE, "application/json"),
+            (header::CONTENT_DISPOSITION, "attachment; filename=\"capture.trace.json\""),
+        ];
+        Ok((
+            headers,
+            Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(file), 1 << 16)),
+        ))
+    })
+    .await
+}
+
+async fn answer<T: IntoResponse + Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Response {
+    match tokio::task::spawn_blocking(work).await.map_err(Error::from).flatten() {
+        Ok(response) => response.into_response(),
+        Err(error) => {
+            let page = ViewerProblem { message: &format!("{error:#}") }.render().unwrap_or_default();
+            (StatusCode::UNPROCESSABLE_ENTITY, Html(page)).into_response()
+        }
+    }
+}

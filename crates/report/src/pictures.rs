@@ -1,0 +1,129 @@
+//! The profiler's drawings. A page and a PNG get the same SVG, so a person and an agent see the same picture.
+
+mod flame;
+mod heat;
+mod strip;
+mod timeline;
+
+use askama::Template;
+pub(crate) use flame::flame;
+pub(crate) use heat::heat;
+use pacegate_core::category::Category;
+use pacegate_core::text::excerpt;
+pub(crate) use strip::{distribution, strip};
+pub(crate) use timeline::timeline;
+
+pub(crate) const WIDTH: f64 = 1200.0;
+const ROW: f64 = 22.0;
+/// Of the monospaced font, at the size that `pictures.css` sets.
+const LETTER: f64 = 7.25;
+
+#[derive(Default, Template)]
+#[template(path = "parts/picture.svg", escape = "html")]
+pub(crate) struct Picture {
+    pub width: f64,
+    pub height: f64,
+    /// For those who cannot see it.
+    pub title: String,
+    /// Below the cells.
+    grid: Vec<Line>,
+    cells: Vec<Cell>,
+    lines: Vec<Line>,
+    texts: Vec<Text>,
+}
+
+#[derive(Default)]
+struct Cell {
+    x: f64,
+    y: f64,
+    width: f64,
+    height: f64,
+    class: String,
+    /// Cut to what fits.
+    label: String,
+    tip: String,
+    link: Option<String>,
+    /// Hundreds of bars must not lie between a keyboard and the rest of the page.
+    is_tab_stop: bool,
+}
+
+struct Line {
+    class: &'static str,
+    /// An SVG path.
+    path: String,
+}
+
+struct Text {
+    class: &'static str,
+    x: f64,
+    y: f64,
+    text: String,
+}
+
+impl Picture {
+    fn new(height: f64, title: String) -> Self {
+        Self { width: WIDTH, height, title, ..Self::default() }
+    }
+
+    fn write(&mut self, class: &'static str, x: f64, y: f64, text: impl Into<String>) {
+        self.texts.push(Text { class, x, y, text: text.into() });
+    }
+
+    /// From `x` rightwards, with `y` as the baseline.
+    fn add_legend(
+        &mut self,
+        mut x: f64,
+        y: f64,
+        categories: impl IntoIterator<Item = Option<Category>>,
+    ) -> f64 {
+        for category in std::collections::BTreeSet::from_iter(categories) {
+            let name = category_name(category);
+            self.cells.push(Cell {
+                x,
+                y: y - 10.0,
+                width: 11.0,
+                height: 11.0,
+                class: colour(category),
+                ..Cell::default()
+            });
+            self.write("", x + 16.0, y, &name);
+            x += 34.0 + name.len() as f64 * LETTER;
+        }
+        x
+    }
+}
+
+impl Cell {
+    fn fitting_label(&self) -> String {
+        // Wide letters, as in Chinese, take two places.
+        let places = ((self.width - 8.0) / LETTER) as usize
+            / if self.label.chars().any(|it| it >= '\u{2e80}') { 2 } else { 1 };
+        match places {
+            _ if self.label.chars().count() <= places => self.label.clone(),
+            0..3 => String::new(),
+            _ => excerpt(&self.label, places - 1),
+        }
+    }
+}
+
+impl Line {
+    fn level(class: &'static str, from_x: f64, to_x: f64, y: f64) -> Self {
+        Self { class, path: format!("M{from_x:.1} {y:.1}H{to_x:.1}") }
+    }
+
+    fn upright(class: &'static str, x: f64, from_y: f64, to_y: f64) -> Self {
+        Self { class, path: format!("M{x:.1} {from_y:.1}V{to_y:.1}") }
+    }
+}
+
+fn colour(category: Option<Category>) -> String {
+    category.map_or("c-none".to_owned(), |category| format!("c-{category}"))
+}
+
+fn category_name(category: Option<Category>) -> String {
+    category.map_or("no span".to_owned(), |category| category.to_string())
+}
+
+fn short(value: &f64) -> String {
+    pacegate_core::text::decimal(*value, 2)
+}

@@ -1,0 +1,58 @@
+//! One frame's nested spans, a lane for each track.
+
+use pacegate_analysis::ms;
+use pacegate_analysis::view::FrameTimeline;
+use pacegate_core::text::excerpt;
+
+use super::{Cell, Line, Picture, ROW, WIDTH, colour};
+use crate::charts::Axis;
+
+const LEFT: f64 = 130.0;
+const PLOT_WIDTH: f64 = WIDTH - LEFT - 12.0;
+
+pub(crate) fn timeline(frame: &FrameTimeline) -> Picture {
+    let mut picture = Picture::new(0.0, format!("What ran in frame {}", frame.frame));
+    let slices = frame.lanes.iter().flat_map(|lane| &lane.slices);
+    let length_ms =
+        slices.map(|slice| slice.start_ms + slice.duration_ms).fold(frame.interval_ms, f64::max).max(1e-6);
+    let x = |at_ms: f64| LEFT + at_ms / length_ms * PLOT_WIDTH;
+    let mut y = 22.0;
+    for lane in &frame.lanes {
+        picture.grid.push(Line::level("rule", 0.0, WIDTH, y));
+        y += 5.0;
+        picture.write("strong", 0.0, y + 15.0, excerpt(&lane.name, 16));
+        for slice in &lane.slices {
+            let name = if slice.count > 1 {
+                format!("{} × {}", slice.name, slice.count)
+            } else {
+                slice.name.clone()
+            };
+            let label = format!("{name} {}", ms(slice.duration_ms));
+            picture.cells.push(Cell {
+                x: x(slice.start_ms),
+                y: y + f64::from(slice.depth) * ROW,
+                width: (x(slice.duration_ms) - LEFT).max(1.0),
+                height: ROW - 1.0,
+                class: colour(Some(slice.category)) + " box",
+                tip: format!("{label}\n{}, from {}\n{}", slice.category, ms(slice.start_ms), slice.detail)
+                    .trim_end()
+                    .to_owned(),
+                label,
+                ..Cell::default()
+            });
+        }
+        y += lane.slices.iter().map(|slice| f64::from(slice.depth + 1) * ROW).fold(0.0, f64::max);
+        if !lane.remark.is_empty() {
+            picture.write("halo", LEFT + 4.0, y + 15.0, &lane.remark);
+            y += ROW;
+        }
+        y += 4.0;
+    }
+    for tick in
+        Axis::covering(length_ms, 10.0).ticks("ms", x).into_iter().filter(|tick| tick.at <= WIDTH - 30.0)
+    {
+        picture.grid.push(Line::upright("rule", tick.at, 18.0, y));
+        picture.write("middle", tick.at, 13.0, tick.label);
+    }
+    Picture { height: y, ..picture }
+}

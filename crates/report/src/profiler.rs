@@ -1,0 +1,140 @@
+//! The part of a page that explains a run and lets a reader move about in it. Every move is a link.
+
+use askama::Template;
+use pacegate_analysis::view::{FrameTimeline, View, ViewQuery};
+use pacegate_analysis::{Explanation, FrameRange, ms};
+use pacegate_core::text;
+
+use crate::pictures::{self, Picture};
+use crate::words;
+
+const LEAST_FRAMES_SHOWN: usize = 10;
+
+#[derive(Template)]
+#[template(path = "parts/profiler.html")]
+pub struct Profiler {
+    pub explanation: Explanation,
+    /// Nothing, if the capture has no frames.
+    pub view: Option<View>,
+    pub reach: Reach,
+}
+
+/// Where a page's links can lead.
+pub enum Reach {
+    Served {
+        query: ViewQuery,
+        /// Parts of the query that every link keeps.
+        kept: Vec<(&'static str, String)>,
+        export_url: String,
+    },
+    /// A file by itself, which holds these frames beside the selected one.
+    Standalone(Vec<FrameTimeline>),
+}
+
+/// A link that a key follows too. One that leads nowhere is shown as disabled.
+struct Move {
+    label: &'static str,
+    key: &'static str,
+    link: Option<String>,
+}
+
+impl Profiler {
+    fn link(&self, change: impl FnOnce(&mut ViewQuery)) -> Option<String> {
+        let Reach::Served { query, kept, .. } = &self.reach else { return None };
+        let mut query = query.clone();
+        change(&mut query);
+        let parts = [serde_urlencoded::to_string(kept).ok()?, serde_urlencoded::to_string(query).ok()?];
+        Some(format!("?{}", parts.join("&").trim_matches('&')))
+    }
+
+    /// The range moves along if the frame lies outside it.
+    fn frame_link(&self, frame: &usize) -> Option<String> {
+        let (view, frame) = (self.view.as_ref().filter(|view| *frame < view.frames)?, *frame);
+        if let Reach::Standalone(others) = &self.reach {
+            return others
+                .iter()
+                .chain([&view.timeline])
+                .any(|it| it.frame == frame)
+                .then(|| format!("#frame-{frame}"));
+        }
+        self.link(|query| {
+            query.frame = Some(frame);
+            if !view.range.frames().contains(&frame) {
+                show(query, around(view, frame, view.range.count()));
+            }
+        })
+    }
+
+    fn moves(&self, view: &View) -> Vec<Move> {
+        let (timeline, shown) = (&view.timeline, view.range.count());
+        let to_frame = |frame: Option<usize>| self.frame_link(&frame?);
+        let zoom = |count: usize| {
+            self.link(|query| {
+                query.frame = Some(timeline.frame);
+                show(query, around(view, timeline.frame, count));
+            })
+        };
+        let moves = [
+            ("◂ Slow frame", "p", to_frame(timeline.slow_before)),
+            ("◂ Frame", "ArrowLeft", to_frame(timeline.frame.checked_sub(1))),
+            ("Frame ▸", "ArrowRight", to_frame(Some(timeline.frame + 1))),
+            ("Slow frame ▸", "n", to_frame(timeline.slow_after)),
+            (
+                "Zoom in",
+                "+",
+                zoom((shown / 4).max(LEAST_FRAMES_SHOWN)).filter(|_| shown > LEAST_FRAMES_SHOWN),
+            ),
+            ("Zoom out", "-", zoom(shown * 4).filter(|_| shown < view.frames)),
+            ("Whole run", "0", self.link(|query| (query.from, query.to) = (None, None))),
+        ];
+        moves.into_iter().map(|(label, key, link)| Move { label, key, link }).collect()
+    }
+
+    /// What the form that sets the range must carry along.
+    fn hidden_fields(&self) -> Vec<(String, String)> {
+        let rest =
+            self.link(|query| (query.from, query.to, query.frame) = (None, None, None)).unwrap_or_default();
+        serde_urlencoded::from_str(rest.trim_start_matches('?')).unwrap_or_default()
+    }
+
+    fn export_url(&self) -> Option<&str> {
+        let Reach::Served { export_url, .. } = &self.reach else { return None };
+        Some(export_url)
+    }
+
+    /// The selected frame comes last, so that a style can hide it behind another.
+    fn timelines<'a>(&'a self, view: &'a View) -> impl Iterator<Item = &'a FrameTimeline> {
+        let others = if let Reach::Standalone(others) = &self.reach { &others[..] } else { &[] };
+        others.iter().chain([&view.timeline])
+    }
+
+    fn strip(&self, view: &View) -> Picture {
+        pictures::strip(view, |frame| self.frame_link(&frame))
+    }
+
+    fn flame(&self, view: &View) -> Picture {
+        pictures::flame(&view.flame, |key| self.link(|query| query.zoom = Some(key.to_owned())))
+    }
+
+    fn unzoom_link(&self) -> Option<String> {
+        self.link(|query| query.zoom = None)
+    }
+
+    fn heat_link(&self, measure: &str) -> Option<String> {
+        self.link(|query| query.heat = Some(measure.to_owned()))
+    }
+}
+
+fn show(query: &mut ViewQuery, range: FrameRange) {
+    (query.from, query.to) = (Some(range.from), Some(range.to));
+}
+
+fn around(view: &View, frame: usize, count: usize) -> FrameRange {
+    let count = count.min(view.frames);
+    let from = frame.saturating_sub(count / 2).min(view.frames - count);
+    FrameRange { from, to: from + count - 1 }
+}
+
+fn measured(time_ms: &Option<f64>) -> String {
+    time_ms.map_or("not measured".to_owned(), ms)
+}

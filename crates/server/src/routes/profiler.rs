@@ -1,0 +1,107 @@
+//! Why a run is slow: the API's queries, and the same answers for its page.
+
+use std::io::{BufWriter, Seek};
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use pacegate_analysis::view::{View, ViewQuery};
+use pacegate_analysis::{Blame, BlameQuery, Explanation, blame};
+use pacegate_report::export::{ExportQuery, export};
+use pacegate_report::png::{PngQuery, png};
+use pacegate_report::profiler::{Profiler, Reach};
+use tokio_util::io::ReaderStream;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::App;
+use crate::error::{AppError, Json, Path, Query, Result};
+use crate::scope::ProjectReader;
+use crate::studies::StoredRun;
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(explain_run))
+        .routes(routes!(blame_run))
+        .routes(routes!(draw_run))
+        .routes(routes!(export_run))
+}
+
+pub(super) async fn for_page(app: &App, run: &StoredRun, query: ViewQuery) -> Result<Option<Profiler>> {
+    if !run.has_evidence() {
+        return Ok(None);
+    }
+    let digest = run.digest(app).await?;
+    let view = match digest.view {
+        Some(_) if query != ViewQuery::default() => Some(view_of(app, run, &query).await?),
+        stored => stored,
+    };
+    let reach =
+        Reach::Served { query, kept: Vec::new(), export_url: format!("/api/v1/runs/{}/export", run.id) };
+    Ok(Some(Profiler { explanation: digest.explanation, view, reach }))
+}
+
+async fn view_of(app: &App, run: &StoredRun, query: &ViewQuery) -> Result<View> {
+    run.ask(app, |study| study.view(query).map_err(AppError::invalid)).await
+}
+
+/// What a measured or uploaded run is bound by, and what owns its slow frames.
+#[utoipa::path(get, path = "/runs/{id}/explain", params(("id" = i64, Path)), responses((status = OK, body = Explanation)))]
+async fn explain_run(
+    State(app): State<App>,
+    reader: ProjectReader,
+    Path(id): Path<i64>,
+) -> Result<Json<Explanation>> {
+    Ok(Json(reader.any_run(id).await?.digest(&app).await?.explanation))
+}
+
+/// Cost by job, span or entity, over a range of a run's frames.
+#[utoipa::path(get, path = "/runs/{id}/blame", params(("id" = i64, Path), BlameQuery), responses((status = OK, body = Blame)))]
+async fn blame_run(
+    State(app): State<App>,
+    reader: ProjectReader,
+    Path(id): Path<i64>,
+    Query(query): Query<BlameQuery>,
+) -> Result<Json<Blame>> {
+    let run = reader.any_run(id).await?;
+    run.ask(&app, |study| blame(&study.trace, &query).map_err(AppError::invalid)).await.map(Json)
+}
+
+/// One of the drawings of a run's page, as PNG.
+#[utoipa::path(get, path = "/runs/{id}/view", params(("id" = i64, Path), PngQuery, ViewQuery), responses((status = OK, content_type = "image/png")))]
+async fn draw_run(
+    State(app): State<App>,
+    reader: ProjectReader,
+    Path(id): Path<i64>,
+    Query(picture): Query<PngQuery>,
+    Query(query): Query<ViewQuery>,
+) -> Result<impl IntoResponse> {
+    let view = view_of(&app, &reader.any_run(id).await?, &query).await?;
+    let bytes = tokio::task::block_in_place(|| png(&view, &picture)).map_err(AppError::invalid)?;
+    Ok(([(header::CONTENT_TYPE, "image/png")], bytes))
+}
+
+/// A run as Chrome trace JSON, which Perfetto opens.
+#[utoipa::path(get, path = "/runs/{id}/export", params(("id" = i64, Path), ExportQuery), responses((status = OK, content_type = "application/json")))]
+async fn export_run(
+    State(app): State<App>,
+    reader: ProjectReader,
+    Path(id): Path<i64>,
+    Query(query): Query<ExportQuery>,
+) -> Result<impl IntoResponse> {
+    let run = reader.any_run(id).await?;
+    // To a file first, since a slow reader must not hold a measurement back.
+    let written = run.ask(&app, |study| {
+        let mut file = tempfile::tempfile()?;
+        export(&study.trace, &query, BufWriter::new(&file))?;
+        file.rewind()?;
+        Ok(file)
+    });
+    let content = ReaderStream::with_capacity(tokio::fs::File::from_std(written.await?), 1 << 16);
+    let headers = [
+        (header::CONTENT_TYPE, "application/json".to_owned()),
+        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"run-{id}.trace.json\"")),
+    ];
+    Ok((headers, Body::from_stream(content)))
+}
