@@ -30,9 +30,9 @@ enum Urgency {
     /// The usual frame misses the budget.
     OverBudget,
     Stutter,
-    /// It sets the pace, or fills much of the frame, within the budget.
+    /// It sets the pace, fills much of the frame, or is a stray spike, all within the budget.
     Cost,
-    /// Slow frames that are a sustained cost's ups and downs, and asset work that cost no frame.
+    /// Slow frames that are a sustained cost's ups and downs or its lack of room, and asset work that cost no frame.
     Minor,
     Ownerless,
     NothingToFix,

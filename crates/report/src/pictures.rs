@@ -41,6 +41,8 @@ struct Cell {
     class: String,
     /// Cut to what fits.
     label: String,
+    /// Follows the label, if there is room.
+    figure: String,
     tip: String,
     link: Option<String>,
     /// Hundreds of bars must not lie between a keyboard and the rest of the page.
@@ -98,7 +100,10 @@ impl Cell {
         // Wide letters, as in Chinese, take two places.
         let places = ((self.width - 8.0) / LETTER) as usize
             / if self.label.chars().any(|it| it >= '\u{2e80}') { 2 } else { 1 };
+        let whole = format!("{} {}", self.label, self.figure);
         match places {
+            _ if self.label.is_empty() => String::new(),
+            _ if whole.chars().count() <= places => whole,
             _ if self.label.chars().count() <= places => self.label.clone(),
             0..3 => String::new(),
             _ => excerpt(&self.label, places - 1),

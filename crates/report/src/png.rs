@@ -46,7 +46,9 @@ pub fn png(view: &View, query: &PngQuery) -> Result<Vec<u8>, String> {
         Chart::Heat if view.heat.rows.is_empty() => return Err("those frames have no entities".to_owned()),
         Chart::Heat => pictures::heat(view),
     };
-    let options = usvg::Options { style_sheet: Some(PICTURE_STYLE.to_owned()), ..usvg::Options::default() };
+    // What follows is for dark pages, and would only be warned of.
+    let light_style = PICTURE_STYLE.split("@media").next().map(String::from);
+    let options = usvg::Options { style_sheet: light_style, ..usvg::Options::default() };
     // A server need have no fonts.
     let mut fonts = usvg::fontdb::Database::new();
     fonts.load_font_data(dejavu::sans_mono::regular().to_vec());

@@ -10,21 +10,24 @@ type Candidate = (u32, usize);
 
 /// Both give the same paths.
 pub enum OpenList {
-    Heap(BinaryHeap<Reverse<Candidate>>),
+    /// Cost and cell are packed into one number, which compares without a branch.
+    Heap(BinaryHeap<Reverse<u64>>),
     Resorted(Vec<Candidate>),
 }
 
 impl OpenList {
     fn push(&mut self, candidate: Candidate) {
         match self {
-            Self::Heap(heap) => heap.push(Reverse(candidate)),
+            Self::Heap(heap) => heap.push(Reverse(u64::from(candidate.0) << 32 | candidate.1 as u64)),
             Self::Resorted(list) => list.push(candidate),
         }
     }
 
     fn pop_cheapest(&mut self) -> Option<Candidate> {
         match self {
-            Self::Heap(heap) => heap.pop().map(|Reverse(candidate)| candidate),
+            Self::Heap(heap) => {
+                heap.pop().map(|Reverse(packed)| ((packed >> 32) as u32, packed as u32 as usize))
+            }
             Self::Resorted(list) => {
                 list.sort_unstable_by_key(|&candidate| Reverse(candidate));
                 list.pop()

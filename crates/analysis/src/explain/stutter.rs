@@ -208,10 +208,20 @@ impl<'t> Group<'t> {
             }
             None => String::new(),
         };
+        // Work that would fit into a frame, if the usual work left any room.
+        let is_crowded_out = usual.work_ms >= 0.8 * trace.target_ms()
+            && owned.members.iter().all(|it| trace.interval_ms(it.frame) <= trace.verdict.budget.hitch_ms);
         let is_ups_and_downs = usual_ms >= usual.interval_ms / 3.0
             && by_ms < 2.0 * usual_ms
             && !owned.members.iter().any(|it| on_beat(it.frame));
-        Some(owned.ranked(if is_ups_and_downs { Urgency::Minor } else { Urgency::Stutter }, Finding {
+        let is_unfelt =
+            |it: &Suspect| trace.interval_ms(it.frame) < 1.5 * trace.target_ms() && !on_beat(it.frame);
+        let urgency = match (is_ups_and_downs || is_crowded_out, owned.members.iter().all(is_unfelt)) {
+            (true, _) => Urgency::Minor,
+            (_, true) => Urgency::Cost,
+            _ => Urgency::Stutter,
+        };
+        Some(owned.ranked(urgency, Finding {
             summary: format!("{} owns {} of {}", quoted(name), owned.members.len(), counted(trace.slow.len(), "slow frame")),
             evidence: format!("{}{}{how}", owned.which(), owned.what_grew()),
             confirm: format!("Shorten {}, or spread it over frames, and capture again: the frames' intervals must fall, not only the job's time.", quoted(name)),

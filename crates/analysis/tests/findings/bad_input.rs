@@ -13,7 +13,7 @@ use crate::*;
 fn tangled_spans_never_add_up_to_more_than_their_frames() {
     for seed in 0..300 {
         let mut random = StdRng::seed_from_u64(seed);
-        let times = [0.0, 1e-7, 0.5, 3.0, 16.0, 16.67, 70.0, 1e5, -4.0];
+        let times = [0.0f64, 1e-7, 0.5, 3.0, 16.0, 16.67, 70.0, 1e5, -4.0];
         let game = Game::of(random.random_range(1..12), |_| {
             let time = |random: &mut StdRng| *times.choose(random).unwrap();
             let spans: Vec<Value> = (0..random.random_range(0..12)).map(|_| {

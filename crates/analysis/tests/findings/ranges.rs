@@ -11,7 +11,7 @@ fn game() -> Study {
             {"name": "update", "start_ms": 0, "duration_ms": 7},
             {"name": "save", "track": "io", "entity": "world", "start_ms": 1, "duration_ms": if frame == 12 { 9 } else { 0 }},
         ]);
-        json!({"spans": spans, "entity_counts": {"oak": {"triangles": 900}, "fern": {"triangles": 40}}})
+        json!({"interval_ms": 16, "spans": spans, "entity_counts": {"oak": {"triangles": 900}, "fern": {"triangles": 40}}})
     };
     Game::of(100, |frame| (if frame < 50 { "bee:script:2*3" } else { "bee:script:1" }.into(), keys(frame)))
         .study()
@@ -26,8 +26,8 @@ fn blame_adds_up_self_times() {
             rows.iter().map(|row| format!("{} {:.1}", row.name, row.self_ms)).collect::<Vec<_>>().join(", "),
         )
     };
-    assert_eq!(rows(By::Job, Some(10), Some(19)).unwrap(), "swap 96.7, bee 60.0, update 10.0");
-    assert_eq!(rows(By::Span, Some(12), Some(12)).unwrap(), "swap 9.7, save 9.0, bee 6.0");
+    assert_eq!(rows(By::Job, Some(10), Some(19)).unwrap(), "bee 60.0, update 10.0");
+    assert_eq!(rows(By::Span, Some(12), Some(12)).unwrap(), "save 9.0, bee 6.0, update 1.0");
     assert_eq!(rows(By::Entity, Some(48), Some(500)).unwrap(), "0 54.0, 1 4.0, 2 4.0");
     assert_has(&rows(By::Job, Some(100), None).unwrap_err(), "frames 0 to 99");
     assert_has(&rows(By::Job, Some(9), Some(8)).unwrap_err(), "before its start");

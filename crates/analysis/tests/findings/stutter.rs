@@ -41,9 +41,9 @@ fn each_kind_of_stutter_has_its_finding() {
 fn the_owner_is_the_job_that_grew_and_not_the_biggest_or_its_parent() {
     let game = Game::of(300, |frame| {
         let path_ms = if SLOW.contains(&frame) { 11.0 } else { 0.5 };
-        let parent = json!([{"name": "update", "start_ms": 0, "duration_ms": 15.05 + path_ms}]);
+        let parent = json!([{"name": "update", "start_ms": 0, "duration_ms": 12.05 + path_ms}]);
         (
-            format!("draw:render:15 path:script:{path_ms}"),
+            format!("draw:render:12 path:script:{path_ms}"),
             json!({"spans": parent, "interval_ms": 16.0 + path_ms}),
         )
     });
@@ -85,4 +85,16 @@ fn the_host_is_blamed_only_for_what_lines_up_with_it() {
     assert_eq!(ranked(&descheduled, &[200]), "unexplained, vsync");
     let computing = with_slow_frames("draw:render:4 path:script:40", json!({}));
     assert_eq!(ranked(&computing, &SLOW), "spike-owner path, vsync");
+}
+
+#[test]
+fn a_small_spike_follows_the_cost_that_left_it_no_room_and_a_hitch_does_not() {
+    for (path_ms, expected) in
+        [(10, "script-hot owl, spike-owner path"), (30, "spike-owner path, script-hot owl")]
+    {
+        let jobs = |frame| {
+            format!("owl:script:15.5 path:script:{}", if SLOW.contains(&frame) { path_ms } else { 0 })
+        };
+        assert_has(&ranking(&Game::of(300, |frame| (jobs(frame), json!({}))).explain()), expected);
+    }
 }

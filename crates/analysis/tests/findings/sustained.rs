@@ -55,7 +55,7 @@ fn gpu_time_that_was_not_measured_is_null_and_a_software_renderers_is_doubted() 
     let mut game =
         Game::of(300, |frame| ("owl:script:2".into(), json!({"gpu_ms": (frame % 10 == 0).then_some(8)})));
     game.header["gpu_every"] = json!(10);
-    game.header["renderer"] = json!("llvmpipe (LLVM 15)");
+    game.header["details"] = json!({"renderer": "llvmpipe (LLVM 15)"});
     let sampled = game.explain();
     assert!((sampled.gpu_ms.unwrap() - 8.0).abs() < 1e-9);
     assert_has(&sampled.notes[0], "30 of 300 frames, one in 10");

@@ -2,6 +2,7 @@
 //! any other would be contention.
 
 mod disturbances;
+mod faults;
 mod service;
 mod soi;
 #[allow(dead_code, unused_imports, reason = "shared with the other stories")]

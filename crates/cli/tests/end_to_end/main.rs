@@ -2,15 +2,18 @@
 //! Games are stand-ins with scripted frames, so nothing here depends on how fast this machine is.
 
 mod access;
+mod agents;
 mod bad_input;
 mod browser;
 mod captures;
 mod checkout;
 mod desk;
 mod engines;
+mod explaining;
 mod fencing;
 mod hosts;
 mod main_job;
+mod profiler;
 mod queue;
 mod recovery;
 mod soi_commands;

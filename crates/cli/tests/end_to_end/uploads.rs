@@ -80,7 +80,7 @@ fn a_capture_is_dropped_on_the_dashboard_and_its_stream_is_chosen_there() {
 
     browser.fill("[name=pid]", "42");
     browser.click(Locator::Css("#send"));
-    assert_has(&browser.text("[data-readout]"), "p95 budget 18 ms");
+    assert_has(&browser.text("#strip"), "budget 16.7 ms");
     assert_has(&browser.text("h1"), "rig.csv unqualified host");
     assert_has(&browser.text(".notice"), "Longest interval is 80 ms");
 

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::process::Command;
 use std::time::Duration;
 
+use fantoccini::actions::{InputSource, MOUSE_BUTTON_LEFT, MouseActions, PointerAction};
 use fantoccini::{ClientBuilder, Locator};
 use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::json;
@@ -15,6 +16,7 @@ pub(crate) struct Browser {
     runtime: tokio::runtime::Runtime,
     client: fantoccini::Client,
     _driver: Process,
+    port: String,
 }
 
 impl Browser {
@@ -41,9 +43,10 @@ impl Browser {
 
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let mut builder = ClientBuilder::new(HttpConnector::new());
-        builder.capabilities([("goog:chromeOptions".to_owned(), options)].into_iter().collect());
+        let logs = ("goog:loggingPrefs".to_owned(), json!({ "browser": "WARNING" }));
+        builder.capabilities([("goog:chromeOptions".to_owned(), options), logs].into_iter().collect());
         let client = runtime.block_on(builder.connect(&format!("http://127.0.0.1:{port}"))).unwrap();
-        Self { runtime, client, _driver: driver }
+        Self { runtime, client, _driver: driver, port }
     }
 
     /// Tries again if a live update replaces the element between finding and using it.
@@ -68,6 +71,51 @@ impl Browser {
 
     pub(crate) fn click(&self, target: Locator) {
         self.with(target, async |element| element.click().await.ok());
+    }
+
+    pub(crate) fn press(&self, key: &str) {
+        self.with(Locator::Css("body"), async |element| element.send_keys(key).await.ok());
+    }
+
+    /// With the mouse, from the middle of one element to that of another. To itself, it is a click.
+    pub(crate) fn drag(&self, from: &str, to: &str) {
+        self.with(Locator::Css(from), async |first| {
+            let last = self.client.find(Locator::Css(to)).await.ok()?;
+            let point_at = |element| PointerAction::MoveToElement { element, duration: None, x: 0.0, y: 0.0 };
+            let button = MOUSE_BUTTON_LEFT;
+            let steps = [
+                point_at(first),
+                PointerAction::Down { button },
+                point_at(last),
+                PointerAction::Up { button },
+            ];
+            self.client
+                .perform_actions(
+                    steps.into_iter().fold(MouseActions::new("mouse".into()), MouseActions::then),
+                )
+                .await
+                .ok()
+        });
+    }
+
+    /// Returns the element's text once it has this part.
+    #[track_caller]
+    pub(crate) fn wait_for(&self, selector: &str, part: &str) -> String {
+        eventually(part, || Some(self.text(selector)).filter(|text| text.contains(part)))
+    }
+
+    pub(crate) fn url(&self) -> String {
+        self.runtime.block_on(self.client.current_url()).unwrap().into()
+    }
+
+    /// The console's errors and warnings since the last call.
+    pub(crate) fn complaints(&self) -> Vec<serde_json::Value> {
+        let session = self.runtime.block_on(self.client.session_id()).unwrap().unwrap();
+        let http = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
+        let request = http.post(format!("http://127.0.0.1:{}/session/{session}/se/log", self.port));
+        let log: serde_json::Value =
+            request.json(&json!({ "type": "browser" })).send().unwrap().json().unwrap();
+        log["value"].as_array().unwrap().clone()
     }
 
     pub(crate) fn text(&self, selector: &str) -> String {

@@ -81,6 +81,17 @@ impl Lab {
         agent
     }
 
+    /// Starts `pacegate view`, and returns its address too.
+    pub(crate) fn view(&self, arguments: &str) -> (Process, String) {
+        let mut command = self.command(&format!("view {arguments} --no-open"));
+        command.stdout(File::create(self.path("address")).unwrap());
+        let viewer = self.spawn(command);
+        (
+            viewer,
+            eventually("the address", || read(self.path("address")).strip_suffix('\n').map(String::from)),
+        )
+    }
+
     pub(crate) fn spawn(&self, mut command: Command) -> Process {
         Process(command.stderr(self.log_file()).spawn().unwrap())
     }

@@ -1,6 +1,7 @@
 //! What the stories share.
 
 mod browser;
+pub(crate) mod forest_walk;
 mod lab;
 mod repo;
 pub(crate) mod soi;

@@ -10,15 +10,16 @@ pub(crate) fn flame(flame: &Flame, link: impl Fn(&str) -> Option<String>) -> Pic
     let bottom = flame.boxes.iter().map(|it| f64::from(it.row + 1) * ROW).fold(0.0, f64::max);
     let mut picture = Picture::new(bottom + 26.0, "A flame graph of the shown frames".to_owned());
     for it in &flame.boxes {
-        let (label, width) = (format!("{} {}", it.name, ms(it.ms_per_frame)), (it.width * WIDTH).max(1.0));
+        let (figure, width) = (ms(it.ms_per_frame), (it.width * WIDTH).max(1.0));
         picture.cells.push(Cell {
             x: it.left * WIDTH,
             y: f64::from(it.row) * ROW,
             width,
             height: ROW - 1.0,
             class: colour(it.category) + " box",
-            tip: format!("{label} a frame\n{} of its own", ms(it.self_ms_per_frame)),
-            label,
+            tip: format!("{} {figure} a frame\n{} of its own", it.name, ms(it.self_ms_per_frame)),
+            label: it.name.clone(),
+            figure,
             link: link(&it.key),
             is_tab_stop: true,
         });

@@ -27,17 +27,23 @@ pub(crate) fn timeline(frame: &FrameTimeline) -> Picture {
             } else {
                 slice.name.clone()
             };
-            let label = format!("{name} {}", ms(slice.duration_ms));
+            let figure = ms(slice.duration_ms);
             picture.cells.push(Cell {
                 x: x(slice.start_ms),
                 y: y + f64::from(slice.depth) * ROW,
                 width: (x(slice.duration_ms) - LEFT).max(1.0),
                 height: ROW - 1.0,
                 class: colour(Some(slice.category)) + " box",
-                tip: format!("{label}\n{}, from {}\n{}", slice.category, ms(slice.start_ms), slice.detail)
-                    .trim_end()
-                    .to_owned(),
-                label,
+                tip: format!(
+                    "{name} {figure}\n{}, from {}\n{}",
+                    slice.category,
+                    ms(slice.start_ms),
+                    slice.detail
+                )
+                .trim_end()
+                .to_owned(),
+                label: name,
+                figure,
                 ..Cell::default()
             });
         }
