@@ -25,6 +25,7 @@ pub(crate) fn largest<T>(items: impl IntoIterator<Item = (T, f64)>) -> Option<(T
 pub fn ms(value: f64) -> String {
     match value {
         1.0.. => format!("{value:.1} ms"),
+        1e-9..0.01 => format!("{} µs", decimal(value * 1000.0, 1)),
         _ => format!("{} ms", decimal(value + 0.0, if value < 0.1 { 3 } else { 2 })),
     }
 }

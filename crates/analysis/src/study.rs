@@ -16,8 +16,8 @@ const MAX_SHELVED_SIZE: usize = 5_000_000;
 pub struct Study {
     pub trace: Trace,
     explanation: OnceLock<Explanation>,
-    /// Selecting another frame changes only the timeline.
-    last_view: Mutex<Option<(ViewQuery, View)>>,
+    /// Selecting another frame changes only the timeline. The first is the whole run's, to which readers return.
+    views: [Mutex<Option<(ViewQuery, View)>>; 2],
 }
 
 /// What a run's page shows before anyone moves about in it.
@@ -35,7 +35,7 @@ impl Study {
         Self {
             trace: Trace::new(capture, detail, setting),
             explanation: OnceLock::new(),
-            last_view: Mutex::default(),
+            views: Default::default(),
         }
     }
 
@@ -45,12 +45,13 @@ impl Study {
 
     pub fn view(&self, query: &ViewQuery) -> Result<View, String> {
         let rest = ViewQuery { frame: None, ..query.clone() };
-        let known = lock(&self.last_view).clone().filter(|(last, _)| *last == rest);
+        let kept = &self.views[usize::from(rest != ViewQuery::default())];
+        let known = lock(kept).clone().filter(|(last, _)| *last == rest);
         if let Some((_, view)) = known {
             return view.selecting(&self.trace, query.frame);
         }
         let view = View::of(&self.trace, query)?;
-        *lock(&self.last_view) = Some((rest, view.clone()));
+        *lock(kept) = Some((rest, view.clone()));
         Ok(view)
     }
 

@@ -41,6 +41,8 @@ struct Window {
     grounds: [TextureId; REGIONS],
     keys: Keys,
     shows_overlay: bool,
+    /// A driver compiles shaders at their first draw, which must not be in play.
+    has_drawn: bool,
     /// The swap happens between two calls of `draw`.
     presenting: Option<Span>,
 }
@@ -99,6 +101,7 @@ impl Window {
             grounds,
             keys: 0,
             shows_overlay: false,
+            has_drawn: false,
             presenting: None,
         }
     }
@@ -150,6 +153,13 @@ impl EventHandler for Window {
 
     fn draw(&mut self) {
         self.presenting = None;
+        let is_first = !std::mem::replace(&mut self.has_drawn, true);
+        if let Some(mut game) = self.game.take_if(|_| is_first) {
+            game.scene.sprites.push(Sprite { place: [0.0, 0.0, 0.02, 0.02], colour: WHITE });
+            self.submit(&mut game);
+            self.game = Some(game);
+            return;
+        }
         let goes_on = self.game.as_mut().is_some_and(|game| game.advance(self.keys).is_some());
         let Some(mut game) = self.game.take_if(|_| goes_on) else { return self.close() };
         self.submit(&mut game);

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use pacegate_core::detail::NONE;
 use pacegate_core::text::{excerpt, quoted_list};
-use pacegate_core::timeline::thousandths;
 use serde::{Deserialize, Serialize};
 
 use super::columns;
@@ -102,7 +101,9 @@ impl Heat {
                 entity: excerpt(detail.entities.get(entity), 40),
                 span: largest(spans).map(|(name, _)| excerpt(trace.name(name), 40)),
                 mean: total / range.count() as f64,
-                peaks: columns(range, MAX_COLUMNS).map(|column| thousandths(peak(column).into())).collect(),
+                peaks: columns(range, MAX_COLUMNS)
+                    .map(|column| (f64::from(peak(column)) * 1e5).round() / 1e5)
+                    .collect(),
             }
         });
         Ok(Self {

@@ -71,7 +71,6 @@ fn pages(lab: &Lab, path: &str) -> bool {
     figure("Selecting a frame, slowest", slowest(&|round| format!("?frame={}", round * 40_000)), "ms");
     let minute = |round: usize| format!("?from={}&to={}", round * 40_000, round * 40_000 + 14_399);
     figure("Zooming to a minute, slowest", slowest(&minute), "ms");
-    figure("Returning to the whole hour", timed(|| lab.page(&format!("{path}?frame=2"))).0, "ms");
     !met.contains(&false)
 }
 

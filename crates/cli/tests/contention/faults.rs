@@ -12,7 +12,7 @@ fn findings(flags: &str) -> Vec<String> {
     let mut game = Command::new("xvfb-run");
     game.arg("--auto-servernum").arg(&*GAME).args(flags.split(' ')).current_dir(lab.path(""));
     assert_eq!(Ran::of(game.env("PACEGATE_CAPTURE", "run.jsonl")).code, 0);
-    let explained = lab.json("explain run.jsonl --warmup 0.2");
+    let explained = lab.json("explain run.jsonl");
     println!("{flags}: {}", explained["headline"]);
     let brief = |it: &serde_json::Value| {
         let period =

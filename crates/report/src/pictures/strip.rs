@@ -56,7 +56,8 @@ pub(crate) fn strip(view: &View, link: impl Fn(usize) -> Option<String>) -> Pict
             if is_slow { ", slow" } else { "" },
             category_name(category)
         );
-        let width = if step > 3.5 { step - 1.0 } else { step };
+        // Bars without gaps overlap a little, or rounding would leave some.
+        let width = if step > 3.5 { step - 1.0 } else { step + 0.02 };
         picture.cells.push(Cell {
             x: left,
             y: top,
