@@ -5,6 +5,8 @@ mod notes;
 mod owners;
 mod pointers;
 mod rhythm;
+mod rhythms;
+mod step;
 mod stutter;
 mod sustained;
 mod usual;
@@ -16,6 +18,7 @@ use pacegate_core::category::Category;
 use pacegate_core::metric::Metric;
 use pacegate_core::text::counted;
 
+use self::step::Step;
 use self::usual::Usual;
 use crate::explanation::WorstFrame;
 use crate::figures::{largest, ms, quoted};
@@ -45,11 +48,12 @@ struct Ranked {
 }
 
 pub fn explain(trace: &Trace) -> Explanation {
-    let usual = Usual::of(trace);
+    let step = Step::find(trace);
+    let usual = Usual::of(trace, step.as_ref().map_or(trace.judged(), |step| step.main_part.clone()));
     let summary = &trace.verdict.summary;
     let mut explanation = Explanation {
         where_to_look: pointers::of(trace, usual.as_ref()),
-        notes: notes::of(trace),
+        notes: step.iter().map(Step::note).chain(notes::of(trace)).collect(),
         frame_ms: summary.interval_p50_ms,
         p95_ms: summary.interval_p95_ms,
         slow_frames: trace.slow.len(),
@@ -63,12 +67,14 @@ pub fn explain(trace: &Trace) -> Explanation {
     let Some(usual) = usual else { return of_report(trace, &pace, explanation) };
 
     let mut ranked = sustained::findings(trace, &usual);
+    let has_cpu_cost =
+        ranked.iter().any(|it| it.finding.subject.is_some() && it.finding.id != FindingId::GpuPassHot);
+    explanation.not_bound_by = usual.not_bound_by(trace, has_cpu_cost);
     ranked.extend(stutter::findings(trace, &usual));
     ranked.sort_by(|a, b| a.urgency.cmp(&b.urgency).then(b.total_ms.total_cmp(&a.total_ms)));
     explanation.headline =
         format!("{}, {pace}{}", usual.describe_bound(trace), stutter_in_brief(trace, &ranked));
     explanation.findings = ranked.into_iter().take(MAX_FINDINGS).map(|ranked| ranked.finding).collect();
-    explanation.not_bound_by = usual.not_bound_by(trace);
     Explanation { cpu_ms: usual.cpu_ms, gpu_ms: usual.gpu_ms, ..explanation }
 }
 
@@ -77,10 +83,12 @@ fn stutter_in_brief(trace: &Trace, ranked: &[Ranked]) -> String {
         return String::new();
     }
     let all_ms: f64 = trace.slow.iter().map(|slow| slow.excess_ms).sum();
-    let main = ranked.iter().find(|it| it.urgency == Urgency::Stutter && it.total_ms >= all_ms / 2.0);
+    let main = ranked.iter().find(|it| {
+        it.urgency == Urgency::Stutter && it.finding.subject.is_some() && it.total_ms >= all_ms / 2.0
+    });
     let owner = main.and_then(|main| match (&main.finding.subject, main.finding.id) {
-        (_, FindingId::HostContention) => Some(", mostly from the host".to_owned()),
-        (subject, _) => Some(format!(", mostly from {}", quoted(subject.as_ref()?))),
+        (_, FindingId::HostContention) => Some(", most time lost to the host".to_owned()),
+        (subject, _) => Some(format!(", most time lost to {}", quoted(subject.as_ref()?))),
     });
     format!("; {}{}", counted(trace.slow.len(), "slow frame"), owner.unwrap_or_default())
 }

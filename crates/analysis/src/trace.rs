@@ -1,5 +1,6 @@
 //! A capture, indexed for questions about its frames.
 
+mod costs;
 mod naming;
 mod nesting;
 mod slow;
@@ -11,9 +12,11 @@ use pacegate_core::category::{Categories, Category};
 use pacegate_core::detail::{Detail, NONE, PackedSpan, is_gpu_track, nanoseconds};
 use pacegate_core::frames::Capture;
 use pacegate_core::gate::Verdict;
+use pacegate_core::metric::Metric;
 use pacegate_core::profile::is_software_renderer;
 use pacegate_core::timeline::{Clock, Timeline};
 
+use self::costs::Costs;
 pub(crate) use self::slow::SlowFrame;
 
 /// What is known of a run beside its capture.
@@ -42,9 +45,7 @@ pub struct Trace {
     categories: Vec<(Category, bool)>,
     /// Of each frame, and then the last one's end.
     starts_ns: Vec<i64>,
-    /// The self times of the jobs on the frame's thread, frame after frame.
-    costs: Vec<(u32, f32)>,
-    first_costs: Vec<usize>,
+    costs: Costs,
 }
 
 pub struct Track {
@@ -80,11 +81,10 @@ impl Trace {
             tracks: Vec::new(),
             slow: Vec::new(),
             categories: Vec::new(),
-            costs: Vec::new(),
-            first_costs: vec![0],
+            costs: Costs::default(),
         };
         trace.tracks = trace.find_tracks();
-        trace.add_costs();
+        trace.costs = Costs::of(&mut trace);
         trace.categories = naming::categories(&trace, &setting.categories);
         trace.slow = slow::find(&trace);
         trace
@@ -101,12 +101,18 @@ impl Trace {
 
     /// About how many items a question can have to go through.
     pub fn size(&self) -> usize {
-        self.frames() + self.costs.len() + self.detail.spans.len() + self.detail.entity_counts.len()
+        self.frames() + self.costs.count() + self.detail.spans.len() + self.detail.entity_counts.len()
     }
 
     /// The time that the budget gives a frame.
     pub(crate) fn target_ms(&self) -> f64 {
         self.verdict.budget.hitch_ms / 2.0
+    }
+
+    /// The budget of a check that was measured, and failed.
+    pub(crate) fn exceeded_limit(&self, metric: Metric) -> Option<f64> {
+        let check = self.verdict.checks.get(&metric)?;
+        check.budget.filter(|_| check.passed == Some(false) && check.measured.is_some())
     }
 
     pub fn interval_ms(&self, frame: usize) -> f64 {
@@ -138,14 +144,17 @@ impl Trace {
         self.categories[name as usize].0
     }
 
+    pub(crate) fn is_category_inferred(&self, name: u32) -> bool {
+        self.categories[name as usize].1
+    }
+
     pub(crate) fn has_inferred_categories(&self) -> bool {
         self.categories.iter().any(|&(_, is_inferred)| is_inferred)
     }
 
     /// Each job's self time on the frame's thread.
     pub fn costs(&self, frame: usize) -> impl Iterator<Item = (u32, f64)> {
-        let own = &self.costs[self.first_costs[frame]..self.first_costs[frame + 1]];
-        own.iter().map(|&(job, ms)| (job, f64::from(ms)))
+        self.costs.of_frame(frame)
     }
 
     pub(crate) fn frame_track(&self) -> Option<&Track> {
@@ -205,11 +214,13 @@ impl Trace {
     }
 
     /// The frame's thread is the one that a Chrome trace's marker is on, or else the one that is at work in
-    /// most frames. Where frames have `phases`, only spans of those names count.
+    /// most frames. Where some spans bear the names of `phases`, only those count.
     fn find_tracks(&self) -> Vec<Track> {
         let phases = &self.capture.phases;
-        let counts: Vec<bool> =
-            self.detail.names.iter().map(|name| phases.name_count() == 0 || phases.has_name(name)).collect();
+        let mut counts: Vec<bool> = self.detail.names.iter().map(|name| phases.has_name(name)).collect();
+        if !counts.contains(&true) {
+            counts.fill(true);
+        }
         let (mut tracks, mut first) = (Vec::new(), 0);
         for spans in self.detail.spans.chunk_by(|a, b| a.track == b.track) {
             let name = self.detail.tracks.get(spans[0].track);
@@ -230,28 +241,5 @@ impl Trace {
         }
         tracks.sort_by_key(|&(rank, _)| std::cmp::Reverse(rank));
         tracks.into_iter().map(|(_, track)| track).collect()
-    }
-
-    fn add_costs(&mut self) {
-        // A Chrome trace's phases add up all threads, and other threads' work need not cost a frame.
-        let marker = self.capture.details.get("frame_marker");
-        let uses_spans =
-            self.frame_track().is_some() && (marker.is_some() || self.capture.phases.name_count() == 0);
-        // What lies in the marker and in nothing else has no name of its own.
-        let marker = marker.map(|name| self.detail.names.intern(name));
-        for frame in 0..self.frames() {
-            let jobs: Vec<(u32, f64)> = if uses_spans {
-                self.jobs_on(self.frame_track(), self.time_of(frame..frame + 1)).into_iter().collect()
-            } else {
-                self.capture
-                    .phases
-                    .of_frame(frame)
-                    .map(|(name, ms)| (self.detail.names.intern(name), ms))
-                    .collect()
-            };
-            let named = jobs.into_iter().filter(|&(job, ms)| ms > 1e-7 && Some(job) != marker);
-            self.costs.extend(named.map(|(job, ms)| (job, ms as f32)));
-            self.first_costs.push(self.costs.len());
-        }
     }
 }

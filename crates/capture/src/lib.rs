@@ -122,7 +122,7 @@ fn check_frame_count(frames: usize) -> Result<()> {
 fn push_named(table: &mut NamedValues, frame: usize, name: &str, value: f64) -> Result<()> {
     if table.name_count() >= MAX_NAMES && !table.has_name(name) {
         table.push(frame, OTHER_NAMES, value);
-    } else if name.len() > MAX_NAME_LENGTH || name.contains(char::is_control) {
+    } else if name.len() > MAX_NAME_LENGTH || name.contains(pacegate_core::text::is_unprintable) {
         table.push(frame, &pacegate_core::text::excerpt(name, MAX_NAME_LENGTH), value);
     } else {
         table.push(frame, name, value);

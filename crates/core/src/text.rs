@@ -24,14 +24,20 @@ pub fn is_contained_path(path: &str) -> bool {
     !path.is_empty() && !path.starts_with('/') && !path.contains('\0') && path.split('/').all(|p| p != "..")
 }
 
-/// Replaces the control characters that could drive a terminal, keeping line ends and tabs.
+/// Whether it could drive a terminal, or turn round the text that follows it.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Replaces what is unprintable, keeping line ends and tabs.
 pub fn printable(text: &str) -> String {
-    text.replace("\r\n", "\n").replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
+    text.replace("\r\n", "\n").replace(|c| is_unprintable(c) && c != '\n' && c != '\t', "\u{fffd}")
 }
 
 /// One printable line of at most `limit` characters, plus an ellipsis where it was cut.
 pub fn excerpt(text: &str, limit: usize) -> String {
-    let mut line: String = text.chars().take(limit).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    let mut line: String =
+        text.chars().take(limit).map(|c| if is_unprintable(c) { ' ' } else { c }).collect();
     if text.chars().nth(limit).is_some() {
         line.push('…');
     }
@@ -88,6 +94,7 @@ mod tests {
     fn escape_sequences_are_disarmed() {
         assert_eq!(printable("a\x1b[2J\r\nb\0"), "a\u{fffd}[2J\nb\u{fffd}");
         assert_eq!(excerpt("één\ntwee", 5), "één t…");
+        assert_eq!([printable("a\u{202e}b"), excerpt("a\u{2067}b", 5)], ["a\u{fffd}b", "a b"]);
     }
 
     #[test]

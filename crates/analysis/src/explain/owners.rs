@@ -27,6 +27,8 @@ pub(super) struct Growth {
     pub job: u32,
     pub usual_ms: f64,
     pub by_ms: f64,
+    /// Another job that grew about as much.
+    pub rival: Option<u32>,
 }
 
 pub(super) fn suspects(trace: &Trace, usual: &Usual) -> Vec<Suspect> {
@@ -36,13 +38,21 @@ pub(super) fn suspects(trace: &Trace, usual: &Usual) -> Vec<Suspect> {
     let usual_cpu_ms = usual.typical(|frame| trace.capture.cpu_ms.get(frame));
     let usual_gpu_ms = usual.typical(|frame| trace.gpu_ms(frame));
 
+    let is_wait = |&(job, _): &(u32, f64)| trace.category(job) == Category::Wait;
+    let work = |frame: usize| trace.costs(frame).filter(|it| !is_wait(it));
+    let mut totals = BTreeMap::new();
+    for (job, by_ms) in trace.slow.iter().flat_map(|slow| growths(work(slow.frame), &jobs)) {
+        *totals.entry(job).or_insert(0.0) += by_ms;
+    }
+
     let examine = |&SlowFrame { frame, excess_ms }: &SlowFrame| {
         let grew = |now: Option<f64>, usual: Option<f64>| Some(now? - usual? >= excess_ms / 2.0);
         let on_gpu = grew(trace.gpu_ms(frame), usual_gpu_ms) == Some(true);
-        let is_wait = |&(job, _): &(u32, f64)| trace.category(job) == Category::Wait;
-        let growth = explaining(trace.costs(frame).filter(|it| !is_wait(it)), &jobs, excess_ms)
-            .or_else(|| explaining(trace.gpu_passes(frame..frame + 1), &passes, excess_ms).filter(|_| on_gpu))
-            .or_else(|| explaining(trace.costs(frame).filter(is_wait), &jobs, excess_ms));
+        let growth = explaining(work(frame), &jobs, &totals, excess_ms)
+            .or_else(|| {
+                explaining(trace.gpu_passes(frame..frame + 1), &passes, &totals, excess_ms).filter(|_| on_gpu)
+            })
+            .or_else(|| explaining(trace.costs(frame).filter(is_wait), &jobs, &totals, excess_ms));
         Suspect {
             frame,
             excess_ms,
@@ -65,45 +75,54 @@ fn medians(frames: impl Iterator<Item = BTreeMap<u32, f64>>) -> BTreeMap<u32, f6
         .collect()
 }
 
+fn growths(times: impl IntoIterator<Item = (u32, f64)>, usual: &BTreeMap<u32, f64>) -> Vec<(u32, f64)> {
+    let growth = |(job, ms): (u32, f64)| (job, ms - usual.get(&job).unwrap_or(&0.0));
+    times.into_iter().map(growth).filter(|it| it.1 > 0.0).collect()
+}
+
 /// The job that grew most, if all growth makes up half of the excess, and it is a good part of that.
+/// Of those that grew about as much, it is the one with most in `totals`, so that like frames get one owner.
 fn explaining(
     times: impl IntoIterator<Item = (u32, f64)>,
     usual: &BTreeMap<u32, f64>,
+    totals: &BTreeMap<u32, f64>,
     excess_ms: f64,
 ) -> Option<Growth> {
-    let usual_ms = |job: u32| usual.get(&job).copied().unwrap_or(0.0);
-    let growths =
-        times.into_iter().map(|(job, ms)| (job, ms - usual_ms(job))).filter(|it| it.1 > 0.0).collect_vec();
+    let mut growths = growths(times, usual);
     let all_ms: f64 = growths.iter().map(|it| it.1).sum();
-    let (job, by_ms) = largest(growths)?;
-    (all_ms >= 0.5 * excess_ms && by_ms >= 0.3 * excess_ms).then_some(Growth {
+    let (_, most_ms) = largest(growths.iter().copied())?;
+    growths.retain(|it| it.1 >= 0.4 * most_ms);
+    let ((job, by_ms), _) = largest(growths.iter().map(|&it| (it, *totals.get(&it.0).unwrap_or(&it.1))))?;
+    (all_ms >= 0.5 * excess_ms && most_ms >= 0.15 * excess_ms).then(|| Growth {
         job,
-        usual_ms: usual_ms(job),
+        usual_ms: usual.get(&job).copied().unwrap_or(0.0),
         by_ms,
+        rival: largest(growths.into_iter().filter(|it| it.0 != job)).map(|it| it.0),
     })
 }
 
-/// The work on another thread that `job` only waits for: it begins and ends inside `job`, and takes most of
-/// `time_ms`. Background work that merely overlaps a frame is never blamed for it.
-pub(super) fn worker_behind(trace: &Trace, job: u32, frames: &[usize], time_ms: f64) -> Option<u32> {
+/// The work on another thread that `job` only waits for: it begins in the frame, and has `least_ms` and its end
+/// inside `job`. Background work that merely overlaps a frame is never blamed for it.
+pub(super) fn worker_behind(trace: &Trace, job: u32, frames: &[usize], least_ms: f64) -> Option<u32> {
     if !matches!(trace.category(job), Category::Wait | Category::Other) {
         return None;
     }
     let frames = frames.iter().step_by(frames.len().div_ceil(FRAMES_SEARCHED_FOR_WORKERS).max(1));
     let (own, mut votes) = (trace.frame_track()?, BTreeMap::new());
     for &frame in frames.clone() {
-        let waits = trace.spans_in(own, trace.time_of(frame..frame + 1)).filter(|it| it.0.name == job);
+        let time = trace.time_of(frame..frame + 1);
+        let waits = trace.spans_in(own, time.clone()).filter(|it| it.0.name == job);
         let Some((wait, _)) = largest(waits) else { continue };
         let mut work = BTreeMap::new();
         for track in trace.tracks[1..].iter().filter(|track| !track.is_gpu) {
             for (span, ms) in trace.self_times(track, wait.start_ns..wait.end_ns) {
-                let is_inside = span.start_ns >= wait.start_ns && span.end_ns <= wait.end_ns;
+                let is_inside = span.start_ns >= time.start.min(wait.start_ns) && span.end_ns <= wait.end_ns;
                 if is_inside && trace.category(span.name) != Category::Wait {
                     *work.entry(span.name).or_insert(0.0) += ms;
                 }
             }
         }
-        if let Some((worker, _)) = largest(work).filter(|it| it.1 >= 0.6 * time_ms) {
+        if let Some((worker, _)) = largest(work).filter(|it| it.1 >= least_ms) {
             *votes.entry(worker).or_insert(0.0) += 1.0;
         }
     }

@@ -43,12 +43,7 @@ fn advice(trace: &Trace, usual: Option<&Usual>, metric: Metric, limit: f64) -> (
         let over = trace.judged().filter_map(|frame| Some((frame, value(frame).filter(|&it| it > limit)?)));
         over.sorted_by(|a, b| b.1.total_cmp(&a.1)).map(|(frame, _)| frame).collect()
     };
-    let is_over = |metric| {
-        verdict
-            .checks
-            .get(&metric)
-            .is_some_and(|check| check.passed == Some(false) && check.measured.is_some())
-    };
+    let is_over = |metric| trace.exceeded_limit(metric).is_some();
     let (text, frames) = match metric {
         Metric::CpuP95Ms => {
             let frames = above(limit, &|frame| capture.cpu_ms.get(frame));

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::Trace;
 use crate::figures::{mean, median};
 
-/// The chance of a false claim in one test. A capture gets up to four.
+/// The chance of a false claim in one test. A capture gets up to ten, most on the same frames.
 const RISK: f64 = 0.001;
 /// So many stray slow frames can lie between two beats.
 const MAX_STRAYS: usize = 8;

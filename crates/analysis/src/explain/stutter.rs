@@ -1,4 +1,4 @@
-//! What owns the slow frames. Each frame goes to one finding, and a rhythm is told besides.
+//! What owns the slow frames. Each frame goes to one finding, and rhythms are told besides.
 
 use std::collections::BTreeMap;
 
@@ -9,9 +9,8 @@ use pacegate_core::text::counted;
 
 use super::host::{self, Overlap};
 use super::owners::{self, Growth, Suspect};
-use super::rhythm::{self, Rhythm};
 use super::usual::Usual;
-use super::{FRAMES_SHOWN, Ranked, Urgency, longest};
+use super::{FRAMES_SHOWN, Ranked, Urgency, longest, rhythms};
 use crate::figures::{frame_list, largest, mebibytes, median, ms, quoted};
 use crate::{Finding, FindingId, Trace};
 
@@ -26,15 +25,21 @@ struct Group<'t> {
 
 pub(super) fn findings(trace: &Trace, usual: &Usual) -> Vec<Ranked> {
     let mut rest = Group { trace, members: owners::suspects(trace, usual) };
-    let beat = rhythm_of(&rest, usual);
-    let on_beat = |frame: usize| beat.as_ref().is_some_and(|it| it.0.beats.binary_search(&frame).is_ok());
+    let rhythms = rhythms::find(trace, &rest.members, usual.median_ms);
+    let on_beat = |frame: usize| rhythms.iter().any(|rhythm| rhythm.has_beat(frame));
     let mut found = Vec::new();
 
     // What most frames do cannot be what sets the slow ones apart.
     let asset_work = |frame: usize| trace.capture.asset_work.get(frame).unwrap_or(0.0);
     let is_rare =
         usual.sample.iter().filter(|&&frame| asset_work(frame) > 0.0).count() * 5 <= usual.sample.len();
-    found.extend(rest.take(|it| is_rare && asset_work(it.frame) > 0.0).asset_work());
+    // Nor can an asset explain a job that is as often slow without one.
+    let mut leads = BTreeMap::new();
+    for (job, frame) in rest.members.iter().filter_map(|it| Some((it.growth?.job, it.frame))) {
+        *leads.entry(job).or_insert(0) += if asset_work(frame) > 0.0 { 1 } else { -1 };
+    }
+    let needs_assets = |it: &Suspect| it.growth.is_none_or(|growth| leads[&growth.job] > 0);
+    found.extend(rest.take(|it| is_rare && asset_work(it.frame) > 0.0 && needs_assets(it)).asset_work());
 
     let uploaded = |frame: usize| trace.capture.upload_bytes.count(frame);
     let burst_bytes = (8.0 * usual.typical(uploaded).unwrap_or(0.0)).max(LEAST_BURST_BYTES);
@@ -63,57 +68,9 @@ pub(super) fn findings(trace: &Trace, usual: &Usual) -> Vec<Ranked> {
     found.extend(rest.unexplained());
     found.extend(groups.next().map(|group| group.scattered(groups.flat_map(|group| group.members))));
 
-    if let Some((rhythm, owner)) = beat {
-        // It follows the finding that names its owner.
-        let same = found.iter().find(|it| {
-            it.finding.id != FindingId::Unexplained
-                && it.finding.frames.iter().any(|frame| rhythm.beats.contains(frame))
-        });
-        let on_it = trace.slow.iter().filter(|slow| rhythm.beats.binary_search(&slow.frame).is_ok());
-        let total_ms = on_it
-            .clone()
-            .map(|slow| slow.excess_ms)
-            .sum::<f64>()
-            .min(same.map_or(f64::MAX, |it| it.total_ms));
-        let subject =
-            same.and_then(|it| it.finding.subject.clone()).or(owner.map(|job| trace.name(job).to_owned()));
-        let finding = tell_rhythm(&rhythm, subject, median(on_it.map(|slow| slow.excess_ms)).unwrap_or(0.0));
-        found.push(Ranked { urgency: same.map_or(Urgency::Stutter, |it| it.urgency), total_ms, finding });
-    }
+    let told = rhythms.iter().map(|rhythm| rhythm.tell(trace, &found)).collect_vec();
+    found.extend(told);
     found
-}
-
-/// Among the frames of the job that owns most, where others cannot hide it, or else among all.
-fn rhythm_of(all: &Group, usual: &Usual) -> Option<(Rhythm, Option<u32>)> {
-    let owned = all.main_job().and_then(|job| {
-        let frames =
-            all.members.iter().filter(|it| it.growth.is_some_and(|it| it.job == job)).map(|it| it.frame);
-        Some((rhythm::find(all.trace, &frames.collect_vec(), usual.median_ms)?, Some(job)))
-    });
-    owned.or_else(|| Some((rhythm::find(all.trace, &all.frames(), usual.median_ms)?, None)))
-}
-
-fn tell_rhythm(rhythm: &Rhythm, subject: Option<String>, excess_ms: f64) -> Finding {
-    let (frames, time) = (counted(rhythm.period_frames, "frame"), format!("{:.0} ms", rhythm.period_ms));
-    let (period, about, cause) =
-        if rhythm.is_timed { (time, frames, "a timer") } else { (frames, time, "a count of frames") };
-    Finding {
-        summary: format!("A slow frame recurs every {period}"),
-        evidence: format!(
-            "{} are on the beat, about {about} apart: {}.",
-            counted(rhythm.beats.len(), "slow frame"),
-            frame_list(&rhythm.beats, rhythm.beats.len())
-        ),
-        frames: rhythm.beats.iter().copied().take(FRAMES_SHOWN).collect(),
-        saving: format!("About {} on each beat.", ms(excess_ms)),
-        saving_ms: Some(excess_ms),
-        confirm: format!(
-            "Find what runs on {cause} with that period, and double it: the slow frames should come half as often."
-        ),
-        period_frames: Some(rhythm.period_frames),
-        period_ms: Some(rhythm.period_ms),
-        ..Finding::new(FindingId::Rhythm, subject.as_deref())
-    }
 }
 
 /// `frames` are those in which it happened, as far as they are known.
@@ -152,7 +109,7 @@ impl<'t> Group<'t> {
         if self.members.is_empty() {
             return Some(Ranked { urgency: Urgency::Minor, total_ms: 0.0, finding });
         }
-        finding.summary = format!("Making assets during play causes {}", self.count());
+        finding.summary = format!("Making assets during play comes with {}", self.count());
         finding.evidence += &format!(" {}{}", self.which(), self.what_grew());
         Some(self.ranked(Urgency::Stutter, finding))
     }
@@ -188,7 +145,7 @@ impl<'t> Group<'t> {
     fn spike_owner(&mut self, usual: &Usual, on_beat: impl Fn(usize) -> bool) -> Option<Ranked> {
         let trace = self.trace;
         let Growth { job, usual_ms, .. } = self.members.first()?.growth?;
-        let worker = owners::worker_behind(trace, job, &self.frames(), self.growth_ms());
+        let worker = owners::worker_behind(trace, job, &self.frames(), 0.6 * self.growth_ms());
         // Off the CPU a job may be blocked, or the system may have run something else. It is the job's own
         // doing if it is slow whenever it runs, or slow on a beat.
         let quick_runs =
@@ -221,12 +178,20 @@ impl<'t> Group<'t> {
             (_, true) => Urgency::Cost,
             _ => Urgency::Stutter,
         };
-        Some(owned.ranked(urgency, Finding {
+        let mut ranked = owned.ranked(urgency, Finding {
             summary: format!("{} owns {} of {}", quoted(name), owned.members.len(), counted(trace.slow.len(), "slow frame")),
             evidence: format!("{}{}{how}", owned.which(), owned.what_grew()),
             confirm: format!("Shorten {}, or spread it over frames, and capture again: the frames' intervals must fall, not only the job's time.", quoted(name)),
             ..Finding::new(FindingId::SpikeOwner, Some(name))
-        }))
+        });
+        let rivals = owned.members.iter().filter_map(|it| it.growth?.rival).collect_vec();
+        if rivals.len() * 2 > owned.members.len() {
+            let rival = quoted(trace.name(rivals[0]));
+            ranked.finding.evidence +=
+                &format!(" It is not alone: {rival} grows too, so look for a cause that they share.");
+            ranked.finding.saving += &format!(" Of that, {} is this job's.", ms(by_ms));
+        }
+        Some(ranked)
     }
 
     fn unexplained(&mut self) -> Option<Ranked> {
@@ -248,7 +213,9 @@ impl<'t> Group<'t> {
             *places.entry(place).or_insert(0usize) += 1;
         }
         let places = places.into_iter().sorted_by_key(|it| std::cmp::Reverse(it.1)).take(3);
-        let places = places.map(|(place, count)| format!(" In {count}, the time passed {place}.")).join("");
+        let places = places
+            .map(|(place, count)| format!(" In {}, the time passed {place}.", counted(count, "frame")))
+            .join("");
         Some(self.ownerless(format!("No span of work explains {}", self.count()), places))
     }
 

@@ -28,10 +28,10 @@ pub(super) fn findings(trace: &Trace, usual: &Usual) -> Vec<Ranked> {
     let likeness = |&frame: &usize| (frame, -(trace.interval_ms(frame) - usual.median_ms).abs());
     let example = largest(usual.sample.iter().map(likeness)).map_or(0, |(frame, _)| frame);
     let study = Study { trace, usual, example };
-    let mut findings = match usual.bound {
-        Bound::Gpu => vec![study.gpu()],
-        _ => study.cpu(),
-    };
+    let mut findings = Vec::from_iter(usual.gpu_matters(trace).then(|| study.gpu()));
+    if usual.bound != Bound::Gpu || usual.cpu_matters(trace) {
+        findings.extend(study.cpu());
+    }
     findings.extend((findings.is_empty() || usual.bound == Bound::Cpu).then(|| study.uncovered()).flatten());
     findings.extend((usual.bound == Bound::Display).then(|| study.vsync()));
     findings
@@ -44,10 +44,14 @@ impl Study<'_> {
         let script_ms = take(&mut times, Category::Script) + take(&mut times, Category::Other);
         let (physics_ms, render_ms) =
             (take(&mut times, Category::Physics), take(&mut times, Category::Render));
-        // Where the CPU sets the pace, what counts is the share of its work, whatever is spent waiting.
-        let whole_ms =
-            if self.usual.bound == Bound::Cpu { self.usual.busy_ms() } else { self.usual.interval_ms };
-        let matters = |&ms: &f64| ms >= 1.0 && ms >= LEAST_SHARE * whole_ms;
+        let least_ms = if self.usual.cpu_matters(self.trace) {
+            // What counts is the share of its work, whatever is spent waiting, and equal shares are all told.
+            let (busy_ms, largest_ms) = (self.usual.busy_ms(), script_ms.max(physics_ms).max(render_ms));
+            (0.8 * largest_ms).clamp(0.6 * LEAST_SHARE * busy_ms, LEAST_SHARE * busy_ms)
+        } else {
+            LEAST_SHARE * self.usual.interval_ms
+        };
+        let matters = |&ms: &f64| ms >= least_ms.max(1.0);
         let found = [
             Some(script_ms).filter(matters).map(|ms| self.scripts(ms)),
             Some(physics_ms).filter(matters).map(|ms| self.physics(ms)),
@@ -63,13 +67,17 @@ impl Study<'_> {
         let entity = entity.filter(|&(_, share)| share >= 0.5);
         let is_one_thing = calls.is_none_or(|calls| calls < MANY_CALLS) || entity.is_some();
         if is_one_thing && job_ms >= 0.5 * all_ms {
-            let worker = owners::worker_behind(self.trace, job, &self.usual.sample, job_ms);
+            let worker = owners::worker_behind(self.trace, job, &self.usual.sample, 0.6 * job_ms);
             let name = self.trace.name(worker.unwrap_or(job));
+            let awaited = worker.map(|_| job).or(self.usual.awaited.filter(|it| it.0 == job).map(|it| it.1));
+            let waiting = awaited.map(|wait| {
+                format!(" The frame's thread waits for it in {}.", quoted(self.trace.name(wait)))
+            });
             let whose =
                 entity.map(|(id, share)| format!(" Entity {} has {} of that.", quoted(id), percent(share)));
             return self.cost(job_ms, Finding {
                 summary: format!("{} is {} of the CPU time", quoted(name), self.cpu_share(job_ms)),
-                evidence: format!("It takes {}{}", self.in_each_frame(job_ms), whose.unwrap_or_default()),
+                evidence: format!("It takes {}{}", self.in_each_frame(job_ms), whose.or(waiting).unwrap_or_default()),
                 confirm: format!("Turn {} off, or run it less often, and capture again: the CPU time should fall by about {}.", quoted(name), ms(job_ms)),
                 ..Finding::new(FindingId::ScriptHot, Some(name))
             });
@@ -79,12 +87,41 @@ impl Study<'_> {
         let each = calls
             .filter(|&calls| calls >= 2.0)
             .map(|calls| format!(", in {calls:.0} calls of {}", ms(job_ms / calls)));
-        self.cost(all_ms, Finding {
-            summary: format!("Many small calls add up to {} of the CPU time", self.cpu_share(all_ms)),
-            evidence: format!("{} take {} The largest is {}: {}{}.", counted(jobs, "job"), self.in_each_frame(all_ms), quoted(name), ms(job_ms), each.unwrap_or_default()),
-            confirm: format!("Halve the number of things that run in a frame, and capture again: the CPU time should fall by at least {}. No single call is worth tuning.", ms(all_ms / 2.0)),
-            ..Finding::new(FindingId::ScriptMany, Some(name))
-        })
+        let are_small = job_ms / calls.unwrap_or(1.0).max(1.0) < 0.1 * all_ms;
+        let (what, confirm) = if are_small {
+            (
+                "Many small calls",
+                format!(
+                    "Halve the number of things that run in a frame, and capture again: the CPU time should fall by about {}. No single call is worth tuning.",
+                    ms(all_ms / 2.0)
+                ),
+            )
+        } else {
+            (
+                "Several jobs",
+                format!(
+                    "Begin with {}: turn it off, and capture again. The CPU time should fall by about {}.",
+                    quoted(name),
+                    ms(job_ms)
+                ),
+            )
+        };
+        self.cost(
+            all_ms,
+            Finding {
+                summary: format!("{what} add up to {} of the CPU time", self.cpu_share(all_ms)),
+                evidence: format!(
+                    "{} take {} The largest is {}: {}{}.",
+                    counted(jobs, "job"),
+                    self.in_each_frame(all_ms),
+                    quoted(name),
+                    ms(job_ms),
+                    each.unwrap_or_default()
+                ),
+                confirm,
+                ..Finding::new(FindingId::ScriptMany, Some(name))
+            },
+        )
     }
 
     fn physics(&self, all_ms: f64) -> Ranked {
@@ -144,7 +181,7 @@ impl Study<'_> {
             largest(self.usual.gpu_passes(self.trace)).filter(|it| it.1 >= 0.1 * gpu_ms)
         else {
             return self.ownerless(gpu_ms, Finding {
-                summary: "The GPU sets the pace, and no timed pass accounts for it".to_owned(),
+                summary: format!("The GPU {}, and no timed pass accounts for it", if self.usual.bound == Bound::Gpu { "sets the pace" } else { "is over its budget" }),
                 evidence: format!("It takes {}", self.in_each_frame(gpu_ms)),
                 confirm: "Halve the resolution, and capture again: the frame should get shorter. Time each pass to find the owner.".to_owned(),
                 ..Finding::new(FindingId::Unexplained, None)
@@ -178,11 +215,15 @@ impl Study<'_> {
         let usual = self.usual;
         let (what, time_ms) = match usual.bound {
             Bound::Cpu => ("CPU time", usual.busy_ms() - usual.work_ms),
+            // The headline says as much.
+            Bound::Unknown if usual.has_intervals_only() => return None,
             Bound::Unknown => ("frame", usual.interval_ms - usual.work_ms),
             Bound::Gpu | Bound::Display => return None,
         };
-        let waiting = (usual.bound == Bound::Unknown && usual.wait_ms > 0.1 * time_ms).then(|| {
-            format!(" {} of that is waiting, and the capture does not say for what.", ms(usual.wait_ms))
+        let (wait, wait_ms) = self.largest_job(|job| self.trace.category(job) == Category::Wait);
+        let waiting = (usual.bound == Bound::Unknown && wait_ms > 0.1 * time_ms).then(|| {
+            let name = quoted(self.trace.name(wait));
+            format!(" {} of that is waiting in {name}, and the capture does not say for what.", ms(wait_ms))
         });
         (time_ms >= 1.0 && time_ms >= LEAST_SHARE * usual.interval_ms).then(|| {
             self.ownerless(
@@ -213,27 +254,27 @@ impl Study<'_> {
             .into_iter()
             .filter_map(|(what, time)| Some(format!(" {what} takes {}.", ms(time?))))
             .collect();
+        let (wait, wait_ms) = self.largest_job(|job| self.trace.category(job) == Category::Wait);
+        let is_wait_stated = wait_ms > 0.0 && !self.trace.is_category_inferred(wait);
         let finding = Finding {
             summary: format!(
                 "The usual frame waits for the display or a limiter, at {:.0} fps",
                 1000.0 / usual.interval_ms
             ),
-            evidence: format!(
-                "Frames are even, at {}, as frame {} is.{times}",
-                ms(usual.median_ms),
-                self.example
-            ),
+            evidence: format!("The pace holds at {}; frame {} is typical.{times}", ms(usual.interval_ms), self.example),
             frames: vec![self.example],
             saving: if usual.is_over_budget {
                 "That rate is below the budget's: look at the cap, and at work that just misses a refresh."
+            } else if usual.cpu_matters(self.trace) || usual.gpu_matters(self.trace) {
+                "No shorter frames here, but the work is over its own budget, which leaves room for slower machines."
             } else {
-                "Nothing to fix: faster code would only wait longer."
+                "Nothing to fix in that frame: faster code would only wait longer."
             }
             .to_owned(),
             saving_ms: (!usual.is_over_budget).then_some(0.0),
             confirm: "Turn vsync and the limiter off, and capture again: the frame should get shorter."
                 .to_owned(),
-            is_estimate: usual.wait_ms == 0.0 && (usual.cpu_ms.is_none() || usual.gpu_ms.is_none()),
+            is_estimate: !is_wait_stated && (usual.cpu_ms.is_none() || usual.gpu_ms.is_none()),
             ..Finding::new(FindingId::Vsync, None)
         };
         Ranked {
@@ -271,7 +312,7 @@ impl Study<'_> {
         Ranked { urgency, total_ms, finding: Finding { frames: vec![self.example], ..finding } }
     }
 
-    /// Call it only for a kind of work that has some.
+    /// Its time is 0, and the job meaningless, if there is none.
     fn largest_job(&self, is_wanted: impl Fn(u32) -> bool) -> (u32, f64) {
         largest(self.usual.jobs.iter().map(|(&job, &ms)| (job, ms)).filter(|it| is_wanted(it.0)))
             .unwrap_or_default()

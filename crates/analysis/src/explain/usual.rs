@@ -1,10 +1,13 @@
 //! The frames that are not slow: where their time goes, and what sets their pace.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use itertools::Itertools;
 use pacegate_core::category::Category;
+use pacegate_core::metric::Metric;
 
+use super::owners;
 use crate::Trace;
 use crate::figures::{largest, mean, median, ms, percent, quoted};
 
@@ -33,6 +36,8 @@ pub(super) struct Usual {
     pub cpu_ms: Option<f64>,
     pub gpu_ms: Option<f64>,
     pub jobs: BTreeMap<u32, f64>,
+    /// A worker that the frame's thread waits for, and the job in which it waits. `jobs` has the worker instead.
+    pub awaited: Option<(u32, u32)>,
     /// All jobs but waiting.
     pub work_ms: f64,
     pub wait_ms: f64,
@@ -41,21 +46,30 @@ pub(super) struct Usual {
 }
 
 impl Usual {
-    pub(super) fn of(trace: &Trace) -> Option<Self> {
+    pub(super) fn of(trace: &Trace, frames: Range<usize>) -> Option<Self> {
         let is_ordinary = |&frame: &usize| trace.interval_ms(frame) > 0.0 && !trace.is_slow(frame);
-        let frames = trace.judged().filter(is_ordinary).collect_vec();
+        let frames = frames.filter(is_ordinary).collect_vec();
         let intervals = || frames.iter().map(|&frame| trace.interval_ms(frame));
         let median_ms = median(intervals())?;
         let mut jobs = BTreeMap::new();
         for (job, ms) in frames.iter().flat_map(|&frame| trace.costs(frame)) {
             *jobs.entry(job).or_insert(0.0) += ms / frames.len() as f64;
         }
+        let runs = frames.chunks(RUN_FRAMES);
+        let sample = runs.clone().step_by(runs.len().div_ceil(SAMPLED_RUNS)).flatten().copied().collect_vec();
+        let waits =
+            jobs.iter().map(|(&job, &ms)| (job, ms)).filter(|it| trace.category(it.0) == Category::Wait);
+        let awaited = largest(waits)
+            .and_then(|(wait, ms)| Some((owners::worker_behind(trace, wait, &sample, FULL * ms)?, wait)));
+        if let Some((worker, wait)) = awaited {
+            *jobs.entry(worker).or_insert(0.0) += jobs.remove(&wait).unwrap_or(0.0);
+        }
         let total = |is_wait: bool| -> f64 {
             jobs.iter().filter(|it| (trace.category(*it.0) == Category::Wait) == is_wait).map(|it| it.1).sum()
         };
-        let runs = frames.chunks(RUN_FRAMES);
         let mut usual = Self {
-            sample: runs.clone().step_by(runs.len().div_ceil(SAMPLED_RUNS)).flatten().copied().collect(),
+            sample,
+            awaited,
             median_ms,
             interval_ms: mean(intervals())?,
             cpu_ms: mean(frames.iter().filter_map(|&frame| trace.capture.cpu_ms.get(frame))),
@@ -107,8 +121,9 @@ impl Usual {
                 |frame: &&usize| (trace.interval_ms(**frame) / self.median_ms - 1.0).abs() <= margin;
             self.sample.iter().filter(is_near).count() as f64 / self.sample.len() as f64
         };
-        let is_common =
-            COMMON_RATES.iter().any(|rate| (self.interval_ms * rate / 1000.0 - 1.0).abs() < 0.015);
+        let is_exact =
+            share_within(0.02) >= 0.7 && COMMON_RATES.iter().any(|&rate| is_at(self.median_ms, rate));
+        let is_common = is_exact || self.keeps_a_common_rate(trace);
         // Under vsync, work that is a little over the budget waits for most of a second refresh.
         let fills =
             |ms: f64| ms >= FULL * self.interval_ms || (self.is_over_budget && ms > trace.target_ms());
@@ -129,6 +144,15 @@ impl Usual {
         } else {
             Bound::Unknown
         }
+    }
+
+    /// A display's clock evens out the jitter within a few frames. Work that is merely steady drifts.
+    fn keeps_a_common_rate(&self, trace: &Trace) -> bool {
+        let runs = self.sample.chunks(RUN_FRAMES);
+        let paces =
+            runs.filter_map(|run| mean(run.iter().map(|&frame| trace.interval_ms(frame)))).collect_vec();
+        let keeps = |rate: &f64| paces.iter().filter(|&&ms| is_at(ms, *rate)).count() * 10 >= paces.len() * 7;
+        COMMON_RATES.iter().any(keeps)
     }
 
     /// A wait could be for the GPU too, but then the frames would not be even.
@@ -165,26 +189,38 @@ impl Usual {
             Bound::Unknown if self.has_intervals_only() => {
                 "Intervals only, so the bound is unknown".to_owned()
             }
+            Bound::Unknown if self.cpu_ms.is_none() && self.jobs.is_empty() => {
+                "Not bound by the GPU, and the CPU was not timed".to_owned()
+            }
             Bound::Unknown => "Bound by nothing that was measured".to_owned(),
         }
+    }
+
+    /// Whether it sets the pace, or is over a budget of its own.
+    pub(super) fn cpu_matters(&self, trace: &Trace) -> bool {
+        self.bound == Bound::Cpu || trace.exceeded_limit(Metric::CpuP95Ms).is_some()
+    }
+
+    pub(super) fn gpu_matters(&self, trace: &Trace) -> bool {
+        self.bound == Bound::Gpu || trace.exceeded_limit(Metric::GpuP95Ms).is_some()
     }
 
     pub(super) fn has_intervals_only(&self) -> bool {
         self.cpu_ms.is_none() && self.gpu_ms.is_none() && self.jobs.is_empty()
     }
 
-    /// Only what was measured can be ruled out.
-    pub(super) fn not_bound_by(&self, trace: &Trace) -> Vec<String> {
+    /// Only what was measured can be ruled out, and nothing that has a finding or fails its check.
+    pub(super) fn not_bound_by(&self, trace: &Trace, has_cpu_cost: bool) -> Vec<String> {
         let line = |name: &str, time_ms: f64| {
             format!("{name}: {} a frame, {} of it", ms(time_ms), percent(time_ms / self.interval_ms))
         };
         let mut lines = Vec::new();
         let has_room = |time_ms: &f64| *time_ms < FULL * self.interval_ms;
-        lines.extend(
-            self.gpu_ms.filter(|ms| self.bound != Bound::Gpu && has_room(ms)).map(|ms| line("GPU", ms)),
-        );
-        let cpu_ms = self.cpu_ms.map(|_| self.busy_ms());
-        lines.extend(cpu_ms.filter(|ms| self.bound != Bound::Cpu && has_room(ms)).map(|ms| line("CPU", ms)));
+        let gpu_ms = self.gpu_ms.filter(|_| !self.gpu_matters(trace));
+        lines.extend(gpu_ms.filter(has_room).map(|ms| line("GPU", ms)));
+        let cpu_ms =
+            self.cpu_ms.filter(|_| !has_cpu_cost && !self.cpu_matters(trace)).map(|_| self.busy_ms());
+        lines.extend(cpu_ms.filter(has_room).map(|ms| line("CPU", ms)));
         let is_small =
             |&(category, ms): &(Category, f64)| category != Category::Other && ms < 0.15 * self.interval_ms;
         lines.extend(
@@ -195,4 +231,8 @@ impl Usual {
         );
         lines
     }
+}
+
+fn is_at(interval_ms: f64, rate: f64) -> bool {
+    (interval_ms * rate / 1000.0 - 1.0).abs() < 0.007
 }

@@ -5,8 +5,11 @@ use pacegate_core::category::{Categories, Category};
 use super::Trace;
 
 const PRESENTING: &[&str] = &["present", "swap", "swapbuffers", "vsync"];
-const TELLING_WORDS: [(Category, &[&str]); 5] = [
-    (Category::Wait, PRESENTING),
+/// What presenting is done to. A game also presents dialogues and swaps weapons.
+const PRESENTED: &[&str] = &[
+    "frame", "frames", "buffer", "buffers", "window", "windows", "chain", "image", "surface", "khr", "wait",
+];
+const TELLING_WORDS: [(Category, &[&str]); 4] = [
     (Category::Wait, &["wait", "sleep", "limiter"]),
     (Category::Physics, &["physics", "physx", "collision", "collisions", "broadphase"]),
     (Category::Render, &["render", "renderer", "rendering", "draw", "draws"]),
@@ -31,11 +34,15 @@ pub(super) fn categories(trace: &Trace, project: &Categories) -> Vec<(Category, 
     let sort = |(name, stated): (&str, Option<Category>)| {
         let words = words(name);
         let has = |wanted: &[&str]| words.split(' ').any(|word| wanted.contains(&word));
+        let mut from_presenting = words.split_whitespace().skip_while(|word| !PRESENTING.contains(word));
+        let presents = from_presenting.next().is_some()
+            && from_presenting.next().is_none_or(|it| PRESENTED.contains(&it));
         match (projects(title(name)), stated) {
             (Some(category), _) => (category, false),
             // Engines file presenting under rendering, and it is where a frame waits for the display.
-            (_, Some(Category::Render)) if has(PRESENTING) => (Category::Wait, false),
+            (_, Some(Category::Render)) if presents => (Category::Wait, false),
             (_, Some(category)) if category != Category::Other => (category, false),
+            _ if presents => (Category::Wait, true),
             _ => {
                 TELLING_WORDS.iter().find(|it| has(it.1)).map_or((Category::Other, false), |it| (it.0, true))
             }

@@ -1,6 +1,7 @@
 //! Which frames a player would feel.
 
 use itertools::Itertools;
+use pacegate_core::metric::Metric;
 
 use super::Trace;
 use crate::figures::median;
@@ -16,6 +17,7 @@ pub(crate) struct SlowFrame {
 
 /// A frame is slow if it misses half a frame of the budget, 25 ms at 60 fps, and stands out from the run.
 /// In a game that runs far faster than its budget, it is slow by the recorder's rule for a spike.
+/// Where a percentile fails and the usual frame would pass, the frames that fail it are slow too.
 pub(super) fn find(trace: &Trace) -> Vec<SlowFrame> {
     let usual_of =
         |frames: &[usize]| median(frames.iter().map(|&frame| trace.interval_ms(frame))).unwrap_or(0.0);
@@ -23,6 +25,11 @@ pub(super) fn find(trace: &Trace) -> Vec<SlowFrame> {
     let (usual_ms, target_ms) = (usual_of(&frames), trace.target_ms());
     // Less the rounding in the hitch line, from which the target comes.
     let felt_ms = (1.5 * target_ms - 0.005).max(1.3 * usual_ms);
+    let failing_ms = [Metric::IntervalP95Ms, Metric::IntervalP99Ms]
+        .into_iter()
+        .filter_map(|metric| trace.exceeded_limit(metric).filter(|&limit| usual_ms <= limit))
+        .map(|limit| limit.max(1.15 * usual_ms));
+    let felt_ms = failing_ms.fold(felt_ms, f64::min);
     let stretches = frames.chunks(STRETCH_FRAMES).map(usual_of).collect_vec();
     let mut slow = Vec::new();
     for (index, stretch) in frames.chunks(STRETCH_FRAMES).enumerate() {

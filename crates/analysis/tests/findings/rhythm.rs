@@ -56,3 +56,13 @@ fn a_timer_is_told_in_milliseconds() {
     assert!((period(&study).unwrap().1 - 1000.0).abs() < 2.0);
     assert_has(&study.explanation().findings[0].summary, " ms");
 }
+
+#[test]
+fn two_jobs_keep_their_own_beats() {
+    let ms = |frame: usize, every: usize, spike: u8| if frame % every == 7 { spike } else { 1 };
+    let jobs = |frame| format!("path:script:{} gc:script:{}", ms(frame, 45, 30), ms(frame + 20, 64, 60));
+    let findings = Game::of(1800, |frame| (jobs(frame), json!({}))).explain().findings;
+    let rhythms: Vec<_> =
+        findings.iter().filter_map(|it| it.subject.as_deref().zip(it.period_frames)).collect();
+    assert_eq!(rhythms, [("gc", 64), ("path", 45)]);
+}

@@ -98,3 +98,48 @@ fn a_small_spike_follows_the_cost_that_left_it_no_room_and_a_hitch_does_not() {
         assert_has(&ranking(&Game::of(300, |frame| (jobs(frame), json!({}))).explain()), expected);
     }
 }
+
+#[test]
+fn frames_that_fail_a_percentile_get_an_owner_however_mild_they_are() {
+    let jobs = |frame| format!("draw:render:4 path:script:{}", if frame % 10 == 3 { 17 } else { 1 });
+    let explanation = Game::of(600, |frame| (jobs(frame), json!({}))).explain();
+    assert_eq!(ranking(&explanation), "spike-owner path, rhythm path, vsync");
+}
+
+#[test]
+fn phases_and_spans_add_up_unless_they_cannot_share_a_thread() {
+    let mut mixed = with_slow_frames("draw:render:4 path:script:40", json!({"interval_ms": 46}));
+    for frame in &mut mixed.frames {
+        frame["phases"] = json!({"audio": 0.3});
+    }
+    assert_has(&ranking(&mixed.explain()), "spike-owner path");
+
+    let background = json!([{"name": "autosave", "track": "worker", "start_ms": -30, "duration_ms": 90}]);
+    let game = Game::of(300, |frame| {
+        let slow = json!({"interval_ms": 45, "cpu_ms": null, "phases": {"draw": 4}, "spans": background});
+        let usual = json!({"interval_ms": 16.67, "cpu_ms": null, "phases": {"draw": 4}});
+        (String::new(), if SLOW.contains(&frame) { slow } else { usual })
+    });
+    assert_eq!(ranking(&game.explain()), "unexplained, vsync");
+}
+
+#[test]
+fn jobs_that_grow_together_get_one_finding_and_one_rhythm() {
+    let jobs = |frame: usize| {
+        let ms = |job: usize| if frame % 60 == 30 { 6 + (frame / 60 + job) % 5 } else { 1 };
+        (0..5).map(|job| format!("job{job}:script:{} ", ms(job))).collect::<String>()
+    };
+    let explanation = Game::of(1260, |frame| (jobs(frame), json!({}))).explain();
+    assert_eq!(ranking(&explanation), "spike-owner job4, rhythm job4, vsync");
+    assert_has(&explanation.findings[0].evidence, "It is not alone");
+    assert_eq!(explanation.findings[1].period_frames, Some(60));
+}
+
+#[test]
+fn an_asset_is_not_blamed_for_a_job_that_is_slow_without_it() {
+    let mut game = with_slow_frames("draw:render:4 path:script:40", json!({}));
+    game.frames[SLOW[1]]["asset_work"] = json!(1);
+    let explanation = game.explain();
+    assert_eq!(ranking(&explanation), "spike-owner path, asset-work, vsync");
+    assert_eq!(explanation.findings[0].frames, SLOW);
+}

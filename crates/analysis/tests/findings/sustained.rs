@@ -104,3 +104,68 @@ fn each_failed_check_says_where_to_look() {
     let study = study_with(game.text().as_bytes(), &Choices::default(), wrong_scene);
     assert_has(&study.explanation().where_to_look.last().unwrap().look_at, "The launch or the fixture");
 }
+
+#[test]
+fn the_display_is_named_only_for_a_pace_that_it_could_set() {
+    let bound = |interval: fn(f64) -> f64| {
+        of_intervals((0..1200).map(f64::from).map(interval)).explanation().headline.clone()
+    };
+    assert_has(&bound(|frame| 16.68 + 1.5 * (frame * 2.5).sin()), "Probably bound by the display");
+    assert_has(&bound(|frame| 10.0 + 0.6 * (frame / 70.0).sin()), "the bound is unknown");
+    assert_has(&bound(|frame| if frame % 9.0 == 0.0 { 2.0 } else { 16.67 }), "Probably bound by the display");
+    assert_has(&bound(|_| 10.1), "the bound is unknown");
+}
+
+#[test]
+fn a_steady_wait_for_a_worker_is_that_workers_cost() {
+    let with_worker = |ms: f64| {
+        let spans = json!([{"name": "cloth", "track": "worker", "start_ms": 1, "duration_ms": ms}]);
+        Game::steady("owl:script:2 join:wait:12", json!({"interval_ms": 14, "cpu_ms": 2, "spans": spans}))
+            .explain()
+    };
+    assert_eq!(ranking(&with_worker(12.9)), "script-hot cloth");
+    assert_has(&with_worker(12.9).findings[0].evidence, "waits for it in `join`");
+    assert_eq!(ranking(&with_worker(8.0)), "vsync");
+}
+
+#[test]
+fn only_presenting_a_frame_is_taken_for_waiting() {
+    let top = |name: &str| {
+        let jobs = format!("{name}:other:14");
+        Game::steady(&jobs, json!({"interval_ms": 14, "cpu_ms": null})).explain().findings[0].clone()
+    };
+    for name in ["PresentDialogue", "swap_weapon"] {
+        assert_eq!(top(name).subject.as_deref(), Some(name));
+    }
+    for name in ["Present", "glfwSwapBuffers", "vkQueuePresentKHR", "SDL_GL_SwapWindow"] {
+        assert_eq!((top(name).id.to_string(), top(name).is_estimate), ("vsync".into(), true), "{name}");
+    }
+}
+
+#[test]
+fn equal_costs_are_all_told_and_few_calls_are_not_called_many() {
+    let keys = json!({"interval_ms": 20, "cpu_ms": 20});
+    let equal = Game::steady("owl:script:6.2 solve:physics:6.1 cull:render:6", keys.clone()).explain();
+    assert_eq!(ranking(&equal), "script-hot owl, physics-heavy solve, render-cpu cull");
+    let few = Game::steady("a:script:7 b:script:6 c:script:6", keys).explain();
+    assert_has(&few.findings[0].summary, "Several jobs");
+}
+
+#[test]
+fn work_over_its_own_budget_is_never_said_to_need_nothing() {
+    let mut game = Game::steady("a:script:5 solve:physics:5 cull:render:4", json!({"gpu_ms": 2}));
+    game.header["preset"] = json!("high");
+    let explanation = game.explain();
+    assert_has(&ranking(&explanation), "script-hot a");
+    assert_has(&explanation.findings.last().unwrap().saving, "over its own budget");
+    assert!(!explanation.not_bound_by.concat().contains("CPU"));
+}
+
+#[test]
+fn a_change_of_pace_is_told_and_not_averaged() {
+    let jobs = |frame| format!("owl:script:{}", if frame < 250 { 3 } else { 22 });
+    let explanation = Game::of(600, |frame| (jobs(frame), json!({}))).explain();
+    assert_has(&explanation.notes[0], "changes at frame 250, from 16.7 ms to 22.1 ms");
+    assert_has(&explanation.findings[0].evidence, "22.0 ms of a 22.1 ms frame");
+    assert!(explanation.findings[0].frames[0] >= 250);
+}
