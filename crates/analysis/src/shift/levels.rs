@@ -1,0 +1,45 @@
+//! Metrics that flip between two levels, as a percentile does under vsync.
+//!
+//! Four runs at one level against four at the other look like a change without noise, yet a coin
+//! falls that way once in 128 times.
+
+use statrs::function::factorial::ln_binomial;
+
+use super::Samples;
+use super::fit::Fit;
+use crate::figures::median;
+
+/// How near a value must be to a level, as a share of the distance between the two.
+const NEAR: f64 = 0.1;
+/// Frames are taken to snap up to so many refresh intervals.
+const MOST_INTERVALS: f64 = 4.0;
+
+/// Whether identical builds could differ so, with a chance above `risk`, by falling on different levels.
+pub(super) fn may_be_luck(samples: &Samples, fit: &Fit, risk: f64) -> bool {
+    let clean_split = 2.0 * 0.5_f64.powf((samples.before.len() + samples.after.len()) as f64);
+    fit.do_spikes_overlap && clean_split > risk
+        || chance_of_split(samples).is_some_and(|chance| chance > risk)
+}
+
+/// The chance that identical builds divide so between two levels. None, if nothing suggests flipping.
+fn chance_of_split(samples: &Samples) -> Option<f64> {
+    let sides = [&samples.before, &samples.after];
+    let levels = [median(sides[0].iter().copied())?, median(sides[1].iter().copied())?];
+    let (low, distance) = (levels[0].min(levels[1]), (levels[1] - levels[0]).abs());
+    let near = |side: usize, level: usize| {
+        sides[side].iter().filter(|&it| (it - levels[level]).abs() < NEAR * distance).count()
+    };
+    let runs = sides[0].len() + sides[1].len();
+    let crossed = near(0, 1) + near(1, 0);
+    let has_two_levels = 4 * (near(0, 0) + near(1, 1) + crossed) > 3 * runs;
+    let intervals = low / distance;
+    let is_snapped = (intervals - intervals.round().clamp(1.0, MOST_INTERVALS - 1.0)).abs() < NEAR;
+    if samples.step > 0.0 || !has_two_levels || !(is_snapped || crossed > 0) {
+        return None;
+    }
+    let highs = sides.map(|side| side.iter().filter(|&&it| it > low + distance / 2.0).count());
+    let orders: f64 = (0..2).map(|side| ln_binomial(sides[side].len() as u64, highs[side] as u64)).sum();
+    let share = (highs[0] + highs[1]) as f64 / runs as f64;
+    let one_order = runs as f64 * (share * share.ln() + (1.0 - share) * (1.0 - share).ln());
+    Some(2.0 * (orders + one_order).exp())
+}

@@ -1,0 +1,142 @@
+//! Bisections of made-up histories.
+
+use pacegate_analysis::bisect::{Answer, Next, Outcome, Search, Step, next};
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+fn over(commits: usize) -> Search {
+    Search { commits, least_change: 0.0, step: 0.0, most_runs: 120, done: vec![] }
+}
+
+/// `value` measures one run of a commit, or loses it. This also checks what holds for every search.
+fn finish(search: &mut Search, broken: &[usize], mut value: impl FnMut(usize) -> Option<f64>) -> Answer {
+    loop {
+        let step = match next(search) {
+            Next::Run(step) => step,
+            Next::Done(answer) => {
+                if let Answer::Culprit { commit, .. } = answer {
+                    let last = search.done.last().unwrap().0;
+                    assert!(matches!(last, Step::Verify { .. }) && last.commits() == [commit - 1, commit]);
+                }
+                return answer;
+            }
+        };
+        let is_known_broken = |commit| search.done.iter().any(|(_, it)| *it == Outcome::Unusable { commit });
+        assert!(!step.commits().into_iter().any(is_known_broken), "{step:?}");
+        let mut measure = |commit, runs| (0..runs).filter_map(|_| value(commit)).collect();
+        let outcome = match (step.commits().into_iter().find(|commit| broken.contains(commit)), step) {
+            (Some(commit), _) => Outcome::Unusable { commit },
+            (_, Step::Probe { commit, runs }) => {
+                Outcome::Measured { good: vec![], bad: measure(commit, runs) }
+            }
+            (_, Step::Reproduce { good, bad, pairs } | Step::Verify { good, bad, pairs }) => {
+                Outcome::Measured { good: measure(good, pairs), bad: measure(bad, pairs) }
+            }
+        };
+        search.done.push((step, outcome));
+        assert!(runs(search) <= search.most_runs);
+    }
+}
+
+fn runs(search: &Search) -> usize {
+    search.done.iter().map(|(step, _)| step.runs()).sum()
+}
+
+/// Runs that deviate by 1, and are higher by `rise` from `culprit` on.
+fn history(seed: u64, culprit: usize, rise: f64) -> impl FnMut(usize) -> Option<f64> {
+    let mut random = StdRng::seed_from_u64(seed);
+    move |commit| {
+        let noise: f64 = (0..3).map(|_| random.random_range(-1.0..1.0)).sum();
+        Some(50.0 + noise + if commit >= culprit { rise } else { 0.0 })
+    }
+}
+
+fn blamed(answer: Answer) -> Option<usize> {
+    if let Answer::Culprit { commit, .. } = answer { Some(commit) } else { None }
+}
+
+#[test]
+fn three_deviations_are_traced_in_few_runs() {
+    let (mut right, mut all_runs) = (0, 0);
+    for culprit in 1..=64 {
+        let mut search = over(64);
+        let answer = finish(&mut search, &[], history(culprit as u64, culprit, 3.0));
+        right += usize::from(blamed(answer) == Some(culprit));
+        all_runs += runs(&search);
+    }
+    assert!(right >= 61 && all_runs <= 36 * 64, "{right} right in {all_runs} runs");
+}
+
+#[test]
+fn a_huge_shift_takes_about_one_job_a_halving() {
+    for (commits, culprit, most_jobs) in
+        [(1, 1, 1), (2, 1, 3), (8, 5, 5), (8, 8, 5), (64, 1, 8), (5000, 3210, 17)]
+    {
+        let mut search = over(commits);
+        assert_eq!(blamed(finish(&mut search, &[], history(1, culprit, 140.0))), Some(culprit));
+        assert!(search.done.len() <= most_jobs, "{:?}", search.done);
+    }
+}
+
+#[test]
+fn new_hitches_are_traced() {
+    let mut search = Search { step: 12.0, least_change: 6.0, ..over(8) };
+    let answer = finish(&mut search, &[], |commit| Some(if commit >= 3 { 88.0 } else { 0.0 }));
+    assert_eq!(blamed(answer), Some(3));
+    assert!(runs(&search) <= 18, "{:?}", search.done);
+}
+
+#[test]
+fn without_a_regression_nobody_is_blamed() {
+    let answers = (0..50).map(|seed| finish(&mut over(64), &[], history(seed, 1, 0.0)));
+    assert!(answers.filter(|answer| *answer != Answer::NotReproduced).count() <= 1);
+    assert_eq!(finish(&mut over(1), &[], |_| Some(0.0)), Answer::NotReproduced);
+    assert_eq!(finish(&mut over(8), &[], history(1, 4, -20.0)), Answer::NotReproduced);
+    let mut search = Search { least_change: 30.0, ..over(8) };
+    assert_eq!(finish(&mut search, &[], history(1, 4, 20.0)), Answer::NotReproduced);
+    assert_eq!(next(&over(0)), Next::Done(Answer::NotReproduced));
+}
+
+#[test]
+fn a_spike_that_misleads_the_search_is_recovered_from() {
+    for spiked in 0..14 {
+        let (mut value, mut count) = (history(2, 50, 140.0), 0..);
+        let answer = finish(&mut over(64), &[], |commit| {
+            value(if count.next() == Some(spiked) { 64 } else { commit })
+        });
+        assert_eq!(blamed(answer), Some(50), "run {spiked}");
+    }
+}
+
+#[test]
+fn broken_commits_are_skipped_or_leave_a_range() {
+    let answer = |broken: &[usize]| finish(&mut over(16), broken, history(3, 11, 140.0));
+    assert_eq!(blamed(answer(&[0, 7, 8, 9, 12, 16])), Some(11));
+    assert_eq!(answer(&[10, 11]), Answer::Range { first: 10, last: 12 });
+    assert_eq!(answer(&Vec::from_iter(1..16)), Answer::Range { first: 1, last: 16 });
+    assert_eq!(answer(&Vec::from_iter(0..=16)), Answer::Range { first: 1, last: 16 });
+}
+
+#[test]
+fn a_creeping_rise_is_blamed_on_no_commit() {
+    let mut value = history(4, 0, 0.0);
+    let answer = finish(&mut over(64), &[], |commit| Some(value(commit)? + 0.2 * commit as f64));
+    assert!(matches!(answer, Answer::Range { .. }), "{answer:?}");
+}
+
+#[test]
+fn a_spent_budget_leaves_a_range_with_the_culprit_in_it() {
+    for most_runs in 0..18 {
+        let answer = finish(&mut Search { most_runs, ..over(64) }, &[], history(5, 23, 140.0));
+        assert!(matches!(answer, Answer::Range { first: 1..=23, last: 23..=64 }), "{most_runs}: {answer:?}");
+    }
+}
+
+#[test]
+fn lost_runs_are_made_up_for_but_not_for_ever() {
+    let (mut value, mut count) = (history(6, 23, 140.0), 0..);
+    let answer = finish(&mut over(64), &[], |commit| value(commit).filter(|_| count.next().unwrap() % 3 > 0));
+    assert_eq!(blamed(answer), Some(23));
+    let mut endless = Search { most_runs: usize::MAX, ..over(64) };
+    assert_eq!(finish(&mut endless, &[], |_| None), Answer::Range { first: 1, last: 64 });
+}
