@@ -1,0 +1,119 @@
+//! Where a series of measurements moved to another level and stayed there.
+
+mod counts;
+mod measures;
+mod review;
+mod robust;
+mod search;
+mod strays;
+
+use std::ops::Range;
+
+use itertools::Itertools;
+
+use counts::Counts;
+use measures::Measures;
+
+/// Below this nothing is ever found.
+pub const LEAST_POINTS: usize = 7;
+/// Fewer points in a row are spikes.
+const LEAST_RUN: usize = 3;
+/// Beyond so many points, the first guess at the noise is close, and needs only one correction.
+const LONG: usize = 2000;
+
+/// In the series' own units. `low..high` is the noise band, which holds about 95% of ordinary points.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Level {
+    pub typical: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Level {
+    /// Widens the band to any value that `values` often take, such as a second refresh interval.
+    fn holding(values: &[f64], typical: f64, low: f64, high: f64) -> Self {
+        // The extremes of a few points may be spikes.
+        let share = (2.0 / values.len() as f64).clamp(0.08, 0.5);
+        let [often_low, often_high] =
+            [share, 1.0 - share].map(|it| robust::quantile(values.iter().copied(), it));
+        Self { typical, low: low.min(often_low).max(f64::MIN), high: high.max(often_high).min(f64::MAX) }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Segment {
+    pub points: Range<usize>,
+    pub level: Level,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Change {
+    /// The first point after it.
+    pub index: usize,
+    /// It could as well be at any index of `earliest..=latest`.
+    pub earliest: usize,
+    pub latest: usize,
+    pub before: Level,
+    pub after: Level,
+}
+
+/// The segments cover the series in order, with a change between each two. With too few points, both are empty.
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct History {
+    pub segments: Vec<Segment>,
+    pub changes: Vec<Change>,
+}
+
+/// `values` are finite, and oldest first.
+pub fn detect(values: &[f64]) -> History {
+    if values.len() < LEAST_POINTS {
+        return History::default();
+    }
+    match Counts::of(values) {
+        Some(counts) => history(counts),
+        None => history(Measures::of(values)),
+    }
+}
+
+/// How points scatter about a level. Levels are on a scale of the model's own, and costs are in nats.
+trait Noise {
+    /// The level that fits `points`, of which there is at least one.
+    fn fit(&self, points: Range<usize>) -> f64;
+    /// The nearest of the levels that are worth telling apart.
+    fn snap(&self, level: f64) -> f64;
+    /// How unlikely the point is at `level`, if the one before it was at `previous`.
+    fn cost(&self, index: usize, level: f64, previous: f64) -> f64;
+    /// What a change must save.
+    fn penalty(&self) -> f64;
+    /// Whether the step between two neighbours is large enough to tell someone.
+    fn matters(&self, before: Range<usize>, after: Range<usize>, levels: [f64; 2]) -> bool;
+    fn learn(&mut self, segments: &[Range<usize>]);
+    fn describe(&self, points: Range<usize>) -> Level;
+    fn len(&self) -> usize;
+}
+
+fn history(mut noise: impl Noise) -> History {
+    let leads = search::leads(&noise);
+    let whole = 0..noise.len();
+    let mut segments = vec![whole];
+    // The noise is learned from the segments, and the segments from the noise.
+    for pass in 0..if noise.len() > LONG { 2 } else { 3 } {
+        if pass > 0 {
+            noise.learn(&segments);
+        }
+        let found = review::keep_proven(&noise, search::cheapest(&noise, &leads, &segments));
+        if pass > 0 && found == segments {
+            break;
+        }
+        segments = found;
+    }
+    let segments = review::centre(&noise, segments)
+        .into_iter()
+        .map(|points| Segment { level: noise.describe(points.clone()), points })
+        .collect_vec();
+    let changes = segments.iter().tuple_windows().map(|(before, after)| {
+        let (earliest, latest) = review::doubt(&noise, &before.points, &after.points);
+        Change { index: after.points.start, earliest, latest, before: before.level, after: after.level }
+    });
+    History { changes: changes.collect(), segments }
+}

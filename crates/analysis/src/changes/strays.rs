@@ -1,0 +1,65 @@
+//! What a point far from its level costs. It is learned, since some series often stray by the same
+//! distance: a percentile that hops between refresh intervals, or a host with a quick and a slow mode.
+
+/// In deviations. Anything nearer is ordinary noise.
+const NEAREST: f64 = 2.0;
+const BINS_PER_OCTAVE: usize = 4;
+const BINS: usize = 14 * BINS_PER_OCTAVE;
+const MAX_COST: f64 = 18.0;
+/// Fewer points at another level are spikes, and no mode.
+const LEAST_VISITS: usize = 3;
+/// By a cut between two modes, counting only which of them each point is in.
+const LEAST_SAVED: f64 = 7.5;
+
+/// Costs by distance, below the level and above it.
+pub(super) struct Strays([[f64; BINS]; 2]);
+
+impl Strays {
+    /// `residuals` are in deviations.
+    pub(super) fn learn(residuals: impl Iterator<Item = f64>) -> Self {
+        let (mut counts, mut ordinary) = ([[0.0; BINS]; 2], 1.0);
+        for residual in residuals {
+            match place(residual) {
+                Some((side, bin)) => counts[side][bin] += 1.0,
+                None => ordinary += 1.0,
+            }
+        }
+        Self(counts.map(|counts| {
+            std::array::from_fn(|bin| {
+                let distance = NEAREST * (bin as f64 / BINS_PER_OCTAVE as f64).exp2();
+                // It grows slowly, as for Student's t, so that no one point decides a cut.
+                let unseen = (1.0 + 3.5 * distance.ln()).min(MAX_COST);
+                // The first of its kind makes no habit.
+                let alike = counts[bin.saturating_sub(1)..BINS.min(bin + 2)].iter().sum::<f64>() - 1.0;
+                unseen.min((ordinary / alike.max(0.0)).ln().max(0.0))
+            })
+        }))
+    }
+
+    #[inline]
+    pub(super) fn cost(&self, residual: f64) -> f64 {
+        place(residual).map_or(f64::INFINITY, |(side, bin)| self.0[side][bin])
+    }
+}
+
+fn place(residual: f64) -> Option<(usize, usize)> {
+    // A float's exponent and first digits are a logarithm that is good enough, and much quicker.
+    let rough_log = |it: f64| (it.to_bits() >> (f64::MANTISSA_DIGITS - 1 - BINS_PER_OCTAVE.ilog2())) as usize;
+    let bin = rough_log(residual.abs()).checked_sub(rough_log(NEAREST))?;
+    Some((usize::from(residual > 0.0), bin.min(BINS - 1)))
+}
+
+/// Whether the longer side of a cut visits the other's level so often that chance could have made the other.
+pub(super) fn is_hopping(sides: [&[f64]; 2], levels: [f64; 2]) -> bool {
+    let longer = usize::from(sides[1].len() > sides[0].len());
+    let (home, away) = (levels[longer], levels[1 - longer]);
+    let visits = sides[longer].iter().filter(|&it| (it - away).abs() < (home - away).abs() / 4.0).count();
+    let [before, after] = sides.map(|side| {
+        let above = side.iter().filter(|&&it| it > home.midpoint(away)).count() as f64;
+        [above, side.len() as f64 - above]
+    });
+    let cost =
+        |tally: [f64; 2]| tally.iter().map(|it| it * ((tally[0] + tally[1]) / it.max(1.0)).ln()).sum::<f64>();
+    let saved = cost([before[0] + after[0], before[1] + after[1]]) - cost(before) - cost(after);
+    visits >= LEAST_VISITS && saved < LEAST_SAVED
+}
