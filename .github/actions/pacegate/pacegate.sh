@@ -82,7 +82,10 @@ follow() {
         step=$(jq '.outlook.step // empty' "$answer")
         sleep 0.2
     done
-    insist "$token" "$api/jobs/$1/report"
+    # A gate on regressions waits for the commit's comparison too.
+    while insist "$token" "$api/jobs/$1/report" && jq -e '.conclusion == null' "$answer" >/dev/null; do
+        sleep 5
+    done
     jq -c --argjson job "$job" '$job + .' "$answer" >>"$results"
     [[ -z $INPUT_ARTIFACTS ]] || download "$1" "$INPUT_ARTIFACTS/$(jq -r .name <<<"$job")"
 }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use pacegate_api::agent::{Assignment, CheckedOut};
 use pacegate_api::{AttemptEnding, Client};
 use pacegate_core::git::GitAccess;
+use pacegate_core::plan::Slot;
 use pacegate_core::run::{Activity, RunRecord};
 use pacegate_runner::{Cancel, Checkout, Halt, Job, MachineLock, Observer, Source};
 use serde::Serialize;
@@ -89,15 +90,17 @@ fn work(
         folder = spool.scratch().join("fork");
         provided.secrets.clear();
     }
+    let checkout = |folder, sha| Checkout {
+        folder,
+        url: assignment.repo.clone(),
+        sha,
+        config_sha: assignment.config_sha.clone(),
+    };
     let job = Job {
         plan: &assignment.plan,
         done: &assignment.done,
-        source: Source::Checkout(Checkout {
-            folder,
-            url: assignment.repo.clone(),
-            sha: assignment.sha.clone(),
-            config_sha: assignment.config_sha.clone(),
-        }),
+        baseline: assignment.base_sha.clone().map(|sha| checkout(folder.join("baseline"), sha)),
+        source: Source::Checkout(checkout(folder, assignment.sha.clone())),
         provided,
         host: &host,
         machine: &agent.display.machine,
@@ -137,6 +140,11 @@ impl Reporter<'_> {
 impl Observer for Reporter<'_> {
     fn phase(&mut self, activity: Activity, description: &str) {
         self.heart.set_phase(activity, description);
+    }
+
+    fn is_unclear(&mut self, slot: &Slot) -> bool {
+        // Measuring goes on through an outage.
+        self.client.post(&format!("agent/leases/{}/unclear", self.lease_id), slot).unwrap_or(true)
     }
 
     fn borrow_git_access(&mut self) -> Result<Option<GitAccess>> {

@@ -70,7 +70,10 @@ pub fn explain(trace: &Trace) -> Explanation {
     let has_cpu_cost =
         ranked.iter().any(|it| it.finding.subject.is_some() && it.finding.id != FindingId::GpuPassHot);
     explanation.not_bound_by = usual.not_bound_by(trace, has_cpu_cost);
-    ranked.extend(stutter::findings(trace, &usual));
+    for mut stutter in stutter::findings(trace, &usual) {
+        stutter.finding.lost_ms = Some(stutter.total_ms);
+        ranked.push(stutter);
+    }
     ranked.sort_by(|a, b| a.urgency.cmp(&b.urgency).then(b.total_ms.total_cmp(&a.total_ms)));
     explanation.headline =
         format!("{}, {pace}{}", usual.describe_bound(trace), stutter_in_brief(trace, &ranked));

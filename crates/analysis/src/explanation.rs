@@ -40,6 +40,8 @@ pub struct Finding {
     pub saving: String,
     /// At most, in each frame that the finding concerns.
     pub saving_ms: Option<f64>,
+    /// For a stutter, what it costs the whole capture.
+    pub lost_ms: Option<f64>,
     pub confirm: String,
     /// The finding itself is inferred, and not measured. A saving is always an estimate.
     pub is_estimate: bool,
@@ -96,6 +98,7 @@ impl Finding {
             frames: Vec::new(),
             saving: "Unknown until its owner is.".to_owned(),
             saving_ms: None,
+            lost_ms: None,
             confirm: String::new(),
             is_estimate: false,
             period_frames: None,

@@ -1,12 +1,17 @@
-//! Says what owns a capture's time. The command line, the pages, the API and the tools for AI agents all
+//! Says what owns a capture's time, and what changed between runs. The command line, the pages, the API and the tools for AI agents all
 //! get their numbers here. Nothing here touches a file, a clock, SQL or HTTP.
 
+pub mod bisect;
 mod blame;
+pub mod changes;
+pub mod diff;
 mod explain;
 mod explanation;
 mod figures;
 mod range;
+pub mod shift;
 mod study;
+pub mod suggest;
 mod trace;
 pub mod view;
 
@@ -19,4 +24,4 @@ pub use study::{Digest, Shelf, Study};
 pub use trace::{Setting, Trace, Track};
 
 /// Raised whenever the same capture could get another explanation or view, so that stored ones are made again.
-pub const ANALYSIS_VERSION: i32 = 1;
+pub const ANALYSIS_VERSION: i32 = 2;

@@ -53,7 +53,12 @@ pub struct Shift {
 
 /// One look of the sequential test, taken after every pair from `LEAST_PAIRS` to `MOST_PAIRS`.
 pub fn look(metrics: &[Samples]) -> Vec<Shift> {
-    let risk = COMPARISON_RISK / (metrics.len() * (MOST_PAIRS - LEAST_PAIRS + 1)) as f64;
+    look_in_part(metrics, 1)
+}
+
+/// The same for one of `parts` such sets of metrics, which share the risk.
+pub fn look_in_part(metrics: &[Samples], parts: usize) -> Vec<Shift> {
+    let risk = COMPARISON_RISK / (parts.max(1) * metrics.len() * (MOST_PAIRS - LEAST_PAIRS + 1)) as f64;
     metrics.iter().map(|samples| at_risk(samples, risk)).collect()
 }
 

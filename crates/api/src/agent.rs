@@ -57,6 +57,8 @@ pub struct Assignment {
     pub project: String,
     pub repo: RepoUrl,
     pub sha: Sha,
+    /// The commit that it is compared with.
+    pub base_sha: Option<Sha>,
     pub config_sha: Option<Sha>,
     /// The commit gets a tree of its own and no secrets.
     pub from_fork: bool,

@@ -88,6 +88,11 @@ pub struct Job {
     pub priority: i32,
     pub sha: Sha,
     pub subject: String,
+    #[serde(default)]
+    pub purpose: Purpose,
+    /// The commit that it is compared with. Such a job fails if a metric is worse, whatever the budgets say.
+    pub base_sha: Option<Sha>,
+    pub bisection_id: Option<i64>,
     /// The commit whose `pacegate.toml` and inputs were used, if the request named another.
     pub config_sha: Option<Sha>,
     /// The commit is a fork's, and a writer approved it.
@@ -106,6 +111,7 @@ pub struct Job {
     pub partial: bool,
     /// Parts of the gate that the default branch does not define yet.
     pub provisional: Vec<String>,
+    /// A comparison may need fewer.
     pub planned_runs: usize,
     /// Every run, oldest first, spoiled and superseded ones included.
     pub runs: Vec<RunSummary>,
@@ -123,6 +129,19 @@ pub enum JobState {
     Queued,
     Running,
     Finished,
+}
+
+/// Only a check says where a commit stands.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Purpose {
+    #[default]
+    Check,
+    Compare,
+    Bisect,
+    /// An old epoch's last commit, measured again to show what the host's change did.
+    Bridge,
 }
 
 /// What someone asked for.
@@ -151,6 +170,9 @@ pub enum RequestSource {
     Actions,
     /// A check run's button.
     CheckRun,
+    Bisection,
+    /// A host's.
+    NewEpoch,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
@@ -219,6 +241,9 @@ pub struct RunSummary {
     pub preset: String,
     pub repeat: u32,
     pub attempt: i32,
+    /// In a comparison, it is a run of `base_sha`.
+    #[serde(default)]
+    pub is_baseline: bool,
     pub outcome: RunOutcome,
     pub headline: String,
     pub failures: Vec<String>,
@@ -335,7 +360,10 @@ impl Job {
     pub fn caveats(&self) -> Vec<&'static str> {
         let on_software = self.attempts.iter().any(|attempt| attempt.profile == Profile::Software);
         let caveats = [
-            (self.partial, "partial"),
+            (self.purpose == Purpose::Compare, "comparison"),
+            (self.purpose == Purpose::Bisect, "bisection"),
+            (self.purpose == Purpose::Bridge, "new epoch"),
+            (self.partial && self.purpose == Purpose::Check, "partial"),
             (!self.provisional.is_empty(), "provisional"),
             (self.config_sha.is_some(), "config-ref"),
             (self.from_fork, "fork"),

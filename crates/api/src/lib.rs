@@ -1,25 +1,35 @@
 //! What travels over `/api/v1`, and a client for it. Fields are only ever added.
 
 pub mod agent;
+mod bisections;
+mod budgets;
 #[cfg(feature = "client")]
 mod client;
+mod comparisons;
 mod deliveries;
 mod github;
 mod hosts;
 mod jobs;
 mod projects;
+mod regressions;
 mod tokens;
+mod trends;
 mod uploads;
 
+pub use bisections::*;
+pub use budgets::*;
 #[cfg(feature = "client")]
 pub use client::{Client, ClientError};
+pub use comparisons::*;
 pub use deliveries::*;
 pub use github::*;
 pub use hosts::*;
 pub use jobs::*;
 pub use projects::*;
+pub use regressions::*;
 use serde::{Deserialize, Serialize};
 pub use tokens::*;
+pub use trends::*;
 pub use uploads::*;
 use utoipa::ToSchema;
 

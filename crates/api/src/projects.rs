@@ -1,12 +1,8 @@
-//! Projects, their history and their trends.
+//! Projects and their history.
 
 use chrono::{DateTime, Utc};
-use pacegate_core::fingerprint::Fingerprint;
 use pacegate_core::git::{RepoUrl, Revision, Sha};
-use pacegate_core::metric::Metric;
-use pacegate_core::outcome::RunOutcome;
-use pacegate_core::profile::Profile;
-use pacegate_core::ruling::Waiver;
+use pacegate_core::ruling::{Gate, Waiver};
 use pacegate_core::trigger::Trigger;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -23,9 +19,14 @@ pub struct NewProject {
     pub workflows: Vec<String>,
     /// The branch that sets the budgets and the order of trends. Null asks the repository.
     pub default_branch: Option<Revision>,
-    /// Null leaves it as it is, like the next.
+    /// Null leaves it as it is, like all that follow.
     pub report_only: Option<bool>,
     pub submodules: Option<Vec<String>>,
+    pub gate: Option<Gate>,
+    pub compares_pull_requests: Option<bool>,
+    pub bisect_minutes: Option<u32>,
+    /// A webhook that hears of each regression, as Slack's do. An empty text removes it. It is never shown again.
+    pub notify_url: Option<String>,
 }
 
 impl Project {
@@ -50,6 +51,10 @@ impl NewProject {
             default_branch: None,
             report_only: None,
             submodules: None,
+            gate: None,
+            compares_pull_requests: None,
+            bisect_minutes: None,
+            notify_url: None,
         }
     }
 }
@@ -68,6 +73,17 @@ pub struct Project {
     pub report_only: bool,
     /// The `owner/name` of each private repository that a checkout may also read.
     pub submodules: Vec<String>,
+    #[serde(default)]
+    pub gate: Gate,
+    /// Each is compared with its merge base. A gate on regressions does so regardless.
+    #[serde(default)]
+    pub compares_pull_requests: bool,
+    /// The host time that a new regression's bisection may take. With 0, none starts by itself.
+    #[serde(default)]
+    pub bisect_minutes: u32,
+    /// It has a `notify_url`.
+    #[serde(default)]
+    pub notifies: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -79,47 +95,6 @@ pub struct Commit {
     pub committed_at: DateTime<Utc>,
     /// Its place on the default branch's first-parent line, from 0. Null for any other commit.
     pub position: Option<i32>,
-}
-
-/// One metric of one scenario and preset on one host, in first-parent order.
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct Trend {
-    pub scenario: String,
-    pub preset: String,
-    pub host: String,
-    pub metric: Metric,
-    pub points: Vec<TrendPoint>,
-    /// The host's epochs after that of the oldest point, in order.
-    pub epochs: Vec<EpochChange>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct EpochChange {
-    pub number: i32,
-    /// What differs from the epoch before.
-    pub changes: Vec<String>,
-}
-
-/// One run. Values compare only between points of the same `series_id`.
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct TrendPoint {
-    pub series_id: i64,
-    pub epoch: i32,
-    pub profile: Profile,
-    /// The versions of the tools that built it.
-    pub tools: Fingerprint,
-    pub run_id: i64,
-    pub repeat: u32,
-    pub sha: Sha,
-    pub subject: String,
-    pub position: i32,
-    pub value: f64,
-    /// The limit that this run was judged under.
-    pub budget: Option<f64>,
-    pub budget_description: Option<String>,
-    pub outcome: RunOutcome,
-    /// The main reason for the outcome, which may concern another metric.
-    pub headline: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

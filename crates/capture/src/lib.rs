@@ -4,6 +4,7 @@ mod clock;
 mod csv;
 mod json;
 mod native;
+pub mod series;
 mod text;
 mod unpack;
 mod writer;

@@ -13,7 +13,7 @@ use crate::text::Text;
 use crate::{MAX_NAME_LENGTH, MAX_VALUE, ReadError, Result, Sink, SpanSink, push_frame, push_named};
 
 pub(crate) const FORMAT: &str = "pacegate-trace/1";
-pub(crate) const HEADER_KEYS: [&str; 9] = [
+pub(crate) const HEADER_KEYS: [&str; 11] = [
     "format",
     "interval_source",
     "preset",
@@ -23,6 +23,8 @@ pub(crate) const HEADER_KEYS: [&str; 9] = [
     "flaws",
     "gpu_every",
     "spike",
+    "replay",
+    "start_seconds",
 ];
 const MAX_FLAWS: usize = 10;
 

@@ -1,8 +1,13 @@
 //! The commands that do one thing and end, and the arguments that several share.
 
+pub(crate) mod bisect;
+pub(crate) mod budget;
 mod capture_files;
+pub(crate) mod changes;
+pub(crate) mod compare;
 pub(crate) mod config;
 pub(crate) mod convert;
+pub(crate) mod diff;
 pub(crate) mod explain;
 pub(crate) mod github;
 pub(crate) mod host;
@@ -13,6 +18,7 @@ pub(crate) mod lab;
 pub(crate) mod policy;
 pub(crate) mod profile;
 pub(crate) mod project;
+pub(crate) mod regression;
 pub(crate) mod run;
 pub(crate) mod soi;
 pub(crate) mod submit;
@@ -20,13 +26,14 @@ pub(crate) mod upload;
 pub(crate) mod view;
 mod wait;
 
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use pacegate_api::Client;
+use pacegate_core::metric::Metric;
 use pacegate_core::plan::Selection;
-use pacegate_core::text::check_name;
+use pacegate_core::text::{check_name, quoted_list};
+use strum::IntoEnumIterator;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -84,12 +91,13 @@ impl From<Matrix> for Selection {
     }
 }
 
-/// One byte more, if the file has it, so that the caller can refuse it without reading it all.
-fn read_at_most(file: &Path, bytes: u64) -> io::Result<String> {
-    io::read_to_string(std::fs::File::open(file)?.take(bytes + 1))
-}
-
 /// Checked here because the name becomes part of a URL.
 pub(crate) fn name_of(kind: &'static str) -> impl Fn(&str) -> Result<String, String> + Clone {
     move |name| check_name(kind, name).map(|()| name.to_owned())
+}
+
+fn metric_named(text: &str) -> Result<Metric, String> {
+    let name = text.trim().to_lowercase().replace(['-', ' '], "_");
+    name.parse()
+        .map_err(|_| format!("choose from {}", quoted_list(Metric::iter().map(|metric| metric.to_string()))))
 }

@@ -10,8 +10,8 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    config, convert, explain, github, host, init, job, judge, lab, policy, project, run, soi, submit, upload,
-    view,
+    bisect, budget, changes, compare, config, convert, diff, explain, github, host, init, job, judge, lab,
+    policy, project, regression, run, soi, submit, upload, view,
 };
 
 const BAD_INPUT: u8 = 2;
@@ -53,6 +53,16 @@ enum Command {
     Submit(submit::Submit),
     /// Measure a range of commits, behind other work
     Backfill(submit::Backfill),
+    /// Run two commits in turn on one host, until it is clear what differs
+    Compare(compare::Args),
+    /// Find the commit that made a metric worse
+    Bisect(bisect::Start),
+    /// List, show, wait for and cancel bisections
+    Bisection(bisect::Args),
+    /// List and triage regressions, and mute series
+    Regression(regression::Args),
+    /// Try a budget on stored runs, or have one suggested
+    Budget(budget::Args),
     /// List, show, wait for, cancel and download jobs
     Job(job::Args),
     /// Check this machine, or enrol, inspect and drain the lab's hosts
@@ -71,6 +81,10 @@ enum Command {
     Explain(explain::Explain),
     /// List the cost of each job, span or entity, over a range of frames
     Blame(explain::Blame),
+    /// Say whether a fix worked, from captures, runs, commits or a replay
+    Diff(diff::Args),
+    /// Find where series of numbers change
+    Changes(changes::Args),
     /// Open a capture, a folder of them or a running game in the profiler
     View(view::Args),
     /// Write a capture as Chrome trace JSON, for Perfetto
@@ -113,6 +127,11 @@ fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
         Command::Waiver(args) => args.run(out),
         Command::Submit(args) => args.run(out),
         Command::Backfill(args) => args.run(out),
+        Command::Compare(args) => args.run(out),
+        Command::Bisect(args) => args.run(out),
+        Command::Bisection(args) => args.run(out),
+        Command::Regression(args) => args.run(out),
+        Command::Budget(args) => args.run(out),
         Command::Job(args) => args.run(out),
         Command::Host(args) => args.run(out),
         Command::Delivery(args) => args.run(out),
@@ -122,6 +141,8 @@ fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
         Command::Judge(args) => args.run(out),
         Command::Explain(args) => args.run(out),
         Command::Blame(args) => args.run(out),
+        Command::Diff(args) => args.run(out),
+        Command::Changes(args) => args.run(),
         Command::View(args) => args.run(out),
         Command::Export(args) => args.run(),
         Command::Mcp(args) => args.run(),

@@ -2,6 +2,8 @@
 
 use indexmap::IndexSet;
 
+use sha2::{Digest, Sha256};
+
 use crate::category::Category;
 use crate::frames::NamedValues;
 use crate::text::excerpt;
@@ -37,6 +39,14 @@ pub struct Detail {
     pub gpu_every: Option<u32>,
     /// The frame for whose sake the recorder saved this capture.
     pub spike_frame: Option<usize>,
+    /// The command line that plays it again.
+    pub replay: Option<String>,
+    /// How long the game had been running, if the capture begins after the game's first frame.
+    pub start_seconds: Option<f64>,
+    /// Each frame that has a `state_hash`, with its [`token`].
+    pub states: Vec<(u32, u64)>,
+    /// Likewise for `input`.
+    pub inputs: Vec<(u32, u64)>,
     /// Spans without a start or an end.
     pub unusable_spans: usize,
     /// Spans and counts past the limit.
@@ -138,6 +148,11 @@ impl Detail {
         let (entity, name) = (self.entities.intern(entity), self.count_names.intern(name));
         self.entity_counts.push(EntityCount { frame: frame as u32, entity, name, value: value as f32 });
     }
+}
+
+/// Stands for a text that is only ever compared. It has 48 bits, which JSON keeps exactly.
+pub fn token(text: &str) -> u64 {
+    Sha256::digest(text)[..6].iter().fold(0, |token, &byte| token << 8 | u64::from(byte))
 }
 
 pub fn nanoseconds(ms: f64) -> i64 {

@@ -76,6 +76,29 @@ impl Metric {
         )
     }
 
+    /// The smallest change from `typical` that is worth anyone's attention.
+    pub fn least_change(self, typical: f64) -> f64 {
+        let (share, least) = match self {
+            Self::IntervalP95Ms | Self::CpuP95Ms | Self::GpuP95Ms => (0.02, 0.1),
+            Self::IntervalP99Ms => (0.05, 0.5),
+            Self::IntervalMaxMs => (0.1, 2.0),
+            Self::UploadMaxBytes => (0.1, 65_536.0),
+            Self::LoadSeconds => (0.05, 0.1),
+            Self::MissingGpuSampleFraction => (0.1, 0.01),
+            _ => (0.1, 0.5),
+        };
+        f64::max(share * typical, least)
+    }
+
+    /// For a count, what one more adds in a run of this length. Otherwise 0.
+    pub fn step(self, seconds: f64) -> f64 {
+        match self {
+            Self::HitchesPerMinute => 60.0 / seconds.max(1e-3),
+            Self::UntimedPresentationFrames | Self::PostPlayableAssetWork | Self::LongestClusterFrames => 1.0,
+            _ => 0.0,
+        }
+    }
+
     /// The unit that people read, and how many stored units make one.
     pub fn display_unit(self) -> (&'static str, f64) {
         match self {

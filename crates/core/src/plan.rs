@@ -1,12 +1,14 @@
 //! The work of one job, fixed when it is submitted. Plans are stored, so new fields need a default.
 
 mod measurable;
+mod pairing;
 mod resolve;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use pairing::{BASELINE_FAILED, Pairing};
 pub use resolve::{PlanError, Resolved, ResolvedTarget, resolve, targets_of};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -41,6 +43,9 @@ pub struct Plan {
     /// The commit's own: they shape explanations, and never a verdict.
     #[serde(default, skip_serializing_if = "Categories::is_empty")]
     pub categories: Categories,
+    /// Set when the job compares its commit with another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pairing: Option<Pairing>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -99,7 +104,11 @@ impl Plan {
     }
 
     pub fn find(&self, slot: &Slot) -> Option<(&PlannedScenario, &Budget)> {
-        let scenario = self.scenarios.iter().find(|scenario| scenario.name == slot.scenario)?;
+        let baseline = self.pairing.as_ref().filter(|_| self.is_baseline(slot));
+        let scenario = baseline
+            .map_or(&self.scenarios, |pairing| &pairing.scenarios)
+            .iter()
+            .find(|scenario| scenario.name == slot.scenario)?;
         let budget = scenario.budgets.iter().find(|budget| budget.name == slot.preset)?;
         (1..=scenario.repeats).contains(&slot.repeat).then_some((scenario, budget))
     }
@@ -133,7 +142,10 @@ impl Plan {
                 (scenario.launches() + f64::from(scenario.trace_asset_work)) * longest_run(scenario)
             })
             .sum();
-        self.build.timeout_seconds() + runs * f64::from(1 + rules.retries)
+        let other_build = self.pairing.as_ref().map_or(0.0, |pairing| pairing.build.timeout_seconds());
+        // Each side fills caches of its own.
+        let runs = if self.pairing.is_some() { 2.0 * runs } else { runs };
+        self.build.timeout_seconds() + other_build + runs * f64::from(1 + rules.retries)
     }
 }
 

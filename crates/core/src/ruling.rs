@@ -2,7 +2,7 @@
 
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
-use strum::Display;
+use strum::{Display, EnumString};
 use utoipa::ToSchema;
 
 use crate::metric::Metric;
@@ -19,6 +19,20 @@ pub enum Conclusion {
     Skipped,
     Cancelled,
     ActionRequired,
+}
+
+/// What can fail a check run.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Gate {
+    #[default]
+    Budgets,
+    /// A pull request that is confirmed to be worse than its merge base.
+    Regressions,
+    Both,
 }
 
 /// Lets one check be over its budget for a while.

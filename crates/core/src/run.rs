@@ -43,6 +43,9 @@ pub struct RunRecord {
     /// What the run's own inputs demand to see, beside the scenario's `require`.
     #[serde(default)]
     pub require: Require,
+    /// In a comparison, it is a run of the other commit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_baseline: bool,
 }
 
 impl RunRecord {

@@ -1,11 +1,15 @@
-//! What a developer runs at a desk, with no database: the viewer, and the tools for AI agents.
+//! What a developer runs at a desk, with no database: the viewer, diffs, and the tools for AI agents.
 
+pub mod config;
 mod desk;
+mod diff;
 pub mod files;
 mod game;
 pub mod mcp;
+mod replay;
 mod source;
 pub mod viewer;
 
 pub use desk::{Desk, Reading};
+pub use replay::Replay;
 pub use source::Source;

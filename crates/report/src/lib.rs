@@ -1,6 +1,7 @@
 //! Charts and pages from plain data. All markup is in `templates/`, where it is escaped.
 
 mod charts;
+pub mod diffed;
 pub mod explained;
 pub mod export;
 pub mod judged;
@@ -9,6 +10,7 @@ pub mod pages;
 mod pictures;
 pub mod png;
 pub mod profiler;
+pub mod spreadsheet;
 mod words;
 
 pub use askama::Template;

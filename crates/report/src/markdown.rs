@@ -1,5 +1,7 @@
 //! Check runs' summaries and pull requests' comments. All text from outside goes through [`code`].
 
+pub mod hunting;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use pacegate_api::{Job, JobReport, JobState, RunFigures};
@@ -13,7 +15,7 @@ use pacegate_core::text::{counted, excerpt};
 use crate::words::{check_rows, worst_frame_facts};
 
 /// GitHub takes 65,535, and the rest is left for what surrounds the tables.
-const MAX_BYTES: usize = 44_000;
+const MAX_BYTES: usize = 36_000;
 const MAX_EXPLANATION_BYTES: usize = 14_000;
 
 pub struct CommentRow<'a> {
@@ -99,7 +101,8 @@ fn remarks(job: &Job, excuse: Option<Excuse>) -> impl Iterator<Item = String> {
         "software" => "A trial host measured this, which certifies nothing about real hardware.".to_owned(),
         "provisional" => format!("Not on the default branch yet: {}", code(&job.provisional.join(", "))),
         "fork" => "The commit is a fork's, so it was built afresh and without secrets.".to_owned(),
-        _ => "The configuration came from another commit.".to_owned(),
+        "config-ref" => "The configuration came from another commit.".to_owned(),
+        purpose => format!("This job was for a {purpose}, and is no check of its commit."),
     });
     let report_only = "This project is report-only: being over budget blocks no merge.";
     caveats.chain((excuse == Some(Excuse::ReportOnly)).then(|| report_only.to_owned()))

@@ -2,15 +2,17 @@
 
 mod github;
 mod hosts;
+mod hunting;
 mod uploads;
 mod viewer;
 
 use askama::Template;
 pub use github::{AppReview, DeliveryList, GitHubPage};
 pub use hosts::{Fleet, HostPage};
+pub use hunting::{BisectionPage, ComparePage, ComparedPart, RegressionList, RegressionPage};
 use pacegate_api::{
-    Artifact, Delivery, DeliveryState, Health, Host, Job, JobFilter, JobLog, JobState, Project, Run,
-    ShaOrigin, StoredTrigger, StoredWaiver, Trend,
+    Artifact, Delivery, DeliveryState, Health, Host, Job, JobFilter, JobLog, JobState, Project, Regression,
+    Run, ShaOrigin, StoredMute, StoredTrigger, StoredWaiver, Trend,
 };
 use pacegate_core::metric::Metric;
 use pacegate_core::outcome::{JobOutcome, RunOutcome};
@@ -24,6 +26,8 @@ use crate::charts::{FrameChart, TimelineChart, TrendChart};
 use crate::profiler::Profiler;
 use crate::words;
 
+const FILTERS: [&str; 4] = ["scenario", "preset", "host", "branch"];
+
 /// What the visitor can reach.
 #[derive(Default)]
 pub struct Nav {
@@ -32,7 +36,7 @@ pub struct Nav {
     pub sees_lab: bool,
     /// Only an admin has one. Each form that changes something carries it.
     pub form_token: Option<String>,
-    /// The same, for anyone who may upload a capture.
+    /// The same, for a submitter, who may upload captures and triage regressions.
     pub upload_token: Option<String>,
 }
 
@@ -41,6 +45,8 @@ pub struct Nav {
 pub struct Overview {
     pub nav: Nav,
     pub projects: Vec<ProjectStanding>,
+    /// The new ones, as on a project's page.
+    pub regressions: Vec<Regression>,
     pub running: usize,
     pub queued: usize,
     pub open_jobs: Vec<Job>,
@@ -67,6 +73,12 @@ pub struct ProjectPage {
     pub trends: Vec<Trend>,
     pub commits_per_page: u32,
     pub before: Option<i32>,
+    /// Scenario, preset, host and branch. An empty one filters nothing.
+    pub filters: [String; 4],
+    /// For the first three.
+    pub choices: [Vec<String>; 3],
+    pub mutes: Vec<StoredMute>,
+    pub regressions: Vec<Regression>,
     pub triggers: Vec<StoredTrigger>,
     pub waivers: Vec<StoredWaiver>,
     pub today: chrono::NaiveDate,
@@ -175,6 +187,21 @@ impl ProjectPage {
         let positions: std::collections::BTreeSet<i32> =
             self.trends.iter().flat_map(|trend| &trend.points).map(|point| point.position).collect();
         positions.first().copied().filter(|_| positions.len() >= self.commits_per_page as usize)
+    }
+
+    fn selects(&self) -> Vec<(&str, &String, &Vec<String>)> {
+        (0..self.choices.len())
+            .map(|place| (FILTERS[place], &self.filters[place], &self.choices[place]))
+            .collect()
+    }
+
+    /// The filters, to add to a link's query.
+    fn kept(&self) -> String {
+        let given: Vec<_> = FILTERS.iter().zip(&self.filters).filter(|it| !it.1.is_empty()).collect();
+        serde_urlencoded::to_string(given)
+            .ok()
+            .filter(|it| !it.is_empty())
+            .map_or(String::new(), |it| format!("&{it}"))
     }
 
     fn metric_tabs(&self) -> Vec<Metric> {

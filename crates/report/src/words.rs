@@ -155,11 +155,12 @@ pub(crate) fn moment(time: &DateTime<Utc>) -> String {
 /// A colour family and a symbol for a status word, so that colour is never the only sign.
 pub(crate) fn tone(status: &str) -> (&'static str, &'static str) {
     match status {
-        "pass" | "qualified" | "accepted" => ("good", "✓"),
-        "fail" | "rejected" | "refused" => ("bad", "✕"),
-        "error" | "unqualified" | "offline" => ("bad", "!"),
-        "inconclusive" | "invalid" | "spoiled" | "unknown" => ("doubt", "?"),
-        "running" | "noted" => ("busy", "▸"),
+        "pass" | "qualified" | "accepted" | "confirmed" | "better" | "fixed" => ("good", "✓"),
+        "fail" | "rejected" | "refused" | "regressed" | "worse" | "not confirmed" => ("bad", "✕"),
+        "error" | "unqualified" | "offline" | "new" | "culprit" => ("bad", "!"),
+        "inconclusive" | "invalid" | "spoiled" | "unknown" | "partial" | "diverged" | "not comparable"
+        | "range" => ("doubt", "?"),
+        "running" | "noted" | "acknowledged" => ("busy", "▸"),
         "queued" | "pending" => ("quiet", "…"),
         _ => ("quiet", "–"),
     }

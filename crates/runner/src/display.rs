@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use pacegate_core::profile::Profile;
+use pacegate_core::fingerprint::facts;
+use pacegate_core::profile::{Profile, Qualification, Rules};
 use pacegate_core::text::excerpt;
 use pacegate_host::{Machine, Session};
 
@@ -68,4 +69,23 @@ fn start_xvfb() -> Result<(Supervised, u32)> {
         }
     }
     bail!("Xvfb was not ready after 30 s")
+}
+
+impl Display {
+    /// For a developer's own machine. With a GPU it counts as a reference host that may be unqualified.
+    /// Its disturbances are only noted.
+    pub fn at_desk(rules: Rules) -> (Self, Qualification) {
+        let (mut display, mut host) = Self::qualified_by(rules);
+        if host.fingerprint.get(facts::RENDERING) != Ok("hardware") {
+            (display, host) = Self::qualified_by(Profile::Software.into());
+        }
+        host.rules.enforce = false;
+        (display, host)
+    }
+
+    pub fn qualified_by(rules: Rules) -> (Self, Qualification) {
+        let display = Self::open(rules.base);
+        let host = rules.qualify(display.machine.fingerprint());
+        (display, host)
+    }
 }

@@ -28,6 +28,23 @@ impl Evidence {
         Ok(Self { root: root.canonicalize()? })
     }
 
+    /// In `folder`, which must be new or empty, or else in a new folder of `tree` that git ignores.
+    pub fn fresh(folder: Option<&Path>, tree: &Path) -> Result<Self> {
+        let Some(folder) = folder else {
+            let all = tree.join("pacegate-artifacts");
+            fs::create_dir_all(&all)?;
+            fs::write(all.join(".gitignore"), "*\n")?;
+            return Self::open(&all.join(chrono::Utc::now().format("%Y%m%dT%H%M%S%.3fZ").to_string()));
+        };
+        let is_used = fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some());
+        ensure!(
+            !is_used,
+            "{} is not empty; an old capture there could be taken for a new one",
+            folder.display()
+        );
+        Self::open(folder)
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.root.join(name)
     }

@@ -80,6 +80,7 @@ impl Game<'_> {
             tools: self.built.tools.clone(),
             timeline: None,
             require: if is_soi { scenario::demands_of(&order)? } else { Default::default() },
+            is_baseline: self.job.plan.is_baseline(self.slot),
         };
         self.job.evidence.write_record(&record)?;
 
@@ -153,7 +154,7 @@ impl Game<'_> {
                 Placeholder::Seconds => Some(seconds.clone()),
                 Placeholder::Capture => Some(capture.clone()),
                 Placeholder::Input(name) => {
-                    Some(self.job.evidence.path(self.files().path_for_game(name)?).display().to_string())
+                    Some(self.built.evidence.path(self.files().path_for_game(name)?).display().to_string())
                 }
             };
             expand(template, value).map_err(|problem| anyhow!(problem))

@@ -49,6 +49,10 @@ pub(crate) fn build(
         this.tools = this.tools.filled_from(&last.tools);
     }
     match last {
+        _ if plan.pairing.as_ref().is_some_and(|pairing| pairing.is_clean) => {
+            evidence.log("A clean build was asked for, so the tree is cleaned");
+            git.clean()?;
+        }
         // Build systems notice a changed source, and not a changed compiler.
         _ if !tool_changes.is_empty() => {
             evidence

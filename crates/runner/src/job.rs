@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use pacegate_core::fingerprint::Fingerprint;
 use pacegate_core::git::{GitAccess, Sha};
-use pacegate_core::plan::{Plan, Slot};
+use pacegate_core::plan::{BASELINE_FAILED, Plan, Slot};
 use pacegate_core::profile::Qualification;
 use pacegate_core::run::{Activity, RunRecord};
 use pacegate_core::text::quoted_list;
@@ -18,13 +18,19 @@ use crate::checkout::Git;
 use crate::manifest::{Manifest, ScenarioFiles};
 use crate::matrix::{self, Built};
 use crate::shell::Shell;
-use crate::{Cancel, Checkout, Evidence, Halt, MachineLock, build, incremental, missing_programs, tools};
+use crate::{
+    Cancel, Checkout, Evidence, Halt, JOB_LOG, MachineLock, build, incremental, missing_programs, tools,
+};
+
+const BASELINE_FOLDER: &str = "baseline";
 
 pub struct Job<'a> {
     pub plan: &'a Plan,
     /// Runs that an earlier attempt finished. Repeating them would give the game a second chance.
     pub done: &'a [Slot],
     pub source: Source,
+    /// The other commit, if the plan compares two.
+    pub baseline: Option<Checkout>,
     pub provided: Provided,
     pub host: &'a Qualification,
     pub machine: &'a Machine,
@@ -43,6 +49,20 @@ pub enum Source {
     },
 }
 
+impl Source {
+    pub fn local(tree: &Path) -> Self {
+        let git = |arguments: &[&str]| {
+            let output = std::process::Command::new("git").current_dir(tree).args(arguments).output();
+            output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()
+        };
+        Self::Local {
+            tree: tree.to_owned(),
+            commit: git(&["rev-parse", "HEAD"]).parse().ok(),
+            uncommitted_changes: !git(&["status", "--porcelain", "--untracked-files=no"]).is_empty(),
+        }
+    }
+}
+
 /// What the operator gives a project on this host.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -57,6 +77,11 @@ pub struct Provided {
 pub trait Observer {
     fn phase(&mut self, activity: Activity, description: &str);
     fn run_ended(&mut self, record: &RunRecord) -> Result<()>;
+
+    /// Whether a comparison still needs the pair of runs that `slot` begins.
+    fn is_unclear(&mut self, _: &Slot) -> bool {
+        true
+    }
 
     /// A token for the checkout, where this machine's own credentials are not to be used.
     fn borrow_git_access(&mut self) -> Result<Option<GitAccess>> {
@@ -73,48 +98,69 @@ impl Job<'_> {
     /// An error means that the matrix was not finished. The evidence so far is kept either way.
     pub fn run(&self, lock: &MachineLock, cancel: &Cancel, observer: &mut dyn Observer) -> Result<()> {
         let shell = Shell { lock, cancel, masked: self.provided.secrets.values().cloned().collect() };
-        let built = self.prepare(&shell, observer);
-        let result =
-            built.and_then(|built| matrix::measure(self, &built, &shell, observer)).map_err(|error| {
-                // A build that ran out of space says nothing about the commit.
-                let full_disk =
-                    disk_failure(&self.host.rules, &self.evidence.path("")).filter(|_| !error.is::<Halt>());
-                full_disk.map_or(error, |failure| Halt::Interrupted(failure).into())
-            });
+        let result = self.carry_out(&shell, observer).map_err(|error| {
+            // A build that ran out of space says nothing about the commit.
+            let full_disk =
+                disk_failure(&self.host.rules, &self.evidence.path("")).filter(|_| !error.is::<Halt>());
+            full_disk.map_or(error, |failure| Halt::Interrupted(failure).into())
+        });
         self.evidence
             .log(&result.as_ref().map_or_else(|error| format!("Stopped: {error:#}"), |()| "Done".into()));
         result
     }
 
-    fn prepare(&self, shell: &Shell, observer: &mut dyn Observer) -> Result<Built> {
-        let mut manifest = self.manifest();
-        manifest.write(self.evidence)?;
+    fn carry_out(&self, shell: &Shell, observer: &mut dyn Observer) -> Result<()> {
+        self.manifest().write(self.evidence)?;
         self.plan.warnings.iter().for_each(|warning| self.evidence.log(&format!("Warning: {warning}")));
         let missing = quoted_list(missing_programs(self.plan.programs()));
         ensure!(missing.is_empty(), "this host lacks {missing}; install what is missing");
         fs::create_dir_all(self.scratch)?;
-        let git = match &self.source {
-            Source::Checkout(checkout) => {
-                Some(Git { checkout, shell, evidence: self.evidence, access: None })
-            }
-            Source::Local { .. } => None,
+        let Some((plan, checkout)) = self.plan.of_baseline().zip(self.baseline.clone()) else {
+            self.check_out(None, shell, observer)?;
+            return matrix::measure(self, &self.build(shell, observer)?, None, shell, observer);
         };
-        if let Some(git) = &git {
-            self.announce(
-                observer,
-                Activity::Building,
-                &format!("Checking out {}", git.checkout.sha.short()),
-            );
-            let access = observer.borrow_git_access()?;
-            let updated = Git { access: access.as_ref(), ..*git }.update(self.plan);
-            // Before the build, which runs the commit's code.
-            let returned = access.map_or(Ok(()), |access| observer.return_git_access(access));
-            updated.and(returned)?;
-        }
+        let baseline = Job {
+            plan: &plan,
+            source: Source::Checkout(checkout),
+            baseline: None,
+            provided: self.provided.clone(),
+            evidence: &Evidence::open(&self.evidence.path(BASELINE_FOLDER))?,
+            ..*self
+        };
+        self.check_out(Some(&baseline), shell, observer)?;
+        self.evidence
+            .log(&format!("The baseline is built first, with its log in {BASELINE_FOLDER}/{JOB_LOG}"));
+        let built_baseline = baseline.build(shell, observer).context(BASELINE_FAILED)?;
+        matrix::measure(self, &self.build(shell, observer)?, Some(&built_baseline), shell, observer)
+    }
+
+    fn git<'g>(&'g self, shell: &'g Shell) -> Option<Git<'g>> {
+        let Source::Checkout(checkout) = &self.source else { return None };
+        Some(Git { checkout, shell, evidence: self.evidence, access: None })
+    }
+
+    /// Both commits at once, since the token is given back before a build runs either's code.
+    fn check_out(&self, baseline: Option<&Job>, shell: &Shell, observer: &mut dyn Observer) -> Result<()> {
+        let Some(git) = self.git(shell) else { return Ok(()) };
+        self.announce(observer, Activity::Building, &format!("Checking out {}", git.checkout.sha.short()));
+        let access = observer.borrow_git_access()?;
+        let update = |job: &Job| {
+            job.git(shell).map_or(Ok(()), |git| Git { access: access.as_ref(), ..git }.update(job.plan))
+        };
+        let updated = update(self).and_then(|()| baseline.map_or(Ok(()), update).context(BASELINE_FAILED));
+        let returned = access.map_or(Ok(()), |access| observer.return_git_access(access));
+        updated.and(returned)
+    }
+
+    fn build(&self, shell: &Shell, observer: &mut dyn Observer) -> Result<Built> {
+        let (mut manifest, tree, git) = (self.manifest(), self.tree(), self.git(shell));
         if !self.plan.build.steps.is_empty() {
-            self.announce(observer, Activity::Building, "Building");
+            let which = git
+                .as_ref()
+                .filter(|_| self.plan.pairing.is_some())
+                .map(|git| format!(" {}", git.checkout.sha.short()));
+            self.announce(observer, Activity::Building, &format!("Building{}", which.unwrap_or_default()));
         }
-        let tree = self.tree();
         manifest.tools = tools::versions(&self.plan.build, &tree, &self.provided, shell)?;
         let run_steps = || build::run(&self.plan.build, &tree, &self.provided, shell, self.evidence);
         let mut result = match &git {
@@ -128,7 +174,12 @@ impl Job<'_> {
                 .and(gathered.map(|files| drop(manifest.scenarios.insert(scenario.name.clone(), files))));
         }
         manifest.write(self.evidence)?;
-        result.map(|()| Built { tree, files: manifest.scenarios, tools: manifest.tools })
+        result.map(|()| Built {
+            tree,
+            files: manifest.scenarios,
+            tools: manifest.tools,
+            evidence: self.evidence.clone(),
+        })
     }
 
     fn tree(&self) -> PathBuf {

@@ -16,7 +16,7 @@ use crate::game::Game;
 use crate::manifest::ScenarioFiles;
 use crate::shell::Shell;
 use crate::standard_of_iron::tracing;
-use crate::{Halt, Job, Observer, Quiet, Settling};
+use crate::{Evidence, Halt, Job, Observer, Quiet, Settling};
 
 /// With less than this free, a game's last writes may have failed.
 const FULL_DISK_MIB: f64 = 1.0;
@@ -26,31 +26,60 @@ pub(crate) struct Built {
     pub tree: PathBuf,
     pub files: BTreeMap<String, ScenarioFiles>,
     pub tools: Fingerprint,
+    /// Where its copies of the inputs are.
+    pub evidence: Evidence,
 }
 
 struct Matrix<'a> {
     job: &'a Job<'a>,
     built: &'a Built,
+    baseline: Option<&'a Built>,
     shell: &'a Shell<'a>,
     observer: &'a mut dyn Observer,
     had_display: bool,
-    primed: HashSet<(String, String)>,
+    primed: HashSet<(String, String, bool)>,
     /// The last wait ran out, so the next is not worth as long again.
     is_restless: bool,
 }
 
-pub(crate) fn measure(job: &Job, built: &Built, shell: &Shell, observer: &mut dyn Observer) -> Result<()> {
+pub(crate) fn measure(
+    job: &Job,
+    built: &Built,
+    baseline: Option<&Built>,
+    shell: &Shell,
+    observer: &mut dyn Observer,
+) -> Result<()> {
     let had_display = job.machine.display_answers();
-    let mut matrix =
-        Matrix { job, built, shell, observer, had_display, primed: HashSet::new(), is_restless: false };
+    let mut matrix = Matrix {
+        job,
+        built,
+        baseline,
+        shell,
+        observer,
+        had_display,
+        primed: HashSet::new(),
+        is_restless: false,
+    };
     if job.host.rules.enforce {
         // Or the kernel would write out the build's files in the middle of a run.
         rustix::fs::syncfs(fs::File::open(&built.tree)?).ok();
         matrix.settle(Start::AfterBuild)?;
     }
     let slots = job.plan.slots();
+    let stops_early = job.plan.pairing.as_ref().is_some_and(|pairing| pairing.stops_early);
+    let mut settled = HashSet::new();
     for (slot, number) in slots.iter().zip(1..).filter(|(slot, _)| !job.done.contains(slot)) {
-        matrix.fill(slot, &format!("run {number} of {}", slots.len()))?;
+        let part = (&slot.scenario, &slot.preset);
+        if settled.contains(&part)
+            || (stops_early && slot.repeat % 2 == 1 && !matrix.observer.is_unclear(slot))
+        {
+            settled.insert(part);
+            continue;
+        }
+        matrix.fill(
+            slot,
+            &format!("run {number} of {}{}", if stops_early { "at most " } else { "" }, slots.len()),
+        )?;
     }
     // Last, so that it can bear on no measurement. What goes wrong with it bears on no verdict either.
     if let Some(slot) = tracing::first_with_asset_work(job) {
@@ -98,7 +127,8 @@ impl<'a> Matrix<'a> {
 
     fn home(&self, slot: &Slot, retry: u32) -> Result<PathBuf> {
         let is_warm = self.job.plan.find(slot).is_some_and(|(scenario, _)| scenario.cache == Cache::Warm);
-        let home = self.job.scratch.join(if is_warm { "home".to_owned() } else { slot.folder(retry) });
+        let shared = if self.job.plan.is_baseline(slot) { "baseline-home" } else { "home" };
+        let home = self.job.scratch.join(if is_warm { shared.to_owned() } else { slot.folder(retry) });
         fs::create_dir_all(&home)?;
         Ok(home)
     }
@@ -108,13 +138,14 @@ impl<'a> Matrix<'a> {
         'a: 'g,
     {
         let (scenario, budget) = self.job.plan.find(slot).context("the plan lacks one of its own slots")?;
-        Ok(Game { job: self.job, built: self.built, shell: self.shell, scenario, budget, slot, retry, home })
+        let built = self.baseline.filter(|_| self.job.plan.is_baseline(slot)).unwrap_or(self.built);
+        Ok(Game { job: self.job, built, shell: self.shell, scenario, budget, slot, retry, home })
     }
 
     fn launch(&mut self, slot: &Slot, retry: u32, place: &str) -> Result<RunRecord> {
         let home = self.home(slot, retry)?;
         let game = self.game(slot, retry, &home)?;
-        let caches = (slot.scenario.clone(), slot.preset.clone());
+        let caches = (slot.scenario.clone(), slot.preset.clone(), self.job.plan.is_baseline(slot));
         if game.scenario.cache == Cache::Warm && !self.primed.contains(&caches) {
             self.announce(&format!("Filling the caches for {} / {}", slot.scenario, slot.preset));
             if let Some(failed) = game.prime()? {

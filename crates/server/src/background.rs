@@ -10,7 +10,7 @@ use tokio::time::sleep;
 
 use crate::error::Result;
 use crate::github::{outbox, recovery};
-use crate::{App, deliveries, outlook};
+use crate::{App, deliveries, hunting, outlook};
 
 pub(crate) const SOON: Duration = Duration::from_secs(2);
 /// In case a notice was lost.
@@ -28,6 +28,7 @@ pub(crate) fn start(app: &App) -> JoinSet<()> {
     ));
     loops.spawn(until_shutdown(app.clone(), keep_up(app.clone(), Topic::Outbox, outbox::send_next)));
     loops.spawn(until_shutdown(app.clone(), keep_up(app.clone(), Topic::App, recovery::poll)));
+    loops.spawn(until_shutdown(app.clone(), keep_up(app.clone(), Topic::Hunt, hunting::step)));
     loops.spawn(until_shutdown(app.clone(), end_overdue_work(app.clone())));
     loops
 }

@@ -1,12 +1,14 @@
 //! From what someone asked for to requests that can be stored: exact commits, with resolved plans.
 
-use pacegate_api::{Commit, PRIORITIES, Project, Range, Request, RequestSource, ShaOrigin, Submission};
+use pacegate_api::{
+    Commit, PRIORITIES, Project, Purpose, Range, Request, RequestSource, ShaOrigin, Submission,
+};
 use pacegate_core::config::{CONFIG_FILE, Config};
 use pacegate_core::git::{Revision, Sha};
-use pacegate_core::plan::{PlanError, Selection, resolve, targets_of};
+use pacegate_core::plan::{BASELINE_FAILED, PlanError, Resolved, Selection, resolve, targets_of};
 use pacegate_core::text::excerpt;
 use pacegate_host::Chore;
-use pacegate_store::requests::{BrokenConfig, NewRequest};
+use pacegate_store::requests::{BrokenConfig, Errand, NewRequest};
 use pacegate_store::{self as store, commits, projects};
 
 use crate::error::{AppError, Result};
@@ -19,7 +21,7 @@ const MAX_BACKFILL_COMMITS: usize = 500;
 pub(crate) struct Intake {
     pub mirror: Mirror,
     project_id: i64,
-    policy_sha: Sha,
+    pub policy_sha: Sha,
     policy_file: Result<Option<String>, String>,
     policy: Result<Option<Config>, String>,
     _chore: Option<Chore>,
@@ -96,14 +98,7 @@ impl Intake {
         let mut ask =
             Ask::new(source, by, git_ref.as_str(), Selection { targets, scenarios, presets, repeats });
         ask.request.workflow_run = submission.workflow_run;
-        ask.priority = submission.priority.unwrap_or(if range.is_some() { -1 } else { 0 });
-        if !PRIORITIES.contains(&ask.priority) {
-            return Err(AppError::invalid(format!(
-                "a priority goes from {} to {}",
-                PRIORITIES.start(),
-                PRIORITIES.end()
-            )));
-        }
+        ask.priority = checked_priority(submission.priority.unwrap_or(if range.is_some() { -1 } else { 0 }))?;
         let intake = Self::open(app, project).await?;
         let tip = intake.mirror.resolve(&git_ref).await?;
         if let Some(config_ref) = &config_ref {
@@ -149,6 +144,22 @@ impl Intake {
         self.plan_commit(ask, self.mirror.line(sha, None, Some(1)).await?.remove(0)).await
     }
 
+    /// Both commits in one job, with up to `pairs` runs a side.
+    pub(crate) async fn plan_pair(&self, ask: &Ask, sha: &Sha, base: &Sha, pairs: u32) -> Result<NewRequest> {
+        let (mut request, baseline) = (self.plan(ask, sha).await?, self.plan(ask, base).await?);
+        request.work = request.work.and_then(|Resolved { plan, targets }| {
+            let in_baseline = |broken: BrokenConfig| BrokenConfig {
+                message: format!("{BASELINE_FAILED}: {}", broken.message),
+                ..broken
+            };
+            let plan = plan.paired_with(baseline.work.map_err(in_baseline)?.plan, pairs);
+            Ok(Resolved { plan: plan.map_err(|message| BrokenConfig { message, text: None })?, targets })
+        });
+        let errand =
+            Errand { purpose: Purpose::Compare, baseline: Some(baseline.commit), ..Errand::default() };
+        Ok(NewRequest { errand, ..request })
+    }
+
     async fn plan_commit(&self, ask: &Ask, commit: Commit) -> Result<NewRequest> {
         let own = if commit.sha == self.policy_sha {
             self.policy_file.clone()
@@ -191,6 +202,7 @@ impl Intake {
             selection: ask.selection.clone(),
             priority: ask.priority,
             work: work.map_err(|message| BrokenConfig { message, text }),
+            errand: Errand::default(),
         })
     }
 
@@ -205,6 +217,12 @@ impl Intake {
             }
         }
     }
+}
+
+pub(crate) fn checked_priority(priority: i32) -> Result<i32> {
+    let refusal =
+        || AppError::invalid(format!("a priority goes from {} to {}", PRIORITIES.start(), PRIORITIES.end()));
+    PRIORITIES.contains(&priority).then_some(priority).ok_or_else(refusal)
 }
 
 /// A branch can have a name that looks like a commit id.

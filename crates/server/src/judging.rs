@@ -15,6 +15,9 @@ pub(crate) async fn accept_run(app: &App, lease: Lease, mut record: RunRecord) -
     let (plan, profile) = leases::terms(&app.db, lease).await?;
     let (scenario, budget) =
         plan.find(&record.slot).ok_or_else(|| AppError::invalid("the job's plan has no such run"))?;
+    if record.is_baseline != plan.is_baseline(&record.slot) {
+        return Err(AppError::invalid("this agent is too old to compare two commits; upgrade it"));
+    }
     let read = match fetch_capture(app, lease, &record).await? {
         Some(file) => {
             let choices = scenario.read.clone();

@@ -2,10 +2,13 @@
 
 mod auth;
 mod background;
+mod budgets;
 mod chores;
+mod comparing;
 mod deliveries;
 mod error;
 mod github;
+mod hunting;
 mod intake;
 mod judging;
 mod mirror;
@@ -14,6 +17,7 @@ mod outlook;
 mod routes;
 mod scope;
 mod studies;
+mod trends;
 mod uploads;
 
 use std::path::PathBuf;

@@ -205,6 +205,12 @@ impl Mirror {
         Ok(self.run(&["merge-base", "--is-ancestor", ancestor.as_str(), of.as_str()]).await?.status.success())
     }
 
+    /// Nothing, if they share no history.
+    pub(crate) async fn merge_base(&self, one: &Sha, other: &Sha) -> Result<Option<Sha>> {
+        let output = self.run(&["merge-base", one.as_str(), other.as_str()]).await?;
+        Ok(String::from_utf8_lossy(&output.stdout).parse().ok())
+    }
+
     /// The first-parent line from `tip` back, newest first, leaving out `after` and its ancestors.
     pub(crate) async fn line(
         &self,

@@ -1,6 +1,8 @@
 //! The map of the HTTP surface.
 
 mod agent;
+mod bisections;
+mod comparisons;
 mod forms;
 mod github;
 mod hosts;
@@ -11,7 +13,9 @@ mod pages;
 mod policy;
 mod profiler;
 mod projects;
+mod regressions;
 mod setup;
+mod trends;
 mod uploads;
 mod visitors;
 mod webhook;
@@ -39,7 +43,7 @@ const WEBHOOK_PATH: &str = "/github/webhook";
 #[openapi(
     info(title = "pacegate", description = "A refusal has a 4xx or 5xx status and a `Problem` as its body."),
     security(("token" = [])),
-    components(schemas(pacegate_api::Problem, pacegate_api::JobState, pacegate_api::DeliveryState, pacegate_core::metric::Metric, pacegate_core::choices::Interval, pacegate_core::choices::Unit, pacegate_analysis::By))
+    components(schemas(pacegate_api::Problem, pacegate_api::JobState, pacegate_api::DeliveryState, pacegate_api::RegressionState, pacegate_core::metric::Metric, pacegate_core::choices::Interval, pacegate_core::choices::Unit, pacegate_analysis::By))
 )]
 struct ApiDescription;
 
@@ -48,6 +52,10 @@ pub(crate) fn router(app: App) -> Router {
         .merge(policy::routes())
         .merge(jobs::routes())
         .merge(profiler::routes())
+        .merge(trends::routes())
+        .merge(comparisons::routes())
+        .merge(bisections::routes())
+        .merge(regressions::routes())
         .merge(uploads::routes())
         .merge(github::routes())
         .merge(hosts::routes())
@@ -66,7 +74,10 @@ pub(crate) fn router(app: App) -> Router {
         .merge(login::routes())
         .merge(setup::routes())
         .merge(uploads::pages())
-.merge(pages::routes())
+        .merge(comparisons::pages())
+        .merge(bisections::pages())
+        .merge(regressions::pages())
+        .merge(pages::routes())
         .layer(CatchPanicLayer::new())
         .layer(always(header::CONTENT_SECURITY_POLICY, CONTENT_POLICY))
         .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))

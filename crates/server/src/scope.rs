@@ -3,9 +3,11 @@
 use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use pacegate_api::{Artifact, Job, JobFilter, Project, Run, UploadedRun};
+use pacegate_api::{
+    Artifact, Bisection, Job, JobFilter, Project, Regression, RegressionFilter, Run, UploadedRun,
+};
 use pacegate_store::tokens::Bearer;
-use pacegate_store::{artifacts, jobs, projects, runs, uploads};
+use pacegate_store::{artifacts, bisections, jobs, projects, regressions, runs, uploads};
 
 use crate::error::{AppError, Result};
 use crate::studies::StoredRun;
@@ -72,6 +74,25 @@ impl ProjectReader {
         Some(runs::get(&self.app.db, id).await?)
             .filter(|run| self.sees(&run.project))
             .ok_or_else(|| missing("run", id))
+    }
+
+    pub(crate) async fn regressions(&self, filter: &RegressionFilter) -> Result<Vec<Regression>> {
+        if let Some(name) = &filter.project {
+            self.project(name).await?;
+        }
+        Ok(regressions::list(&self.app.db, filter, self.only()).await?)
+    }
+
+    pub(crate) async fn regression(&self, id: i64) -> Result<Regression> {
+        Some(regressions::get(&self.app.db, id).await?)
+            .filter(|it| self.sees(&it.project))
+            .ok_or_else(|| missing("regression", id))
+    }
+
+    pub(crate) async fn bisection(&self, id: i64) -> Result<Bisection> {
+        Some(bisections::get(&self.app.db, id).await?)
+            .filter(|it| self.sees(&it.project))
+            .ok_or_else(|| missing("bisection", id))
     }
 
     pub(crate) async fn upload(&self, id: i64) -> Result<UploadedRun> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use pacegate_analysis::diff::Sketch;
 use pacegate_analysis::{Digest, Setting, Shelf, Study};
 use pacegate_api::{Run, UploadRecord, UploadedRun};
 use pacegate_core::gate::Verdict;
@@ -34,13 +35,18 @@ pub(crate) struct StoredRun {
 }
 
 enum Origin {
-    Measured(Box<RunRecord>, Profile),
+    /// With its epoch, in words.
+    Measured(Box<RunRecord>, Profile, String),
     Uploaded(Box<UploadRecord>),
 }
 
 impl From<&Run> for StoredRun {
     fn from(run: &Run) -> Self {
-        let origin = Origin::Measured(run.record.clone().into(), run.profile);
+        let origin = Origin::Measured(
+            run.record.clone().into(),
+            run.profile,
+            format!("epoch {} of {}", run.epoch, run.host),
+        );
         Self { id: run.id, verdict: run.verdict.clone(), origin }
     }
 }
@@ -75,6 +81,18 @@ impl StoredRun {
         Ok(digest)
     }
 
+    pub(crate) async fn sketch(&self, app: &App) -> Result<Sketch> {
+        let mut sketch = self.ask(app, |study| Ok(Sketch::of(study))).await?;
+        sketch.run_id = Some(self.id);
+        if let Origin::Measured(record, _, epoch) = &self.origin {
+            (sketch.workload, sketch.epoch) = (Some(record.workload.clone()), Some(epoch.clone()));
+            let outcome = self.verdict.outcome;
+            sketch.flaw = (!outcome.is_trustworthy())
+                .then(|| format!("run {} is {outcome}: {}", self.id, self.verdict.headline()));
+        }
+        Ok(sketch)
+    }
+
     pub(crate) async fn ask<T>(&self, app: &App, question: impl FnOnce(&Study) -> Result<T>) -> Result<T> {
         let study = match app.studies.get(&self.id) {
             Some(study) => study,
@@ -98,7 +116,7 @@ impl StoredRun {
             return Ok(study);
         }
         let (sha256, place, choices, setting) = match &self.origin {
-            Origin::Measured(record, profile) => {
+            Origin::Measured(record, profile, _) => {
                 let (sha256, plan) = runs::capture(&app.db, self.id).await?.ok_or_else(missing)?;
                 let (scenario, _) = plan.find(&record.slot).ok_or_else(missing)?;
                 (sha256, 0, scenario.read.clone(), setting_of(&self.verdict, record, *profile, &plan))

@@ -1,9 +1,10 @@
 //! Commits, and their places on the default branch.
 
 use pacegate_api::Commit;
+use pacegate_core::git::Sha;
 use sqlx::types::Json;
 
-use crate::{PgConnection, Result, jsonb};
+use crate::{PgConnection, PgPool, Result, histories, jsonb};
 
 /// The newest commit of the stored first-parent line. Holds off other writers of the line until the
 /// transaction ends.
@@ -25,9 +26,9 @@ pub async fn forget_line(db: &mut PgConnection, project_id: i64) -> Result<()> {
         "UPDATE commits SET position = NULL WHERE project_id = $1 AND position IS NOT NULL",
         project_id
     )
-    .execute(db)
+    .execute(&mut *db)
     .await?;
-    Ok(())
+    histories::note_commits(db, project_id, None).await
 }
 
 /// A commit that is known already only gains its position, if it has one here.
@@ -45,5 +46,37 @@ pub async fn save(db: &mut PgConnection, project_id: i64, commits: &[Commit]) ->
         .execute(&mut *db)
         .await?;
     }
-    Ok(())
+    // A commit that was measured on a branch joins its series when it is merged.
+    let placed: Vec<String> =
+        commits.iter().filter(|it| it.position.is_some()).map(|it| it.sha.to_string()).collect();
+    if placed.is_empty() { Ok(()) } else { histories::note_commits(db, project_id, Some(&placed)).await }
+}
+
+/// The one known commit whose id begins so.
+pub async fn find(db: &PgPool, project_id: i64, prefix: &str) -> Result<Option<Commit>> {
+    let found = sqlx::query_scalar!(
+        r#"SELECT to_jsonb(commits) AS "commit!: Json<Commit>" FROM commits WHERE project_id = $1 AND starts_with(sha, $2) LIMIT 2"#,
+        project_id,
+        prefix.to_lowercase(),
+    );
+    let mut found = found.fetch_all(db).await?;
+    Ok(found.pop().filter(|_| found.is_empty()).map(|commit| commit.0))
+}
+
+/// The default branch from `first` to `last`. Empty, if either is not on it.
+pub(crate) async fn line(
+    db: &mut PgConnection,
+    project_id: i64,
+    first: &str,
+    last: &str,
+) -> Result<Vec<Sha>> {
+    let shas = sqlx::query_scalar!(
+        r#"SELECT to_jsonb(sha) AS "sha!: Json<Sha>" FROM commits WHERE project_id = $1
+           AND position BETWEEN (SELECT position FROM commits WHERE project_id = $1 AND sha = $2)
+                            AND (SELECT position FROM commits WHERE project_id = $1 AND sha = $3) ORDER BY position"#,
+        project_id,
+        first,
+        last,
+    );
+    Ok(crate::unwrapped(shas.fetch_all(db).await?))
 }

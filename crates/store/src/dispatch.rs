@@ -80,6 +80,7 @@ async fn lease(
                ORDER BY priority DESC, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
            )
            RETURNING j.id, j.from_fork, p.name AS project, to_jsonb(p.repo) AS "repo!: Json<RepoUrl>", to_jsonb(j.sha) AS "sha!: Json<Sha>",
+               to_jsonb(j.base_sha) AS "base_sha: Json<Sha>",
                to_jsonb(j.config_sha) AS "config_sha: Json<Sha>", j.plan AS "plan!: Json<Plan>", j.needs AS "needs: Json<Needs>""#,
         jsonb(&suitable),
         host_id,
@@ -98,12 +99,17 @@ async fn lease(
     .fetch_one(&mut *db)
     .await?;
     events::on_job(db, job.id, &format!("Attempt {} began on {}", lease.fence, lease.host)).await?;
+    if job.base_sha.is_some() {
+        // Runs compare only within one lease.
+        sqlx::query!("UPDATE runs SET superseded = true WHERE job_id = $1", job.id).execute(&mut *db).await?;
+    }
     Ok(Some(Assignment {
         lease_id: lease.id,
         job_id: job.id,
         project: job.project,
         repo: job.repo.0,
         sha: job.sha.0,
+        base_sha: job.base_sha.map(|sha| sha.0),
         config_sha: job.config_sha.map(|sha| sha.0),
         from_fork: job.from_fork,
         plan: job.plan.0,

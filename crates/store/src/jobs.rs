@@ -29,7 +29,7 @@ pub async fn list(db: &PgPool, filter: &JobFilter, projects: Option<&[String]>) 
         filter.state.map(|state| state.to_string()),
         filter.before.unwrap_or(i64::MAX),
         i64::from(filter.limit.unwrap_or(100).min(1000)),
-projects,
+        projects,
     );
     load(db, &ids.fetch_all(db).await?).await
 }
@@ -39,6 +39,7 @@ pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
     let jobs = sqlx::query_scalar!(
         r#"SELECT jsonb_build_object(
                'id', j.id, 'project', p.name, 'target', coalesce(t.name, 'all'), 'labels', j.labels, 'sha', j.sha,
+               'purpose', j.purpose, 'base_sha', j.base_sha, 'bisection_id', j.bisection_id,
                'config_sha', j.config_sha, 'subject', c.subject, 'state', j.state, 'outcome', j.outcome, 'message', j.message,
                'partial', j.part IS NOT NULL, 'provisional', coalesce(j.plan -> 'provisional', '[]'),
                'cancelled_by', j.cancelled_by, 'planned_runs', j.planned_runs, 'created_at', j.created_at, 'finished_at', j.finished_at,
@@ -51,6 +52,7 @@ pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
                ),
                'runs', ARRAY(
                    SELECT jsonb_build_object('id', r.id, 'scenario', r.scenario, 'preset', r.preset, 'repeat', r.repeat,
+                                             'is_baseline', r.record ? 'is_baseline',
                                              'attempt', l.fence, 'superseded', r.superseded, 'outcome', v.outcome,
                                              'headline', v.headline, 'failures', v.verdict -> 'failures',
                                              'summary', v.verdict -> 'summary')
@@ -81,7 +83,7 @@ pub async fn standing(db: &PgPool, project_id: i64) -> Result<Vec<Job>> {
                SELECT DISTINCT ON (j.target_id, j.part) j.id, c.position
                FROM jobs j JOIN commits c USING (project_id, sha) JOIN projects p ON p.id = j.project_id
                LEFT JOIN targets t ON t.id = j.target_id
-               WHERE j.project_id = $1 AND c.position IS NOT NULL AND j.outcome <> 'cancelled'
+               WHERE j.project_id = $1 AND j.purpose = 'check' AND c.position IS NOT NULL AND j.outcome <> 'cancelled'
                  AND coalesce(t.name = ANY (p.current_targets), true)
                ORDER BY j.target_id, j.part, c.position DESC, j.id DESC
            ) newest ORDER BY position DESC, id DESC"#,

@@ -4,25 +4,32 @@
 //! of the wire type.
 
 pub mod artifacts;
+pub mod bisections;
 pub mod blobs;
+mod bridges;
 pub mod cluster;
 pub mod commits;
+pub mod comparisons;
 pub mod deliveries;
 pub mod digests;
 pub mod dispatch;
 pub mod enrolments;
 pub mod events;
 pub mod github_app;
+pub mod histories;
 pub mod holds;
 pub mod hosts;
 pub mod jobs;
 pub mod leases;
+pub mod mutes;
+pub mod notices;
 pub mod outbox;
 mod outcomes;
 pub mod posts;
 pub mod projects;
 pub mod pull_requests;
 pub mod queue;
+pub mod regressions;
 pub mod requests;
 pub mod runs;
 pub mod tokens;
@@ -117,6 +124,8 @@ pub enum Topic {
     Outbox,
     Schedules,
     App,
+    /// A series, a bisection or a regression.
+    Hunt,
 }
 
 pub enum Notice {

@@ -50,6 +50,7 @@ pub(crate) async fn note_job(db: &mut PgConnection, job_id: i64) -> Result<()> {
     let added = sqlx::query!(
         "INSERT INTO outbox (project_id, sha) SELECT j.project_id, j.sha FROM jobs j JOIN projects p ON p.id = j.project_id
          WHERE j.id = $1 AND p.github_id IS NOT NULL
+           AND (j.purpose = 'check' OR j.purpose = 'compare' AND EXISTS (SELECT FROM posts WHERE project_id = p.id AND place = j.sha))
            AND EXISTS (SELECT FROM request_jobs JOIN requests q ON q.id = request_id WHERE job_id = $1 AND source <> 'backfill')",
         job_id
     );
@@ -161,7 +162,7 @@ pub async fn jobs_of(db: &PgPool, project_id: i64, sha: &Sha) -> Result<Vec<Repo
            ) AS "job!: Json<Reported>"
            FROM jobs j JOIN projects p ON p.id = j.project_id LEFT JOIN targets t ON t.id = j.target_id
            JOIN request_jobs ON job_id = j.id JOIN requests q ON q.id = request_id AND q.source <> 'backfill'
-           WHERE j.project_id = $1 AND j.sha = $2 GROUP BY j.id, t.id, p.id ORDER BY j.id DESC LIMIT $3"#,
+           WHERE j.project_id = $1 AND j.sha = $2 AND j.purpose = 'check' GROUP BY j.id, t.id, p.id ORDER BY j.id DESC LIMIT $3"#,
         project_id,
         sha.as_str(),
         JOBS_OF_A_COMMIT,

@@ -8,7 +8,7 @@ use pacegate_core::text::{counted, printable};
 use sqlx::types::Json;
 
 use crate::leases::Lease;
-use crate::{PgConnection, Result, events, hosts, notify};
+use crate::{PgConnection, Result, comparisons, events, histories, hosts, notify};
 
 const MAX_LOST_HOSTS: i64 = 2;
 const MAX_DISTURBED_HOSTS: i64 = 2;
@@ -25,7 +25,7 @@ pub(crate) async fn after_attempt(
 ) -> Result<()> {
     let job_id = lease.job_id;
     let job = sqlx::query!(
-        r#"SELECT cancelled_by, planned_runs, needs AS "needs: Json<Needs>",
+        r#"SELECT cancelled_by, planned_runs, host_id, needs AS "needs: Json<Needs>",
                   (SELECT count(*) FROM leases WHERE job_id = $1 AND ending = 'disturbed') AS "disturbed!",
                   (SELECT count(*) FROM leases WHERE job_id = $1 AND ending = 'lost') AS "lost!",
                   (SELECT count(*) FROM leases WHERE job_id = $1 AND ending IN ('interrupted', 'cancelled')) AS "interrupted!"
@@ -38,6 +38,7 @@ pub(crate) async fn after_attempt(
         return close(db, job_id, JobOutcome::Cancelled, &format!("Cancelled by {by}")).await;
     }
     if ending == AttemptEnding::Disturbed
+        && job.host_id.is_none()
         && job.disturbed < MAX_DISTURBED_HOSTS
         && hand_on(db, lease, &job.needs).await?
     {
@@ -88,6 +89,9 @@ pub(crate) async fn conclude(
     planned: usize,
     error: Option<String>,
 ) -> Result<()> {
+    if let Some((outcome, message)) = comparisons::conclusion(db, job_id, error.as_deref()).await? {
+        return close(db, job_id, outcome, &message).await;
+    }
     let mut runs = sqlx::query!(
         r#"SELECT to_jsonb(v.outcome) AS "outcome!: Json<RunOutcome>",
                   r.scenario, r.preset, r.repeat, v.headline AS "headline!",
@@ -133,7 +137,7 @@ async fn choose_home(db: &mut PgConnection, job_id: i64) -> Result<()> {
              SELECT mode() WITHIN GROUP (ORDER BY host_id) FROM (
                  SELECT l.host_id FROM jobs j JOIN commits c USING (project_id, sha)
                  JOIN leases l ON l.job_id = j.id AND l.ending = 'completed'
-                 WHERE j.target_id = t.id AND j.outcome IN ('pass', 'fail') AND c.position IS NOT NULL
+                 WHERE j.target_id = t.id AND j.purpose = 'check' AND j.outcome IN ('pass', 'fail') AND c.position IS NOT NULL
                  ORDER BY j.id DESC LIMIT $2
              ) recent
          ) WHERE id = (SELECT target_id FROM jobs WHERE id = $1)",
@@ -159,5 +163,6 @@ pub(crate) async fn close(
     )
     .execute(&mut *db)
     .await?;
+    histories::note_job(db, job_id).await?;
     events::on_job(db, job_id, &format!("Ended as {outcome}: {message}")).await
 }

@@ -6,7 +6,7 @@ use pacegate_core::text::{excerpt, quoted_list};
 use sqlx::PgExecutor;
 use sqlx::types::Json;
 
-use crate::{PgPool, Result, StoreError, outbox, unwrapped};
+use crate::{PgConnection, PgPool, Result, StoreError, outbox, unwrapped};
 
 pub async fn add(
     db: &PgPool,
@@ -14,10 +14,11 @@ pub async fn add(
     default_branch: &Revision,
     github_id: Option<i64>,
 ) -> Result<Project> {
+    let mut tx = db.begin().await?;
     let added = sqlx::query_scalar!(
         r#"INSERT INTO projects (name, repo, default_branch, github, workflows, github_id, report_only, submodules)
            VALUES ($1, $2, $3, $4, $5, $6, coalesce($7, false), coalesce($8::text[], '{}'))
-           ON CONFLICT DO NOTHING RETURNING to_jsonb(projects) AS "project!: Json<Project>""#,
+           ON CONFLICT DO NOTHING RETURNING id"#,
         new.name,
         new.repo.as_str(),
         default_branch.as_str(),
@@ -30,7 +31,30 @@ pub async fn add(
     let taken = || {
         StoreError::Conflict("a project with that name or that GitHub repository exists already".to_owned())
     };
-    Ok(added.fetch_optional(db).await?.ok_or_else(taken)?.0)
+    let id = added.fetch_optional(&mut *tx).await?.ok_or_else(taken)?;
+    let project = set_hunting(&mut tx, id, new).await?;
+    tx.commit().await?;
+    Ok(project)
+}
+
+async fn set_hunting(db: &mut PgConnection, id: i64, new: &NewProject) -> Result<Project> {
+    let project = sqlx::query_scalar!(
+        r#"UPDATE projects SET gate = coalesce($2, gate), compares_pull_requests = coalesce($3, compares_pull_requests),
+               bisect_minutes = coalesce($4, bisect_minutes), notify_url = nullif(coalesce($5, notify_url), '')
+           WHERE id = $1 RETURNING to_jsonb(projects) AS "project!: Json<Project>""#,
+        id,
+        new.gate.map(|gate| gate.to_string()),
+        new.compares_pull_requests,
+        new.bisect_minutes.map(|minutes| minutes as i32),
+        new.notify_url,
+    );
+    Ok(project.fetch_one(db).await?.0)
+}
+
+/// Where the links in its notices lead.
+pub async fn note_dashboard(db: &PgPool, id: i64, url: &str) -> Result<()> {
+    sqlx::query!("UPDATE projects SET dashboard_url = $2 WHERE id = $1", id, url).execute(db).await?;
+    Ok(())
 }
 
 /// Changes where a project's commits and webhooks come from. Its history stays.
@@ -44,7 +68,7 @@ pub async fn replace(
         r#"UPDATE projects SET repo = $2, default_branch = $3, github = $4, workflows = $5, github_id = $6,
                report_only = coalesce($7, report_only), submodules = coalesce($8, submodules)
            WHERE name = $1 AND NOT EXISTS (SELECT FROM projects WHERE name <> $1 AND (lower(github) = lower($4) OR github_id = $6))
-           RETURNING to_jsonb(projects) AS "project!: Json<Project>""#,
+           RETURNING id"#,
         new.name,
         new.repo.as_str(),
         default_branch.as_str(),
@@ -56,8 +80,9 @@ pub async fn replace(
     );
 
     let mut tx = db.begin().await?;
-    let project = replaced.fetch_optional(&mut *tx).await?.ok_or_else(taken)?.0;
-    if new.report_only.is_some() {
+    let id = replaced.fetch_optional(&mut *tx).await?.ok_or_else(taken)?;
+    let project = set_hunting(&mut tx, id, new).await?;
+    if new.report_only.is_some() || new.gate.is_some() {
         outbox::note_failures(&mut tx, project.id).await?;
     }
     tx.commit().await?;

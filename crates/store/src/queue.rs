@@ -47,7 +47,7 @@ pub async fn cancel(db: &PgPool, job_id: i64, by: &str) -> Result<()> {
 }
 
 /// The caller holds the row of the job, which is open.
-async fn stop(db: &mut PgConnection, job_id: i64, by: &str) -> Result<()> {
+pub(crate) async fn stop(db: &mut PgConnection, job_id: i64, by: &str) -> Result<()> {
     let state =
         sqlx::query_scalar!("UPDATE jobs SET cancelled_by = $2 WHERE id = $1 RETURNING state", job_id, by);
     if state.fetch_one(&mut *db).await? == "queued" {
@@ -175,4 +175,14 @@ pub async fn give_up(db: &PgPool, job_id: i64, reason: &str) -> Result<()> {
         conclude(&mut tx, job_id, planned as usize, Some(reason.to_owned())).await?;
     }
     Ok(tx.commit().await?)
+}
+
+/// Queued jobs that only one host may take, and that it has not been able to take for a day.
+pub async fn stranded(db: &PgPool) -> Result<Vec<i64>> {
+    let ids = sqlx::query_scalar!(
+        "SELECT j.id FROM jobs j JOIN hosts h ON h.id = j.host_id
+         WHERE j.state = 'queued' AND j.queued_at < now() - interval '1 day'
+           AND (h.health <> 'qualified' OR NOT EXISTS (SELECT FROM leases WHERE host_id = h.id AND coalesce(ended_at, now()) > now() - interval '1 hour'))"
+    );
+    Ok(ids.fetch_all(db).await?)
 }

@@ -1,6 +1,7 @@
 //! Turns a request into its jobs.
 
-use pacegate_api::{Commit, Request, RequestSource};
+use pacegate_analysis::bisect::Step;
+use pacegate_api::{Commit, Purpose, Request, RequestSource};
 use pacegate_core::config::CONFIG_FILE;
 use pacegate_core::git::Sha;
 use pacegate_core::needs::Needs;
@@ -24,6 +25,23 @@ pub struct NewRequest {
     pub selection: Selection,
     pub priority: i32,
     pub work: Result<Resolved, BrokenConfig>,
+    pub errand: Errand,
+}
+
+/// What sets a job apart from a check of one commit.
+#[derive(Default)]
+pub struct Errand {
+    pub purpose: Purpose,
+    pub baseline: Option<Commit>,
+    /// Only this host will do.
+    pub host_id: Option<i64>,
+    pub bisection: Option<(i64, Step)>,
+}
+
+impl NewRequest {
+    fn base_sha(&self) -> Option<&str> {
+        self.errand.baseline.as_ref().map(|commit| commit.sha.as_str())
+    }
 }
 
 pub struct BrokenConfig {
@@ -68,7 +86,8 @@ async fn jobs_of_twin(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<i64
         "SELECT DISTINCT job_id FROM requests q JOIN request_jobs ON request_id = q.id JOIN jobs j ON j.id = job_id
          WHERE (workflow_run_id = $1 AND workflow_run_attempt = $2 OR delivery_id = $3
                 OR source = 'pull_request' AND $8 AND j.state <> 'queued' AND j.cancelled_by IS NULL)
-           AND q.project_id = $4 AND q.sha = $5 AND selection = $6 AND config_sha IS NOT DISTINCT FROM $7 ORDER BY job_id",
+           AND q.project_id = $4 AND q.sha = $5 AND selection = $6 AND config_sha IS NOT DISTINCT FROM $7
+           AND base_sha IS NOT DISTINCT FROM $9 ORDER BY job_id",
         run.map(|run| run.id),
         run.map(|run| run.attempt),
         new.delivery_id,
@@ -76,13 +95,15 @@ async fn jobs_of_twin(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<i64
         new.commit.sha.as_str(),
         jsonb(&new.selection),
         new.config_sha.as_ref().map(Sha::as_str),
-new.request.source == RequestSource::PullRequest,
-);
+        new.request.source == RequestSource::PullRequest,
+        new.base_sha(),
+    );
     Ok(jobs.fetch_all(db).await?)
 }
 
 async fn insert(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<i64>> {
     commits::save(db, new.project_id, std::slice::from_ref(&new.commit)).await?;
+    commits::save(db, new.project_id, new.errand.baseline.as_slice()).await?;
     let request_id = sqlx::query_scalar!(
         "INSERT INTO requests (project_id, source, delivery_id, requested_by, git_ref, sha, sha_origin, policy_sha, selection,
                                workflow_run_id, workflow_run_attempt, pull_request)
@@ -96,11 +117,11 @@ async fn insert(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<i64>> {
         new.request.sha_origin.to_string(),
         new.policy_sha.as_str(),
         jsonb(&new.selection),
-new.request.workflow_run.map(|run| run.id),
-new.request.workflow_run.map(|run| run.attempt),
-new.request.pull_request,
-)
-.fetch_one(&mut *db)
+        new.request.workflow_run.map(|run| run.id),
+        new.request.workflow_run.map(|run| run.attempt),
+        new.request.pull_request,
+    )
+    .fetch_one(&mut *db)
     .await?;
 
     let mut job_ids = Vec::new();
@@ -151,7 +172,8 @@ async fn share_job(
         "WITH job AS (
              UPDATE jobs SET priority = greatest(priority, $7) WHERE state = 'queued' AND id = (
                  SELECT id FROM jobs j
-                 WHERE state = 'queued' AND kind = 'measure' AND project_id = $1 AND sha = $2
+                 WHERE state = 'queued' AND project_id = $1 AND sha = $2
+                   AND purpose = $10 AND purpose <> 'bisect' AND base_sha IS NOT DISTINCT FROM $11
                    AND config_sha IS NOT DISTINCT FROM $3 AND plan = $4 AND needs = $5 AND from_fork = $9
                    AND target_id = (SELECT id FROM targets WHERE project_id = $1 AND name = $6)
                    AND NOT EXISTS (SELECT FROM runs WHERE job_id = j.id)
@@ -168,6 +190,8 @@ async fn share_job(
         new.priority,
         request_id,
         new.from_fork,
+        new.errand.purpose.to_string(),
+        new.base_sha(),
     );
     let Some(job_id) = job_id.fetch_optional(&mut *db).await? else { return Ok(None) };
     events::on_job(db, job_id, &format!("Also requested by {}", new.request.requested_by)).await?;
@@ -191,8 +215,11 @@ async fn insert_job(
     .await?;
     let job_id = sqlx::query_scalar!(
         "WITH job AS (
-             INSERT INTO jobs (kind, project_id, target_id, sha, config_sha, labels, priority, plan, planned_runs, playing_seconds, part, needs, from_fork)
-             VALUES ('measure', $1, (SELECT id FROM targets WHERE project_id = $1 AND name = $2), $3, $4, $5, $6, $7, $8, $9, $11, $12, $13)
+             INSERT INTO jobs (kind, project_id, target_id, sha, config_sha, labels, priority, plan, planned_runs, playing_seconds, part, needs,
+                               from_fork, base_sha, purpose, host_id, preferred_host_id, bisection_id, step)
+             VALUES (CASE WHEN $14::text IS NULL THEN 'measure' ELSE 'compare' END, $1,
+                     (SELECT id FROM targets WHERE project_id = $1 AND name = $2), $3, $4, $5, $6, $7, $8, $9, $11, $12,
+                     $13, $14, $15, $16, $16, $17, $18)
              RETURNING id
          )
          INSERT INTO request_jobs (job_id, request_id) SELECT id, $10 FROM job RETURNING job_id",
@@ -208,8 +235,13 @@ async fn insert_job(
         request_id,
         plan.and_then(Plan::part),
         jsonb(&needs),
-new.from_fork,
-)
+        new.from_fork,
+        new.base_sha(),
+        new.errand.purpose.to_string(),
+        new.errand.host_id,
+        new.errand.bisection.map(|(id, _)| id),
+        new.errand.bisection.map(|(_, step)| jsonb(&step)),
+    )
     .fetch_one(&mut *db)
     .await?;
     let message =

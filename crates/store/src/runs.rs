@@ -29,12 +29,12 @@ pub async fn record(
     let is_filled = leases::finished_slots(&mut tx, lease.job_id).await?.contains(slot);
     let run = sqlx::query!(
         "INSERT INTO runs (project_id, sha, purpose, job_id, lease_id, epoch_id, scenario, preset, repeat, superseded, record, envelope, started_at, crashed, tools)
-         SELECT j.project_id, j.sha, (
-             SELECT CASE WHEN bool_and(pull_request IS NOT NULL) THEN 'pull_request' ELSE 'measure' END
+         SELECT j.project_id, CASE WHEN $11 THEN j.base_sha ELSE j.sha END, (
+             SELECT CASE WHEN j.purpose IN ('compare', 'bisect') THEN j.purpose WHEN bool_and(pull_request IS NOT NULL) THEN 'pull_request' ELSE 'measure' END
              FROM request_jobs JOIN requests q ON q.id = request_id WHERE job_id = j.id
          ), j.id, l.id, l.epoch_id, $2, $3, $4, $5 OR l.ended_at IS NOT NULL, $6, $7, $8, $9, $10
          FROM leases l JOIN jobs j ON j.id = l.job_id WHERE l.id = $1
-         ON CONFLICT DO NOTHING RETURNING id, superseded",
+         ON CONFLICT DO NOTHING RETURNING id, superseded, purpose",
         lease.id,
         slot.scenario,
         slot.preset,
@@ -43,15 +43,19 @@ pub async fn record(
         jsonb(record),
         jsonb(envelope),
         record.started_at,
- record.ending.is_crash(),
+        record.ending.is_crash(),
         jsonb(&record.tools),
+        record.is_baseline,
     );
     let Some(run) = run.fetch_optional(&mut *tx).await? else { return Ok(()) };
     add_verdict(&mut tx, run.id, verdict).await?;
     if let Some(digest) = digest {
         digests::save(&mut tx, run.id, digest).await?;
     }
-    if verdict.outcome.is_trustworthy() && !run.superseded {
+    if verdict.outcome.is_trustworthy()
+        && !run.superseded
+        && !["compare", "bisect"].contains(&run.purpose.as_str())
+    {
         add_points(&mut tx, run.id, record, verdict).await?;
     }
     add_disturbances(&mut tx, run.id, record).await?;
@@ -177,4 +181,44 @@ pub async fn capture(db: &PgPool, id: i64) -> Result<Option<(String, Plan)>> {
         id
     );
     Ok(row.fetch_optional(db).await?.map(|row| (row.sha256, row.plan.0)))
+}
+
+/// The latest runs of a project's checks at these presets that the host did not spoil, newest first.
+pub async fn latest(db: &PgPool, project_id: i64, presets: &[String], count: u32) -> Result<Vec<i64>> {
+    let ids = sqlx::query_scalar!(
+        "SELECT r.id FROM runs r JOIN latest_verdicts v ON v.run_id = r.id
+         WHERE r.project_id = $1 AND r.preset = ANY ($2) AND r.purpose IN ('measure', 'pull_request') AND NOT r.superseded
+           AND v.outcome <> 'spoiled' ORDER BY r.id DESC LIMIT $3",
+        project_id,
+        presets,
+        i64::from(count),
+    );
+    Ok(ids.fetch_all(db).await?)
+}
+
+/// A run that says something about its commit.
+pub struct Trusted {
+    pub id: i64,
+    pub sha: String,
+    pub scenario: String,
+    pub preset: String,
+    pub host: String,
+    pub epoch: i32,
+    /// Its workload and interval source.
+    pub manner: String,
+}
+
+/// Newest first.
+pub async fn trusted(db: &PgPool, project_id: i64, shas: &[String]) -> Result<Vec<Trusted>> {
+    let runs = sqlx::query_as!(
+        Trusted,
+        r#"SELECT r.id, r.sha AS "sha!", r.scenario, r.preset, h.name AS host, e.number AS epoch,
+                  concat(r.record ->> 'workload', v.verdict ->> 'interval_source') AS "manner!"
+           FROM runs r JOIN latest_verdicts v ON v.run_id = r.id JOIN epochs e ON e.id = r.epoch_id JOIN hosts h ON h.id = e.host_id
+           WHERE r.project_id = $1 AND r.sha = ANY ($2) AND NOT r.superseded AND v.outcome IN ('pass', 'fail')
+           ORDER BY r.id DESC LIMIT 5000"#,
+        project_id,
+        shas,
+    );
+    Ok(runs.fetch_all(db).await?)
 }

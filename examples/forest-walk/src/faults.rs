@@ -45,10 +45,11 @@ impl Faults {
         self.0.contains(&fault)
     }
 
+    /// Those that this commit ships are left out, or a replay would bring them back into a commit that fixes them.
     pub fn as_flags(&self) -> String {
         NAMES
             .iter()
-            .filter(|(fault, _)| self.has(*fault))
+            .filter(|(fault, _)| self.0[SHIPPED.len()..].contains(fault))
             .map(|(_, name)| format!(" --fault {name}"))
             .collect()
     }

@@ -34,8 +34,13 @@ impl Game {
             .as_ref()
             .or(options.record.as_ref())
             .map(|file| format!(" --replay {:?}", file.display()));
-        let recipe =
-            format!("forest-walk --seed {seed}{}{}", options.faults.as_flags(), keys.unwrap_or_default());
+        let recipe = format!(
+            "forest-walk --seed {seed}{}{}{}{}",
+            if options.is_headless { " --headless" } else { "" },
+            if options.is_paced { "" } else { " --unpaced" },
+            options.faults.as_flags(),
+            keys.unwrap_or_default()
+        );
         let scene = recorder::Scene::named("forest").seed(seed).replay(recipe);
         let source = if options.is_headless { "headless tick" } else { "after the swap" };
         let recorder = Recorder::start(

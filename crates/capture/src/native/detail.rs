@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use pacegate_core::detail::{Detail, SpanText};
+use pacegate_core::detail::{Detail, SpanText, token};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -20,6 +20,8 @@ struct Line<'a> {
     entity_counts: Option<&'a RawValue>,
     uploads: Option<&'a RawValue>,
     assets: Option<&'a RawValue>,
+    state_hash: Option<&'a RawValue>,
+    input: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -38,6 +40,8 @@ pub(super) fn add_header(detail: &mut Detail, header: &Value) {
     detail.gpu_every =
         header["gpu_every"].as_u64().and_then(|every| every.try_into().ok()).filter(|&it| it > 0);
     detail.spike_frame = header["spike"]["frame"].as_u64().map(|frame| frame as usize);
+    detail.replay = header["replay"].as_str().map(String::from);
+    detail.start_seconds = header["start_seconds"].as_f64().filter(|&seconds| seconds >= 0.0);
 }
 
 pub(super) fn add_line(detail: &mut Detail, frame: usize, line: &[u8]) -> Result<()> {
@@ -59,6 +63,10 @@ pub(super) fn add_line(detail: &mut Detail, frame: usize, line: &[u8]) -> Result
         };
         detail.add_span(text, span.start_ms, span.duration_ms);
     }
+    detail.states.extend(line.state_hash.map(|hash| (frame as u32, token(&text_of(hash).to_lowercase()))));
+    let pressed =
+        line.input.map(|input| input.to_string()).filter(|it| !["{}", "[]", "\"\""].contains(&it.as_str()));
+    detail.inputs.extend(pressed.map(|input| (frame as u32, token(&input))));
     for (entity, counts) in map_of::<BTreeMap<String, Number>>(line.entity_counts) {
         counts.iter().for_each(|(name, value)| detail.add_entity_count(frame, &entity, name, value.0));
     }

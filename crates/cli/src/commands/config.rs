@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use pacegate_core::config::{CONFIG_FILE, Config, MAX_CONFIG_BYTES};
+use anyhow::Result;
+use pacegate_core::config::Config;
 use pacegate_core::plan::{Selection, resolve};
 use pacegate_core::text::{counted, rough_duration};
+use pacegate_local::config::load;
 use serde_json::json;
 
 use crate::output::{Output, progress, table};
@@ -71,20 +72,4 @@ fn doubts(config: &Config, tree: &Path) -> Vec<String> {
         doubts.push(format!("input {input} does not exist, so the build has to make it"));
     }
     doubts
-}
-
-/// The file's absolute path, and its content.
-pub(super) fn load(given: Option<&Path>) -> Result<(PathBuf, Config)> {
-    let path = match given {
-        Some(folder) if folder.is_dir() => std::path::absolute(folder.join(CONFIG_FILE))?,
-        Some(file) => std::path::absolute(file)?,
-        None => std::env::current_dir()?
-            .ancestors()
-            .map(|folder| folder.join(CONFIG_FILE))
-            .find(|file| file.exists())
-            .with_context(|| format!("there is no {CONFIG_FILE} here or in a folder above"))?,
-    };
-    let text = super::read_at_most(&path, MAX_CONFIG_BYTES as u64);
-    let text = text.with_context(|| format!("cannot read {}", path.display()))?;
-    Ok((path, Config::parse(&text).map_err(anyhow::Error::msg)?))
 }

@@ -179,6 +179,10 @@ impl Mcp {
 }
 
 impl ReadingOptions {
+    pub(super) fn config(&self) -> Option<PathBuf> {
+        self.desk.config.clone()
+    }
+
     pub(super) fn open(self) -> Result<(Desk, Reading)> {
         let (desk, reading) = (self.desk.open()?, Reading { criteria: self.criteria, choices: self.choices });
         desk.check(&reading).map(|()| (desk, reading))
@@ -187,7 +191,8 @@ impl ReadingOptions {
 
 impl DeskOptions {
     fn open(self) -> Result<Desk> {
-        let config = self.config.as_deref().map(|file| super::config::load(Some(file))).transpose()?;
+        let config =
+            self.config.as_deref().map(|file| pacegate_local::config::load(Some(file))).transpose()?;
         Ok(Desk::new(config.map(|(_, config)| config).unwrap_or_default(), self.connection.client()?))
     }
 }

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use pacegate_api::{Client, GitHubStatus, NewApp};
+use pacegate_local::config::read_at_most;
 
-use super::{Connected, read_at_most};
+use super::Connected;
 use crate::output::{Output, progress, table};
 
 const MAX_SECRET_BYTES: u64 = 16 << 10;

@@ -122,7 +122,8 @@ fn describe(job: &Job, client: &Client) -> String {
     let ms = |value: Option<f64>| value.map_or("-".to_owned(), |value| Metric::IntervalMaxMs.format(value));
     let runs = job.runs.iter().map(|run| {
         let outcome = format!("{}{}", run.outcome, if run.superseded { " (superseded)" } else { "" });
-        let name = format!("{} / {} / {}", run.scenario, run.preset, run.repeat);
+        let side = if run.is_baseline { " (baseline)" } else { "" };
+        let name = format!("{} / {} / {}{side}", run.scenario, run.preset, run.repeat);
         [
             name,
             outcome,

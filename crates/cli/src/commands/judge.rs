@@ -57,7 +57,8 @@ enum Format {
 
 impl Args {
     pub(crate) fn run(self, out: Output) -> Result<u8> {
-        let config = self.config.as_deref().map(|file| super::config::load(Some(file))).transpose()?;
+        let config =
+            self.config.as_deref().map(|file| pacegate_local::config::load(Some(file))).transpose()?;
         let config = config.map(|(_, config)| config).unwrap_or_default();
         self.criteria.check(&config).and(self.choices.check()).map_err(anyhow::Error::msg)?;
         let outputs =

@@ -37,7 +37,7 @@ impl ProfileArgs {
 }
 
 fn read(file: &Path) -> Result<Rules> {
-    let text = super::read_at_most(file, MAX_FILE_BYTES).with_context(|| {
+    let text = pacegate_local::config::read_at_most(file, MAX_FILE_BYTES).with_context(|| {
         format!("profile `{}` is not `reference`, `software` or a readable file", file.display())
     })?;
     anyhow::ensure!(

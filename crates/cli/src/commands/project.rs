@@ -6,6 +6,7 @@ use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use pacegate_api::{NewProject, Project};
 use pacegate_core::git::{RepoUrl, Revision};
+use pacegate_core::ruling::Gate;
 
 use super::{Connected, name_of};
 use crate::output::{Output, table};
@@ -55,6 +56,48 @@ pub(crate) struct Settings {
     /// A private submodule that checkouts may read through the GitHub App; repeatable, and with no value clears the list
     #[arg(long = "submodule", value_name = "OWNER/REPO", num_args = 0..=1, value_delimiter = ',')]
     submodules: Option<Vec<String>>,
+    /// What fails a check run: `budgets`, `regressions` against a pull request's merge base, or `both` [default: budgets]
+    #[arg(long, value_name = "WHAT")]
+    gate: Option<Gate>,
+    /// Compare each pull request with its merge base, even where that gates nothing [default: true]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    compare_pull_requests: Option<bool>,
+    /// The host time that a new regression's bisection may take; with 0, none starts by itself [default: 60]
+    #[arg(long, value_name = "N")]
+    bisect_minutes: Option<u32>,
+    /// A webhook, such as Slack's, that hears of each regression once; with no value, removes it
+    #[arg(long, value_name = "URL", num_args = 0..=1, default_missing_value = "")]
+    notify_url: Option<String>,
+}
+
+impl Settings {
+    fn of(self, name: String, repo: RepoUrl) -> NewProject {
+        let Self {
+            github,
+            workflows,
+            default_branch,
+            report_only,
+            submodules,
+            gate,
+            bisect_minutes,
+            notify_url,
+            ..
+        } = self;
+        let compares_pull_requests = self.compare_pull_requests;
+        NewProject {
+            name,
+            repo,
+            github,
+            workflows,
+            default_branch,
+            report_only,
+            submodules,
+            gate,
+            compares_pull_requests,
+            bisect_minutes,
+            notify_url,
+        }
+    }
 }
 
 impl Args {
@@ -65,24 +108,16 @@ impl Args {
                 let projects: Vec<Project> = client.get("projects")?;
                 return out.show(&projects, || describe(&projects));
             }
-            Command::Add { name, repo, settings } => {
-                let Settings { github, workflows, default_branch, report_only, submodules } = settings;
-                client.post(
-                    "projects",
-                    &NewProject { name, repo, github, workflows, default_branch, report_only, submodules },
-                )?
-            }
+            Command::Add { name, repo, settings } => client.post("projects", &settings.of(name, repo))?,
             Command::Set { name, repo, settings } => {
                 let path = format!("projects/{name}");
                 let old: Project = client.get(&path)?;
+                let given = settings.of(name, repo.unwrap_or(old.repo));
                 let new = NewProject {
-                    name,
-                    repo: repo.unwrap_or(old.repo),
-                    github: settings.github.or(old.github),
-                    workflows: if settings.workflows.is_empty() { old.workflows } else { settings.workflows },
-                    default_branch: settings.default_branch.or(Some(old.default_branch)),
-                    report_only: settings.report_only,
-                    submodules: settings.submodules,
+                    github: given.github.or(old.github),
+                    workflows: if given.workflows.is_empty() { old.workflows } else { given.workflows },
+                    default_branch: given.default_branch.or(Some(old.default_branch)),
+                    ..given
                 };
                 client.put(&path, &new)?
             }
@@ -113,6 +148,8 @@ fn describe(projects: &[Project]) -> String {
         let checks = match project.github_id {
             None => "none",
             Some(_) if project.report_only => "report-only",
+            Some(_) if project.gate == Gate::Regressions => "gating on regressions",
+            Some(_) if project.gate == Gate::Both => "gating on budgets and regressions",
             Some(_) => "gating",
         };
         [

@@ -1,14 +1,13 @@
 //! `pacegate run`.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use pacegate_core::fingerprint::facts;
 use pacegate_core::gate::Verdict;
 use pacegate_core::outcome::{JobOutcome, RunOutcome};
 use pacegate_core::plan::{Plan, Slot, resolve};
-use pacegate_core::profile::{Profile, Qualification, Rules};
+use pacegate_core::profile::{Profile, Qualification};
 use pacegate_core::run::{Activity, Circumstances, RunRecord, VERDICT_FILE};
 use pacegate_runner::{
     Cancel, Display, Evidence, Halt, JOB_LOG, Job, MachineLock, Observer, Provided, Source, write_json,
@@ -60,7 +59,7 @@ struct JudgedRun {
 
 impl Args {
     pub(crate) fn run(self, out: Output) -> Result<u8> {
-        let (file, config) = super::config::load(None)?;
+        let (file, config) = pacegate_local::config::load(None)?;
         let tree = file.parent().context("the configuration has no folder")?;
         let plan = resolve(Some(&config), &config, &self.matrix.into())?.plan;
         plan.warnings.iter().for_each(|warning| progress(&format!("warning: {warning}")));
@@ -77,14 +76,15 @@ impl Args {
             progress("Waiting for another measurement on this machine to end")
         })?;
         let (display, host) = prepare_host(&self.profile)?;
-        let source = local_source(tree);
-        let evidence = new_evidence(&self.output.map_or_else(|| default_output(tree), Ok)?)?;
+        let source = Source::local(tree);
+        let evidence = Evidence::fresh(self.output.as_deref(), tree)?;
         let scratch = tempfile::TempDir::with_prefix("pacegate-home-")?;
 
         let job = Job {
             plan: &plan,
             done: &[],
             source,
+            baseline: None,
             provided,
             host: &host,
             machine: &display.machine,
@@ -126,50 +126,16 @@ fn from_environment(names: &[String]) -> Result<BTreeMap<String, String>> {
     names.iter().map(lookup).collect()
 }
 
-/// Without a profile, a desk with a GPU counts as a reference host that may be unqualified, and whose
-/// disturbances are only noted.
 fn prepare_host(wanted: &ProfileArgs) -> Result<(Display, Qualification)> {
-    let probe = |rules: Rules| {
-        let display = Display::open(rules.base);
-        let host = rules.qualify(display.machine.fingerprint());
-        (display, host)
-    };
-    let (mut display, mut host) = probe(wanted.rules()?);
     if wanted.profile.is_some() {
+        let (display, host) = Display::qualified_by(wanted.rules()?);
         ensure!(host.qualified, "this is not a {} host: {}", host.rules.name, host.failures.join("; "));
         return Ok((display, host));
     }
-    if host.fingerprint.get(facts::RENDERING) != Ok("hardware") {
-        (display, host) = probe(Profile::Software.into());
-    }
+    let (display, mut host) = Display::at_desk(wanted.rules()?);
     host.rules.enforce = wanted.strict;
     host.failures.iter().for_each(|failure| progress(&format!("warning: {failure}")));
     Ok((display, host))
-}
-
-fn local_source(tree: &Path) -> Source {
-    let git = |arguments: &[&str]| {
-        let output = std::process::Command::new("git").current_dir(tree).args(arguments).output();
-        output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()
-    };
-    Source::Local {
-        tree: tree.to_owned(),
-        commit: git(&["rev-parse", "HEAD"]).parse().ok(),
-        uncommitted_changes: !git(&["status", "--porcelain", "--untracked-files=no"]).is_empty(),
-    }
-}
-
-fn default_output(tree: &Path) -> Result<PathBuf> {
-    let folder = tree.join("pacegate-artifacts");
-    std::fs::create_dir_all(&folder)?;
-    std::fs::write(folder.join(".gitignore"), "*\n")?;
-    Ok(folder.join(chrono::Utc::now().format("%Y%m%dT%H%M%S%.3fZ").to_string()))
-}
-
-fn new_evidence(folder: &Path) -> Result<Evidence> {
-    let is_used = std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some());
-    ensure!(!is_used, "{} is not empty; an old capture there could be taken for a new one", folder.display());
-    Evidence::open(folder)
 }
 
 struct LocalJudge<'a> {

@@ -8,7 +8,8 @@ use pacegate_core::outcome::JobOutcome;
 use super::{Connection, Matrix, job, name_of, wait};
 use crate::output::{Output, remarking_if_slow};
 
-const SLOW_SERVER: &str = "The server is fetching the repository, or waiting for a run on its machine to end";
+pub(super) const SLOW_SERVER: &str =
+    "The server is fetching the repository, or waiting for a run on its machine to end";
 
 #[derive(clap::Args)]
 pub(crate) struct Submit {

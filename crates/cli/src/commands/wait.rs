@@ -13,19 +13,27 @@ use crate::output::{Output, progress};
 
 const POLL: Duration = Duration::from_millis(200);
 /// A restart of the server must not fail a CI job whose measurement goes on.
-const OUTAGE_PATIENCE: Duration = Duration::from_secs(300);
+pub(super) const OUTAGE_PATIENCE: Duration = Duration::from_secs(300);
 const LOG_LINES_SHOWN: usize = 15;
 
 /// Prints the jobs once all have ended, and returns their exit code.
 pub(super) fn for_verdicts(client: &Client, jobs: Vec<Job>, out: Output) -> Result<u8> {
+    let jobs = for_ends(client, jobs)?;
+    out.show(&jobs, || job::describe_all(&jobs, client))?;
+    Ok(exit_code(&jobs))
+}
+
+pub(super) fn exit_code(jobs: &[Job]) -> u8 {
+    JobOutcome::exit_code(&jobs.iter().filter_map(|job| job.outcome).collect::<Vec<_>>())
+}
+
+pub(super) fn for_ends(client: &Client, jobs: Vec<Job>) -> Result<Vec<Job>> {
     let count = jobs.len();
     let follow = |(job, number): (Job, usize)| {
         let place = if count > 1 { format!(" ({number} of {count})") } else { String::new() };
         follow(client, &format!("Job {}{place}", job.id), job)
     };
-    let jobs = jobs.into_iter().zip(1..).map(follow).collect::<Result<Vec<Job>>>()?;
-    out.show(&jobs, || job::describe_all(&jobs, client))?;
-    Ok(JobOutcome::exit_code(&jobs.iter().filter_map(|job| job.outcome).collect::<Vec<_>>()))
+    jobs.into_iter().zip(1..).map(follow).collect()
 }
 
 fn follow(client: &Client, name: &str, mut job: Job) -> Result<Job> {

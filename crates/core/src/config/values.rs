@@ -81,6 +81,10 @@ impl TryFrom<String> for RelativePath {
 }
 
 impl Command {
+    pub fn of(words: Vec<String>) -> Result<Self, &'static str> {
+        toml::Value::from(words).try_into().map_err(|_| "it is no command")
+    }
+
     /// Never empty.
     pub fn words(&self) -> &[String] {
         &self.0

@@ -69,6 +69,7 @@ pub fn resolve(
         warnings: scenarios.iter().flat_map(warnings).collect(),
         scenarios,
         partial: resolver.partial,
+        pairing: None,
         provisional: resolver.provisional.into_iter().collect(),
     };
     let runs: usize = plan.scenarios.iter().map(|s| s.budgets.len() * s.repeats as usize).sum();

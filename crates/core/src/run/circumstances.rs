@@ -147,6 +147,7 @@ mod tests {
             tools: Fingerprint::default(),
             timeline: None,
             require: Default::default(),
+            is_baseline: false,
         };
         let (scenario, budget) = plan.find(&record.slot).unwrap();
         let run = Circumstances { record: &record, scenario, budget, profile: Profile::Software };

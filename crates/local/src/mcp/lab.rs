@@ -94,6 +94,15 @@ fn tell_trend(trend: &Trend) -> String {
         if series.replace(worst.series_id).is_some_and(|before| before != worst.series_id) {
             told += "  The host or the workload changed here. Values do not compare across this line.\n";
         }
+        let stretch =
+            trend.stretches.iter().find(|it| (it.series_id, it.first) == (worst.series_id, worst.position));
+        if let Some((from, to)) = stretch.and_then(|it| it.changed_from.zip(Some(it.typical))) {
+            told += &format!(
+                "  The level changes here, from {} to {}.\n",
+                metric.format(from),
+                metric.format(to)
+            );
+        }
         let budget = worst.budget.map(|budget| format!(" (budget {})", metric.format(budget)));
         told += &format!(
             "  {} {}{}, {}, run:{} `{}`\n",

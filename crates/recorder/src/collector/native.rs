@@ -37,6 +37,7 @@ impl Context {
             "interval_source": config.interval_source,
             "preset": config.preset,
             "clock_origin_ns": self.origin_ns.zip(frames.first()).map(|(origin_ns, first)| origin_ns + first.start_ns),
+            "start_seconds": frames.first().filter(|first| first.number > 0).map(|first| ms(first.start_ns) / 1000.0),
             "gpu_every": config.gpu_every,
             "scene": scene.name,
             "seed": scene.seed,

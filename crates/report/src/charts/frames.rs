@@ -24,13 +24,21 @@ pub(crate) struct FrameChart {
 impl FrameChart {
     /// Nothing, if there are no frames to draw.
     pub(crate) fn new(envelope: &Envelope, verdict: &Verdict) -> Option<Self> {
+        Self::reaching(0.0, envelope, verdict)
+    }
+
+    /// With room for `tallest_ms`, so that two charts can share a scale.
+    pub(crate) fn reaching(tallest_ms: f64, envelope: &Envelope, verdict: &Verdict) -> Option<Self> {
         envelope.peaks.first()?;
         let budget = &verdict.budget;
         let is_judged = |peak: &&Peak| peak.frame >= verdict.summary.warmup_frames;
         let judged = || envelope.peaks.iter().filter(is_judged);
         let p95_limit = budget.limit(Metric::IntervalP95Ms);
         // Scaled to the judged frames: a loading stall in the warm-up would flatten them.
-        let highest = judged().map(|peak| peak.interval_ms).chain(p95_limit).fold(budget.hitch_ms, f64::max);
+        let highest = judged()
+            .map(|peak| peak.interval_ms)
+            .chain(p95_limit)
+            .fold(budget.hitch_ms.max(tallest_ms), f64::max);
         let axis = Axis::covering(highest * 1.08, 5.0);
         let x = |seconds: f64| rounded(seconds / envelope.seconds * 100.0);
 

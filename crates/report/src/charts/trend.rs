@@ -1,11 +1,14 @@
 //! One metric across commits: a mark for each run, a line through each series' medians, and the budget.
 
+mod levels;
+
 use std::collections::BTreeMap;
 
 use pacegate_api::{Trend, TrendPoint};
 use pacegate_core::outcome::RunOutcome;
 use pacegate_core::profile::Profile;
 
+use self::levels::{Band, Step};
 use super::{Axis, Tick, rounded};
 use crate::words::sentence;
 
@@ -24,6 +27,8 @@ pub(crate) struct TrendChart<'a> {
     /// The newest budget. It stands above the plot, where no mark can cover it.
     pub budget_label: Option<String>,
     pub breaks: Vec<Break>,
+    pub bands: Vec<Band>,
+    pub steps: Vec<Step<'a>>,
 }
 
 /// Something besides the code that changed between two commits.
@@ -62,8 +67,11 @@ impl<'a> TrendChart<'a> {
             budget_path: String::new(),
             budget_label: None,
             breaks: Vec::new(),
+            bands: Vec::new(),
+            steps: Vec::new(),
         };
         let mut lines: BTreeMap<i64, String> = BTreeMap::new();
+        let mut columns = Vec::new();
         let mut previous: Option<&TrendPoint> = None;
         for (index, runs) in commits.iter().enumerate() {
             let (left, centre) = (rounded(index as f64 * width), rounded((index as f64 + 0.5) * width));
@@ -73,6 +81,7 @@ impl<'a> TrendChart<'a> {
             for (series, place) in all_series.into_iter().zip(0..) {
                 let edge = index as f64 * width + f64::from(place) * share;
                 let (first, middle) = (&series[0], rounded(edge + share / 2.0));
+                columns.push((first, edge, edge + share));
                 let spacing = (share * 0.7 / series.len() as f64).min(1.3);
                 chart.marks.extend(series.iter().enumerate().map(|(place, point)| Mark {
                     x: rounded(middle + (place as f64 - (series.len() - 1) as f64 / 2.0) * spacing),
@@ -107,6 +116,7 @@ impl<'a> TrendChart<'a> {
                 format!("not measured yet: {changes}"),
             );
         }
+        (chart.bands, chart.steps) = levels::of(trend, &columns, y);
         chart.median_lines = lines.into_values().collect();
         chart
     }
@@ -120,7 +130,10 @@ impl<'a> TrendChart<'a> {
                 format!("{from}: the scenario or its interval source changed"),
             );
         } else if is_new_series {
-            let story = format!("{from}: {}", self.host_changes(previous.epoch, point.epoch));
+            let effect = self.trend.host_effects.iter().find(|it| it.to_epoch == point.epoch);
+            let effect =
+                effect.map(|effect| levels::tell_effect(effect, self.trend.metric)).unwrap_or_default();
+            let story = format!("{from}: {}{effect}", self.host_changes(previous.epoch, point.epoch));
             self.add_break(at, format!("epoch {}", point.epoch), story);
         }
         let tools = point.tools.changes_since(&previous.tools);
@@ -187,6 +200,7 @@ mod tests {
         TrendPoint {
             series_id: epoch.into(),
             epoch,
+            workload: String::new(),
             profile: Profile::Reference,
             tools: Default::default(),
             run_id: 1,
@@ -217,6 +231,9 @@ mod tests {
                     changes: vec![format!("kernel: {} → {number}", number - 1)],
                 })
                 .into(),
+            stretches: Vec::new(),
+            host_effects: Vec::new(),
+            is_muted: false,
         };
         let chart = TrendChart::new(&trend);
         assert_eq!(chart.median_lines, ["25,75 ", "75,50 "]);

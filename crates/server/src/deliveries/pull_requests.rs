@@ -1,16 +1,19 @@
 //! `pull_request`. A fork's commit waits until a writer has approved that very commit.
 
-use pacegate_api::{DeliveryState, RequestSource};
+use pacegate_analysis::shift::MOST_PAIRS;
+use pacegate_api::{DeliveryState, Project, RequestSource};
+use pacegate_core::ruling::Gate;
 use pacegate_core::text::counted;
 use pacegate_core::trigger::{Occasion, Trigger};
 use pacegate_github::events::PullRequest;
 use pacegate_store::holds::{self, Hold, Why};
 use pacegate_store::pull_requests;
 use pacegate_store::queue::{self, Withdrawal};
+use pacegate_store::requests::NewRequest;
 
 use super::{Handled, Handling, ignored};
 use crate::error::Result;
-use crate::intake::Intake;
+use crate::intake::{Ask, Intake};
 use crate::mirror::Changes;
 
 /// `approves` says that the sender is a writer who has just approved its head.
@@ -95,7 +98,11 @@ async fn measure(handling: &mut Handling<'_>, pull: &PullRequest, triggers: Vec<
             (ask.from_fork, ask.request.pull_request) = (pull.is_from_fork(), Some(pull.number));
             let request = intake.plan(&ask, sha).await;
             let refusal = request.as_ref().err().map(|error| error.message.clone());
+            let is_sound = request.as_ref().is_ok_and(|request| request.work.is_ok());
             planned.push(request);
+            if is_sound {
+                planned.extend(comparison(&handling.project, &intake, pull, ask).await.transpose());
+            }
             let Some(refusal) = refusal else { continue };
             Why::Refused(refusal)
         };
@@ -107,6 +114,23 @@ async fn measure(handling: &mut Handling<'_>, pull: &PullRequest, triggers: Vec<
         return Ok((DeliveryState::Noted, why_not.to_owned()));
     }
     handling.submit(planned).await
+}
+
+/// With its merge base. One that gates nothing waits behind other work.
+async fn comparison(
+    project: &Project,
+    intake: &Intake,
+    pull: &PullRequest,
+    ask: Ask,
+) -> Result<Option<NewRequest>> {
+    if project.gate == Gate::Budgets && !project.compares_pull_requests {
+        return Ok(None);
+    }
+    let ask = Ask { priority: if project.gate == Gate::Budgets { -1 } else { 0 }, ..ask };
+    intake.mirror.obtain(&pull.base.sha).await?;
+    let base =
+        intake.mirror.merge_base(&pull.base.sha, &pull.head.sha).await?.unwrap_or(pull.base.sha.clone());
+    intake.plan_pair(&ask, &pull.head.sha, &base, MOST_PAIRS as u32).await.map(Some)
 }
 
 async fn hold(

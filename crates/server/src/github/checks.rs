@@ -2,20 +2,20 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use pacegate_api::{Job, JobReport, JobState, Project, WorkflowRun};
+use pacegate_api::{Job, JobReport, JobState, Project, Purpose, Regression, WorkflowRun};
 use pacegate_core::git::Sha;
-use pacegate_core::ruling::{Conclusion, Leniency};
+use pacegate_core::ruling::{Conclusion, Gate, Leniency};
 use pacegate_core::text::excerpt;
 use pacegate_github::checks::{APPROVE, CheckRun, MEASURE_AGAIN, Status};
-use pacegate_report::markdown::{self, code};
+use pacegate_report::markdown::{self, code, hunting};
 use pacegate_store::holds::{self, StoredHold, Why};
 use pacegate_store::outbox::{self, Reported};
-use pacegate_store::{jobs, runs, waivers};
+use pacegate_store::{comparisons, jobs, regressions, runs, waivers};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::App;
 use crate::error::Result;
+use crate::{App, comparing};
 
 const REFUSED_NAME: &str = "pacegate (refused request)";
 const LONGEST_PART: usize = 80;
@@ -110,6 +110,8 @@ pub(super) async fn wanted(
         check.facts["runs"] = json!(runs.collect::<BTreeMap<_, _>>());
         checks.push(check);
     }
+    let announced = regressions::announced_on(&app.db, project.id, sha).await?;
+    checks.extend(announced.iter().map(|regression| of_regression(regression, dashboard)));
     Ok(checks)
 }
 
@@ -117,8 +119,41 @@ pub(crate) async fn report(app: &App, project: &Project, job: &Job, dashboard: &
     let (waivers, figures) =
         (waivers::list(&app.db, project.id).await?, runs::figures(&app.db, job.id).await?);
     let waivers = waivers.iter().map(|stored| &stored.waiver);
-    let leniency = Leniency::new(project.report_only, waivers, &job.target, chrono::Utc::now().date_naive());
-    Ok(markdown::job_report(job, &figures, &leniency, dashboard))
+    let excuses_budgets =
+        job.purpose == Purpose::Check && (project.report_only || project.gate == Gate::Regressions);
+    let leniency = Leniency::new(excuses_budgets, waivers, &job.target, chrono::Utc::now().date_naive());
+    let compared =
+        if job.base_sha.is_some() { Some(job.id) } else { comparisons::for_check(&app.db, job.id).await? };
+    let report = markdown::job_report(job, &figures, &leniency, dashboard);
+    let Some(compared) = compared else { return Ok(report) };
+    let compared = jobs::get(&app.db, compared).await?;
+    let comparison = comparing::if_finished(app, &compared).await?;
+    let (report, gates) = match job.base_sha {
+        Some(_) => (
+            JobReport {
+                conclusion: Some(Conclusion::Success),
+                title: "No regression".to_owned(),
+                summary: String::new(),
+            },
+            true,
+        ),
+        None => (report, project.gate != Gate::Budgets && !project.report_only),
+    };
+    Ok(hunting::with_comparison(report, &compared, comparison.as_ref(), gates, dashboard))
+}
+
+/// It is news, and gates nothing: its commit has landed.
+fn of_regression(regression: &Regression, dashboard: &str) -> CheckRun {
+    let (title, summary) = hunting::regression(regression, dashboard);
+    CheckRun {
+        name: format!("pacegate / regression {}", regression.id),
+        status: Status::Completed(Conclusion::Neutral),
+        title,
+        summary,
+        facts: json!({ "regression": regression.id }),
+        details_url: format!("{dashboard}/regressions/{}", regression.id),
+        button: None,
+    }
 }
 
 async fn of_job(app: &App, project: &Project, name: &str, job: &Job, dashboard: &str) -> Result<CheckRun> {

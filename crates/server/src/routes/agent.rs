@@ -8,8 +8,10 @@ use pacegate_api::agent::{
     CalibrationReport, CheckedOut, Finish, Heartbeat, HeartbeatReply, HostReport, Identity, Orders, Upload,
 };
 use pacegate_core::git::GitAccess;
+use pacegate_core::plan::Slot;
 use pacegate_core::run::RunRecord;
 use pacegate_core::text::check_name;
+use pacegate_store::comparisons::{self, Part};
 use pacegate_store::{Topic, artifacts, dispatch, hosts, leases, projects};
 use tokio_util::io::StreamReader;
 use utoipa_axum::router::OpenApiRouter;
@@ -29,6 +31,7 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(end_git_access))
         .routes(routes!(upload_artifact))
         .routes(routes!(report_run))
+        .routes(routes!(is_unclear))
         .routes(routes!(finish_attempt))
 }
 
@@ -149,6 +152,20 @@ async fn report_run(
 ) -> Result<Json<()>> {
     let lease = leases::held_by(&app.db, id, agent.token_id).await?;
     judging::accept_run(&app, lease, record).await.map(Json)
+}
+
+/// Whether a comparison still needs more runs of this scenario and preset.
+#[utoipa::path(post, path = "/agent/leases/{id}/unclear", params(("id" = i64, Path)), request_body = Slot, responses((status = OK, body = bool)))]
+async fn is_unclear(
+    State(app): State<App>,
+    Agent(agent): Agent,
+    Path(id): Path<i64>,
+    Json(slot): Json<Slot>,
+) -> Result<Json<bool>> {
+    let lease = leases::held_by(&app.db, id, agent.token_id).await?;
+    let ((plan, _), runs) =
+        (leases::terms(&app.db, lease).await?, comparisons::runs_of(&app.db, lease.job_id).await?);
+    Ok(Json(!Part::of(&plan, &runs, (&slot.scenario, &slot.preset)).is_settled()))
 }
 
 /// Ends the attempt. The server decides the job's outcome from the runs that it has judged.

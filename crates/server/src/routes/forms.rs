@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 use super::pages::PageError;
+use crate::auth::Submitter;
 use crate::error::{AppError, Result};
 use crate::{App, auth};
 
@@ -24,6 +25,8 @@ pub(super) struct AdminForm<T> {
     pub seal: Seal,
     pub fields: T,
 }
+
+pub(super) struct SubmitterForm<T>(pub Submitter, pub T);
 
 impl Seal {
     pub(super) fn of(parts: &Parts) -> Self {
@@ -58,22 +61,42 @@ impl<T: DeserializeOwned> FromRequest<App> for AdminForm<T> {
     type Rejection = PageError;
 
     async fn from_request(request: Request, app: &App) -> Result<Self, PageError> {
-        #[derive(Deserialize)]
-        struct Proof {
-            form_token: String,
-        }
-        let (parts, body) = request.into_parts();
-        let (admin, seal) =
-            (auth::require(Role::Admin, auth::credential(&parts.headers), app).await?, Seal::of(&parts));
-        let body = Bytes::from_request(Request::from_parts(parts, body), app).await;
-        let body = body.map_err(|error| AppError::new(error.status(), error.body_text()))?;
-        seal.check_form(
-            &serde_urlencoded::from_bytes(&body).map_or(String::new(), |proof: Proof| proof.form_token),
-        )?;
-        let fields =
-            serde_urlencoded::from_bytes(&body).map_err(|error| AppError::invalid(error.to_string()))?;
+        let (admin, seal, fields) = submitted_by(Role::Admin, request, app).await?;
         Ok(Self { admin, seal, fields })
     }
+}
+
+impl<T: DeserializeOwned> FromRequest<App> for SubmitterForm<T> {
+    type Rejection = PageError;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self, PageError> {
+        let (bearer, _, fields) = submitted_by(Role::Submitter, request, app).await?;
+        Ok(Self(Submitter(auth::for_whole_lab(bearer)?), fields))
+    }
+}
+
+async fn submitted_by<T: DeserializeOwned>(
+    role: Role,
+    request: Request,
+    app: &App,
+) -> Result<(Bearer, Seal, T)> {
+    #[derive(Deserialize)]
+    struct Proof {
+        form_token: String,
+    }
+    let (parts, body) = request.into_parts();
+    let (bearer, seal) =
+        (auth::require(role, auth::credential(&parts.headers), app).await?, Seal::of(&parts));
+    let body = Bytes::from_request(Request::from_parts(parts, body), app).await;
+    let body = body.map_err(|error| AppError::new(error.status(), error.body_text()))?;
+    seal.check_form(
+        &serde_urlencoded::from_bytes(&body).map_or(String::new(), |proof: Proof| proof.form_token),
+    )?;
+    Ok((
+        bearer,
+        seal,
+        serde_urlencoded::from_bytes(&body).map_err(|error| AppError::invalid(error.to_string()))?,
+    ))
 }
 
 pub(super) fn is_behind_tls(headers: &HeaderMap) -> bool {

@@ -9,20 +9,22 @@ use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
 use futures_util::TryStreamExt;
 use pacegate_analysis::view::ViewQuery;
-use pacegate_api::{DeliveryFilter, JobFilter, JobState, UploadFilter};
+use pacegate_api::{DeliveryFilter, JobFilter, JobState, RegressionFilter, RegressionState, UploadFilter};
 use pacegate_core::metric::Metric;
 use pacegate_core::standard_of_iron::{CREATION_SITES_FILE, traced_folder};
 use pacegate_report::pages::{self, ProjectStanding};
 use pacegate_report::{ASSETS, Template};
-use pacegate_store::{artifacts, blobs, deliveries, hosts, jobs, queue, trends, triggers, uploads, waivers};
+use pacegate_store::{
+    artifacts, blobs, deliveries, hosts, jobs, mutes, queue, trends, triggers, uploads, waivers,
+};
 use serde::Deserialize;
 
 use super::forms::AdminForm;
 use super::hosts::{detail, standings};
 use super::profiler;
-use super::projects::TrendQuery;
 use super::visitors::{LabVisitor, Visitor};
 use crate::error::{AppError, Path, Query, Result};
+use crate::trends::TrendQuery;
 use crate::{App, outlook};
 
 const JOBS_PER_PAGE: u32 = 50;
@@ -76,6 +78,10 @@ fn brief() -> JobFilter {
     JobFilter { limit: Some(JOBS_IN_BRIEF), ..JobFilter::default() }
 }
 
+fn unseen(project: Option<String>) -> RegressionFilter {
+    RegressionFilter { project, state: Some(RegressionState::New), before: None }
+}
+
 async fn overview(State(app): State<App>, Visitor { reader, nav }: Visitor) -> PageResult {
     let mut standings = Vec::new();
     for project in reader.projects().await? {
@@ -97,6 +103,7 @@ async fn overview(State(app): State<App>, Visitor { reader, nav }: Visitor) -> P
     render(&pages::Overview {
         nav,
         projects: standings,
+        regressions: reader.regressions(&unseen(None)).await?,
         running,
         queued: visible.len() - running,
         open_jobs,
@@ -123,6 +130,10 @@ async fn project(
         trends: query.read(&app, &project).await?,
         commits_per_page: query.commits(),
         before: query.before,
+        filters: query.filters().map(|it| it.unwrap_or_default().to_owned()),
+        choices: trends::choices(&app.db, project.id).await?,
+        mutes: mutes::list(&app.db, project.id).await?,
+        regressions: reader.regressions(&unseen(Some(name.clone()))).await?,
         triggers: triggers::list(&app.db, Some(project.id)).await?,
         waivers: waivers::list(&app.db, project.id).await?,
         today: chrono::Utc::now().date_naive(),

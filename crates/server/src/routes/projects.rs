@@ -1,19 +1,18 @@
-//! The API for projects and their trends.
+//! The API for projects.
 
 use axum::extract::State;
-use axum::http::StatusCode;
-use pacegate_api::{Job, NewProject, Project, Trend};
+use axum::http::{HeaderMap, StatusCode};
+use pacegate_api::{NewProject, Project};
 use pacegate_core::git::Revision;
-use pacegate_core::metric::Metric;
 use pacegate_core::text::{check_name, excerpt};
-use pacegate_store::{projects, trends};
-use serde::Deserialize;
-use utoipa::IntoParams;
+use pacegate_store::projects;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use super::forms::own_address;
 use crate::auth::Admin;
-use crate::error::{AppError, Json, Path, Query, Result};
+use crate::error::{AppError, Json, Path, Result};
+use crate::hunting::briefing::MAX_MINUTES;
 use crate::scope::ProjectReader;
 use crate::{App, github, mirror};
 
@@ -24,37 +23,6 @@ pub(super) fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .routes(routes!(list_projects, add_project))
         .routes(routes!(show_project, replace_project))
-        .routes(routes!(read_trends))
-}
-
-#[derive(Debug, Default, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub(super) struct TrendQuery {
-    /// `interval_p95_ms` by default.
-    metric: Option<Metric>,
-    /// Only commits before this position.
-    pub before: Option<i32>,
-    /// How many measured commits: 60 by default, and at most 1000.
-    commits: Option<u32>,
-}
-
-impl TrendQuery {
-    pub(super) fn metric(&self) -> Metric {
-        self.metric.unwrap_or(Metric::IntervalP95Ms)
-    }
-
-    /// Unless a metric was asked for, the one that makes the project red.
-    pub(super) fn showing_failure_of(self, standing: &[Job]) -> Self {
-        Self { metric: self.metric.or_else(|| standing.iter().find_map(Job::failed_metric)), ..self }
-    }
-
-    pub(super) fn commits(&self) -> u32 {
-        self.commits.unwrap_or(60).clamp(1, 1000)
-    }
-
-    pub(super) async fn read(&self, app: &App, project: &Project) -> Result<Vec<Trend>> {
-        Ok(trends::read(&app.db, project.id, self.metric(), self.before, self.commits()).await?)
-    }
 }
 
 /// Lists the projects.
@@ -68,9 +36,10 @@ async fn list_projects(reader: ProjectReader) -> Result<Json<Vec<Project>>> {
 async fn add_project(
     State(app): State<App>,
     _: Admin,
+    headers: HeaderMap,
     Json(new): Json<NewProject>,
 ) -> Result<(StatusCode, Json<Project>)> {
-    Ok((StatusCode::CREATED, Json(add(&app, new).await?)))
+    Ok((StatusCode::CREATED, Json(linked_from(&app, &headers, add(&app, new).await?).await?)))
 }
 
 pub(super) async fn add(app: &App, mut new: NewProject) -> Result<Project> {
@@ -89,6 +58,7 @@ async fn show_project(reader: ProjectReader, Path(name): Path<String>) -> Result
 async fn replace_project(
     State(app): State<App>,
     _: Admin,
+    headers: HeaderMap,
     Path(name): Path<String>,
     Json(mut new): Json<NewProject>,
 ) -> Result<Json<Project>> {
@@ -96,23 +66,33 @@ async fn replace_project(
         return Err(AppError::invalid("a project cannot be renamed"));
     }
     let (default_branch, github_id) = check(&app, &mut new).await?;
-    Ok(Json(projects::replace(&app.db, &new, &default_branch, github_id).await?))
+    let project = projects::replace(&app.db, &new, &default_branch, github_id).await?;
+    Ok(Json(linked_from(&app, &headers, project).await?))
 }
 
-/// One metric across the default branch's commits, for each scenario, preset and host.
-#[utoipa::path(get, path = "/projects/{name}/trends", params(("name" = String, Path), TrendQuery), responses((status = OK, body = Vec<Trend>)))]
-async fn read_trends(
-    State(app): State<App>,
-    reader: ProjectReader,
-    Path(name): Path<String>,
-    Query(query): Query<TrendQuery>,
-) -> Result<Json<Vec<Trend>>> {
-    Ok(Json(query.read(&app, &reader.project(&name).await?).await?))
+/// Its notices link to the address that the GitHub App has for us, or else to the one that the admin used.
+async fn linked_from(app: &App, headers: &HeaderMap, project: Project) -> Result<Project> {
+    let dashboard =
+        github::link(app).await?.map_or(own_address(headers), |link| link.stored.dashboard_url.clone());
+    projects::note_dashboard(&app.db, project.id, &dashboard).await?;
+    Ok(project)
 }
 
 /// Tidies the settings, and returns the default branch and the repository's id.
 async fn check(app: &App, new: &mut NewProject) -> Result<(Revision, Option<i64>)> {
     check_name("project", &new.name).map_err(AppError::invalid)?;
+    if new.bisect_minutes.is_some_and(|minutes| minutes > MAX_MINUTES) {
+        return Err(AppError::invalid(format!("a bisection gets at most {MAX_MINUTES} minutes")));
+    }
+    new.notify_url = new.notify_url.as_ref().map(|url| url.trim().to_owned());
+    let is_web = |url: &str| {
+        url.len() <= 2048
+            && !url.contains('\0')
+            && reqwest::Url::parse(url).is_ok_and(|url| ["http", "https"].contains(&url.scheme()))
+    };
+    if new.notify_url.as_ref().is_some_and(|url| !url.is_empty() && !is_web(url)) {
+        return Err(AppError::invalid("the webhook's address must begin with https:// or http://"));
+    }
     let submodules = new.submodules.as_deref().unwrap_or_default();
     new.github.iter().chain(submodules).try_for_each(|name| github::check_repository_name(name))?;
     let owner = |name: &String| name.split('/').next().map(str::to_lowercase);

@@ -72,6 +72,7 @@ impl Lab {
         let config = Config::parse(&format!("{CONFIG}{more}")).unwrap();
         let request = NewRequest {
             project_id: 1,
+            errand: Default::default(),
             request: Request {
                 source: RequestSource::Api,
                 requested_by: "ci".into(),
@@ -164,6 +165,7 @@ impl Lab {
         let retry = spoiled_try.unwrap_or(0);
         let record = RunRecord {
             require: Default::default(),
+            is_baseline: false,
             slot: assignment.plan.slots().remove(0),
             command: Vec::new(),
             env: Default::default(),

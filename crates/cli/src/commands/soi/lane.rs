@@ -137,7 +137,7 @@ impl Args {
 
 fn read_budgets(file: &Path) -> Result<Config> {
     let (_, config) =
-        crate::commands::config::load(Some(file)).with_context(|| format!("--budgets {}", file.display()))?;
+        pacegate_local::config::load(Some(file)).with_context(|| format!("--budgets {}", file.display()))?;
     let is_preset = |name: &&str| BUILT_IN_PRESETS.iter().any(|preset| preset.eq_ignore_ascii_case(name));
     let named: Vec<&str> = config.budgets.keys().map(|name| name.as_str()).filter(is_preset).collect();
     ensure!(

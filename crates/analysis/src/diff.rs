@@ -1,0 +1,177 @@
+//! What changed between the runs of two builds, and whether each finding of the first was fixed.
+
+mod conduct;
+mod fixes;
+mod rows;
+mod sketch;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use strum::Display;
+use utoipa::ToSchema;
+
+pub use self::fixes::Fix;
+pub use self::rows::{Figures, Row, direction_of, metric_rows, samples_of};
+pub use self::sketch::Sketch;
+use self::sketch::Window;
+use crate::Finding;
+use crate::figures::quoted;
+use crate::shift::Direction;
+
+pub const MAX_RUNS_A_SIDE: usize = 24;
+const ONE_A_SIDE: &str = "One capture a side proves little: nothing shows how much two runs of one build differ, so 10% is \
+    assumed for each, and 2% for the pace. Three a side are a start.";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Diff {
+    /// For measured runs, their scenario, preset and host.
+    pub title: Option<String>,
+    pub answer: Answer,
+    pub headline: String,
+    /// What became of each finding of the baseline, in rank.
+    pub findings: Vec<Fix>,
+    /// Those that most runs of the second build have, and the baseline lacks.
+    pub new_findings: Vec<Finding>,
+    pub metrics: Vec<Row>,
+    /// Those that moved beyond noise, the largest move first. The figure is self time in a frame.
+    pub spans: Vec<Row>,
+    pub notes: Vec<String>,
+    pub before: Side,
+    pub after: Side,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Side {
+    pub runs: usize,
+    /// The stored run that is most like the rest.
+    pub typical_run: Option<i64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
+pub enum Answer {
+    #[serde(rename = "confirmed")]
+    #[strum(to_string = "confirmed")]
+    Confirmed,
+    #[serde(rename = "partial")]
+    #[strum(to_string = "partial")]
+    Partial,
+    #[serde(rename = "not confirmed")]
+    #[strum(to_string = "not confirmed")]
+    NotConfirmed,
+    #[serde(rename = "regressed")]
+    #[strum(to_string = "regressed")]
+    Regressed,
+    /// The noise is larger than the change.
+    #[serde(rename = "inconclusive")]
+    #[strum(to_string = "inconclusive")]
+    Inconclusive,
+    /// The game did something else.
+    #[serde(rename = "diverged")]
+    #[strum(to_string = "diverged")]
+    Diverged,
+    /// The runs are damaged, or were measured in different ways.
+    #[serde(rename = "not comparable")]
+    #[strum(to_string = "not comparable")]
+    NotComparable,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Method {
+    /// Whatever runs there are, of what should be the same play.
+    Once,
+    /// Interleaved runs of two commits, in one of a job's `parts`. A commit may well change the play.
+    Sequential { parts: usize },
+}
+
+impl Answer {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Confirmed => 0,
+            Self::Partial | Self::NotConfirmed | Self::Regressed => 1,
+            Self::Inconclusive | Self::Diverged | Self::NotComparable => 3,
+        }
+    }
+}
+
+impl Diff {
+    /// What grew: the subject of the first new finding, or else the span.
+    pub fn owner(&self) -> Option<&str> {
+        let span = self
+            .spans
+            .iter()
+            .find(|row| row.shift.direction == Direction::Worse)
+            .map(|row| row.name.as_str());
+        self.new_findings.iter().find_map(|finding| finding.subject.as_deref()).or(span)
+    }
+}
+
+pub fn diff(before: &[Sketch], after: &[Sketch], method: Method) -> Diff {
+    let refusal = |answer, headline: String| Diff {
+        title: None,
+        answer,
+        headline,
+        findings: Vec::new(),
+        new_findings: Vec::new(),
+        metrics: Vec::new(),
+        spans: Vec::new(),
+        notes: Vec::new(),
+        before: Side { runs: before.len(), typical_run: before.first().and_then(|run| run.run_id) },
+        after: Side { runs: after.len(), typical_run: after.first().and_then(|run| run.run_id) },
+    };
+    let Some(baseline) = before.first().filter(|_| !after.is_empty()) else {
+        let side = if before.is_empty() { "first" } else { "second" };
+        return refusal(Answer::NotComparable, format!("The {side} side has no run that can be trusted"));
+    };
+    let all = || before.iter().chain(after);
+    if let Some(obstacle) = all().find_map(|run| run.obstacle_beside(baseline)) {
+        return refusal(Answer::NotComparable, format!("No numbers are compared: {obstacle}"));
+    }
+    let mut notes = Vec::new();
+    match (all().skip(1).find_map(|run| conduct::divergence(baseline, run)), method) {
+        (Some(how), Method::Once) => {
+            return refusal(
+                Answer::Diverged,
+                format!("The game did something else, so no numbers are compared: {how}"),
+            );
+        }
+        (Some(how), _) => notes.push(format!(
+            "The play is not the same in all runs, which may be the cause of a change: {how}."
+        )),
+        (None, _) => notes.extend(after.iter().find_map(|run| conduct::doubt(baseline, run))),
+    }
+    notes.extend((before.len() == 1 && after.len() == 1).then(|| ONE_A_SIDE.to_owned()));
+
+    let sides = [before, after].map(|runs| Window::shared(runs, baseline, &after[0], method));
+    let (frames, spans) = rows::of_frames(&sides, method);
+    let [first, second] = sides.each_ref().map(|side| side.iter().map(Window::figures).collect_vec());
+    let metrics = metric_rows(&first, &second, method);
+    let evidence = fixes::Evidence { sides: &sides, frames: frames.as_ref(), metrics: &metrics, method };
+    let (findings, new_findings) = (evidence.fixes(), evidence.new_findings());
+    let (answer, headline) = evidence.conclusion(&findings, &spans);
+    let frames = frames.into_iter().flat_map(|frames| [frames.pace, frames.lost]);
+    let [before, after] =
+        sides.each_ref().map(|side| Side { runs: side.len(), typical_run: Window::typical(side).run.run_id });
+    let metrics = metrics.iter().cloned().chain(frames).collect();
+    Diff { title: None, answer, headline, findings, new_findings, metrics, spans, notes, before, after }
+}
+
+/// The metrics that moved, as a sentence without its full stop.
+pub fn tell(metrics: &[Row], owner: Option<&str>) -> String {
+    let having = |direction| {
+        metrics.iter().filter(move |row| row.metric.is_some() && row.shift.direction == direction)
+    };
+    let list = |direction| having(direction).take(3).map(Row::tell).join("; ");
+    let unclear = having(Direction::Inconclusive).map(|row| &row.name).join(", ");
+    match direction_of(metrics) {
+        Direction::Worse => {
+            list(Direction::Worse) + &owner.map(|it| format!(", in {}", quoted(it))).unwrap_or_default()
+        }
+        Direction::Better => list(Direction::Better),
+        Direction::Same => "No metric moved beyond noise".to_owned(),
+        Direction::Inconclusive if unclear.is_empty() => "There are no runs to compare".to_owned(),
+        Direction::Inconclusive => [list(Direction::Better), format!("Too noisy to tell: {unclear}")]
+            .iter()
+            .filter(|it| !it.is_empty())
+            .join(". "),
+    }
+}

@@ -1,0 +1,158 @@
+//! What became of each finding. The frames decide: a job that got shorter while they did not is no win.
+
+use itertools::Itertools;
+use pacegate_core::metric::Metric;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::rows::{self, FrameRows, Row, direction_of};
+use super::sketch::Window;
+use super::{Answer, Method, tell};
+use crate::figures::quoted;
+use crate::shift::Direction;
+use crate::{Finding, FindingId};
+
+/// The share of a finding's cost that a whole fix must win back.
+const WHOLE: f64 = 0.75;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Fix {
+    pub id: FindingId,
+    pub subject: Option<String>,
+    /// The baseline's.
+    pub summary: String,
+    pub answer: Answer,
+    pub evidence: String,
+}
+
+pub(super) struct Evidence<'e> {
+    pub sides: &'e [Vec<Window<'e>>; 2],
+    pub frames: Option<&'e FrameRows>,
+    pub metrics: &'e [Row],
+    pub method: Method,
+}
+
+impl Evidence<'_> {
+    pub(super) fn fixes(&self) -> Vec<Fix> {
+        self.usual_findings(0).filter_map(|finding| self.fix(finding)).collect()
+    }
+
+    pub(super) fn new_findings(&self) -> Vec<Finding> {
+        self.usual_findings(1).filter(|it| it.subject.is_some() && !self.is_usual(it, 0)).cloned().collect()
+    }
+
+    /// The first finding's answer, unless the frames got worse in some other way.
+    pub(super) fn conclusion(&self, fixes: &[Fix], spans: &[Row]) -> (Answer, String) {
+        let Some(FrameRows { pace, lost }) = self.frames else {
+            let answer = match direction_of(self.metrics) {
+                Direction::Worse => Answer::Regressed,
+                Direction::Better => Answer::Confirmed,
+                Direction::Same => Answer::NotConfirmed,
+                Direction::Inconclusive => Answer::Inconclusive,
+            };
+            return (answer, tell(self.metrics, None));
+        };
+        let going = |direction| [lost, pace].into_iter().find(|row| row.shift.direction == direction);
+        let span = |direction| spans.iter().find(|row| row.shift.direction == direction);
+        if let Some(worse) = going(Direction::Worse) {
+            let owner = span(Direction::Worse).map(|row| format!(", and {} grew most", quoted(&row.name)));
+            return (Answer::Regressed, worse.tell() + &owner.unwrap_or_default());
+        }
+        // Stray slow frames without an owner come and go, and are not what anyone set out to fix.
+        let is_stray =
+            |fix: &&Fix| fix.subject.is_none() && fix.id == FindingId::Unexplained && !spans.is_empty();
+        let (answer, headline) = match (fixes.first().filter(|fix| !is_stray(fix)), going(Direction::Better))
+        {
+            (Some(first), _) => (first.answer, first.evidence.clone()),
+            (None, Some(better)) if span(Direction::Better).is_none() || fixes.is_empty() => {
+                (Answer::Confirmed, better.tell())
+            }
+            (None, Some(better)) => {
+                (Answer::Inconclusive, format!("{}, but no span owned it", better.tell()))
+            }
+            (None, None) => {
+                (Answer::NotConfirmed, "The frames are as they were, as far as the noise shows".to_owned())
+            }
+        };
+        let idle_gain = span(Direction::Better)
+            .filter(|_| going(Direction::Better).is_none() && !headline.contains("not a win"));
+        (answer, idle_gain.map_or(headline.clone(), |job| format!("{headline}. {}", no_win(job))))
+    }
+
+    /// What most of a side's runs have, and a change to the game could cure.
+    fn usual_findings(&self, side: usize) -> impl Iterator<Item = &Finding> {
+        let typical = Window::typical(&self.sides[side]).run;
+        let is_the_games = |it: &&Finding| !matches!(it.id, FindingId::Vsync | FindingId::HostContention);
+        typical.findings.iter().filter(is_the_games).filter(move |it| self.is_usual(it, side))
+    }
+
+    fn is_usual(&self, finding: &Finding, side: usize) -> bool {
+        let key = |it: &Finding| (it.id, it.subject.clone(), it.lost_ms.is_some());
+        let having =
+            self.sides[side].iter().filter(|run| run.run.findings.iter().map(key).contains(&key(finding)));
+        having.count() * 2 > self.sides[side].len()
+    }
+
+    /// The figure that a fix must move, and by how much a whole one would.
+    fn yardstick(&self, finding: &Finding) -> Option<(&Row, f64)> {
+        if finding.id == FindingId::AssetWork && finding.saving_ms.is_none() {
+            let row = self.metrics.iter().find(|row| row.metric == Some(Metric::PostPlayableAssetWork))?;
+            return Some((row, row.shift.before));
+        }
+        let (frames, judged) = (self.frames?, Window::typical(&self.sides[0]).run.judged().len());
+        Some(match finding.lost_ms {
+            Some(lost_ms) => (&frames.lost, (lost_ms * 1000.0 / judged as f64).min(frames.lost.shift.before)),
+            None => (&frames.pace, finding.saving_ms.unwrap_or(frames.pace.shift.before) / 2.0),
+        })
+    }
+
+    fn fix(&self, finding: &Finding) -> Option<Fix> {
+        let (row, expected) = self.yardstick(finding)?;
+        let job = finding.subject.as_deref().filter(|_| row.metric.is_none());
+        let job = job
+            .map(|name| rows::of_job(self.sides, name, self.method, 1))
+            .filter(|job| job.shift.before > 0.0);
+        let (gain, remains) = (-row.change(), self.is_usual(finding, 1));
+        // Once the display sets the pace, what is left of a sustained cost is only headroom.
+        let is_paced = |run: &Window| {
+            run.run.findings.iter().any(|it| it.id == FindingId::Vsync && it.saving_ms.is_some())
+        };
+        let is_whole = match finding.lost_ms {
+            Some(_) => gain >= WHOLE * expected && (!remains || gain >= WHOLE * row.shift.before),
+            None => !remains || gain >= WHOLE * expected || self.sides[1].iter().all(is_paced),
+        };
+        let is_shorter = |job: &&Row| job.shift.direction == Direction::Better;
+        // A short stutter is a small part of its job's time.
+        let is_unmoved = remains
+            && job.as_ref().is_some_and(|job| !is_shorter(&job) && finding.id != FindingId::ScriptMany);
+        let most_gain = row.shift.band.map_or(f64::MAX, |[low, _]| -low);
+        let (answer, remark) = match row.shift.direction {
+            Direction::Worse => (Answer::Regressed, None),
+            Direction::Better if is_unmoved => {
+                (Answer::NotConfirmed, Some("The gain is something else's".to_owned()))
+            }
+            Direction::Better => (if is_whole { Answer::Confirmed } else { Answer::Partial }, None),
+            _ if row.shift.direction == Direction::Same || (remains && most_gain < WHOLE * expected) => {
+                (Answer::NotConfirmed, job.as_ref().filter(is_shorter).map(no_win))
+            }
+            _ if row.metric.is_some() && !remains => (Answer::Confirmed, None),
+            _ => {
+                (Answer::Inconclusive, Some(format!("The noise, {}, is larger than the change", row.band())))
+            }
+        };
+        let job = job.filter(|_| answer != Answer::NotConfirmed || remark.is_none());
+        let job = job.map(|job| format!(", and {} a frame", Row { name: quoted(&job.name), ..job }.tell()));
+        Some(Fix {
+            id: finding.id,
+            subject: finding.subject.clone(),
+            summary: finding.summary.clone(),
+            answer,
+            evidence: [row.tell() + &job.unwrap_or_default()].into_iter().chain(remark).join(". "),
+        })
+    }
+}
+
+fn no_win(job: &Row) -> String {
+    let job = Row { name: quoted(&job.name), ..job.clone() };
+    format!("{} a frame, but the frames got no shorter: that is not a win", job.tell())
+}

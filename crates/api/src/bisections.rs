@@ -1,0 +1,122 @@
+//! The search for the commit that made a metric worse.
+
+use chrono::{DateTime, Utc};
+use pacegate_analysis::Finding;
+use pacegate_core::git::{Revision, Sha};
+use pacegate_core::metric::Metric;
+use serde::{Deserialize, Serialize};
+use strum::Display;
+use utoipa::ToSchema;
+
+/// A scenario, preset or target may be left out where the project has only one.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewBisection {
+    pub good: Revision,
+    pub bad: Revision,
+    /// By default, the one that is most clearly worse.
+    pub metric: Option<Metric>,
+    pub scenario: Option<String>,
+    pub preset: Option<String>,
+    pub target: Option<String>,
+    pub config_ref: Option<Revision>,
+    /// Of host time, builds included: 60 by default.
+    pub minutes: Option<u32>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Bisection {
+    pub id: i64,
+    pub project: String,
+    pub regression_id: Option<i64>,
+    pub requested_by: String,
+    pub scenario: String,
+    pub preset: String,
+    pub target: String,
+    /// Null until its first job has begun.
+    pub host: Option<String>,
+    /// Null until its first job has chosen one.
+    pub metric: Option<Metric>,
+    pub good: Sha,
+    pub bad: Sha,
+    /// The first-parent commits after `good`, up to `bad`.
+    pub suspects: usize,
+    pub minutes: u32,
+    pub spent_seconds: f64,
+    pub runs: usize,
+    pub steps: Vec<BisectionStep>,
+    /// Null until the end.
+    pub outcome: Option<BisectionOutcome>,
+    /// The answer in words, or what is holding it up.
+    pub message: Option<String>,
+    pub culprit: Option<Culprit>,
+    /// For `range`, the first and last commits that it could be.
+    pub range: Option<[Sha; 2]>,
+    pub created_at: DateTime<Utc>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct BisectionStep {
+    pub job_id: i64,
+    /// `reproduce`, `probe` or `verify`.
+    pub kind: String,
+    pub sha: Sha,
+    pub base_sha: Option<Sha>,
+    /// The job's state, or why it gave no numbers.
+    pub status: String,
+    /// The metric in each run of `sha`, and of `base_sha`.
+    pub values: Vec<f64>,
+    pub base_values: Vec<f64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum BisectionOutcome {
+    Culprit,
+    Range,
+    #[strum(to_string = "not reproduced")]
+    NotReproduced,
+    Error,
+    Cancelled,
+}
+
+/// Verified against its parent, from clean builds.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Culprit {
+    pub sha: Sha,
+    pub subject: String,
+    pub author: String,
+    /// The comparison that shows it.
+    pub job_id: i64,
+    /// The job or span that grew.
+    pub owner: Option<String>,
+    pub finding: Option<Finding>,
+}
+
+impl Bisection {
+    pub fn status(&self) -> String {
+        self.outcome.map_or("running".to_owned(), |outcome| outcome.to_string())
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        match self.outcome {
+            None | Some(BisectionOutcome::Culprit) => 0,
+            Some(BisectionOutcome::Error) => 2,
+            Some(_) => 3,
+        }
+    }
+}
+
+impl BisectionStep {
+    /// Its values, as people read them.
+    pub fn tell(&self, metric: Option<Metric>) -> String {
+        let Some(metric) = metric.filter(|_| !self.values.is_empty()) else { return self.status.clone() };
+        let list =
+            |values: &[f64]| values.iter().map(|&value| metric.format(value)).collect::<Vec<_>>().join(", ");
+        match self.base_sha {
+            Some(_) => format!("{} → {}", list(&self.base_values), list(&self.values)),
+            None => list(&self.values),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Trying a budget on stored runs, and suggesting one.
+
+use std::collections::BTreeMap;
+
+use pacegate_core::git::Sha;
+use pacegate_core::metric::Metric;
+use pacegate_core::outcome::RunOutcome;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BudgetProposal {
+    /// A `pacegate.toml`, or only its `[budget.NAME]` tables. Runs of other presets are left out.
+    pub config: String,
+    /// How many of the latest runs: 100 by default, and at most 1000.
+    pub last: Option<u32>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct BudgetTrial {
+    /// How many were judged again.
+    pub runs: usize,
+    /// Newest first.
+    pub flips: Vec<Flip>,
+}
+
+/// The stored verdict stays as it is.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Flip {
+    pub run_id: i64,
+    pub sha: Sha,
+    pub scenario: String,
+    pub preset: String,
+    pub was: RunOutcome,
+    pub would_be: RunOutcome,
+    pub why: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct SuggestedBudget {
+    pub preset: String,
+    /// How many runs it rests on, and how many of them are within its limits.
+    pub runs: usize,
+    pub within: usize,
+    /// Empty, with fewer than five runs of any series.
+    pub limits: BTreeMap<Metric, f64>,
+}

@@ -1,0 +1,59 @@
+//! Two commits, side by side.
+
+use pacegate_analysis::diff::{self, Diff};
+use pacegate_analysis::shift::Direction;
+use pacegate_core::git::{Revision, Sha};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+/// An empty list asks for all that the project requires.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewComparison {
+    #[serde(rename = "ref")]
+    pub git_ref: Revision,
+    /// By default the merge base with the default branch, or the parent of a commit on that branch.
+    pub base: Option<Revision>,
+    /// Takes `pacegate.toml` and the inputs of both from here.
+    pub config_ref: Option<Revision>,
+    #[serde(default)]
+    pub targets: Vec<String>,
+    #[serde(default)]
+    pub scenarios: Vec<String>,
+    #[serde(default)]
+    pub presets: Vec<String>,
+    /// The most runs a side, from 4 to 12, which is the default.
+    pub max_repeats: Option<u32>,
+    pub priority: Option<i32>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Comparison {
+    pub job_id: i64,
+    pub base_sha: Sha,
+    pub sha: Sha,
+    /// One metric that is worse outweighs the rest, and then one that is unclear.
+    pub direction: Direction,
+    /// One for each scenario and preset.
+    pub parts: Vec<Diff>,
+}
+
+/// Two commits that have been measured.
+#[derive(Debug, Clone, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct DiffQuery {
+    #[param(value_type = String)]
+    pub before: Revision,
+    #[param(value_type = String)]
+    pub after: Revision,
+    pub scenario: Option<String>,
+    pub preset: Option<String>,
+    pub host: Option<String>,
+}
+
+impl Comparison {
+    /// What moved in one of its parts, or why that is not known.
+    pub fn tell(part: &Diff) -> String {
+        if part.metrics.is_empty() { part.headline.clone() } else { diff::tell(&part.metrics, part.owner()) }
+    }
+}

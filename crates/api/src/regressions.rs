@@ -1,0 +1,168 @@
+//! Series that got worse together, and what people made of it.
+
+use chrono::{DateTime, Utc};
+use pacegate_core::git::Sha;
+use pacegate_core::metric::Metric;
+use pacegate_core::text::{counted, excerpt};
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::{BisectionOutcome, Culprit};
+
+pub const MAX_NOTE_LENGTH: usize = 2000;
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Regression {
+    pub id: i64,
+    pub project: String,
+    pub state: RegressionState,
+    pub note: String,
+    /// Who set the state. Null if pacegate did.
+    pub changed_by: Option<String>,
+    /// The last commit that was measured before it, and the first after.
+    pub good: Sha,
+    pub bad: Sha,
+    pub bad_subject: String,
+    /// How many commits it could be. Null after a force-push took them off the branch.
+    pub suspects: Option<usize>,
+    /// The one that tells most comes first.
+    pub series: Vec<MovedSeries>,
+    /// The latest.
+    pub bisection: Option<BisectionBrief>,
+    /// Why the webhook has not taken its notice.
+    pub notice_problem: Option<String>,
+    pub created_at: DateTime<Utc>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct MovedSeries {
+    pub series_id: i64,
+    pub scenario: String,
+    pub preset: String,
+    pub host: String,
+    pub metric: Metric,
+    pub before: f64,
+    pub after: f64,
+    pub good: Sha,
+    pub bad: Sha,
+    /// The build's tools changed there too, so it may be no commit's doing.
+    pub has_new_tools: bool,
+    /// The first commit at which it was back.
+    pub recovered: Option<Sha>,
+    /// Later results, or a force-push, took the change away.
+    pub is_gone: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct BisectionBrief {
+    pub id: i64,
+    pub host: Option<String>,
+    pub outcome: Option<BisectionOutcome>,
+    pub message: Option<String>,
+    pub culprit: Option<Culprit>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumIter)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum RegressionState {
+    New,
+    Acknowledged,
+    Expected,
+    Fixed,
+    FalseAlarm,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct RegressionFilter {
+    pub project: Option<String>,
+    pub state: Option<RegressionState>,
+    /// Only those with a lower id, for paging.
+    pub before: Option<i64>,
+}
+
+/// Null leaves a field as it is.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Triage {
+    pub state: Option<RegressionState>,
+    pub note: Option<String>,
+}
+
+/// The series whose changes make no regressions, in every epoch. Null matches all.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Mute {
+    pub scenario: Option<String>,
+    pub preset: Option<String>,
+    pub host: Option<String>,
+    pub metric: Option<Metric>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct StoredMute {
+    pub id: i64,
+    pub muted_by: String,
+    #[serde(flatten)]
+    pub mute: Mute,
+}
+
+impl RegressionState {
+    pub fn words(self) -> String {
+        self.to_string().replace('_', " ")
+    }
+}
+
+impl std::fmt::Display for Mute {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let metric = self.metric.map_or("Every metric", Metric::title);
+        let [scenario, preset, host] =
+            [(&self.scenario, "every scenario"), (&self.preset, "every preset"), (&self.host, "every host")]
+                .map(|(name, all)| name.as_deref().unwrap_or(all));
+        write!(f, "{metric} of {scenario} / {preset} on {host}")
+    }
+}
+
+impl Regression {
+    pub fn culprit(&self) -> Option<&Culprit> {
+        self.bisection.as_ref()?.culprit.as_ref()
+    }
+
+    /// The whole story in a sentence, with the game's names in backticks.
+    pub fn headline(&self) -> String {
+        let what = self.series.first().map_or("Something got worse".to_owned(), |it| {
+            format!(
+                "{} rose from {} to {}",
+                it.metric.title(),
+                it.metric.format(it.before),
+                it.metric.format(it.after)
+            )
+        });
+        let (good, bad) = (self.good.short(), self.bad.short());
+        let place = match (self.culprit(), self.suspects) {
+            (Some(culprit), _) => {
+                let owner = culprit
+                    .owner
+                    .as_ref()
+                    .map(|name| format!(", in `{}`", excerpt(name, 80).replace('`', "'")));
+                let host = self.bisection.as_ref().and_then(|it| it.host.as_deref()).unwrap_or("its host");
+                return format!(
+                    "{what} at {}{}, confirmed on {host}",
+                    culprit.sha.short(),
+                    owner.unwrap_or_default()
+                );
+            }
+            (None, Some(1)) => format!("at {bad}"),
+            (None, Some(count)) => format!("in the {} of {good}..{bad}", counted(count, "commit")),
+            (None, None) => format!("in {good}..{bad}"),
+        };
+        let proof = match self.bisection.as_ref().map(|it| it.outcome) {
+            Some(None) => "being bisected",
+            Some(Some(BisectionOutcome::NotReproduced)) => "not reproduced",
+            _ if self.series.iter().any(|it| it.has_new_tools) => "where the build's tools changed too",
+            _ => "not confirmed",
+        };
+        format!("{what} {place}, {proof}")
+    }
+}

@@ -1,0 +1,85 @@
+//! Series across commits, and where they changed.
+
+use pacegate_analysis::shift::Shift;
+use pacegate_core::fingerprint::Fingerprint;
+use pacegate_core::git::Sha;
+use pacegate_core::metric::Metric;
+use pacegate_core::outcome::RunOutcome;
+use pacegate_core::profile::Profile;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// One metric of one scenario and preset on one host, in first-parent order.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Trend {
+    pub scenario: String,
+    pub preset: String,
+    pub host: String,
+    pub metric: Metric,
+    pub points: Vec<TrendPoint>,
+    /// The host's epochs after that of the oldest point, in order.
+    pub epochs: Vec<EpochChange>,
+    #[serde(default)]
+    pub stretches: Vec<Stretch>,
+    #[serde(default)]
+    pub host_effects: Vec<HostEffect>,
+    /// Its changes make no regressions.
+    #[serde(default)]
+    pub is_muted: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct EpochChange {
+    pub number: i32,
+    /// What differs from the epoch before.
+    pub changes: Vec<String>,
+}
+
+/// One run. Values compare only between points of the same `series_id`.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct TrendPoint {
+    pub series_id: i64,
+    pub epoch: i32,
+    /// A hash of the scenario's command, environment, length, cache mode and inputs.
+    #[serde(default)]
+    pub workload: String,
+    pub profile: Profile,
+    /// The versions of the tools that built it.
+    pub tools: Fingerprint,
+    pub run_id: i64,
+    pub repeat: u32,
+    pub sha: Sha,
+    pub subject: String,
+    pub position: i32,
+    pub value: f64,
+    /// The limit that this run was judged under.
+    pub budget: Option<f64>,
+    pub budget_description: Option<String>,
+    pub outcome: RunOutcome,
+    /// The main reason for the outcome, which may concern another metric.
+    pub headline: String,
+}
+
+/// A stretch of a series in which nothing changed. A series with too few commits has none.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Stretch {
+    pub series_id: i64,
+    /// The positions of its first and last measured commits.
+    pub first: i32,
+    pub last: i32,
+    pub typical: f64,
+    /// With `high`, the noise band, which holds about 95% of its commits.
+    pub low: f64,
+    pub high: f64,
+    /// The level before, if it begins with a change that is large enough to matter.
+    pub changed_from: Option<f64>,
+}
+
+/// One commit, measured in two epochs.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct HostEffect {
+    pub sha: Sha,
+    pub from_epoch: i32,
+    pub to_epoch: i32,
+    pub shift: Shift,
+}

@@ -1,0 +1,69 @@
+//! A plan that runs two commits in turn. Its repeats go baseline, commit, commit, baseline, so that drift
+//! in the host falls on both alike.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Plan, PlannedScenario, Slot};
+use crate::config::Build;
+
+/// How an error begins when it is the baseline that could not be checked out or built.
+pub const BASELINE_FAILED: &str = "in the baseline";
+
+/// The baseline's half of the plan, and how the two are run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Pairing {
+    pub build: Build,
+    pub scenarios: Vec<PlannedScenario>,
+    /// Both are built in cleaned trees.
+    pub is_clean: bool,
+    /// A scenario and preset gets no more runs once its answer is clear.
+    pub stops_early: bool,
+}
+
+impl Plan {
+    /// Keeps what both can run, with up to `pairs` runs a side.
+    pub fn paired_with(mut self, baseline: Self, pairs: u32) -> Result<Self, String> {
+        let mut theirs = Vec::new();
+        self.scenarios.retain_mut(|own| {
+            let Some(other) = baseline.scenarios.iter().find(|other| other.name == own.name) else {
+                return false;
+            };
+            own.budgets.retain(|budget| other.budgets.contains(budget));
+            (own.repeats, own.trace_asset_work) = (2 * pairs, false);
+            let other = PlannedScenario {
+                budgets: own.budgets.clone(),
+                repeats: own.repeats,
+                trace_asset_work: false,
+                ..other.clone()
+            };
+            theirs.extend((!own.budgets.is_empty()).then_some(other));
+            !own.budgets.is_empty()
+        });
+        if theirs.is_empty() {
+            return Err("the two commits have no scenario and preset in common; pass --config-ref".to_owned());
+        }
+        let pairing =
+            Pairing { build: baseline.build, scenarios: theirs, is_clean: false, stops_early: true };
+        Ok(Self { pairing: Some(pairing), ..self })
+    }
+
+    pub fn is_baseline(&self, slot: &Slot) -> bool {
+        self.pairing.is_some() && slot.repeat % 4 < 2
+    }
+
+    /// The baseline's half, as a plan by itself.
+    pub fn of_baseline(&self) -> Option<Self> {
+        let Pairing { build, scenarios, .. } = self.pairing.clone()?;
+        Some(Self { build, scenarios, warnings: Vec::new(), ..self.clone() })
+    }
+
+    /// Each scenario and preset.
+    pub fn parts(&self) -> Vec<(&str, &str)> {
+        let parts = self
+            .scenarios
+            .iter()
+            .flat_map(|it| it.budgets.iter().map(|budget| (it.name.as_str(), budget.name.as_str())));
+        parts.collect()
+    }
+}

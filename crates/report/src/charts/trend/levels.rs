@@ -1,0 +1,65 @@
+//! A trend's noise bands and change points.
+
+use pacegate_analysis::diff::Row;
+use pacegate_analysis::shift::Direction;
+use pacegate_api::{HostEffect, Trend, TrendPoint};
+use pacegate_core::metric::Metric;
+
+use crate::charts::rounded;
+
+pub(crate) struct Band {
+    pub x: f64,
+    pub width: f64,
+    pub y: f64,
+    pub height: f64,
+}
+
+pub(crate) struct Step<'a> {
+    pub at: f64,
+    pub is_rise: bool,
+    pub story: String,
+    /// The measured commit before it, if that is shown, and the one after.
+    pub before: Option<&'a TrendPoint>,
+    pub after: &'a TrendPoint,
+}
+
+/// Each column is one series' runs of one commit, with its left and right edges.
+pub(super) fn of<'a>(
+    trend: &Trend,
+    columns: &[(&'a TrendPoint, f64, f64)],
+    y: impl Fn(f64) -> f64,
+) -> (Vec<Band>, Vec<Step<'a>>) {
+    let (mut bands, mut steps) = (Vec::new(), Vec::new());
+    for stretch in &trend.stretches {
+        let own = columns.iter().filter(|it| it.0.series_id == stretch.series_id);
+        let mut inside = own.clone().filter(|it| (stretch.first..=stretch.last).contains(&it.0.position));
+        let Some(&(first, left, first_right)) = inside.next() else { continue };
+        let right = inside.next_back().map_or(first_right, |it| it.2);
+        let (top, bottom) = (y(stretch.high), y(stretch.low));
+        bands.push(Band {
+            x: rounded(left),
+            width: rounded(right - left),
+            y: top,
+            height: rounded(bottom - top),
+        });
+        if let Some(from) = stretch.changed_from.filter(|_| first.position == stretch.first) {
+            let is_rise = stretch.typical > from;
+            let [from, to] = [from, stretch.typical].map(|value| trend.metric.format(value));
+            let story = format!("{} from {from} to {to}", if is_rise { "Rose" } else { "Fell" });
+            let before = own.clone().rfind(|it| it.0.position < first.position).map(|it| it.0);
+            steps.push(Step { at: rounded(left), is_rise, story, before, after: first });
+        }
+    }
+    (bands, steps)
+}
+
+/// Reads on from what changed in the host.
+pub(super) fn tell_effect(effect: &HostEffect, metric: Metric) -> String {
+    let row = Row { name: String::new(), metric: Some(metric), shift: effect.shift };
+    let verdict = match effect.shift.direction {
+        Direction::Better | Direction::Worse => "the host's own doing",
+        Direction::Same => "within the noise",
+        Direction::Inconclusive => "too few runs to tell from noise",
+    };
+    format!(". Measured again, the same commit{} ({verdict})", row.tell())
+}

@@ -1,0 +1,125 @@
+//! What check runs say of comparisons and regressions.
+
+use pacegate_analysis::diff::{Diff, Row};
+use pacegate_analysis::shift::{Direction, LEAST_PAIRS};
+use pacegate_api::{Comparison, Job, JobReport, Regression};
+use pacegate_core::outcome::{JobOutcome, RunOutcome};
+use pacegate_core::ruling::Conclusion;
+use pacegate_core::text::counted;
+
+use super::{code, prose};
+
+const MAX_BYTES: usize = 8000;
+const SPANS_SHOWN: usize = 5;
+const SERIES_SHOWN: usize = 30;
+
+/// Adds a comparison to a check. Where it `gates`, it can only make a check that would let a merge through stricter.
+pub fn with_comparison(
+    report: JobReport,
+    job: &Job,
+    comparison: Option<&Comparison>,
+    gates: bool,
+    dashboard: &str,
+) -> JobReport {
+    let base = job.base_sha.as_ref().map_or("", |sha| sha.short());
+    let (page, state) = match comparison {
+        Some(_) => (format!("/jobs/{}/comparison", job.id), code(job.message.as_deref().unwrap_or_default())),
+        None => (format!("/jobs/{}", job.id), "Still to come.".to_owned()),
+    };
+    let mut section = format!("\n### [Compared with {}]({dashboard}{page})\n\n", code(base));
+    let parts = comparison.map_or(&[][..], |it| &it.parts);
+    section.extend((parts.is_empty() || job.outcome == Some(JobOutcome::Error)).then(|| state + "\n\n"));
+    let worse_first = parts.iter().filter(|it| is_worse(it)).chain(parts.iter().filter(|it| !is_worse(it)));
+    for part in worse_first.map(part) {
+        section.extend((section.len() + part.len() <= MAX_BYTES).then_some(part));
+    }
+
+    let lets_through = matches!(report.conclusion, Some(Conclusion::Success | Conclusion::Neutral));
+    let is_whole =
+        parts.iter().all(|it| !it.metrics.is_empty() && it.before.runs.min(it.after.runs) >= LEAST_PAIRS)
+            && job.runs.iter().all(|run| run.superseded || run.outcome != RunOutcome::Invalid);
+    let stricter = match job.outcome {
+        _ if !gates || !lets_through => None,
+        Some(JobOutcome::Pass) => None,
+        None => Some((None, "Comparing with the merge base")),
+        Some(JobOutcome::Fail) => Some((Some(Conclusion::Failure), "Worse than the merge base")),
+        Some(JobOutcome::Inconclusive) if is_whole => Some((
+            Some(Conclusion::Neutral),
+            "No regression is confirmed, but some metrics are too noisy to tell",
+        )),
+        Some(_) => {
+            Some((Some(Conclusion::ActionRequired), "The comparison with the merge base gave no answer"))
+        }
+    };
+    match stricter {
+        Some((conclusion, title)) => JobReport {
+            conclusion,
+            title: title.to_owned(),
+            summary: format!("**{title}**\n{section}---\n\n{}", report.summary),
+        },
+        None if parts.iter().any(is_worse) && lets_through => JobReport {
+            title: format!("{}, but worse than the merge base", report.title),
+            summary: report.summary + &section,
+            ..report
+        },
+        None => JobReport { summary: report.summary + &section, ..report },
+    }
+}
+
+fn is_worse(part: &Diff) -> bool {
+    pacegate_analysis::diff::direction_of(&part.metrics) == Direction::Worse
+}
+
+fn part(it: &Diff) -> String {
+    let title = code(it.title.as_deref().unwrap_or_default());
+    let mut text = format!(
+        "{title}, {} a side: {}.\n\n",
+        counted(it.before.runs.min(it.after.runs), "run"),
+        prose(&Comparison::tell(it))
+    );
+    let line = |name: String, row: &Row| {
+        let direction = match row.shift.direction {
+            Direction::Worse => "❌ **worse**".to_owned(),
+            Direction::Better => "✅ better".to_owned(),
+            other => other.to_string(),
+        };
+        format!(
+            "| {name} | {} | {} | {} | {direction} |\n",
+            row.format(row.shift.before),
+            row.format(row.shift.after),
+            row.band()
+        )
+    };
+    if !it.metrics.is_empty() {
+        text += "| | Before | After | Change, with its noise | |\n|---|--:|--:|--:|---|\n";
+        text.extend(it.metrics.iter().map(|row| line(row.name.clone(), row)));
+        text.extend(it.spans.iter().take(SPANS_SHOWN).map(|row| line(code(&row.name), row)));
+    }
+    text.extend(it.notes.iter().map(|note| format!("\n> {}\n", prose(note))));
+    text + "\n"
+}
+
+/// A title in our own words, and a summary.
+pub fn regression(it: &Regression, dashboard: &str) -> (String, String) {
+    let metric = it.series.first().map_or("Frame pacing", |main| main.metric.title());
+    let place = if it.culprit().is_some() { "at this commit" } else { "at or before this commit" };
+    let mut summary = format!("{}.\n\n", prose(&it.headline()));
+    summary.extend(
+        it.culprit()
+            .and_then(|it| it.finding.as_ref())
+            .map(|it| format!("{}. {}\n\n", prose(&it.summary), prose(&it.evidence))),
+    );
+    summary += "| Series | Before | After |\n|---|--:|--:|\n";
+    summary.extend(it.series.iter().take(SERIES_SHOWN).map(|it| {
+        let name = code(&format!("{} / {} on {}", it.scenario, it.preset, it.host));
+        format!(
+            "| {} of {name} | {} | {} |\n",
+            it.metric.title(),
+            it.metric.format(it.before),
+            it.metric.format(it.after)
+        )
+    }));
+    summary.extend((!it.note.is_empty()).then(|| format!("\nNote: {}\n", code(&it.note))));
+    summary += &format!("\n[Regression {0}]({dashboard}/regressions/{0})\n", it.id);
+    (format!("{metric} rose {place} ({})", it.state.words()), summary)
+}

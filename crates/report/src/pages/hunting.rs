@@ -1,0 +1,116 @@
+//! The pages of regressions, bisections and comparisons.
+
+use askama::Template;
+use pacegate_analysis::diff::{self, Diff};
+use pacegate_api::{
+    Bisection, Commit, Comparison, MAX_NOTE_LENGTH, Regression, RegressionFilter, RegressionState, Run, Trend,
+};
+use pacegate_core::text;
+use strum::IntoEnumIterator;
+
+use super::Nav;
+use crate::charts::{FrameChart, TrendChart};
+use crate::words;
+
+#[derive(Template)]
+#[template(path = "regressions.html")]
+pub struct RegressionList {
+    pub nav: Nav,
+    pub filter: RegressionFilter,
+    pub regressions: Vec<Regression>,
+    pub older_before: Option<i64>,
+}
+
+#[derive(Template)]
+#[template(path = "regression.html")]
+pub struct RegressionPage {
+    pub nav: Nav,
+    pub regression: Regression,
+    /// Of its main series.
+    pub trend: Option<Trend>,
+    pub bisection: Option<Bisection>,
+}
+
+#[derive(Template)]
+#[template(path = "bisection.html")]
+pub struct BisectionPage {
+    pub nav: Nav,
+    pub bisection: Bisection,
+}
+
+#[derive(Template)]
+#[template(path = "compare.html")]
+pub struct ComparePage {
+    pub nav: Nav,
+    pub project: String,
+    /// Of the job that interleaved the runs, if one did.
+    pub job_id: Option<i64>,
+    pub commits: [Commit; 2],
+    pub parts: Vec<ComparedPart>,
+}
+
+pub struct ComparedPart {
+    pub diff: Diff,
+    /// A typical one of each side.
+    pub runs: Option<[Run; 2]>,
+}
+
+fn states() -> Vec<RegressionState> {
+    RegressionState::iter().collect()
+}
+
+impl RegressionList {
+    fn link(&self, state: Option<RegressionState>, before: Option<i64>) -> String {
+        let query = serde_urlencoded::to_string(RegressionFilter { state, before, ..self.filter.clone() });
+        format!("/regressions?{}", query.unwrap_or_default())
+    }
+
+    /// Each one's title and link, and whether it is showing.
+    fn tabs(&self) -> Vec<(String, String, bool)> {
+        let title = |state: Option<RegressionState>| {
+            state.map_or("All".to_owned(), |it| words::sentence(&it.words()))
+        };
+        let all = [None].into_iter().chain(states().into_iter().map(Some));
+        all.map(|state| (title(state), self.link(state, None), state == self.filter.state)).collect()
+    }
+
+    fn older_link(&self) -> Option<String> {
+        self.older_before.map(|before| self.link(self.filter.state, Some(before)))
+    }
+}
+
+impl RegressionPage {
+    fn chart(&self) -> Option<TrendChart<'_>> {
+        self.trend.as_ref().map(TrendChart::new)
+    }
+}
+
+impl ComparePage {
+    /// A status word, and a sentence.
+    fn verdict(&self, part: &ComparedPart) -> (String, String) {
+        match self.job_id {
+            Some(_) => (diff::direction_of(&part.diff.metrics).to_string(), Comparison::tell(&part.diff)),
+            None => (part.diff.answer.to_string(), part.diff.headline.clone()),
+        }
+    }
+
+    /// For the frame chart. A run that the host disturbed is never compared.
+    fn disturbed(&self) -> Vec<(f64, f64)> {
+        Vec::new()
+    }
+}
+
+impl ComparedPart {
+    /// On one scale.
+    fn strips(&self) -> Vec<(&str, &Run, FrameChart)> {
+        let runs = self.runs.iter().flatten();
+        let tallest_ms =
+            runs.clone().filter_map(|run| run.verdict.summary.interval_max_ms).fold(0.0, f64::max);
+        let titled = ["Before", "After"].into_iter().zip(runs);
+        titled
+            .filter_map(|(title, run)| {
+                Some((title, run, FrameChart::reaching(tallest_ms, &run.envelope, &run.verdict)?))
+            })
+            .collect()
+    }
+}

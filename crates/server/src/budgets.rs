@@ -1,0 +1,86 @@
+//! Judges stored captures under a proposed budget, and suggests one. Nothing is stored.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use pacegate_analysis::suggest;
+use pacegate_api::{BudgetProposal, BudgetTrial, Flip, Project, SuggestedBudget};
+use pacegate_core::budget::Budget;
+use pacegate_core::config::Config;
+use pacegate_core::metric::Metric;
+use pacegate_core::run::Circumstances;
+use pacegate_store::{blobs, runs, trends};
+
+use crate::error::{AppError, Result};
+use crate::{App, chores};
+
+const MAX_RUNS: u32 = 1000;
+const COMMITS_SUGGESTED_FROM: i64 = 30;
+
+pub(crate) async fn try_out(app: &App, project: &Project, proposal: BudgetProposal) -> Result<BudgetTrial> {
+    let config = Config::parse(&proposal.config).map_err(AppError::invalid)?;
+    let presets = config.budgets.keys().map(ToString::to_string).collect_vec();
+    let last = proposal.last.unwrap_or(100);
+    if presets.is_empty() {
+        return Err(AppError::invalid("the proposal has no [budget.NAME] table"));
+    } else if !(1..=MAX_RUNS).contains(&last) {
+        return Err(AppError::invalid(format!("a budget is tried on 1 to {MAX_RUNS} runs")));
+    }
+    let mut trial = BudgetTrial { runs: 0, flips: Vec::new() };
+    for id in runs::latest(&app.db, project.id, &presets, last).await? {
+        let (run, Some((sha256, plan))) = (runs::get(&app.db, id).await?, runs::capture(&app.db, id).await?)
+        else {
+            continue;
+        };
+        let slot = &run.record.slot;
+        let Some(((scenario, stored), proposed)) = plan.find(slot).zip(config.budget(&slot.preset)) else {
+            continue;
+        };
+        // The game cannot be passed another name after the fact.
+        let budget = &Budget { game_preset: stored.game_preset.clone(), ..proposed };
+        let _chore = chores::turn().await;
+        let file = blobs::copy_to_file(&app.db, sha256).await?;
+        let verdict = tokio::task::block_in_place(|| {
+            let capture = pacegate_capture::read(file, &scenario.read).map_err(|error| error.to_string());
+            Circumstances { record: &run.record, scenario, budget, profile: run.profile }
+                .judge(Some(&capture))
+        });
+        trial.runs += 1;
+        trial.flips.extend((verdict.outcome != run.verdict.outcome).then(|| Flip {
+            run_id: id,
+            sha: run.sha.clone(),
+            scenario: slot.scenario.clone(),
+            preset: slot.preset.clone(),
+            was: run.verdict.outcome,
+            would_be: verdict.outcome,
+            why: verdict.headline(),
+        }));
+    }
+    Ok(trial)
+}
+
+/// For each preset, the limits that its loosest series needs.
+pub(crate) async fn suggest(app: &App, project: &Project) -> Result<Vec<SuggestedBudget>> {
+    let mut values = trends::recent(&app.db, project.id, COMMITS_SUGGESTED_FROM).await?;
+    values.retain(|it| !it.metric.judges_evidence() && *it.metric != Metric::LoadSeconds);
+    let presets = values.iter().into_group_map_by(|it| &it.preset).into_iter().sorted_by_key(|it| it.0);
+    let suggested = presets.map(|(preset, values)| {
+        let mut limits = BTreeMap::new();
+        for ((metric, _), series) in
+            values.iter().map(|it| ((*it.metric, it.series_id), it.value)).into_group_map()
+        {
+            if let Some(limit) = suggest::limit(metric, &series) {
+                limits.entry(metric).and_modify(|held| *held = limit.max(*held)).or_insert(limit);
+            }
+        }
+        let over = values.iter().filter(|it| limits.get(&it.metric).is_some_and(|&limit| it.value > limit));
+        let runs = values.iter().unique_by(|it| it.run_id).count();
+        SuggestedBudget {
+            preset: preset.clone(),
+            runs,
+            within: runs - over.unique_by(|it| it.run_id).count(),
+            limits,
+        }
+    });
+    Ok(suggested.collect())
+}

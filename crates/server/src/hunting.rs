@@ -1,0 +1,65 @@
+//! Finds regressions as results arrive, bisects them, and announces each once.
+
+mod bisecting;
+pub(crate) mod briefing;
+mod moves;
+mod steps;
+mod webhook;
+
+use std::time::Duration;
+
+use pacegate_analysis::changes;
+use pacegate_store::{self as store, StoreError, bisections, histories, notices, queue, regressions};
+
+use crate::error::Result;
+use crate::{App, chores};
+
+/// Returns the time until it has more to do, if it knows of any.
+pub(crate) async fn step(app: App) -> Result<Option<Duration>> {
+    if !histories::are_current(&app.db).await? {
+        search(&app).await?;
+        return Ok(Some(Duration::ZERO));
+    }
+    if bisecting::advance_one(&app).await? {
+        return Ok(Some(Duration::ZERO));
+    }
+    for job_id in queue::stranded(&app.db).await? {
+        queue::give_up(&app.db, job_id, "gave up after a day: the one host that can take it has not").await?;
+    }
+    notices::announce(&app.db).await?;
+    webhook::send_next(&app).await
+}
+
+async fn search(app: &App) -> Result<()> {
+    let _chore = chores::turn().await;
+    let mut tx = store::begin(&app.db).await?;
+    let mut stale = histories::claim(tx.connection()).await?;
+    let Some(project_id) = stale.first().map(|series| series.project_id) else { return Ok(()) };
+    stale.sort_by_key(|series| moves::rank(*series.metric));
+    let (mut known, mut opened) = (regressions::moves(tx.connection(), project_id).await?, Vec::new());
+    for series in &stale {
+        let points = histories::points(tx.connection(), series.id).await?;
+        let history = changes::detect(&points.iter().map(|point| point.value).collect::<Vec<_>>());
+        let found = moves::Found { series, points: &points, history: &history };
+        histories::save(tx.connection(), series.id, &found.stretches()).await?;
+        for mut rise in found.reconcile(&mut known) {
+            rise.moved.regression_id = match rise.companion(&known) {
+                Some(id) => id,
+                None => {
+                    opened.push(regressions::open(tx.connection(), project_id).await?);
+                    opened[opened.len() - 1]
+                }
+            };
+            known.push(rise.moved);
+        }
+    }
+    known.retain(|moved| stale.iter().any(|series| series.id == moved.series_id));
+    regressions::save_moves(tx.connection(), project_id, &known).await?;
+    for id in opened {
+        match bisections::start_for(tx.connection(), id, None).await {
+            Err(StoreError::Conflict(why)) => tracing::warn!(regression = id, "not bisected: {why}"),
+            started => drop(started?),
+        }
+    }
+    Ok(tx.commit().await?)
+}

@@ -1,0 +1,214 @@
+//! Takes a bisection one job further, or ends it. All that it knows is read again from its jobs.
+
+use pacegate_analysis::bisect::{self, Answer, Next, Search, Step};
+use pacegate_analysis::diff::{self, Figures, Row};
+use pacegate_analysis::shift::Shift;
+use pacegate_api::{BisectionOutcome, Culprit, Project, Purpose, RequestSource};
+use pacegate_core::metric::Metric;
+use pacegate_core::plan::Selection;
+use pacegate_core::text::counted;
+use pacegate_store::bisections::{self, Brief, Ending, Taken};
+use pacegate_store::comparisons::{self, Measured};
+use pacegate_store::requests::{self, NewRequest};
+use pacegate_store::{self as store, PgConnection, commits, jobs, projects};
+
+use super::steps::{most_clearly_worse, outcome, since_last_epoch};
+use crate::error::{AppError, Result};
+use crate::intake::{Ask, Intake};
+use crate::{App, comparing};
+
+/// Behind even a backfill.
+const PRIORITY: i32 = -2;
+
+/// Returns whether any was due.
+pub(super) async fn advance_one(app: &App) -> Result<bool> {
+    let mut tx = store::begin(&app.db).await?;
+    let Some(due) = bisections::claim(tx.connection()).await? else { return Ok(false) };
+    let mut bisection = Bisection {
+        app,
+        id: due.id,
+        project: projects::named(&app.db, &due.project).await?,
+        brief: due.brief.0,
+    };
+    let mut attempt = tx.nested().await?;
+    let advanced = bisection.advance(attempt.connection()).await;
+    if advanced.is_ok() {
+        attempt.commit().await?
+    } else {
+        drop(attempt)
+    }
+    match advanced {
+        Ok(None) => {}
+        Ok(Some(ending)) => bisections::finish(tx.connection(), due.id, &ending).await?,
+        Err(error) if error.status.is_client_error() => {
+            bisections::finish(tx.connection(), due.id, &ended(BisectionOutcome::Error, error.message))
+                .await?;
+        }
+        Err(error) => bisections::postpone(tx.connection(), due.id, &error.message).await?,
+    }
+    tx.commit().await?;
+    Ok(true)
+}
+
+fn ended(outcome: BisectionOutcome, message: String) -> Ending {
+    Ending { outcome, message, culprit: None, range: None }
+}
+
+struct Bisection<'b> {
+    app: &'b App,
+    id: i64,
+    project: Project,
+    brief: Brief,
+}
+
+impl Bisection<'_> {
+    async fn advance(&mut self, db: &mut PgConnection) -> Result<Option<Ending>> {
+        let all = bisections::steps(&self.app.db, self.id).await?;
+        if let Some(ending) = all.last().and_then(cut_short) {
+            return Ok(Some(ending));
+        }
+        let mut taken = Vec::new();
+        for step in since_last_epoch(&all) {
+            taken.push((step, comparisons::runs_of(&self.app.db, step.job_id).await?));
+        }
+        self.brief.host_id = self.brief.host_id.or(all.iter().find_map(|step| step.host_id));
+        self.brief.metric =
+            self.brief.metric.or_else(|| taken.iter().find_map(|(_, runs)| most_clearly_worse(runs)));
+        bisections::note_choices(db, self.id, &self.brief).await?;
+
+        let mut search = self.search(&taken)?;
+        let seconds_left =
+            f64::from(self.brief.minutes) * 60.0 - all.iter().map(|step| step.seconds).sum::<f64>();
+        if let Next::Run(step) = bisect::next(&search) {
+            let request = self.request(step).await?;
+            let playing_seconds = request.work.as_ref().map_or(0.0, |work| work.plan.playing_seconds());
+            if playing_seconds <= seconds_left {
+                requests::submit(db, &[request]).await?;
+                return Ok(None);
+            }
+            search.most_runs = 0;
+        }
+        let Next::Done(answer) = bisect::next(&search) else {
+            return Err(AppError::internal("a bisection has no runs, and goes on"));
+        };
+        self.ending(answer, &all, search.most_runs == 0).await.map(Some)
+    }
+
+    fn search(&self, taken: &[(&Taken, Vec<Measured>)]) -> Result<Search> {
+        let metric = self.brief.metric.unwrap_or(Metric::IntervalP95Ms);
+        let trusted = || taken.iter().flat_map(|(_, runs)| runs).filter(|run| run.outcome.is_trustworthy());
+        if trusted().next().is_some() && !trusted().any(|run| run.figures.metrics.contains_key(&metric)) {
+            return Err(AppError::invalid(format!("the scenario does not measure `{metric}`")));
+        }
+        let good: Vec<Figures> =
+            trusted().filter(|run| run.is_baseline).map(|run| run.figures.0.clone()).take(3).collect();
+        let scale = diff::samples_of(metric, &good, &[]);
+        let manner = trusted().next().map(|run| &run.manner);
+        let done =
+            taken.iter().map(|(step, runs)| (*step.step, outcome(step, runs, metric, manner))).collect();
+        let commits = self.brief.commits.len() - 1;
+        Ok(Search {
+            commits,
+            least_change: scale.least_change,
+            step: scale.step,
+            most_runs: usize::MAX,
+            done,
+        })
+    }
+
+    async fn request(&self, step: Step) -> Result<NewRequest> {
+        let Brief { scenario, preset, target, commits, .. } = &self.brief;
+        let [base, sha] = step.commits().map(|place| &commits[place]);
+        let [targets, scenarios, presets] = [target, scenario, preset].map(|name| vec![name.clone()]);
+        let selection = Selection { targets, scenarios, presets, repeats: None };
+        let ask = Ask::new(RequestSource::Bisection, &self.brief.requested_by, sha.as_str(), selection);
+        let ask = Ask { config_sha: self.brief.config_sha.clone(), priority: PRIORITY, ..ask };
+        let intake = Intake::open(self.app, &self.project).await?;
+        let mut request = match step {
+            Step::Probe { .. } => intake.plan(&ask, sha).await?,
+            Step::Reproduce { pairs, .. } | Step::Verify { pairs, .. } => {
+                intake.plan_pair(&ask, sha, base, pairs as u32).await?
+            }
+        };
+        if let Ok(work) = &mut request.work {
+            for scenario in &mut work.plan.scenarios {
+                (scenario.repeats, scenario.trace_asset_work) = (step.runs() as u32, false);
+            }
+            if let Some(pairing) = &mut work.plan.pairing {
+                (pairing.is_clean, pairing.stops_early) = (matches!(step, Step::Verify { .. }), false);
+            }
+        }
+        let errand = &mut request.errand;
+        (errand.purpose, errand.host_id, errand.bisection) =
+            (Purpose::Bisect, self.brief.host_id, Some((self.id, step)));
+        Ok(request)
+    }
+
+    async fn ending(&self, answer: Answer, steps: &[Taken], is_out_of_time: bool) -> Result<Ending> {
+        let commits = &self.brief.commits;
+        match answer {
+            Answer::NotReproduced => {
+                let told = format!(
+                    "Side by side on one host, {} is not worse than {}",
+                    commits[commits.len() - 1].short(),
+                    commits[0].short()
+                );
+                let skipped = if steps.iter().any(|step| step.is_broken) {
+                    ", as far as the commits that build show"
+                } else {
+                    ""
+                };
+                Ok(ended(BisectionOutcome::NotReproduced, told + skipped))
+            }
+            Answer::Range { first, last } => {
+                let why = if is_out_of_time {
+                    "its host time ran out"
+                } else {
+                    "some commits do not build or run, or the change is lost in the noise"
+                };
+                let told = format!(
+                    "If a commit did it, it is among the {} of {}..{}. None is proven: {why}",
+                    counted(last + 1 - first, "commit"),
+                    commits[first - 1].short(),
+                    commits[last].short()
+                );
+                Ok(Ending {
+                    range: Some([commits[first].clone(), commits[last].clone()]),
+                    ..ended(BisectionOutcome::Range, told)
+                })
+            }
+            Answer::Culprit { commit, shift } => self.blame(commit, shift, steps).await,
+        }
+    }
+
+    async fn blame(&self, place: usize, shift: Shift, steps: &[Taken]) -> Result<Ending> {
+        let (db, sha) = (&self.app.db, &self.brief.commits[place]);
+        let proof = steps.iter().rfind(|it| matches!(*it.step, Step::Verify { bad, .. } if bad == place));
+        let (proof, commit) = proof
+            .zip(commits::find(db, self.project.id, sha.as_str()).await?)
+            .ok_or_else(|| AppError::internal("a culprit has no verification"))?;
+        let part = comparing::of_job(self.app, &jobs::get(db, proof.job_id).await?).await?.parts.pop();
+        let metric = self.brief.metric;
+        let row = Row { name: metric.map_or("It", Metric::title).to_owned(), metric, shift };
+        let culprit = Culprit {
+            sha: commit.sha,
+            subject: commit.subject,
+            author: commit.author,
+            job_id: proof.job_id,
+            owner: part.as_ref().and_then(|part| part.owner()).map(String::from),
+            finding: part.and_then(|part| part.new_findings.into_iter().next()),
+        };
+        let told = format!("{} at {}, against its parent from clean builds", row.tell(), sha.short());
+        Ok(Ending { culprit: Some(culprit), ..ended(BisectionOutcome::Culprit, told) })
+    }
+}
+
+/// For a job that ended through no fault of its commit.
+fn cut_short(step: &Taken) -> Option<Ending> {
+    let outcome = match step.outcome.as_deref()? {
+        "cancelled" => BisectionOutcome::Cancelled,
+        "error" if !step.is_broken => BisectionOutcome::Error,
+        _ => return None,
+    };
+    Some(ended(outcome, format!("Job {}: {}", step.job_id, step.message.as_deref().unwrap_or_default())))
+}

@@ -1,0 +1,73 @@
+//! The API and the page for bisections.
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::get;
+use pacegate_api::{Bisection, NewBisection};
+use pacegate_report::pages::BisectionPage;
+use pacegate_store::{self as store, bisections, projects};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::pages::{PageResult, render};
+use super::visitors::Visitor;
+use crate::App;
+use crate::auth::Submitter;
+use crate::error::{Json, Path, Result};
+use crate::hunting::briefing;
+use crate::scope::ProjectReader;
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(bisect))
+        .routes(routes!(list_bisections))
+        .routes(routes!(show_bisection))
+        .routes(routes!(cancel_bisection))
+}
+
+pub(super) fn pages() -> Router<App> {
+    Router::new().route("/bisections/{id}", get(page))
+}
+
+/// Searches for the commit that made a metric worse. Needs the submitter role.
+#[utoipa::path(post, path = "/projects/{name}/bisections", params(("name" = String, Path)), request_body = NewBisection, responses((status = CREATED, body = Bisection)))]
+async fn bisect(
+    State(app): State<App>,
+    Submitter(bearer): Submitter,
+    Path(name): Path<String>,
+    Json(new): Json<NewBisection>,
+) -> Result<(StatusCode, Json<Bisection>)> {
+    let brief = briefing::brief(&app, &projects::named(&app.db, &name).await?, new, &bearer.name).await?;
+    let mut tx = store::begin(&app.db).await?;
+    let id = bisections::start(tx.connection(), &brief).await?;
+    tx.commit().await?;
+    Ok((StatusCode::CREATED, Json(bisections::get(&app.db, id).await?)))
+}
+
+/// The latest fifty, newest first.
+#[utoipa::path(get, path = "/bisections", responses((status = OK, body = Vec<Bisection>)))]
+async fn list_bisections(State(app): State<App>, reader: ProjectReader) -> Result<Json<Vec<Bisection>>> {
+    Ok(Json(bisections::list(&app.db, reader.only()).await?))
+}
+
+/// Shows one, with its steps.
+#[utoipa::path(get, path = "/bisections/{id}", params(("id" = i64, Path)), responses((status = OK, body = Bisection)))]
+async fn show_bisection(reader: ProjectReader, Path(id): Path<i64>) -> Result<Json<Bisection>> {
+    Ok(Json(reader.bisection(id).await?))
+}
+
+/// Ends one, and its job. Needs the submitter role.
+#[utoipa::path(post, path = "/bisections/{id}/cancel", params(("id" = i64, Path)), responses((status = OK, body = Bisection)))]
+async fn cancel_bisection(
+    State(app): State<App>,
+    Submitter(bearer): Submitter,
+    Path(id): Path<i64>,
+) -> Result<Json<Bisection>> {
+    bisections::cancel(&app.db, id, &bearer.name).await?;
+    Ok(Json(bisections::get(&app.db, id).await?))
+}
+
+async fn page(Visitor { reader, nav }: Visitor, id: Result<Path<i64>>) -> PageResult {
+    render(&BisectionPage { nav, bisection: reader.bisection(id?.0).await? })
+}

@@ -1,0 +1,205 @@
+//! The API and the pages for regressions, and for muting series.
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Redirect};
+use axum::routing::{get, post};
+use pacegate_api::{Bisection, MAX_NOTE_LENGTH, Mute, Regression, RegressionFilter, StoredMute, Triage};
+use pacegate_core::text::{excerpt, quoted_list};
+use pacegate_report::pages::{RegressionList, RegressionPage};
+use pacegate_store::{self as store, bisections, commits, mutes, projects, regressions, trends};
+use serde::Deserialize;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::forms::SubmitterForm;
+use super::pages::{PageResult, render};
+use super::visitors::Visitor;
+use crate::App;
+use crate::auth::Submitter;
+use crate::error::{AppError, Json, Path, Query, Result};
+use crate::scope::ProjectReader;
+use crate::trends::TrendQuery;
+
+/// The chart on a regression's page ends so many commits after it.
+const COMMITS_SHOWN_AFTER: i32 = 40;
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(list_regressions))
+        .routes(routes!(show_regression, triage_regression))
+        .routes(routes!(bisect_regression))
+        .routes(routes!(list_mutes, mute_series))
+        .routes(routes!(unmute_series))
+}
+
+pub(super) fn pages() -> Router<App> {
+    Router::new()
+        .route("/regressions", get(list_page))
+        .route("/regressions/{id}", get(page).post(triage_by_form))
+        .route("/regressions/{id}/bisection", post(bisect_by_form))
+        .route("/projects/{name}/mutes", post(mute_by_form))
+        .route("/projects/{name}/mutes/{id}", post(unmute_by_form))
+}
+
+/// Lists up to fifty regressions, newest first.
+#[utoipa::path(get, path = "/regressions", params(RegressionFilter), responses((status = OK, body = Vec<Regression>)))]
+async fn list_regressions(
+    reader: ProjectReader,
+    Query(filter): Query<RegressionFilter>,
+) -> Result<Json<Vec<Regression>>> {
+    Ok(Json(reader.regressions(&filter).await?))
+}
+
+/// Shows one regression.
+#[utoipa::path(get, path = "/regressions/{id}", params(("id" = i64, Path)), responses((status = OK, body = Regression)))]
+async fn show_regression(reader: ProjectReader, Path(id): Path<i64>) -> Result<Json<Regression>> {
+    Ok(Json(reader.regression(id).await?))
+}
+
+/// Sets its state or its note. Needs the submitter role.
+#[utoipa::path(put, path = "/regressions/{id}", params(("id" = i64, Path)), request_body = Triage, responses((status = OK, body = Regression)))]
+async fn triage_regression(
+    State(app): State<App>,
+    Submitter(bearer): Submitter,
+    Path(id): Path<i64>,
+    Json(triage): Json<Triage>,
+) -> Result<Json<Regression>> {
+    if triage.note.as_ref().is_some_and(|note| note.chars().count() > MAX_NOTE_LENGTH) {
+        return Err(AppError::invalid(format!("a note has at most {MAX_NOTE_LENGTH} characters")));
+    }
+    regressions::triage(&app.db, id, &triage, &bearer.name).await?;
+    Ok(Json(regressions::get(&app.db, id).await?))
+}
+
+/// Bisects it, unless that is under way. Needs the submitter role.
+#[utoipa::path(post, path = "/regressions/{id}/bisection", params(("id" = i64, Path)), responses((status = OK, body = Bisection)))]
+async fn bisect_regression(
+    State(app): State<App>,
+    Submitter(bearer): Submitter,
+    Path(id): Path<i64>,
+) -> Result<Json<Bisection>> {
+    let mut tx = store::begin(&app.db).await?;
+    let started = bisections::start_for(tx.connection(), id, Some(&bearer.name)).await?;
+    tx.commit().await?;
+    Ok(Json(bisections::get(&app.db, started.ok_or_else(|| regressions::missing(id))?).await?))
+}
+
+/// Lists a project's muted series.
+#[utoipa::path(get, path = "/projects/{name}/mutes", params(("name" = String, Path)), responses((status = OK, body = Vec<StoredMute>)))]
+async fn list_mutes(
+    State(app): State<App>,
+    reader: ProjectReader,
+    Path(name): Path<String>,
+) -> Result<Json<Vec<StoredMute>>> {
+    Ok(Json(mutes::list(&app.db, reader.project(&name).await?.id).await?))
+}
+
+/// Keeps series from making regressions. Needs the submitter role.
+#[utoipa::path(post, path = "/projects/{name}/mutes", params(("name" = String, Path)), request_body = Mute, responses((status = CREATED, body = StoredMute)))]
+async fn mute_series(
+    State(app): State<App>,
+    Submitter(bearer): Submitter,
+    Path(name): Path<String>,
+    Json(mute): Json<Mute>,
+) -> Result<(StatusCode, Json<StoredMute>)> {
+    let project = projects::named(&app.db, &name).await?;
+    let named = [("scenario", &mute.scenario), ("preset", &mute.preset), ("host", &mute.host)];
+    for ((kind, name), known) in named.into_iter().zip(trends::choices(&app.db, project.id).await?) {
+        if let Some(name) = name.as_ref().filter(|name| !known.contains(name)) {
+            return Err(AppError::invalid(format!(
+                "no series has the {kind} `{}`; there are {}",
+                excerpt(name, 80),
+                quoted_list(known)
+            )));
+        }
+    }
+    Ok((StatusCode::CREATED, Json(mutes::add(&app.db, project.id, &mute, &bearer.name).await?)))
+}
+
+/// Lifts a mute. Needs the submitter role.
+#[utoipa::path(delete, path = "/projects/{name}/mutes/{id}", params(("name" = String, Path), ("id" = i64, Path)), responses((status = NO_CONTENT)))]
+async fn unmute_series(
+    State(app): State<App>,
+    _: Submitter,
+    Path((name, id)): Path<(String, i64)>,
+) -> Result<StatusCode> {
+    mutes::remove(&app.db, projects::named(&app.db, &name).await?.id, id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn list_page(Visitor { reader, nav }: Visitor, filter: Result<Query<RegressionFilter>>) -> PageResult {
+    let Query(filter) = filter?;
+    let regressions = reader.regressions(&filter).await?;
+    let older_before = regressions.get(regressions::PAGE_LENGTH - 1).map(|last| last.id);
+    render(&RegressionList { nav, filter, regressions, older_before })
+}
+
+async fn page(State(app): State<App>, Visitor { reader, nav }: Visitor, id: Result<Path<i64>>) -> PageResult {
+    let regression = reader.regression(id?.0).await?;
+    let (project, main) = (reader.project(&regression.project).await?, regression.series.first());
+    let position =
+        commits::find(&app.db, project.id, regression.bad.as_str()).await?.and_then(|commit| commit.position);
+    let query = TrendQuery {
+        metric: main.map(|it| it.metric),
+        before: position.map(|it| it + COMMITS_SHOWN_AFTER),
+        commits: Some(2 * COMMITS_SHOWN_AFTER as u32),
+        scenario: main.map(|it| it.scenario.clone()),
+        preset: main.map(|it| it.preset.clone()),
+        host: main.map(|it| it.host.clone()),
+        branch: None,
+    };
+    let bisection = match &regression.bisection {
+        Some(brief) => Some(reader.bisection(brief.id).await?),
+        None => None,
+    };
+    render(&RegressionPage { nav, trend: query.read(&app, &project).await?.pop(), regression, bisection })
+}
+
+#[derive(Deserialize)]
+struct TriageFields {
+    state: pacegate_api::RegressionState,
+    note: String,
+}
+
+#[derive(Deserialize)]
+struct NoFields {}
+
+async fn triage_by_form(
+    app: State<App>,
+    Path(id): Path<i64>,
+    SubmitterForm(by, fields): SubmitterForm<TriageFields>,
+) -> PageResult {
+    triage_regression(app, by, Path(id), Json(Triage { state: Some(fields.state), note: Some(fields.note) }))
+        .await?;
+    Ok(Redirect::to(&format!("/regressions/{id}")).into_response())
+}
+
+async fn bisect_by_form(
+    app: State<App>,
+    Path(id): Path<i64>,
+    SubmitterForm(by, _): SubmitterForm<NoFields>,
+) -> PageResult {
+    bisect_regression(app, by, Path(id)).await?;
+    Ok(Redirect::to(&format!("/regressions/{id}")).into_response())
+}
+
+async fn mute_by_form(
+    app: State<App>,
+    Path(name): Path<String>,
+    SubmitterForm(by, mute): SubmitterForm<Mute>,
+) -> PageResult {
+    let metric = mute.metric.map(|metric| format!("?metric={metric}")).unwrap_or_default();
+    mute_series(app, by, Path(name.clone()), Json(mute)).await?;
+    Ok(Redirect::to(&format!("/projects/{name}{metric}")).into_response())
+}
+
+async fn unmute_by_form(
+    app: State<App>,
+    Path((name, id)): Path<(String, i64)>,
+    SubmitterForm(by, _): SubmitterForm<NoFields>,
+) -> PageResult {
+    unmute_series(app, by, Path((name.clone(), id))).await?;
+    Ok(Redirect::to(&format!("/projects/{name}")).into_response())
+}

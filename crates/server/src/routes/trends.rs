@@ -1,0 +1,76 @@
+//! The API for a project's history: its trends, and budgets tried on it.
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use pacegate_api::{BudgetProposal, BudgetTrial, SuggestedBudget, Trend};
+use pacegate_report::spreadsheet;
+use pacegate_store::projects;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::auth::Submitter;
+use crate::error::{AppError, Json, Path, Query, Result};
+use crate::scope::ProjectReader;
+use crate::trends::TrendQuery;
+use crate::{App, budgets};
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(read_trends))
+        .routes(routes!(export_trends))
+        .routes(routes!(try_budget))
+        .routes(routes!(suggest_budget))
+}
+
+/// One metric across the default branch's commits, for each scenario, preset and host.
+#[utoipa::path(get, path = "/projects/{name}/trends", params(("name" = String, Path), TrendQuery), responses((status = OK, body = Vec<Trend>)))]
+async fn read_trends(
+    State(app): State<App>,
+    reader: ProjectReader,
+    Path(name): Path<String>,
+    Query(query): Query<TrendQuery>,
+) -> Result<Json<Vec<Trend>>> {
+    Ok(Json(query.read(&app, &reader.project(&name).await?).await?))
+}
+
+/// The same as CSV, with a row for each run.
+#[utoipa::path(get, path = "/projects/{name}/trends.csv", params(("name" = String, Path), TrendQuery), responses((status = OK, content_type = "text/csv")))]
+async fn export_trends(
+    State(app): State<App>,
+    reader: ProjectReader,
+    Path(name): Path<String>,
+    Query(query): Query<TrendQuery>,
+) -> Result<impl IntoResponse> {
+    let project = reader.project(&name).await?;
+    let table = spreadsheet::of_trends(&query.read(&app, &project).await?).map_err(AppError::internal)?;
+    let headers = [
+        (header::CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
+        (
+            header::CONTENT_DISPOSITION,
+            format!("attachment; filename=\"{}-{}.csv\"", project.name, query.metric()),
+        ),
+    ];
+    Ok((headers, table))
+}
+
+/// Judges stored captures under a proposed budget, and lists the verdicts that would flip. Needs the submitter role.
+#[utoipa::path(post, path = "/projects/{name}/budget-trials", params(("name" = String, Path)), request_body = BudgetProposal, responses((status = OK, body = BudgetTrial)))]
+async fn try_budget(
+    State(app): State<App>,
+    _: Submitter,
+    Path(name): Path<String>,
+    Json(proposal): Json<BudgetProposal>,
+) -> Result<Json<BudgetTrial>> {
+    Ok(Json(budgets::try_out(&app, &projects::named(&app.db, &name).await?, proposal).await?))
+}
+
+/// Limits for each preset that the default branch's latest runs would keep.
+#[utoipa::path(get, path = "/projects/{name}/suggested-budgets", params(("name" = String, Path)), responses((status = OK, body = Vec<SuggestedBudget>)))]
+async fn suggest_budget(
+    State(app): State<App>,
+    reader: ProjectReader,
+    Path(name): Path<String>,
+) -> Result<Json<Vec<SuggestedBudget>>> {
+    Ok(Json(budgets::suggest(&app, &reader.project(&name).await?).await?))
+}

@@ -1,0 +1,170 @@
+//! Jobs that compare two commits: what their runs show so far, and how they end.
+
+use pacegate_analysis::ANALYSIS_VERSION;
+use pacegate_analysis::diff::{self, Figures, Method, Row};
+use pacegate_analysis::shift::{self, Direction, LEAST_PAIRS};
+use pacegate_api::Comparison;
+use pacegate_core::outcome::{JobOutcome, RunOutcome};
+use pacegate_core::plan::Plan;
+use pacegate_core::text::counted;
+use sqlx::PgExecutor;
+use sqlx::types::Json;
+
+use crate::{PgConnection, PgPool, Result, jsonb};
+
+/// A run that fills a place in its job.
+pub struct Measured {
+    pub id: i64,
+    pub scenario: String,
+    pub preset: String,
+    pub is_baseline: bool,
+    pub outcome: Json<RunOutcome>,
+    pub headline: String,
+    /// Its workload and interval source.
+    pub manner: String,
+    pub figures: Json<Figures>,
+}
+
+/// One scenario and preset.
+pub struct Part {
+    rows: Vec<Row>,
+    pairs: usize,
+    /// Why more runs would not help.
+    obstacle: Option<String>,
+}
+
+/// Oldest first.
+pub async fn runs_of(db: impl PgExecutor<'_>, job_id: i64) -> Result<Vec<Measured>> {
+    let runs = sqlx::query_as!(
+        Measured,
+        r#"SELECT r.id, r.scenario, r.preset, r.record ? 'is_baseline' AS "is_baseline!", to_jsonb(v.outcome) AS "outcome!: Json<RunOutcome>",
+                  v.headline AS "headline!", concat(r.record ->> 'workload', v.verdict ->> 'interval_source') AS "manner!",
+                  jsonb_build_object('metrics', v.verdict -> 'metrics', 'seconds', v.verdict #> '{summary,elapsed_seconds}') AS "figures!: Json<Figures>"
+           FROM runs r JOIN latest_verdicts v ON v.run_id = r.id
+           WHERE r.job_id = $1 AND NOT r.superseded AND (v.outcome <> 'spoiled' OR r.crashed) ORDER BY r.id"#,
+        job_id
+    );
+    Ok(runs.fetch_all(db).await?)
+}
+
+/// The trustworthy runs of the baseline, and of the commit.
+pub fn sides<'r>(runs: impl Iterator<Item = &'r Measured> + Clone) -> [Vec<Figures>; 2] {
+    let trusted = runs.filter(|run| run.outcome.is_trustworthy());
+    [true, false].map(|side| {
+        trusted.clone().filter(|run| run.is_baseline == side).map(|run| run.figures.0.clone()).collect()
+    })
+}
+
+impl Part {
+    pub fn of(plan: &Plan, runs: &[Measured], part: (&str, &str)) -> Self {
+        let own = runs.iter().filter(|run| (run.scenario.as_str(), run.preset.as_str()) == part);
+        let [before, after] = sides(own.clone());
+        let broken = own.clone().find(|run| !run.outcome.is_trustworthy());
+        let mut manners = own.clone().filter(|run| run.outcome.is_trustworthy()).map(|run| &run.manner);
+        let first = manners.next();
+        if manners.any(|manner| Some(manner) != first) {
+            let obstacle =
+                "the commits differ in the scenario's command, inputs or interval source; pass --config-ref";
+            return Self { rows: Vec::new(), pairs: 0, obstacle: Some(obstacle.to_owned()) };
+        }
+        Self {
+            rows: diff::metric_rows(&before, &after, Method::Sequential { parts: plan.parts().len() }),
+            pairs: before.len().min(after.len()),
+            obstacle: broken.map(|run| {
+                format!(
+                    "a run of the {} is invalid: {}",
+                    if run.is_baseline { "baseline" } else { "commit" },
+                    run.headline
+                )
+            }),
+        }
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.obstacle.is_some()
+            || shift::is_settled(&self.rows.iter().map(|row| row.shift).collect::<Vec<_>>(), self.pairs)
+    }
+
+    fn outcome(&self) -> JobOutcome {
+        match diff::direction_of(&self.rows) {
+            Direction::Worse => JobOutcome::Fail,
+            Direction::Better | Direction::Same if self.obstacle.is_none() && self.pairs >= LEAST_PAIRS => {
+                JobOutcome::Pass
+            }
+            _ => JobOutcome::Inconclusive,
+        }
+    }
+
+    fn tell(&self) -> String {
+        let figures =
+            || format!("{}, in {} a side", diff::tell(&self.rows, None), counted(self.pairs, "run"));
+        self.obstacle.clone().filter(|_| self.outcome() != JobOutcome::Fail).unwrap_or_else(figures)
+    }
+}
+
+/// Nothing, for a job that is no comparison.
+pub(crate) async fn conclusion(
+    db: &mut PgConnection,
+    job_id: i64,
+    error: Option<&str>,
+) -> Result<Option<(JobOutcome, String)>> {
+    let plan = sqlx::query_scalar!(
+        r#"SELECT plan AS "plan!: Json<Plan>" FROM jobs WHERE id = $1 AND kind = 'compare'"#,
+        job_id
+    );
+    let Some(plan) = plan.fetch_optional(&mut *db).await? else { return Ok(None) };
+    let runs = runs_of(db, job_id).await?;
+    let parts: Vec<_> = plan.parts().into_iter().map(|name| (name, Part::of(&plan, &runs, name))).collect();
+    let having = |outcome| parts.iter().find(|(_, part)| part.outcome() == outcome);
+    let improved = parts.iter().find(|(_, part)| diff::direction_of(&part.rows) == Direction::Better);
+    let told = having(JobOutcome::Fail).or(having(JobOutcome::Inconclusive)).or(improved).or(parts.first());
+    Ok(told.map(|((scenario, preset), part)| match error.filter(|_| part.outcome() != JobOutcome::Fail) {
+        Some(error) => (JobOutcome::Error, error.to_owned()),
+        None => (part.outcome(), format!("{scenario} / {preset}: {}", part.tell())),
+    }))
+}
+
+/// The latest comparison of a check's commit with its pull request's merge base, whoever asked for it again.
+pub async fn for_check(db: &PgPool, job_id: i64) -> Result<Option<i64>> {
+    let id = sqlx::query_scalar!(
+        "SELECT max(again.id) FROM (
+             SELECT c.* FROM jobs j JOIN jobs c USING (project_id, sha)
+             JOIN request_jobs ON job_id = c.id JOIN requests q ON q.id = request_id
+             WHERE j.id = $1 AND j.purpose = 'check' AND c.purpose = 'compare' AND q.pull_request IS NOT NULL
+               AND (c.plan IS NULL OR c.target_id = j.target_id AND c.part IS NOT DISTINCT FROM j.part)
+             ORDER BY c.id DESC LIMIT 1
+         ) asked JOIN jobs again USING (project_id, sha, base_sha, purpose)
+         WHERE again.id = asked.id OR (again.plan, again.target_id) = (asked.plan, asked.target_id) AND again.config_sha IS NULL",
+        job_id
+    );
+    Ok(id.fetch_one(db).await?)
+}
+
+/// Only one that this release would make too.
+pub async fn kept(db: &PgPool, job_id: i64) -> Result<Option<Comparison>> {
+    let kept = sqlx::query_scalar!(
+        r#"SELECT comparison AS "comparison: Json<Comparison>" FROM comparisons WHERE job_id = $1 AND version = $2"#,
+        job_id,
+        ANALYSIS_VERSION
+    );
+    Ok(kept.fetch_optional(db).await?.map(|kept| kept.0))
+}
+
+pub async fn keep(db: &PgPool, comparison: &Comparison) -> Result<()> {
+    sqlx::query!(
+        "INSERT INTO comparisons (job_id, version, comparison) VALUES ($1, $2, $3)
+         ON CONFLICT (job_id) DO UPDATE SET version = $2, comparison = $3",
+        comparison.job_id,
+        ANALYSIS_VERSION,
+        jsonb(comparison),
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+/// Nothing, if its configuration could not be read.
+pub async fn plan_of(db: &PgPool, job_id: i64) -> Result<Option<Plan>> {
+    let plan = sqlx::query_scalar!(r#"SELECT plan AS "plan: Json<Plan>" FROM jobs WHERE id = $1"#, job_id);
+    Ok(plan.fetch_one(db).await?.map(|plan| plan.0))
+}
