@@ -79,10 +79,10 @@ pub async fn start(db: &mut PgConnection, brief: &Brief) -> Result<i64> {
     notify_about(db, Topic::Hunt).await.map(|()| id)
 }
 
-/// Of its main series, on that series' host. Without `by`, only a new one whose project wants it.
+/// Of its main series' scenario and preset, on that series' host. Without `by`, only a new one whose project wants it.
 pub async fn start_for(db: &mut PgConnection, regression_id: i64, by: Option<&str>) -> Result<Option<i64>> {
     let found = sqlx::query!(
-        r#"SELECT s.project_id, s.scenario, s.preset, to_jsonb(s.metric) AS "metric!: Json<Metric>", e.host_id, t.name AS target,
+        r#"SELECT s.project_id, s.scenario, s.preset, e.host_id, t.name AS target,
                   to_jsonb(j.config_sha) AS "config_sha: Json<Sha>", m.surely_good_sha, m.surely_bad_sha, p.bisect_minutes, g.state,
                   (SELECT min(id) FROM bisections WHERE regression_id = g.id AND outcome IS NULL) AS running
            FROM regressions g JOIN projects p ON p.id = g.project_id JOIN moved_series m ON m.regression_id = g.id
@@ -110,7 +110,7 @@ pub async fn start_for(db: &mut PgConnection, regression_id: i64, by: Option<&st
         preset: found.preset,
         target: found.target,
         host_id: Some(found.host_id),
-        metric: Some(found.metric.0),
+        metric: None,
         config_sha: found.config_sha.map(|sha| sha.0),
         commits,
         minutes: if found.bisect_minutes == 0 { DEFAULT_MINUTES } else { found.bisect_minutes as u32 },

@@ -122,9 +122,11 @@ impl Evidence<'_> {
             None => !remains || gain >= WHOLE * expected || self.sides[1].iter().all(is_paced),
         };
         let is_shorter = |job: &&Row| job.shift.direction == Direction::Better;
-        // A short stutter is a small part of its job's time.
+        let frames_in_row = if finding.lost_ms.is_some() { 1000.0 } else { 1.0 };
+        // Many small calls can be cured without touching the largest of them.
         let is_unmoved = remains
-            && job.as_ref().is_some_and(|job| !is_shorter(&job) && finding.id != FindingId::ScriptMany);
+            && finding.id != FindingId::ScriptMany
+            && job.as_ref().is_some_and(|job| -job.change() * frames_in_row < 0.25 * gain.min(expected));
         let most_gain = row.shift.band.map_or(f64::MAX, |[low, _]| -low);
         let (answer, remark) = match row.shift.direction {
             Direction::Worse => (Answer::Regressed, None),

@@ -1,6 +1,7 @@
 //! Scripted captures, read and judged as any other, and what is said of them.
 
 mod bad_input;
+mod diffs;
 mod ranges;
 mod rhythm;
 mod samples;

@@ -3,7 +3,11 @@
 mod bisections;
 mod changes;
 mod comparisons;
+mod real;
 mod runs;
+#[allow(dead_code, unused_imports, reason = "shared with the tests")]
+#[path = "../../tests/support/mod.rs"]
+mod support;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -20,5 +24,6 @@ fn main() -> ExitCode {
         comparisons::run(),
         bisections::run(),
     ];
+    real::run();
     if met.contains(&false) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }

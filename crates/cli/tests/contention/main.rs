@@ -3,6 +3,7 @@
 
 mod disturbances;
 mod faults;
+mod hunt;
 mod service;
 mod soi;
 #[allow(dead_code, unused_imports, reason = "shared with the other stories")]

@@ -8,6 +8,7 @@ use rmcp::service::RunningService;
 use rmcp::{RoleClient, ServiceExt};
 use serde_json::{Value, json};
 
+use crate::diffs::{record_baseline, write_game};
 use crate::explaining::lab_with_a_stutter;
 use crate::support::*;
 
@@ -50,7 +51,7 @@ fn an_agent_finds_a_stutter_in_the_lab_and_has_it_measured_again() {
     let tools = json!(agent.runtime.block_on(agent.client.list_all_tools()).unwrap());
     assert_eq!(
         each(&tools, "name"),
-        json!(["blame", "capture", "explain", "hosts", "job", "submit", "trends", "view"])
+        json!(["blame", "capture", "diff", "explain", "hosts", "job", "submit", "trends", "view"])
     );
 
     assert_has(&agent.call("hosts", json!({})), "rig: qualified");
@@ -118,4 +119,12 @@ fn an_agent_studies_a_live_game_without_a_server() {
     drop(game);
     assert_has(&first, &agent.call("blame", json!({"source": "snapshot:1", "by": "span"})));
     assert_has(&agent.call("explain", json!({"source": source})), "error: no game answers");
+}
+
+#[test]
+fn an_agent_has_its_fix_confirmed() {
+    let lab = Lab::stopped();
+    write_game(&record_baseline(&lab), 1, 1);
+    let answer = Agent::start(&lab).call("diff", json!({"before": "before.jsonl", "tree": "game"}));
+    assert_has(&answer, "1. confirmed: `path` owns 4 of 4 slow frames");
 }

@@ -52,8 +52,11 @@ fn a_new_driver_opens_an_epoch_and_a_wobbling_clock_does_not() {
     assert_eq!(host["epoch"]["changes"], json!(["driver: Mesa 24.1.2 → 24.2.0"]));
     assert_eq!(each(&host["calibrations"], "epoch"), json!([2, 1]));
     assert_eq!(health_history(&lab, "rig"), ["unknown", "qualified", "unknown", "qualified"]);
+    let bridge = lab.wait_for(&json!(4));
+    assert_eq!(json!([bridge["purpose"], bridge["subject"]]), json!(["bridge", "Two"]));
+    assert_has(&lab.page("/projects/game"), "Measured again, the same commit went from 16 ms to 16 ms");
     let points = trend_points(&lab);
-    assert_eq!(each(&points, "epoch"), json!([1, 1, 2]));
+    assert_eq!(each(&points, "epoch"), json!([1, 1, 2, 2]));
     assert!(
         points[0]["series_id"] == points[1]["series_id"] && points[1]["series_id"] != points[2]["series_id"]
     );
@@ -70,7 +73,35 @@ fn a_new_driver_opens_an_epoch_and_a_wobbling_clock_does_not() {
         job["runs"][0]["headline"].as_str().unwrap(),
         "the host changed (driver: Mesa 24.2.0 → 24.3.0)",
     );
-    assert_eq!(each(&trend_points(&lab), "epoch"), json!([1, 1, 2, 3]));
+    lab.wait_for(&json!(6));
+    assert_eq!(each(&trend_points(&lab), "epoch"), json!([1, 1, 2, 2, 3, 3]));
+}
+
+#[test]
+fn a_slower_driver_is_shown_as_the_hosts_doing_and_blamed_on_no_commit() {
+    let mut lab = Lab::stopped();
+    let driver = lab.path("driver").display().to_string();
+    fs::write(&driver, "16").unwrap();
+    lab.tool("glxinfo", &format!("echo \"OpenGL version string: 4.6 Mesa $(cat {driver})\""));
+    lab.up("");
+    let repo = lab.repo();
+    repo.write("pacegate.toml", &CONFIG.replace("repeats = 1", "repeats = 2"))
+        .game(&format!("stall $(cat {driver})"));
+    let commits = |count| (0..count).for_each(|_| drop(repo.commit("Walk")));
+    commits(4);
+    lab.add_project();
+    lab.cli("backfill game main --wait");
+    fs::write(&driver, "70").unwrap();
+    commits(3);
+    lab.cli("backfill game main --last 3 --wait");
+    lab.wait_for(&json!(8));
+    assert_has(
+        &lab.page("/projects/game?metric=interval_max_ms"),
+        "the same commit rose from 16 ms to 70 ms (the host",
+    );
+    eventually("the search", || (lab.sql("SELECT count(*) FROM stale_series") == "0").then_some(()));
+    assert_eq!(lab.json("regression list"), json!([]));
+    assert_has(&lab.cli("diff --project game main~4 main").stdout, "from epoch 1 of rig and epoch 2 of rig");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod action;
 mod deliveries;
 mod dispatches;
 mod fake;
+mod regressions;
 mod reporting;
 mod setup;
 mod studio;

@@ -155,6 +155,11 @@ fn signing_in_with_github_shows_only_the_projects_that_one_can_read() {
         "/jobs/{id}",
         "/runs/{id}",
         "/uploads",
+        "/regressions",
+        "/regressions/{id}",
+        "/bisections/{id}",
+        "/jobs/{id}/comparison",
+        "/projects/{name}/diff",
         "/projects/{name}",
         "/hosts",
         "/hosts/rig",
@@ -178,6 +183,17 @@ fn signing_in_with_github_shows_only_the_projects_that_one_can_read() {
             assert_eq!(get(&path).status(), status, "{path}");
         }
     }
+    // Whatever has the id 1 is the game's, and 2 the secret project's.
+    lab.wait_for(&json!(2));
+    lab.sql(
+        "UPDATE jobs SET kind = 'compare', base_sha = sha WHERE id < 3;
+         INSERT INTO regressions (project_id, state) VALUES (1, 'expected'), (2, 'expected');
+         INSERT INTO moved_series SELECT DISTINCT ON (s.project_id) s.project_id, s.id, 1, 2, 0, sha, sha, sha, sha, false, NULL, false
+             FROM series s JOIN commits USING (project_id) ORDER BY s.project_id;
+         INSERT INTO bisections (project_id, requested_by, scenario, preset, target, commits, minutes, outcome)
+             SELECT project_id, 'ci', 'walk', 'quick', 'default', ARRAY[sha], 1, 'cancelled' FROM jobs WHERE id < 3 ORDER BY id",
+    );
+    let get = |path: &str| get(&path.replace("/diff", "/diff?before=main&after=main"));
     for route in
         routes.map(|(path, _)| path.as_str()).chain(pages).filter(|route| !route.ends_with("/uploads/{id}"))
     {

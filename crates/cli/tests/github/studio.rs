@@ -49,7 +49,7 @@ impl Studio {
 
     pub(crate) fn add_project(&self, name: &str) {
         self.lab.json(&format!(
-            "project add {name} --repo {}/studio/{name}.git --github studio/{name}",
+            "project add {name} --repo {}/studio/{name}.git --github studio/{name} --compare-pull-requests false",
             self.github.url
         ));
     }

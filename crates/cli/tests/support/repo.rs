@@ -23,13 +23,18 @@ cache = "cold"
 pub(crate) const SMOOTH: &str = "play 16 14";
 pub(crate) const STUTTERING: &str = "play 24 10";
 
-/// `play INTERVAL COUNT` writes a trace, and lives for longer than its frames took.
+/// `play INTERVAL COUNT` writes a trace, and lives for longer than its frames took. `stall MS` ends one
+/// with a frame that `pathfinding` makes that long.
 const STAND_IN: &str = r#"
 preset=$1
 play() {
     echo "{\"format\":\"pacegate-trace/1\",\"preset\":\"$preset\"}" > "$PACEGATE_CAPTURE"
     for _ in $(seq "$2"); do echo "{\"interval_ms\":$1}"; done >> "$PACEGATE_CAPTURE"
     sleep 0.25
+}
+stall() {
+    play 16 13
+    echo "{\"interval_ms\":$1,\"phases\":{\"pathfinding\":$(($1 - 15))}}" >> "$PACEGATE_CAPTURE"
 }
 "#;
 

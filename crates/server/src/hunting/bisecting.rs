@@ -10,7 +10,7 @@ use pacegate_core::text::counted;
 use pacegate_store::bisections::{self, Brief, Ending, Taken};
 use pacegate_store::comparisons::{self, Measured};
 use pacegate_store::requests::{self, NewRequest};
-use pacegate_store::{self as store, PgConnection, commits, jobs, projects};
+use pacegate_store::{self as store, PgConnection, commits, jobs, projects, regressions};
 
 use super::steps::{most_clearly_worse, outcome, since_last_epoch};
 use crate::error::{AppError, Result};
@@ -72,8 +72,11 @@ impl Bisection<'_> {
             taken.push((step, comparisons::runs_of(&self.app.db, step.job_id).await?));
         }
         self.brief.host_id = self.brief.host_id.or(all.iter().find_map(|step| step.host_id));
-        self.brief.metric =
-            self.brief.metric.or_else(|| taken.iter().find_map(|(_, runs)| most_clearly_worse(runs)));
+        if self.brief.metric.is_none() {
+            let moved = self.moved_metrics().await?;
+            let is_wanted = |metric| moved.is_empty() || moved.contains(&metric);
+            self.brief.metric = taken.iter().find_map(|(_, runs)| most_clearly_worse(runs, is_wanted));
+        }
         bisections::note_choices(db, self.id, &self.brief).await?;
 
         let mut search = self.search(&taken)?;
@@ -92,6 +95,16 @@ impl Bisection<'_> {
             return Err(AppError::internal("a bisection has no runs, and goes on"));
         };
         self.ending(answer, &all, search.most_runs == 0).await.map(Some)
+    }
+
+    /// Those of its regression. The one that says most to a player may take many more runs than another.
+    async fn moved_metrics(&self) -> Result<Vec<Metric>> {
+        let Some(id) = self.brief.regression_id else { return Ok(Vec::new()) };
+        let series = regressions::get(&self.app.db, id).await?.series.into_iter();
+        Ok(series
+            .filter(|it| it.scenario == self.brief.scenario && it.preset == self.brief.preset)
+            .map(|it| it.metric)
+            .collect())
     }
 
     fn search(&self, taken: &[(&Taken, Vec<Measured>)]) -> Result<Search> {
@@ -149,7 +162,7 @@ impl Bisection<'_> {
         match answer {
             Answer::NotReproduced => {
                 let told = format!(
-                    "Side by side on one host, {} is not worse than {}",
+                    "Side by side on one host, {} is not clearly worse than {}",
                     commits[commits.len() - 1].short(),
                     commits[0].short()
                 );

@@ -25,7 +25,7 @@ pub(super) struct Rise {
     at_most: [i32; 2],
 }
 
-/// The lowest says most to a player, and is the steadiest to bisect.
+/// The lowest says most to a player.
 pub(super) fn rank(metric: Metric) -> usize {
     use Metric::*;
     let order = [

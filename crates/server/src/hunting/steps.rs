@@ -18,8 +18,8 @@ pub(super) fn since_last_epoch(steps: &[Taken]) -> &[Taken] {
     &newer[newer.iter().position(|it| matches!(*it.step, Step::Reproduce { .. })).unwrap_or(newer.len())..]
 }
 
-/// By how far even the low end of its band exceeds the least change.
-pub(super) fn most_clearly_worse(runs: &[Measured]) -> Option<Metric> {
+/// By its change beyond the least that matters, against its noise.
+pub(super) fn most_clearly_worse(runs: &[Measured], is_wanted: impl Fn(Metric) -> bool) -> Option<Metric> {
     let [before, after] = comparisons::sides(runs.iter());
     let clarity = |row: &Row| {
         let ([low, high], least) =
@@ -28,7 +28,7 @@ pub(super) fn most_clearly_worse(runs: &[Measured]) -> Option<Metric> {
     };
     let rows = diff::metric_rows(&before, &after, Method::Once);
     rows.iter()
-        .filter_map(|row| row.metric.zip(clarity(row)))
+        .filter_map(|row| row.metric.filter(|&it| is_wanted(it)).zip(clarity(row)))
         .max_by(|a, b| a.1.total_cmp(&b.1))
         .map(|it| it.0)
 }

@@ -26,6 +26,8 @@ async fn a_lab_of_the_first_schema_opens_whole() {
 
     let project = projects::named(&db, "game").await.unwrap();
     assert_eq!((project.github_id, project.report_only), (None, false));
+    assert_eq!((project.gate, project.notifies), (Default::default(), false));
+    assert_eq!(jobs::get(&db, 1).await.unwrap().purpose, pacegate_api::Purpose::Check);
     let delivery = deliveries::list(&db, &Default::default(), false).await.unwrap().remove(0);
     assert_eq!((delivery.id.as_str(), delivery.recovered), ("old", false));
     assert!(deliveries::claim(&mut db.acquire().await.unwrap(), &[]).await.unwrap().is_some());

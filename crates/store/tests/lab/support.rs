@@ -205,7 +205,10 @@ impl Lab {
     }
 
     pub(crate) async fn trend(&self, host: &str) -> Vec<(i32, f64)> {
-        let trends = trends::read(&self.db, 1, Metric::IntervalP95Ms, None, 10).await.unwrap();
+        let (metric, before, commits) = (Metric::IntervalP95Ms, None, 10);
+        let reach =
+            trends::Reach { metric, before, commits, scenario: None, preset: None, host: None, branch: None };
+        let trends = trends::read(&self.db, 1, &reach).await.unwrap();
         let points = trends.into_iter().filter(|trend| trend.host == host).flat_map(|trend| trend.points);
         points.map(|point| (point.epoch, point.value)).collect()
     }

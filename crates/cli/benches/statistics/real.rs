@@ -1,0 +1,24 @@
+//! The example game, really compared with itself.
+
+use crate::support::forest_walk::{self, SHORT_WALK};
+use crate::support::*;
+
+const COMPARISONS: usize = 10;
+
+/// Ten tries cannot show a rate of 1%, so there is no target.
+pub(crate) fn run() {
+    let lab = Lab::start("");
+    let repo = lab.repo();
+    forest_walk::ship(repo.write("pacegate.toml", &SHORT_WALK.replace("seconds = 2", "seconds = 1.2")), "");
+    repo.commit("Walk");
+    lab.add_project();
+    println!("forest-walk against itself, headless, in runs of 1.2 s");
+    for _ in 0..COMPARISONS {
+        let job = &lab.json("compare game --base main --ref main --wait")[0];
+        println!(
+            "  {:<14}{}",
+            job["comparison"]["direction"].as_str().unwrap(),
+            job["message"].as_str().unwrap()
+        );
+    }
+}

@@ -1,0 +1,157 @@
+//! A regression's life, and bisections.
+
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::sync::mpsc::{self, Receiver};
+
+use fantoccini::Locator;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const BUILT: &str = "[build]\nsteps = [['sh', '-c', 'test ! -e broken']]\n";
+
+/// A commit for each letter: `.` is smooth, `s` stalls, and `x` does not build.
+fn history(repo: &Repo, letters: &str) -> Vec<String> {
+    repo.write("pacegate.toml", &format!("{BUILT}{CONFIG}"));
+    let commit = |(place, letter): (usize, char)| {
+        std::fs::remove_file(repo.path.join("broken")).ok();
+        (letter == 'x').then(|| repo.write("broken", ""));
+        repo.game(if letter == 's' { "stall 70" } else { "stall 16" })
+            .commit(&format!("<!channel> <b>{place}"))
+    };
+    letters.chars().enumerate().map(commit).collect()
+}
+
+/// A webhook that fails once, and passes on the bodies that it then takes.
+fn slack() -> (String, Receiver<Value>) {
+    let (listener, (sender, bodies)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+    let url = format!("http://{}/hook-secret", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for (mut stream, count) in listener.incoming().flatten().zip(0..) {
+            let mut request = Vec::new();
+            while !request.ends_with(b"\"}") {
+                let mut bytes = [0; 4096];
+                let length = stream.read(&mut bytes).unwrap();
+                assert!(length > 0);
+                request.extend(&bytes[..length]);
+            }
+            let status = if count == 0 { 500 } else { 200 };
+            write!(stream, "HTTP/1.1 {status} -\r\ncontent-length: 0\r\nconnection: close\r\n\r\n").unwrap();
+            let body = String::from_utf8(request).unwrap().split_once("\r\n\r\n").unwrap().1.to_owned();
+            (count > 0).then(|| sender.send(serde_json::from_str(&body).unwrap()));
+        }
+    });
+    (url, bodies)
+}
+
+#[test]
+fn a_regression_is_noticed_bisected_announced_once_and_closed_by_its_fix() {
+    let (mut lab, (hook, heard)) = (Lab::start(""), slack());
+    let repo = lab.repo();
+    let shas = history(&repo, &format!("{}x.{}", ".".repeat(28), "s".repeat(19)));
+    lab.json(&format!("project add game --repo game --notify-url {hook}"));
+    assert!(!lab.page("/api/v1/projects").contains("hook-secret"));
+    lab.cli("backfill game main --every 8 --wait");
+
+    // It goes on after a restart.
+    eventually("two steps", || lab.api("bisections")[0]["steps"].get(1).cloned());
+    lab.stop();
+    lab.up("");
+    assert_has(&lab.cli("bisection wait 1").stdout, "culprit: ");
+    let text = eventually("the notice", || heard.try_recv().ok())["text"].as_str().unwrap().to_owned();
+    let culprit = &shas[30];
+    assert_has(
+        &text,
+        &format!(
+            "game: Hitches per minute rose from 0 to 215.83 at {}, in `pathfinding`, confirmed on rig",
+            &culprit[..8]
+        ),
+    );
+    assert_has(&text, &format!("`&lt;!channel&gt; &lt;b&gt;30`\n<{}/regressions/1|", lab.url));
+    let regression = lab.json("regression show 1");
+    assert_eq!(
+        json!([regression["state"], regression["good"], regression["bad"], regression["suspects"]]),
+        json!(["new", shas[24], shas[32], 8])
+    );
+    assert!(regression["series"].as_array().unwrap().len() >= 3, "{regression}");
+    let proof = lab.api(&format!("jobs/{}", regression["bisection"]["culprit"]["job_id"]));
+    assert_eq!(json!([proof["base_sha"], proof["sha"], proof["priority"]]), json!([shas[29], culprit, -2]));
+    assert_has(&read(lab.download(&proof).join("baseline/job.log")), "A clean build was asked for");
+    assert_eq!(lab.api("projects/game/trends")[0]["points"].as_array().unwrap().len(), 7);
+
+    let browser = Browser::open(&lab);
+    browser.visit(lab.json("login")["url"].as_str().unwrap());
+    browser.click(Locator::Css("a[href='/regressions/1']"));
+    browser.wait_for("main", "<!channel> <b>30");
+    browser.click(Locator::Css("option[value=acknowledged]"));
+    browser.fill("textarea", "Mine <i>");
+    browser.click(Locator::Css(".fields button"));
+    browser.wait_for("h1", "acknowledged");
+    browser.click(Locator::LinkText("Compare with its parent"));
+    assert_has(&browser.wait_for("main", "Spans that moved beyond noise"), "pathfinding");
+    assert_eq!(browser.complaints(), Vec::<Value>::new());
+    assert_eq!(lab.json("regression show 1")["note"], "Mine <i>");
+
+    let fixes = history(&repo, "...");
+    lab.cli("backfill game main --last 3 --wait");
+    let fixed = eventually("the recovery", || {
+        Some(lab.json("regression list")).filter(|all| all[0]["state"] == "fixed")
+    });
+    assert_eq!((each(&fixed, "id"), &fixed[0]["series"][0]["recovered"]), (json!([1]), &json!(fixes[0])));
+    assert_eq!(lab.json(&format!("diff --project game {} main", shas[48]))["answer"], "confirmed");
+    assert!(heard.try_recv().is_err());
+}
+
+#[test]
+fn a_bisection_answers_with_a_range_or_nothing_rather_than_guess() {
+    let lab = Lab::start("");
+    let repo = lab.repo();
+    let shas = history(&repo, "..xxss");
+    repo.git("checkout --orphan stranger");
+    repo.commit("Unrelated");
+    lab.add_project();
+    lab.cli("bisect game --good stranger --bad main").refused_with("share no history");
+    lab.cli(&format!("bisect game --good main --bad {}", shas[0])).refused_with("must come before");
+
+    let ran = lab.cli(&format!("bisect game --good {} --bad main --wait --json", shas[0]));
+    assert_eq!(
+        json!([ran.code, ran.json()["outcome"], ran.json()["range"]]),
+        json!([3, "range", [shas[2], shas[4]]])
+    );
+    let same = lab
+        .json(&format!("bisect game --good {} --bad {} --metric interval-max-ms --wait", shas[0], shas[1]));
+    assert_eq!(json!([same["outcome"], same["culprit"]]), json!(["not_reproduced", null]));
+    assert_eq!(lab.api("projects/game/trends"), json!([]));
+
+    lab.json("host drain rig");
+    lab.json(&format!("bisect game --good {} --bad main --minutes 1", shas[0]));
+    let job = eventually("its job", || lab.api("bisections/3")["steps"].get(0).cloned())["job_id"].clone();
+    lab.sql(&format!(
+        "INSERT INTO leases (job_id, fence, host_id, epoch_id, deadline_at, started_at, ended_at, ending)
+         VALUES ({job}, 1, 1, 1, now(), now() - interval '2 minutes', now(), 'interrupted')"
+    ));
+    lab.json(&format!("bisect game --good {} --bad main", shas[0]));
+    assert_eq!(lab.json("bisection cancel 4")["outcome"], "cancelled");
+    lab.json("host resume rig");
+    let spent = lab.json("bisection wait 3");
+    assert_eq!((&spent["outcome"], spent["steps"].as_array().unwrap().len()), (&json!("range"), 1));
+    assert_has(spent["message"].as_str().unwrap(), "its host time ran out");
+}
+
+#[test]
+fn what_the_host_did_is_a_false_alarm_and_is_not_announced() {
+    let lab = Lab::start("");
+    let (repo, mood) = (lab.repo(), lab.path("mood"));
+    repo.game(&format!("stall $(cat {})", mood.display())).commit("One");
+    lab.add_project();
+    for ms in [16, 16, 16, 16, 70, 70, 70] {
+        std::fs::write(&mood, ms.to_string()).unwrap();
+        repo.commit("Nothing");
+        lab.measure("--ref main");
+    }
+    let regression =
+        eventually("the false alarm", || lab.json("regression list --state false-alarm").get(0).cloned());
+    assert_eq!(regression["bisection"]["outcome"], "not_reproduced");
+    assert_eq!(lab.sql("SELECT count(announced_sha) FROM regressions"), "0");
+}
