@@ -127,8 +127,15 @@ pub fn next(search: &Search) -> Next {
     let unusable = search.unusable();
     let usable = (0..=search.commits).filter(|commit| unusable.binary_search(commit).is_err()).collect_vec();
     let [good, .., bad] = usable[..] else { return Next::Done(everything) };
+    // The change can lie in the commits beyond the last usable ones.
+    let absent = match (good == 0, bad == search.commits) {
+        (true, true) => Answer::NotReproduced,
+        (true, false) => Answer::Range { first: bad + 1, last: search.commits },
+        (false, true) => Answer::Range { first: 1, last: good },
+        (false, false) => everything,
+    };
     if usable.len() == 2 && acquitted.contains(&[good, bad]) {
-        return Next::Done(Answer::NotReproduced);
+        return Next::Done(absent);
     }
     if usable.len() == 2 {
         return search.afford(Step::Verify { good, bad, pairs: AMPLE_PAIRS }, everything);
@@ -146,7 +153,7 @@ pub fn next(search: &Search) -> Next {
                 && shift::at_risk(&ends, VERIFICATION_RISK / 10.0).direction == Direction::Worse;
             narrow(search, &Belief::new(search, &fit, &acquitted), &usable, &acquitted, is_quick)
         }
-        (Trial::Absent, _) => Next::Done(Answer::NotReproduced),
+        (Trial::Absent, _) => Next::Done(absent),
         _ => search.afford(Step::Reproduce { good, bad, pairs: FEWEST_PAIRS }, everything),
     }
 }

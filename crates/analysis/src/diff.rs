@@ -21,6 +21,8 @@ use crate::shift::Direction;
 pub const MAX_RUNS_A_SIDE: usize = 24;
 const ONE_A_SIDE: &str = "One capture a side proves little: nothing shows how much two runs of one build differ, so 10% is \
     assumed for each, and 2% for the pace. Three a side are a start.";
+const OTHER_STRETCH: &str = "The two sides show different stretches of the game, which may be why one has more slow frames. \
+    Record the same stretch, or a `state_hash` that lines them up";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Diff {
@@ -143,6 +145,9 @@ pub fn diff(before: &[Sketch], after: &[Sketch], method: Method) -> Diff {
 
     let sides = [before, after].map(|runs| Window::shared(runs, baseline, &after[0], method));
     let (frames, spans) = rows::of_frames(&sides, method);
+    if method == Method::Once && frames.as_ref().is_some_and(|it| may_be_the_stretch(&sides, &it.lost)) {
+        return refusal(Answer::Inconclusive, OTHER_STRETCH.to_owned());
+    }
     let [first, second] = sides.each_ref().map(|side| side.iter().map(Window::figures).collect_vec());
     let metrics = metric_rows(&first, &second, method);
     let evidence = fixes::Evidence { sides: &sides, frames: frames.as_ref(), metrics: &metrics, method };
@@ -153,6 +158,17 @@ pub fn diff(before: &[Sketch], after: &[Sketch], method: Method) -> Diff {
         sides.each_ref().map(|side| Side { runs: side.len(), typical_run: Window::typical(side).run.run_id });
     let metrics = metrics.iter().cloned().chain(frames).collect();
     Diff { title: None, answer, headline, findings, new_findings, metrics, spans, notes, before, after }
+}
+
+/// A hitch is a large share of a short capture and a small one of a long run, and may lie outside the other side.
+fn may_be_the_stretch(sides: &[Vec<Window>; 2], lost: &Row) -> bool {
+    let [before, after] = sides.each_ref().map(|side| Window::typical(side));
+    let (worse, better) = match lost.shift.direction {
+        Direction::Better => (before, after),
+        Direction::Worse => (after, before),
+        Direction::Same | Direction::Inconclusive => return false,
+    };
+    !conduct::is_same_stretch(before.run, after.run) && !worse.is_surely_worse_than(better)
 }
 
 /// The metrics that moved, as a sentence without its full stop.

@@ -89,6 +89,8 @@ pub struct Culprit {
     pub author: String,
     /// The comparison that shows it.
     pub job_id: i64,
+    /// Those that it made worse.
+    pub metrics: Vec<Metric>,
     /// The job or span that grew.
     pub owner: Option<String>,
     pub finding: Option<Finding>,

@@ -57,6 +57,8 @@ pub struct MovedSeries {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct BisectionBrief {
     pub id: i64,
+    pub scenario: String,
+    pub preset: String,
     pub host: Option<String>,
     pub outcome: Option<BisectionOutcome>,
     pub message: Option<String>,
@@ -129,9 +131,20 @@ impl Regression {
         self.bisection.as_ref()?.culprit.as_ref()
     }
 
+    /// The one that tells most. With a culprit, only among those that it is proven to have moved.
+    pub fn main_series(&self) -> Option<&MovedSeries> {
+        let is_proven = |it: &&MovedSeries| {
+            self.bisection.as_ref().zip(self.culprit()).is_some_and(|(bisection, culprit)| {
+                (&it.scenario, &it.preset) == (&bisection.scenario, &bisection.preset)
+                    && culprit.metrics.contains(&it.metric)
+            })
+        };
+        self.series.iter().find(is_proven).or(self.series.first())
+    }
+
     /// The whole story in a sentence, with the game's names in backticks.
     pub fn headline(&self) -> String {
-        let what = self.series.first().map_or("Something got worse".to_owned(), |it| {
+        let what = self.main_series().map_or("Something got worse".to_owned(), |it| {
             format!(
                 "{} rose from {} to {}",
                 it.metric.title(),

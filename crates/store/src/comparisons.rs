@@ -125,6 +125,7 @@ pub(crate) async fn conclusion(
 }
 
 /// The latest comparison of a check's commit with its pull request's merge base, whoever asked for it again.
+/// One with fewer runs or scenarios, or with a third commit's configuration, could hide a regression.
 pub async fn for_check(db: &PgPool, job_id: i64) -> Result<Option<i64>> {
     let id = sqlx::query_scalar!(
         "SELECT max(again.id) FROM (
@@ -134,7 +135,10 @@ pub async fn for_check(db: &PgPool, job_id: i64) -> Result<Option<i64>> {
                AND (c.plan IS NULL OR c.target_id = j.target_id AND c.part IS NOT DISTINCT FROM j.part)
              ORDER BY c.id DESC LIMIT 1
          ) asked JOIN jobs again USING (project_id, sha, base_sha, purpose)
-         WHERE again.id = asked.id OR (again.plan, again.target_id) = (asked.plan, asked.target_id) AND again.config_sha IS NULL",
+         WHERE again.id = asked.id OR again.target_id = asked.target_id AND CASE
+             WHEN again.config_sha IS NULL THEN again.plan = asked.plan
+             ELSE again.config_sha IN (sha, base_sha) AND again.planned_runs = asked.planned_runs
+                  AND jsonb_path_query_array(again.plan, '$.scenarios[*].name') = jsonb_path_query_array(asked.plan, '$.scenarios[*].name') END",
         job_id
     );
     Ok(id.fetch_one(db).await?)

@@ -25,6 +25,8 @@ pub struct Move {
     pub has_new_tools: bool,
     pub recovered_sha: Option<String>,
     pub is_gone: bool,
+    /// Its regression was called a false alarm, although the series still show it.
+    pub is_dismissed: bool,
     /// The positions of `good_sha` and `bad_sha`, while both are on the default branch.
     pub between: Option<[i32; 2]>,
 }
@@ -35,8 +37,10 @@ pub fn missing(id: i64) -> StoreError {
 
 pub async fn moves(db: &mut PgConnection, project_id: i64) -> Result<Vec<Move>> {
     let moves = sqlx::query_scalar!(
-        r#"SELECT to_jsonb(m) || jsonb_build_object('between', CASE WHEN good.position + bad.position IS NOT NULL
-                                                               THEN ARRAY[good.position, bad.position] END) AS "move!: Json<Move>"
+        r#"SELECT to_jsonb(m) || jsonb_build_object(
+               'is_dismissed', g.state = 'false_alarm' AND g.standing <> 'gone',
+               'between', CASE WHEN good.position + bad.position IS NOT NULL THEN ARRAY[good.position, bad.position] END
+           ) AS "move!: Json<Move>"
            FROM regressions g JOIN moved_series m ON m.regression_id = g.id
            JOIN commits good ON (good.project_id, good.sha) = ($1, m.good_sha) JOIN commits bad ON (bad.project_id, bad.sha) = ($1, m.bad_sha)
            WHERE g.project_id = $1 ORDER BY g.id"#,
@@ -170,7 +174,8 @@ async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Regression>> {
                    WHERE m.regression_id = g.id ORDER BY m.is_gone, m.rank, m.series_id
                ),
                'bisection', (
-                   SELECT jsonb_build_object('id', b.id, 'host', h.name, 'outcome', b.outcome, 'message', b.message, 'culprit', b.culprit)
+                   SELECT jsonb_build_object('id', b.id, 'scenario', b.scenario, 'preset', b.preset, 'host', h.name,
+                                             'outcome', b.outcome, 'message', b.message, 'culprit', b.culprit)
                    FROM bisections b LEFT JOIN hosts h ON h.id = b.host_id WHERE b.regression_id = g.id ORDER BY b.id DESC LIMIT 1
                )
            ) AS "regression!: Json<Regression>"

@@ -37,7 +37,7 @@ fn a_seed_fixes_the_walk_and_the_slow_search_finds_the_same_way() {
     assert_eq!((usual.len(), &usual), (45, &hashes("--seed 3 --fault path-search --fault many-draws")));
     assert_eq!(
         trace(folder.path())[0]["replay"],
-        "forest-walk --seed 3 --fault path-search --fault many-draws"
+        "forest-walk --seed 3 --headless --unpaced --fault path-search --fault many-draws"
     );
     let searches = column(folder.path(), "/phases/path search");
     assert_eq!((0..45).filter(|&tick| !searches[tick].is_null()).collect::<Vec<_>>(), [0, 40]);

@@ -60,6 +60,10 @@ impl Conduct {
         )
     }
 
+    fn shares_states_with(&self, other: &Self) -> bool {
+        self.frames_within(other, 0..usize::MAX).is_some()
+    }
+
     fn state_divergence(&self, other: &Self) -> Option<String> {
         let (own, others) = (&self.states, &other.states);
         let known: HashSet<u64> = others.iter().map(|it| it.1).collect();
@@ -92,7 +96,23 @@ pub(super) fn divergence(baseline: &Sketch, run: &Sketch) -> Option<String> {
         return Some(format!("the seeds are {} and {}", quoted(first), quoted(second)));
     }
     let from_the_start = || input_divergence(baseline, run).or_else(|| event_divergence(baseline, run));
-    one.state_divergence(other).or_else(|| (one.is_whole && other.is_whole).then(from_the_start).flatten())
+    let is_missed_by = |excerpt: &Sketch, whole: &Sketch| {
+        let has_states = !one.states.is_empty() && !other.states.is_empty();
+        has_states && whole.conduct.is_whole && whole.spans(excerpt) && !one.shares_states_with(other)
+    };
+    one.state_divergence(other).or_else(|| match one.is_whole && other.is_whole {
+        true => from_the_start(),
+        false => (is_missed_by(baseline, run) || is_missed_by(run, baseline))
+            .then(|| "the whole run never has the states of the excerpt".to_owned()),
+    })
+}
+
+pub(super) fn is_same_stretch(one: &Sketch, other: &Sketch) -> bool {
+    let are_near = |a: f64, b: f64| a.min(b) >= 0.8 * a.max(b);
+    let is_as_long = are_near(one.reach_seconds, other.reach_seconds)
+        || are_near(one.intervals_ms.len() as f64, other.intervals_ms.len() as f64);
+    one.conduct.shares_states_with(&other.conduct)
+        || one.conduct.is_whole && other.conduct.is_whole && is_as_long
 }
 
 /// Why it is not known that they played the same.
@@ -104,8 +124,7 @@ pub(super) fn doubt(baseline: &Sketch, run: &Sketch) -> Option<String> {
                 .to_owned(),
         );
     }
-    let is_shared = one.frames_within(other, 0..usize::MAX).is_some();
-    (!is_shared)
+    (!one.shares_states_with(other))
         .then(|| "The two sides show different stretches of the game, so the play may differ.".to_owned())
 }
 

@@ -14,6 +14,7 @@ use crate::{Finding, FindingId};
 
 /// The share of a finding's cost that a whole fix must win back.
 const WHOLE: f64 = 0.75;
+const NO_WIN: &str = "but the frames got no shorter: that is not a win";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Fix {
@@ -43,15 +44,7 @@ impl Evidence<'_> {
 
     /// The first finding's answer, unless the frames got worse in some other way.
     pub(super) fn conclusion(&self, fixes: &[Fix], spans: &[Row]) -> (Answer, String) {
-        let Some(FrameRows { pace, lost }) = self.frames else {
-            let answer = match direction_of(self.metrics) {
-                Direction::Worse => Answer::Regressed,
-                Direction::Better => Answer::Confirmed,
-                Direction::Same => Answer::NotConfirmed,
-                Direction::Inconclusive => Answer::Inconclusive,
-            };
-            return (answer, tell(self.metrics, None));
-        };
+        let Some(FrameRows { pace, lost }) = self.frames else { return of_reports(self.metrics) };
         let going = |direction| [lost, pace].into_iter().find(|row| row.shift.direction == direction);
         let span = |direction| spans.iter().find(|row| row.shift.direction == direction);
         if let Some(worse) = going(Direction::Worse) {
@@ -154,7 +147,49 @@ impl Evidence<'_> {
     }
 }
 
+/// For a game's reports, which have figures and no frames.
+fn of_reports(metrics: &[Row]) -> (Answer, String) {
+    use Metric::*;
+    let felt = [
+        IntervalP95Ms,
+        IntervalP99Ms,
+        IntervalMaxMs,
+        HitchesPerMinute,
+        LongestClusterFrames,
+        PostPlayableAssetWork,
+    ];
+    let is_win = |row: &Row| {
+        row.shift.direction == Direction::Better && row.metric.is_some_and(|it| felt.contains(&it))
+    };
+    let told = tell(metrics, None);
+    match direction_of(metrics) {
+        Direction::Worse => (Answer::Regressed, told),
+        Direction::Better if metrics.iter().any(is_win) => (Answer::Confirmed, told),
+        Direction::Better => (Answer::NotConfirmed, format!("{told}, {NO_WIN}")),
+        Direction::Same => (Answer::NotConfirmed, told),
+        Direction::Inconclusive => (Answer::Inconclusive, told),
+    }
+}
+
 fn no_win(job: &Row) -> String {
     let job = Row { name: quoted(&job.name), ..job.clone() };
-    format!("{} a frame, but the frames got no shorter: that is not a win", job.tell())
+    format!("{} a frame, {NO_WIN}", job.tell())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::shift::Shift;
+
+    #[test]
+    fn a_report_is_better_only_if_its_frames_are() {
+        let answer = |metric| {
+            let shift = Shift { before: 30.0, after: 20.0, band: None, direction: Direction::Better };
+            of_reports(&[Row { name: String::new(), metric: Some(metric), shift }]).0
+        };
+        assert_eq!(
+            [Metric::CpuP95Ms, Metric::IntervalP99Ms].map(answer),
+            [Answer::NotConfirmed, Answer::Confirmed]
+        );
+    }
 }

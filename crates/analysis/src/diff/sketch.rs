@@ -34,6 +34,7 @@ pub struct Sketch {
     /// Why it cannot be trusted.
     pub flaw: Option<String>,
     interval_source: Option<String>,
+    start_seconds: f64,
     #[schema(value_type = Object)]
     figures: Figures,
     first_judged: usize,
@@ -66,6 +67,7 @@ impl Sketch {
             fps: 1000.0 / trace.target_ms(),
             flaw: trace.capture.flaws.first().cloned().or(no_frames),
             interval_source: trace.verdict.interval_source.clone(),
+            start_seconds: trace.detail.start_seconds.unwrap_or(0.0),
             figures: Figures::of(&trace.verdict),
             first_judged: trace.judged().start,
             intervals_ms: (0..trace.frames()).map(|frame| trace.interval_ms(frame) as f32).collect(),
@@ -78,6 +80,11 @@ impl Sketch {
 
     pub(super) fn judged(&self) -> Range<usize> {
         self.first_judged.min(self.intervals_ms.len())..self.intervals_ms.len()
+    }
+
+    /// Whether it has all of the other's time, but for a last frame or two.
+    pub(super) fn spans(&self, other: &Self) -> bool {
+        self.start_seconds <= other.start_seconds && self.reach_seconds + 0.05 >= other.reach_seconds
     }
 
     pub(super) fn obstacle_beside(&self, other: &Self) -> Option<String> {
@@ -144,8 +151,24 @@ impl<'s> Window<'s> {
 
     /// In 1,000 frames.
     pub(super) fn lost_ms(&self) -> f64 {
-        let inside = self.run.slow_frames.iter().filter(|slow| self.frames.contains(&slow.0));
-        self.per_thousand(inside.fold(0.0, |sum, slow| sum + f64::from(slow.1)))
+        self.per_thousand(self.all_lost_ms())
+    }
+
+    /// Whichever stretch of the game `other` shows: it had time for these slow frames to recur, or has all of this one.
+    pub(super) fn is_surely_worse_than(&self, other: &Self) -> bool {
+        let marks = self.slow_frames().map(|slow| slow.0);
+        let marks = [self.frames.start].into_iter().chain(marks).chain([self.frames.end]);
+        let longest_calm = marks.tuple_windows().map(|(from, to)| to.saturating_sub(from)).max().unwrap_or(0);
+        2 * longest_calm < self.frames.len().min(other.frames.len())
+            || other.run.spans(self.run) && 4.0 * other.all_lost_ms() <= self.all_lost_ms()
+    }
+
+    fn slow_frames(&self) -> impl Iterator<Item = &(usize, f32)> {
+        self.run.slow_frames.iter().filter(|slow| self.frames.contains(&slow.0))
+    }
+
+    fn all_lost_ms(&self) -> f64 {
+        self.slow_frames().fold(0.0, |sum, slow| sum + f64::from(slow.1))
     }
 
     pub(super) fn per_thousand(&self, ms: f64) -> f64 {

@@ -111,6 +111,27 @@ fn states_line_up_an_excerpt_and_a_game_that_skips_ticks() {
         )
     });
     check(excerpt(300), whole, "to 0 ms");
-    assert_has(&between(&[excerpt(5000)], &[plain(1.0)]).notes[0], "different stretches");
+    check(excerpt(5000), plain(1.0), "[inconclusive] The two sides show different stretches");
+    let elsewhere = Game::of(600, |frame| ("path:script:1".to_owned(), json!({"state_hash": frame + 9000})));
+    check(excerpt(300), elsewhere, "[diverged]");
     check(walk(60.0, |frame| json!({"state_hash": frame + frame / 40 * 3})), plain(1.0), "[confirmed]");
+}
+
+#[test]
+fn a_hitch_is_not_fixed_by_a_longer_run() {
+    let game = |frames: usize, start_seconds: Option<u8>, is_slow: fn(usize) -> bool| {
+        let mut game = Game::of(frames, |frame| {
+            (format!("path:script:{}", if is_slow(frame) { 60 } else { 1 }), json!({}))
+        });
+        game.header["start_seconds"] = json!(start_seconds);
+        game
+    };
+    let (spike, unfixed) =
+        (|| game(180, Some(20), |frame| frame == 179), || game(1500, None, |frame| frame == 1379));
+    check(spike(), unfixed(), "[inconclusive]");
+    check(unfixed(), spike(), "[inconclusive]");
+    check(game(180, None, |frame| frame == 170), game(1500, None, |frame| frame == 170), "[inconclusive]");
+    check(spike(), game(600, None, |_| false), "[inconclusive]");
+    check(spike(), game(1500, None, |_| false), "[confirmed]");
+    check(game(180, Some(20), |frame| frame % 40 == 19), game(180, Some(90), |_| false), "[confirmed]");
 }

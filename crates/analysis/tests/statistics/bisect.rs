@@ -113,6 +113,8 @@ fn broken_commits_are_skipped_or_leave_a_range() {
     let answer = |broken: &[usize]| finish(&mut over(16), broken, history(3, 11, 140.0));
     assert_eq!(blamed(answer(&[0, 7, 8, 9, 12, 16])), Some(11));
     assert_eq!(answer(&[10, 11]), Answer::Range { first: 10, last: 12 });
+    assert_eq!(answer(&Vec::from_iter(11..=16)), Answer::Range { first: 11, last: 16 });
+    assert_eq!(finish(&mut over(16), &[0, 1], |_| Some(90.0)), Answer::Range { first: 1, last: 2 });
     assert_eq!(answer(&Vec::from_iter(1..16)), Answer::Range { first: 1, last: 16 });
     assert_eq!(answer(&Vec::from_iter(0..=16)), Answer::Range { first: 1, last: 16 });
 }

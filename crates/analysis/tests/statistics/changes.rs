@@ -132,7 +132,7 @@ fn a_spike_or_two_is_no_change_wherever_it_is() {
         {
             let mut values: Vec<f64> = usual.into_iter().cycle().take(points).collect();
             (values[first], values[second]) = (61.0, 60.0);
-            assert_eq!(indices(&values), [], "{values:?}");
+            assert!(indices(&values).is_empty(), "{values:?}");
         }
     }
 }

@@ -4,6 +4,9 @@ use serde_json::json;
 
 use crate::support::*;
 
+const SUBMITTED: [&str; 7] =
+    ["/jobs", "/uploads", "/comparisons", "/bisections", "/regressions", "/mutes", "/budget-trials"];
+
 fn status(request: reqwest::blocking::RequestBuilder) -> u16 {
     request.send().unwrap().status().as_u16()
 }
@@ -35,7 +38,7 @@ fn every_route_needs_its_role() {
                 (_, path) if path.contains("/agent/") => vec![agent],
                 (_, path) if path.contains("/tokens") || path.ends_with("/github") => vec![],
                 ("get", _) | (_, "/api/v1/login-links") => vec![viewer, submitter],
-                (_, path) if path.contains("/jobs") || path.ends_with("/uploads") => vec![submitter],
+                (_, path) if SUBMITTED.iter().any(|part| path.contains(part)) => vec![submitter],
                 _ => vec![],
             };
             assert_eq!(
@@ -67,6 +70,7 @@ fn every_route_needs_its_role() {
         "/hosts",
         "/hosts/rig",
         "/deliveries",
+        "/regressions",
         "/uploads",
     ] {
         assert_eq!(

@@ -23,7 +23,7 @@ fn history(repo: &Repo, letters: &str) -> Vec<String> {
     letters.chars().enumerate().map(commit).collect()
 }
 
-/// A webhook that fails once, and passes on the bodies that it then takes.
+/// A webhook that redirects once, and passes on the bodies that it then takes.
 fn slack() -> (String, Receiver<Value>) {
     let (listener, (sender, bodies)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
     let url = format!("http://{}/hook-secret", listener.local_addr().unwrap());
@@ -36,7 +36,7 @@ fn slack() -> (String, Receiver<Value>) {
                 assert!(length > 0);
                 request.extend(&bytes[..length]);
             }
-            let status = if count == 0 { 500 } else { 200 };
+            let status = if count == 0 { 301 } else { 200 };
             write!(stream, "HTTP/1.1 {status} -\r\ncontent-length: 0\r\nconnection: close\r\n\r\n").unwrap();
             let body = String::from_utf8(request).unwrap().split_once("\r\n\r\n").unwrap().1.to_owned();
             (count > 0).then(|| sender.send(serde_json::from_str(&body).unwrap()));
@@ -154,4 +154,22 @@ fn what_the_host_did_is_a_false_alarm_and_is_not_announced() {
         eventually("the false alarm", || lab.json("regression list --state false-alarm").get(0).cloned());
     assert_eq!(regression["bisection"]["outcome"], "not_reproduced");
     assert_eq!(lab.sql("SELECT count(announced_sha) FROM regressions"), "0");
+}
+
+#[test]
+fn a_false_alarm_does_not_bury_another_scenarios_rise() {
+    let lab = Lab::start("");
+    let repo = lab.repo();
+    let swim = &CONFIG[CONFIG.find("[scenario.walk]").unwrap()..].replace("scenario.walk", "scenario.swim");
+    repo.write("pacegate.toml", &format!("{CONFIG}{swim}"));
+    for ms in [16, 16, 16, 16, 70, 70, 70] {
+        repo.game(&format!("stall {ms}")).commit("Walk");
+    }
+    lab.json("project add game --repo game --bisect-minutes 0");
+    lab.cli("backfill game main --last 7 --scenario walk --wait");
+    eventually("the first", || lab.api("regressions").get(0).cloned());
+    lab.json("regression set 1 --state false-alarm");
+    lab.cli("backfill game main --last 7 --scenario swim --wait");
+    let second = eventually("the second", || lab.json("regression list --state new").get(0).cloned());
+    assert_eq!(json!([second["id"], second["series"][0]["scenario"]]), json!([2, "swim"]));
 }

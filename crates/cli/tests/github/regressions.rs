@@ -43,6 +43,15 @@ fn a_pull_request_is_compared_with_its_merge_base_and_can_be_gated_on_that() {
         .commit("Another workload");
     push(&base, &dodge);
     assert_eq!(studio.checks(&dodge, "conclusion"), json!(["action_required"]));
+    for (flags, conclusion) in [("--max-repeats 4", "action_required"), ("", "neutral")] {
+        lab.json(&format!("compare game --base {base} --ref {dodge} --config-ref {dodge} --wait {flags}"));
+        assert_eq!(studio.checks(&dodge, "conclusion").as_array().unwrap().last().unwrap(), conclusion);
+    }
+
+    // Nothing else vouches for a commit that was not compared.
+    let pushed = repo.commit("No pull request");
+    lab.measure(&format!("--ref {pushed}"));
+    assert_eq!(studio.checks(&pushed, "conclusion"), json!(["failure"]));
 }
 
 #[test]

@@ -55,7 +55,10 @@ fn an_admin_clicks_from_nothing_to_a_check_on_a_commit() {
     browser.click(Locator::Css("[action='/logout'] button"));
     browser.click(Locator::LinkText("Sign in with GitHub"));
     assert_eq!(browser.text("h2.large a"), "game");
-    assert_eq!(browser.text("nav").split_whitespace().collect::<Vec<_>>(), ["Overview", "Jobs", "Uploads"]);
+    assert_eq!(
+        browser.text("nav").split_whitespace().collect::<Vec<_>>(),
+        ["Overview", "Regressions", "Jobs", "Uploads"]
+    );
 }
 
 #[test]

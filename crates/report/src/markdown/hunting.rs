@@ -101,7 +101,7 @@ fn part(it: &Diff) -> String {
 
 /// A title in our own words, and a summary.
 pub fn regression(it: &Regression, dashboard: &str) -> (String, String) {
-    let metric = it.series.first().map_or("Frame pacing", |main| main.metric.title());
+    let metric = it.main_series().map_or("Frame pacing", |main| main.metric.title());
     let place = if it.culprit().is_some() { "at this commit" } else { "at or before this commit" };
     let mut summary = format!("{}.\n\n", prose(&it.headline()));
     summary.extend(

@@ -119,11 +119,12 @@ pub(crate) async fn report(app: &App, project: &Project, job: &Job, dashboard: &
     let (waivers, figures) =
         (waivers::list(&app.db, project.id).await?, runs::figures(&app.db, job.id).await?);
     let waivers = waivers.iter().map(|stored| &stored.waiver);
-    let excuses_budgets =
-        job.purpose == Purpose::Check && (project.report_only || project.gate == Gate::Regressions);
-    let leniency = Leniency::new(excuses_budgets, waivers, &job.target, chrono::Utc::now().date_naive());
     let compared =
         if job.base_sha.is_some() { Some(job.id) } else { comparisons::for_check(&app.db, job.id).await? };
+    // Without a comparison, the budgets are all the evidence that there is.
+    let rests_on_comparison = project.gate == Gate::Regressions && compared.is_some();
+    let excuses_budgets = job.purpose == Purpose::Check && (project.report_only || rests_on_comparison);
+    let leniency = Leniency::new(excuses_budgets, waivers, &job.target, chrono::Utc::now().date_naive());
     let report = markdown::job_report(job, &figures, &leniency, dashboard);
     let Some(compared) = compared else { return Ok(report) };
     let compared = jobs::get(&app.db, compared).await?;

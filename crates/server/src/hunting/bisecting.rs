@@ -1,5 +1,6 @@
 //! Takes a bisection one job further, or ends it. All that it knows is read again from its jobs.
 
+use itertools::Itertools;
 use pacegate_analysis::bisect::{self, Answer, Next, Search, Step};
 use pacegate_analysis::diff::{self, Figures, Row};
 use pacegate_analysis::shift::Shift;
@@ -12,7 +13,7 @@ use pacegate_store::comparisons::{self, Measured};
 use pacegate_store::requests::{self, NewRequest};
 use pacegate_store::{self as store, PgConnection, commits, jobs, projects, regressions};
 
-use super::steps::{most_clearly_worse, outcome, since_last_epoch};
+use super::steps::{most_clearly_worse, outcome, since_last_epoch, worse_metrics};
 use crate::error::{AppError, Result};
 use crate::intake::{Ask, Intake};
 use crate::{App, comparing};
@@ -68,7 +69,7 @@ impl Bisection<'_> {
             return Ok(Some(ending));
         }
         let mut taken = Vec::new();
-        for step in since_last_epoch(&all) {
+        for step in since_last_epoch(&all, self.brief.commits.len() - 1) {
             taken.push((step, comparisons::runs_of(&self.app.db, step.job_id).await?));
         }
         self.brief.host_id = self.brief.host_id.or(all.iter().find_map(|step| step.host_id));
@@ -166,12 +167,7 @@ impl Bisection<'_> {
                     commits[commits.len() - 1].short(),
                     commits[0].short()
                 );
-                let skipped = if steps.iter().any(|step| step.is_broken) {
-                    ", as far as the commits that build show"
-                } else {
-                    ""
-                };
-                Ok(ended(BisectionOutcome::NotReproduced, told + skipped))
+                Ok(ended(BisectionOutcome::NotReproduced, told))
             }
             Answer::Range { first, last } => {
                 let why = if is_out_of_time {
@@ -203,11 +199,13 @@ impl Bisection<'_> {
         let part = comparing::of_job(self.app, &jobs::get(db, proof.job_id).await?).await?.parts.pop();
         let metric = self.brief.metric;
         let row = Row { name: metric.map_or("It", Metric::title).to_owned(), metric, shift };
+        let runs = comparisons::runs_of(db, proof.job_id).await?;
         let culprit = Culprit {
             sha: commit.sha,
             subject: commit.subject,
             author: commit.author,
             job_id: proof.job_id,
+            metrics: worse_metrics(&runs).into_iter().chain(metric).unique().collect(),
             owner: part.as_ref().and_then(|part| part.owner()).map(String::from),
             finding: part.and_then(|part| part.new_findings.into_iter().next()),
         };

@@ -71,7 +71,11 @@ impl Found<'_> {
             };
             match (0..rises.len()).filter(is_it).min_by_key(distance) {
                 Some(place) => {
-                    *moved = Move { regression_id: moved.regression_id, ..rises.remove(place).moved }
+                    *moved = Move {
+                        regression_id: moved.regression_id,
+                        is_dismissed: moved.is_dismissed,
+                        ..rises.remove(place).moved
+                    }
                 }
                 None if moved.between.is_some_and(|[good, _]| good < searched_from) => {}
                 None => moved.is_gone = true,
@@ -107,6 +111,7 @@ impl Found<'_> {
                 has_new_tools: !bad.tools.changes_since(&good.tools).is_empty(),
                 recovered_sha: recovery.map(|it| point(it.index).sha.clone()),
                 is_gone: false,
+                is_dismissed: false,
                 between: Some([good.position, bad.position]),
             };
             let at_most = [change.earliest.saturating_sub(1 + WANDER), change.latest + WANDER]
@@ -121,12 +126,13 @@ impl Found<'_> {
 }
 
 impl Rise {
-    /// The regression of another series that moved in the same commits.
+    /// The regression of another series that moved in the same commits. A false alarm would bury it.
     pub(super) fn companion(&self, known: &[Move]) -> Option<i64> {
         let has_series =
             |id: i64| known.iter().any(|it| (it.regression_id, it.series_id) == (id, self.moved.series_id));
-        let alongside =
-            known.iter().filter(|it| it.between.is_some_and(|between| overlap(between, self.surely)));
+        let alongside = known
+            .iter()
+            .filter(|it| !it.is_dismissed && it.between.is_some_and(|between| overlap(between, self.surely)));
         alongside.map(|it| it.regression_id).find(|&id| !has_series(id))
     }
 }

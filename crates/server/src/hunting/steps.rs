@@ -8,14 +8,16 @@ use pacegate_store::bisections::Taken;
 use pacegate_store::comparisons::{self, Measured};
 
 /// Numbers compare only inside an epoch, so a host that changes makes the search begin again.
-pub(super) fn since_last_epoch(steps: &[Taken]) -> &[Taken] {
+pub(super) fn since_last_epoch(steps: &[Taken], suspects: usize) -> &[Taken] {
     let epoch = steps.iter().rev().find_map(|step| step.epoch_id);
     let Some(last_old) = steps.iter().rposition(|step| step.epoch_id.is_some() && step.epoch_id != epoch)
     else {
         return steps;
     };
     let newer = &steps[last_old + 1..];
-    &newer[newer.iter().position(|it| matches!(*it.step, Step::Reproduce { .. })).unwrap_or(newer.len())..]
+    // A lone suspect is verified at once.
+    let is_opening = |it: &Taken| suspects == 1 || matches!(*it.step, Step::Reproduce { .. });
+    &newer[newer.iter().position(is_opening).unwrap_or(newer.len())..]
 }
 
 /// By its change beyond the least that matters, against its noise.
@@ -31,6 +33,17 @@ pub(super) fn most_clearly_worse(runs: &[Measured], is_wanted: impl Fn(Metric) -
         .filter_map(|row| row.metric.filter(|&it| is_wanted(it)).zip(clarity(row)))
         .max_by(|a, b| a.1.total_cmp(&b.1))
         .map(|it| it.0)
+}
+
+/// Those in which every run of the commit is worse than every run of its baseline.
+pub(super) fn worse_metrics(runs: &[Measured]) -> Vec<Metric> {
+    let [before, after] = comparisons::sides(runs.iter());
+    let rows = diff::metric_rows(&before, &after, Method::Once);
+    let is_worse = |&metric: &Metric| {
+        let samples = diff::samples_of(metric, &before, &after);
+        samples.after.iter().all(|own| samples.before.iter().all(|base| own - base >= samples.least_change))
+    };
+    rows.iter().filter_map(|row| row.metric).filter(is_worse).collect()
 }
 
 /// A commit is unusable if it does not build, gives only invalid runs, or plays another workload than `manner`.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use pacegate_api::Regression;
 use pacegate_store::{self as store, notices, regressions};
+use reqwest::StatusCode;
 use reqwest::redirect::Policy;
 use serde_json::json;
 
@@ -22,8 +23,11 @@ pub(super) async fn send_next(app: &App) -> Result<Option<Duration>> {
     if let Some(due) = notices::claim(tx.connection()).await? {
         let text = text(&regressions::get(&app.db, due.regression_id).await?, due.dashboard_url.as_deref());
         let problem = match &due.url {
-            // Its address is a secret.
-            Some(url) => post(url, &text).await.err().map(|error| error.without_url().to_string()),
+            Some(url) => match post(url, &text).await {
+                Ok(status) => (!status.is_success()).then(|| format!("it answered {status}")),
+                // Its address is a secret.
+                Err(error) => Some(error.without_url().to_string()),
+            },
             None => None,
         };
         notices::settle(tx.connection(), &due, problem.as_deref()).await?;
@@ -32,9 +36,9 @@ pub(super) async fn send_next(app: &App) -> Result<Option<Duration>> {
     Ok(due_in)
 }
 
-async fn post(url: &str, text: &str) -> reqwest::Result<()> {
+async fn post(url: &str, text: &str) -> reqwest::Result<StatusCode> {
     let client = reqwest::Client::builder().redirect(Policy::none()).timeout(PATIENCE).build()?;
-    client.post(url).json(&json!({ "text": text })).send().await?.error_for_status().map(drop)
+    Ok(client.post(url).json(&json!({ "text": text })).send().await?.status())
 }
 
 /// Slack takes `&`, `<` and `>` for its links and mentions.

@@ -138,7 +138,7 @@ async fn list_page(Visitor { reader, nav }: Visitor, filter: Result<Query<Regres
 
 async fn page(State(app): State<App>, Visitor { reader, nav }: Visitor, id: Result<Path<i64>>) -> PageResult {
     let regression = reader.regression(id?.0).await?;
-    let (project, main) = (reader.project(&regression.project).await?, regression.series.first());
+    let (project, main) = (reader.project(&regression.project).await?, regression.main_series());
     let position =
         commits::find(&app.db, project.id, regression.bad.as_str()).await?.and_then(|commit| commit.position);
     let query = TrendQuery {
