@@ -66,10 +66,15 @@ pub struct History {
 
 /// `values` are finite, and oldest first.
 pub fn detect(values: &[f64]) -> History {
+    detect_with_step(values, 0.0)
+}
+
+/// `step` is what one event adds to a value, or 0 if that is unknown. Values alone cannot tell 1 hitch from 30.
+pub fn detect_with_step(values: &[f64], step: f64) -> History {
     if values.len() < LEAST_POINTS {
         return History::default();
     }
-    match Counts::of(values) {
+    match Counts::of(values, step) {
         Some(counts) => history(counts),
         None => history(Measures::of(values)),
     }

@@ -39,7 +39,9 @@ async fn search(app: &App) -> Result<()> {
     let (mut known, mut opened) = (regressions::moves(tx.connection(), project_id).await?, Vec::new());
     for series in &stale {
         let points = histories::points(tx.connection(), series.id).await?;
-        let history = changes::detect(&points.iter().map(|point| point.value).collect::<Vec<_>>());
+        let seconds = histories::run_seconds(tx.connection(), series.id).await?;
+        let values: Vec<_> = points.iter().map(|point| point.value).collect();
+        let history = changes::detect_with_step(&values, seconds.map_or(0.0, |it| series.metric.step(it)));
         let found = moves::Found { series, points: &points, history: &history };
         histories::save(tx.connection(), series.id, &found.stretches()).await?;
         for mut rise in found.reconcile(&mut known) {

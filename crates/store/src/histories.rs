@@ -95,6 +95,16 @@ pub async fn points(db: &mut PgConnection, series_id: i64) -> Result<Vec<Point>>
     Ok(points.fetch_all(db).await?.into_iter().rev().collect())
 }
 
+/// How long the series' latest run was measured for.
+pub async fn run_seconds(db: &mut PgConnection, series_id: i64) -> Result<Option<f64>> {
+    let seconds = sqlx::query_scalar!(
+        "SELECT (verdict #>> '{summary,elapsed_seconds}')::float8 FROM verdicts
+         WHERE run_id = (SELECT max(run_id) FROM points WHERE series_id = $1) ORDER BY id DESC LIMIT 1",
+        series_id
+    );
+    Ok(seconds.fetch_optional(db).await?.flatten())
+}
+
 pub async fn save(db: &mut PgConnection, series_id: i64, stretches: &[Stretch]) -> Result<()> {
     sqlx::query!(
         "INSERT INTO histories (series_id, stretches) VALUES ($1, $2) ON CONFLICT (series_id) DO UPDATE SET stretches = $2",

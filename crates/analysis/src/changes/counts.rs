@@ -10,6 +10,8 @@ use super::{LEAST_RUN, Level, Noise};
 const PENALTY: f64 = 7.5;
 const LEAST_RATE: f64 = 0.005;
 const LEAST_RATIO: f64 = 1.25;
+/// Where every run has no events or more than these, the series has two modes, and its zeros are no chance.
+const MOST_AT_ONCE: f64 = 3.5;
 /// No single point costs more, so that one wild run proves nothing.
 const MAX_COST: f64 = 9.0;
 /// Without so many of a float's last bits, rates are on rungs about 2% apart.
@@ -28,14 +30,15 @@ pub(super) struct Counts<'a> {
 
 impl<'a> Counts<'a> {
     /// None, unless the values look like small counts that come and go by chance.
-    pub(super) fn of(values: &'a [f64]) -> Option<Self> {
-        let unit = quantile(values.iter().copied().filter(|&it| it > 0.0), 0.0);
+    pub(super) fn of(values: &'a [f64], step: f64) -> Option<Self> {
+        let least = quantile(values.iter().copied().filter(|&it| it > 0.0), 0.0);
+        let unit = if step > 0.0 && step < least { step } else { least };
         let runs = values.chunk_by(|a, b| (*a == 0.0) == (*b == 0.0)).map(<[f64]>::len).collect_vec();
         // Zeros that come only in long runs are a level of their own. The last run may yet grow.
         let flickers = runs.iter().rev().skip(1).any(|&length| length < LEAST_RUN);
         let zeros = values.iter().filter(|&&it| it == 0.0).count();
         let is_whole = unit <= 3.0 && values.iter().all(|it| it.fract() == 0.0);
-        let is_counted = flickers && (is_whole || zeros * 20 >= values.len());
+        let is_counted = flickers && least <= MOST_AT_ONCE * unit && (is_whole || zeros * 20 >= values.len());
         if !is_counted || values.iter().any(|&it| it < 0.0) {
             return None;
         }

@@ -16,6 +16,8 @@ const LEAST_CHANGE: f64 = 0.01;
 const PENALTY: f64 = 8.0;
 /// For a point to be judged by its neighbours' scatter, and not by the series' noise.
 const ROUGH_COST: f64 = 2.5;
+/// How much nearer to a neighbour than to the level a stray is, if the two keep together.
+const TOGETHER: f64 = 3.0;
 const MAX_DRIFT: f64 = 0.95;
 /// In deviations. Levels that are nearer share points through ordinary noise.
 const LEAST_MODE_GAP: f64 = 2.5;
@@ -114,7 +116,9 @@ impl Noise for Measures<'_> {
         // A point may owe nothing to the one before: that may be a spike, or a new level may be noisier.
         let (width, width_cost) = self.rough[index];
         let ordinary = (fresh * fresh / 2.0).min((residual / width).powi(2) / 2.0 + width_cost);
-        ordinary.min(self.strays.cost(alone))
+        // Strays that keep together scatter as they would about a level, so that must not count for them.
+        let scatter = if residual.abs() > TOGETHER * width { width_cost - ROUGH_COST } else { 0.0 };
+        ordinary.min(self.strays.cost(alone) + scatter)
     }
 
     fn penalty(&self) -> f64 {

@@ -1,6 +1,8 @@
 //! What a point far from its level costs. It is learned, since some series often stray by the same
 //! distance: a percentile that hops between refresh intervals, or a host with a quick and a slow mode.
 
+use itertools::Itertools;
+
 /// In deviations. Anything nearer is ordinary noise.
 const NEAREST: f64 = 2.0;
 const BINS_PER_OCTAVE: usize = 4;
@@ -18,7 +20,10 @@ impl Strays {
     /// `residuals` are in deviations.
     pub(super) fn learn(residuals: impl Iterator<Item = f64>) -> Self {
         let (mut counts, mut ordinary) = ([[0.0; BINS]; 2], 1.0);
-        for residual in residuals {
+        // A visit counts once however long it is, or a lasting change would pass for a habit.
+        let is_one_visit =
+            |a: &f64, b: &f64| a.abs() >= NEAREST && (a - b).abs() < a.abs().min(b.abs()) / 2.0;
+        for residual in residuals.dedup_by(is_one_visit) {
             match place(residual) {
                 Some((side, bin)) => counts[side][bin] += 1.0,
                 None => ordinary += 1.0,

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use pacegate_analysis::changes::{History, LEAST_POINTS, detect};
+use pacegate_analysis::changes::{History, LEAST_POINTS, detect, detect_with_step};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -133,6 +133,24 @@ fn a_spike_or_two_is_no_change_wherever_it_is() {
             let mut values: Vec<f64> = usual.into_iter().cycle().take(points).collect();
             (values[first], values[second]) = (61.0, 60.0);
             assert!(indices(&values).is_empty(), "{values:?}");
+        }
+    }
+}
+
+#[test]
+fn earlier_spikes_do_not_hide_a_change_to_their_level() {
+    let slow = [286.0, 304.0, 292.0, 283.0, 297.0, 279.0, 301.0];
+    let cases = [("##", 16.7, 0.0, 3), ("#.#", 16.7, 0.0, 9), ("##", 0.0, 12.0, 3), ("#.#", 0.0, 12.0, 9)];
+    for (spikes, usual, step, needed) in cases {
+        for (lead, gap) in [(2, 5), (2, 20), (40, 5), (40, 20)] {
+            let start = ".".repeat(lead) + spikes + &".".repeat(gap);
+            for length in needed..30 {
+                let shape = start.chars().chain(std::iter::repeat_n('#', length)).zip(slow.iter().cycle());
+                let values: Vec<_> =
+                    shape.map(|(mark, &slow)| if mark == '#' { slow } else { usual }).collect();
+                let last = detect_with_step(&values, step).changes.pop().map(|change| change.index);
+                assert_eq!(last, Some(start.len()), "{values:?}");
+            }
         }
     }
 }

@@ -104,6 +104,17 @@ fn a_regression_is_noticed_bisected_announced_once_and_closed_by_its_fix() {
 }
 
 #[test]
+fn a_stutter_that_was_soon_fixed_does_not_hide_its_return() {
+    let lab = Lab::start("");
+    let shas = history(&lab.repo(), "..ss.....sss");
+    lab.json("project add game --repo game --bisect-minutes 0");
+    lab.cli("backfill game main --last 12 --wait");
+    let regression = eventually("the regression", || lab.json("regression list").get(0).cloned());
+    assert_eq!(json!([regression["good"], regression["bad"]]), json!([shas[8], shas[9]]));
+    assert_has(&regression["series"].to_string(), "hitches_per_minute");
+}
+
+#[test]
 fn a_bisection_answers_with_a_range_or_nothing_rather_than_guess() {
     let lab = Lab::start("");
     let repo = lab.repo();
