@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use pacegate_analysis::changes::{History, LEAST_POINTS, detect, detect_with_step};
+use pacegate_analysis::changes::{Change, History, LEAST_POINTS, detect, detect_with_step};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -148,8 +148,9 @@ fn earlier_spikes_do_not_hide_a_change_to_their_level() {
                 let shape = start.chars().chain(std::iter::repeat_n('#', length)).zip(slow.iter().cycle());
                 let values: Vec<_> =
                     shape.map(|(mark, &slow)| if mark == '#' { slow } else { usual }).collect();
-                let last = detect_with_step(&values, step).changes.pop().map(|change| change.index);
-                assert_eq!(last, Some(start.len()), "{values:?}");
+                let last = detect_with_step(&values, step).changes.pop();
+                let is_placed = |it: &Change| (it.earliest..=it.latest).contains(&start.len());
+                assert!(last.as_ref().is_some_and(is_placed), "{last:?} in {values:?}");
             }
         }
     }

@@ -106,7 +106,10 @@ fn a_regression_is_noticed_bisected_announced_once_and_closed_by_its_fix() {
 #[test]
 fn a_stutter_that_was_soon_fixed_does_not_hide_its_return() {
     let lab = Lab::start("");
-    let shas = history(&lab.repo(), "..ss.....sss");
+    let repo = lab.repo();
+    repo.write("pacegate.toml", CONFIG);
+    let game = |place| if matches!(place, 2 | 3 | 9..) { "play 40 6" } else { SMOOTH };
+    let shas: Vec<_> = (0..12).map(|place| repo.game(game(place)).commit(&place.to_string())).collect();
     lab.json("project add game --repo game --bisect-minutes 0");
     lab.cli("backfill game main --last 12 --wait");
     let regression = eventually("the regression", || lab.json("regression list").get(0).cloned());
