@@ -10,7 +10,7 @@ use reqwest::blocking::{RequestBuilder, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::Problem;
+use crate::{Problem, VERSION, VERSION_HEADER};
 
 /// Long enough for the server to clone a repository or judge a large capture.
 const PATIENCE: Duration = Duration::from_secs(3600);
@@ -110,6 +110,7 @@ impl Client {
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = self.http.request(method, format!("{}/api/v1/{path}", self.url)).timeout(self.patience);
+        let request = request.header(VERSION_HEADER, VERSION);
         match &self.token {
             Some(token) => request.bearer_auth(token),
             None => request,

@@ -8,7 +8,7 @@ use pacegate_core::profile::{Profile, Rules};
 use pacegate_core::run::Activity;
 use pacegate_core::timeline::Cause;
 use serde::{Deserialize, Serialize};
-use strum::Display;
+use strum::{Display, EnumIter};
 use utoipa::ToSchema;
 
 use crate::Event;
@@ -49,7 +49,9 @@ pub struct Host {
 }
 
 /// Only a qualified host gets jobs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, Display)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, Display, EnumIter,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Health {

@@ -10,11 +10,13 @@ mod deliveries;
 mod github;
 mod hosts;
 mod jobs;
+mod operations;
 mod projects;
 mod regressions;
 mod tokens;
 mod trends;
 mod uploads;
+mod version;
 
 pub use bisections::*;
 pub use budgets::*;
@@ -25,6 +27,7 @@ pub use deliveries::*;
 pub use github::*;
 pub use hosts::*;
 pub use jobs::*;
+pub use operations::*;
 pub use projects::*;
 pub use regressions::*;
 use serde::{Deserialize, Serialize};
@@ -32,6 +35,7 @@ pub use tokens::*;
 pub use trends::*;
 pub use uploads::*;
 use utoipa::ToSchema;
+pub use version::*;
 
 /// The body of every refusal.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

@@ -25,9 +25,14 @@ impl Role {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct NewToken {
     pub name: String,
     pub role: Role,
+    /// Limits a viewer or a submitter to these. Null is the whole lab.
+    pub projects: Option<Vec<String>>,
+    /// Null is never.
+    pub expires_in_seconds: Option<u64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -35,7 +40,9 @@ pub struct Token {
     pub id: i64,
     pub name: String,
     pub role: Role,
+    pub projects: Option<Vec<String>>,
     pub created_at: DateTime<Utc>,
+    pub expires_at: Option<DateTime<Utc>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

@@ -1,5 +1,7 @@
 //! The commands that do one thing and end, and the arguments that several share.
 
+pub(crate) mod access;
+pub(crate) mod backup;
 pub(crate) mod bisect;
 pub(crate) mod budget;
 mod capture_files;
@@ -7,6 +9,7 @@ pub(crate) mod changes;
 pub(crate) mod compare;
 pub(crate) mod config;
 pub(crate) mod convert;
+pub(crate) mod delivery;
 pub(crate) mod diff;
 pub(crate) mod explain;
 pub(crate) mod github;
@@ -14,13 +17,14 @@ pub(crate) mod host;
 pub(crate) mod init;
 pub(crate) mod job;
 pub(crate) mod judge;
-pub(crate) mod lab;
+pub(crate) mod manual;
 pub(crate) mod policy;
 pub(crate) mod profile;
 pub(crate) mod project;
 pub(crate) mod regression;
 pub(crate) mod run;
 pub(crate) mod soi;
+pub(crate) mod storage;
 pub(crate) mod submit;
 pub(crate) mod upload;
 pub(crate) mod view;

@@ -3,15 +3,17 @@
 mod commands;
 mod daemon;
 mod output;
+mod settings;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
-    bisect, budget, changes, compare, config, convert, diff, explain, github, host, init, job, judge, lab,
-    policy, project, regression, run, soi, submit, upload, view,
+    access, backup, bisect, budget, changes, compare, config, convert, delivery, diff, explain, github, host,
+    init, job, judge, manual, policy, project, regression, run, soi, storage, submit, upload, view,
 };
 
 const BAD_INPUT: u8 = 2;
@@ -39,6 +41,14 @@ enum Command {
     Server(daemon::Server),
     /// Take jobs from a server and measure them on this machine
     Agent(daemon::Agent),
+    /// Check a set-up, and say how to mend it
+    Doctor(Box<daemon::Doctor>),
+    /// Save the whole database in a file, even while the service runs
+    Backup(backup::Backup),
+    /// Fill a database from a backup
+    Restore(backup::Restore),
+    /// Show what is stored, and pin runs against retention
+    Storage(storage::Args),
     /// Add, list and change projects
     Project(project::Args),
     /// Write a starter pacegate.toml and GitHub workflow into a game's repository
@@ -68,9 +78,11 @@ enum Command {
     /// Check this machine, or enrol, inspect and drain the lab's hosts
     Host(host::Args),
     /// Show what came of webhook deliveries, and replay one
-    Delivery(lab::Delivery),
+    Delivery(delivery::Delivery),
     /// Create, list and revoke tokens
-    Token(lab::Token),
+    Token(access::Token),
+    /// List sign-ins and requests for a change, newest first
+    Audit(access::Audit),
     /// Print a link that signs a browser in, once
     Login(commands::Connection),
     /// Build and measure this checkout here, with no server
@@ -101,6 +113,10 @@ enum Command {
     /// Standard of Iron's tools
     #[command(subcommand)]
     Soi(soi::Command),
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Man { dir: PathBuf },
     #[command(name = pacegate_runner::SUPERVISE_COMMAND, hide = true)]
     Supervise,
     #[command(name = pacegate_host::CALIBRATE_COMMAND, hide = true)]
@@ -108,10 +124,18 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    ExitCode::from(dispatch(Cli::parse()).unwrap_or_else(|error| {
+    ExitCode::from(parse().and_then(dispatch).unwrap_or_else(|error| {
         output::progress(&format!("error: {error:#}"));
         BAD_INPUT
     }))
+}
+
+fn command_line() -> clap::Command {
+    settings::offered_by(Cli::command())
+}
+
+fn parse() -> Result<Cli> {
+    Ok(Cli::from_arg_matches(&settings::with_file(command_line())?.get_matches())?)
 }
 
 fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
@@ -120,6 +144,13 @@ fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
         Command::Up(args) => args.run(),
         Command::Server(args) => args.run(),
         Command::Agent(args) => args.run(),
+        Command::Doctor(args) => args.run(out),
+        Command::Backup(args) => args.run(out),
+        Command::Restore(args) => args.run(out),
+        Command::Storage(args) => args.run(out),
+        Command::Audit(args) => args.run(out),
+        Command::Completions { shell } => manual::completions(command_line(), shell),
+        Command::Man { dir } => manual::man(command_line(), &dir),
         Command::Project(args) => args.run(out),
         Command::Init(args) => args.run(out),
         Command::Github(args) => args.run(out),
@@ -136,7 +167,7 @@ fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
         Command::Host(args) => args.run(out),
         Command::Delivery(args) => args.run(out),
         Command::Token(args) => args.run(out),
-        Command::Login(connection) => lab::login(&connection, out),
+        Command::Login(connection) => access::login(&connection, out),
         Command::Run(args) => args.run(out),
         Command::Judge(args) => args.run(out),
         Command::Explain(args) => args.run(out),

@@ -1,5 +1,6 @@
 //! Charts and pages from plain data. All markup is in `templates/`, where it is escaped.
 
+pub mod badge;
 mod charts;
 pub mod diffed;
 pub mod explained;
@@ -36,4 +37,4 @@ pub const ASSETS: [(&str, &str, &str); 5] = [
 
 /// What the pages can live with, and so what they are served under.
 pub const CONTENT_POLICY: &str =
-    "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
+    "default-src 'self'; object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";

@@ -3,6 +3,7 @@
 mod github;
 mod hosts;
 mod hunting;
+mod operations;
 mod uploads;
 mod viewer;
 
@@ -10,6 +11,7 @@ use askama::Template;
 pub use github::{AppReview, DeliveryList, GitHubPage};
 pub use hosts::{Fleet, HostPage};
 pub use hunting::{BisectionPage, ComparePage, ComparedPart, RegressionList, RegressionPage};
+pub use operations::{AuditPage, StoragePage};
 use pacegate_api::{
     Artifact, Delivery, DeliveryState, Health, Host, Job, JobFilter, JobLog, JobState, Project, Regression,
     Run, ShaOrigin, StoredMute, StoredTrigger, StoredWaiver, Trend,

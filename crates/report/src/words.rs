@@ -144,7 +144,8 @@ pub(crate) fn size(bytes: u64) -> String {
     match bytes {
         0..1024 => format!("{bytes} B"),
         1024..1_048_576 => format!("{} KiB", decimal(bytes as f64 / 1024.0, 1)),
-        _ => format!("{} MiB", decimal(bytes as f64 / 1_048_576.0, 1)),
+        1_048_576..1_073_741_824 => format!("{} MiB", decimal(bytes as f64 / 1_048_576.0, 1)),
+        _ => format!("{} GiB", decimal(bytes as f64 / 1_073_741_824.0, 1)),
     }
 }
 

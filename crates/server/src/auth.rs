@@ -4,11 +4,12 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum_extra::extract::CookieJar;
-use pacegate_api::Role;
+use pacegate_api::{Role, VERSION, VERSION_HEADER, check_versions};
+use pacegate_store::enrolments;
 use pacegate_store::tokens::{self, Bearer, Kind};
 
-use crate::App;
 use crate::error::{AppError, Result};
+use crate::{App, callers};
 
 pub(crate) const SESSION_COOKIE: &str = "pacegate_session";
 
@@ -27,12 +28,14 @@ impl FromRequestParts<App> for Reader {
 /// Has no bearer when reading is public and nobody is signed in. The bearer may be limited to some projects.
 pub(crate) async fn any_reader(parts: &Parts, app: &App) -> Result<Option<Bearer>> {
     match require(Role::Viewer, usable_credential(parts), app).await {
-        Err(refusal) if app.public_read && refusal.status.is_client_error() => Ok(None),
+        Err(AppError { status: StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, .. }) if app.public_read => {
+            Ok(None)
+        }
         allowed => allowed.map(Some),
     }
 }
 
-pub(crate) fn for_whole_lab(bearer: Bearer) -> Result<Bearer> {
+fn for_whole_lab(bearer: Bearer) -> Result<Bearer> {
     if bearer.projects.is_some() {
         return Err(AppError::new(
             StatusCode::FORBIDDEN,
@@ -42,27 +45,57 @@ pub(crate) fn for_whole_lab(bearer: Bearer) -> Result<Bearer> {
     Ok(bearer)
 }
 
-macro_rules! role_extractors {
-    ($($role:ident),*) => {$(
-        pub(crate) struct $role(pub Bearer);
+/// Any token or session that is in force.
+pub(crate) struct Anyone(pub Bearer);
+pub(crate) struct Admin(pub Bearer);
+/// Of a release that this one works with.
+pub(crate) struct Agent(pub Bearer);
 
-        impl FromRequestParts<App> for $role {
-            type Rejection = AppError;
+impl FromRequestParts<App> for Anyone {
+    type Rejection = AppError;
 
-            async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-                require(Role::$role, usable_credential(parts), app).await.and_then(for_whole_lab).map(Self)
-            }
-        }
-    )*};
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        identify(usable_credential(parts), app).await.map(Self)
+    }
 }
-role_extractors!(Viewer, Submitter, Agent, Admin);
+
+impl FromRequestParts<App> for Admin {
+    type Rejection = AppError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        require(Role::Admin, usable_credential(parts), app).await.map(Self)
+    }
+}
+
+impl FromRequestParts<App> for Agent {
+    type Rejection = AppError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let agent = require(Role::Agent, usable_credential(parts), app).await?;
+        if let Some(version) = parts.headers.get(VERSION_HEADER).and_then(|version| version.to_str().ok())
+            && let Err(why) = check_versions(VERSION, version)
+        {
+            enrolments::note_refused_version(&app.db, agent.token_id, version, &why).await?;
+            return Err(AppError::new(StatusCode::UPGRADE_REQUIRED, why));
+        }
+        Ok(Self(agent))
+    }
+}
+
+/// Also counts the request against its caller's rate, and puts a change in the audit log.
+pub(crate) async fn identify(credential: Option<(Kind, String)>, app: &App) -> Result<Bearer> {
+    let (bearer, refusal) = match credential {
+        Some((kind, secret)) => {
+            (tokens::authenticate(&app.db, kind, &secret).await?, "the token is unknown, expired or revoked")
+        }
+        None => (None, "a token is needed; set PACEGATE_TOKEN"),
+    };
+    callers::admit(app, bearer.as_ref()).await?;
+    bearer.ok_or_else(|| AppError::new(StatusCode::UNAUTHORIZED, refusal))
+}
 
 pub(crate) async fn require(needed: Role, credential: Option<(Kind, String)>, app: &App) -> Result<Bearer> {
-    let refused = |message: &str| AppError::new(StatusCode::UNAUTHORIZED, message);
-    let (kind, secret) = credential.ok_or_else(|| refused("a token is needed; set PACEGATE_TOKEN"))?;
-    let bearer = tokens::authenticate(&app.db, kind, &secret)
-        .await?
-        .ok_or_else(|| refused("the token is unknown or revoked"))?;
+    let bearer = identify(credential, app).await?;
     if !bearer.role.includes(needed) {
         let message = format!("this needs the {needed} role, and `{}` has {}", bearer.name, bearer.role);
         return Err(AppError::new(StatusCode::FORBIDDEN, message));
@@ -82,7 +115,7 @@ pub(crate) fn credential(headers: &HeaderMap) -> Option<(Kind, String)> {
 }
 
 /// Outside our own forms a session only reads, so another site cannot make a browser change anything.
-fn usable_credential(parts: &Parts) -> Option<(Kind, String)> {
+pub(crate) fn usable_credential(parts: &Parts) -> Option<(Kind, String)> {
     let only_reads = [Method::GET, Method::HEAD].contains(&parts.method);
     credential(&parts.headers).filter(|(kind, _)| only_reads || matches!(kind, Kind::Api))
 }

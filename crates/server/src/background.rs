@@ -10,7 +10,7 @@ use tokio::time::sleep;
 
 use crate::error::Result;
 use crate::github::{outbox, recovery};
-use crate::{App, deliveries, hunting, outlook};
+use crate::{App, alerting, deliveries, hunting, outlook, retention};
 
 pub(crate) const SOON: Duration = Duration::from_secs(2);
 /// In case a notice was lost.
@@ -30,6 +30,8 @@ pub(crate) fn start(app: &App) -> JoinSet<()> {
     loops.spawn(until_shutdown(app.clone(), keep_up(app.clone(), Topic::App, recovery::poll)));
     loops.spawn(until_shutdown(app.clone(), keep_up(app.clone(), Topic::Hunt, hunting::step)));
     loops.spawn(until_shutdown(app.clone(), end_overdue_work(app.clone())));
+    loops.spawn(until_shutdown(app.clone(), retention::keep_pruning(app.clone())));
+    loops.spawn(until_shutdown(app.clone(), keep_up(app.clone(), Topic::Work, alerting::step)));
     loops
 }
 

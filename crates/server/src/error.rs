@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::extract::{FromRequest, FromRequestParts};
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use pacegate_api::Problem;
 use pacegate_github::GitHubError;
@@ -16,7 +16,7 @@ pub(crate) type Result<T, E = AppError> = std::result::Result<T, E>;
 pub(crate) struct AppError {
     pub status: StatusCode,
     pub message: String,
-    /// Set when GitHub has said how long to wait.
+    /// Set when GitHub or our own limit says how long to wait.
     pub retry_after: Option<Duration>,
 }
 
@@ -38,7 +38,8 @@ impl AppError {
 
 impl IntoResponse for AppError {
     fn into_response(self) -> Response {
-        (self.status, axum::Json(Problem { error: self.message })).into_response()
+        let wait = self.retry_after.map(|pause| [(header::RETRY_AFTER, pause.as_secs() + 1)]);
+        (self.status, wait, axum::Json(Problem { error: self.message })).into_response()
     }
 }
 

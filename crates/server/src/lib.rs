@@ -1,25 +1,32 @@
 //! The server: routes, scheduling and background loops. All of its state is in Postgres.
 
+mod alerting;
 mod auth;
 mod background;
 mod budgets;
+mod callers;
 mod chores;
 mod comparing;
+mod connections;
 mod deliveries;
 mod error;
 mod github;
 mod hunting;
 mod intake;
 mod judging;
+mod metrics;
 mod mirror;
 mod notices;
 mod outlook;
+mod retention;
 mod routes;
 mod scope;
+mod slack;
 mod studies;
 mod trends;
 mod uploads;
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,9 +38,11 @@ use tokio::net::TcpListener;
 
 use tokio_util::sync::CancellationToken;
 
+use crate::callers::Rates;
 use crate::github::LinkCache;
 use crate::mirror::Mirrors;
 use crate::notices::Notices;
+pub use crate::slack::check_notify_url;
 use crate::studies::Studies;
 
 pub struct Options {
@@ -43,6 +52,16 @@ pub struct Options {
     pub webhook_secret: WebhookSecret,
     /// Lets anyone read pages and the API.
     pub public_read: bool,
+    pub public_badges: bool,
+    /// Takes the client's address from `X-Forwarded-For`.
+    pub behind_proxy: bool,
+    /// For each token, and for each address without one.
+    pub requests_per_minute: NonZeroU32,
+    pub max_connections: usize,
+    /// How long bulky files are kept, unless for ever.
+    pub keep_artifacts: Option<Duration>,
+    /// The operator's webhook, which is a secret.
+    pub notify_url: Option<String>,
     pub timing: Timing,
 }
 
@@ -56,6 +75,10 @@ pub struct Timing {
     pub host_timeout: Duration,
     /// The time between readings of the GitHub App's list of deliveries.
     pub github_poll: Duration,
+    /// The queue is stalled when a job has waited this long in vain.
+    pub stall_after: Duration,
+    /// How long a trouble has to last before the operator is told.
+    pub notify_after: Duration,
 }
 
 impl Timing {
@@ -72,6 +95,12 @@ struct AppState {
     mirrors: Mirrors,
     webhook_secret: WebhookSecret,
     public_read: bool,
+    public_badges: bool,
+    behind_proxy: bool,
+    keep_artifacts: Option<Duration>,
+    notify_url: Option<String>,
+    rates: Rates,
+    requests: metrics::Requests,
     timing: Timing,
     notices: Notices,
     github: LinkCache,
@@ -87,6 +116,12 @@ pub async fn serve(listener: TcpListener, options: Options, shutdown: Cancellati
         mirrors: Mirrors::new(options.mirrors),
         webhook_secret: options.webhook_secret,
         public_read: options.public_read,
+        public_badges: options.public_badges,
+        behind_proxy: options.behind_proxy,
+        keep_artifacts: options.keep_artifacts,
+        notify_url: options.notify_url,
+        rates: Rates::new(options.requests_per_minute),
+        requests: metrics::no_requests(),
         timing: options.timing,
         notices: Notices::new(shutdown.clone()),
         github: LinkCache::default(),
@@ -94,15 +129,8 @@ pub async fn serve(listener: TcpListener, options: Options, shutdown: Cancellati
         shutdown: shutdown.clone(),
     });
     let mut loops = background::start(&app);
-    let http =
-        axum::serve(listener, routes::router(app)).with_graceful_shutdown(shutdown.clone().cancelled_owned());
-    let patience_gone = async {
-        shutdown.cancelled().await;
-        tokio::time::sleep(Duration::from_secs(5)).await;
-    };
     tokio::select! {
-        served = http => served.context("the HTTP server failed"),
-        () = patience_gone => Ok(()),
+        () = connections::serve(listener, routes::router(app), options.max_connections, shutdown) => Ok(()),
         Some(ended) = loops.join_next() => ended.context("a background loop died"),
     }
 }

@@ -1,42 +1,49 @@
 //! The map of the HTTP surface.
 
+mod access;
 mod agent;
 mod bisections;
 mod comparisons;
+mod deliveries;
 mod forms;
 mod github;
 mod hosts;
 mod jobs;
-mod lab;
 mod login;
+mod monitoring;
 mod pages;
 mod policy;
 mod profiler;
 mod projects;
 mod regressions;
 mod setup;
+mod storage;
 mod trends;
 mod uploads;
 mod visitors;
 mod webhook;
 
 use axum::Router;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::from_fn_with_state;
 use axum::routing::{get, post};
 use pacegate_report::CONTENT_POLICY;
 use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::csrf::CsrfLayer;
 use tower_http::set_header::SetResponseHeaderLayer;
+use tower_http::timeout::RequestBodyTimeoutLayer;
 use tower_http::trace::TraceLayer;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::App;
-
 use crate::error::{AppError, Json};
 use crate::scope::ProjectReader;
+use crate::{App, callers, metrics};
 
+/// The longest silence within a request's body.
+const BODY_PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
 const WEBHOOK_PATH: &str = "/github/webhook";
 
 #[derive(OpenApi)]
@@ -59,7 +66,10 @@ pub(crate) fn router(app: App) -> Router {
         .merge(uploads::routes())
         .merge(github::routes())
         .merge(hosts::routes())
-        .merge(lab::routes())
+        .merge(deliveries::routes())
+        .merge(access::routes())
+        .merge(storage::routes())
+        .merge(monitoring::routes())
         .merge(agent::routes());
     let api = api.fallback(async || AppError::new(StatusCode::NOT_FOUND, "there is no such API route"));
     let (api, mut description) =
@@ -69,7 +79,6 @@ pub(crate) fn router(app: App) -> Router {
 
     let always = |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
     api.route("/api/v1/openapi.json", get(async move |_: ProjectReader| Json(description)))
-        .route("/healthz", get(health))
         .route(WEBHOOK_PATH, post(webhook::receive).layer(DefaultBodyLimit::max(pacegate_github::MAX_BODY_BYTES)))
         .merge(login::routes())
         .merge(setup::routes())
@@ -77,8 +86,16 @@ pub(crate) fn router(app: App) -> Router {
         .merge(comparisons::pages())
         .merge(bisections::pages())
         .merge(regressions::pages())
+        .merge(access::pages())
+        .merge(storage::pages())
+        .merge(monitoring::pages())
         .merge(pages::routes())
         .layer(CatchPanicLayer::new())
+        .layer(RequestBodyTimeoutLayer::new(BODY_PATIENCE))
+        // Our forms carry a token as well. This also covers signing in and out.
+        .layer(CsrfLayer::new())
+        .layer(from_fn_with_state(app.clone(), callers::follow))
+        .layer(from_fn_with_state(app.clone(), metrics::time))
         .layer(always(header::CONTENT_SECURITY_POLICY, CONTENT_POLICY))
         .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
         .layer(always(header::REFERRER_POLICY, "same-origin"))
@@ -88,11 +105,4 @@ pub(crate) fn router(app: App) -> Router {
             tracing::info_span!("request", method = %request.method(), path = request.uri().path())
         }))
         .with_state(app)
-}
-
-async fn health(State(app): State<App>) -> (StatusCode, &'static str) {
-    match tokio::time::timeout(std::time::Duration::from_secs(3), pacegate_store::ping(&app.db)).await {
-        Ok(Ok(())) => (StatusCode::OK, "ok\n"),
-        _ => (StatusCode::SERVICE_UNAVAILABLE, "the database cannot be reached\n"),
-    }
 }

@@ -1,10 +1,10 @@
-//! Reading for someone who may see only some projects. What they may not see does not exist.
+//! Reading and changing for someone who may see only some projects. What they may not see does not exist.
 
 use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use pacegate_api::{
-    Artifact, Bisection, Job, JobFilter, Project, Regression, RegressionFilter, Run, UploadedRun,
+    Artifact, Bisection, Job, JobFilter, Project, Regression, RegressionFilter, Role, Run, UploadedRun,
 };
 use pacegate_store::tokens::Bearer;
 use pacegate_store::{artifacts, bisections, jobs, projects, regressions, runs, uploads};
@@ -16,26 +16,46 @@ use crate::{App, auth, outlook};
 /// A handler that takes this must read projects, jobs and runs through it.
 pub(crate) struct ProjectReader {
     pub bearer: Option<Bearer>,
+    only: Option<Vec<String>>,
     app: App,
+}
+
+/// A handler that takes this must find what it changes through `own`.
+pub(crate) struct Submitter {
+    pub name: String,
+    pub own: ProjectReader,
 }
 
 impl FromRequestParts<App> for ProjectReader {
     type Rejection = AppError;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        Ok(Self { bearer: auth::any_reader(parts, app).await?, app: app.clone() })
+        let bearer = auth::any_reader(parts, app).await?;
+        let only = bearer.as_ref().and_then(|bearer| bearer.projects.clone()).filter(|_| !app.public_read);
+        Ok(Self { bearer, only, app: app.clone() })
+    }
+}
+
+impl FromRequestParts<App> for Submitter {
+    type Rejection = AppError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        Ok(Self::of(auth::require(Role::Submitter, auth::usable_credential(parts), app).await?, app))
+    }
+}
+
+impl Submitter {
+    /// Public reading widens no scope here.
+    pub(crate) fn of(bearer: Bearer, app: &App) -> Self {
+        let (name, only) = (bearer.name.clone(), bearer.projects.clone());
+        Self { name, own: ProjectReader { bearer: Some(bearer), only, app: app.clone() } }
     }
 }
 
 impl ProjectReader {
-    /// For someone whom a form has authenticated already.
-    pub(crate) fn of(bearer: Bearer, app: &App) -> Self {
-        Self { bearer: Some(bearer), app: app.clone() }
-    }
-
     /// Nothing for someone who may see them all.
     pub(crate) fn only(&self) -> Option<&[String]> {
-        self.bearer.as_ref()?.projects.as_deref().filter(|_| !self.app.public_read)
+        self.only.as_deref()
     }
 
     pub(crate) fn sees(&self, project: &str) -> bool {

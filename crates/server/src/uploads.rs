@@ -15,7 +15,6 @@ use pacegate_core::criteria::Criteria;
 
 use pacegate_core::run::MAX_ARTIFACT_BYTES;
 use pacegate_core::text::excerpt;
-use pacegate_store::projects;
 use pacegate_store::uploads::{self, JudgedFile};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -25,6 +24,7 @@ use tokio::sync::Semaphore;
 
 use crate::error::{AppError, Result};
 use crate::intake::Intake;
+use crate::scope::{ProjectReader, Submitter};
 use crate::{App, chores};
 
 /// A capture at the limits takes a few hundred MiB to judge.
@@ -106,9 +106,14 @@ pub(crate) fn too_large() -> AppError {
 }
 
 /// Returns the ids of the file's runs. A file that cannot be read is refused, and nothing is kept.
-pub(crate) async fn accept(app: &App, options: Options, received: Received, by: &str) -> Result<Vec<i64>> {
+pub(crate) async fn accept(
+    app: &App,
+    options: Options,
+    received: Received,
+    by: &Submitter,
+) -> Result<Vec<i64>> {
     let (Options { place, criteria, choices }, Received { mut file, sha256 }) = (options, received);
-    let (project_id, commit, budgets) = locate(app, &place).await?;
+    let (project_id, commit, budgets) = locate(app, &place, &by.own).await?;
     criteria.check(&budgets).map_err(AppError::invalid)?;
     let name = place
         .name
@@ -118,7 +123,7 @@ pub(crate) async fn accept(app: &App, options: Options, received: Received, by: 
     let record = UploadRecord {
         name: excerpt(name.unwrap_or("capture"), 200),
         label: place.label.map(|label| excerpt(&label, 200)),
-        uploaded_by: by.to_owned(),
+        uploaded_by: by.name.clone(),
         choices,
         categories: budgets.categories.clone(),
     };
@@ -144,9 +149,17 @@ pub(crate) async fn accept(app: &App, options: Options, received: Received, by: 
     Ok(uploads::add(&app.db, &judged, tokio::fs::File::from_std(file)).await?)
 }
 
-async fn locate(app: &App, place: &NewUpload) -> Result<(Option<i64>, Option<Commit>, Config)> {
-    let Some(name) = &place.project else { return Ok(Default::default()) };
-    let project = projects::named(&app.db, name).await?;
+async fn locate(
+    app: &App,
+    place: &NewUpload,
+    own: &ProjectReader,
+) -> Result<(Option<i64>, Option<Commit>, Config)> {
+    let Some(name) = &place.project else {
+        let refusal =
+            AppError::new(StatusCode::FORBIDDEN, "this token uploads only to its own projects; name one");
+        return if own.only().is_some() { Err(refusal) } else { Ok(Default::default()) };
+    };
+    let project = own.project(name).await?;
     let intake = Intake::open(app, &project).await?;
     let commit = match &place.git_ref {
         Some(revision) => Some(intake.commit(revision).await?),

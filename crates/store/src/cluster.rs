@@ -6,14 +6,17 @@
 
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::programs;
+
 const SUPERUSER: &str = "pacegate";
+const VERSION_FILE: &str = "data/PG_VERSION";
 
 pub struct Cluster {
     path: PathBuf,
@@ -28,18 +31,43 @@ impl Cluster {
     pub fn start(path: &Path) -> Result<Self> {
         fs::create_dir_all(path)?;
         fs::set_permissions(path, PermissionsExt::from_mode(0o700))?;
-        let owner = rustix::process::geteuid().is_root().then(unprivileged_user).transpose()?;
-        if let Some((user, group)) = owner {
+        let cluster = Self::at(path)?;
+        if let Some((user, group)) = cluster.owner {
             chown(path, Some(user), Some(group))?;
         }
-        let version = fs::read_to_string(path.join("data/PG_VERSION")).ok();
-        let programs = find_programs(version.as_deref().map(str::trim))?;
-        let cluster = Self { path: path.to_owned(), folder: File::open(path)?, programs, owner };
-        if version.is_none() {
+        if !Self::exists(path) {
             cluster.create()?;
         }
         cluster.ensure_running()?;
         Ok(cluster)
+    }
+
+    /// Starts nothing, for one that a daemon is running.
+    pub fn at(path: &Path) -> Result<Self> {
+        let folder = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
+        let owner = rustix::process::geteuid().is_root().then(|| unprivileged_user(path)).transpose()?;
+        Ok(Self { path: path.to_owned(), folder, programs: Self::programs_for(path)?, owner })
+    }
+
+    pub fn exists(path: &Path) -> bool {
+        path.join(VERSION_FILE).exists()
+    }
+
+    /// The folder of the server's programs: those of an existing cluster's version, else the newest.
+    pub fn programs_for(path: &Path) -> Result<PathBuf> {
+        let version = fs::read_to_string(path.join(VERSION_FILE)).ok();
+        let version = version.as_deref().map(str::trim);
+        let mut installed = programs::installed("postgres");
+        installed.retain(|(major, _)| version.is_none_or(|version| version == major.to_string()));
+        match (installed.pop(), version) {
+            (Some((_, folder)), _) => Ok(folder),
+            (None, Some(version)) => {
+                bail!("this data folder needs PostgreSQL {version}, which is not installed")
+            }
+            (None, None) => {
+                bail!("PostgreSQL's server is not installed; install `postgresql`, or set DATABASE_URL")
+            }
+        }
     }
 
     /// Good for as long as this value lives.
@@ -110,34 +138,14 @@ impl Cluster {
     }
 }
 
-fn unprivileged_user() -> Result<(u32, u32)> {
+/// Whoever owns the cluster or the data folder, so that root's backup leaves a service's files its own.
+fn unprivileged_user(cluster: &Path) -> Result<(u32, u32)> {
+    if let Some(owned) = cluster.ancestors().take(2).flat_map(fs::metadata).find(|folder| folder.uid() != 0) {
+        return Ok((owned.uid(), owned.gid()));
+    }
     let users = sysinfo::Users::new_with_refreshed_list().context("cannot list this machine's users")?;
     let user =
         ["postgres", "nobody"].into_iter().find_map(|name| users.iter().find(|user| user.name() == name));
     let user = user.context("Postgres cannot run as root, and there is no user `postgres` or `nobody`")?;
     Ok((**user.id(), *user.group_id()))
-}
-
-/// The folder of the server's programs: those of `version` for an existing cluster, else the newest.
-fn find_programs(version: Option<&str>) -> Result<PathBuf> {
-    // Distributions keep these off the PATH, in a folder for each version.
-    let packaged = ["/usr/lib/postgresql/*/bin/postgres", "/usr/pgsql-*/bin/postgres"];
-    let packaged = packaged.into_iter().flat_map(glob::glob).flatten().flatten();
-    let with_major = |server: PathBuf| {
-        let banner = String::from_utf8(Command::new(&server).arg("--version").output().ok()?.stdout).ok()?;
-        let major: u32 =
-            banner.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok())?;
-        Some((major, server.canonicalize().ok()?.parent()?.to_owned()))
-    };
-    let found = which::which("postgres").into_iter().chain(packaged).filter_map(with_major);
-    match (
-        found.filter(|(major, _)| version.is_none_or(|version| version == major.to_string())).max(),
-        version,
-    ) {
-        (Some((_, folder)), _) => Ok(folder),
-        (None, Some(version)) => bail!("this data folder needs PostgreSQL {version}, which is not installed"),
-        (None, None) => {
-            bail!("PostgreSQL's server is not installed; install `postgresql`, or set DATABASE_URL")
-        }
-    }
 }

@@ -163,11 +163,16 @@ pub async fn replay(db: &PgPool, guid: &str, by: &str) -> Result<Delivery> {
     let mut tx = db.begin().await?;
     let id = sqlx::query_scalar!(
         "UPDATE deliveries SET state = 'pending', tries = 0, next_try_at = now(), message = $2
-         WHERE guid = $1 AND state <> 'refused' RETURNING id",
+         WHERE guid = $1 AND state <> 'refused' AND length(body) > 0 RETURNING id",
         excerpt(guid, 200),
         format!("replayed by {by}"),
     );
-    let missing = || StoreError::NotFound(format!("there is no signed delivery `{}`", excerpt(guid, 80)));
+    let missing = || {
+        StoreError::NotFound(format!(
+            "there is no signed delivery `{}` whose body is kept",
+            excerpt(guid, 80)
+        ))
+    };
     let id = id.fetch_optional(&mut *tx).await?.ok_or_else(missing)?;
     let replayed =
         list(&mut *tx, &DeliveryFilter { state: None, before: Some(id + 1) }, true).await?.swap_remove(0);

@@ -1,6 +1,7 @@
 //! One-time tokens with which a new agent gets a token of its own.
 
 use pacegate_api::{Enrolment, Role};
+use pacegate_core::text::excerpt;
 
 use crate::tokens::{self, Kind};
 use crate::{PgPool, Result, StoreError};
@@ -38,4 +39,18 @@ pub async fn claim(db: &PgPool, secret: &str) -> Result<Option<Enrolment>> {
     .await?;
     tx.commit().await?;
     Ok(Some(Enrolment { name, token: issued.token }))
+}
+
+/// Says on its host's page why an agent is refused. Of hosts that share the token, only those known to have that version.
+pub async fn note_refused_version(db: &PgPool, token_id: i64, version: &str, why: &str) -> Result<()> {
+    sqlx::query!(
+        "UPDATE hosts SET failures = ARRAY[$3], agent_version = $2 WHERE token_id = $1 AND failures <> ARRAY[$3]
+           AND (agent_version = $2 OR (SELECT count(*) FROM hosts WHERE token_id = $1) = 1)",
+        token_id,
+        excerpt(version, 40),
+        excerpt(why, 300),
+    )
+    .execute(db)
+    .await?;
+    Ok(())
 }

@@ -3,7 +3,10 @@
 //! Rows are locked in the order host, job, lease. Reads that feed the API let Postgres build the JSON
 //! of the wire type.
 
+pub mod alerts;
 pub mod artifacts;
+pub mod audit;
+pub mod backup;
 pub mod bisections;
 pub mod blobs;
 mod bridges;
@@ -15,6 +18,7 @@ pub mod digests;
 pub mod dispatch;
 pub mod enrolments;
 pub mod events;
+pub mod gauges;
 pub mod github_app;
 pub mod histories;
 pub mod holds;
@@ -26,12 +30,16 @@ pub mod notices;
 pub mod outbox;
 mod outcomes;
 pub mod posts;
+pub mod programs;
 pub mod projects;
 pub mod pull_requests;
 pub mod queue;
 pub mod regressions;
 pub mod requests;
+pub mod retention;
 pub mod runs;
+pub mod schema;
+pub mod storage;
 pub mod tokens;
 pub mod trends;
 pub mod triggers;
@@ -41,14 +49,16 @@ pub mod workflow_runs;
 
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use pacegate_core::text::printable;
 use serde::Serialize;
 use serde_json::Value;
-use sqlx::postgres::{PgListener, PgPoolOptions};
+use sqlx::ConnectOptions;
+use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
 pub use sqlx::{PgConnection, PgPool};
 use strum::{EnumIter, EnumString, IntoStaticStr};
 
+const PATIENCE: Duration = Duration::from_secs(15);
 const WAKE_CHANNEL: &str = "pacegate_wake";
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
@@ -83,15 +93,22 @@ impl StoreError {
 
 /// Connects and brings the schema up to date.
 pub async fn connect(url: &str) -> anyhow::Result<PgPool> {
-    let options = PgPoolOptions::new().max_connections(24).acquire_timeout(Duration::from_secs(15));
-    let pool = options.connect(url).await.context("cannot connect to Postgres")?;
-    sqlx::migrate!("../../migrations").run(&pool).await.context("cannot migrate the database")?;
+    let pool = open(url).await?;
+    schema::migrate(&pool).await?;
     Ok(pool)
 }
 
-pub async fn ping(db: &PgPool) -> Result<()> {
-    sqlx::query!("SELECT 1 AS one").fetch_one(db).await?;
-    Ok(())
+/// Connects, and changes nothing.
+pub async fn open(url: &str) -> anyhow::Result<PgPool> {
+    let database: PgConnectOptions =
+        url.parse().context("the database's URL is not like postgres://user@host/name")?;
+    // Alone first, since a pool would keep trying and then report only that its time ran out.
+    let first =
+        tokio::time::timeout(PATIENCE, database.connect()).await.unwrap_or(Err(sqlx::Error::PoolTimedOut));
+    sqlx::Connection::close(first.map_err(|error| anyhow!("cannot connect to Postgres: {error}"))?)
+        .await
+        .ok();
+    Ok(PgPoolOptions::new().max_connections(24).acquire_timeout(PATIENCE).connect_lazy_with(database))
 }
 
 pub async fn begin(db: &PgPool) -> Result<Transaction<'static>> {

@@ -1,6 +1,6 @@
 //! API tokens, one-time login codes and browser sessions. Only hashes are stored.
 
-use pacegate_api::{IssuedToken, Role, Token};
+use pacegate_api::{IssuedToken, NewToken, Role, Token};
 use pacegate_core::text::excerpt;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
@@ -25,8 +25,15 @@ pub struct Bearer {
     pub token_id: i64,
     pub name: String,
     pub role: Role,
-    /// The only projects that it may read, if it may not read the whole lab.
+    /// The only projects that it is good for, if it is not for the whole lab.
     pub projects: Option<Vec<String>>,
+    is_lent: bool,
+}
+
+impl Bearer {
+    pub fn may_sign_in(&self) -> bool {
+        self.role.includes(Role::Viewer) && !self.is_lent
+    }
 }
 
 impl Kind {
@@ -60,6 +67,21 @@ pub async fn create(db: &PgPool, name: &str, role: Role) -> Result<IssuedToken> 
     insert(db, Kind::Api, name, role, None).await
 }
 
+pub async fn issue(db: &PgPool, new: &NewToken) -> Result<IssuedToken> {
+    let mut tx = db.begin().await?;
+    let issued = insert(&mut *tx, Kind::Api, &new.name, new.role, None).await?;
+    sqlx::query!(
+        "UPDATE tokens SET projects = $2, expires_at = now() + make_interval(secs => $3) WHERE id = $1",
+        issued.id,
+        new.projects.as_deref(),
+        new.expires_in_seconds.map(|seconds| seconds as f64),
+    )
+    .execute(&mut *tx)
+    .await?;
+    tx.commit().await?;
+    Ok(issued)
+}
+
 /// A login code or a session with the bearer's rights.
 pub async fn derive(db: &PgPool, kind: Kind, bearer: &Bearer) -> Result<String> {
     delete_expired(db).await?;
@@ -71,8 +93,8 @@ pub async fn lend(db: &PgPool, kind: Kind, name: &str, projects: &[String], hour
     delete_expired(db).await?;
     let token = new_token();
     sqlx::query!(
-        "INSERT INTO tokens (name, role, kind, secret_sha256, expires_at, projects)
-         VALUES ($1, 'viewer', $2, $3, now() + make_interval(hours => $4), $5)",
+        "INSERT INTO tokens (name, role, kind, secret_sha256, expires_at, projects, is_lent)
+         VALUES ($1, 'viewer', $2, $3, now() + make_interval(hours => $4), $5, true)",
         excerpt(name, 100),
         kind.name(),
         hash(&token),
@@ -84,8 +106,11 @@ pub async fn lend(db: &PgPool, kind: Kind, name: &str, projects: &[String], hour
     Ok(token)
 }
 
+/// An operator's own tokens stay listed, to say why something stopped working.
 async fn delete_expired(db: &PgPool) -> Result<()> {
-    sqlx::query!("DELETE FROM tokens WHERE expires_at < now()").execute(db).await?;
+    sqlx::query!("DELETE FROM tokens WHERE expires_at < now() AND (kind <> 'api' OR is_lent)")
+        .execute(db)
+        .await?;
     Ok(())
 }
 
@@ -118,10 +143,11 @@ pub(crate) async fn insert(
 
 pub async fn authenticate(db: &PgPool, kind: Kind, secret: &str) -> Result<Option<Bearer>> {
     let bearer = sqlx::query_scalar!(
-        r#"SELECT jsonb_build_object('token_id', api.id, 'name', api.name, 'role', api.role, 'projects', api.projects) AS "bearer!: Json<Bearer>"
+        r#"SELECT jsonb_build_object('token_id', api.id, 'name', api.name, 'role', api.role, 'projects', api.projects, 'is_lent', api.is_lent)
+               AS "bearer!: Json<Bearer>"
            FROM tokens shown JOIN tokens api ON api.id = coalesce(shown.parent_id, shown.id)
            WHERE shown.secret_sha256 = $1 AND shown.kind = $2 AND api.revoked_at IS NULL
-             AND (shown.expires_at IS NULL OR shown.expires_at > now())"#,
+             AND coalesce(least(shown.expires_at, api.expires_at) > now(), true)"#,
         hash(secret),
         kind.name(),
     );
@@ -136,8 +162,9 @@ pub async fn use_up(db: &PgPool, secret: &str) -> Result<bool> {
 
 pub async fn list(db: &PgPool) -> Result<Vec<Token>> {
     let tokens = sqlx::query_scalar!(
-        r#"SELECT jsonb_build_object('id', id, 'name', name, 'role', role, 'created_at', created_at) AS "token!: Json<Token>"
-           FROM tokens WHERE kind = 'api' AND revoked_at IS NULL AND projects IS NULL ORDER BY id"#
+        r#"SELECT jsonb_build_object('id', id, 'name', name, 'role', role, 'projects', projects, 'created_at', created_at, 'expires_at', expires_at)
+               AS "token!: Json<Token>"
+           FROM tokens WHERE kind = 'api' AND revoked_at IS NULL AND NOT is_lent ORDER BY id"#
     );
     Ok(unwrapped(tokens.fetch_all(db).await?))
 }

@@ -2,38 +2,70 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::net::{Ipv4Addr, Ipv6Addr};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::num::NonZeroU32;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use pacegate_api::Role;
 use pacegate_github::WebhookSecret;
+use pacegate_server::check_notify_url;
 use pacegate_store::PgPool;
 use pacegate_store::tokens::{self, Bearer, Kind};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use super::Database;
 use crate::output::print;
+use crate::settings;
 
 pub(super) const SECRET_VARIABLE: &str = "PACEGATE_GITHUB_WEBHOOK_SECRET";
 
 #[derive(clap::Args)]
 pub(crate) struct Server {
-    /// The folder for the service's own files
-    #[arg(long, value_name = "DIR", default_value = ".pacegate")]
-    pub(super) data: PathBuf,
+    #[command(flatten)]
+    pub(super) database: Database,
+    #[command(flatten)]
+    pub(super) logging: super::Logging,
     /// The address to serve on
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7260")]
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7260", value_parser = address)]
     listen: String,
-    /// An existing Postgres; without one, `up` runs a private cluster
-    #[arg(long, value_name = "URL", env = "DATABASE_URL", hide_env_values = true)]
-    database_url: Option<String>,
+    /// Take the client's address from X-Forwarded-For
+    #[arg(long)]
+    behind_proxy: bool,
+    /// A file that holds the webhooks' secret, instead of PACEGATE_GITHUB_WEBHOOK_SECRET
+    #[arg(long, value_name = "FILE")]
+    webhook_secret_file: Option<PathBuf>,
     /// Let anyone who can reach the server read it, without a login
     #[arg(long)]
     public_read: bool,
+    /// Let anyone read the projects' badges
+    #[arg(long)]
+    public_badges: bool,
+    /// Requests a minute for each token, and for each address without one
+    #[arg(long, value_name = "N", default_value = "6000")]
+    rate_limit: NonZeroU32,
+    /// Connections at once; an agent holds up to three
+    #[arg(long, value_name = "N", default_value = "1024", value_parser = clap::value_parser!(u32).range(8..=1_000_000))]
+    max_connections: u32,
+    /// How long bulky files are kept, or `forever`
+    #[arg(long, value_name = "TIME", default_value = "90d", value_parser = retention)]
+    keep_artifacts: Retention,
+    /// A Slack-style webhook that is told of hosts out of service and of a stalled queue
+    #[arg(long, value_name = "URL")]
+    notify_url: Option<String>,
+    /// A file that holds that URL
+    #[arg(long, value_name = "FILE")]
+    notify_url_file: Option<PathBuf>,
+    /// How long a trouble must last before it is told
+    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = time_from(0))]
+    notify_after: Duration,
+    /// How long a job must wait in vain for the queue to count as stalled
+    #[arg(long, value_name = "TIME", default_value = "30m", value_parser = time_from(1))]
+    stall_after: Duration,
     /// How long a job waits when no host has what its target needs
     #[arg(long, value_name = "TIME", default_value = "30s")]
     unknown_label_wait: humantime::Duration,
@@ -48,6 +80,9 @@ pub(crate) struct Server {
     github_poll: Duration,
 }
 
+#[derive(Clone)]
+struct Retention(Option<Duration>);
+
 /// A server that has its port, its database and its secrets, and has yet to serve.
 pub(super) struct Ready {
     listener: TcpListener,
@@ -61,71 +96,85 @@ pub(super) struct Ready {
 
 impl Server {
     pub(crate) fn run(mut self) -> Result<u8> {
-        super::start_logging();
-        let database_url =
-            self.database_url().context("set DATABASE_URL, or use `pacegate up` for a private Postgres")?;
-        let _claim = self.claim_data_folder()?;
+        self.logging.start();
+        let database_url = self
+            .database
+            .external_url()?
+            .context("set DATABASE_URL, or use `pacegate up` for a private Postgres")?;
+        let _claim = self.database.claim()?;
         tokio::runtime::Runtime::new()?.block_on(async {
             let ready = self.prepare(&database_url).await?;
-            print(&ready.welcome(&self.data, "/").await?)?;
+            print(&ready.welcome(&self.database.data, "/").await?)?;
             ready.serve().await
         })?;
         Ok(0)
     }
 
-    pub(super) fn database_url(&self) -> Option<String> {
-        self.database_url.clone().filter(|url| !url.is_empty())
+    /// An address at which this machine reaches it.
+    pub(super) fn own_url(&self) -> String {
+        self.listen.parse().map_or_else(|_| format!("http://{}", self.listen), url_of)
     }
 
-    /// Creates the folder, and keeps other daemons out of it while the returned file is open.
-    pub(super) fn claim_data_folder(&mut self) -> Result<File> {
-        let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.data);
-        let claim = created.and_then(|()| File::create(self.data.join("server.lock")));
-        let claim = claim.with_context(|| format!("cannot write to {}", self.data.display()))?;
-        self.data = self.data.canonicalize()?;
-        if claim.try_lock().is_err() {
-            bail!("another pacegate is using {}", self.data.display());
-        }
-        Ok(claim)
+    pub(super) fn check_secrets(&self) -> Result<()> {
+        self.given_webhook_secret().and(self.notify_url()).map(drop)
     }
 
     pub(super) async fn prepare(&self, database_url: &str) -> Result<Ready> {
         let shutdown = on_signals()?;
         let db = pacegate_store::connect(database_url).await?;
         let (admin_token, admin) =
-            token_in_file(&db, &self.data.join("admin.token"), "admin", Role::Admin).await?;
+            token_in_file(&db, &self.database.data.join("admin.token"), "admin", Role::Admin).await?;
         let options = pacegate_server::Options {
             db,
-            mirrors: self.data.join("mirrors"),
+            mirrors: self.database.data.join("mirrors"),
             webhook_secret: self.webhook_secret()?,
             public_read: self.public_read,
+            public_badges: self.public_badges,
+            behind_proxy: self.behind_proxy,
+            requests_per_minute: self.rate_limit,
+            max_connections: self.max_connections as usize,
+            keep_artifacts: self.keep_artifacts.0,
+            notify_url: self.notify_url()?,
             timing: pacegate_server::Timing {
                 unsuitable_wait: *self.unknown_label_wait,
                 affinity_wait: *self.affinity_wait,
                 host_timeout: self.host_timeout,
                 github_poll: self.github_poll,
+                stall_after: self.stall_after,
+                notify_after: self.notify_after,
             },
         };
         let listener = TcpListener::bind(&self.listen)
             .await
             .with_context(|| format!("cannot listen on {}; --listen names another address", self.listen))?;
-        let mut address = listener.local_addr()?;
-        if address.ip().is_unspecified() {
-            address.set_ip(if address.is_ipv4() {
-                Ipv4Addr::LOCALHOST.into()
-            } else {
-                Ipv6Addr::LOCALHOST.into()
-            });
-        }
-        Ok(Ready { listener, options, url: format!("http://{address}"), admin_token, admin, shutdown })
+        let url = url_of(listener.local_addr()?);
+        Ok(Ready { listener, options, url, admin_token, admin, shutdown })
+    }
+
+    fn notify_url(&self) -> Result<Option<String>> {
+        let url =
+            settings::secret("the notify URL", self.notify_url.as_deref(), self.notify_url_file.as_deref())?;
+        url.as_deref().map_or(Ok(()), check_notify_url).map_err(anyhow::Error::msg).context("notify_url")?;
+        Ok(url)
+    }
+
+    fn given_webhook_secret(&self) -> Result<Option<WebhookSecret>> {
+        let (variable, file) = (std::env::var(SECRET_VARIABLE).ok(), self.webhook_secret_file.as_deref());
+        // The variable is taken as it stands, since GitHub signs with any spaces in it.
+        let secret = if file.is_some() {
+            settings::secret("the webhook secret", variable.as_deref(), file)?
+        } else {
+            variable
+        };
+        let is_empty = || format!("{SECRET_VARIABLE} is empty, which anyone could sign with");
+        secret.map(|secret| WebhookSecret::new(secret).with_context(is_empty)).transpose()
     }
 
     fn webhook_secret(&self) -> Result<WebhookSecret> {
-        if let Ok(secret) = std::env::var(SECRET_VARIABLE) {
-            return WebhookSecret::new(secret)
-                .with_context(|| format!("{SECRET_VARIABLE} is empty, which anyone could sign with"));
+        if let Some(given) = self.given_webhook_secret()? {
+            return Ok(given);
         }
-        let file = self.data.join("webhook.secret");
+        let file = self.database.data.join("webhook.secret");
         if !file.exists() {
             write_private(&file, &tokens::random_secret())?;
         }
@@ -167,16 +216,46 @@ pub(super) async fn token_in_file(
     }
     let issued = tokens::create(db, name, role).await?;
     write_private(file, &issued.token)?;
-    Ok((issued.token, Bearer { token_id: issued.id, name: name.to_owned(), role, projects: None }))
+    let bearer = tokens::authenticate(db, Kind::Api, &issued.token).await?;
+    Ok((issued.token, bearer.context("the new token was revoked at once")?))
+}
+
+fn url_of(mut address: SocketAddr) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
+    }
+    format!("http://{address}")
+}
+
+fn address(text: &str) -> Result<String> {
+    let is_whole = text
+        .rsplit_once(':')
+        .is_some_and(|(host, port)| !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok());
+    ensure!(is_whole, "expected an address and a port, such as 127.0.0.1:7260");
+    Ok(text.to_owned())
+}
+
+fn retention(text: &str) -> Result<Retention> {
+    if ["forever", "for ever"].contains(&text.trim().to_lowercase().as_str()) {
+        return Ok(Retention(None));
+    }
+    let age = humantime::parse_duration(text)?;
+    // `3m` is three minutes, and whoever meant months would lose their files.
+    ensure!(
+        (86_400..=100 * 366 * 86_400).contains(&age.as_secs()),
+        "expected 1d to 100y, such as 90d or 6months, or `forever`"
+    );
+    Ok(Retention(Some(age)))
 }
 
 fn time_from(least_seconds: u64) -> impl Fn(&str) -> Result<Duration> + Clone {
     move |text| {
         let time = humantime::parse_duration(text)?;
-        anyhow::ensure!(
-            (least_seconds..=86_400).contains(&time.as_secs()),
-            "expected {least_seconds}s to 24h"
-        );
+        ensure!((least_seconds..=86_400).contains(&time.as_secs()), "expected {least_seconds}s to 24h");
         Ok(time)
     }
 }
@@ -198,4 +277,22 @@ fn on_signals() -> Result<CancellationToken> {
         });
     }
     Ok(shutdown)
+}
+
+impl std::ops::Deref for Server {
+    type Target = Database;
+
+    fn deref(&self) -> &Database {
+        &self.database
+    }
+}
+
+impl Server {
+    pub(super) fn database_url(&self) -> Option<String> {
+        self.database.external_url().ok().flatten()
+    }
+
+    pub(super) fn claim_data_folder(&mut self) -> Result<File> {
+        self.database.claim()
+    }
 }

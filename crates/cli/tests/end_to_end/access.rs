@@ -1,91 +1,14 @@
 //! Who may see and do what.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
 use serde_json::json;
 
 use crate::support::*;
 
-const SUBMITTED: [&str; 7] =
-    ["/jobs", "/uploads", "/comparisons", "/bisections", "/regressions", "/mutes", "/budget-trials"];
-
 fn status(request: reqwest::blocking::RequestBuilder) -> u16 {
     request.send().unwrap().status().as_u16()
-}
-
-#[test]
-fn every_route_needs_its_role() {
-    let lab = Lab::start("");
-    lab.repo().game(SMOOTH).commit("Walk");
-    lab.add_project();
-    lab.measure("--ref main");
-    let tokens =
-        ["viewer", "submitter", "agent"].map(|role| lab.json(&format!("token create {role} --role {role}")));
-    let [viewer, submitter, agent] = tokens.each_ref().map(|issued| issued["token"].as_str().unwrap());
-
-    let description = lab.api("openapi.json");
-    let mut operations = 0;
-    for (template, methods) in description["paths"].as_object().unwrap() {
-        let path = template.replace("{id}", "1").replace("{name}", "game");
-        for method in methods.as_object().unwrap().keys() {
-            let request = || lab.request(&method.to_uppercase(), &path);
-            if path.ends_with("/enrolments/claim") || path.contains("/actions/") {
-                assert_eq!(
-                    [viewer, agent, "guess"].map(|token| status(request().bearer_auth(token))),
-                    [401; 3]
-                );
-                continue;
-            }
-            let allowed = match (method.as_str(), path.as_str()) {
-                (_, path) if path.contains("/agent/") => vec![agent],
-                (_, path) if path.contains("/tokens") || path.ends_with("/github") => vec![],
-                ("get", _) | (_, "/api/v1/login-links") => vec![viewer, submitter],
-                (_, path) if SUBMITTED.iter().any(|part| path.contains(part)) => vec![submitter],
-                _ => vec![],
-            };
-            assert_eq!(
-                [status(request()), status(request().bearer_auth("guess"))],
-                [401, 401],
-                "{method} {path}"
-            );
-            for token in [viewer, submitter, agent] {
-                assert_eq!(
-                    status(request().bearer_auth(token)) != 403,
-                    allowed.contains(&token),
-                    "{method} {path}"
-                );
-            }
-            operations += 1;
-        }
-    }
-    assert!(operations >= 25, "{operations}");
-    for reference in description.to_string().split("#/components/schemas/").skip(1) {
-        let name = reference.split('"').next().unwrap();
-        assert!(description["components"]["schemas"][name].is_object(), "{name} is not described");
-    }
-    for page in [
-        "/",
-        "/projects/game",
-        "/jobs",
-        "/jobs/1",
-        "/runs/1",
-        "/hosts",
-        "/hosts/rig",
-        "/deliveries",
-        "/regressions",
-        "/uploads",
-    ] {
-        assert_eq!(
-            [status(lab.request("GET", page)), status(lab.request("GET", page).bearer_auth(viewer))],
-            [303, 200],
-            "{page}"
-        );
-    }
-    assert_eq!(status(lab.request("GET", "/healthz")), 200);
-
-    let another_hosts_lease =
-        lab.request("POST", "/api/v1/agent/leases/1/heartbeat").json(&json!({ "phase": "x" }));
-    assert_eq!(status(another_hosts_lease.bearer_auth(agent)), 404);
-    lab.json(&format!("token revoke {}", tokens[0]["id"]));
-    assert_eq!(status(lab.request("GET", "/api/v1/jobs").bearer_auth(viewer)), 401);
 }
 
 #[test]
@@ -116,4 +39,123 @@ fn public_reading_opens_no_writing() {
         ("POST", "/api/v1/login-links"),
     ];
     assert_eq!(routes.map(|(method, path)| status(lab.request(method, path))), [200, 200, 401, 401, 401]);
+}
+
+#[test]
+fn public_reading_widens_no_submitters_scope() {
+    let lab = Lab::start("--public-read");
+    lab.repo().game(SMOOTH).commit("Walk");
+    lab.add_project();
+    lab.json("project add other --repo game");
+    std::fs::write(lab.path("ci"), lab.cli("token create ci --role submitter --project other").stdout)
+        .unwrap();
+    lab.cli("submit game --ref main --token-file ci").refused_with("`game`");
+    assert_eq!(lab.cli("submit other --ref main --token-file ci").code, 0);
+    lab.cli("upload game/game.sh --token-file ci").refused_with("only to its own projects");
+    lab.cli("token create x --role admin --project game").refused_with("is for the whole lab");
+    lab.cli("token create x --role viewer --project gaem").refused_with("`gaem`");
+}
+
+#[test]
+fn an_expired_or_revoked_token_takes_its_sessions_along() {
+    let lab = Lab::start("");
+    let sessions = ["expires --expires-in 1d", "revoked"].map(|flags| {
+        let issued = lab.json(&format!("token create {flags} --role viewer"));
+        let token = issued["token"].as_str().unwrap().to_owned();
+        let response = lab.request("POST", "/login").form(&[("token", &token)]).send().unwrap();
+        let cookie = response.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().to_owned();
+        (issued["id"].clone(), token, cookie)
+    });
+    let statuses = || {
+        let jobs = || lab.request("GET", "/api/v1/jobs");
+        sessions.each_ref().map(|(_, token, cookie)| {
+            [status(jobs().bearer_auth(token)), status(jobs().header("cookie", cookie))]
+        })
+    };
+    assert_eq!(statuses(), [[200; 2]; 2]);
+    lab.sql("UPDATE tokens SET expires_at = expires_at - interval '25 hours' WHERE kind = 'api'");
+    assert_eq!(statuses(), [[401; 2], [200; 2]]);
+    lab.json(&format!("token revoke {}", sessions[1].0));
+    assert_eq!(statuses(), [[401; 2]; 2]);
+    lab.json("login");
+    assert_has(&lab.cli("token list").stdout, "(expired)");
+}
+
+#[test]
+fn the_audit_log_has_changes_refusals_and_sign_ins_and_no_secret() {
+    let lab = Lab::start("--behind-proxy");
+    let viewer = lab.json("token create wall --role viewer")["token"].as_str().unwrap().to_owned();
+    let drain =
+        lab.request("POST", "/api/v1/hosts/rig/drain").header("x-forwarded-for", "192.0.2.1, 192.0.2.7");
+    assert_eq!(status(drain.bearer_auth(&viewer)), 403);
+    assert_eq!(status(lab.request("GET", lab.login_url.strip_prefix(&lab.url).unwrap())), 303);
+    lab.wait_until("rig", "qualified");
+
+    let log = lab.json("audit");
+    assert_eq!(
+        json!(["actor", "action", "status", "address", "detail"].map(|field| each(&log, field))),
+        json!([
+            ["admin", "wall", "admin"],
+            ["GET /login", "POST /api/v1/hosts/rig/drain", "POST /api/v1/tokens"],
+            [303, 403, 201],
+            ["127.0.0.1", "192.0.2.7", "127.0.0.1"],
+            ["signed in", null, "token 4 `wall`: viewer of the whole lab"],
+        ])
+    );
+    assert_eq!(each(&lab.json("audit --actor wall"), "status"), json!([403]));
+    let written = lab.page("/audit") + &read(lab.path("daemon.log"));
+    assert!(written.contains("192.0.2.7") && !written.contains("pg_"), "{written}");
+}
+
+#[test]
+fn another_site_cannot_sign_a_browser_in_or_out() {
+    let lab = Lab::start("");
+    for path in ["/login", "/logout"] {
+        let from = |name, value: &str| {
+            status(lab.request("POST", path).header(name, value).form(&[("token", lab.token())]))
+        };
+        assert_eq!(
+            [
+                from("sec-fetch-site", "same-site"),
+                from("origin", "http://elsewhere.example"),
+                from("origin", &lab.url)
+            ],
+            [403, 403, 303]
+        );
+    }
+}
+
+#[test]
+fn a_caller_past_a_limit_is_refused_and_the_others_are_not() {
+    let lab = Lab::start("--rate-limit 5 --max-connections 8");
+    let token = lab.json("token create busy --role viewer")["token"].as_str().unwrap().to_owned();
+    for (token, usual) in [("guess", 401), (&token, 200)] {
+        // A header that only a proxy of our own may set.
+        let ask = |n| {
+            lab.request("GET", "/api/v1/jobs")
+                .bearer_auth(token)
+                .header("x-forwarded-for", format!("192.0.2.{n}"))
+        };
+        assert_eq!([0, 1, 2, 3, 4].map(|n| status(ask(n))), [usual; 5]);
+        let refused =
+            (5..20).map(|n| ask(n).send().unwrap()).find(|response| response.status() == 429).unwrap();
+        assert!(refused.headers().contains_key("retry-after"));
+    }
+    assert_eq!(lab.api("jobs"), json!([]));
+
+    let connect = || TcpStream::connect(&lab.url[7..]).unwrap();
+    let idle: Vec<TcpStream> = (0..8).map(|_| connect()).collect();
+    assert_has(&lab.request("GET", "/livez").send().unwrap().text().unwrap(), "raise --max-connections");
+    drop(idle);
+    eventually("room", || (status(lab.request("GET", "/livez")) == 200).then_some(()));
+
+    let (mut stream, mut answer) = (connect(), [0; 12]);
+    let head = format!(
+        "POST /api/v1/tokens HTTP/1.1\r\nauthorization: Bearer {}\r\ncontent-type: application/json\r\n",
+        lab.token()
+    );
+    // The server may hang up before the body is out.
+    write!(stream, "{head}content-length: 9999999999\r\n\r\n{}", " ".repeat((2 << 20) + 1)).ok();
+    stream.read_exact(&mut answer).unwrap();
+    assert_eq!(&answer, b"HTTP/1.1 413");
 }

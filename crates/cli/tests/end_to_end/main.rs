@@ -3,6 +3,7 @@
 
 mod access;
 mod agents;
+mod backups;
 mod bad_input;
 mod browser;
 mod caches;
@@ -18,10 +19,14 @@ mod history;
 mod hosts;
 mod isolation;
 mod main_job;
+mod monitoring;
 mod profiler;
 mod queue;
 mod recovery;
 mod regressions;
+mod retention;
+mod routes;
+mod setting_up;
 mod shutdown;
 mod soi_commands;
 mod soi_scenario;

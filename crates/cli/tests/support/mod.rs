@@ -4,6 +4,7 @@ mod browser;
 pub(crate) mod forest_walk;
 mod lab;
 mod repo;
+mod slack;
 pub(crate) mod soi;
 
 use std::path::Path;
@@ -14,6 +15,8 @@ pub(crate) use browser::Browser;
 pub(crate) use lab::{Lab, WEBHOOK_SECRET};
 pub(crate) use repo::{CONFIG, Repo, SMOOTH, STUTTERING};
 use serde_json::Value;
+#[allow(unused_imports, reason = "not every test program has a use for it")]
+pub(crate) use slack::Slack;
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_pacegate");
 

@@ -6,17 +6,16 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use pacegate_api::{Bisection, NewBisection};
 use pacegate_report::pages::BisectionPage;
-use pacegate_store::{self as store, bisections, projects};
+use pacegate_store::{self as store, bisections};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::pages::{PageResult, render};
 use super::visitors::Visitor;
 use crate::App;
-use crate::auth::Submitter;
 use crate::error::{Json, Path, Result};
 use crate::hunting::briefing;
-use crate::scope::ProjectReader;
+use crate::scope::{ProjectReader, Submitter};
 
 pub(super) fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -34,11 +33,11 @@ pub(super) fn pages() -> Router<App> {
 #[utoipa::path(post, path = "/projects/{name}/bisections", params(("name" = String, Path)), request_body = NewBisection, responses((status = CREATED, body = Bisection)))]
 async fn bisect(
     State(app): State<App>,
-    Submitter(bearer): Submitter,
+    by: Submitter,
     Path(name): Path<String>,
     Json(new): Json<NewBisection>,
 ) -> Result<(StatusCode, Json<Bisection>)> {
-    let brief = briefing::brief(&app, &projects::named(&app.db, &name).await?, new, &bearer.name).await?;
+    let brief = briefing::brief(&app, &by.own.project(&name).await?, new, &by.name).await?;
     let mut tx = store::begin(&app.db).await?;
     let id = bisections::start(tx.connection(), &brief).await?;
     tx.commit().await?;
@@ -61,10 +60,10 @@ async fn show_bisection(reader: ProjectReader, Path(id): Path<i64>) -> Result<Js
 #[utoipa::path(post, path = "/bisections/{id}/cancel", params(("id" = i64, Path)), responses((status = OK, body = Bisection)))]
 async fn cancel_bisection(
     State(app): State<App>,
-    Submitter(bearer): Submitter,
+    by: Submitter,
     Path(id): Path<i64>,
 ) -> Result<Json<Bisection>> {
-    bisections::cancel(&app.db, id, &bearer.name).await?;
+    bisections::cancel(&app.db, by.own.bisection(id).await?.id, &by.name).await?;
     Ok(Json(bisections::get(&app.db, id).await?))
 }
 

@@ -7,16 +7,15 @@ use axum::routing::get;
 use pacegate_analysis::diff::{Diff, Sketch};
 use pacegate_api::{Comparison, DiffQuery, Job, NewComparison};
 use pacegate_report::pages::{ComparePage, ComparedPart};
-use pacegate_store::{commits, projects};
+use pacegate_store::commits;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::jobs::enqueue;
 use super::pages::{PageResult, render};
 use super::visitors::Visitor;
-use crate::auth::Submitter;
 use crate::error::{AppError, Json, Path, Query, Result};
-use crate::scope::ProjectReader;
+use crate::scope::{ProjectReader, Submitter};
 use crate::{App, comparing};
 
 pub(super) fn routes() -> OpenApiRouter<App> {
@@ -37,11 +36,11 @@ pub(super) fn pages() -> Router<App> {
 #[utoipa::path(post, path = "/projects/{name}/comparisons", params(("name" = String, Path)), request_body = NewComparison, responses((status = CREATED, body = Vec<Job>)))]
 async fn compare(
     State(app): State<App>,
-    Submitter(bearer): Submitter,
+    by: Submitter,
     Path(name): Path<String>,
     Json(new): Json<NewComparison>,
 ) -> Result<(StatusCode, Json<Vec<Job>>)> {
-    let planned = comparing::plan(&app, &projects::named(&app.db, &name).await?, new, &bearer.name).await?;
+    let planned = comparing::plan(&app, &by.own.project(&name).await?, new, &by.name).await?;
     Ok((StatusCode::CREATED, Json(enqueue(&app, &[planned]).await?)))
 }
 

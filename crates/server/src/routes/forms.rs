@@ -12,8 +12,8 @@ use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 use super::pages::PageError;
-use crate::auth::Submitter;
 use crate::error::{AppError, Result};
+use crate::scope::Submitter;
 use crate::{App, auth};
 
 /// Vouches for text on behalf of one session or token.
@@ -71,7 +71,7 @@ impl<T: DeserializeOwned> FromRequest<App> for SubmitterForm<T> {
 
     async fn from_request(request: Request, app: &App) -> Result<Self, PageError> {
         let (bearer, _, fields) = submitted_by(Role::Submitter, request, app).await?;
-        Ok(Self(Submitter(auth::for_whole_lab(bearer)?), fields))
+        Ok(Self(Submitter::of(bearer, app), fields))
     }
 }
 

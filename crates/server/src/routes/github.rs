@@ -15,11 +15,11 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::jobs::enqueue;
-use crate::App;
 use crate::auth::{Admin, bearer_token};
 use crate::error::{AppError, Json, Result};
 use crate::github::{self, setup};
 use crate::intake::{Ask, Intake};
+use crate::{App, callers};
 
 /// A job that waits in the queue for a day can still be followed to its end.
 const RECEIPT_HOURS: i32 = 48;
@@ -55,6 +55,7 @@ impl FromRequestParts<App> for Workflow {
     type Rejection = AppError;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        callers::admit(app, None).await?;
         let unknown = |message: String| AppError::new(StatusCode::UNAUTHORIZED, message);
         let link = github::link(app).await?;
         let link = link
@@ -67,6 +68,8 @@ impl FromRequestParts<App> for Workflow {
                     other => other.into(),
                 }
             })?;
+        callers::audit_as(app, &identity.actor, None).await?;
+        callers::audit_detail(format!("workflow run {} of {}", identity.run_id, identity.repository));
         let forbidden = |message: String| AppError::new(StatusCode::FORBIDDEN, message);
         let project = projects::list(&app.db)
             .await?

@@ -8,9 +8,9 @@ use pacegate_store::{enrolments, events, hosts, queue};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::App;
 use crate::auth::{Admin, Reader, bearer_token};
 use crate::error::{AppError, Json, Path, Result};
+use crate::{App, callers};
 
 pub(super) fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -95,19 +95,23 @@ async fn resume_host(
 #[utoipa::path(post, path = "/enrolments", request_body = NewEnrolment, responses((status = CREATED, body = Enrolment)))]
 async fn create_enrolment(
     State(app): State<App>,
-    Admin(admin): Admin,
+    _: Admin,
     Json(new): Json<NewEnrolment>,
 ) -> Result<(StatusCode, Json<Enrolment>)> {
     check_name("host", &new.name).map_err(AppError::invalid)?;
     let enrolment = enrolments::create(&app.db, &new.name).await?;
-    tracing::info!(host = new.name, by = admin.name, "enrolment token created");
+    callers::audit_detail(format!("host `{}`", new.name));
     Ok((StatusCode::CREATED, Json(enrolment)))
 }
 
 /// Trades an enrolment's token, given as the bearer token, for the agent's own.
 #[utoipa::path(post, path = "/enrolments/claim", responses((status = OK, body = Enrolment)))]
 async fn claim_enrolment(State(app): State<App>, headers: HeaderMap) -> Result<Json<Enrolment>> {
+    callers::admit(&app, None).await?;
     let claimed = enrolments::claim(&app.db, bearer_token(&headers).unwrap_or_default()).await?;
+    if let Some(enrolment) = &claimed {
+        callers::audit_as(&app, &enrolment.name, None).await?;
+    }
     let refusal = "the enrolment token is unknown, used or expired; `pacegate host enrol NAME` makes another";
     claimed.map(Json).ok_or_else(|| AppError::new(StatusCode::UNAUTHORIZED, refusal))
 }

@@ -8,16 +8,15 @@ use futures_util::{StreamExt, stream};
 use pacegate_api::{Artifact, Job, JobFilter, JobLog, JobReport, JobWait, Run, Submission};
 use pacegate_core::text::is_name_character;
 use pacegate_store::requests::NewRequest;
-use pacegate_store::{StoreError, artifacts, blobs, jobs, projects, queue, requests};
+use pacegate_store::{StoreError, artifacts, blobs, jobs, queue, requests};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::forms::own_address;
-use crate::auth::Submitter;
 use crate::error::{Json, Path, Query, Result};
 use crate::github::{self, checks};
 use crate::intake::Intake;
-use crate::scope::ProjectReader;
+use crate::scope::{ProjectReader, Submitter};
 use crate::{App, chores, outlook};
 
 /// Proxies commonly give up after a minute.
@@ -45,12 +44,12 @@ pub(super) async fn enqueue(app: &App, planned: &[NewRequest]) -> Result<Vec<Job
 #[utoipa::path(post, path = "/projects/{name}/jobs", params(("name" = String, Path)), request_body = Submission, responses((status = CREATED, body = Vec<Job>)))]
 async fn submit(
     State(app): State<App>,
-    Submitter(bearer): Submitter,
+    by: Submitter,
     Path(name): Path<String>,
     Json(submission): Json<Submission>,
 ) -> Result<(StatusCode, Json<Vec<Job>>)> {
-    let project = projects::named(&app.db, &name).await?;
-    let planned = Intake::plan_submission(&app, &project, submission, &bearer.name).await?;
+    let project = by.own.project(&name).await?;
+    let planned = Intake::plan_submission(&app, &project, submission, &by.name).await?;
     Ok((StatusCode::CREATED, Json(enqueue(&app, &planned).await?)))
 }
 
@@ -83,12 +82,8 @@ async fn show_job(
 
 /// Cancels a job. A running one ends once its host has stopped. Needs the submitter role.
 #[utoipa::path(post, path = "/jobs/{id}/cancel", params(("id" = i64, Path)), responses((status = OK, body = Job)))]
-async fn cancel_job(
-    State(app): State<App>,
-    Submitter(bearer): Submitter,
-    Path(id): Path<i64>,
-) -> Result<Json<Job>> {
-    queue::cancel(&app.db, id, &bearer.name).await?;
+async fn cancel_job(State(app): State<App>, by: Submitter, Path(id): Path<i64>) -> Result<Json<Job>> {
+    queue::cancel(&app.db, by.own.job(id).await?.id, &by.name).await?;
     Ok(Json(outlook::added_to_one(&app, jobs::get(&app.db, id).await?).await?))
 }
 

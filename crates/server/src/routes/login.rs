@@ -6,7 +6,6 @@ use axum::response::{IntoResponse, Redirect};
 use axum::routing::{get, post};
 use axum::{Form, Router};
 use axum_extra::extract::CookieJar;
-use pacegate_api::Role;
 use pacegate_github::SignIn;
 use pacegate_report::pages::{Login, Nav};
 use pacegate_store::projects;
@@ -15,10 +14,10 @@ use serde::Deserialize;
 
 use super::forms::is_behind_tls;
 use super::pages::{PageResult, render};
-use crate::App;
 use crate::auth::{Reader, SESSION_COOKIE};
 use crate::error::{AppError, Result};
 use crate::github::{self, Link};
+use crate::{App, callers};
 
 pub(super) const GITHUB_CALLBACK: &str = "/login/github/callback";
 const VISIT_COOKIE: &str = "pacegate_visit";
@@ -65,6 +64,10 @@ async fn open_link(
     headers: HeaderMap,
     Form(fields): Form<Fields>,
 ) -> PageResult {
+    let reader = match reader {
+        Err(refusal) if refusal.status == StatusCode::TOO_MANY_REQUESTS => return Err(refusal.into()),
+        reader => reader,
+    };
     let Some(code) = &fields.code else { return fields.form(&app, None).await };
     match tokens::authenticate(&app.db, Kind::Login, code).await? {
         Some(bearer) if tokens::use_up(&app.db, code).await? => {
@@ -76,15 +79,17 @@ async fn open_link(
 }
 
 async fn submit_token(State(app): State<App>, headers: HeaderMap, Form(fields): Form<Fields>) -> PageResult {
-    match tokens::authenticate(&app.db, Kind::Api, fields.token.trim()).await? {
-        Some(bearer) if bearer.role.includes(Role::Viewer) && bearer.projects.is_none() => {
-            start_session(&app, &bearer, &headers, fields.next()).await
-        }
-        _ => fields.form(&app, Some("This token is unknown, revoked or not allowed to read.")).await,
+    let bearer = tokens::authenticate(&app.db, Kind::Api, fields.token.trim()).await?;
+    callers::admit(&app, bearer.as_ref()).await?;
+    match bearer {
+        Some(bearer) if bearer.may_sign_in() => start_session(&app, &bearer, &headers, fields.next()).await,
+        _ => fields.form(&app, Some("This token is unknown, expired, revoked or not allowed to read.")).await,
     }
 }
 
 async fn start_session(app: &App, bearer: &Bearer, headers: &HeaderMap, next: &str) -> PageResult {
+    callers::audit_as(app, &bearer.name, Some(bearer.token_id)).await?;
+    callers::audit_detail("signed in");
     let session = tokens::derive(&app.db, Kind::Session, bearer).await?;
     Ok((cookie(SESSION_COOKIE, &session, SESSION_DAYS * 86_400, headers), Redirect::to(next)).into_response())
 }
@@ -104,6 +109,7 @@ async fn return_from_github(
     headers: HeaderMap,
     Form(mut fields): Form<Fields>,
 ) -> PageResult {
+    callers::admit(&app, None).await?;
     let (link, cookies) = (github::required_link(&app).await?, CookieJar::from_headers(&headers));
     let visit = cookies.get(VISIT_COOKIE).and_then(|visit| visit.value().split_once('.'));
     let (verifier, next) = visit.unwrap_or_default();
@@ -126,6 +132,8 @@ async fn return_from_github(
             .form(&app, Some(&format!("{} can read none of this lab's repositories.", person.login)))
             .await;
     }
+    callers::audit_as(&app, &person.login, None).await?;
+    callers::audit_detail("signed in with GitHub");
     let session =
         tokens::lend(&app.db, Kind::Session, &person.login, &readable, GITHUB_SESSION_HOURS).await?;
     Ok((cookie(SESSION_COOKIE, &session, GITHUB_SESSION_HOURS * 3600, &headers), Redirect::to(fields.next()))

@@ -87,6 +87,7 @@ async fn add_waiver(
     let project = projects::named(&app.db, &name).await?;
     waiver.reason = excerpt(waiver.reason.trim(), 200);
     check(&waiver).map_err(AppError::invalid)?;
+    crate::callers::audit_detail(format!("`{}` until {}: {}", waiver.check, waiver.until, waiver.reason));
     Ok((StatusCode::CREATED, Json(waivers::add(&app.db, project.id, &waiver, &admin.name).await?)))
 }
 

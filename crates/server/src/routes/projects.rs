@@ -14,7 +14,7 @@ use crate::auth::Admin;
 use crate::error::{AppError, Json, Path, Result};
 use crate::hunting::briefing::MAX_MINUTES;
 use crate::scope::ProjectReader;
-use crate::{App, github, mirror};
+use crate::{App, callers, github, mirror, slack};
 
 const DEFAULT_WORKFLOW: &str = "frame-pacing.yml";
 const MAX_SUBMODULES: usize = 100;
@@ -84,15 +84,13 @@ async fn check(app: &App, new: &mut NewProject) -> Result<(Revision, Option<i64>
     if new.bisect_minutes.is_some_and(|minutes| minutes > MAX_MINUTES) {
         return Err(AppError::invalid(format!("a bisection gets at most {MAX_MINUTES} minutes")));
     }
+    callers::audit_detail(format!("project `{}` at {}", new.name, new.repo));
     new.notify_url = new.notify_url.as_ref().map(|url| url.trim().to_owned());
-    let is_web = |url: &str| {
-        url.len() <= 2048
-            && !url.contains('\0')
-            && reqwest::Url::parse(url).is_ok_and(|url| ["http", "https"].contains(&url.scheme()))
-    };
-    if new.notify_url.as_ref().is_some_and(|url| !url.is_empty() && !is_web(url)) {
-        return Err(AppError::invalid("the webhook's address must begin with https:// or http://"));
-    }
+    new.notify_url
+        .iter()
+        .filter(|url| !url.is_empty())
+        .try_for_each(|url| slack::check_notify_url(url))
+        .map_err(AppError::invalid)?;
     let submodules = new.submodules.as_deref().unwrap_or_default();
     new.github.iter().chain(submodules).try_for_each(|name| github::check_repository_name(name))?;
     let owner = |name: &String| name.split('/').next().map(str::to_lowercase);

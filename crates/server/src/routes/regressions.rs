@@ -8,7 +8,7 @@ use axum::routing::{get, post};
 use pacegate_api::{Bisection, MAX_NOTE_LENGTH, Mute, Regression, RegressionFilter, StoredMute, Triage};
 use pacegate_core::text::{excerpt, quoted_list};
 use pacegate_report::pages::{RegressionList, RegressionPage};
-use pacegate_store::{self as store, bisections, commits, mutes, projects, regressions, trends};
+use pacegate_store::{self as store, bisections, commits, mutes, regressions, trends};
 use serde::Deserialize;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -17,9 +17,8 @@ use super::forms::SubmitterForm;
 use super::pages::{PageResult, render};
 use super::visitors::Visitor;
 use crate::App;
-use crate::auth::Submitter;
 use crate::error::{AppError, Json, Path, Query, Result};
-use crate::scope::ProjectReader;
+use crate::scope::{ProjectReader, Submitter};
 use crate::trends::TrendQuery;
 
 /// The chart on a regression's page ends so many commits after it.
@@ -62,26 +61,29 @@ async fn show_regression(reader: ProjectReader, Path(id): Path<i64>) -> Result<J
 #[utoipa::path(put, path = "/regressions/{id}", params(("id" = i64, Path)), request_body = Triage, responses((status = OK, body = Regression)))]
 async fn triage_regression(
     State(app): State<App>,
-    Submitter(bearer): Submitter,
+    by: Submitter,
     Path(id): Path<i64>,
     Json(triage): Json<Triage>,
 ) -> Result<Json<Regression>> {
     if triage.note.as_ref().is_some_and(|note| note.chars().count() > MAX_NOTE_LENGTH) {
         return Err(AppError::invalid(format!("a note has at most {MAX_NOTE_LENGTH} characters")));
     }
-    regressions::triage(&app.db, id, &triage, &bearer.name).await?;
-    Ok(Json(regressions::get(&app.db, id).await?))
+    regressions::triage(&app.db, by.own.regression(id).await?.id, &triage, &by.name).await?;
+    let triaged = regressions::get(&app.db, id).await?;
+    crate::callers::audit_detail(format!("now {}", triaged.state));
+    Ok(Json(triaged))
 }
 
 /// Bisects it, unless that is under way. Needs the submitter role.
 #[utoipa::path(post, path = "/regressions/{id}/bisection", params(("id" = i64, Path)), responses((status = OK, body = Bisection)))]
 async fn bisect_regression(
     State(app): State<App>,
-    Submitter(bearer): Submitter,
+    by: Submitter,
     Path(id): Path<i64>,
 ) -> Result<Json<Bisection>> {
+    by.own.regression(id).await?;
     let mut tx = store::begin(&app.db).await?;
-    let started = bisections::start_for(tx.connection(), id, Some(&bearer.name)).await?;
+    let started = bisections::start_for(tx.connection(), id, Some(&by.name)).await?;
     tx.commit().await?;
     Ok(Json(bisections::get(&app.db, started.ok_or_else(|| regressions::missing(id))?).await?))
 }
@@ -100,11 +102,11 @@ async fn list_mutes(
 #[utoipa::path(post, path = "/projects/{name}/mutes", params(("name" = String, Path)), request_body = Mute, responses((status = CREATED, body = StoredMute)))]
 async fn mute_series(
     State(app): State<App>,
-    Submitter(bearer): Submitter,
+    by: Submitter,
     Path(name): Path<String>,
     Json(mute): Json<Mute>,
 ) -> Result<(StatusCode, Json<StoredMute>)> {
-    let project = projects::named(&app.db, &name).await?;
+    let project = by.own.project(&name).await?;
     let named = [("scenario", &mute.scenario), ("preset", &mute.preset), ("host", &mute.host)];
     for ((kind, name), known) in named.into_iter().zip(trends::choices(&app.db, project.id).await?) {
         if let Some(name) = name.as_ref().filter(|name| !known.contains(name)) {
@@ -115,17 +117,17 @@ async fn mute_series(
             )));
         }
     }
-    Ok((StatusCode::CREATED, Json(mutes::add(&app.db, project.id, &mute, &bearer.name).await?)))
+    Ok((StatusCode::CREATED, Json(mutes::add(&app.db, project.id, &mute, &by.name).await?)))
 }
 
 /// Lifts a mute. Needs the submitter role.
 #[utoipa::path(delete, path = "/projects/{name}/mutes/{id}", params(("name" = String, Path), ("id" = i64, Path)), responses((status = NO_CONTENT)))]
 async fn unmute_series(
     State(app): State<App>,
-    _: Submitter,
+    by: Submitter,
     Path((name, id)): Path<(String, i64)>,
 ) -> Result<StatusCode> {
-    mutes::remove(&app.db, projects::named(&app.db, &name).await?.id, id).await?;
+    mutes::remove(&app.db, by.own.project(&name).await?.id, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

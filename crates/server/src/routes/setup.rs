@@ -18,9 +18,10 @@ use super::login::GITHUB_CALLBACK;
 use super::pages::{PageResult, render};
 use super::visitors::{AdminVisitor, nav};
 use super::{CONTENT_POLICY, WEBHOOK_PATH, projects};
-use crate::App;
+use crate::auth::Admin;
 use crate::error::{AppError, Query, Result};
 use crate::github::{self, setup};
+use crate::{App, callers};
 
 /// GitHub lists an App's deliveries only if it has a webhook. This name can never belong to anyone.
 const NOWHERE: &str = "https://pacegate.invalid";
@@ -104,6 +105,7 @@ struct Created {
 async fn created(
     State(app): State<App>,
     _: AdminVisitor,
+    admin: Result<Admin>,
     seal: Seal,
     query: Result<Query<Created>>,
 ) -> PageResult {
@@ -119,6 +121,8 @@ async fn created(
     let (site, dashboard_url) =
         remembered.as_deref().and_then(|text| text.split_once(' ')).ok_or_else(foreign)?;
     let site = Site::parse(site).map_err(AppError::invalid)?;
+    let Admin(admin) = admin?;
+    callers::audit_as(&app, &admin.name, Some(admin.token_id)).await?;
     let made = convert_manifest(&site, &code).await?;
     let stored = StoredApp {
         site: site.web().to_owned(),

@@ -5,13 +5,11 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use pacegate_api::{BudgetProposal, BudgetTrial, SuggestedBudget, Trend};
 use pacegate_report::spreadsheet;
-use pacegate_store::projects;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::auth::Submitter;
 use crate::error::{AppError, Json, Path, Query, Result};
-use crate::scope::ProjectReader;
+use crate::scope::{ProjectReader, Submitter};
 use crate::trends::TrendQuery;
 use crate::{App, budgets};
 
@@ -58,11 +56,11 @@ async fn export_trends(
 #[utoipa::path(post, path = "/projects/{name}/budget-trials", params(("name" = String, Path)), request_body = BudgetProposal, responses((status = OK, body = BudgetTrial)))]
 async fn try_budget(
     State(app): State<App>,
-    _: Submitter,
+    by: Submitter,
     Path(name): Path<String>,
     Json(proposal): Json<BudgetProposal>,
 ) -> Result<Json<BudgetTrial>> {
-    Ok(Json(budgets::try_out(&app, &projects::named(&app.db, &name).await?, proposal).await?))
+    Ok(Json(budgets::try_out(&app, &by.own.project(&name).await?, proposal).await?))
 }
 
 /// Limits for each preset that the default branch's latest runs would keep.

@@ -21,9 +21,8 @@ use utoipa_axum::routes;
 use super::forms::Seal;
 use super::pages::{PageResult, render};
 use super::visitors::Visitor;
-use crate::auth::Submitter;
 use crate::error::{AppError, Json, Path, Query, Result};
-use crate::scope::ProjectReader;
+use crate::scope::{ProjectReader, Submitter};
 use crate::uploads::{Options, Received, accept, too_large};
 use crate::{App, auth};
 
@@ -50,7 +49,7 @@ pub(super) fn pages() -> Router<App> {
 #[utoipa::path(post, path = "/uploads", params(NewUpload, Criteria, Choices), request_body(content_type = "application/octet-stream"), responses((status = CREATED, body = Vec<UploadedRun>)))]
 async fn add_upload(
     State(app): State<App>,
-    Submitter(bearer): Submitter,
+    by: Submitter,
     Query(fields): Query<Fields>,
     headers: HeaderMap,
     body: Body,
@@ -60,7 +59,7 @@ async fn add_upload(
     let content =
         body.into_data_stream().map_err(|error| AppError::invalid(format!("the upload broke off: {error}")));
     let mut runs = Vec::new();
-    for id in accept(&app, options, Received::from(content).await?, &bearer.name).await? {
+    for id in accept(&app, options, Received::from(content).await?, &by).await? {
         runs.extend(uploads::get(&app.db, id).await?);
     }
     Ok((StatusCode::CREATED, Json(runs)))
@@ -141,23 +140,20 @@ async fn send_form(
     headers: HeaderMap,
     form: Result<Multipart, MultipartRejection>,
 ) -> PageResult {
-    let bearer = auth::require(Role::Submitter, auth::credential(&headers), &app)
-        .await
-        .and_then(auth::for_whole_lab)?;
+    let by = Submitter::of(auth::require(Role::Submitter, auth::credential(&headers), &app).await?, &app);
     check_length(&headers, MAX_FORM_BYTES)?;
     let (fields, received) =
         read_form(form.map_err(|error| AppError::new(error.status(), error.body_text()))?, &seal).await?;
     let accepted = async {
         let received = received.ok_or_else(|| AppError::invalid("choose a file"))?;
-        accept(&app, Options::of(fields.clone())?, received, &bearer.name).await
+        accept(&app, Options::of(fields.clone())?, received, &by).await
     };
     match accepted.await {
         Ok(ids) if ids.len() == 1 => Ok(Redirect::to(&format!("/uploads/{}", ids[0])).into_response()),
         Ok(_) => Ok(Redirect::to("/uploads").into_response()),
         Err(AppError { status, message, .. }) => {
-            let nav = super::visitors::nav(Some(&bearer), &seal, &app);
-            let page =
-                listing(&app, &ProjectReader::of(bearer, &app), nav, UploadFilter::default(), fields).await?;
+            let nav = super::visitors::nav(by.own.bearer.as_ref(), &seal, &app);
+            let page = listing(&app, &by.own, nav, UploadFilter::default(), fields).await?;
             Ok((status, render(&UploadList { problem: Some(message), ..page })?).into_response())
         }
     }

@@ -7,7 +7,7 @@ use pacegate_github::{DELIVERY_HEADER, EVENT_HEADER, SIGNATURE_HEADER};
 use pacegate_store::deliveries;
 
 use crate::error::{AppError, Json, Result};
-use crate::{App, github};
+use crate::{App, callers, github};
 
 const MAX_HEADER_LENGTH: usize = 200;
 
@@ -32,6 +32,7 @@ impl FromRequest<App> for SignedDelivery {
         let is_signed = app.webhook_secret.verifies(&signature, &body)
             || github::link(app).await?.is_some_and(|link| link.verifies(&signature, &body));
         if !is_signed {
+            callers::admit(app, None).await?;
             let reason = "the signature is missing or wrong; GitHub's webhook secret must equal the server's";
             deliveries::note_refusal(&app.db, &guid, &event, reason).await?;
             return Err(AppError::new(StatusCode::UNAUTHORIZED, reason));

@@ -42,3 +42,25 @@ async fn a_lab_of_the_first_schema_opens_whole() {
     let orders = dispatch::next(&db, 1, &identity, 0.0).await.unwrap();
     assert!(matches!(orders, pacegate_api::agent::Orders::Measure { assignment } if assignment.job_id == 2));
 }
+
+#[tokio::test]
+async fn a_backup_of_the_sixth_schema_is_restored_and_migrated_whole() {
+    let (source, target, folder) = (Postgres::start(), Postgres::start(), tempfile::tempdir().unwrap());
+    let old = PgPool::connect(&source.cluster.url()).await.unwrap();
+    for (version, rows) in [(1, include_str!("first_schema.sql")), (6, include_str!("sixth_schema.sql"))] {
+        sqlx::migrate!("../../migrations").run_to(version, &old).await.unwrap();
+        sqlx::raw_sql(rows).execute(&old).await.unwrap();
+    }
+    let file = folder.path().join("backup");
+    backup::save(&source.cluster.url(), &file).await.unwrap();
+    backup::restore(&target.cluster.url(), std::fs::File::open(&file).unwrap(), false).await.unwrap();
+    let db = open(&target.cluster.url()).await.unwrap();
+    assert_eq!(schema::version(&db).await.unwrap(), Some(schema::own_version()));
+
+    let names: Vec<String> = tokens::list(&db).await.unwrap().into_iter().map(|token| token.name).collect();
+    assert_eq!(names, ["agent"], "a workflow's token is still not the operator's");
+    assert!(!tokens::authenticate(&db, tokens::Kind::Api, "lent").await.unwrap().unwrap().may_sign_in());
+    assert_eq!(storage::report(&db, None).await.unwrap().projects[0].bytes, 100_000);
+    let pruned = retention::prune_some(&db, std::time::Duration::from_secs(1)).await.unwrap().unwrap();
+    assert_eq!((pruned.files, jobs::get(&db, 1).await.unwrap().runs.len()), (1, 1));
+}

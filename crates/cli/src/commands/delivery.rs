@@ -1,10 +1,10 @@
-//! `pacegate delivery`, `token` and `login`.
+//! `pacegate delivery`.
 
 use anyhow::Result;
-use pacegate_api::{self as api, DeliveryFilter, DeliveryState, IssuedToken, LoginLink, NewToken, Role};
+use pacegate_api::{self as api, DeliveryFilter, DeliveryState};
 
-use super::{Connected, Connection, name_of};
-use crate::output::{Output, progress, table};
+use super::{Connected, name_of};
+use crate::output::{Output, table};
 
 pub(crate) type Delivery = Connected<DeliveryCommand>;
 
@@ -64,54 +64,4 @@ fn describe(deliveries: &[api::Delivery]) -> String {
         deliveries.iter().map(row),
         "No deliveries; they come once the GitHub App is set up, at /github.",
     )
-}
-
-pub(crate) type Token = Connected<TokenCommand>;
-
-#[derive(clap::Subcommand)]
-pub(crate) enum TokenCommand {
-    /// Make a token and print it, once
-    Create {
-        name: String,
-        /// `viewer`, `submitter`, `agent` or `admin`
-        #[arg(long)]
-        role: Role,
-    },
-    /// List the tokens in force
-    List,
-    /// Revoke a token, and the browser sessions that came from it
-    Revoke { id: i64 },
-}
-
-impl Token {
-    pub(crate) fn run(self, out: Output) -> Result<u8> {
-        let client = self.connection.client()?;
-        match self.command {
-            TokenCommand::Create { name, role } => {
-                let issued: IssuedToken = client.post("tokens", &NewToken { name, role })?;
-                progress(&format!(
-                    "Token {} has the {role} role. Keep it now: it cannot be shown again.",
-                    issued.id
-                ));
-                out.show(&issued, || issued.token.clone())
-            }
-            TokenCommand::List => {
-                let tokens: Vec<api::Token> = client.get("tokens")?;
-                let row =
-                    |token: &api::Token| [token.id.to_string(), token.name.clone(), token.role.to_string()];
-                out.show(&tokens, || table(["ID", "NAME", "ROLE"], tokens.iter().map(row), ""))
-            }
-            TokenCommand::Revoke { id } => {
-                client.delete(&format!("tokens/{id}"))?;
-                out.show(&serde_json::json!({ "revoked": id }), || format!("Token {id} is revoked."))
-            }
-        }
-    }
-}
-
-pub(crate) fn login(connection: &Connection, out: Output) -> Result<u8> {
-    let client = connection.client()?;
-    let link: LoginLink = client.post("login-links", &())?;
-    let url = format!("{}{}", client.url(), link.path);
-    out.show(&serde_json::json!({ "url": url }), || url.clone())
 }

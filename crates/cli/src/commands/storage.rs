@@ -1,0 +1,69 @@
+//! `pacegate storage`.
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use pacegate_api::{Keeping, Pruned, Storage};
+use pacegate_core::text::counted;
+
+use super::Connected;
+use crate::output::{Output, table};
+
+pub(crate) type Args = Connected<Command>;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Show what the database's space is used for
+    Show,
+    /// Apply retention now, instead of within the hour
+    Prune,
+    /// Keep the files of a run, and of its job, for ever
+    Pin { run: i64 },
+    /// Leave them to retention again
+    Unpin { run: i64 },
+}
+
+impl Args {
+    pub(crate) fn run(self, out: Output) -> Result<u8> {
+        let client = self.connection.client()?;
+        match self.command {
+            Command::Show => {
+                let storage: Storage = client.get("storage")?;
+                out.show(&storage, || describe(&storage))
+            }
+            Command::Prune => {
+                let pruned: Pruned = client.post("storage/prune", &())?;
+                out.show(&pruned, || {
+                    format!("Removed {} ({})", counted(pruned.files as usize, "file"), ByteSize(pruned.bytes))
+                })
+            }
+            Command::Pin { run } => {
+                let keeping: Keeping = client.put(&format!("runs/{run}/pin"), &())?;
+                out.show(&keeping, || format!("Run {run} is pinned."))
+            }
+            Command::Unpin { run } => {
+                client.delete(&format!("runs/{run}/pin"))?;
+                out.show(&serde_json::json!({ "unpinned": run }), || format!("Run {run} is not pinned."))
+            }
+        }
+    }
+}
+
+fn describe(storage: &Storage) -> String {
+    let uses = storage.uses.iter().map(|part| [part.name.clone(), ByteSize(part.bytes).to_string()]);
+    let projects = storage.projects.iter().map(|row| {
+        let name = row.project.clone().unwrap_or("(uploads)".to_owned());
+        [name, row.files.to_string(), ByteSize(row.bytes).to_string()]
+    });
+    let pins = storage
+        .pins
+        .iter()
+        .map(|pin| [pin.run_id.to_string(), pin.project.clone().unwrap_or_default(), pin.pinned_by.clone()]);
+    format!(
+        "The database takes {}. Bulky files are kept: {}.\n\n{}\n{}\n{}",
+        ByteSize(storage.database_bytes),
+        storage.retention().to_lowercase(),
+        table(["USE", "ON DISK"], uses, ""),
+        table(["PROJECT", "FILES", "AS DOWNLOADED"], projects, "No files have been counted.\n"),
+        table(["PINNED RUN", "PROJECT", "BY"], pins, "No run is pinned."),
+    )
+}

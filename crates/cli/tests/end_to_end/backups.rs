@@ -1,0 +1,85 @@
+//! Backups, and moving a lab to another Postgres.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use pacegate_store::cluster::Cluster;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn measured_lab() -> Lab {
+    let lab = Lab::start("");
+    let repo = lab.repo();
+    repo.game(SMOOTH).commit("Walk");
+    repo.game(STUTTERING).commit("Stumble");
+    lab.add_project();
+    assert_eq!(lab.cli("backfill game main --last 2 --wait").code, 1);
+    lab
+}
+
+/// Downloading checks each file against its hash.
+fn evidence(lab: &Lab) -> Value {
+    let of = |id: i32| {
+        let files = lab.json(&format!("job download {id} copy"));
+        assert!(files.as_array().unwrap().len() > 3);
+        json!([lab.api(&format!("jobs/{id}")), lab.api(&format!("runs/{id}")), files])
+    };
+    json!([of(1), of(2), lab.api("projects/game/trends")])
+}
+
+#[test]
+fn a_running_labs_backup_gives_the_same_verdicts_and_files_elsewhere() {
+    let lab = measured_lab();
+    lab.json("backup lab.dump --data data");
+    let file = lab.path("lab.dump");
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0);
+    lab.cli("backup lab.dump --data data").refused_with("never overwrites");
+    lab.cli("backup other.dump --data mistyped").refused_with("there is no database in");
+
+    let mut private = Lab::stopped();
+    private.json(&format!("restore {} --data data", file.display()));
+    private.launch(private.command("up --profile software --name other"));
+    assert_eq!(evidence(&private), evidence(&lab));
+
+    let mut external = Lab::stopped();
+    let postgres = Cluster::start(&external.path("external")).unwrap();
+    fs::write(external.path("url"), format!("{}&password=unasked\n", postgres.url())).unwrap();
+    external.json(&format!("restore {} --database-url-file url", file.display()));
+    external.launch(external.command("server --database-url-file url"));
+    let moved = evidence(&external);
+    external.stop();
+    postgres.stop().unwrap();
+    assert_eq!(moved, evidence(&lab));
+}
+
+#[test]
+fn a_restore_into_a_running_lab_is_all_or_nothing() {
+    let mut lab = measured_lab();
+    let before = evidence(&lab);
+    lab.json("backup lab.dump --data data");
+    let whole = fs::read(lab.path("lab.dump")).unwrap();
+    fs::write(lab.path("cut.dump"), &whole[..whole.len() - 2000]).unwrap();
+    lab.sql("INSERT INTO _sqlx_migrations VALUES (9999, 'later', now(), true, '', 0)");
+    lab.json("backup newer.dump --data data");
+    let readiness = lab.request("GET", "/healthz").send().unwrap();
+    assert_eq!(readiness.status(), 503);
+    assert_has(&readiness.text().unwrap(), "a newer pacegate");
+    lab.stop();
+    lab.cli("up --data data --listen 127.0.0.1:0")
+        .refused_with("a newer pacegate has migrated this database");
+    lab.json("restore lab.dump --data data --replace");
+    lab.up("");
+    assert_eq!(lab.measure("--ref main").1["id"], 3);
+
+    lab.cli("restore lab.dump --data data").refused_with("--replace discards");
+    lab.cli("restore cut.dump --data data --replace").refused_with("not a whole backup");
+    lab.cli("restore game/game.sh --data data --replace").refused_with("not a whole backup");
+    lab.cli("restore newer.dump --data data --replace").refused_with("a newer pacegate made this backup");
+    assert_eq!(each(&lab.api("jobs"), "id"), json!([3, 2, 1]));
+
+    lab.json("restore lab.dump --data data --replace");
+    assert_eq!((each(&lab.api("jobs"), "id"), evidence(&lab)), (json!([2, 1]), before));
+    let (code, next) = lab.measure("--ref main~1");
+    assert_eq!((code, &next["id"]), (0, &json!(4)), "a number that GitHub may know is not used again");
+}

@@ -1,0 +1,36 @@
+//! The API for webhook deliveries.
+
+use axum::extract::State;
+use pacegate_api::{Delivery, DeliveryFilter};
+use pacegate_store::deliveries;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::App;
+use crate::auth::{Admin, Reader};
+use crate::error::{Json, Path, Query, Result};
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(list_deliveries)).routes(routes!(replay_delivery))
+}
+
+/// A hundred webhook deliveries, newest first, and what came of each.
+#[utoipa::path(get, path = "/deliveries", params(DeliveryFilter), responses((status = OK, body = Vec<Delivery>)))]
+async fn list_deliveries(
+    State(app): State<App>,
+    _: Reader,
+    admin: Result<Admin>,
+    Query(filter): Query<DeliveryFilter>,
+) -> Result<Json<Vec<Delivery>>> {
+    Ok(Json(deliveries::list(&app.db, &filter, admin.is_ok()).await?))
+}
+
+/// Has a delivery acted on again. It makes no job that it has made before. Needs the admin role.
+#[utoipa::path(post, path = "/deliveries/{id}/replay", params(("id" = String, Path)), responses((status = OK, body = Delivery)))]
+async fn replay_delivery(
+    State(app): State<App>,
+    Admin(admin): Admin,
+    Path(id): Path<String>,
+) -> Result<Json<Delivery>> {
+    Ok(Json(deliveries::replay(&app.db, &id, &admin.name).await?))
+}

@@ -1,0 +1,156 @@
+//! The whole database in one file, through Postgres's own programs. Servers can go on running.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use crate::{open, programs, schema};
+
+/// Waits for all tables at once, since taking them one by one would deadlock with a running server. It
+/// notes the ids in use, which agents and GitHub still know and so must not be given out again.
+const CLEAR: &str = "
+    DO $$ DECLARE tables text := (SELECT string_agg(format('public.%I', tablename), ', ') FROM pg_tables WHERE schemaname = 'public');
+    BEGIN
+        SET LOCAL lock_timeout = '500ms';
+        FOR try IN 1..240 LOOP
+            BEGIN EXECUTE 'LOCK TABLE ' || tables; RETURN;
+            EXCEPTION WHEN lock_not_available OR deadlock_detected THEN NULL; END;
+        END LOOP;
+        RAISE 'the database stayed busy for two minutes; stop its servers and try again';
+    END $$;
+    SET LOCAL lock_timeout = 0;
+    INSERT INTO used_ids SELECT format('public.%I', sequencename), last_value FROM pg_sequences WHERE schemaname = 'public';
+    DROP SCHEMA public CASCADE;
+    CREATE SCHEMA public;
+";
+
+struct Postgres {
+    programs: PathBuf,
+    /// Without its password, which anyone could read in the list of processes.
+    url: Url,
+    password: Option<String>,
+    has_tables: bool,
+    is_ours: bool,
+}
+
+/// One consistent moment of the database. The file appears only when it is whole, and only its owner can read it.
+pub async fn save(url: &str, file: &Path) -> Result<()> {
+    let postgres = Postgres::at(url).await?;
+    ensure!(postgres.is_ours, "no pacegate has used this database");
+    let folder = std::path::absolute(file)?.with_file_name("");
+    let unfinished = tempfile::NamedTempFile::new_in(&folder)
+        .with_context(|| format!("cannot write to {}", folder.display()))?;
+    let mut dump = postgres.client("pg_dump");
+    // Artifacts are compressed already.
+    dump.args(["--format=custom", "--compress=1"]).stdout(unfinished.reopen()?);
+    succeeded("pg_dump", dump.output()?)?;
+    unfinished.as_file().sync_all()?;
+    unfinished.persist_noclobber(file).with_context(|| format!("cannot write {}", file.display()))?;
+    Ok(())
+}
+
+/// In one transaction, so a failure changes nothing. An older release's backup is then migrated.
+pub async fn restore(url: &str, backup: File, may_replace: bool) -> Result<()> {
+    let postgres = Postgres::at(url).await?;
+    if postgres.has_tables {
+        ensure!(
+            postgres.is_ours,
+            "this database holds another program's tables; pacegate needs one of its own"
+        );
+        ensure!(may_replace, "this database already holds a lab; --replace discards that");
+    }
+    let mut psql = postgres.client("psql");
+    psql.args(["--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1"]);
+    let mut psql = psql.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+    let mut script = psql.stdin.take().context("psql has no input")?;
+    write!(
+        script,
+        "BEGIN; SET LOCAL client_min_messages = error; CREATE TEMPORARY TABLE used_ids (sequence text, id bigint);\n{}",
+        if postgres.has_tables { CLEAR } else { "" }
+    )?;
+    let mut unpack = Command::new(postgres.programs.join("pg_restore"));
+    unpack.args(["--file=-", "--no-owner", "--no-privileges"]).stdin(backup);
+    let unpacked = unpack.stdout(std::os::fd::AsFd::as_fd(&script).try_clone_to_owned()?).output()?;
+    if unpacked.status.success() {
+        // If psql has gone, it says why below.
+        writeln!(script, "{}", conclusion()).ok();
+    }
+    drop((unpack, script));
+    let applied = succeeded("psql", psql.wait_with_output()?);
+    // When psql gives up, pg_restore only dies of the broken pipe.
+    if unpacked.status.code().is_some() {
+        succeeded("pg_restore", unpacked)
+            .context("this is not a whole backup, or a newer Postgres made it")?;
+    } else if applied.is_ok() {
+        bail!("pg_restore was killed");
+    }
+    applied?;
+    let db = crate::connect(url).await?;
+    sqlx::raw_sql("ANALYZE").execute(&db).await?;
+    db.close().await;
+    Ok(())
+}
+
+fn conclusion() -> String {
+    format!(
+        "DO $$ BEGIN
+             IF to_regclass('public.verdicts') IS NULL THEN RAISE 'this is not a backup of pacegate'; END IF;
+             IF (SELECT max(version) FROM public._sqlx_migrations) > {} THEN
+                 RAISE 'a newer pacegate made this backup; restore it with that release';
+             END IF;
+         END $$;
+         SELECT setval(to_regclass(sequence), greatest(id, pg_sequence_last_value(to_regclass(sequence)))) FROM pg_temp.used_ids;
+         COMMIT;",
+        schema::own_version()
+    )
+}
+
+impl Postgres {
+    async fn at(url: &str) -> Result<Self> {
+        let db = open(url).await?;
+        let facts = sqlx::query!(
+            r#"SELECT current_setting('server_version_num')::integer / 10000 AS "major!",
+                      EXISTS (SELECT FROM pg_tables WHERE schemaname = 'public') AS "has_tables!",
+                      to_regclass('blob_chunks') IS NOT NULL AND to_regclass('verdicts') IS NOT NULL AS "is_ours!""#
+        );
+        let facts = facts.fetch_one(&db).await?;
+        db.close().await;
+        // Older programs refuse the server, and newer ones may write what it cannot read.
+        let suitable =
+            programs::installed("pg_dump").into_iter().find(|(major, _)| *major as i32 >= facts.major);
+        let (_, programs) = suitable.with_context(|| {
+            format!("the database is PostgreSQL {0}; install `postgresql-client-{0}`", facts.major)
+        })?;
+        let mut url = Url::parse(url)?;
+        let mut password =
+            url.password().map(|text| percent_decode_str(text).decode_utf8_lossy().into_owned());
+        url.set_password(None).ok();
+        if let Some(query) = url.query().map(str::to_owned) {
+            password =
+                url.query_pairs().find(|(key, _)| key == "password").map(|it| it.1.into_owned()).or(password);
+            let rest: Vec<&str> = query.split('&').filter(|pair| !pair.starts_with("password=")).collect();
+            url.set_query(Some(&rest.join("&")));
+        }
+        Ok(Self { programs, url, password, has_tables: facts.has_tables, is_ours: facts.is_ours })
+    }
+
+    fn client(&self, program: &str) -> Command {
+        let mut command = Command::new(self.programs.join(program));
+        command.arg("--no-password").arg(format!("--dbname={}", self.url));
+        command.envs(self.password.iter().map(|password| ("PGPASSWORD", password)));
+        command
+    }
+}
+
+fn succeeded(program: &str, output: std::process::Output) -> Result<()> {
+    // The first line only: the others can quote a row.
+    let said = String::from_utf8_lossy(&output.stderr);
+    let cause = said.lines().find(|line| line.to_lowercase().contains("error")).or(said.lines().next());
+    ensure!(output.status.success(), "{program} failed: {}", cause.unwrap_or("it gave no reason"));
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! What the database's space is used for.
+
+use std::time::Duration;
+
+use pacegate_api::{Pin, ProjectFiles, Storage, StorageUse};
+use sqlx::types::Json;
+
+use crate::{PgPool, Result, unwrapped};
+
+/// Up to this many, the files are counted whenever someone asks.
+const FEW_FILES: i64 = 20_000;
+
+pub async fn report(db: &PgPool, keep_artifacts: Option<Duration>) -> Result<Storage> {
+    let lab = sqlx::query!(
+        r#"SELECT pg_database_size(current_database()) AS "bytes!", coalesce((SELECT max(id) FROM artifacts), 0) AS "files!""#
+    );
+    let lab = lab.fetch_one(db).await?;
+    if lab.files <= FEW_FILES {
+        count_files(db).await?;
+    }
+    let counts = sqlx::query!(
+        r#"SELECT projects AS "projects: Json<Vec<ProjectFiles>>", counted_at FROM storage_counts"#
+    );
+    let (projects, counted_at) =
+        counts.fetch_optional(db).await?.map(|row| (row.projects.0, row.counted_at)).unzip();
+    let uses = sqlx::query_scalar!(
+        r#"SELECT jsonb_build_object('name', name, 'bytes', sum(bytes)) AS "use!: Json<StorageUse>" FROM (
+               SELECT pg_total_relation_size(oid) AS bytes, CASE
+                   WHEN relname IN ('artifacts', 'blobs', 'blob_chunks') THEN 'Files'
+                   WHEN relname IN ('digests', 'comparisons') THEN 'Findings and drawings'
+                   WHEN relname IN ('runs', 'verdicts', 'disturbances') THEN 'Runs and verdicts'
+                   WHEN relname ~ 'series|points|histories' THEN 'Metrics'
+                   WHEN relname IN ('jobs', 'leases', 'requests', 'request_jobs', 'events') THEN 'Jobs and their history'
+                   WHEN relname = 'deliveries' THEN 'Webhook deliveries'
+                   WHEN relname = 'audit_log' THEN 'Audit log'
+                   ELSE 'The rest'
+               END AS name
+               FROM pg_class WHERE relkind = 'r' AND relnamespace = current_schema()::regnamespace
+           ) tables GROUP BY name ORDER BY sum(bytes) DESC, name"#
+    );
+    let pins = sqlx::query_scalar!(
+        r#"SELECT jsonb_build_object('run_id', r.id, 'job_id', r.job_id, 'project', p.name, 'pinned_by', r.pinned_by) AS "pin!: Json<Pin>"
+           FROM runs r LEFT JOIN projects p ON p.id = r.project_id WHERE r.pinned_by IS NOT NULL ORDER BY r.id DESC LIMIT 100"#
+    );
+    Ok(Storage {
+        database_bytes: lab.bytes as u64,
+        uses: unwrapped(uses.fetch_all(db).await?),
+        projects: projects.unwrap_or_default(),
+        counted_at,
+        keep_artifacts_seconds: keep_artifacts.map(|age| age.as_secs()),
+        pins: unwrapped(pins.fetch_all(db).await?),
+    })
+}
+
+pub async fn is_count_due(db: &PgPool) -> Result<bool> {
+    let due = sqlx::query_scalar!(
+        r#"SELECT NOT EXISTS (SELECT FROM storage_counts WHERE counted_at > now() - interval '6 hours') AS "due!""#
+    );
+    Ok(due.fetch_one(db).await?)
+}
+
+pub async fn count_files(db: &PgPool) -> Result<()> {
+    sqlx::query!(
+        "INSERT INTO storage_counts (projects) SELECT to_jsonb(ARRAY(
+             SELECT jsonb_build_object('project', p.name, 'files', count(*), 'bytes', sum(b.size))
+             FROM (
+                 SELECT j.project_id, a.sha256 FROM artifacts a JOIN jobs j ON j.id = a.job_id
+                 UNION ALL SELECT r.project_id, a.sha256 FROM artifacts a JOIN runs r ON r.id = a.run_id WHERE a.job_id IS NULL
+             ) a JOIN blobs b USING (sha256) LEFT JOIN projects p ON p.id = a.project_id GROUP BY p.name ORDER BY sum(b.size) DESC
+         )) ON CONFLICT (is_the_only) DO UPDATE SET projects = excluded.projects, counted_at = now()"
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
