@@ -38,8 +38,10 @@ pub(crate) fn with_file(cli: Command) -> Result<Command> {
     let Some(file) = chosen.and_then(|(_, flags)| flags.get_one::<PathBuf>("config")) else { return Ok(cli) };
     let values = read(file, &known_to(&cli))?;
     let with_default = |arg: Arg| match values.iter().find(|(key, _)| Some(key) == key_of(&arg).as_ref()) {
-        // It may be a secret.
-        Some((_, words)) => arg.default_values(words).hide_default_value(true).required(false),
+        Some((_, words)) => {
+            let may_be_secret = arg.get_action().takes_values();
+            arg.default_values(words).hide_default_value(may_be_secret).required(false)
+        }
         None => arg,
     };
     Ok(for_each_command(cli, |command| command.mut_args(with_default)))

@@ -1,1 +1,55 @@
-fn main() {}
+//! The long soak. `PACEGATE_SOAK_SEED` chooses other faults.
+
+#[allow(dead_code, unused_imports, reason = "shared with the tests")]
+#[path = "../../tests/github/fake/mod.rs"]
+mod fake;
+#[path = "../../tests/github/soak/mod.rs"]
+mod soak;
+#[allow(dead_code, unused_imports, reason = "shared with the tests")]
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use itertools::Itertools;
+use soak::Soaked;
+
+/// Each has every kind of fault once.
+const ROUNDS: usize = 26;
+const LEAST_FAULTS: usize = 200;
+
+fn main() -> ExitCode {
+    let seed =
+        std::env::var("PACEGATE_SOAK_SEED").map_or(1, |seed| seed.parse().expect("the seed is a number"));
+    let began = Instant::now();
+    let Soaked { faults, ledger } = soak::soak(seed, ROUNDS);
+    println!("Seed {seed}, {} s", began.elapsed().as_secs());
+    let struck = tally("faults", &faults);
+    tally("jobs", &ledger.outcomes);
+    tally("attempts", &ledger.attempts);
+    println!("  {} artifacts hashed, {} check runs", ledger.artifacts, ledger.check_runs);
+    println!("  {} runs began on a shifted clock", ledger.runs_on_shifted_clocks);
+    for (promise, cases) in &ledger.breaches {
+        println!("  MISSED: {promise}\n    {}", cases.join("\n    "));
+    }
+    let is_whole = struck >= LEAST_FAULTS && ledger.runs_on_shifted_clocks > 0;
+    if !is_whole {
+        println!(
+            "  MISSED: {LEAST_FAULTS} faults of every kind, which need mount namespaces and libfaketime"
+        );
+    }
+    println!("  {} promises broken, target 0", ledger.breaches.len());
+    if is_whole && ledger.breaches.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn tally(what: &str, counts: &BTreeMap<impl Display, usize>) -> usize {
+    let total = counts.values().sum();
+    println!(
+        "  {total} {what}: {}",
+        counts.iter().map(|(name, count)| format!("{count} {name}")).join(", ").to_lowercase()
+    );
+    total
+}

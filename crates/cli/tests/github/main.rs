@@ -7,6 +7,7 @@ mod fake;
 mod regressions;
 mod reporting;
 mod setup;
+mod soak;
 mod studio;
 #[allow(dead_code, unused_imports, reason = "shared with other tests")]
 #[path = "../support/mod.rs"]

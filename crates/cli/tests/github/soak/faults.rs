@@ -1,0 +1,85 @@
+//! What can go wrong.
+
+use std::time::{Duration, Instant};
+
+use rand::RngExt;
+use rand::rngs::StdRng;
+use rustix::process::Signal;
+use strum::{Display, EnumIter, IntoEnumIterator};
+
+use super::fleet::{AGENTS, Fleet, HOST_TIMEOUT, Part, SERVERS};
+use super::volumes::{OF_AGENT, OF_POSTGRES};
+use crate::support::{kill, read};
+
+/// This share of an agent's outages is long enough to lose its lease.
+const LONG_SHARE: f64 = 0.2;
+const YEAR: i64 = 365 * 86_400;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter)]
+#[strum(serialize_all = "title_case")]
+pub(crate) enum Fault {
+    ServerKilled,
+    AgentKilled,
+    PostgresKilled,
+    AgentCutOff,
+    PostgresCutOff,
+    AgentDiskFull,
+    PostgresDiskFull,
+    ClockShifted,
+}
+
+impl Fault {
+    pub(super) fn possible_in(fleet: &Fleet) -> Vec<Self> {
+        let needs_volumes = |fault: &Self| matches!(fault, Self::AgentDiskFull | Self::PostgresDiskFull);
+        Self::iter().filter(|fault| fleet.volumes.is_some() || !needs_volumes(fault)).collect()
+    }
+
+    pub(super) fn strike(self, fleet: &mut Fleet, random: &mut StdRng) {
+        let (server, agent) = (random.random_range(0..SERVERS), random.random_range(0..AGENTS));
+        let brief = Duration::from_millis(random.random_range(100..2000));
+        let maybe_long = if random.random_bool(LONG_SHARE) { brief + HOST_TIMEOUT } else { brief };
+        let (part, length) = match self {
+            Self::ServerKilled => {
+                fleet.kill_server(server);
+                (Part::Server(server), brief)
+            }
+            Self::AgentKilled => {
+                fleet.agents[agent] = None;
+                (Part::Agent(agent), maybe_long)
+            }
+            Self::PostgresKilled => {
+                kill_postgres(fleet);
+                (Part::Postgres, brief)
+            }
+            Self::AgentCutOff => {
+                fleet.agent_links[agent].cut();
+                (Part::AgentLink(agent), maybe_long)
+            }
+            Self::PostgresCutOff => {
+                fleet.postgres_link.cut();
+                (Part::PostgresLink, brief)
+            }
+            Self::AgentDiskFull | Self::PostgresDiskFull => {
+                let volume = if self == Self::AgentDiskFull { OF_AGENT } else { OF_POSTGRES };
+                fleet.volumes.as_ref().unwrap().fill(volume);
+                (Part::Disk(volume), brief * 2)
+            }
+            Self::ClockShifted => return fleet.set_clock(agent, random.random_range(-YEAR..YEAR)),
+        };
+        fleet.outages.push((part, Instant::now() + length));
+    }
+}
+
+/// All of its processes at once, as a power cut would.
+fn kill_postgres(fleet: &Fleet) {
+    let pid_file = read(fleet.postgres_folder.join("data/postmaster.pid"));
+    let Some(main) = pid_file.lines().next().filter(|pid| read(format!("/proc/{pid}/comm")) == "postgres\n")
+    else {
+        return;
+    };
+    kill(main, Signal::STOP);
+    read(format!("/proc/{main}/task/{main}/children"))
+        .split_whitespace()
+        .for_each(|child| kill(child, Signal::KILL));
+    kill(main, Signal::KILL);
+}

@@ -1,0 +1,61 @@
+//! Jobs keep coming while faults strike at random. Afterwards nothing may be lost, doubled or left open.
+
+mod faults;
+mod fleet;
+mod ledger;
+mod orders;
+mod relay;
+mod volumes;
+
+use std::collections::BTreeMap;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use faults::Fault;
+use fleet::Fleet;
+pub(crate) use ledger::Ledger;
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+
+const FAULTS_PER_JOB: usize = 2;
+
+pub(crate) struct Soaked {
+    pub faults: BTreeMap<Fault, usize>,
+    pub ledger: Ledger,
+}
+
+/// The seed fixes the faults, their victims and their pauses. What each one interrupts is up to the machine.
+pub(crate) fn soak(seed: u64, rounds: usize) -> Soaked {
+    let (mut fleet, mut random) = (Fleet::start(), StdRng::seed_from_u64(seed));
+    let kinds = Fault::possible_in(&fleet);
+    let (mut faults, (order, ordered)) = (BTreeMap::new(), mpsc::channel());
+    let desk = fleet.desk();
+    let accepted = std::thread::scope(|scope| {
+        let ordering = scope.spawn(move || desk.place(ordered));
+        let mut deck = kinds.repeat(rounds);
+        deck.shuffle(&mut random);
+        for (number, fault) in deck.into_iter().enumerate() {
+            if number % FAULTS_PER_JOB == 0 {
+                order.send(random.random()).unwrap();
+            }
+            fleet.tend_until(Instant::now() + Duration::from_millis(random.random_range(400..2400)));
+            fault.strike(&mut fleet, &mut random);
+            *faults.entry(fault).or_default() += 1;
+        }
+        drop(order);
+        while !ordering.is_finished() {
+            fleet.tend_until(Instant::now() + Duration::from_millis(200));
+        }
+        ordering.join().unwrap()
+    });
+    Soaked { faults, ledger: Ledger::after_recovery(&mut fleet, &accepted) }
+}
+
+#[test]
+fn a_short_soak_loses_nothing() {
+    let Soaked { faults, ledger } = soak(1, 3);
+    assert!(faults.values().sum::<usize>() >= 18, "{faults:?}");
+    assert_eq!(ledger.breaches, BTreeMap::new());
+    assert!(ledger.outcomes.contains_key("pass") && ledger.artifacts > 0 && ledger.check_runs > 0);
+}
