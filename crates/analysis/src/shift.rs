@@ -57,7 +57,7 @@ pub fn look(metrics: &[Samples]) -> Vec<Shift> {
 }
 
 /// The same for one of `parts` such sets of metrics, which share the risk.
-pub fn look_in_part(metrics: &[Samples], parts: usize) -> Vec<Shift> {
+pub(crate) fn look_in_part(metrics: &[Samples], parts: usize) -> Vec<Shift> {
     let risk = COMPARISON_RISK / (parts.max(1) * metrics.len() * (MOST_PAIRS - LEAST_PAIRS + 1)) as f64;
     metrics.iter().map(|samples| at_risk(samples, risk)).collect()
 }

@@ -4,7 +4,7 @@ use pacegate_core::metric::Metric;
 
 use crate::figures::{median, percentile};
 
-pub const LEAST_RUNS: usize = 5;
+const LEAST_RUNS: usize = 5;
 
 /// A limit that ordinary runs pass and a real regression does not: the median, and the larger of four robust
 /// deviations or twice the least change. Spikes and a short bad spell do not loosen it.

@@ -1,62 +1,20 @@
-//! Requests, jobs and runs.
+//! Jobs and their attempts.
 
-use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use chrono::{DateTime, Utc};
-use pacegate_analysis::Explanation;
-use pacegate_core::envelope::Envelope;
-use pacegate_core::fingerprint::Fingerprint;
-use pacegate_core::gate::{Check, FrameEvidence, Verdict};
-use pacegate_core::git::{Revision, Sha};
+use pacegate_core::git::Sha;
 use pacegate_core::metric::Metric;
 use pacegate_core::needs::Needs;
 use pacegate_core::outcome::{JobOutcome, RunOutcome};
 use pacegate_core::profile::Profile;
 use pacegate_core::ruling::Findings;
-use pacegate_core::run::RunRecord;
 use pacegate_core::text::{counted, rough_duration};
 use serde::{Deserialize, Serialize};
-use strum::Display;
+use strum::{Display, EnumString};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{Health, WorkflowRun};
-
-pub const PRIORITIES: std::ops::RangeInclusive<i32> = -100..=100;
-
-/// An empty list asks for all that the project requires.
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Submission {
-    #[serde(rename = "ref")]
-    pub git_ref: Revision,
-    /// Makes it a backfill of first-parent commits up to `ref`, which waits behind other work.
-    pub range: Option<Range>,
-    /// Takes `pacegate.toml` and the inputs from here, for commits older than they are.
-    pub config_ref: Option<Revision>,
-    #[serde(default)]
-    pub targets: Vec<String>,
-    #[serde(default)]
-    pub scenarios: Vec<String>,
-    #[serde(default)]
-    pub presets: Vec<String>,
-    pub repeats: Option<u32>,
-    /// From -100 to 100; higher goes first. By default 0, and -1 for a backfill.
-    pub priority: Option<i32>,
-    /// The same request from the same run gets the same jobs, and cancelling the run withdraws it.
-    pub workflow_run: Option<WorkflowRun>,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Range {
-    /// Leaves out this commit and its ancestors, as git's `A..B` does.
-    pub after: Option<Revision>,
-    /// Only the newest so many.
-    pub last: Option<u32>,
-    /// Only every n-th, counting back from the newest.
-    pub every: Option<u32>,
-}
+use crate::{Health, Request, RunSummary};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -122,9 +80,9 @@ pub struct Job {
     pub finished_at: Option<DateTime<Utc>>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString)]
 #[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum JobState {
     Queued,
     Running,
@@ -142,49 +100,6 @@ pub enum Purpose {
     Bisect,
     /// An old epoch's last commit, measured again to show what the host's change did.
     Bridge,
-}
-
-/// What someone asked for.
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct Request {
-    pub source: RequestSource,
-    pub requested_by: String,
-    #[serde(rename = "ref")]
-    pub git_ref: String,
-    pub sha_origin: ShaOrigin,
-    pub workflow_run: Option<WorkflowRun>,
-    pub pull_request: Option<i32>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum RequestSource {
-    Webhook,
-    Api,
-    Backfill,
-    Push,
-    PullRequest,
-    Schedule,
-    /// A workflow, with its Actions token.
-    Actions,
-    /// A check run's button.
-    CheckRun,
-    Bisection,
-    /// A host's.
-    NewEpoch,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum ShaOrigin {
-    /// The request named the commit.
-    Given,
-    /// The ref's tip when the request arrived, which may be newer than when it was sent.
-    TipAtReceipt,
-    /// The commit that its workflow run began on.
-    WorkflowRun,
 }
 
 /// One host's lease on a job.
@@ -235,63 +150,6 @@ pub struct Outlook {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct RunSummary {
-    pub id: i64,
-    pub scenario: String,
-    pub preset: String,
-    pub repeat: u32,
-    pub attempt: i32,
-    /// In a comparison, it is a run of `base_sha`.
-    #[serde(default)]
-    pub is_baseline: bool,
-    pub outcome: RunOutcome,
-    pub headline: String,
-    pub failures: Vec<String>,
-    pub summary: pacegate_core::gate::Summary,
-    /// It arrived after its lease had ended: kept as evidence, and counted nowhere.
-    pub superseded: bool,
-}
-
-/// What a check run tells of a run.
-#[derive(Debug, Clone, Deserialize)]
-pub struct RunFigures {
-    pub id: i64,
-    pub scenario: String,
-    pub preset: String,
-    pub checks: BTreeMap<Metric, Check>,
-    pub worst_frame: Option<FrameEvidence>,
-    pub explanation: Option<Explanation>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct Run {
-    pub id: i64,
-    pub job_id: i64,
-    pub project: String,
-    pub sha: Sha,
-    pub subject: String,
-    pub host: String,
-    pub epoch: i32,
-    /// That epoch's.
-    pub fingerprint: Fingerprint,
-    pub profile: Profile,
-    pub superseded: bool,
-    pub record: RunRecord,
-    pub verdict: Verdict,
-    pub envelope: Envelope,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct Artifact {
-    pub id: i64,
-    pub run_id: Option<i64>,
-    /// Files of all but the job's last attempt lie under `attempt-N/`.
-    pub path: String,
-    pub size: u64,
-    pub sha256: String,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Event {
     pub at: DateTime<Utc>,
     pub message: String,
@@ -304,13 +162,6 @@ pub struct JobLog {
     pub events: Vec<Event>,
     /// The end of the latest attempt's log. The whole log is the artifact `job.log`.
     pub tail: String,
-}
-
-impl std::fmt::Display for Request {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}, by {}", self.requested_by, self.source.to_string().replace('_', " "))?;
-        self.workflow_run.map_or(Ok(()), |run| write!(f, " ({run})"))
-    }
 }
 
 impl Job {

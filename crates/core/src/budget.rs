@@ -8,8 +8,8 @@ use utoipa::ToSchema;
 use crate::metric::Metric;
 
 pub const BUILT_IN_PRESETS: [&str; 4] = ["low", "medium", "high", "ultra"];
-pub const FPS_RANGE: std::ops::RangeInclusive<f64> = 1.0..=2000.0;
-pub const MAX_MISSING_SAMPLE_FRACTION: f64 = 0.1;
+pub(crate) const FPS_RANGE: std::ops::RangeInclusive<f64> = 1.0..=2000.0;
+pub(crate) const MAX_MISSING_SAMPLE_FRACTION: f64 = 0.1;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Budget {
@@ -71,7 +71,7 @@ impl Budget {
         budget
     }
 
-    pub fn judges_hitches(&self) -> bool {
+    pub(crate) fn judges_hitches(&self) -> bool {
         self.limit(Metric::HitchesPerMinute).or(self.limit(Metric::LongestClusterFrames)).is_some()
     }
 

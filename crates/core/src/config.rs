@@ -164,7 +164,7 @@ impl Config {
     }
 
     /// Every name that `budget` knows.
-    pub fn budget_names(&self) -> IndexSet<&str> {
+    pub(crate) fn budget_names(&self) -> IndexSet<&str> {
         BUILT_IN_PRESETS.into_iter().chain(self.budgets.keys().map(Name::as_str)).collect()
     }
 

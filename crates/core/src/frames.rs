@@ -82,7 +82,7 @@ impl Capture {
     }
 
     /// The first frame that ends after the warm-up. A stall across the boundary is therefore judged.
-    pub fn first_frame_after(&self, warmup_seconds: f64) -> usize {
+    pub(crate) fn first_frame_after(&self, warmup_seconds: f64) -> usize {
         if warmup_seconds <= 0.0 {
             return 0;
         }

@@ -25,7 +25,7 @@ use crate::metric::Metric;
 use crate::outcome::RunOutcome;
 
 /// Raised whenever the same capture and budget could get another verdict.
-pub const ENGINE_VERSION: u32 = 1;
+const ENGINE_VERSION: u32 = 1;
 pub const UNKNOWN_PRESET: &str = "unknown graphics preset";
 const MAX_CLUSTERS_KEPT: usize = 100;
 

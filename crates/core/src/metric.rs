@@ -64,7 +64,7 @@ impl Metric {
     }
 
     /// Whether frame intervals are all that it takes to measure this.
-    pub fn needs_intervals_only(self) -> bool {
+    pub(crate) fn needs_intervals_only(self) -> bool {
         !matches!(
             self,
             Self::CpuP95Ms

@@ -11,8 +11,9 @@ use pacegate_core::outcome::JobOutcome;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::charts::text::sparkline;
 use crate::markdown::{check_table, code};
-use crate::{FPS_DEFINITIONS, NO_FRAMES, fps_or_dash, ms_or_dash, other_reasons, sparkline};
+use crate::words::{FPS_DEFINITIONS, NO_FRAMES, fps_or_dash, ms_or_dash, other_reasons};
 
 /// One run of a file, or why the file gave none.
 #[derive(Serialize)]

@@ -15,10 +15,10 @@ pub mod spreadsheet;
 mod words;
 
 pub use askama::Template;
-pub use charts::text::{bar_chart, sparkline};
+pub use charts::text::bar_chart;
 pub use words::{
     CheckRow, FPS_DEFINITIONS, NO_FRAMES, calibration_facts, capture_facts, check_rows, fps_or_dash,
-    ms_or_dash, other_reasons, percent_or_dash, record_facts, worst_frame_facts,
+    other_reasons, percent_or_dash, record_facts, worst_frame_facts,
 };
 
 const PAGE_STYLE: &str = include_str!("../../../templates/static/style.css");

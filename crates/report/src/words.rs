@@ -136,17 +136,12 @@ pub(crate) fn ms(value: f64) -> String {
     Metric::IntervalMaxMs.format(value)
 }
 
-pub fn ms_or_dash(value: Option<f64>) -> String {
+pub(crate) fn ms_or_dash(value: Option<f64>) -> String {
     value.map_or("–".to_owned(), ms)
 }
 
 pub(crate) fn size(bytes: u64) -> String {
-    match bytes {
-        0..1024 => format!("{bytes} B"),
-        1024..1_048_576 => format!("{} KiB", decimal(bytes as f64 / 1024.0, 1)),
-        1_048_576..1_073_741_824 => format!("{} MiB", decimal(bytes as f64 / 1_048_576.0, 1)),
-        _ => format!("{} GiB", decimal(bytes as f64 / 1_073_741_824.0, 1)),
-    }
+    bytesize::ByteSize(bytes).to_string()
 }
 
 pub(crate) fn moment(time: &DateTime<Utc>) -> String {

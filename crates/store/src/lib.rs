@@ -111,6 +111,10 @@ pub async fn open(url: &str) -> anyhow::Result<PgPool> {
     Ok(PgPoolOptions::new().max_connections(24).acquire_timeout(PATIENCE).connect_lazy_with(database))
 }
 
+pub async fn ping(db: &mut PgConnection) -> Result<()> {
+    Ok(sqlx::Connection::ping(db).await?)
+}
+
 pub async fn begin(db: &PgPool) -> Result<Transaction<'static>> {
     Ok(Transaction(db.begin().await?))
 }

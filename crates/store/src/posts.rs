@@ -1,7 +1,7 @@
 //! What we have posted on GitHub, or tried to. Each change is committed at once, since it records
 //! something that a rollback would not undo.
 
-use crate::{PgPool, Result};
+use crate::{PgPool, Result, StoreError};
 
 pub struct Posted {
     pub tag: String,
@@ -11,6 +11,7 @@ pub struct Posted {
     pub conclusion: Option<String>,
     /// Null while it is not known what GitHub shows.
     pub digest: Option<String>,
+    /// Since its last write began.
     pub age_seconds: f64,
 }
 
@@ -25,22 +26,35 @@ pub async fn at(db: &PgPool, project_id: i64, place: &str) -> Result<Vec<Posted>
     Ok(posts.fetch_all(db).await?)
 }
 
-/// Call it before creating. Returns the new post's tag; one of the same name is forgotten.
-pub async fn begin(db: &PgPool, project_id: i64, place: &str, name: &str) -> Result<String> {
+/// Call it before creating. Returns the new post's tag; one of the same name is forgotten, but only if it is
+/// the one that the caller has `seen`.
+pub async fn begin(
+    db: &PgPool,
+    project_id: i64,
+    place: &str,
+    name: &str,
+    seen: Option<&str>,
+) -> Result<String> {
     let tag = sqlx::query_scalar!(
         "INSERT INTO posts (project_id, place, name) VALUES ($1, $2, $3)
          ON CONFLICT (project_id, place, name) DO UPDATE
-         SET tag = excluded.tag, github_id = NULL, conclusion = NULL, digest = NULL, created_at = now() RETURNING tag",
+         SET tag = excluded.tag, github_id = NULL, conclusion = NULL, digest = NULL, created_at = now()
+         WHERE posts.tag = $4 RETURNING tag",
         project_id,
         place,
         name,
+        seen,
     );
-    Ok(tag.fetch_one(db).await?)
+    tag.fetch_optional(db)
+        .await?
+        .ok_or_else(|| StoreError::Conflict("another server has posted it meanwhile".to_owned()))
 }
 
 /// Call it before updating.
 pub async fn begin_update(db: &PgPool, tag: &str, name: &str) -> Result<()> {
-    sqlx::query!("UPDATE posts SET name = $2, digest = NULL WHERE tag = $1", tag, name).execute(db).await?;
+    sqlx::query!("UPDATE posts SET name = $2, digest = NULL, created_at = now() WHERE tag = $1", tag, name)
+        .execute(db)
+        .await?;
     Ok(())
 }
 

@@ -23,13 +23,13 @@ pub(crate) enum Command {
         #[arg(long, value_name = "ID")]
         app_id: i64,
         /// The App's .pem file
-        #[arg(long, value_name = "FILE")]
+        #[arg(long = "private-key-file", alias = "private-key", value_name = "FILE")]
         private_key: PathBuf,
         /// A file with the App's webhook secret, if it is not the server's own
-        #[arg(long, value_name = "FILE")]
+        #[arg(long = "webhook-secret-file", alias = "webhook-secret", value_name = "FILE")]
         webhook_secret: Option<PathBuf>,
         /// A file with a client secret, for signing in with GitHub
-        #[arg(long, value_name = "FILE")]
+        #[arg(long = "client-secret-file", alias = "client-secret", value_name = "FILE")]
         client_secret: Option<PathBuf>,
         /// An Enterprise Server's address
         #[arg(long, value_name = "URL", default_value = "https://github.com")]

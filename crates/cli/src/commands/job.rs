@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use pacegate_api::{Artifact, Client, Job, JobFilter, JobLog};
+use pacegate_api::{Artifact, Client, Job, JobFilter, JobLog, JobState};
 use pacegate_core::metric::Metric;
 use pacegate_core::text::{counted, excerpt, is_contained_path};
 
@@ -20,6 +20,12 @@ pub(crate) enum Command {
         /// Only this project's
         #[arg(long, value_name = "NAME")]
         project: Option<String>,
+        /// Only those that this host has worked on
+        #[arg(long, value_name = "NAME")]
+        host: Option<String>,
+        /// Only `queued`, `running` or `finished` ones
+        #[arg(long)]
+        state: Option<JobState>,
         /// How many
         #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=1000))]
         limit: u32,
@@ -44,11 +50,9 @@ impl Args {
         let client = self.connection.client()?;
         let show = |job: Job| out.show(&job, || describe(&job, &client));
         match self.command {
-            Command::List { project, limit, before } => {
-                let jobs: Vec<Job> = client.query(
-                    "jobs",
-                    &JobFilter { project, before, limit: Some(limit), ..JobFilter::default() },
-                )?;
+            Command::List { project, host, state, limit, before } => {
+                let jobs: Vec<Job> =
+                    client.query("jobs", &JobFilter { project, host, state, before, limit: Some(limit) })?;
                 out.show(&jobs, || list(&jobs))
             }
             Command::Show { id } => show(client.get(&format!("jobs/{id}"))?),

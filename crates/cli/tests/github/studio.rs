@@ -27,7 +27,7 @@ impl Studio {
         for (file, content) in [("key", &*KEY.pem), ("hook", SECRET), ("client", CLIENT_SECRET)] {
             fs::write(lab.path(file), format!("{content}\n")).unwrap();
         }
-        let secrets = "--private-key key --webhook-secret hook --client-secret client";
+        let secrets = "--private-key-file key --webhook-secret-file hook --client-secret-file client";
         lab.json(&format!("github connect --app-id {APP_ID} {secrets} --site {}", github.url));
         let studio = Self { lab, github, repo, root };
         studio.add_project("game");

@@ -11,7 +11,7 @@ const CHART_COLUMNS: usize = 64;
 const CHART_ROWS: usize = 4;
 
 /// From 0 to the hitch line.
-pub fn sparkline(envelope: &Envelope, verdict: &Verdict) -> String {
+pub(crate) fn sparkline(envelope: &Envelope, verdict: &Verdict) -> String {
     let hitch_ms = verdict.budget.hitch_ms;
     let sign = |ms: f64| if ms > hitch_ms { HITCH } else { block(ms / hitch_ms) };
     columns(envelope, verdict, LINE_COLUMNS).into_iter().map(sign).collect()

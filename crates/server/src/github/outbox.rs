@@ -9,7 +9,8 @@ use pacegate_github::{GitHubError, Repository};
 use pacegate_report::markdown::{self, CommentRow};
 use pacegate_store::outbox::{self, Due};
 use pacegate_store::posts::{self, Posted};
-use pacegate_store::{self as store, PgPool, projects, pull_requests};
+use pacegate_store::{self as store, PgConnection, PgPool, projects, pull_requests};
+use tokio::sync::Mutex;
 
 use super::{checks, required_link};
 use crate::App;
@@ -19,6 +20,9 @@ const COMMENT: &str = "comment";
 /// GitHub works on a request for up to ten seconds, and ours may have waited a moment for its turn.
 const UNTIL_SETTLED: Duration = Duration::from_secs(12);
 
+/// The connection whose lock makes this server the only sender.
+type Turn<'c> = Mutex<&'c mut PgConnection>;
+
 /// Returns the time until more is due.
 pub(crate) async fn send_next(app: App) -> Result<Option<Duration>> {
     let due_in = outbox::next_due(&app.db).await?;
@@ -27,7 +31,7 @@ pub(crate) async fn send_next(app: App) -> Result<Option<Duration>> {
     }
     let mut tx = store::begin(&app.db).await?;
     if let Some(due) = outbox::claim(tx.connection()).await? {
-        match send(&app, &due).await {
+        match send(&app, &due, &Mutex::new(tx.connection())).await {
             Ok(()) => outbox::finish(tx.connection(), &due).await?,
             Err(error) => {
                 tracing::warn!(
@@ -44,11 +48,11 @@ pub(crate) async fn send_next(app: App) -> Result<Option<Duration>> {
     Ok(due_in)
 }
 
-async fn send(app: &App, due: &Due) -> Result<()> {
+async fn send(app: &App, due: &Due, turn: &Turn<'_>) -> Result<()> {
     let (link, project) = (required_link(app).await?, projects::named(&app.db, &due.project).await?);
     let (sha, dashboard) = (&due.sha.0, &link.stored.dashboard_url);
     let repository = link.repository_of(&project).await?;
-    let board = |place| Board { db: &app.db, repository: &repository, project_id: project.id, place };
+    let board = |place| Board { db: &app.db, repository: &repository, project_id: project.id, place, turn };
 
     let on_commit = board(Place::Commit(sha));
     let mut posted = on_commit.posted().await?;
@@ -98,7 +102,8 @@ fn comment_row(check: &CheckRun) -> CommentRow<'_> {
 }
 
 /// Our posts in one place.
-struct Board<'a> {
+struct Board<'a, 'c> {
+    turn: &'a Turn<'c>,
     db: &'a PgPool,
     repository: &'a Repository<'a>,
     project_id: i64,
@@ -111,16 +116,14 @@ enum Place<'a> {
     PullRequest(i32),
 }
 
-impl Board<'_> {
+impl Board<'_, '_> {
     /// Those that GitHub has, as it has them. Any whose last write was never answered is looked up.
     async fn posted(&self) -> Result<Vec<Posted>> {
         let mut existing = Vec::new();
         for mut post in posts::at(self.db, self.project_id, &self.key()).await? {
             if post.digest.is_none() {
                 let age = Duration::from_secs_f64(post.age_seconds.max(0.0));
-                if post.github_id.is_none() {
-                    tokio::time::sleep(UNTIL_SETTLED.saturating_sub(age)).await;
-                }
+                tokio::time::sleep(UNTIL_SETTLED.saturating_sub(age)).await;
                 let found = match self.place {
                     Place::Commit(sha) => self.repository.find_check(sha, &post.tag).await?,
                     Place::PullRequest(number) => self.repository.find_comment(number, &post.tag).await?,
@@ -144,7 +147,7 @@ impl Board<'_> {
         let (tag, id) = match editable {
             Some(Posted { digest: Some(shown), .. }) if *shown == digest => return Ok(()),
             Some(Posted { tag, github_id: Some(id), .. }) => self.update(name, post, tag, *id).await?,
-            _ => self.create(name, post).await?,
+            _ => self.create(name, post, earlier.map(|earlier| earlier.tag.as_str())).await?,
         };
         Ok(posts::confirm(self.db, &tag, id, conclusion.as_deref(), &digest).await?)
     }
@@ -152,22 +155,30 @@ impl Board<'_> {
     /// Returns the post's tag and GitHub's id for it, like the next.
     async fn update(&self, name: &str, post: &Post, tag: &str, id: i64) -> Result<(String, i64)> {
         posts::begin_update(self.db, tag, name).await?;
+        self.check_turn().await?;
         match self.repository.update(post, tag, id).await {
             // Someone has deleted it.
             Err(error) if error.is_not_found() && matches!(post, Post::Comment { .. }) => {
-                self.create(name, post).await
+                self.create(name, post, Some(tag)).await
             }
             updated => Ok(updated.map(|()| (tag.to_owned(), id))?),
         }
     }
 
-    async fn create(&self, name: &str, post: &Post) -> Result<(String, i64)> {
-        let tag = posts::begin(self.db, self.project_id, &self.key(), name).await?;
+    async fn create(&self, name: &str, post: &Post, seen: Option<&str>) -> Result<(String, i64)> {
+        let tag = posts::begin(self.db, self.project_id, &self.key(), name, seen).await?;
+        self.check_turn().await?;
         let created = self.repository.create(post, &tag).await;
         if let Err(GitHubError::Refused { .. } | GitHubError::Limited(_)) = created {
             posts::forget(self.db, &tag).await?;
         }
         Ok((tag, created?))
+    }
+
+    /// A lock is lost silently with its connection. If it holds now, whoever gets it next finds our write
+    /// noted, and waits for it to settle.
+    async fn check_turn(&self) -> Result<()> {
+        Ok(store::ping(*self.turn.lock().await).await?)
     }
 
     fn key(&self) -> String {

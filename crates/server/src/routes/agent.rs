@@ -2,6 +2,7 @@
 
 use axum::body::Body;
 use axum::extract::State;
+use axum::http::StatusCode;
 use futures_util::TryStreamExt;
 use pacegate_api::Host;
 use pacegate_api::agent::{
@@ -12,7 +13,7 @@ use pacegate_core::plan::Slot;
 use pacegate_core::run::RunRecord;
 use pacegate_core::text::check_name;
 use pacegate_store::comparisons::{self, Part};
-use pacegate_store::{Topic, artifacts, dispatch, hosts, leases, projects};
+use pacegate_store::{StoreError, Topic, artifacts, dispatch, hosts, leases, projects};
 use tokio_util::io::StreamReader;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -139,7 +140,12 @@ async fn upload_artifact(
     let lease = leases::held_by(&app.db, id, agent.token_id).await?;
     let _chore = chores::turn().await;
     let content = StreamReader::new(body.into_data_stream().map_err(std::io::Error::other));
-    Ok(artifacts::upload(&app.db, lease, &upload.path, &upload.sha256, content).await?)
+    match artifacts::upload(&app.db, lease, &upload.path, &upload.sha256, content).await {
+        Err(StoreError::Io(error)) => {
+            Err(AppError::new(StatusCode::REQUEST_TIMEOUT, format!("the upload broke off: {error}")))
+        }
+        stored => Ok(stored?),
+    }
 }
 
 /// Reports a run whose files are uploaded. It is judged before the answer comes.

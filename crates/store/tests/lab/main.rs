@@ -3,5 +3,6 @@
 mod health;
 mod leases;
 mod migrations;
+mod posts;
 mod scheduling;
 mod support;

@@ -44,7 +44,7 @@ impl Fault {
                 (Part::Server(server), brief)
             }
             Self::AgentKilled => {
-                fleet.agents[agent] = None;
+                fleet.kill_agent(agent);
                 (Part::Agent(agent), maybe_long)
             }
             Self::PostgresKilled => {

@@ -29,8 +29,8 @@ pub(super) enum Part {
 }
 
 pub(super) struct Fleet {
-    pub servers: [Option<Process>; SERVERS],
-    pub agents: [Option<Process>; AGENTS],
+    servers: [Option<Process>; SERVERS],
+    agents: [Option<Process>; AGENTS],
     pub agent_links: [Relay; AGENTS],
     pub postgres_link: Relay,
     pub outages: Vec<(Part, Instant)>,
@@ -91,7 +91,7 @@ impl Fleet {
         fs::write(lab.path("key"), &*KEY.pem).unwrap();
         fs::write(lab.path("hook"), SECRET).unwrap();
         lab.json(&format!(
-            "github connect --app-id {APP_ID} --private-key key --webhook-secret hook --site {}",
+            "github connect --app-id {APP_ID} --private-key-file key --webhook-secret-file hook --site {}",
             github.url
         ));
         lab.json(&format!(
@@ -180,6 +180,14 @@ impl Fleet {
         false
     }
 
+    pub(super) fn kill_agent(&mut self, number: usize) {
+        let Some(pid) = self.agents[number].take().map(|agent| agent.0.id()) else { return };
+        // libfaketime would refuse to start in a later process of that number.
+        for leftover in ["faketime_shm", "sem.faketime_sem"] {
+            fs::remove_file(format!("/dev/shm/{leftover}_{pid}")).ok();
+        }
+    }
+
     fn tend_agent(&mut self, number: usize, has_room: bool) {
         if let Some(agent) = &mut self.agents[number] {
             let Some(status) = agent.0.try_wait().unwrap() else { return };
@@ -197,8 +205,7 @@ impl Fleet {
         agent.env("LD_PRELOAD", "/usr/$LIB/faketime/libfaketimeMT.so.1");
         agent.env("FAKETIME_TIMESTAMP_FILE", self.lab.path(&format!("clock-{number}")));
         agent.envs(
-            ["FAKETIME_NO_CACHE", "FAKETIME_DONT_FAKE_MONOTONIC", "FAKETIME_DISABLE_SHM", "NO_FAKE_STAT"]
-                .map(|name| (name, "1")),
+            ["FAKETIME_NO_CACHE", "FAKETIME_DONT_FAKE_MONOTONIC", "NO_FAKE_STAT"].map(|name| (name, "1")),
         );
         let agent = volumes.map(|volumes| volumes.enter(&agent)).unwrap_or(agent);
         self.agents[number] = Some(self.lab.spawn(agent));
@@ -207,7 +214,8 @@ impl Fleet {
 
 impl Drop for Fleet {
     fn drop(&mut self) {
-        (self.agents, self.servers) = Default::default();
+        (0..AGENTS).for_each(|number| self.kill_agent(number));
+        self.servers = Default::default();
         self.postgres.stop().ok();
     }
 }
