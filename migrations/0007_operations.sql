@@ -25,6 +25,14 @@ CREATE INDEX runs_pinned ON runs (id) WHERE pinned_by IS NOT NULL;
 CREATE INDEX deliveries_unpruned ON deliveries (received_at) WHERE length(body) > 0;
 CREATE INDEX artifacts_by_content ON artifacts (sha256);
 
+-- How long bulky files are kept; null is for ever. It is the lab's and not a server's, so that a server which is
+-- started without its settings removes nothing early.
+CREATE TABLE retention (
+    is_the_only boolean PRIMARY KEY DEFAULT true CHECK (is_the_only),
+    keep_seconds bigint
+);
+INSERT INTO retention (keep_seconds) VALUES (90 * 86400);
+
 -- The last count of each project's files, which takes too long for a page in a large lab.
 CREATE TABLE storage_counts (
     is_the_only boolean PRIMARY KEY DEFAULT true CHECK (is_the_only),

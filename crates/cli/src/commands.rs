@@ -47,7 +47,7 @@ pub(crate) struct Connection {
     pub url: Option<String>,
     /// A file that holds the token, instead of PACEGATE_TOKEN
     #[arg(long, global = true, value_name = "FILE")]
-    token_file: Option<PathBuf>,
+    pub token_file: Option<PathBuf>,
 }
 
 impl Connection {

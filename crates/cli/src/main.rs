@@ -135,7 +135,9 @@ fn command_line() -> clap::Command {
 }
 
 fn parse() -> Result<Cli> {
-    Ok(Cli::from_arg_matches(&settings::with_file(command_line())?.get_matches())?)
+    let matches = settings::with_file(command_line())?.get_matches();
+    matches.subcommand_matches("restore").map_or(Ok(()), backup::check_target)?;
+    Ok(Cli::from_arg_matches(&matches)?)
 }
 
 fn dispatch(Cli { command, json }: Cli) -> Result<u8> {

@@ -1,5 +1,6 @@
 //! The service's settings. Each flag of a daemon is also a variable and a key of one file, in that order of rank.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -8,11 +9,14 @@ use clap::{Arg, ArgAction, Command, ValueHint, value_parser};
 use pacegate_core::text::excerpt;
 use toml::{Spanned, Value};
 
+use crate::output::progress;
+
 pub(crate) const PREFIX: &str = "PACEGATE_SERVICE_";
 /// Between them, the first two have every setting.
 const COMMANDS: [&str; 6] = ["up", "agent", "server", "doctor", "backup", "restore"];
 /// These say what to do once, and not how the service is set up.
 const ONE_OFFS: [&str; 3] = ["enrol", "example", "replace"];
+const SECRETS: [&str; 2] = ["database_url", "notify_url"];
 const MAX_FILE_BYTES: u64 = 64 << 10;
 
 /// The command line with its variables and `--config`.
@@ -37,6 +41,14 @@ pub(crate) fn with_file(cli: Command) -> Result<Command> {
         rough.as_ref().and_then(|rough| rough.subcommand()).filter(|(name, _)| COMMANDS.contains(name));
     let Some(file) = chosen.and_then(|(_, flags)| flags.get_one::<PathBuf>("config")) else { return Ok(cli) };
     let values = read(file, &known_to(&cli))?;
+    if let Some((key, _)) =
+        values.iter().find(|(key, _)| SECRETS.contains(&key.as_str()) && is_open_to_all(file))
+    {
+        progress(&format!(
+            "warning: any user can read `{key}` in {0}; run `chmod o-rwx {0}`",
+            file.display()
+        ));
+    }
     let with_default = |arg: Arg| match values.iter().find(|(key, _)| Some(key) == key_of(&arg).as_ref()) {
         Some((_, words)) => {
             let may_be_secret = arg.get_action().takes_values();
@@ -56,6 +68,13 @@ pub(crate) fn secret(what: &str, given: Option<&str>, file: Option<&Path>) -> Re
         .with_context(|| format!("cannot read {what} from {}", file.display()))?;
     ensure!(!text.trim().is_empty(), "{} should hold {what}, and is empty", file.display());
     Ok(Some(text.trim().to_owned()))
+}
+
+pub(crate) fn is_open_to_all(file: &Path) -> bool {
+    let allows = |path: &Path, bit| path.metadata().is_ok_and(|found| found.mode() & bit != 0);
+    file.canonicalize().is_ok_and(|file| {
+        allows(&file, 0o004) && file.ancestors().skip(1).all(|folder| allows(folder, 0o001))
+    })
 }
 
 fn for_each_command(cli: Command, change: impl Fn(Command) -> Command) -> Command {

@@ -1,6 +1,7 @@
 //! Accepts connections, up to a limit, and drops those that stay silent.
 
-use std::sync::Arc;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use axum::http::StatusCode;
@@ -11,7 +12,6 @@ use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -23,17 +23,28 @@ const MAX_HEAD_BYTES: usize = 64 << 10;
 const REFUSAL_PATIENCE: Duration = Duration::from_secs(1);
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(5);
 
+pub(crate) struct Places {
+    most: usize,
+    /// One address may otherwise take half, so that it cannot shut the agents out.
+    behind_proxy: bool,
+    taken: Mutex<Vec<IpAddr>>,
+}
+
+struct Place(Arc<Places>, IpAddr);
+
 pub(crate) async fn serve(
     mut listener: TcpListener,
     router: Router,
-    most: usize,
+    places: Arc<Places>,
     shutdown: CancellationToken,
 ) {
-    make_room_for(most);
-    let (places, open) = (Arc::new(Semaphore::new(most)), GracefulShutdown::new());
-    let busy = Router::new().fallback(async move || {
-        let message = format!("the server has its {most} connections; try again, or raise --max-connections");
-        AppError::new(StatusCode::SERVICE_UNAVAILABLE, message)
+    make_room_for(places.most);
+    let open = GracefulShutdown::new();
+    let busy = Router::new().fallback(async || {
+        AppError::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "too many connections; try again, or raise --max-connections",
+        )
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(MAX_HEAD_BYTES);
@@ -42,7 +53,7 @@ pub(crate) async fn serve(
     {
         stream.set_nodelay(true).ok();
         let stream = TokioIo::new(stream);
-        let Ok(place) = places.clone().try_acquire_owned() else {
+        let Some(place) = places.take(peer.ip()) else {
             let refusal = http
                 .clone()
                 .keep_alive(false)
@@ -58,10 +69,53 @@ pub(crate) async fn serve(
     timeout(SHUTDOWN_PATIENCE, open.shutdown()).await.ok();
 }
 
+impl Places {
+    pub(crate) fn new(most: usize, behind_proxy: bool) -> Arc<Self> {
+        Arc::new(Self { most, behind_proxy, taken: Mutex::default() })
+    }
+
+    fn take(self: &Arc<Self>, address: IpAddr) -> Option<Place> {
+        let mut taken = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_trusted = self.behind_proxy || address.to_canonical().is_loopback();
+        let has_its_share =
+            !is_trusted && taken.iter().filter(|other| **other == address).count() >= self.most / 2;
+        (taken.len() < self.most && !has_its_share).then(|| {
+            taken.push(address);
+            Place(self.clone(), address)
+        })
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        let mut taken = self.0.taken.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(index) = taken.iter().position(|address| *address == self.1) {
+            taken.swap_remove(index);
+        }
+    }
+}
+
 /// Linux starts a process with room for 1,024 open files, and the database and git need some too.
 fn make_room_for(connections: usize) {
     let mut files = getrlimit(Resource::Nofile);
     let wanted = (2 * connections as u64 + 256).min(files.maximum.unwrap_or(u64::MAX));
     files.current = files.current.map(|current| current.max(wanted));
     setrlimit(Resource::Nofile, files).ok();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_address_gets_half_of_the_places_unless_it_is_the_proxy() {
+        let take_all = |places: &Arc<Places>, last| {
+            Vec::from_iter(std::iter::from_fn(|| places.take([192, 0, 2, last].into())))
+        };
+        let places = Places::new(8, false);
+        let held = [1, 2, 3].map(|last| take_all(&places, last));
+        assert_eq!(held.each_ref().map(Vec::len), [4, 4, 0]);
+        drop(held);
+        assert_eq!([take_all(&places, 3).len(), take_all(&Places::new(8, true), 1).len()], [4, 8]);
+    }
 }

@@ -58,8 +58,6 @@ pub struct Options {
     /// For each token, and for each address without one.
     pub requests_per_minute: NonZeroU32,
     pub max_connections: usize,
-    /// How long bulky files are kept, unless for ever.
-    pub keep_artifacts: Option<Duration>,
     /// The operator's webhook, which is a secret.
     pub notify_url: Option<String>,
     pub timing: Timing,
@@ -97,7 +95,6 @@ struct AppState {
     public_read: bool,
     public_badges: bool,
     behind_proxy: bool,
-    keep_artifacts: Option<Duration>,
     notify_url: Option<String>,
     rates: Rates,
     requests: metrics::Requests,
@@ -118,7 +115,6 @@ pub async fn serve(listener: TcpListener, options: Options, shutdown: Cancellati
         public_read: options.public_read,
         public_badges: options.public_badges,
         behind_proxy: options.behind_proxy,
-        keep_artifacts: options.keep_artifacts,
         notify_url: options.notify_url,
         rates: Rates::new(options.requests_per_minute),
         requests: metrics::no_requests(),
@@ -129,8 +125,9 @@ pub async fn serve(listener: TcpListener, options: Options, shutdown: Cancellati
         shutdown: shutdown.clone(),
     });
     let mut loops = background::start(&app);
+    let places = connections::Places::new(options.max_connections, options.behind_proxy);
     tokio::select! {
-        () = connections::serve(listener, routes::router(app), options.max_connections, shutdown) => Ok(()),
+        () = connections::serve(listener, routes::router(app), places, shutdown) => Ok(()),
         Some(ended) = loops.join_next() => ended.context("a background loop died"),
     }
 }

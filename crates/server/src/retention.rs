@@ -10,19 +10,20 @@ use crate::{App, chores};
 
 const PAUSE: Duration = Duration::from_secs(3600);
 
+/// It waits first, which leaves time to pin runs or change the period after an upgrade or a restore.
 pub(crate) async fn keep_pruning(app: App) {
     loop {
+        tokio::time::sleep(PAUSE).await;
         // An error is logged where it arises.
         prune(&app).await.ok();
-        tokio::time::sleep(PAUSE).await;
     }
 }
 
 pub(crate) async fn prune(app: &App) -> Result<Pruned> {
     let mut total = Pruned::default();
-    while let Some(age) = app.keep_artifacts {
+    loop {
         let _chore = chores::turn().await;
-        let Some(batch) = retention::prune_some(&app.db, age).await? else { break };
+        let Some(batch) = retention::prune_some(&app.db).await? else { break };
         total = Pruned { files: total.files + batch.files, bytes: total.bytes + batch.bytes };
     }
     if total.files > 0 {

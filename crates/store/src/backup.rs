@@ -1,15 +1,17 @@
 //! The whole database in one file, through Postgres's own programs. Servers can go on running.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
 use crate::{open, programs, schema};
+
+const PREAMBLE_LINES: usize = 20;
 
 /// Waits for all tables at once, since taking them one by one would deadlock with a running server. It
 /// notes the ids in use, which agents and GitHub still know and so must not be given out again.
@@ -75,25 +77,36 @@ pub async fn restore(url: &str, backup: File, may_replace: bool) -> Result<()> {
     )?;
     let mut unpack = Command::new(postgres.programs.join("pg_restore"));
     unpack.args(["--file=-", "--no-owner", "--no-privileges"]).stdin(backup);
-    let unpacked = unpack.stdout(std::os::fd::AsFd::as_fd(&script).try_clone_to_owned()?).output()?;
-    if unpacked.status.success() {
-        // If psql has gone, it says why below.
+    let mut unpack = unpack.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    // This fails only if psql has gone, and that says why below.
+    let was_passed_on =
+        pass_on(unpack.stdout.take().context("pg_restore has no output")?, &mut script).is_ok();
+    let unpacked = succeeded("pg_restore", unpack.wait_with_output()?);
+    if was_passed_on && unpacked.is_ok() {
         writeln!(script, "{}", conclusion()).ok();
     }
-    drop((unpack, script));
+    drop(script);
     let applied = succeeded("psql", psql.wait_with_output()?);
-    // When psql gives up, pg_restore only dies of the broken pipe.
-    if unpacked.status.code().is_some() {
-        succeeded("pg_restore", unpacked)
-            .context("this is not a whole backup, or a newer Postgres made it")?;
-    } else if applied.is_ok() {
-        bail!("pg_restore was killed");
+    if was_passed_on {
+        unpacked.context("this is not a whole backup, or a newer Postgres made it")?;
     }
     applied?;
     let db = crate::connect(url).await?;
     sqlx::raw_sql("ANALYZE").execute(&db).await?;
     db.close().await;
     Ok(())
+}
+
+/// Programs from version 17 on begin with a setting that older servers refuse.
+fn pass_on(statements: impl Read, script: &mut impl Write) -> io::Result<()> {
+    let mut statements = BufReader::new(statements);
+    for line in (&mut statements).split(b'\n').take(PREAMBLE_LINES) {
+        let line = line?;
+        if !line.starts_with(b"SET transaction_timeout") {
+            script.write_all(&[&line[..], b"\n"].concat())?;
+        }
+    }
+    io::copy(&mut statements, script).map(drop)
 }
 
 fn conclusion() -> String {

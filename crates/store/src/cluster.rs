@@ -6,12 +6,13 @@
 
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::{Mode, OFlags};
 
 use crate::programs;
 
@@ -30,10 +31,13 @@ impl Cluster {
     /// Creates the cluster if need be, and starts it unless a killed daemon left it running.
     pub fn start(path: &Path) -> Result<Self> {
         fs::create_dir_all(path)?;
-        fs::set_permissions(path, PermissionsExt::from_mode(0o700))?;
         let cluster = Self::at(path)?;
-        if let Some((user, group)) = cluster.owner {
-            chown(path, Some(user), Some(group))?;
+        // Not through a link, which could lead root anywhere.
+        if let Ok(folder) =
+            rustix::fs::open(path, OFlags::NOFOLLOW | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
+        {
+            rustix::fs::fchmod(&folder, Mode::RWXU)?;
+            fchown(&folder, cluster.owner.map(|(user, _)| user), cluster.owner.map(|(_, group)| group))?;
         }
         if !Self::exists(path) {
             cluster.create()?;
@@ -140,7 +144,9 @@ impl Cluster {
 
 /// Whoever owns the cluster or the data folder, so that root's backup leaves a service's files its own.
 fn unprivileged_user(cluster: &Path) -> Result<(u32, u32)> {
-    if let Some(owned) = cluster.ancestors().take(2).flat_map(fs::metadata).find(|folder| folder.uid() != 0) {
+    if let Some(owned) =
+        cluster.ancestors().take(2).flat_map(fs::symlink_metadata).find(|folder| folder.uid() != 0)
+    {
         return Ok((owned.uid(), owned.gid()));
     }
     let users = sysinfo::Users::new_with_refreshed_list().context("cannot list this machine's users")?;

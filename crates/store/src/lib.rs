@@ -105,9 +105,12 @@ pub async fn open(url: &str) -> anyhow::Result<PgPool> {
     // Alone first, since a pool would keep trying and then report only that its time ran out.
     let first =
         tokio::time::timeout(PATIENCE, database.connect()).await.unwrap_or(Err(sqlx::Error::PoolTimedOut));
-    sqlx::Connection::close(first.map_err(|error| anyhow!("cannot connect to Postgres: {error}"))?)
-        .await
-        .ok();
+    let first = first.map_err(|error| {
+        let cause =
+            error.as_database_error().map_or(error.to_string(), |refusal| refusal.message().to_owned());
+        anyhow!("cannot connect to Postgres: {cause}")
+    })?;
+    sqlx::Connection::close(first).await.ok();
     Ok(PgPoolOptions::new().max_connections(24).acquire_timeout(PATIENCE).connect_lazy_with(database))
 }
 

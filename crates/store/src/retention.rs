@@ -12,9 +12,22 @@ use crate::{PgConnection, PgPool, Result, StoreError};
 const BULKY_BYTES: i64 = 16 << 10;
 const BATCH: i64 = 50;
 
-/// One batch of what is older than `age`. Nothing once no more is due.
-pub async fn prune_some(db: &PgPool, age: Duration) -> Result<Option<Pruned>> {
-    let seconds = age.as_secs_f64();
+/// How long bulky files are kept, unless for ever.
+pub async fn period(db: &PgPool) -> Result<Option<Duration>> {
+    let seconds = sqlx::query_scalar!("SELECT keep_seconds FROM retention").fetch_one(db).await?;
+    Ok(seconds.map(|seconds| Duration::from_secs(seconds as u64)))
+}
+
+pub async fn set_period(db: &PgPool, period: Option<Duration>) -> Result<()> {
+    sqlx::query!("UPDATE retention SET keep_seconds = $1", period.map(|period| period.as_secs() as i64))
+        .execute(db)
+        .await?;
+    Ok(())
+}
+
+/// One batch of what is older than that. Nothing once no more is due.
+pub async fn prune_some(db: &PgPool) -> Result<Option<Pruned>> {
+    let Some(seconds) = period(db).await?.map(|period| period.as_secs_f64()) else { return Ok(None) };
     let mut tx = db.begin().await?;
     let jobs = claim_jobs(&mut tx, seconds).await?;
     let runs = sqlx::query_scalar!(
@@ -89,6 +102,10 @@ async fn remove_files(db: &mut PgConnection, jobs: &[i64], runs: &[i64]) -> Resu
     );
     let files = files.fetch_all(&mut *db).await?;
     let contents: Vec<String> = files.iter().map(|file| file.sha256.clone()).collect();
+    // First, so that the next statement sees whoever else was adding or removing a file with this content.
+    sqlx::query!("SELECT FROM blobs WHERE sha256 = ANY ($1) ORDER BY sha256 FOR UPDATE", &contents)
+        .execute(&mut *db)
+        .await?;
     sqlx::query!(
         "DELETE FROM blobs b WHERE sha256 = ANY ($1) AND NOT EXISTS (SELECT FROM artifacts WHERE sha256 = b.sha256)",
         &contents

@@ -1,16 +1,14 @@
 //! What the database's space is used for.
 
-use std::time::Duration;
-
 use pacegate_api::{Pin, ProjectFiles, Storage, StorageUse};
 use sqlx::types::Json;
 
-use crate::{PgPool, Result, unwrapped};
+use crate::{PgPool, Result, retention, unwrapped};
 
 /// Up to this many, the files are counted whenever someone asks.
 const FEW_FILES: i64 = 20_000;
 
-pub async fn report(db: &PgPool, keep_artifacts: Option<Duration>) -> Result<Storage> {
+pub async fn report(db: &PgPool) -> Result<Storage> {
     let lab = sqlx::query!(
         r#"SELECT pg_database_size(current_database()) AS "bytes!", coalesce((SELECT max(id) FROM artifacts), 0) AS "files!""#
     );
@@ -47,7 +45,7 @@ pub async fn report(db: &PgPool, keep_artifacts: Option<Duration>) -> Result<Sto
         uses: unwrapped(uses.fetch_all(db).await?),
         projects: projects.unwrap_or_default(),
         counted_at,
-        keep_artifacts_seconds: keep_artifacts.map(|age| age.as_secs()),
+        keep_artifacts_seconds: retention::period(db).await?.map(|age| age.as_secs()),
         pins: unwrapped(pins.fetch_all(db).await?),
     })
 }

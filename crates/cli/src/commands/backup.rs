@@ -5,14 +5,16 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
-use pacegate_host::Chore;
+use clap::ArgMatches;
+use clap::parser::ValueSource;
+use pacegate_runner::{Cancel, MachineLock};
 use pacegate_store::backup;
 use pacegate_store::cluster::Cluster;
 use serde_json::json;
 use tokio::runtime::Runtime;
 
 use crate::daemon::Database;
-use crate::output::{Output, remarking_if_slow};
+use crate::output::{Output, progress};
 
 #[derive(clap::Args)]
 pub(crate) struct Backup {
@@ -37,12 +39,8 @@ impl Backup {
     pub(crate) fn run(self, out: Output) -> Result<u8> {
         let Self { file, mut database } = self;
         ensure!(!file.exists(), "{} exists; a backup never overwrites a file", file.display());
-        ensure!(
-            database.external_url()?.is_some() || Cluster::exists(&database.cluster_folder()),
-            "there is no database in {}; give the daemon's --data, or its DATABASE_URL",
-            database.data.display()
-        );
-        let _chore = between_measurements();
+        check_exists(&database)?;
+        let _lock = between_jobs();
         database.visit(|url| Runtime::new()?.block_on(backup::save(url, &file)))?;
         let bytes = file.metadata()?.len();
         out.show(&json!({ "file": file, "bytes": bytes }), || {
@@ -55,17 +53,44 @@ impl Restore {
     pub(crate) fn run(self, out: Output) -> Result<u8> {
         let Self { file, mut database, replace } = self;
         let content = File::open(&file).with_context(|| format!("cannot read {}", file.display()))?;
-        let _chore = between_measurements();
+        if replace {
+            check_exists(&database)?;
+        }
+        let _lock = between_jobs();
         database.visit(|url| Runtime::new()?.block_on(backup::restore(url, content, replace)))?;
-        out.show(&json!({ "restored": file }), || {
-            format!(
-                "Restored {}. Tokens are as they were then: revoke again any that you have revoked since.",
-                file.display()
-            )
+        let target = match database.external_url()? {
+            Some(_) => "the database that the URL names".to_owned(),
+            None => database.data.display().to_string(),
+        };
+        out.show(&json!({ "restored": file, "into": target }), || {
+            format!("Restored into {target}. Revoke again any token that you have revoked since the backup.")
         })
     }
 }
 
-fn between_measurements() -> Option<Chore> {
-    remarking_if_slow("Waiting for a measurement on this machine to end", || Chore::begin().ok())
+/// A restore never guesses where it goes.
+pub(crate) fn check_target(flags: &ArgMatches) -> Result<()> {
+    let has_url = ["database_url", "database_url_file"]
+        .iter()
+        .any(|id| flags.get_raw(id).is_some_and(|mut values| values.any(|value| !value.is_empty())));
+    let is_typed = flags.value_source("data") == Some(ValueSource::CommandLine);
+    let is_named =
+        is_typed || flags.get_one::<PathBuf>("data").is_some_and(|data| *data != *Database::DEFAULT_FOLDER);
+    ensure!(has_url || is_named, "say where to restore: --data DIR, or DATABASE_URL");
+    ensure!(!has_url || !is_typed, "both --data and a database's URL are given; restore into one of them");
+    Ok(())
+}
+
+fn check_exists(database: &Database) -> Result<()> {
+    ensure!(
+        database.external_url()?.is_some() || Cluster::exists(&database.cluster_folder()),
+        "there is no database in {}; give the daemon's --data, or its DATABASE_URL",
+        database.data.display()
+    );
+    Ok(())
+}
+
+/// Nothing on a machine without the lock file, where no agent can be measuring.
+fn between_jobs() -> Option<MachineLock> {
+    MachineLock::acquire(&Cancel::default(), || progress("Waiting for the job on this machine to end")).ok()
 }

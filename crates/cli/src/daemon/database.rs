@@ -6,23 +6,26 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use pacegate_store::cluster::Cluster;
+use rustix::fs::OFlags;
 
 use crate::settings;
 
 #[derive(clap::Args)]
 pub(crate) struct Database {
     /// The folder for the service's own files
-    #[arg(long, value_name = "DIR", default_value = ".pacegate")]
+    #[arg(long, value_name = "DIR", default_value = Database::DEFAULT_FOLDER)]
     pub data: PathBuf,
     /// An existing Postgres; without one, `up` runs a private cluster
     #[arg(long, value_name = "URL", env = "DATABASE_URL", hide_env_values = true)]
     database_url: Option<String>,
     /// A file that holds that URL
     #[arg(long, value_name = "FILE")]
-    database_url_file: Option<PathBuf>,
+    pub database_url_file: Option<PathBuf>,
 }
 
 impl Database {
+    pub(crate) const DEFAULT_FOLDER: &str = ".pacegate";
+
     pub(crate) fn external_url(&self) -> Result<Option<String>> {
         settings::secret(
             "the database's URL",
@@ -42,7 +45,11 @@ impl Database {
 
     fn try_claim(&mut self) -> Result<Option<File>> {
         let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.data);
-        let claim = created.and_then(|()| File::create(self.data.join("server.lock")));
+        // Root may come here, and must not be led to another file.
+        let flags = OFlags::CREATE | OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let claim = created.and_then(|()| {
+            Ok(File::from(rustix::fs::open(self.data.join("server.lock"), flags, 0o600.into())?))
+        });
         let claim = claim.with_context(|| format!("cannot write to {}", self.data.display()))?;
         self.data = self.data.canonicalize()?;
         // So that root's visit does not shut the service's own user out.

@@ -51,9 +51,9 @@ pub(crate) struct Server {
     /// Connections at once; an agent holds up to three
     #[arg(long, value_name = "N", default_value = "1024", value_parser = clap::value_parser!(u32).range(8..=1_000_000))]
     max_connections: u32,
-    /// How long bulky files are kept, or `forever`
-    #[arg(long, value_name = "TIME", default_value = "90d", value_parser = retention)]
-    keep_artifacts: Retention,
+    /// How long bulky files are kept, or `forever`. The database remembers it [at first: 90d]
+    #[arg(long, value_name = "TIME", value_parser = retention)]
+    keep_artifacts: Option<Retention>,
     /// A Slack-style webhook that is told of hosts out of service and of a stalled queue
     #[arg(long, value_name = "URL")]
     notify_url: Option<String>,
@@ -115,6 +115,12 @@ impl Server {
         self.listen.parse().map_or_else(|_| format!("http://{}", self.listen), url_of)
     }
 
+    pub(super) fn secret_files(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.database.database_url_file, &self.webhook_secret_file, &self.notify_url_file]
+            .into_iter()
+            .flatten()
+    }
+
     pub(super) fn check_secrets(&self) -> Result<()> {
         self.given_webhook_secret().and(self.notify_url()).map(drop)
     }
@@ -122,6 +128,9 @@ impl Server {
     pub(super) async fn prepare(&self, database_url: &str) -> Result<Ready> {
         let shutdown = on_signals()?;
         let db = pacegate_store::connect(database_url).await?;
+        if let Some(Retention(period)) = self.keep_artifacts {
+            pacegate_store::retention::set_period(&db, period).await?;
+        }
         let (admin_token, admin) =
             token_in_file(&db, &self.database.data.join("admin.token"), "admin", Role::Admin).await?;
         let options = pacegate_server::Options {
@@ -133,7 +142,6 @@ impl Server {
             behind_proxy: self.behind_proxy,
             requests_per_minute: self.rate_limit,
             max_connections: self.max_connections as usize,
-            keep_artifacts: self.keep_artifacts.0,
             notify_url: self.notify_url()?,
             timing: pacegate_server::Timing {
                 unsuitable_wait: *self.unknown_label_wait,

@@ -72,6 +72,13 @@ fn a_restore_into_a_running_lab_is_all_or_nothing() {
     lab.up("");
     assert_eq!(lab.measure("--ref main").1["id"], 3);
 
+    lab.cli("restore lab.dump --replace").refused_with("say where to restore");
+    lab.cli("restore lab.dump --data mistyped --replace").refused_with("there is no database in mistyped");
+    Ran::of(
+        lab.command("restore lab.dump --data data --replace")
+            .env("DATABASE_URL", "postgres://127.0.0.1:1/lab"),
+    )
+    .refused_with("restore into one of them");
     lab.cli("restore lab.dump --data data").refused_with("--replace discards");
     lab.cli("restore cut.dump --data data --replace").refused_with("not a whole backup");
     lab.cli("restore game/game.sh --data data --replace").refused_with("not a whole backup");

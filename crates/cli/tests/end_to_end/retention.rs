@@ -77,8 +77,10 @@ fn old_bulky_files_go_and_verdicts_pins_and_evidence_stay() {
 }
 
 #[test]
-fn files_can_be_kept_for_ever() {
-    let (lab, _) = lab_with("--keep-artifacts forever", 1);
+fn files_that_are_kept_for_ever_survive_a_start_without_that_setting() {
+    let (mut lab, _) = lab_with("--keep-artifacts forever", 1);
+    lab.stop();
+    lab.up("");
     lab.sql(A_YEAR_PASSES);
     assert_eq!(lab.json("storage prune")["files"], 0);
     assert!(has_capture(&lab, 1));

@@ -34,7 +34,7 @@ pub(super) fn pages() -> Router<App> {
 /// What the database's space is used for.
 #[utoipa::path(get, path = "/storage", responses((status = OK, body = Storage)))]
 async fn show_storage(State(app): State<App>, _: Reader) -> Result<Json<Storage>> {
-    Ok(Json(storage::report(&app.db, app.keep_artifacts).await?))
+    Ok(Json(storage::report(&app.db).await?))
 }
 
 /// Applies retention now, instead of within the hour. Needs the admin role.
@@ -59,7 +59,7 @@ async fn unpin_run(State(app): State<App>, by: Submitter, Path(id): Path<i64>) -
 }
 
 async fn page(State(app): State<App>, LabVisitor(Visitor { nav, .. }): LabVisitor) -> PageResult {
-    render(&StoragePage { nav, storage: storage::report(&app.db, app.keep_artifacts).await? })
+    render(&StoragePage { nav, storage: storage::report(&app.db).await? })
 }
 
 #[derive(Deserialize)]

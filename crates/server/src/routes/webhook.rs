@@ -5,11 +5,16 @@ use axum::extract::{FromRequest, Request, State};
 use axum::http::StatusCode;
 use pacegate_github::{DELIVERY_HEADER, EVENT_HEADER, SIGNATURE_HEADER};
 use pacegate_store::deliveries;
+use tokio::sync::Semaphore;
 
 use crate::error::{AppError, Json, Result};
 use crate::{App, callers, github};
 
 const MAX_HEADER_LENGTH: usize = 200;
+const SMALL_BYTES: u64 = 256 << 10;
+
+/// A body is in memory before its signature can be checked.
+static LARGE_BODIES: Semaphore = Semaphore::const_new(4);
 
 /// Exists only for a body whose signature is right.
 pub(super) struct SignedDelivery {
@@ -25,7 +30,10 @@ impl FromRequest<App> for SignedDelivery {
         let header = |name| {
             request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned()
         };
-        let [guid, event, signature] = [DELIVERY_HEADER, EVENT_HEADER, SIGNATURE_HEADER].map(header);
+        let [guid, event, signature, length] =
+            [DELIVERY_HEADER, EVENT_HEADER, SIGNATURE_HEADER, "content-length"].map(header);
+        let is_small = length.parse().is_ok_and(|bytes: u64| bytes <= SMALL_BYTES);
+        let _turn = if is_small { None } else { Some(LARGE_BODIES.acquire().await) };
         let body = Bytes::from_request(request, app)
             .await
             .map_err(|error| AppError::new(error.status(), error.body_text()))?;

@@ -1,6 +1,5 @@
 //! What a daemon needs of this machine.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,6 +10,7 @@ use pacegate_store::{programs, schema};
 use rustix::fs::Access;
 
 use super::{Doctor, Findings, Part, Status};
+use crate::settings::is_open_to_all;
 
 const LEAST_FREE_MIB: f64 = 1024.0;
 const SECRET_FILES: [&str; 4] = ["admin.token", "agent.token", "webhook.secret", "projects.toml"];
@@ -35,7 +35,9 @@ pub(super) fn check(doctor: &Doctor, found: &mut Findings) {
     let data = &doctor.server.database.data;
     found.require("data folder", data_folder(data));
     let secrets = SECRET_FILES.map(|name| data.join(name));
-    for file in secrets.iter().chain(&doctor.host.projects_file).filter(|file| is_open_to_all(file)) {
+    let named =
+        doctor.server.secret_files().chain(&doctor.host.projects_file).chain(&doctor.connection.token_file);
+    for file in secrets.iter().chain(named).filter(|file| is_open_to_all(file)) {
         found.add(
             "secrets",
             Status::Problem,
@@ -71,13 +73,6 @@ fn data_folder(data: &Path) -> Result<String> {
     let told = format!("{} has {} free", data.display(), ByteSize::mib(free as u64));
     ensure!(free >= LEAST_FREE_MIB, "{told}; free some space, or lower --keep-artifacts and --max-cache");
     Ok(told)
-}
-
-fn is_open_to_all(file: &Path) -> bool {
-    let allows = |path: &Path, bit| path.metadata().is_ok_and(|found| found.mode() & bit != 0);
-    file.canonicalize().is_ok_and(|file| {
-        allows(&file, 0o004) && file.ancestors().skip(1).all(|folder| allows(folder, 0o001))
-    })
 }
 
 fn database(doctor: &Doctor) -> Result<String> {

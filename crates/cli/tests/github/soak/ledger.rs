@@ -87,7 +87,22 @@ impl Ledger {
             && GIVEN_UP.iter().any(|why| job["message"].as_str().unwrap().starts_with(why));
         let is_true = outcome == if order.stutters { "fail" } else { "pass" };
         self.expect(is_true || is_given_up, "an outcome is the commit's own, or names the lab's fault", case);
-        for artifact in lab.api(&format!("jobs/{id}/artifacts")).as_array().unwrap() {
+        let artifacts = lab.api(&format!("jobs/{id}/artifacts"));
+        let artifacts = artifacts.as_array().unwrap();
+        for run in job["runs"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|run| run["outcome"] == "pass" || run["outcome"] == "fail")
+        {
+            let has = |name| {
+                artifacts
+                    .iter()
+                    .any(|it| it["run_id"] == run["id"] && it["path"].as_str().unwrap().ends_with(name))
+            };
+            self.expect(has("/capture.jsonl") && has("/noise.bin"), "a verdict has its evidence", case);
+        }
+        for artifact in artifacts {
             let download =
                 lab.request("GET", &format!("/api/v1/artifacts/{}", artifact["id"])).bearer_auth(lab.token());
             let hash = download
@@ -123,9 +138,10 @@ impl Ledger {
 
     fn check_records(&mut self, fleet: &Fleet) {
         let lab = &fleet.lab;
+        // Times are those of a transaction's start, which can come just before the one that it waits for.
         let overlaps = lab.sql(
             "SELECT a.id, b.id FROM leases a JOIN leases b ON a.id < b.id AND (a.host_id = b.host_id OR a.job_id = b.job_id)
-             WHERE a.ended_at > b.ended_at OR a.ended_at IS NULL",
+             WHERE a.ended_at > b.started_at + interval '1 second' OR a.ended_at IS NULL",
         );
         self.expect(overlaps.is_empty(), "a host has one job, and a job one host", || overlaps.clone());
         let doubled = lab.sql(
