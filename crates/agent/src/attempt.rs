@@ -9,29 +9,28 @@ use pacegate_api::{AttemptEnding, Client};
 use pacegate_core::git::GitAccess;
 use pacegate_core::plan::Slot;
 use pacegate_core::run::{Activity, RunRecord};
-use pacegate_runner::{Cancel, Checkout, Halt, Job, MachineLock, Observer, Source};
+use pacegate_runner::{Cancel, Checkout, Halt, Handover, Job, MachineLock, Observer, Source, Stage};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::heartbeat::{Heart, SENDING};
 use crate::spool::Spool;
 use crate::standing::Occasion;
-use crate::{Agent, operator};
+use crate::workspace::Workspace;
+use crate::{Agent, Shutdown, job_span, operator};
 
 const PAUSES_SECONDS: [u64; 7] = [1, 2, 4, 8, 15, 15, 15];
 
 type Conclusion = (AttemptEnding, Option<String>);
 
 pub(crate) fn carry_out(agent: &mut Agent, assignment: &Assignment) -> Result<()> {
-    tracing::info!(
-        job = assignment.job_id,
-        project = assignment.project,
-        sha = assignment.sha.short(),
-        "job taken"
-    );
+    let _span = job_span(Some(assignment.job_id)).entered();
+    let (cancel, shutdown) = (Cancel::default(), agent.options.shutdown.clone());
+    let busy = shutdown.begin_job(&cancel);
+    tracing::info!(project = assignment.project, sha = assignment.sha.short(), "job taken");
     let client = agent.options.client.clone();
     let mut spool = Spool::open(&agent.options.data, assignment.lease_id)?;
-    let cancel = Cancel::default();
+    spool.note_job(assignment.job_id);
     let heart = Heart::start(&client, assignment.lease_id, spool.evidence.clone(), cancel.clone());
 
     // Held until the evidence is delivered, so that uploading and judging overlap no run on this machine.
@@ -46,23 +45,36 @@ pub(crate) fn carry_out(agent: &mut Agent, assignment: &Assignment) -> Result<()
             heart: &heart,
             lease_id: assignment.lease_id,
             cancel: &cancel,
+            shutdown: &shutdown,
         };
         work(agent, assignment, lock.insert(held), &cancel, &mut reporter)
     });
     let (ending, message) = worked.unwrap_or_else(|error| match error.downcast_ref() {
+        // Unlike an interruption, this is not held against the job.
+        Some(Halt::Cancelled) if shutdown.is_requested() => {
+            (AttemptEnding::Declined, Some("the agent was asked to stop".to_owned()))
+        }
         Some(Halt::Cancelled) => (AttemptEnding::Cancelled, None),
         Some(Halt::Interrupted(why)) => (AttemptEnding::Interrupted, Some(why.clone())),
         Some(Halt::Disturbed(why)) => (AttemptEnding::Disturbed, Some(why.clone())),
         None => (AttemptEnding::Error, Some(format!("{error:#}"))),
     });
-    tracing::info!(job = assignment.job_id, %ending, reason = message, "attempt ended");
+    tracing::info!(%ending, reason = message, "attempt ended");
     agent.worked_at = Some(Instant::now());
     if matches!(ending, AttemptEnding::Interrupted | AttemptEnding::Disturbed) {
         agent.next_probe = Instant::now();
     }
     heart.set_phase(Activity::Measuring, SENDING);
     spool.conclude(ending, message);
-    spool.deliver(&client)
+    let delivered = spool.deliver(&client);
+    drop(busy);
+    if let Some(lock) = &lock {
+        if let Some(Err(error)) = agent.workspace.as_ref().map(Workspace::close) {
+            tracing::warn!("the job's folders could not be cleared: {error:#}");
+        }
+        agent.caches.trim(agent.workspace.as_ref(), lock);
+    }
+    delivered
 }
 
 fn work(
@@ -82,30 +94,40 @@ fn work(
         return Ok((AttemptEnding::Declined, Some(why)));
     }
     let spool = reporter.spool;
-    let mut folder = agent.options.data.join("work").join(&assignment.project);
     let mut provided =
         operator::read(&agent.options.projects_file)?.remove(&assignment.project).unwrap_or_default();
     // A fork gets no secrets, and a tree that no later job uses.
+    let project = (!assignment.from_fork).then_some(assignment.project.as_str());
     if assignment.from_fork {
-        folder = spool.scratch().join("fork");
         provided.secrets.clear();
     }
-    let checkout = |folder, sha| Checkout {
+    let hosts_fault = |error| Halt::Interrupted(format!("the job's folders cannot be made: {error:#}"));
+    let folder = project.map_or(Ok(spool.scratch().join("fork")), |project| agent.caches.take(project));
+    let folder = folder.map_err(hosts_fault)?;
+    lock.kill_strays(&agent.options.job_user).map_err(|error| Halt::Interrupted(error.to_string()))?;
+    let workspace = agent.workspace.as_ref();
+    let handover = workspace.map(|workspace| workspace.open(project)).transpose().map_err(hosts_fault)?;
+    let checkout = |folder, handover, sha| Checkout {
         folder,
         url: assignment.repo.clone(),
         sha,
         config_sha: assignment.config_sha.clone(),
+        handover,
     };
+    let baseline = assignment.base_sha.clone().map(|sha| {
+        let handover = handover.clone().map(|it| Handover { folder: it.folder.join("baseline"), ..it });
+        checkout(folder.join("baseline"), handover, sha)
+    });
     let job = Job {
         plan: &assignment.plan,
         done: &assignment.done,
-        baseline: assignment.base_sha.clone().map(|sha| checkout(folder.join("baseline"), sha)),
-        source: Source::Checkout(checkout(folder, assignment.sha.clone())),
+        baseline,
+        source: Source::Checkout(checkout(folder, handover, assignment.sha.clone())),
         provided,
         host: &host,
         machine: &agent.display.machine,
         evidence: &spool.evidence,
-        scratch: &spool.scratch(),
+        scratch: &workspace.map_or_else(|| spool.scratch(), Workspace::scratch),
     };
     job.run(lock, cancel, reporter)?;
     Ok((AttemptEnding::Completed, None))
@@ -117,6 +139,7 @@ struct Reporter<'a> {
     heart: &'a Heart,
     lease_id: i64,
     cancel: &'a Cancel,
+    shutdown: &'a Shutdown,
 }
 
 impl Reporter<'_> {
@@ -142,6 +165,10 @@ impl Observer for Reporter<'_> {
         self.heart.set_phase(activity, description);
     }
 
+    fn may_enter(&mut self, stage: Stage) -> Result<(), Halt> {
+        self.shutdown.enter(stage == Stage::Run)
+    }
+
     fn is_unclear(&mut self, slot: &Slot) -> bool {
         // Measuring goes on through an outage.
         self.client.post(&format!("agent/leases/{}/unclear", self.lease_id), slot).unwrap_or(true)
@@ -158,7 +185,7 @@ impl Observer for Reporter<'_> {
     fn run_ended(&mut self, record: &RunRecord) -> Result<()> {
         // Measuring goes on through an outage; the run stays in the spool.
         if let Err(error) = self.spool.send_run(self.client, record) {
-            tracing::warn!("a run will be sent later: {error:#}");
+            tracing::warn!(run = record.folder(), "a run will be sent later: {error:#}");
         }
         Ok(())
     }

@@ -1,28 +1,37 @@
 //! The agent: leases a job, runs it, spools the evidence to disk and reports until the server has it all.
 
 mod attempt;
+mod caches;
 mod enrolment;
 mod heartbeat;
 mod operator;
+mod shutdown;
 mod spool;
 mod standing;
+mod workspace;
 
 use std::fs::{self, File};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
+use bytesize::ByteSize;
 pub use enrolment::Credentials;
 use pacegate_api::agent::{Identity, Orders};
 use pacegate_api::{Client, ClientError, Health};
 use pacegate_core::profile::Rules;
 use pacegate_core::run::Activity;
+use pacegate_host::JobUser;
 use pacegate_runner::{Cancel, Display, MachineLock};
+pub use shutdown::Shutdown;
 
+use crate::caches::Caches;
 use crate::heartbeat::{Heart, SENDING};
 use crate::spool::Spool;
 use crate::standing::Occasion;
+use crate::workspace::Workspace;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 /// The server holds a call for work open for less than this.
@@ -36,12 +45,20 @@ pub struct Options {
     pub rules: Rules,
     /// The operator's variables and secrets, read again for each job.
     pub projects_file: PathBuf,
+    pub job_user: JobUser,
+    /// Where jobs work if they run as another user, who cannot enter `data`.
+    pub work: PathBuf,
+    pub max_cache: ByteSize,
+    pub shutdown: Shutdown,
 }
 
 struct Agent {
     options: Options,
     identity: Identity,
     display: Display,
+    /// Only if jobs run as another user.
+    workspace: Option<Workspace>,
+    caches: Caches,
     next_probe: Instant,
     worked_at: Option<Instant>,
     /// As the server last said; nothing until it has accepted a report.
@@ -50,10 +67,24 @@ struct Agent {
     missing_tools: Vec<String>,
 }
 
-/// Works until the process ends, which it may do at any moment: supervisors clean up, and the spool
-/// carries on at the next start. Returns only if the server will not have this agent.
-pub fn run(mut options: Options) -> Result<std::convert::Infallible> {
+/// Works until a shutdown, or until the server will not have this agent. The process should then exit, as it
+/// may at any moment: supervisors clean up, and the spool carries on at the next start.
+pub fn run(options: Options) -> Result<()> {
+    let shutdown = options.shutdown.clone();
+    // On a thread of its own, so that a shutdown need not wait for a long poll or a probe.
+    std::thread::spawn(move || {
+        let shutdown = options.shutdown.clone();
+        let worked = std::panic::catch_unwind(AssertUnwindSafe(|| work(options)));
+        shutdown.end(worked.unwrap_or_else(|_| Err(anyhow!("the agent crashed"))));
+    });
+    shutdown.wait()
+}
+
+fn work(mut options: Options) -> Result<()> {
     create_private_folder(&options.data)?;
+    if options.job_user.is_another() {
+        fs::set_permissions(&options.data, PermissionsExt::from_mode(0o700))?;
+    }
     options.data = options.data.canonicalize()?;
     let folder_lock = File::create(options.data.join("agent.lock"))?;
     if folder_lock.try_lock().is_err() {
@@ -63,7 +94,13 @@ pub fn run(mut options: Options) -> Result<std::convert::Infallible> {
 
     let identity = Identity { name: options.name.clone(), key: host_key(&options.data)? };
     let mut agent = Agent {
-        display: Display::open(options.rules.base),
+        display: Display::open_for(options.job_user.clone(), options.rules.base),
+        workspace: options
+            .job_user
+            .is_another()
+            .then(|| Workspace::new(&options.work, &options.job_user))
+            .transpose()?,
+        caches: Caches::new(&options.data, options.max_cache),
         identity,
         options,
         next_probe: Instant::now(),
@@ -71,7 +108,7 @@ pub fn run(mut options: Options) -> Result<std::convert::Infallible> {
         health: None,
         missing_tools: Vec::new(),
     };
-    loop {
+    while !agent.options.shutdown.is_requested() {
         let Err(error) = agent.catch_up().and_then(|()| agent.follow_orders()) else { continue };
         if agent.health.is_none()
             && matches!(error.downcast_ref(), Some(ClientError::Refused { status: 400..500, .. }))
@@ -82,6 +119,7 @@ pub fn run(mut options: Options) -> Result<std::convert::Infallible> {
         agent.next_probe = Instant::now();
         std::thread::sleep(RETRY_PAUSE);
     }
+    Ok(())
 }
 
 impl Agent {
@@ -98,13 +136,16 @@ impl Agent {
             None
         };
         if let Some(lock) = lock {
+            lock.kill_strays(&self.options.job_user)?;
             for spool in spools {
+                let _span = job_span(spool.job_id()).entered();
                 // A server that is away costs no probing, and one that knows the lease needs none.
                 if spool.is_unknown_to(&self.options.client) {
                     self.report(&lock, Occasion::Idle)?;
                 }
                 spool.deliver(&self.options.client)?;
             }
+            self.caches.trim(self.workspace.as_ref(), &lock);
             self.report(&lock, Occasion::Idle)?;
         }
         Ok(())
@@ -125,6 +166,16 @@ impl Agent {
         heart.set_phase(Activity::Measuring, SENDING);
         heart
     }
+}
+
+/// At the level of errors, so that a quieter log keeps the field.
+fn job_span(job_id: Option<i64>) -> tracing::Span {
+    tracing::error_span!("job", job_id)
+}
+
+fn names_in(folder: &Path) -> Vec<String> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
 }
 
 fn wait_for_machine() -> Result<MachineLock> {

@@ -10,6 +10,8 @@ use pacegate_api::{AttemptEnding, Client, ClientError};
 use pacegate_core::run::{MAX_ARTIFACT_BYTES, RunRecord};
 use pacegate_runner::{Evidence, sha256_of, write_json};
 
+pub(crate) const SET_ASIDE: &str = "set-aside";
+const JOB_FILE: &str = "job";
 const FINISH_FILE: &str = "finish.json";
 const INCOMPLETE_FILE: &str = "incomplete";
 const MAX_FAILED_TRIES: u64 = 10;
@@ -38,12 +40,21 @@ impl Spool {
 
     /// Spools that a crash or an outage left undelivered.
     pub(crate) fn left_in(data: &Path) -> Vec<Self> {
-        let entries = fs::read_dir(data.join("spool")).into_iter().flatten().flatten();
-        entries
-            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        crate::names_in(&data.join("spool"))
+            .into_iter()
+            .filter_map(|name| name.parse().ok())
             // One that a full disk left half made holds nothing, and must not keep the host from saying so.
             .filter_map(|id| Self::open(data, id).ok())
             .collect()
+    }
+
+    /// For the log of a later start.
+    pub(crate) fn note_job(&self, job_id: i64) {
+        write_json(&self.folder.join(JOB_FILE), &job_id).ok();
+    }
+
+    pub(crate) fn job_id(&self) -> Option<i64> {
+        serde_json::from_slice(&fs::read(self.folder.join(JOB_FILE)).ok()?).ok()
     }
 
     pub(crate) fn scratch(&self) -> PathBuf {
@@ -65,7 +76,8 @@ impl Spool {
             return Ok(());
         }
         self.upload(client, self.evidence.files(&folder), record.capture.as_ref())?;
-        client.post::<()>(&self.route("runs"), record)?;
+        let run_id: Option<i64> = client.post(&self.route("runs"), record)?;
+        tracing::info!(run_id, run = folder, "run sent");
         // Without a receipt the run is only sent again.
         fs::create_dir_all(receipt).ok();
         Ok(())
@@ -84,6 +96,7 @@ impl Spool {
             Err(error) => error,
         };
         if !self.is_hopeless(&error)? {
+            tracing::warn!("the job's results will be sent later: {error:#}");
             return Err(error);
         }
         let message = format!("the evidence could not be sent, and is set aside on the host: {error:#}");
@@ -156,7 +169,7 @@ impl Spool {
 
     fn set_aside(&self, why: &str) -> Result<()> {
         let aside =
-            self.data.join("set-aside").join(format!("{}-{:08x}", self.lease_id, rand::random::<u32>()));
+            self.data.join(SET_ASIDE).join(format!("{}-{:08x}", self.lease_id, rand::random::<u32>()));
         tracing::error!(folder = %aside.display(), "a lease's files were set aside: {why}");
         fs::create_dir_all(&aside)?;
         Ok(fs::rename(&self.folder, aside)?)

@@ -38,6 +38,12 @@ impl Agent {
         // The operator's mistake must stop the host, and not fail every job in the queue.
         qualification
             .fail(operator::read(&self.options.projects_file).err().map(|error| format!("{error:#}")));
+        if let Some(workspace) = &self.workspace {
+            let checked = workspace.check(&[&self.options.data, &self.options.projects_file]);
+            let failure = checked.err().map(|error| format!("{error:#}"));
+            qualification.fail(failure.or_else(|| disk_failure(rules, &workspace.root)));
+            qualification.fail(self.display.access_failure());
+        }
         if occasion == Occasion::Idle && qualification.qualified {
             let worked_lately = self.worked_at.is_some_and(|then| then.elapsed() < LOAD_MEMORY);
             qualification.fail(machine.live_failures(rules, worked_lately));

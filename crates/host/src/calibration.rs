@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use pacegate_core::calibration::{Calibration, Timings};
 use pacegate_core::profile::{Profile, Rules};
 
-use crate::{Machine, Session};
+use crate::{JobUser, Machine, Session};
 
 /// The hidden subcommand under which the `pacegate` binary calls [`run_workload`].
 pub const CALIBRATE_COMMAND: &str = "calibrate";
@@ -42,7 +42,7 @@ impl Machine {
 
     fn calibrate_once(&self, rules: &Rules) -> Calibrated {
         let rounds = if rules.base == Profile::Reference { 100 } else { 20 };
-        let patient = Self { patience: self.patience * 8, ..self.clone() };
+        let patient = Self { patience: self.patience * 8, user: JobUser::default(), ..self.clone() };
         let measured =
             patient.output(&format!("/proc/self/exe {CALIBRATE_COMMAND} {rounds}")).and_then(|text| {
                 serde_json::from_str::<Calibration>(&text)

@@ -11,7 +11,7 @@ use pacegate_core::text::{excerpt, printable};
 use rustix::process::{Pid, Signal, kill_process_group};
 use wait_timeout::ChildExt;
 
-use crate::Machine;
+use crate::{JobUser, Machine};
 
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 const MAX_WAITING_LINES: usize = 1000;
@@ -24,7 +24,7 @@ pub(crate) struct Stream {
     lines: Receiver<String>,
 }
 
-struct Tool(Child);
+struct Tool(Child, JobUser);
 
 impl Machine {
     /// Output and errors together. `line` is split at spaces.
@@ -43,7 +43,8 @@ impl Machine {
     }
 
     pub(crate) fn stream(&self, line: &str) -> Option<Stream> {
-        let (tool, output) = self.spawn(&line.split(' ').collect::<Vec<_>>()).ok()?;
+        // It watches a game, which must not be able to stop it.
+        let (tool, output) = self.spawn(&line.split(' ').collect::<Vec<_>>(), &JobUser::default()).ok()?;
         let (sender, lines) = mpsc::sync_channel(MAX_WAITING_LINES);
         thread::spawn(move || {
             BufReader::new(output).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
@@ -52,7 +53,7 @@ impl Machine {
     }
 
     fn run(&self, words: &[&str]) -> io::Result<String> {
-        let (mut tool, output) = self.spawn(words)?;
+        let (mut tool, output) = self.spawn(words, &self.user)?;
         let read = move || {
             let mut bytes = Vec::new();
             output.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes).map(|_| bytes)
@@ -67,18 +68,22 @@ impl Machine {
         }
     }
 
-    fn spawn(&self, words: &[&str]) -> io::Result<(Tool, PipeReader)> {
-        let (reader, writer) = io::pipe()?;
-        let child = Command::new(words[0])
+    fn spawn(&self, words: &[&str], user: &JobUser) -> io::Result<(Tool, PipeReader)> {
+        let (reader, writer) = user.pipe()?;
+        let mut command = Command::new(words[0]);
+        if user.is_another() {
+            // Ours may hold a token.
+            command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).current_dir("/");
+        }
+        command
             .args(&words[1..])
             .envs(&self.session.env)
             .env("LC_ALL", "C")
             .stdin(Stdio::null())
             .stdout(writer.try_clone()?)
             .stderr(writer)
-            .process_group(0)
-            .spawn()?;
-        Ok((Tool(child), reader))
+            .process_group(0);
+        Ok((Tool(user.spawn(&mut command)?, user.clone()), reader))
     }
 }
 
@@ -100,7 +105,7 @@ impl Stream {
 impl Drop for Tool {
     fn drop(&mut self) {
         if matches!(self.0.try_wait(), Ok(None)) {
-            kill_process_group(Pid::from_child(&self.0), Signal::KILL).ok();
+            self.1.act(|| kill_process_group(Pid::from_child(&self.0), Signal::KILL)).ok();
             self.0.wait_timeout(KILL_PATIENCE).ok();
         }
     }

@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use pacegate_core::text::excerpt;
 
-use crate::Session;
+use crate::{JobUser, Session};
 
 const MAX_VALUE_CHARS: usize = 200;
 
 #[derive(Debug, Clone)]
 pub struct Machine {
     pub session: Session,
+    /// Who runs the games. Probes run as that user too, so that they find what a game will.
+    pub user: JobUser,
     pub(crate) root: PathBuf,
     /// How long a probe may take.
     pub patience: Duration,
@@ -20,7 +22,7 @@ pub struct Machine {
 
 impl Machine {
     pub fn new(session: Session) -> Self {
-        Self { session, root: "/".into(), patience: Duration::from_secs(15) }
+        Self { session, user: JobUser::default(), root: "/".into(), patience: Duration::from_secs(15) }
     }
 
     /// The paths that match a pattern below the root, in order.

@@ -32,8 +32,8 @@ impl Machine {
         fingerprint
     }
 
-    /// Whether a client can connect to the display now.
+    /// Whether a game can connect to the display now.
     pub fn display_answers(&self) -> bool {
-        self.session.wayland_compositor().is_some() || self.ask_x11(drop).is_ok()
+        self.user.act(|| self.session.wayland_compositor().is_some() || self.ask_x11(drop).is_ok())
     }
 }

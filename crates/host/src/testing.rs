@@ -20,7 +20,11 @@ impl FakeMachine {
         let folder = TempDir::new().unwrap();
         let env = [("PATH".to_owned(), folder.path().join("bin").display().to_string())].into();
         let session = Session { server: Ok("X11".into()), env };
-        let machine = Machine { session, root: folder.path().to_owned(), patience: Duration::from_secs(30) };
+        let machine = Machine {
+            root: folder.path().to_owned(),
+            patience: Duration::from_secs(30),
+            ..Machine::new(session)
+        };
         Self { machine, _folder: folder }
     }
 

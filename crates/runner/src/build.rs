@@ -5,29 +5,26 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::Result;
-use pacegate_core::config::{Build, RelativePath};
+use pacegate_core::config::RelativePath;
 
-use crate::shell::{Shell, inherited};
+use crate::shell::Shell;
 use crate::supervisor::Order;
-use crate::{Evidence, JOB_LOG, Provided};
+use crate::{JOB_LOG, Job};
 
-/// Without secrets, so that it can go in the manifest. `HOME` is the operator's, where toolchains live.
-pub(crate) fn environment(build: &Build, provided: &Provided) -> BTreeMap<String, String> {
-    let mut env = inherited(&["PATH", "HOME", "USER", "LANG", "CARGO_HOME", "RUSTUP_HOME"]);
-    env.extend(build.env.clone());
-    env.extend(provided.variables.clone());
+/// Without secrets, so that it can go in the manifest. Unless the job has a user of its own, `HOME` is the
+/// operator's, where toolchains live.
+pub(crate) fn environment(job: &Job) -> BTreeMap<String, String> {
+    let mut env = job.inherited(&["PATH", "HOME", "USER", "LANG", "CARGO_HOME", "RUSTUP_HOME"]);
+    env.extend(job.handover().map(|handover| ("HOME".to_owned(), handover.home.display().to_string())));
+    env.extend(job.plan.build.env.clone());
+    env.extend(job.provided.variables.clone());
     env
 }
 
-pub(crate) fn run(
-    build: &Build,
-    tree: &Path,
-    provided: &Provided,
-    shell: &Shell,
-    evidence: &Evidence,
-) -> Result<()> {
-    let mut env = environment(build, provided);
-    env.extend(provided.secrets.clone());
+pub(crate) fn run(job: &Job, tree: &Path, shell: &Shell) -> Result<()> {
+    let (build, evidence) = (&job.plan.build, job.evidence);
+    let mut env = environment(job);
+    env.extend(job.provided.secrets.clone());
     let started = Instant::now();
     let built = build.steps.iter().zip(1..).try_for_each(|(step, number)| {
         evidence.log(&format!("$ {}", step.words().join(" ")));
@@ -41,7 +38,7 @@ pub(crate) fn run(
         };
         shell.require(&format!("the build failed: step {number} (`{}`)", step.words()[0]), order)
     });
-    evidence.keep_matching(tree, &build.artifacts, "build", &shell.masked);
+    evidence.keep_matching(tree, &build.artifacts, "build", shell);
     built
 }
 

@@ -1,17 +1,23 @@
 //! Puts an exact commit in a working tree that is kept between jobs, so that builds are incremental.
+//!
+//! A job that runs as another user gets a copy of the repository and a tree of its own, where git runs with
+//! the job's rights. Ours is then a mirror that no job can reach, and only there does git have credentials.
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
 use pacegate_core::git::{GitAccess, RepoUrl, Sha, UNATTENDED};
 use pacegate_core::plan::Plan;
+use pacegate_host::JobUser;
 
-use crate::shell::Shell;
+use crate::handover::copy_repository;
+use crate::shell::{Shell, inherited};
 use crate::supervisor::Order;
-use crate::{Evidence, JOB_LOG};
+use crate::{Evidence, Handover, JOB_LOG};
 
 const GIT_TIMEOUT_SECONDS: f64 = 3600.0;
 const SETTINGS: [&str; 11] = [
@@ -39,6 +45,8 @@ pub struct Checkout {
     pub sha: Sha,
     /// The commit that supplies the inputs, if it is not `sha`.
     pub config_sha: Option<Sha>,
+    /// Needed when jobs run as another user.
+    pub handover: Option<Handover>,
 }
 
 pub(crate) struct Git<'a> {
@@ -48,66 +56,113 @@ pub(crate) struct Git<'a> {
     pub access: Option<&'a GitAccess>,
 }
 
+/// A `git` folder and a `tree`, and the shell of the user who owns them.
+struct Repository<'a> {
+    git: &'a Git<'a>,
+    folder: &'a Path,
+    shell: &'a Shell<'a>,
+}
+
 impl Checkout {
-    pub(crate) fn tree(&self) -> PathBuf {
-        self.folder.join("tree")
+    /// Where the job builds and plays.
+    pub(crate) fn job_tree(&self) -> PathBuf {
+        self.job_folder().join("tree")
     }
 
-    fn git_dir(&self) -> PathBuf {
-        self.folder.join("git")
+    fn job_folder(&self) -> &Path {
+        self.handover.as_ref().map_or(&self.folder, |handover| &handover.folder)
     }
 }
 
 impl Git<'_> {
     pub(crate) fn update(&self, plan: &Plan) -> Result<()> {
-        self.prepare()?;
+        let shell = Shell { user: &JobUser::default(), masked: self.shell.masked.clone(), ..*self.shell };
+        let ours = Repository { git: self, folder: &self.checkout.folder, shell: &shell };
+        ours.prepare()?;
         for sha in self.checkout.config_sha.iter().chain([&self.checkout.sha]) {
-            self.fetch(sha)?;
+            ours.fetch(sha)?;
         }
-        self.remove_dropped_submodules()?;
-        self.run(&["checkout", "--quiet", "--force", "--detach", self.checkout.sha.as_str()])?;
-        if self.checkout.tree().join(".gitmodules").exists() {
-            self.run(&["submodule", "--quiet", "sync", "--recursive"])?;
-            self.run(&["submodule", "update", "--init", "--recursive", "--force", "--checkout"])?;
+        ours.check_out(plan)?;
+        if self.checkout.handover.is_none() {
+            return Ok(());
         }
-
-        let Some(config_sha) = &self.checkout.config_sha else { return Ok(()) };
-        for path in
-            plan.scenarios.iter().flat_map(|scenario| scenario.inputs.values()).map(|path| path.as_str())
-        {
-            // An input that the build generates is in no commit.
-            if self.query(&["cat-file", "-e", &format!("{config_sha}:{path}")]).is_ok() {
-                self.run(&["checkout", config_sha.as_str(), "--", &format!(":(literal){path}")])?;
-            }
-        }
-        Ok(())
+        let jobs = self.jobs_repository();
+        copy_repository(&ours.git_dir(), &jobs.git_dir(), jobs.shell.user)
+            .context("the checkout could not be handed to the job user")?;
+        jobs.prepare()?;
+        jobs.check_out(plan)
     }
 
+    /// `file` is named from the top of the tree.
     pub(crate) fn tracks(&self, file: &Path) -> bool {
         let pathspec = format!(":(literal){}", file.display());
         self.query(&["ls-files", "--recurse-submodules", "--", &pathspec])
             .is_ok_and(|listed| !listed.is_empty())
     }
 
+    /// Removes all that git does not track from the job's tree.
+    pub(crate) fn clean(&self) -> Result<()> {
+        let jobs = self.jobs_repository();
+        jobs.run(&["clean", "--quiet", "-ffdx"])?;
+        jobs.run(&["submodule", "--quiet", "foreach", "--recursive", "git clean --quiet -ffdx"])
+    }
+
+    fn jobs_repository(&self) -> Repository<'_> {
+        Repository { git: self, folder: self.checkout.job_folder(), shell: self.shell }
+    }
+
+    fn submodules(&self, commit: &Sha) -> Result<BTreeSet<String>> {
+        let listing = self.query(&["ls-tree", "-r", "-d", "-z", commit.as_str()])?;
+        let gitlinks = listing.split('\0').filter(|entry| entry.starts_with("160000 "));
+        Ok(gitlinks.filter_map(|entry| Some(entry.split_once('\t')?.1.to_owned())).collect())
+    }
+
+    /// For commands that only read local objects. They run with our rights, and so in our repository.
+    fn query(&self, arguments: &[&str]) -> Result<String> {
+        let folder = &self.checkout.folder;
+        let output = std::process::Command::new("git")
+            .current_dir(folder.join("tree"))
+            .args(self.arguments(folder, arguments))
+            .output()
+            .context("git")?;
+        ensure!(output.status.success(), "git {}: {}", arguments[0], String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    fn arguments(&self, folder: &Path, rest: &[&str]) -> Vec<String> {
+        let option = |name: &str, part: &str| format!("--{name}={}", folder.join(part).display());
+        let mut arguments = vec![option("git-dir", "git"), option("work-tree", "tree")];
+        // A remote repository must not be able to name a folder of this host as its submodule.
+        let local_submodules = self.checkout.url.is_local().then_some("protocol.file.allow=always");
+        arguments.extend(
+            SETTINGS.into_iter().chain(local_submodules).flat_map(|setting| ["-c".into(), setting.into()]),
+        );
+        arguments.extend(rest.iter().map(ToString::to_string));
+        arguments
+    }
+}
+
+impl Repository<'_> {
+    fn tree(&self) -> PathBuf {
+        self.folder.join("tree")
+    }
+
+    fn git_dir(&self) -> PathBuf {
+        self.folder.join("git")
+    }
+
     fn prepare(&self) -> Result<()> {
-        let (tree, git_dir) = (self.checkout.tree(), self.checkout.git_dir());
-        fs::create_dir_all(&tree)?;
-        // Only the holder of the machine's lock works here, so any lock of git's is from a killed job.
-        let entries =
-            walkdir::WalkDir::new(&git_dir).into_iter().filter_entry(|entry| entry.file_name() != "objects");
-        for stale in
-            entries.flatten().filter(|entry| entry.path().extension().is_some_and(|end| end == "lock"))
-        {
-            fs::remove_file(stale.path())?;
-        }
+        let (tree, git_dir, user) = (self.tree(), self.git_dir(), self.shell.user);
+        user.act(|| fs::create_dir_all(&tree).and_then(|()| remove_stale_locks(&git_dir)))?;
         self.run(&["init", "--quiet"])?;
         // For builds that ask git which commit they are.
-        fs::write(tree.join(".git"), format!("gitdir: {}\n", git_dir.display()))?;
-        self.run(&["config", "--", "remote.origin.url", self.checkout.url.as_str()])
+        user.remove(&tree.join(".git"))?;
+        user.act(|| fs::write(tree.join(".git"), format!("gitdir: {}\n", git_dir.display())))?;
+        self.run(&["config", "--", "remote.origin.url", self.git.checkout.url.as_str()])
     }
 
     fn fetch(&self, sha: &Sha) -> Result<()> {
-        let is_here = || self.query(&["cat-file", "-e", &format!("{sha}^{{commit}}")]).is_ok();
+        let is_here = || self.git.query(&["cat-file", "-e", &format!("{sha}^{{commit}}")]).is_ok();
         let fetch = ["fetch", "--quiet", "--force", "--no-recurse-submodules"];
         if is_here() {
             return Ok(());
@@ -122,71 +177,83 @@ impl Git<'_> {
         Ok(())
     }
 
-    /// Removes all that git does not track.
-    pub(crate) fn clean(&self) -> Result<()> {
-        self.run(&["clean", "--quiet", "-ffdx"])?;
-        self.run(&["submodule", "--quiet", "foreach", "--recursive", "git clean --quiet -ffdx"])
-    }
+    fn check_out(&self, plan: &Plan) -> Result<()> {
+        let (checkout, user) = (self.git.checkout, self.shell.user);
+        self.remove_dropped_submodules()?;
+        self.run(&["checkout", "--quiet", "--force", "--detach", checkout.sha.as_str()])?;
+        let listing = self.tree().join(".gitmodules");
+        if user.act(|| listing.exists()) {
+            self.run(&["submodule", "--quiet", "sync", "--recursive"])?;
+            let mut update = vec!["submodule", "update", "--init", "--recursive", "--force", "--checkout"];
+            update.extend(user.is_another().then_some("--no-fetch"));
+            self.run(&update)?;
+        }
 
-    /// Git leaves a submodule's files behind when a commit drops it, where a build could still find them.
-    fn remove_dropped_submodules(&self) -> Result<()> {
-        let Ok(before) = self.submodules("HEAD") else { return Ok(()) };
-        let tree = self.checkout.tree().canonicalize()?;
-        for path in before.difference(&self.submodules(self.checkout.sha.as_str())?) {
-            if let Some(folder) =
-                tree.join(path).canonicalize().ok().filter(|folder| folder.starts_with(&tree))
-            {
-                fs::remove_dir_all(folder)?;
+        let Some(config_sha) = &checkout.config_sha else { return Ok(()) };
+        for path in
+            plan.scenarios.iter().flat_map(|scenario| scenario.inputs.values()).map(|path| path.as_str())
+        {
+            // An input that the build generates is in no commit.
+            if self.git.query(&["cat-file", "-e", &format!("{config_sha}:{path}")]).is_ok() {
+                self.run(&["checkout", config_sha.as_str(), "--", &format!(":(literal){path}")])?;
             }
         }
         Ok(())
     }
 
-    fn submodules(&self, commit: &str) -> Result<BTreeSet<String>> {
-        let listing = self.query(&["ls-tree", "-r", "-d", "-z", commit])?;
-        let gitlinks = listing.split('\0').filter(|entry| entry.starts_with("160000 "));
-        Ok(gitlinks.filter_map(|entry| Some(entry.split_once('\t')?.1.to_owned())).collect())
+    /// Git leaves a submodule's files behind when a commit drops it, where a build could still find them.
+    fn remove_dropped_submodules(&self) -> Result<()> {
+        let Some(before) = self.head().and_then(|head| self.git.submodules(&head).ok()) else {
+            return Ok(());
+        };
+        let (now, tree) = (self.git.submodules(&self.git.checkout.sha)?, self.tree());
+        self.shell.user.act(|| {
+            let tree = tree.canonicalize()?;
+            let dropped = before.difference(&now).filter_map(|path| tree.join(path).canonicalize().ok());
+            Ok(dropped.filter(|folder| folder.starts_with(&tree)).try_for_each(fs::remove_dir_all)?)
+        })
+    }
+
+    /// Our checkouts are detached, so the file holds the commit.
+    fn head(&self) -> Option<Sha> {
+        let file = self.shell.user.open(&self.git_dir().join("HEAD")).ok()?;
+        std::io::read_to_string(file.take(100)).ok()?.trim().parse().ok()
     }
 
     /// For commands that change something or use the network.
     fn run(&self, arguments: &[&str]) -> Result<()> {
-        // Git keeps the operator's environment, where its credentials are, but not our own tokens.
-        let own = std::env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let env = own.filter(|(name, _)| !name.starts_with("PACEGATE_"));
-        let env = env.chain(self.access.map(GitAccess::environment).unwrap_or_default());
+        let Git { evidence, access, .. } = self.git;
+        let (mut env, mut masked) = (inherited(&["PATH"]), Vec::new());
+        if !self.shell.user.is_another() {
+            // Our git keeps the operator's environment, where its credentials are, but not our own tokens.
+            let own = std::env::vars_os()
+                .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+            env.extend(own.filter(|(name, _)| !name.starts_with("PACEGATE_")));
+            env.extend(access.iter().flat_map(|access| access.environment()));
+            masked.extend(access.map(|access| access.token.clone()));
+        }
+        env.extend(UNATTENDED.map(|(name, value)| (name.to_owned(), value.to_owned())));
         let order = Order {
-            command: ["git".to_owned()].into_iter().chain(self.arguments(arguments)).collect(),
-            cwd: self.checkout.tree(),
-            env: env.chain(UNATTENDED.map(|(name, value)| (name.to_owned(), value.to_owned()))).collect(),
-            log: self.evidence.path(JOB_LOG),
-            masked: self.access.iter().map(|access| access.token.clone()).collect(),
+            command: ["git".to_owned()]
+                .into_iter()
+                .chain(self.git.arguments(self.folder, arguments))
+                .collect(),
+            cwd: self.tree(),
+            env,
+            log: evidence.path(JOB_LOG),
+            masked,
             timeout_seconds: Some(GIT_TIMEOUT_SECONDS),
+            ..Order::default()
         };
         self.shell.require(&format!("the checkout failed: `git {}`", arguments[0]), order)
     }
+}
 
-    /// For commands that only read local objects.
-    fn query(&self, arguments: &[&str]) -> Result<String> {
-        let output = std::process::Command::new("git")
-            .current_dir(self.checkout.tree())
-            .args(self.arguments(arguments))
-            .output()
-            .context("git")?;
-        ensure!(output.status.success(), "git {}: {}", arguments[0], String::from_utf8_lossy(&output.stderr));
-        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
-    }
-
-    fn arguments(&self, rest: &[&str]) -> Vec<String> {
-        let option = |name: &str, path: &Path| format!("--{name}={}", path.display());
-        let mut arguments =
-            vec![option("git-dir", &self.checkout.git_dir()), option("work-tree", &self.checkout.tree())];
-        // A remote repository must not be able to name a folder of this host as its submodule.
-        let local_submodules = self.checkout.url.is_local().then_some("protocol.file.allow=always");
-        arguments.extend(
-            SETTINGS.into_iter().chain(local_submodules).flat_map(|setting| ["-c".into(), setting.into()]),
-        );
-        arguments.extend(rest.iter().map(ToString::to_string));
-        arguments
-    }
+/// Only the holder of the machine's lock works here, so any lock of git's is from a killed job.
+fn remove_stale_locks(git_dir: &Path) -> std::io::Result<()> {
+    let entries =
+        walkdir::WalkDir::new(git_dir).into_iter().filter_entry(|entry| entry.file_name() != "objects");
+    let mut locks =
+        entries.flatten().filter(|entry| entry.path().extension().is_some_and(|end| end == "lock"));
+    locks.try_for_each(|lock| fs::remove_file(lock.path()))
 }

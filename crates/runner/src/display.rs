@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use pacegate_core::fingerprint::facts;
 use pacegate_core::profile::{Profile, Qualification, Rules};
 use pacegate_core::text::excerpt;
-use pacegate_host::{Machine, Session};
+use pacegate_host::{JobUser, Machine, Session};
 
 use crate::shell::inherited;
 use crate::supervisor::{Order, Supervised};
@@ -21,7 +21,13 @@ pub struct Display {
 impl Display {
     /// Never fails: without a display the session says why, and the host does not qualify.
     pub fn open(profile: Profile) -> Self {
+        Self::open_for(JobUser::default(), profile)
+    }
+
+    /// As that user finds it.
+    pub fn open_for(user: JobUser, profile: Profile) -> Self {
         let mut machine = Machine::new(Session::inherited());
+        machine.user = user;
         // A DISPLAY left over from another login would have every game fail to start.
         if profile != Profile::Software || machine.session.is_wayland() || machine.display_answers() {
             return Self { machine, _server: None };
@@ -41,8 +47,18 @@ impl Display {
     /// Replaces a display that has died, where the profile allows a virtual one.
     pub fn revive(&mut self, profile: Profile) {
         if profile == Profile::Software && !self.machine.display_answers() {
-            *self = Self::open(profile);
+            *self = Self::open_for(self.machine.user.clone(), profile);
         }
+    }
+
+    /// A display that only we can reach would have every game crash, and its commit blamed.
+    pub fn access_failure(&self) -> Option<String> {
+        let name = self.machine.user.name().filter(|_| self.machine.session.server.is_ok())?;
+        (!self.machine.display_answers()).then(|| {
+            format!(
+                "the job user `{name}` cannot reach the display; run pacegate-share-session in its session"
+            )
+        })
     }
 }
 

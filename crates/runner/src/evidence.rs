@@ -10,12 +10,16 @@ use anyhow::{Context, Result, bail, ensure};
 use pacegate_core::config::RelativePath;
 use pacegate_core::run::{MAX_ARTIFACT_BYTES, RunRecord};
 use pacegate_core::text::printable;
+use pacegate_host::JobUser;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
+
+use crate::shell::Shell;
 
 pub const JOB_LOG: &str = "job.log";
 const RECORD_FILE: &str = "run.json";
 const MAX_EXTRA_FILES: usize = 200;
+const MAX_OUTPUT_FILES: usize = 1000;
 
 #[derive(Debug, Clone)]
 pub struct Evidence {
@@ -89,46 +93,70 @@ impl Evidence {
         write_json(&self.path(&record.folder()).join(RECORD_FILE), record)
     }
 
-    /// Copies in a file from below `base`. Anything but a regular file that really lies there is refused.
-    pub(crate) fn keep(&self, source: &Path, base: &Path, name: &str) -> Result<PathBuf> {
-        let real = source.canonicalize()?;
-        ensure!(real.starts_with(base.canonicalize()?), "it leads outside {}", base.display());
-        let metadata = real.metadata()?;
-        ensure!(metadata.is_file(), "it is not a regular file");
+    /// Copies in a file from below `base`. Anything but a regular file that really lies there, and that
+    /// `user` can read, is refused.
+    pub(crate) fn keep(&self, source: &Path, base: &Path, name: &str, user: &JobUser) -> Result<PathBuf> {
+        let (real, real_base) = user.act(|| (source.canonicalize(), base.canonicalize()));
+        let real = real?;
+        ensure!(real.starts_with(real_base?), "it leads outside {}", base.display());
+        let file = user.open(&real)?;
+        let metadata = file.metadata()?;
         ensure!(metadata.len() <= MAX_ARTIFACT_BYTES, "it is larger than {} GiB", MAX_ARTIFACT_BYTES >> 30);
-        let copy = self.path(name);
-        fs::create_dir_all(copy.parent().unwrap_or(&self.root))?;
-        fs::copy(real, &copy)?;
-        Ok(copy)
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap_or(&self.root))?;
+        let mut copy = File::create(&path)?;
+        io::copy(&mut file.take(metadata.len()), &mut copy)?;
+        // An input may be a program. A set-user-id bit would be ours on the copy.
+        copy.set_permissions(PermissionsExt::from_mode(0o644 | (metadata.permissions().mode() & 0o111)))?;
+        Ok(path)
     }
 
     /// Keeps the files of `tree` that match a configuration's `artifacts`. Misses are logged, not fatal.
-    pub(crate) fn keep_matching(
-        &self,
-        tree: &Path,
-        patterns: &[RelativePath],
-        folder: &str,
-        secrets: &[String],
-    ) {
+    pub(crate) fn keep_matching(&self, tree: &Path, patterns: &[RelativePath], folder: &str, shell: &Shell) {
         for pattern in patterns.iter().map(RelativePath::as_str) {
-            let matches = matching(tree, pattern);
-            let below =
-                matches.flat_map(|path| walkdir::WalkDir::new(path).follow_root_links(false)).flatten();
-            let files: Vec<_> =
-                below.filter(|entry| !entry.file_type().is_dir()).take(MAX_EXTRA_FILES + 1).collect();
+            let files: Vec<_> = shell
+                .user
+                .act(|| matching(tree, pattern).flat_map(all_below).take(MAX_EXTRA_FILES + 1).collect());
             if files.is_empty() || files.len() > MAX_EXTRA_FILES {
                 self.log(&format!("Artifact pattern `{pattern}` should match 1 to {MAX_EXTRA_FILES} files"));
             }
-            for file in files.iter().take(MAX_EXTRA_FILES) {
-                let name = file.path().strip_prefix(tree).unwrap_or(file.path()).to_string_lossy();
-                let name = name.replace(char::is_control, "_");
-                let kept = self.keep(file.path(), tree, &format!("{folder}/{name}"));
-                if let Err(error) = kept.and_then(|copy| remove_if_secret(&copy, secrets)) {
-                    self.log(&format!("Artifact `{name}` was left out: {error}"));
-                }
+            self.keep_each(&files[..files.len().min(MAX_EXTRA_FILES)], tree, folder, shell);
+        }
+    }
+
+    /// Keeps what a game wrote in `output` in place of the run's `folder`. Our own files there stay.
+    pub(crate) fn keep_output(&self, output: &Path, folder: &str, shell: &Shell) {
+        let is_ours = |file: &PathBuf| {
+            let top = file.strip_prefix(output).ok().and_then(|name| name.iter().next());
+            top.is_some_and(|top| self.path(folder).join(top).exists())
+        };
+        let mut files: Vec<_> = shell.user.act(|| all_below(output.to_owned()).collect());
+        files.retain(|file| !is_ours(file));
+        // The capture lies at the top, and must not be crowded out.
+        files.sort_by_key(|file| file.components().count());
+        if files.len() > MAX_OUTPUT_FILES {
+            self.log(&format!("The game wrote {} files, of which {MAX_OUTPUT_FILES} are kept", files.len()));
+            files.truncate(MAX_OUTPUT_FILES);
+        }
+        self.keep_each(&files, output, folder, shell);
+    }
+
+    fn keep_each(&self, files: &[PathBuf], base: &Path, folder: &str, shell: &Shell) {
+        for file in files {
+            let name =
+                file.strip_prefix(base).unwrap_or(file).to_string_lossy().replace(char::is_control, "_");
+            let kept = self.keep(file, base, &format!("{folder}/{name}"), shell.user);
+            if let Err(error) = kept.and_then(|copy| remove_if_secret(&copy, &shell.masked)) {
+                self.log(&format!("Artifact `{name}` was left out: {error}"));
             }
         }
     }
+}
+
+/// All but folders. Links are not followed.
+fn all_below(top: PathBuf) -> impl Iterator<Item = PathBuf> {
+    let entries = walkdir::WalkDir::new(top).follow_root_links(false).into_iter().flatten();
+    entries.filter(|entry| !entry.file_type().is_dir()).map(walkdir::DirEntry::into_path)
 }
 
 pub(crate) fn matching(folder: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
@@ -161,7 +189,10 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
 }
 
 pub fn sha256_of(path: &Path) -> io::Result<String> {
-    let mut file = File::open(path)?;
+    sha256_of_content(File::open(path)?)
+}
+
+pub(crate) fn sha256_of_content(mut file: File) -> io::Result<String> {
     let mut hasher = Sha256::new();
     let mut buffer = vec![0; 1 << 16];
     loop {

@@ -1,14 +1,14 @@
 //! One launch of the game.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use pacegate_core::budget::Budget;
 use pacegate_core::config::{CaptureKind, Placeholder, expand};
 use pacegate_core::plan::{PlannedScenario, Slot};
 use pacegate_core::run::{Ending, MAX_ARTIFACT_BYTES, RunRecord};
-use pacegate_host::Watch;
+use pacegate_host::{JobUser, Watch};
 
 use crate::Job;
 use crate::build::working_folder;
@@ -16,7 +16,7 @@ use crate::capture_file::{ExpectedFile, TRACE_FILE, capture_name};
 use crate::mangohud::Recording;
 use crate::manifest::ScenarioFiles;
 use crate::matrix::Built;
-use crate::shell::{POLL, Shell, inherited};
+use crate::shell::{POLL, Shell};
 use crate::standard_of_iron::scenario;
 use crate::supervisor::Order;
 
@@ -45,13 +45,15 @@ impl Game<'_> {
     /// stands as the slot's run and is returned, since launching again would be retrying a crash.
     pub(crate) fn prime(&self) -> Result<Option<RunRecord>> {
         let (record, recorder) = self.launch()?;
-        if record.ending.problem().is_some() {
+        // One that we cut short says nothing about the game.
+        if record.ending.problem().is_some() && record.ending != Ending::Cancelled {
             return Ok(Some(self.collect(record, recorder)));
         }
         let folder = self.job.evidence.path(&record.folder());
         let log = format!("priming/{}/{}.log", self.slot.scenario, self.slot.preset);
-        let kept = self.job.evidence.keep(&folder.join(LOG_FILE), &folder, &log);
-        fs::remove_dir_all(folder)?;
+        let kept = self.job.evidence.keep(&folder.join(LOG_FILE), &folder, &log, &JobUser::default());
+        self.shell.user.remove(&self.output(&record.folder()))?;
+        JobUser::default().remove(&folder)?;
         kept.map(|_| None)
     }
 
@@ -79,7 +81,11 @@ impl Game<'_> {
             retry: self.retry,
             tools: self.built.tools.clone(),
             timeline: None,
-            require: if is_soi { scenario::demands_of(&order)? } else { Default::default() },
+            require: if is_soi {
+                self.shell.user.act(|| scenario::demands_of(&order))?
+            } else {
+                Default::default()
+            },
             is_baseline: self.job.plan.is_baseline(self.slot),
         };
         self.job.evidence.write_record(&record)?;
@@ -103,24 +109,42 @@ impl Game<'_> {
 
     /// Gathers what the launch left.
     fn collect(&self, mut record: RunRecord, recorder: Recorder) -> RunRecord {
-        let evidence = self.job.evidence;
+        let (evidence, user) = (self.job.evidence, self.shell.user);
+        self.take_output(&record.folder());
         let capture = record.capture.as_deref().unwrap_or_default();
         let kept = match &recorder {
             Recorder::Game => None,
-            Recorder::GameElsewhere(file) => {
-                Some(file.find().and_then(|found| evidence.keep(&found, &file.base, capture)))
-            }
+            Recorder::GameElsewhere(file) => Some(
+                user.act(|| file.find()).and_then(|found| evidence.keep(&found, &file.base, capture, user)),
+            ),
             Recorder::Mangohud(recording) => {
-                recording.log().map(|log| evidence.keep(&log, recording.folder(), capture))
+                recording.log().map(|log| evidence.keep(&log, recording.folder(), capture, user))
             }
         };
         if let Some(Err(error)) = kept {
             evidence.log(&format!("The capture was left out: {error}"));
         }
         let files = format!("{}/files", record.folder());
-        evidence.keep_matching(&self.built.tree, &self.scenario.artifacts, &files, &self.shell.masked);
+        evidence.keep_matching(&self.built.tree, &self.scenario.artifacts, &files, self.shell);
         record.capture.take_if(|name| !self.is_usable(name));
         record
+    }
+
+    /// Where the game writes. Another user cannot write among the evidence.
+    fn output(&self, folder: &str) -> PathBuf {
+        if self.shell.user.is_another() {
+            self.job.scratch.join("output").join(folder)
+        } else {
+            self.job.evidence.path(folder)
+        }
+    }
+
+    pub(crate) fn take_output(&self, folder: &str) {
+        if self.shell.user.is_another() {
+            self.job.evidence.keep_output(&self.output(folder), folder, self.shell);
+            // What stays goes with the scratch folder.
+            self.shell.user.remove(&self.output(folder)).ok();
+        }
     }
 
     fn files(&self) -> &ScenarioFiles {
@@ -136,15 +160,20 @@ impl Game<'_> {
     }
 
     pub(crate) fn prepare(&self, folder: &str) -> Result<(Order, Recorder)> {
-        let scenario = self.scenario;
-        let folder = self.job.evidence.path(folder);
+        let (scenario, user) = (self.scenario, self.shell.user);
+        let (output, folder) = (self.output(folder), self.job.evidence.path(folder));
         fs::create_dir_all(&folder)?;
+        if user.is_another() {
+            // The build could have left a capture there.
+            user.remove(&output)?;
+            user.act(|| fs::create_dir_all(&output))?;
+        }
         let uses_mangohud = scenario.capture == CaptureKind::Mangohud;
-        let recording = uses_mangohud.then(|| Recording::new(scenario.total_seconds())).transpose()?;
+        let recording = uses_mangohud.then(|| Recording::new(scenario.total_seconds(), user)).transpose()?;
         let seconds =
             recording.as_ref().map_or(scenario.total_seconds(), Recording::game_seconds).to_string();
         // Where another program records, a game's own trace must not be taken for its log.
-        let capture = folder
+        let capture = output
             .join(if uses_mangohud { TRACE_FILE.to_owned() } else { capture_name(scenario) })
             .display()
             .to_string();
@@ -154,13 +183,13 @@ impl Game<'_> {
                 Placeholder::Seconds => Some(seconds.clone()),
                 Placeholder::Capture => Some(capture.clone()),
                 Placeholder::Input(name) => {
-                    Some(self.built.evidence.path(self.files().path_for_game(name)?).display().to_string())
+                    Some(self.built.inputs.join(self.files().path_for_game(name)?).display().to_string())
                 }
             };
             expand(template, value).map_err(|problem| anyhow!(problem))
         };
 
-        let mut env = inherited(&["PATH", "USER", "LANG"]);
+        let mut env = self.job.inherited(&["PATH", "USER", "LANG"]);
         env.insert("PACEGATE_GPU_TIMING".to_owned(), "every".to_owned());
         for (name, template) in &scenario.env {
             env.insert(name.clone(), fill(template)?);
@@ -169,7 +198,7 @@ impl Game<'_> {
         env.extend(self.job.provided.variables.clone());
         env.insert("HOME".to_owned(), self.home.display().to_string());
         env.insert("PACEGATE_CAPTURE".to_owned(), capture.clone());
-        env.insert("PACEGATE_SPIKES".to_owned(), folder.join("spikes").display().to_string());
+        env.insert("PACEGATE_SPIKES".to_owned(), output.join("spikes").display().to_string());
         env.insert("PACEGATE_SECONDS".to_owned(), seconds.clone());
         // MangoHud's slack is our own doing, and must not count against the scenario's time-out.
         let slack =
@@ -191,7 +220,7 @@ impl Game<'_> {
                 Recorder::Mangohud(recording)
             }
             (None, Some(pattern)) => {
-                Recorder::GameElsewhere(ExpectedFile::new(pattern, &order.cwd, self.home))
+                Recorder::GameElsewhere(user.act(|| ExpectedFile::new(pattern, &order.cwd, self.home)))
             }
             (None, None) => Recorder::Game,
         };

@@ -28,7 +28,7 @@ pub(crate) fn build(
     run_steps: impl Fn() -> Result<()>,
 ) -> Result<()> {
     let Git { checkout, evidence, .. } = git;
-    let tree = checkout.tree();
+    let (tree, user) = (checkout.job_tree(), git.shell.user);
     let programs = plan
         .scenarios
         .iter()
@@ -43,7 +43,7 @@ pub(crate) fn build(
     let last: Option<LastBuild> =
         fs::read(&record).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
 
-    let mut removed = Vec::new();
+    let mut removed: Vec<PathBuf> = Vec::new();
     let tool_changes = last.as_ref().map_or(Vec::new(), |last| tools.changes_since(&last.tools));
     if let Some(last) = &last {
         this.tools = this.tools.filled_from(&last.tools);
@@ -65,17 +65,18 @@ pub(crate) fn build(
         }
         // Making the program again costs a link, and shows that this commit still makes it.
         Some(last) if last.product != this.product => {
-            removed.extend(programs.iter().filter_map(|program| program.canonicalize().ok()));
-            removed.retain(|file| file.is_file() && file.starts_with(&tree) && !git.tracks(file));
+            let real = programs.iter().filter_map(|program| program.canonicalize().ok());
+            removed = user.act(|| real.filter(|file| file.is_file()).collect());
+            removed.retain(|file| file.strip_prefix(&tree).is_ok_and(|name| !git.tracks(name)));
             removed.sort();
             removed.dedup();
-            removed.iter().try_for_each(fs::remove_file)?;
+            user.act(|| removed.iter().try_for_each(fs::remove_file))?;
         }
         _ => {}
     }
     write_json(&record, &this)?;
     run_steps()?;
-    if removed.iter().all(|program| program.exists()) {
+    if user.act(|| removed.iter().all(|program| program.exists())) {
         return Ok(());
     }
     evidence.log("The build did not make the game's program again, so it is repeated in a clean tree");

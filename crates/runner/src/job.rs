@@ -15,11 +15,12 @@ use pacegate_host::{Machine, disk_failure};
 use serde::Deserialize;
 
 use crate::checkout::Git;
-use crate::manifest::{Manifest, ScenarioFiles};
+use crate::manifest::{INPUTS_FOLDER, Manifest, ScenarioFiles};
 use crate::matrix::{self, Built};
-use crate::shell::Shell;
+use crate::shell::{Shell, inherited};
 use crate::{
-    Cancel, Checkout, Evidence, Halt, JOB_LOG, MachineLock, build, incremental, missing_programs, tools,
+    Cancel, Checkout, Evidence, Halt, Handover, JOB_LOG, MachineLock, build, handover, incremental,
+    missing_programs, tools,
 };
 
 const BASELINE_FOLDER: &str = "baseline";
@@ -35,7 +36,7 @@ pub struct Job<'a> {
     pub host: &'a Qualification,
     pub machine: &'a Machine,
     pub evidence: &'a Evidence,
-    /// A folder for the games' homes, which the caller removes afterwards.
+    /// A folder for the games' homes, which the machine's job user can write and the caller removes.
     pub scratch: &'a Path,
 }
 
@@ -73,10 +74,22 @@ pub struct Provided {
     pub secrets: BTreeMap<String, String>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    /// Filling caches and waiting for quiet, which can be cut short at no loss.
+    Preparation,
+    Run,
+}
+
 /// Called between processes, never during one, so it may do heavy work.
 pub trait Observer {
     fn phase(&mut self, activity: Activity, description: &str);
     fn run_ended(&mut self, record: &RunRecord) -> Result<()>;
+
+    /// An error ends the job with the runs that it has.
+    fn may_enter(&mut self, _: Stage) -> Result<(), Halt> {
+        Ok(())
+    }
 
     /// Whether a comparison still needs the pair of runs that `slot` begins.
     fn is_unclear(&mut self, _: &Slot) -> bool {
@@ -97,11 +110,11 @@ pub trait Observer {
 impl Job<'_> {
     /// An error means that the matrix was not finished. The evidence so far is kept either way.
     pub fn run(&self, lock: &MachineLock, cancel: &Cancel, observer: &mut dyn Observer) -> Result<()> {
-        let shell = Shell { lock, cancel, masked: self.provided.secrets.values().cloned().collect() };
+        let masked = self.provided.secrets.values().cloned().collect();
+        let shell = Shell { lock, cancel, masked, user: &self.machine.user };
         let result = self.carry_out(&shell, observer).map_err(|error| {
             // A build that ran out of space says nothing about the commit.
-            let full_disk =
-                disk_failure(&self.host.rules, &self.evidence.path("")).filter(|_| !error.is::<Halt>());
+            let full_disk = self.disk_failure().filter(|_| !error.is::<Halt>());
             full_disk.map_or(error, |failure| Halt::Interrupted(failure).into())
         });
         self.evidence
@@ -114,10 +127,12 @@ impl Job<'_> {
         self.plan.warnings.iter().for_each(|warning| self.evidence.log(&format!("Warning: {warning}")));
         let missing = quoted_list(missing_programs(self.plan.programs()));
         ensure!(missing.is_empty(), "this host lacks {missing}; install what is missing");
-        fs::create_dir_all(self.scratch)?;
+        for folder in self.handover().map(|handover| &*handover.home).into_iter().chain([self.scratch]) {
+            shell.user.act(|| fs::create_dir_all(folder))?;
+        }
         let Some((plan, checkout)) = self.plan.of_baseline().zip(self.baseline.clone()) else {
             self.check_out(None, shell, observer)?;
-            return matrix::measure(self, &self.build(shell, observer)?, None, shell, observer);
+            return matrix::measure(self, &self.build("", shell, observer)?, None, shell, observer);
         };
         let baseline = Job {
             plan: &plan,
@@ -130,8 +145,8 @@ impl Job<'_> {
         self.check_out(Some(&baseline), shell, observer)?;
         self.evidence
             .log(&format!("The baseline is built first, with its log in {BASELINE_FOLDER}/{JOB_LOG}"));
-        let built_baseline = baseline.build(shell, observer).context(BASELINE_FAILED)?;
-        matrix::measure(self, &self.build(shell, observer)?, Some(&built_baseline), shell, observer)
+        let built_baseline = baseline.build(BASELINE_FOLDER, shell, observer).context(BASELINE_FAILED)?;
+        matrix::measure(self, &self.build("", shell, observer)?, Some(&built_baseline), shell, observer)
     }
 
     fn git<'g>(&'g self, shell: &'g Shell) -> Option<Git<'g>> {
@@ -152,7 +167,8 @@ impl Job<'_> {
         updated.and(returned)
     }
 
-    fn build(&self, shell: &Shell, observer: &mut dyn Observer) -> Result<Built> {
+    /// `side` keeps a baseline's inputs apart from the other commit's.
+    fn build(&self, side: &str, shell: &Shell, observer: &mut dyn Observer) -> Result<Built> {
         let (mut manifest, tree, git) = (self.manifest(), self.tree(), self.git(shell));
         if !self.plan.build.steps.is_empty() {
             let which = git
@@ -161,30 +177,52 @@ impl Job<'_> {
                 .map(|git| format!(" {}", git.checkout.sha.short()));
             self.announce(observer, Activity::Building, &format!("Building{}", which.unwrap_or_default()));
         }
-        manifest.tools = tools::versions(&self.plan.build, &tree, &self.provided, shell)?;
-        let run_steps = || build::run(&self.plan.build, &tree, &self.provided, shell, self.evidence);
+        manifest.tools = tools::versions(self, &tree, shell)?;
+        let run_steps = || build::run(self, &tree, shell);
         let mut result = match &git {
             Some(git) => incremental::build(git, self.plan, &manifest.tools, run_steps),
             None => run_steps(),
         };
+        let inputs = self.handover().map_or(self.evidence.path(""), |handover| handover.inputs.join(side));
         // After the build, which may generate inputs; and after a failed one too, as evidence.
         for scenario in &self.plan.scenarios {
-            let gathered = ScenarioFiles::gather(scenario, &tree, self.evidence);
+            let gathered = ScenarioFiles::gather(scenario, &tree, self.evidence, &inputs, shell.user);
             result = result
                 .and(gathered.map(|files| drop(manifest.scenarios.insert(scenario.name.clone(), files))));
         }
         manifest.write(self.evidence)?;
-        result.map(|()| Built {
-            tree,
-            files: manifest.scenarios,
-            tools: manifest.tools,
-            evidence: self.evidence.clone(),
-        })
+        result?;
+        let copies = self.evidence.path(INPUTS_FOLDER);
+        if let Some(handover) = self.handover().filter(|_| copies.exists()) {
+            handover::publish(&copies, &handover.inputs, &Path::new(side).join(INPUTS_FOLDER))?;
+        }
+        Ok(Built { tree, files: manifest.scenarios, tools: manifest.tools, inputs })
+    }
+
+    pub(crate) fn handover(&self) -> Option<&Handover> {
+        let Source::Checkout(checkout) = &self.source else { return None };
+        checkout.handover.as_ref()
+    }
+
+    /// The named variables of our own environment, with `USER` as the job's.
+    pub(crate) fn inherited(&self, names: &[&str]) -> BTreeMap<String, String> {
+        let mut env = inherited(names);
+        env.extend(self.machine.user.name().map(|name| ("USER".to_owned(), name.to_owned())));
+        env
+    }
+
+    /// A job user's folders may lie on another disk than the evidence.
+    pub(crate) fn written_folders(&self) -> impl Iterator<Item = PathBuf> {
+        [self.evidence.path("")].into_iter().chain(self.handover().map(|_| self.scratch.to_owned()))
+    }
+
+    pub(crate) fn disk_failure(&self) -> Option<String> {
+        self.written_folders().find_map(|folder| disk_failure(&self.host.rules, &folder))
     }
 
     fn tree(&self) -> PathBuf {
         match &self.source {
-            Source::Checkout(checkout) => checkout.tree(),
+            Source::Checkout(checkout) => checkout.job_tree(),
             Source::Local { tree, .. } => tree.clone(),
         }
     }
@@ -210,7 +248,7 @@ impl Job<'_> {
             uncommitted_changes,
             host: self.host,
             plan: self.plan,
-            build_environment: build::environment(&self.plan.build, &self.provided),
+            build_environment: build::environment(self),
             tools: Fingerprint::default(),
             scenarios: BTreeMap::new(),
         }

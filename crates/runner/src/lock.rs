@@ -9,7 +9,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use pacegate_host::open_lock_file;
+use pacegate_host::{JobUser, open_lock_file};
 
 use crate::Cancel;
 use crate::supervisor::process_table;
@@ -57,12 +57,12 @@ impl MachineLock {
         let born = metadata.created().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
         let mark = format!("{}-{}-{}", metadata.dev(), metadata.ino(), born.unwrap_or_default().as_nanos());
         let lock = Self { file, mark };
-        lock.kill_strays().map(|()| lock)
+        lock.kill_strays(&JobUser::default()).map(|()| lock)
     }
 
     /// Between commands, anything that carries this lock's mark has lost its supervisor.
-    pub(crate) fn kill_strays(&self) -> Result<()> {
-        process_table::kill_all_with(&format!("{MARK_VARIABLE}={}", self.mark))
+    pub fn kill_strays(&self, owner: &JobUser) -> Result<()> {
+        owner.act(|| process_table::kill_all_with(&format!("{MARK_VARIABLE}={}", self.mark)))
     }
 
     pub(crate) fn share(&self) -> io::Result<File> {

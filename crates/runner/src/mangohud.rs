@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::Result;
+use pacegate_host::JobUser;
 use tempfile::TempDir;
 
 use crate::supervisor::Order;
@@ -16,17 +17,19 @@ const EXIT_SLACK_SECONDS: f64 = 4.0;
 
 pub(crate) struct Recording {
     /// A short, plain path: MangoHud's settings cannot hold a comma, a colon or a long value.
-    folder: TempDir,
+    folder: PathBuf,
+    user: JobUser,
     log_seconds: f64,
     started: Instant,
     last_size: Option<u64>,
 }
 
 impl Recording {
-    pub(crate) fn new(seconds: f64) -> Result<Self> {
-        let folder = TempDir::with_prefix("pacegate-mangohud-")?;
+    pub(crate) fn new(seconds: f64, user: &JobUser) -> Result<Self> {
+        let folder = user.act(|| TempDir::with_prefix("pacegate-mangohud-"))?.keep();
         Ok(Self {
             folder,
+            user: user.clone(),
             log_seconds: seconds.ceil() + LOG_START_SLACK_SECONDS,
             started: Instant::now(),
             last_size: None,
@@ -45,7 +48,7 @@ impl Recording {
         if !settings.is_empty() {
             settings.push(',');
         }
-        let (folder, seconds) = (self.folder.path().display(), self.log_seconds);
+        let (folder, seconds) = (self.folder.display(), self.log_seconds);
         settings.push_str(&format!(
             "no_display,output_folder={folder},autostart_log=1,log_duration={seconds},log_interval=0"
         ));
@@ -57,25 +60,31 @@ impl Recording {
 
     /// The summary marks the end of logging, but 0.6.8 may still be writing the log beside it.
     pub(crate) fn is_complete(&mut self) -> bool {
-        let size = self.find(true).and(self.log()).and_then(|log| Some(log.metadata().ok()?.len()));
+        let size = self.user.act(|| Some(self.find(true).and(self.find(false))?.metadata().ok()?.len()));
         size.is_some_and(|size| size > 0) && std::mem::replace(&mut self.last_size, size) == size
     }
 
     pub(crate) fn folder(&self) -> &Path {
-        self.folder.path()
+        &self.folder
     }
 
     pub(crate) fn log(&self) -> Option<PathBuf> {
-        self.find(false)
+        self.user.act(|| self.find(false))
     }
 
     /// The largest, in case a launcher drew a few frames of its own.
     fn find(&self, summary: bool) -> Option<PathBuf> {
-        let files = fs::read_dir(self.folder.path()).ok()?.flatten();
+        let files = fs::read_dir(&self.folder).ok()?.flatten();
         let matching =
             files.filter(|file| file.file_name().to_string_lossy().ends_with("_summary.csv") == summary);
         matching
             .max_by_key(|file| file.metadata().map_or(0, |metadata| metadata.len()))
             .map(|file| file.path())
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        self.user.remove(&self.folder).ok();
     }
 }

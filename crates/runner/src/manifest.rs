@@ -11,12 +11,16 @@ use pacegate_core::fingerprint::Fingerprint;
 use pacegate_core::git::Sha;
 use pacegate_core::plan::{Plan, PlannedScenario};
 use pacegate_core::profile::Qualification;
+use pacegate_host::JobUser;
 use pacegate_soi::Mission;
 use serde::Serialize;
 
 use crate::build::working_folder;
+use crate::evidence::sha256_of_content;
 use crate::standard_of_iron::scenario::mission_input;
 use crate::{Evidence, sha256_of, write_json};
+
+pub(crate) const INPUTS_FOLDER: &str = "inputs";
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Manifest<'a> {
@@ -59,11 +63,18 @@ impl Manifest<'_> {
 }
 
 impl ScenarioFiles {
-    pub(crate) fn gather(scenario: &PlannedScenario, tree: &Path, evidence: &Evidence) -> Result<Self> {
+    /// The game will find the copies below `for_game`, by the names that they have in `evidence`.
+    pub(crate) fn gather(
+        scenario: &PlannedScenario,
+        tree: &Path,
+        evidence: &Evidence,
+        for_game: &Path,
+        user: &JobUser,
+    ) -> Result<Self> {
         let keep = |name: &str, source: &Path| {
             let file_name = source.file_name().unwrap_or_default().display();
-            let path = format!("inputs/{}/{name}/{file_name}", scenario.name);
-            let copy = evidence.keep(&tree.join(source), tree, &path).with_context(|| {
+            let path = format!("{INPUTS_FOLDER}/{}/{name}/{file_name}", scenario.name);
+            let copy = evidence.keep(&tree.join(source), tree, &path, user).with_context(|| {
                 format!("input `{name}` of scenario `{}` ({}) is unusable", scenario.name, source.display())
             })?;
             // Every repeat must read the bytes that were hashed.
@@ -85,7 +96,7 @@ impl ScenarioFiles {
             let map =
                 mission.map_file().map(|map| keep(&map_name, &source.with_file_name(map))).transpose()?;
             let path = format!("{}.with-map.json", inputs[name].path);
-            let map_path = map.as_ref().map(|map| evidence.path(&map.path).display().to_string());
+            let map_path = map.as_ref().map(|map| for_game.join(&map.path).display().to_string());
             write_json(&evidence.path(&path), &mission.with_map(map_path))?;
             rewritten.insert(name.to_owned(), path);
             inputs.extend(map.map(|map| (map_name, map)));
@@ -93,12 +104,12 @@ impl ScenarioFiles {
 
         let cwd = working_folder(tree, scenario.cwd.as_ref());
         let hashed = |word: &String, file: &Path| {
-            let sha256 = file.is_file().then(|| sha256_of(file).ok())??;
+            let sha256 = user.open(file).and_then(sha256_of_content).ok()?;
             Some(HashedFile { path: word.clone(), sha256 })
         };
         let words = scenario.command.words();
         let search_path = scenario.env.get("PATH").cloned().or(std::env::var("PATH").ok());
-        let program = which::which_in(&words[0], search_path, &cwd).ok();
+        let program = user.act(|| which::which_in(&words[0], search_path, &cwd)).ok();
         Ok(Self {
             binary: program.and_then(|program| hashed(&words[0], &program)),
             named_files: words[1..].iter().filter_map(|word| hashed(word, &cwd.join(word))).collect(),

@@ -10,13 +10,13 @@ use pacegate_core::fingerprint::Fingerprint;
 use pacegate_core::plan::Slot;
 use pacegate_core::run::{Activity, Ending, RunRecord};
 use pacegate_core::timeline::{Cause, Disturbance, Start};
-use pacegate_host::{disk_failure, free_mib};
+use pacegate_host::free_mib;
 
 use crate::game::Game;
 use crate::manifest::ScenarioFiles;
 use crate::shell::Shell;
 use crate::standard_of_iron::tracing;
-use crate::{Evidence, Halt, Job, Observer, Quiet, Settling};
+use crate::{Halt, Job, Observer, Quiet, Settling, Stage};
 
 /// With less than this free, a game's last writes may have failed.
 const FULL_DISK_MIB: f64 = 1.0;
@@ -26,8 +26,8 @@ pub(crate) struct Built {
     pub tree: PathBuf,
     pub files: BTreeMap<String, ScenarioFiles>,
     pub tools: Fingerprint,
-    /// Where its copies of the inputs are.
-    pub evidence: Evidence,
+    /// Where the game finds the copies of its inputs.
+    pub inputs: PathBuf,
 }
 
 struct Matrix<'a> {
@@ -62,7 +62,7 @@ pub(crate) fn measure(
     };
     if job.host.rules.enforce {
         // Or the kernel would write out the build's files in the middle of a run.
-        rustix::fs::syncfs(fs::File::open(&built.tree)?).ok();
+        rustix::fs::syncfs(shell.user.act(|| fs::File::open(built.tree.join(".")))?).ok();
         matrix.settle(Start::AfterBuild)?;
     }
     let slots = job.plan.slots();
@@ -82,7 +82,9 @@ pub(crate) fn measure(
         )?;
     }
     // Last, so that it can bear on no measurement. What goes wrong with it bears on no verdict either.
-    if let Some(slot) = tracing::first_with_asset_work(job) {
+    if let Some(slot) = tracing::first_with_asset_work(job)
+        && matrix.observer.may_enter(Stage::Run).is_ok()
+    {
         matrix.announce(&format!(
             "Tracing asset work in {} / {}, outside the verdict",
             slot.scenario, slot.preset
@@ -101,8 +103,8 @@ impl<'a> Matrix<'a> {
         let (job, mut retry) = (self.job, 0);
         loop {
             self.shell.cancel.check()?;
-            disk_failure(&job.host.rules, &job.evidence.path(""))
-                .map_or(Ok(()), |failure| Err(Halt::Interrupted(failure)))?;
+            self.observer.may_enter(Stage::Preparation)?;
+            job.disk_failure().map_or(Ok(()), |failure| Err(Halt::Interrupted(failure)))?;
             let mut record = self.launch(slot, retry, place)?;
             let trouble = self.inspect_host(&mut record);
             let spoiler =
@@ -129,7 +131,7 @@ impl<'a> Matrix<'a> {
         let is_warm = self.job.plan.find(slot).is_some_and(|(scenario, _)| scenario.cache == Cache::Warm);
         let shared = if self.job.plan.is_baseline(slot) { "baseline-home" } else { "home" };
         let home = self.job.scratch.join(if is_warm { shared.to_owned() } else { slot.folder(retry) });
-        fs::create_dir_all(&home)?;
+        self.shell.user.act(|| fs::create_dir_all(&home))?;
         Ok(home)
     }
 
@@ -151,10 +153,12 @@ impl<'a> Matrix<'a> {
             if let Some(failed) = game.prime()? {
                 return Ok(failed);
             }
+            self.shell.cancel.check()?;
             self.primed.insert(caches);
         }
         let _quiet = self.settle(Start::BetweenRuns)?;
         self.shell.cancel.check()?;
+        self.observer.may_enter(Stage::Run)?;
         let again = if retry == 0 { String::new() } else { format!(", try {}", retry + 1) };
         self.announce(&format!("Measuring {slot} ({place}{again})"));
         game.measure()
@@ -177,12 +181,15 @@ impl<'a> Matrix<'a> {
 
     /// Blames the host for what it did to the run, and says why no other can follow, if so.
     fn inspect_host(&self, record: &mut RunRecord) -> Option<String> {
-        let Job { host, machine, evidence, .. } = self.job;
+        let Job { host, machine, .. } = self.job;
         let went_wrong = record.ending.problem().is_some() || record.capture.is_none();
         if record.ending == Ending::Cancelled {
             return None;
-        } else if free_mib(&evidence.path(""))
-            .is_ok_and(|free| free < if went_wrong { host.rules.min_free_mib } else { FULL_DISK_MIB })
+        } else if self
+            .job
+            .written_folders()
+            .flat_map(|folder| free_mib(&folder))
+            .any(|free| free < if went_wrong { host.rules.min_free_mib } else { FULL_DISK_MIB })
         {
             record.ending = Ending::DiskFull;
         } else if record.ending.problem().is_some() && self.had_display && !machine.display_answers() {

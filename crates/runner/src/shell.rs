@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use pacegate_core::run::Ending;
+use pacegate_host::JobUser;
 
 use crate::MachineLock;
 use crate::supervisor::{Order, Report, Supervised};
@@ -34,11 +35,13 @@ pub(crate) struct Shell<'a> {
     pub lock: &'a MachineLock,
     pub cancel: &'a Cancel,
     pub masked: Vec<String>,
+    pub user: &'a JobUser,
 }
 
 impl Shell<'_> {
     pub(crate) fn start(&self, mut order: Order) -> Result<Supervised> {
         order.masked.extend(self.masked.clone());
+        order.user = self.user.clone();
         Supervised::start(order, Some(self.lock))
     }
 
@@ -55,7 +58,7 @@ impl Shell<'_> {
             }
             let Ok(waited) = process.wait(patience.unwrap_or(POLL)) else {
                 // The supervisor was killed, and has left its tree behind.
-                self.lock.kill_strays()?;
+                self.lock.kill_strays(self.user)?;
                 return Ok(Report { ending: Ending::Interrupted, lived_seconds: None });
             };
             if let Some(mut report) = waited {

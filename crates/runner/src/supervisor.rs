@@ -20,6 +20,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use pacegate_core::run::Ending;
+use pacegate_host::{JobUser, capabilities};
 pub use process::supervise;
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +40,8 @@ pub(crate) struct Order {
     pub log: PathBuf,
     pub masked: Vec<String>,
     pub timeout_seconds: Option<f64>,
+    /// Who runs the command. The supervisor stays ours, out of the command's reach.
+    pub user: JobUser,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -60,14 +63,18 @@ impl Supervised {
         order.env.extend(lock.map(MachineLock::mark));
         let (mut ours, theirs) = UnixStream::pair()?;
         // This path stays good when an upgrade replaces the binary.
-        let supervisor = Command::new("/proc/self/exe")
+        let mut command = Command::new("/proc/self/exe");
+        command
             .arg0("pacegate")
             .arg(SUPERVISE_COMMAND)
             .env_clear()
             .stdin(lock.map(MachineLock::share).transpose()?.map_or(Stdio::null(), Stdio::from))
-            .stdout(OwnedFd::from(theirs))
-            .spawn()
-            .context("cannot start a supervisor")?;
+            .stdout(OwnedFd::from(theirs));
+        let supervisor =
+            if order.user.is_another() { capabilities::pass_on(|| command.spawn()) } else { command.spawn() };
+        // It holds the other end of the socket, whose closing tells us of the supervisor's death.
+        drop(command);
+        let supervisor = supervisor.context("cannot start a supervisor")?;
         writeln!(ours, "{}", serde_json::to_string(&order)?)?;
         Ok(Self { supervisor, socket: BufReader::new(ours), answer: String::new() })
     }

@@ -4,13 +4,12 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
-use pacegate_core::config::Build;
 use pacegate_core::fingerprint::Fingerprint;
 use pacegate_core::text::excerpt;
 
 use crate::shell::Shell;
 use crate::supervisor::Order;
-use crate::{Halt, Provided, build};
+use crate::{Halt, Job, build};
 
 const PATIENCE_SECONDS: f64 = 60.0;
 
@@ -20,16 +19,11 @@ pub fn missing_programs(programs: impl IntoIterator<Item = String>) -> Vec<Strin
 }
 
 /// Asked as the build would ask, since a repository can choose its own toolchain.
-pub(crate) fn versions(
-    build: &Build,
-    tree: &Path,
-    provided: &Provided,
-    shell: &Shell,
-) -> Result<Fingerprint> {
+pub(crate) fn versions(job: &Job, tree: &Path, shell: &Shell) -> Result<Fingerprint> {
     let mut versions = Fingerprint::default();
-    for tool in &build.tools {
+    for tool in &job.plan.build.tools {
         let log = tempfile::NamedTempFile::new()?;
-        let mut env = build::environment(build, provided);
+        let mut env = build::environment(job);
         env.insert("LC_ALL".to_owned(), "C".to_owned());
         let order = Order {
             command: tool.0.words().to_vec(),

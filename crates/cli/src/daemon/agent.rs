@@ -1,15 +1,22 @@
 //! `pacegate agent`.
 
 use std::ffi::OsString;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use pacegate_agent::Credentials;
+use anyhow::{Context, Result, anyhow, ensure};
+use bytesize::ByteSize;
+use pacegate_agent::{Credentials, Shutdown};
 use pacegate_api::Client;
+use pacegate_host::{JobUser, capabilities};
 use pacegate_runner::write_json;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 
 use crate::commands::profile::ProfileArgs;
 use crate::commands::{Connection, name_of};
+
+pub(super) const ENROL_VARIABLE: &str = "PACEGATE_ENROL";
 
 #[derive(clap::Args)]
 pub(crate) struct Agent {
@@ -17,11 +24,11 @@ pub(crate) struct Agent {
     #[arg(long, value_name = "DIR")]
     data: PathBuf,
     /// The one-time token from `pacegate host enrol`; later starts need only --data
-    #[arg(long, alias = "enroll", value_name = "TOKEN")]
+    #[arg(long, alias = "enroll", value_name = "TOKEN", env = ENROL_VARIABLE, hide_env_values = true)]
     enrol: Option<String>,
     #[command(flatten)]
     host: HostArgs,
-    /// Exit when standard input closes, as it does when `up` dies
+    /// Shut down at the first byte on standard input, and exit when it closes, as it does when `up` dies
     #[arg(long, hide = true)]
     exit_with_stdin: bool,
     #[command(flatten)]
@@ -43,9 +50,30 @@ pub(super) struct HostArgs {
     /// The projects' variables and secrets [default: DIR/projects.toml]
     #[arg(long, value_name = "FILE")]
     pub projects_file: Option<PathBuf>,
+    /// Run builds and games as this user, who cannot read the service's files
+    #[arg(long, value_name = "NAME")]
+    job_user: Option<String>,
+    /// The folder for that user's working trees, outside the data folder [default: DIR-work]
+    #[arg(long, value_name = "DIR")]
+    work: Option<PathBuf>,
+    /// The most that mirrors, kept trees and set-aside results may take between jobs
+    #[arg(long, value_name = "SIZE", default_value = "100GiB")]
+    max_cache: ByteSize,
 }
 
 impl HostArgs {
+    pub(super) fn job_user(&self) -> Result<JobUser> {
+        self.job_user.as_deref().map_or(Ok(JobUser::default()), JobUser::named).map_err(|why| anyhow!(why))
+    }
+
+    /// Fixes the folder for a job user's trees, which lies beside `data` unless it was named.
+    pub(super) fn settle_work(&mut self, data: &Path) -> Result<PathBuf> {
+        // Collecting the parts drops a trailing slash.
+        let mut beside = std::path::absolute(data)?.components().collect::<PathBuf>().into_os_string();
+        beside.push("-work");
+        Ok(self.work.get_or_insert(beside.into()).clone())
+    }
+
     /// Saves the labels and the profile if they are given, and else uses the saved ones: a start that
     /// forgot its profile would open an epoch.
     fn keep_or_recall(&mut self, file: &Path) -> Result<()> {
@@ -75,26 +103,28 @@ impl HostArgs {
         flags.extend(self.name.iter().map(|name| format!("--name={name}")));
         flags.extend(self.profile.profile.iter().map(|profile| format!("--profile={profile}")));
         flags.extend(self.profile.strict.then(|| "--strict".to_owned()));
-        let projects_file =
-            self.projects_file.iter().flat_map(|file| ["--projects-file".into(), file.into()]);
-        flags.into_iter().map(OsString::from).chain(projects_file).collect()
+        flags.extend(self.job_user.iter().map(|name| format!("--job-user={name}")));
+        flags.push(format!("--max-cache={}", self.max_cache.as_u64()));
+        let paths = [("--projects-file", &self.projects_file), ("--work", &self.work)];
+        let paths = paths.into_iter().filter_map(|(flag, path)| Some([flag.into(), path.as_ref()?.into()]));
+        flags.into_iter().map(OsString::from).chain(paths.flatten()).collect()
     }
 }
 
 impl Agent {
     pub(crate) fn run(self) -> Result<u8> {
         super::start_logging();
+        capabilities::withhold()?;
+        let shutdown = Shutdown::default();
         if self.exit_with_stdin {
             // `up` starts us through /proc/self/exe, and `top` would call us "exe".
             std::fs::write("/proc/self/comm", "pacegate").ok();
-            std::thread::spawn(|| {
-                std::io::copy(&mut std::io::stdin(), &mut std::io::sink()).ok();
-                std::process::exit(0)
-            });
+            obey_stdin(shutdown.clone());
         }
         let mut host = self.host;
         // Before a one-time token is used up.
         host.profile.rules()?;
+        let (job_user, work) = (host.job_user()?, host.settle_work(&self.data)?);
         let credentials = match &self.enrol {
             Some(token) => Some(Credentials::claim(&self.data, self.connection.url(), token)?),
             None => Credentials::saved_in(&self.data)?,
@@ -120,7 +150,32 @@ impl Agent {
             rules,
             projects_file: host.projects_file.unwrap_or_else(|| self.data.join("projects.toml")),
             data: self.data,
+            job_user,
+            work,
+            max_cache: host.max_cache,
+            shutdown: shutdown.clone(),
         };
-        match pacegate_agent::run(options)? {}
+        obey_signals(shutdown)?;
+        pacegate_agent::run(options).map(|()| 0)
     }
+}
+
+/// `up` asks with a byte and not with a signal, which would be the second if a terminal sent us one too.
+fn obey_stdin(shutdown: Shutdown) {
+    std::thread::spawn(move || {
+        std::io::stdin().lock().bytes().map_while(Result::ok).for_each(|_| shutdown.request());
+        std::process::exit(0)
+    });
+}
+
+fn obey_signals(shutdown: Shutdown) -> Result<()> {
+    let mut signals = Signals::new([SIGINT, SIGTERM])?;
+    std::thread::spawn(move || {
+        let mut received = signals.forever();
+        received.next();
+        shutdown.request();
+        received.next();
+        shutdown.force();
+    });
+    Ok(())
 }

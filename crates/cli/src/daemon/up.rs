@@ -1,19 +1,22 @@
 //! `pacegate up`: the server, with a private Postgres below it and an agent beside it.
 
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use pacegate_api::Role;
 use pacegate_core::profile::Profile;
-
+use pacegate_host::capabilities;
 use pacegate_store::cluster::Cluster;
+use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::agent::HostArgs;
+use super::agent::{ENROL_VARIABLE, HostArgs};
 use super::example;
 use super::server::{SECRET_VARIABLE, Server, token_in_file};
 
@@ -40,24 +43,44 @@ impl Up {
         // Here, or the agent would only fail and be started again.
         self.host.profile.rules()?;
         self.host.projects_file.get_or_insert(self.server.data.join("projects.toml"));
-        tracing::warn!(
-            "jobs run as this user and can read the service's files; add only repositories that you trust"
-        );
+        self.host.settle_work(&self.server.data)?;
+        let job_user = self.host.job_user()?;
+        if job_user.is_another() {
+            // The folder may be older than we are.
+            std::fs::set_permissions(&self.server.data, PermissionsExt::from_mode(0o700))?;
+        } else {
+            tracing::warn!(
+                "jobs run as this user and can read the service's files; pass --job-user, or add only \
+                 repositories that you trust"
+            );
+        }
+        // Only the agent needs them.
+        capabilities::withhold().and_then(|()| capabilities::suspend())?;
 
         let runtime = tokio::runtime::Runtime::new()?;
         if let Some(url) = self.server.database_url() {
             return runtime.block_on(self.serve(&url, None)).map(|()| 0);
         }
-        let cluster = Arc::new(Cluster::start(&self.server.data.join("postgres"))?);
-        let served = runtime.block_on(self.serve(&cluster.url(), Some(cluster.clone())));
+        let folder = self.server.data.join("postgres");
+        let cluster = Arc::new(Cluster::start(&folder)?);
+        let served = runtime.block_on(async {
+            ensure!(
+                !job_user.is_another() || folder.metadata()?.uid() != job_user.uid(),
+                "the private Postgres runs as the job user, who could read it; name another --job-user"
+            );
+            self.serve(&cluster.url(), Some(cluster.clone())).await
+        });
         runtime.shutdown_timeout(Duration::from_secs(5));
         served.and(cluster.stop()).map(|()| 0)
     }
 
     async fn serve(&self, database_url: &str, cluster: Option<Arc<Cluster>>) -> Result<()> {
         let data = &self.server.data;
-        let ready = self.server.prepare(database_url).await?;
-        let (db, shutdown) = (ready.options.db.clone(), ready.shutdown.clone());
+        let second_signal = on_second_signal()?;
+        let mut ready = self.server.prepare(database_url).await?;
+        // The server outlasts the agent, which has its last run to send.
+        let (db, shutdown) = (ready.options.db.clone(), CancellationToken::new());
+        let first_signal = std::mem::replace(&mut ready.shutdown, shutdown.clone());
         let token_file = data.join("agent.token");
         token_in_file(&db, &token_file, "local-agent", Role::Agent).await?;
 
@@ -70,6 +93,7 @@ impl Up {
         agent
             .env_remove("DATABASE_URL")
             .env_remove("PACEGATE_TOKEN")
+            .env_remove(ENROL_VARIABLE)
             .env_remove(SECRET_VARIABLE)
             .stdin(Stdio::piped());
         if let Some(cluster) = cluster {
@@ -94,24 +118,49 @@ impl Up {
             if self.example { format!("/projects/{}", example::PROJECT) } else { "/".to_owned() };
         let welcome = ready.welcome(data, &landing_page).await?;
         let greet = async { start_up.await.and_then(|()| crate::output::print(&welcome)) };
-        tokio::try_join!(ready.serve(), keep_agent_running(agent, &shutdown), greet)?;
+        let measure = async {
+            keep_agent_running(agent, &first_signal, &second_signal).await.map(|()| shutdown.cancel())
+        };
+        tokio::try_join!(ready.serve(), measure, greet)?;
         Ok(())
     }
 }
 
 /// The agent exits when its standard input closes, so it goes with us however we end.
-async fn keep_agent_running(mut command: Command, shutdown: &CancellationToken) -> Result<()> {
-    while !shutdown.is_cancelled() {
-        let mut agent = command.spawn().context("cannot start the agent")?;
-        let lifeline = agent.stdin.take();
-        let ended = shutdown.run_until_cancelled(agent.wait()).await;
+async fn keep_agent_running(
+    mut command: Command,
+    first_signal: &CancellationToken,
+    second_signal: &CancellationToken,
+) -> Result<()> {
+    while !first_signal.is_cancelled() {
+        let mut agent = capabilities::pass_on(|| command.spawn()).context("cannot start the agent")?;
+        let mut lifeline = agent.stdin.take().context("the agent has no standard input")?;
+        if first_signal.run_until_cancelled(agent.wait()).await.is_none() {
+            // This fails only if the agent has just gone.
+            lifeline.write_all(b"\n").await.ok();
+            second_signal.run_until_cancelled(agent.wait()).await;
+        }
         drop(lifeline);
         let status = agent.wait().await?;
-        if ended.is_some() && shutdown.run_until_cancelled(sleep(RESTART_PAUSE)).await.is_some() {
+        if first_signal.run_until_cancelled(sleep(RESTART_PAUSE)).await.is_some() {
             tracing::warn!(%status, "the agent stopped; starting it again");
         }
     }
     Ok(())
+}
+
+fn on_second_signal() -> Result<CancellationToken> {
+    let (mut interrupts, mut terminations) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let token = CancellationToken::new();
+    let heard = token.clone();
+    tokio::spawn(async move {
+        for _ in 0..2 {
+            tokio::select! { _ = interrupts.recv() => {}, _ = terminations.recv() => {} }
+        }
+        heard.cancel();
+    });
+    Ok(token)
 }
 
 async fn keep_postgres_running(cluster: Arc<Cluster>) {

@@ -1,1 +1,278 @@
-//! .
+//! Jobs that run as another user get their commit, and nothing of the service's.
+
+use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::process::Command;
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::support::*;
+
+const AS_NOBODY: &str = "--job-user nobody";
+
+/// Its folder is open to other users, and `open/` in it can be written by all.
+fn lab_for_root() -> Option<Lab> {
+    if !rustix::process::geteuid().is_root() {
+        eprintln!("skipped: only root can run jobs as another user");
+        return None;
+    }
+    let lab = Lab::stopped();
+    fs::create_dir(lab.path("open")).unwrap();
+    for (folder, mode) in [("", 0o755), ("open", 0o777)] {
+        fs::set_permissions(lab.path(folder), PermissionsExt::from_mode(mode)).unwrap();
+    }
+    Some(lab)
+}
+
+fn started_lab() -> Option<Lab> {
+    let mut lab = lab_for_root()?;
+    lab.up(AS_NOBODY);
+    Some(lab)
+}
+
+/// Runs `up` as the account `daemon`, with only the capabilities that it takes to change user.
+fn up_as_service_user(lab: &mut Lab) {
+    // The build folder may be closed to other users. A child copies, so that we hold no writable handle.
+    assert_eq!(Ran::of(Command::new("cp").arg(BINARY).arg(lab.path("pacegate"))).code, 0);
+    assert_eq!(Ran::of(Command::new("chown").args(["-R", "daemon:"]).arg(lab.path(""))).code, 0);
+    let mut command = pacegate("setpriv", &lab.path(""));
+    let rights = "--reuid daemon --regid daemon --clear-groups --inh-caps +setuid,+setgid --ambient-caps +setuid,+setgid";
+    command.args(format!("{rights} ./pacegate up --profile software {AS_NOBODY}").split(' '));
+    command.env("PATH", "/usr/local/bin:/usr/bin:/bin");
+    lab.launch(command);
+}
+
+#[track_caller]
+fn measure_and_download(lab: &Lab) -> std::path::PathBuf {
+    let (code, job) = lab.measure("--ref main");
+    assert_eq!(code, 0, "{job}\n{}", lab.cli(&format!("job log {}", job["id"])).stdout);
+    lab.download(&job)
+}
+
+/// Both the build and the game try each door, and leave a child behind.
+fn commit_prying_job(lab: &Lab) {
+    let pry = format!(
+        r#"cd {data}/.. || exit
+        try() {{ if (eval "$1") >/dev/null 2>&1; then echo "allowed: $1"; else echo refused; fi; }}
+        for file in admin.token agent.token projects.toml postgres/data/PG_VERSION agent/host.key \
+            agent/spool/1/evidence/job.log agent/work/game/git/config; do try "cat data/$file"; done
+        try 'psql -h {data}/postgres -U pacegate postgres -c ""'
+        try 'touch data/agent/work/game/git/hooks/post-checkout'
+        try 'touch data-work/inputs/mine'
+        try 'chmod 777 data-work/kept/game'
+        try "kill -0 $1"
+        try "cat /proc/$1/environ"
+        try "kill -0 $(cut -d' ' -f4 /proc/$1/stat)"
+        echo "I am $(id -un), $USER, in $(id -Gn)" >/dev/stdout
+        grep -E '^(Cap(Inh|Prm|Eff|Amb)|NoNewPrivs)' /proc/self/status | tr -d '\t\n'
+        (trap '' TERM; setsid sleep 999 & echo $! >> open/children)"#,
+        data = lab.path("data").display()
+    );
+    let build = "[build]\nsteps = [['sh', '-c', 'sh pry.sh $PPID']]\n";
+    let repo = lab.repo();
+    repo.write("pacegate.toml", &format!("{build}{CONFIG}")).write("pry.sh", &pry);
+    repo.game(&format!("sh pry.sh $PPID; {SMOOTH}")).commit("Pry");
+}
+
+fn assert_prying_fails(lab: &Lab) {
+    fs::write(lab.path("data/projects.toml"), "").unwrap();
+    lab.add_project();
+    let files = measure_and_download(lab);
+    for log in ["job.log", "runs/walk/quick-1/game.log"].map(|name| read(files.join(name))) {
+        assert_eq!(log.matches("refused\n").count(), 14, "{log}");
+        assert_has(&log, "I am nobody, nobody, in nogroup\n");
+        let none = "0".repeat(16);
+        assert_has(&log, &format!("CapInh:{none}CapPrm:{none}CapEff:{none}CapAmb:{none}NoNewPrivs:1"));
+    }
+    let children = read(lab.path("open/children"));
+    assert_eq!(children.lines().map(is_alive).collect::<Vec<_>>(), [false, false]);
+    assert!(!read(lab.path("daemon.log")).contains("can read the service's files"));
+}
+
+#[test]
+fn under_root_a_job_cannot_read_the_admin_token_or_reach_the_agent() {
+    let Some(lab) = started_lab() else { return };
+    commit_prying_job(&lab);
+    assert_prying_fails(&lab);
+}
+
+#[test]
+fn under_a_service_user_it_cannot_either_and_only_the_agent_has_capabilities() {
+    let Some(mut lab) = lab_for_root() else { return };
+    commit_prying_job(&lab);
+    up_as_service_user(&mut lab);
+    assert_prying_fails(&lab);
+
+    let postgres = read(lab.path("data/postgres/data/postmaster.pid"));
+    let server = lab.daemon.as_ref().unwrap().0.id().to_string();
+    for (pid, set) in [(postgres.lines().next().unwrap(), "CapPrm"), (&server, "CapEff")] {
+        assert_has(&read(format!("/proc/{pid}/status")), &format!("{set}:\t{}", "0".repeat(16)));
+    }
+    assert!(lab.stop());
+}
+
+#[test]
+fn links_to_the_admin_token_yield_nothing() {
+    let Some(lab) = started_lab() else { return };
+    let (token, open) = (lab.path("data/admin.token"), lab.path("open"));
+    // As on a kernel that lets anyone make one.
+    fs::hard_link(&token, open.join("hard")).unwrap();
+    let (token, open, data) = (token.display(), open.display(), lab.path("data"));
+    let script = format!(
+        "mkdir -p out; echo mine > out/plain; chmod 4755 out/plain; mkfifo out/pipe; mv {open}/hard out/
+         ln -s {token} out/soft; ln -s {} folder; ln -s /proc/self/environ out/environment
+         echo forged > ${{PACEGATE_CAPTURE%/*}}/game.log; echo ours; ln -s {token} $PACEGATE_CAPTURE",
+        data.display()
+    );
+    let config = format!("{CONFIG}artifacts = ['out', 'folder/admin.token']");
+    let repo = lab.repo();
+    repo.write("pacegate.toml", &config).game(&script).commit("Link");
+    lab.add_project();
+
+    let (code, job) = lab.measure("--ref main");
+    let files = lab.download(&job);
+    assert_eq!(code, 3, "{job}");
+    let run = files.join("runs/walk/quick-1");
+    assert_eq!([read(run.join("files/out/plain")), read(run.join("game.log"))], ["mine\n", "ours\n"]);
+    assert_eq!(fs::read_dir(run.join("files/out")).unwrap().count(), 1);
+    assert_has(&read(files.join("job.log")), "`out/hard` was left out: Permission denied");
+    assert_eq!(Ran::of(Command::new("grep").arg("-rlF").arg(lab.token()).arg(&files)).stdout, "");
+
+    let build = "[build]\nsteps = [['cp', '-l', 'game.sh', 'unused']]\n";
+    repo.write("pacegate.toml", &format!("{build}{CONFIG}inputs = {{ route = 'route' }}"));
+    std::os::unix::fs::symlink(lab.path("data/admin.token"), repo.path.join("route")).unwrap();
+    repo.commit("Name it as an input");
+    assert_has(lab.measure("--ref main").1["message"].as_str().unwrap(), "is unusable: Permission denied");
+}
+
+#[test]
+fn the_tree_is_kept_and_what_a_job_plants_in_git_never_runs_with_our_rights() {
+    let Some(lab) = started_lab() else { return };
+    let engine = Repo::create(&lab.path("engine"));
+    engine.write("version", "engine-1\n").commit("First");
+    let repo = lab.repo();
+    for line in ["lfs install --local", "lfs track *.pak", "submodule add ../engine engine"] {
+        repo.git(line);
+    }
+    let build = format!(
+        "cat level.pak engine/version >> history; git log -1 --format=%s >> history; git status --short game.sh >> history
+         git config filter.spy.smudge 'id -u >> {}; cat'; echo '* filter=spy' > ../git/info/attributes
+         echo edited > level.pak",
+        lab.path("open/spy").display()
+    );
+    let config = format!("[build]\nsteps = [['sh', 'build.sh']]\nartifacts = ['history']\n{CONFIG}");
+    repo.write("pacegate.toml", &config).write("build.sh", &build);
+    repo.write("level.pak", "forest\n").game(SMOOTH).commit("One");
+    lab.add_project();
+    let history = || read(measure_and_download(&lab).join("build/history")).replace('\n', " ");
+    assert_eq!(history(), "forest engine-1 One ");
+    let untouched = || fs::metadata(lab.path("data-work/kept/game/tree/game.sh")).unwrap();
+    let before = untouched();
+
+    engine.write("version", "engine-2\n").commit("Second");
+    repo.git("submodule update --remote");
+    repo.write("level.pak", "desert\n").commit("Two");
+    assert_eq!(history(), "forest engine-1 One desert engine-2 Two ");
+    assert_eq!((untouched().modified().unwrap(), untouched().uid()), (before.modified().unwrap(), 65534));
+
+    repo.git("rm engine");
+    repo.commit("Three");
+    assert!(history().ends_with("Two desert Three "));
+    assert!(!lab.path("open/spy").exists());
+}
+
+#[test]
+fn a_job_cannot_reach_another_projects_tree() {
+    let Some(lab) = started_lab() else { return };
+    lab.repo()
+        .game(&format!("ls ../../game/tree/game.sh ../../other/tree/game.sh 2>/dev/null; {SMOOTH}"))
+        .commit("Look around");
+    lab.json("project add other --repo game");
+    assert_eq!(lab.cli("submit other --ref main --wait").code, 0);
+    lab.add_project();
+    assert_eq!(
+        read(measure_and_download(&lab).join("runs/walk/quick-1/game.log")),
+        "../../game/tree/game.sh\n"
+    );
+    assert!(lab.path("data-work/kept/other/tree/game.sh").exists());
+}
+
+#[test]
+fn both_sides_of_a_comparison_read_their_own_inputs_and_cannot_change_them() {
+    let Some(lab) = started_lab() else { return };
+    let config = format!("{CONFIG}inputs = {{ route = 'route' }}\nenv = {{ ROUTE = '{{input.route}}' }}");
+    let repo = lab.repo();
+    let script = |play| {
+        format!("cat \"$ROUTE\" && ! chmod u+w \"$ROUTE\" 2>/dev/null && ! rm -f \"$ROUTE\" && {play}")
+    };
+    repo.write("pacegate.toml", &config).write("route", "north").game(&script(SMOOTH)).commit("Walk");
+    repo.branch("slow").game(&script(STUTTERING)).commit("Slow down");
+    repo.git("checkout main");
+    lab.add_project();
+    lab.cli("compare game --ref slow --wait");
+    let outcomes = each(&lab.api("jobs/1")["runs"], "outcome");
+    let mut first_pair = outcomes.as_array().unwrap()[..2].to_vec();
+    first_pair.sort_by_key(ToString::to_string);
+    assert_eq!(first_pair, ["fail", "pass"]);
+}
+
+#[test]
+fn mangohud_records_a_real_program_on_the_display() {
+    let Some(mut lab) = lab_for_root() else { return };
+    let config =
+        include_str!("../../../../examples/gears/pacegate.toml").replace("repeats = 2", "repeats = 1");
+    let launch = include_str!("../../../../examples/gears/launch.sh");
+    lab.repo().write("pacegate.toml", &config).write("launch.sh", launch).commit("Gears");
+    up_as_service_user(&mut lab);
+    lab.add_project();
+    let files = lab.download(&lab.measure("--ref main").1);
+    let run = files.join("runs/gears/trial-1");
+    assert_has(&read(run.join("capture.csv")), "frametime");
+    let record: serde_json::Value = serde_json::from_str(&read(run.join("run.json"))).unwrap();
+    let used = each(&record["timeline"]["samples"], "game_cores");
+    assert!(used.as_array().unwrap().iter().any(|cores| cores.as_f64() > Some(0.0)), "{record}");
+}
+
+#[test]
+fn a_service_user_ends_a_game_that_lost_its_supervisor() {
+    let Some(mut lab) = lab_for_root() else { return };
+    let pids = lab.path("open/pids");
+    let script =
+        format!("[ -e {0} ] || {{ echo $PPID $$ > {0}; exec sleep 999; }}; {SMOOTH}", pids.display());
+    lab.repo().game(&script).commit("Hang once");
+    up_as_service_user(&mut lab);
+    lab.add_project();
+    lab.json("submit game --ref main");
+    let line = eventually("the game", || read(&pids).strip_suffix('\n').map(String::from));
+    let (supervisor, game) = line.split_once(' ').unwrap();
+    kill(supervisor, Signal::KILL);
+    assert_eq!(each(&lab.wait_for(&json!(1))["runs"], "outcome"), json!(["spoiled", "pass"]));
+    assert!(!is_alive(game));
+}
+
+#[test]
+fn a_set_up_that_would_not_isolate_or_not_work_keeps_the_host_out_of_service() {
+    let Some(mut lab) = lab_for_root() else { return };
+    fs::write(lab.path("open/projects.toml"), "").unwrap();
+    for (flags, why) in [
+        ("--work data/trees", "the job user `nobody` cannot reach"),
+        ("--work open", "be writable by no other"),
+        ("--projects-file open/projects.toml", "can read open/projects.toml"),
+    ] {
+        lab.up(&format!("{AS_NOBODY} {flags}"));
+        eventually(why, || lab.api("hosts")[0]["failures"].to_string().contains(why).then_some(()));
+        assert!(lab.stop());
+    }
+    let user_of_postgres =
+        Ran::of(Command::new("stat").args(["-c", "%U"]).arg(lab.path("data/postgres"))).stdout;
+    lab.cli(&format!("up --data data --job-user {user_of_postgres}")).refused_with("who could read it");
+}
+
+#[test]
+fn a_job_user_who_isolates_nothing_is_refused_and_having_none_is_warned_of() {
+    let lab = Lab::start("");
+    assert_has(&read(lab.path("daemon.log")), "can read the service's files; pass --job-user");
+    lab.cli("agent --data far --job-user root").refused_with("must be neither root nor");
+    lab.cli("up --data other --job-user no-such-user").refused_with("`no-such-user` does not exist");
+}

@@ -62,10 +62,13 @@ impl Lab {
         self.daemon = Some(daemon);
     }
 
-    /// Asks the daemon to stop, and returns whether it did so cleanly.
+    /// Stops the daemon without waiting for its run, and returns whether it did so cleanly.
     pub(crate) fn stop(&mut self) -> bool {
         let Some(mut daemon) = self.daemon.take() else { return false };
-        kill(&daemon.0.id().to_string(), Signal::TERM);
+        // Two of a kind could arrive as one.
+        for signal in [Signal::TERM, Signal::INT] {
+            kill(&daemon.0.id().to_string(), signal);
+        }
         daemon.0.wait().unwrap().success()
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use pacegate_host::{Machine, Session};
+use pacegate_host::{JobUser, Machine, Session};
 use pacegate_soi::Sites;
 
 use super::read_json;
@@ -14,6 +14,10 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 /// After an error the frames are as they were.
 pub fn symbolise(sites: &mut Sites, binary: &Path) -> Result<()> {
+    symbolise_as(&JobUser::default(), sites, binary)
+}
+
+pub(crate) fn symbolise_as(user: &JobUser, sites: &mut Sites, binary: &Path) -> Result<()> {
     let offsets = sites.offsets_in(binary);
     ensure!(!offsets.is_empty(), "no frame is an offset into a file named like {}", binary.display());
     let path = binary.to_string_lossy();
@@ -22,7 +26,7 @@ pub fn symbolise(sites: &mut Sites, binary: &Path) -> Result<()> {
         .chain(offsets.iter().map(String::as_str))
         .collect();
     let mut machine = Machine::new(Session::inherited());
-    machine.patience = PATIENCE;
+    (machine.patience, machine.user) = (PATIENCE, user.clone());
     let output = machine.output_of(&words).map_err(|problem| anyhow!(problem))?;
     let lines: Vec<&str> = output.lines().filter(|line| !line.starts_with("addr2line: ")).collect();
     ensure!(

@@ -9,7 +9,8 @@ use pacegate_core::run::RunRecord;
 use pacegate_core::standard_of_iron::{CREATION_SITES_FILE, TRACE_GL, traced_folder};
 use pacegate_soi::{Sites, read_report};
 
-use super::{read_json, symbolise};
+use super::read_json;
+use super::symbols::symbolise_as;
 use crate::Job;
 use crate::capture_file::capture_name;
 use crate::game::Game;
@@ -37,7 +38,9 @@ pub(crate) fn run(game: &Game) -> Result<String> {
     let (mut order, _) = game.prepare(&folder)?;
     order.env.insert(TRACE_GL.to_owned(), "1".to_owned());
     let cwd = order.cwd.clone();
-    game.shell.require("the game", order)?;
+    let played = game.shell.require("the game", order);
+    game.take_output(&folder);
+    played?;
 
     let folder = game.job.evidence.path(&folder);
     let report = read_json(&folder.join(capture_name(game.scenario)));
@@ -45,12 +48,16 @@ pub(crate) fn run(game: &Game) -> Result<String> {
         report.and_then(|report| Sites::of(&report, STACK_FRAMES)).map_err(|problem| anyhow!(problem))?;
     ensure!(!sites.0.is_empty(), "its report lists none");
     // The stacks name the very file that ran, even behind a launch script.
-    let tree = game.built.tree.canonicalize()?;
-    let binary = sites
-        .objects()
-        .find_map(|object| cwd.join(object).canonicalize().ok().filter(|it| it.starts_with(&tree)));
-    let resolved =
-        binary.context("no frame lies in the build").and_then(|binary| symbolise(&mut sites, &binary));
+    let user = game.shell.user;
+    let binary = user.act(|| {
+        let tree = game.built.tree.canonicalize().ok()?;
+        sites
+            .objects()
+            .find_map(|object| cwd.join(object).canonicalize().ok().filter(|it| it.starts_with(&tree)))
+    });
+    let resolved = binary
+        .context("no frame lies in the build")
+        .and_then(|binary| symbolise_as(user, &mut sites, &binary));
     let remark = resolved.err().map_or(String::new(), |error| format!(" (not symbolised: {error:#})"));
     let text = format!("GL objects created in play, preset {}{remark}\n{sites}", game.slot.preset);
     fs::write(folder.join(CREATION_SITES_FILE), &text)?;

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use pacegate_core::run::Ending;
+use pacegate_host::JobUser;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, set_child_subreaper, setsid, wait};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -61,7 +62,7 @@ fn end_after<T>(events: Sender<Event>, ending: Ending, block: impl FnOnce() -> T
 
 fn run(order: &Order, events: Sender<Event>, inbox: &Receiver<Event>) -> Result<Report> {
     let log_file = std::fs::File::options().create(true).append(true).open(&order.log)?;
-    let (output, output_writer) = io::pipe()?;
+    let (output, output_writer) = order.user.pipe()?;
     let started = Instant::now();
     let child = spawn(order, output_writer)?;
     let masked = order.masked.clone();
@@ -75,7 +76,7 @@ fn run(order: &Order, events: Sender<Event>, inbox: &Receiver<Event>) -> Result<
         _ => Ending::TimedOut { seconds },
     };
     let lived_seconds = Some(started.elapsed().as_secs_f64());
-    end_tree(inbox);
+    end_tree(inbox, &order.user);
     // Bounded, since the pipe may have been handed to a process outside the tree.
     logging.recv_timeout(Duration::from_secs(5)).ok();
     Ok(Report { ending, lived_seconds })
@@ -83,17 +84,21 @@ fn run(order: &Order, events: Sender<Event>, inbox: &Receiver<Event>) -> Result<
 
 fn spawn(order: &Order, output: io::PipeWriter) -> Result<Pid> {
     let (program, arguments) = order.command.split_first().context("the command is empty")?;
-    anyhow::ensure!(order.cwd.is_dir(), "the folder {} does not exist", order.cwd.display());
-    let child = Command::new(program)
+    anyhow::ensure!(
+        order.user.act(|| order.cwd.is_dir()),
+        "the folder {} does not exist",
+        order.cwd.display()
+    );
+    let mut command = Command::new(program);
+    command
         .args(arguments)
         .current_dir(&order.cwd)
         .envs(&order.env)
         .stdin(Stdio::null())
         .stdout(output.try_clone()?)
         .stderr(output)
-        .process_group(0)
-        .spawn()
-        .with_context(|| format!("`{program}`"))?;
+        .process_group(0);
+    let child = order.user.spawn(&mut command).with_context(|| format!("`{program}`"))?;
     Ok(Pid::from_child(&child))
 }
 
@@ -116,7 +121,7 @@ fn reap(child: Pid, events: &Sender<Event>) {
 }
 
 /// Returns only when the kernel says that there are no children, however long that takes.
-fn end_tree(inbox: &Receiver<Event>) {
+fn end_tree(inbox: &Receiver<Event>, user: &JobUser) {
     let mut signal = Signal::TERM;
     let mut patience = Duration::from_millis(5);
     loop {
@@ -124,7 +129,7 @@ fn end_tree(inbox: &Receiver<Event>) {
             Ok(Event::Ended(_)) => {}
             Ok(Event::NoChildrenLeft) | Err(RecvTimeoutError::Disconnected) => return,
             Err(RecvTimeoutError::Timeout) => {
-                process_table::signal_descendants(signal);
+                user.act(|| process_table::signal_descendants(signal));
                 patience = if signal == Signal::TERM { GRACE } else { GRACE / 20 };
                 signal = Signal::KILL;
             }

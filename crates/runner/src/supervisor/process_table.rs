@@ -26,12 +26,11 @@ pub(crate) fn kill_all_with(variable: &str) -> Result<()> {
         environment.split(|&byte| byte == 0).any(|entry| entry == variable.as_bytes())
     };
     for _ in 0..200 {
-        let strays: Vec<Pid> = pids().filter(|&pid| pid != getpid()).filter(has_variable).collect();
+        let strays = pids().filter(|&pid| pid != getpid()).filter(has_variable);
+        // We may be able to see a job user's processes and not to signal them. That user's rights end those.
+        let strays: Vec<Pid> = strays.filter(|&pid| kill_process(pid, Signal::KILL).is_ok()).collect();
         if strays.is_empty() {
             return Ok(());
-        }
-        for pid in strays {
-            kill_process(pid, Signal::KILL).ok();
         }
         std::thread::sleep(Duration::from_millis(50));
     }
