@@ -139,8 +139,7 @@ fn links_to_the_admin_token_yield_nothing() {
     assert_has(&read(files.join("job.log")), "`out/hard` was left out: Permission denied");
     assert_eq!(Ran::of(Command::new("grep").arg("-rlF").arg(lab.token()).arg(&files)).stdout, "");
 
-    let build = "[build]\nsteps = [['cp', '-l', 'game.sh', 'unused']]\n";
-    repo.write("pacegate.toml", &format!("{build}{CONFIG}inputs = {{ route = 'route' }}"));
+    repo.write("pacegate.toml", &format!("{CONFIG}inputs = {{ route = 'route' }}"));
     std::os::unix::fs::symlink(lab.path("data/admin.token"), repo.path.join("route")).unwrap();
     repo.commit("Name it as an input");
     assert_has(lab.measure("--ref main").1["message"].as_str().unwrap(), "is unusable: Permission denied");
@@ -199,7 +198,60 @@ fn a_job_cannot_reach_another_projects_tree() {
 }
 
 #[test]
-fn both_sides_of_a_comparison_read_their_own_inputs_and_cannot_change_them() {
+fn a_fork_cannot_reach_the_kept_tree_and_leaves_none() {
+    let Some(lab) = started_lab() else { return };
+    let kept = lab.path("data-work/kept/game/tree");
+    lab.repo().game(&format!("pwd; ls {} >/dev/null; {SMOOTH}", kept.display())).commit("Look around");
+    lab.add_project();
+    measure_and_download(&lab);
+    lab.json("host drain rig");
+    lab.json("submit game --ref main");
+    lab.sql("UPDATE jobs SET from_fork = true WHERE id = 2");
+    lab.json("host resume rig");
+
+    let log = read(lab.download(&lab.wait_for(&json!(2))).join("runs/walk/quick-1/game.log"));
+    assert_has(&log, "data-work/scratch/fork/tree\n");
+    assert_has(&log, "Permission denied");
+    eventually("the fork's tree to go", || (!lab.path("data-work/scratch").exists()).then_some(()));
+}
+
+#[test]
+fn standard_of_iron_reads_its_map_and_is_traced() {
+    let Some(lab) = started_lab() else { return };
+    let config = format!(
+        r#"
+        build.steps = [{}]
+        budget.high = {{ min_seconds = 0.1, min_frames = 5, gpu_p95_ms = false }}
+
+        [scenario.contact]
+        command = [
+            "./game", "--mission-file", "{{input.mission}}", "--graphics-preset", "{{preset}}",
+            "--benchmark-output", "{{capture}}", "--action-fixture", "{{input.actions}}",
+        ]
+        inputs = {{ mission = "mission.json", actions = "actions.json" }}
+        env = {{ STAND_IN_REPORT = "report.json", STAND_IN_SCRIPT = 'cat "$(jq -r .map_path $MISSION)"; sleep 0.3' }}
+        capture = "standard-of-iron"
+        trace_asset_work = true
+        presets = ["high"]
+        seconds = 0.2
+        repeats = 1
+        "#,
+        json!(soi::COMPILE)
+    );
+    let repo = lab.repo();
+    repo.write("pacegate.toml", &config).write("game.c", soi::SOURCE).write("actions.json", soi::FIXTURE);
+    repo.write("mission.json", r#"{"map_path": "map.json"}"#).write("map.json", "a map");
+    repo.write("report.json", &soi::report("high", 14, true).to_string()).commit("Stream the walls");
+    lab.add_project();
+    let (code, job) = lab.measure("--ref main");
+    assert_eq!(code, 1, "{job}");
+    let files = lab.download(&job);
+    assert_eq!(read(files.join("runs/contact/high-1/game.log")), "a map");
+    assert_has(&read(files.join("job.log")), "GL objects created in play, preset high\n");
+}
+
+#[test]
+fn both_sides_of_a_comparison_read_their_inputs_and_cannot_change_them() {
     let Some(lab) = started_lab() else { return };
     let config = format!("{CONFIG}inputs = {{ route = 'route' }}\nenv = {{ ROUTE = '{{input.route}}' }}");
     let repo = lab.repo();
