@@ -225,8 +225,8 @@ fn standard_of_iron_reads_its_map_and_is_traced() {
 
         [scenario.contact]
         command = [
-            "./game", "--mission-file", "{{input.mission}}", "--graphics-preset", "{{preset}}",
-            "--benchmark-output", "{{capture}}", "--action-fixture", "{{input.actions}}",
+            "./game", "--mission-file", "{{input.mission}}", "--skip-briefing", "--graphics-preset", "{{preset}}",
+            "--benchmark-seconds", "{{seconds}}", "--benchmark-output", "{{capture}}", "--action-fixture", "{{input.actions}}",
         ]
         inputs = {{ mission = "mission.json", actions = "actions.json" }}
         env = {{ STAND_IN_REPORT = "report.json", STAND_IN_SCRIPT = 'cat "$(jq -r .map_path $MISSION)"; sleep 0.3' }}
