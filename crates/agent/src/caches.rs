@@ -49,7 +49,8 @@ impl Caches {
     /// Takes the lock as proof that no job is using them, and that no run is disturbed.
     pub(crate) fn trim(&mut self, workspace: Option<&Workspace>, _lock: &MachineLock) {
         let mut caches = self.list(workspace);
-        caches.sort_by_key(|cache| cache.used_at);
+        // Set-aside results go last, since they cannot be made again.
+        caches.sort_by_key(|cache| (cache.project.is_none(), cache.used_at));
         let mut total: u64 = caches.iter().map(|cache| cache.bytes).sum();
         for cache in caches {
             if total <= self.limit.as_u64() {

@@ -45,6 +45,8 @@ pub struct Options {
     pub rules: Rules,
     /// The operator's variables and secrets, read again for each job.
     pub projects_file: PathBuf,
+    /// Named only so that jobs are kept from reading it.
+    pub token_file: Option<PathBuf>,
     pub job_user: JobUser,
     /// Where jobs work if they run as another user, who cannot enter `data`.
     pub work: PathBuf,

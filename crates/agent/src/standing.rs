@@ -39,7 +39,9 @@ impl Agent {
         qualification
             .fail(operator::read(&self.options.projects_file).err().map(|error| format!("{error:#}")));
         if let Some(workspace) = &self.workspace {
-            let checked = workspace.check(&[&self.options.data, &self.options.projects_file]);
+            let private =
+                [&self.options.data, &self.options.projects_file].into_iter().chain(&self.options.token_file);
+            let checked = workspace.check(private);
             let failure = checked.err().map(|error| format!("{error:#}"));
             qualification.fail(failure.or_else(|| disk_failure(rules, &workspace.root)));
             qualification.fail(self.display.access_failure());

@@ -35,11 +35,17 @@ impl Workspace {
         if !root.exists() {
             create_passable(root).ok();
         }
+        let names = crate::names_in(root);
+        ensure!(
+            names.iter().any(|name| name == KEPT) || names.iter().all(|name| name == "lost+found"),
+            "{} holds other files, and jobs would delete some; --work names a folder of their own",
+            root.display()
+        );
         Ok(Self { root: root.canonicalize().or_else(|_| std::path::absolute(root))?, user: user.clone() })
     }
 
     /// Makes the folder if need be, and says why jobs could not work there, or could read `private` files.
-    pub(crate) fn check(&self, private: &[&Path]) -> Result<()> {
+    pub(crate) fn check<'a>(&self, private: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
         let (root, name) = (self.root.display(), self.user.name().unwrap_or_default());
         if !self.root.exists() {
             create_passable(&self.root)

@@ -130,7 +130,7 @@ pub enum AttemptEnding {
     Interrupted,
     /// The agent fell silent or overran its deadline.
     Lost,
-    /// The host no longer qualified when the job's turn came.
+    /// The host no longer qualified when the job's turn came, or its agent was asked to stop.
     Declined,
     /// The host would not stay quiet.
     Disturbed,

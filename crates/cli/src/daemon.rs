@@ -4,8 +4,10 @@ mod agent;
 mod database;
 mod doctor;
 mod example;
+mod secret_files;
 mod server;
 mod up;
+mod values;
 
 pub(crate) use agent::Agent;
 pub(crate) use database::Database;
@@ -39,8 +41,4 @@ impl Logging {
             LogFormat::Json => log.json().flatten_event(true).with_current_span(false).init(),
         }
     }
-}
-
-fn start_logging() {
-    Logging { log_format: LogFormat::Text }.start();
 }

@@ -16,6 +16,8 @@ use crate::{JOB_LOG, Job};
 pub(crate) fn environment(job: &Job) -> BTreeMap<String, String> {
     let mut env = job.inherited(&["PATH", "HOME", "USER", "LANG", "CARGO_HOME", "RUSTUP_HOME"]);
     env.extend(job.handover().map(|handover| ("HOME".to_owned(), handover.home.display().to_string())));
+    // In /tmp, what a build leaves could be read by the next project's.
+    env.extend(job.handover().map(|_| ("TMPDIR".to_owned(), job.scratch.display().to_string())));
     env.extend(job.plan.build.env.clone());
     env.extend(job.provided.variables.clone());
     env

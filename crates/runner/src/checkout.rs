@@ -132,8 +132,11 @@ impl Git<'_> {
     fn arguments(&self, folder: &Path, rest: &[&str]) -> Vec<String> {
         let option = |name: &str, part: &str| format!("--{name}={}", folder.join(part).display());
         let mut arguments = vec![option("git-dir", "git"), option("work-tree", "tree")];
-        // A remote repository must not be able to name a folder of this host as its submodule.
-        let local_submodules = self.checkout.url.is_local().then_some("protocol.file.allow=always");
+        // A remote repository must not be able to name a folder of this host as its submodule. Nor must a job that
+        // has fewer rights than we have, since it would be handed a copy.
+        let has_jobs_rights = folder == self.checkout.job_folder();
+        let local_submodules =
+            (self.checkout.url.is_local() && has_jobs_rights).then_some("protocol.file.allow=always");
         arguments.extend(
             SETTINGS.into_iter().chain(local_submodules).flat_map(|setting| ["-c".into(), setting.into()]),
         );

@@ -61,7 +61,8 @@ async fn keep_up<Step>(app: App, topic: Topic, step: fn(App) -> Step)
 where
     Step: Future<Output = Result<Option<Duration>>>,
 {
-    loop {
+    // After a shutdown nothing here would wait any more, and so this task would never yield.
+    while !app.shutdown.is_cancelled() {
         let mut waiting = app.notices.about(topic, Duration::from_secs(86_400));
         // An error is logged where it arises.
         let due_in = step(app.clone()).await.unwrap_or(Some(SOON));

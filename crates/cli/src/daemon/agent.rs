@@ -28,6 +28,8 @@ pub(crate) struct Agent {
     enrol: Option<String>,
     #[command(flatten)]
     host: HostArgs,
+    #[command(flatten)]
+    logging: super::Logging,
     /// Shut down at the first byte on standard input, and exit when it closes, as it does when `up` dies
     #[arg(long, hide = true)]
     exit_with_stdin: bool,
@@ -52,7 +54,7 @@ pub(super) struct HostArgs {
     pub projects_file: Option<PathBuf>,
     /// Run builds and games as this user, who cannot read the service's files
     #[arg(long, value_name = "NAME")]
-    job_user: Option<String>,
+    pub job_user: Option<String>,
     /// The folder for that user's working trees, outside the data folder [default: DIR-work]
     #[arg(long, value_name = "DIR")]
     work: Option<PathBuf>,
@@ -113,7 +115,7 @@ impl HostArgs {
 
 impl Agent {
     pub(crate) fn run(self) -> Result<u8> {
-        super::start_logging();
+        self.logging.start();
         capabilities::withhold()?;
         let shutdown = Shutdown::default();
         if self.exit_with_stdin {
@@ -150,6 +152,7 @@ impl Agent {
             rules,
             projects_file: host.projects_file.unwrap_or_else(|| self.data.join("projects.toml")),
             data: self.data,
+            token_file: self.connection.token_file,
             job_user,
             work,
             max_cache: host.max_cache,

@@ -13,7 +13,7 @@ use crate::output::Output;
 
 #[derive(clap::Args)]
 pub(crate) struct Doctor {
-    /// What this machine is to run. Run it as that daemon's user, with its settings
+    /// What this machine is to run. Give it that daemon's settings, and its rights
     #[arg(value_enum, default_value = "up")]
     part: Part,
     #[command(flatten)]

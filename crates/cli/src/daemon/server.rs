@@ -1,24 +1,23 @@
 //! `pacegate server`, and the start-up that `up` shares with it.
 
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::num::NonZeroU32;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use pacegate_api::Role;
 use pacegate_github::WebhookSecret;
 use pacegate_server::check_notify_url;
-use pacegate_store::PgPool;
 use pacegate_store::tokens::{self, Bearer, Kind};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::Database;
+use super::secret_files::{token_in_file, write_private};
+use super::values::{Retention, address, retention, time_from};
 use crate::output::print;
 use crate::settings;
 
@@ -79,9 +78,6 @@ pub(crate) struct Server {
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = time_from(1))]
     github_poll: Duration,
 }
-
-#[derive(Clone)]
-struct Retention(Option<Duration>);
 
 /// A server that has its port, its database and its secrets, and has yet to serve.
 pub(super) struct Ready {
@@ -209,25 +205,6 @@ impl Ready {
     }
 }
 
-/// The token in the file, replaced by a new one if the file is missing or its token is not in force.
-pub(super) async fn token_in_file(
-    db: &PgPool,
-    file: &Path,
-    name: &str,
-    role: Role,
-) -> Result<(String, Bearer)> {
-    let token = fs::read_to_string(file).unwrap_or_default().trim().to_owned();
-    if let Some(bearer) =
-        tokens::authenticate(db, Kind::Api, &token).await?.filter(|bearer| bearer.role == role)
-    {
-        return Ok((token, bearer));
-    }
-    let issued = tokens::create(db, name, role).await?;
-    write_private(file, &issued.token)?;
-    let bearer = tokens::authenticate(db, Kind::Api, &issued.token).await?;
-    Ok((issued.token, bearer.context("the new token was revoked at once")?))
-}
-
 fn url_of(mut address: SocketAddr) -> String {
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() {
@@ -237,42 +214,6 @@ fn url_of(mut address: SocketAddr) -> String {
         });
     }
     format!("http://{address}")
-}
-
-fn address(text: &str) -> Result<String> {
-    let is_whole = text
-        .rsplit_once(':')
-        .is_some_and(|(host, port)| !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok());
-    ensure!(is_whole, "expected an address and a port, such as 127.0.0.1:7260");
-    Ok(text.to_owned())
-}
-
-fn retention(text: &str) -> Result<Retention> {
-    if ["forever", "for ever"].contains(&text.trim().to_lowercase().as_str()) {
-        return Ok(Retention(None));
-    }
-    let age = humantime::parse_duration(text)?;
-    // `3m` is three minutes, and whoever meant months would lose their files.
-    ensure!(
-        (86_400..=100 * 366 * 86_400).contains(&age.as_secs()),
-        "expected 1d to 100y, such as 90d or 6months, or `forever`"
-    );
-    Ok(Retention(Some(age)))
-}
-
-fn time_from(least_seconds: u64) -> impl Fn(&str) -> Result<Duration> + Clone {
-    move |text| {
-        let time = humantime::parse_duration(text)?;
-        ensure!((least_seconds..=86_400).contains(&time.as_secs()), "expected {least_seconds}s to 24h");
-        Ok(time)
-    }
-}
-
-fn write_private(file: &Path, line: &str) -> Result<()> {
-    let opened = File::options().write(true).create(true).truncate(true).mode(0o600).open(file);
-    opened
-        .and_then(|mut opened| writeln!(opened, "{line}"))
-        .with_context(|| format!("cannot write {}", file.display()))
 }
 
 fn on_signals() -> Result<CancellationToken> {
@@ -285,22 +226,4 @@ fn on_signals() -> Result<CancellationToken> {
         });
     }
     Ok(shutdown)
-}
-
-impl std::ops::Deref for Server {
-    type Target = Database;
-
-    fn deref(&self) -> &Database {
-        &self.database
-    }
-}
-
-impl Server {
-    pub(super) fn database_url(&self) -> Option<String> {
-        self.database.external_url().ok().flatten()
-    }
-
-    pub(super) fn claim_data_folder(&mut self) -> Result<File> {
-        self.database.claim()
-    }
 }

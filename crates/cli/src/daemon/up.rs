@@ -18,7 +18,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::agent::{ENROL_VARIABLE, HostArgs};
 use super::example;
-use super::server::{SECRET_VARIABLE, Server, token_in_file};
+use super::secret_files::token_in_file;
+use super::server::{SECRET_VARIABLE, Server};
+use crate::settings;
 
 const RESTART_PAUSE: Duration = Duration::from_secs(3);
 
@@ -35,19 +37,19 @@ pub(crate) struct Up {
 
 impl Up {
     pub(crate) fn run(mut self) -> Result<u8> {
-        super::start_logging();
-        let _claim = self.server.claim_data_folder()?;
+        self.server.logging.start();
+        let _claim = self.server.database.claim()?;
         if self.example {
             self.host.profile.profile.get_or_insert(Profile::Software.to_string());
         }
         // Here, or the agent would only fail and be started again.
         self.host.profile.rules()?;
-        self.host.projects_file.get_or_insert(self.server.data.join("projects.toml"));
-        self.host.settle_work(&self.server.data)?;
+        self.host.projects_file.get_or_insert(self.server.database.data.join("projects.toml"));
+        self.host.settle_work(&self.server.database.data)?;
         let job_user = self.host.job_user()?;
         if job_user.is_another() {
             // The folder may be older than we are.
-            std::fs::set_permissions(&self.server.data, PermissionsExt::from_mode(0o700))?;
+            std::fs::set_permissions(&self.server.database.data, PermissionsExt::from_mode(0o700))?;
         } else {
             tracing::warn!(
                 "jobs run as this user and can read the service's files; pass --job-user, or add only \
@@ -58,10 +60,10 @@ impl Up {
         capabilities::withhold().and_then(|()| capabilities::suspend())?;
 
         let runtime = tokio::runtime::Runtime::new()?;
-        if let Some(url) = self.server.database_url() {
+        if let Some(url) = self.server.database.external_url()? {
             return runtime.block_on(self.serve(&url, None)).map(|()| 0);
         }
-        let folder = self.server.data.join("postgres");
+        let folder = self.server.database.cluster_folder();
         let cluster = Arc::new(Cluster::start(&folder)?);
         let served = runtime.block_on(async {
             ensure!(
@@ -75,7 +77,7 @@ impl Up {
     }
 
     async fn serve(&self, database_url: &str, cluster: Option<Arc<Cluster>>) -> Result<()> {
-        let data = &self.server.data;
+        let data = &self.server.database.data;
         let second_signal = on_second_signal()?;
         let mut ready = self.server.prepare(database_url).await?;
         // The server outlasts the agent, which has its last run to send.
@@ -88,6 +90,7 @@ impl Up {
         agent
             .arg0("pacegate")
             .args(["agent", "--exit-with-stdin", "--url", &ready.url])
+            .arg(format!("--log-format={}", self.server.logging.log_format))
             .args(self.host.to_flags());
         agent.arg("--data").arg(data.join("agent")).arg("--token-file").arg(token_file);
         agent
@@ -96,6 +99,12 @@ impl Up {
             .env_remove(ENROL_VARIABLE)
             .env_remove(SECRET_VARIABLE)
             .stdin(Stdio::piped());
+        // It has its settings as flags, and these may hold the server's secrets.
+        for (name, _) in
+            std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with(settings::PREFIX))
+        {
+            agent.env_remove(name);
+        }
         if let Some(cluster) = cluster {
             tokio::spawn(shutdown.clone().run_until_cancelled_owned(keep_postgres_running(cluster)));
         }

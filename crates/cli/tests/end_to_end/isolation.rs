@@ -148,6 +148,7 @@ fn links_to_the_admin_token_yield_nothing() {
 #[test]
 fn the_tree_is_kept_and_what_a_job_plants_in_git_never_runs_with_our_rights() {
     let Some(lab) = started_lab() else { return };
+    fs::write(lab.path(".gitconfig"), "[protocol \"file\"]\nallow = always\n").unwrap();
     let engine = Repo::create(&lab.path("engine"));
     engine.write("version", "engine-1\n").commit("First");
     let repo = lab.repo();
@@ -327,4 +328,23 @@ fn a_job_user_who_isolates_nothing_is_refused_and_having_none_is_warned_of() {
     assert_has(&read(lab.path("daemon.log")), "can read the service's files; pass --job-user");
     lab.cli("agent --data far --job-user root").refused_with("must be neither root nor");
     lab.cli("up --data other --job-user no-such-user").refused_with("`no-such-user` does not exist");
+}
+
+#[test]
+fn a_commit_cannot_have_a_repository_of_the_services_copied_to_it() {
+    let Some(lab) = started_lab() else { return };
+    Repo::create(&lab.path("data/private")).commit("Secret");
+    let repo = lab.repo();
+    repo.git(&format!("submodule add {} private", lab.path("data/private").display()));
+    repo.game(SMOOTH).commit("Pry");
+    lab.add_project();
+    assert_eq!(lab.measure("--ref main").1["outcome"], "error");
+    assert_has(&lab.cli("job log 1").stdout, "transport 'file' not allowed");
+}
+
+#[test]
+fn a_work_folder_with_other_files_in_it_is_refused() {
+    let Some(lab) = lab_for_root() else { return };
+    fs::create_dir_all(lab.path("disk/scratch")).unwrap();
+    lab.cli(&format!("agent --data agent --work disk {AS_NOBODY}")).refused_with("disk holds other files");
 }

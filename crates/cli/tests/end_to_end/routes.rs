@@ -9,48 +9,48 @@ use crate::support::*;
 
 /// Who may call a route, besides an admin.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Open {
-    ToAll,
+enum OpenTo {
+    All,
     /// It takes a credential of its own kind.
-    ToNoToken,
-    ToAnyToken,
+    NoToken,
+    AnyToken,
     /// Readers, who are shown only their own projects.
-    ToList,
-    ToProjectReaders,
-    ToLabReaders,
-    ToSubmitters,
-    ToAgents,
-    ToAdmins,
+    AnyReader,
+    ProjectReaders,
+    LabReaders,
+    Submitters,
+    Agents,
+    Admins,
 }
-use Open::*;
+use OpenTo::*;
 
 /// What the API's description does not list.
-const PAGES: [(Open, &str); 7] = [
+const PAGES: [(OpenTo, &str); 7] = [
     (
-        ToAll,
+        All,
         "GET /healthz, GET /livez, GET /login, POST /logout, GET /login/github, GET /login/github/callback",
     ),
-    (ToNoToken, "POST /login, POST /github/webhook"),
-    (ToList, "GET /, GET /jobs, GET /uploads, GET /regressions, GET /api/v1/openapi.json"),
+    (NoToken, "POST /login, POST /github/webhook"),
+    (AnyReader, "GET /, GET /jobs, GET /uploads, GET /regressions, GET /api/v1/openapi.json"),
     (
-        ToProjectReaders,
+        ProjectReaders,
         "GET /projects/{name}, GET /projects/{name}/diff, GET /projects/{name}/badge.svg, GET /jobs/{id}, \
          GET /jobs/{id}/comparison, GET /runs/{id}, GET /uploads/{id}, GET /regressions/{id}, GET /bisections/{id}",
     ),
-    (ToLabReaders, "GET /hosts, GET /hosts/{name}, GET /deliveries, GET /storage, GET /metrics"),
+    (LabReaders, "GET /hosts, GET /hosts/{name}, GET /deliveries, GET /storage, GET /metrics"),
     (
-        ToSubmitters,
+        Submitters,
         "POST /uploads, POST /runs/{id}/pin, POST /regressions/{id}, POST /regressions/{id}/bisection, \
          POST /projects/{name}/mutes, POST /projects/{name}/mutes/{id}",
     ),
     (
-        ToAdmins,
+        Admins,
         "GET /audit, GET /github, GET /github/created, POST /github/review, POST /github/connect, \
          POST /github/projects, POST /deliveries",
     ),
 ];
 
-fn openness(method: &str, path: &str) -> Open {
+fn openness(method: &str, path: &str) -> OpenTo {
     let has = |parts: &[&str]| parts.iter().any(|part| path.contains(part));
     let submitted = [
         "/jobs",
@@ -63,16 +63,16 @@ fn openness(method: &str, path: &str) -> Open {
         "/pin",
     ];
     match method {
-        _ if has(&["/enrolments/claim", "/actions/"]) => ToNoToken,
-        _ if has(&["/agent/"]) => ToAgents,
-        _ if has(&["/tokens", "/github", "/audit"]) => ToAdmins,
-        _ if has(&["/status"]) => ToAnyToken,
-        _ if has(&["/login-links"]) => ToList,
-        "GET" if has(&["/hosts", "/deliveries", "/storage", "/alerts"]) => ToLabReaders,
-        "GET" if has(&["{"]) => ToProjectReaders,
-        "GET" => ToList,
-        _ if has(&submitted) => ToSubmitters,
-        _ => ToAdmins,
+        _ if has(&["/enrolments/claim", "/actions/"]) => NoToken,
+        _ if has(&["/agent/"]) => Agents,
+        _ if has(&["/tokens", "/github", "/audit"]) => Admins,
+        _ if has(&["/status"]) => AnyToken,
+        _ if has(&["/login-links"]) => AnyReader,
+        "GET" if has(&["/hosts", "/deliveries", "/storage", "/alerts"]) => LabReaders,
+        "GET" if has(&["{"]) => ProjectReaders,
+        "GET" => AnyReader,
+        _ if has(&submitted) => Submitters,
+        _ => Admins,
     }
 }
 
@@ -175,7 +175,7 @@ fn every_route_needs_its_role_and_its_project() {
     let [own, foreign] = ["submitter --project secret-game", "submitter --project other"].map(token);
 
     let description = walk.lab.api("openapi.json");
-    let mut routes: Vec<(Open, String)> = Vec::new();
+    let mut routes: Vec<(OpenTo, String)> = Vec::new();
     for (path, methods) in description["paths"].as_object().unwrap() {
         let methods = methods.as_object().unwrap().keys().map(|method| method.to_uppercase());
         routes.extend(methods.map(|method| (openness(&method, path), format!("{method} {path}"))));
@@ -190,14 +190,14 @@ fn every_route_needs_its_role_and_its_project() {
         let strangers = [walk.call(route, None).0, status("guess")];
         let roles = [&viewer, &submitter, &agent].map(|token| status(token));
         match open {
-            ToAll => continue,
-            ToNoToken => assert_eq!(roles, [401; 3], "{route}"),
+            All => continue,
+            NoToken => assert_eq!(roles, [401; 3], "{route}"),
             _ => {
                 let allowed = match open {
-                    ToAnyToken => [true; 3],
-                    ToList | ToProjectReaders | ToLabReaders => [true, true, false],
-                    ToSubmitters => [false, true, false],
-                    ToAgents => [false, false, true],
+                    AnyToken => [true; 3],
+                    AnyReader | ProjectReaders | LabReaders => [true, true, false],
+                    Submitters => [false, true, false],
+                    Agents => [false, false, true],
                     _ => [false; 3],
                 };
                 assert_eq!(roles.map(|status| ![401, 403].contains(&status)), allowed, "{route}");
@@ -206,14 +206,14 @@ fn every_route_needs_its_role_and_its_project() {
         assert_eq!(strangers, [401; 2], "{route}");
         let (as_foreigner, text) = walk.call(route, Some(&foreign));
         match open {
-            ToList => assert!(as_foreigner == 200 && !text.contains("secret-game"), "{route}: {text}"),
-            ToProjectReaders | ToSubmitters => {
+            AnyReader => assert!(as_foreigner == 200 && !text.contains("secret-game"), "{route}: {text}"),
+            ProjectReaders | Submitters => {
                 assert_eq!(as_foreigner, 404, "{route}: {text}");
                 // So it is the scope that refuses, and not the request's form.
                 let (as_owner, own_text) = walk.call(route, Some(&own));
                 assert!(![401, 403].contains(&as_owner) && own_text != text, "{route}: {own_text}");
             }
-            ToLabReaders | ToAgents | ToAdmins => assert_eq!(as_foreigner, 403, "{route}"),
+            LabReaders | Agents | Admins => assert_eq!(as_foreigner, 403, "{route}"),
             _ => {}
         }
         if route.contains("/leases/") {

@@ -96,11 +96,23 @@ fn database(doctor: &Doctor) -> Result<String> {
 
 fn host(doctor: &Doctor, found: &mut Findings) -> Result<()> {
     let rules = doctor.host.profile.rules()?;
+    let user = doctor.host.job_user();
+    match (&doctor.host.job_user, &user) {
+        (None, _) => found.add(
+            "job user",
+            Status::Warning,
+            "jobs can read the service's files, unless its unit sets --job-user",
+        ),
+        (Some(name), Ok(_)) => found.add("job user", Status::Ok, format!("jobs run as `{name}`")),
+        (Some(_), Err(error)) => found.add("job user", Status::Problem, error.to_string()),
+    }
     let Some(_lock) = MachineLock::try_acquire()? else {
         found.add("host", Status::Warning, "not probed, since a job is running; try again afterwards");
         return Ok(());
     };
-    let host = rules.qualify(Display::open(rules.base).machine.fingerprint());
+    let display = Display::open_for(user.unwrap_or_default(), rules.base);
+    let mut host = rules.qualify(display.machine.fingerprint());
+    host.fail(display.access_failure());
     host.failures.iter().for_each(|failure| found.add("host", Status::Problem, failure));
     if host.qualified {
         found.add(
