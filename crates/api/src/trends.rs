@@ -9,6 +9,10 @@ use pacegate_core::profile::Profile;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub const MAX_TREND_COMMITS: u32 = 10_000;
+/// The API lists every run of up to so many commits.
+pub const MAX_COMMITS_IN_FULL: u32 = 1000;
+
 /// One metric of one scenario and preset on one host, in first-parent order.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Trend {
@@ -26,6 +30,18 @@ pub struct Trend {
     /// Its changes make no regressions.
     #[serde(default)]
     pub is_muted: bool,
+    /// Null when `points` has every run.
+    #[serde(default)]
+    pub thinned: Option<Thinned>,
+}
+
+/// Too many commits were asked for to list every run. They were divided into columns, and `points` has each
+/// column's highest run, and all the runs of the commits at which a series or a level begins or ends.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Thinned {
+    /// The measured commits that it covers.
+    pub commits: usize,
+    pub commits_per_column: usize,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

@@ -9,6 +9,7 @@ mod webhook;
 use std::time::Duration;
 
 use pacegate_analysis::changes;
+use pacegate_core::metric::Metric;
 use pacegate_store::{self as store, StoreError, bisections, histories, notices, queue, regressions};
 
 use crate::error::Result;
@@ -39,9 +40,13 @@ async fn search(app: &App) -> Result<()> {
     let (mut known, mut opened) = (regressions::moves(tx.connection(), project_id).await?, Vec::new());
     for series in &stale {
         let points = histories::points(tx.connection(), series.id).await?;
-        let seconds = histories::run_seconds(tx.connection(), series.id).await?;
+        let seconds = match *series.metric {
+            Metric::HitchesPerMinute => histories::run_seconds(tx.connection(), series.id).await?,
+            _ => None,
+        };
         let values: Vec<_> = points.iter().map(|point| point.value).collect();
-        let history = changes::detect_with_step(&values, seconds.map_or(0.0, |it| series.metric.step(it)));
+        let history =
+            changes::detect_with_step(&values, series.metric.step(seconds.unwrap_or(f64::INFINITY)));
         let found = moves::Found { series, points: &points, history: &history };
         histories::save(tx.connection(), series.id, &found.stretches()).await?;
         for mut rise in found.reconcile(&mut known) {

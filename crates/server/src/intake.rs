@@ -272,15 +272,16 @@ async fn synchronise(app: &App, project: &Project, mirror: &mut Mirror) -> Resul
             extension = stored.position.filter(|_| joins).map(|position| (position + 1, newer));
         }
     }
+    let is_rewritten = extension.is_none();
     let (first_position, mut line) = match extension {
         Some(extension) => extension,
-        None => {
-            commits::forget_line(tx.connection(), project.id).await?;
-            (0, mirror.line(&tip, None, None).await?)
-        }
+        None => (0, mirror.line(&tip, None, None).await?),
     };
     for (commit, position) in line.iter_mut().rev().zip(first_position..) {
         commit.position = Some(position);
+    }
+    if is_rewritten {
+        commits::forget_places(tx.connection(), project.id, &line).await?;
     }
     commits::save(tx.connection(), project.id, &line).await?;
     tx.commit().await?;

@@ -1,12 +1,14 @@
 //! Reads trends as someone asked for them, with what each change of host did.
 
-use itertools::Itertools;
-use pacegate_analysis::shift::{self, Samples};
-use pacegate_api::{HostEffect, Job, Project, Trend, TrendPoint};
+mod host_effects;
+mod thinning;
+
+use pacegate_api::{Job, MAX_COMMITS_IN_FULL, MAX_TREND_COMMITS, Project, Trend};
 use pacegate_core::git::Revision;
 use pacegate_core::metric::Metric;
+use pacegate_core::outcome::RunOutcome;
 use pacegate_store::commits;
-use pacegate_store::trends::{self, Branch, Reach};
+use pacegate_store::trends::{self, Branch, Outline, Reach};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -22,7 +24,8 @@ pub(crate) struct TrendQuery {
     pub metric: Option<Metric>,
     /// Only commits before this position.
     pub before: Option<i32>,
-    /// How many measured commits: 60 by default, and at most 1000.
+    /// How many measured commits: 60 by default, and at most 10,000. Above 1,000, a trend is `thinned`, and
+    /// the CSV has the newest 1,000.
     pub commits: Option<u32>,
     pub scenario: Option<String>,
     pub preset: Option<String>,
@@ -42,7 +45,7 @@ impl TrendQuery {
     }
 
     pub(crate) fn commits(&self) -> u32 {
-        self.commits.unwrap_or(60).clamp(1, 1000)
+        self.commits.unwrap_or(60).clamp(1, MAX_TREND_COMMITS)
     }
 
     /// Scenario, preset, host and branch. A form sends an empty text for "all".
@@ -52,12 +55,45 @@ impl TrendQuery {
     }
 
     pub(crate) async fn read(&self, app: &App, project: &Project) -> Result<Vec<Trend>> {
+        if self.commits() > MAX_COMMITS_IN_FULL {
+            return self.read_for_charts(app, project).await;
+        }
+        self.read_in_full(app, project).await
+    }
+
+    pub(crate) async fn read_in_full(&self, app: &App, project: &Project) -> Result<Vec<Trend>> {
+        let reach =
+            Reach { commits: self.commits().min(MAX_COMMITS_IN_FULL), ..self.reach(app, project).await? };
+        host_effects::added_to(app, trends::read(&app.db, project.id, &reach).await?).await
+    }
+
+    /// With no more points than a chart can tell apart.
+    pub(crate) async fn read_for_charts(&self, app: &App, project: &Project) -> Result<Vec<Trend>> {
+        let mut outlines = trends::outline(&app.db, project.id, &self.reach(app, project).await?).await?;
+        outlines.iter_mut().for_each(thinning::thin);
+        host_effects::added_to(app, trends::fill_in(&app.db, outlines).await?).await
+    }
+
+    /// The most recent trend, and among those a failing one.
+    pub(crate) async fn read_most_urgent(&self, app: &App, project: &Project) -> Result<Vec<Trend>> {
+        let mut outlines = trends::outline(&app.db, project.id, &self.reach(app, project).await?).await?;
+        let ends =
+            outlines.iter().map(|it| Outline { dots: Vec::from_iter(it.dots.last().copied()), ..it.clone() });
+        let ends = trends::fill_in(&app.db, ends.collect()).await?;
+        let urgency = |&place: &usize| {
+            ends[place].points.last().map(|last| (last.position, last.outcome == RunOutcome::Fail))
+        };
+        let chosen = (0..ends.len()).rev().max_by_key(urgency).map(|place| outlines.swap_remove(place));
+        host_effects::added_to(app, trends::fill_in(&app.db, Vec::from_iter(chosen)).await?).await
+    }
+
+    async fn reach(&self, app: &App, project: &Project) -> Result<Reach<'_>> {
         let [scenario, preset, host, branch] = self.filters();
         let branch = match branch.filter(|&name| name != project.default_branch.as_str()) {
             Some(name) => Some(branch_named(app, project, name).await?),
             None => None,
         };
-        let reach = Reach {
+        Ok(Reach {
             metric: self.metric(),
             before: self.before,
             commits: self.commits(),
@@ -65,10 +101,7 @@ impl TrendQuery {
             preset,
             host,
             branch,
-        };
-        let mut trends = trends::read(&app.db, project.id, &reach).await?;
-        trends.iter_mut().for_each(|trend| trend.host_effects = host_effects(trend));
-        Ok(trends)
+        })
     }
 }
 
@@ -88,27 +121,4 @@ async fn branch_named(app: &App, project: &Project, name: &str) -> Result<Branch
         fork: fork.unwrap_or(-1),
         shas: own.iter().rev().map(|commit| commit.sha.to_string()).collect(),
     })
-}
-
-fn host_effects(trend: &Trend) -> Vec<HostEffect> {
-    let series = trend.points.chunk_by(|a, b| (a.position, a.series_id) == (b.position, b.series_id));
-    let values = |runs: &[TrendPoint]| runs.iter().map(|run| run.value).collect_vec();
-    let effect = |(old, new): (&[TrendPoint], &[TrendPoint])| {
-        let samples = Samples {
-            before: values(old),
-            after: values(new),
-            least_change: trend.metric.least_change(old[0].value),
-            step: 0.0,
-        };
-        let is_bridge = old[0].position == new[0].position
-            && old[0].epoch < new[0].epoch
-            && old[0].workload == new[0].workload;
-        is_bridge.then(|| HostEffect {
-            sha: new[0].sha.clone(),
-            from_epoch: old[0].epoch,
-            to_epoch: new[0].epoch,
-            shift: shift::once(&samples),
-        })
-    };
-    series.tuple_windows().filter_map(effect).collect()
 }

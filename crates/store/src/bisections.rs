@@ -242,10 +242,11 @@ async fn load(db: &PgPool, id: Option<i64>, projects: Option<&[String]>) -> Resu
                    SELECT jsonb_build_object('job_id', j.id, 'kind', j.step -> 'kind', 'sha', j.sha, 'base_sha', j.base_sha,
                        'status', coalesce(j.message, j.state), 'values', coalesce(seen.own, '[]'), 'base_values', coalesce(seen.base, '[]'))
                    FROM jobs j, LATERAL (
-                       SELECT jsonb_agg(v.verdict -> 'metrics' -> b.metric ORDER BY r.id) FILTER (WHERE NOT r.record ? 'is_baseline') AS own,
-                              jsonb_agg(v.verdict -> 'metrics' -> b.metric ORDER BY r.id) FILTER (WHERE r.record ? 'is_baseline') AS base
-                       FROM runs r JOIN latest_verdicts v ON v.run_id = r.id
-                       WHERE r.job_id = j.id AND NOT r.superseded AND v.outcome IN ('pass', 'fail') AND v.verdict -> 'metrics' ? b.metric
+                       SELECT jsonb_agg(v.value ORDER BY r.id) FILTER (WHERE NOT r.is_baseline) AS own,
+                              jsonb_agg(v.value ORDER BY r.id) FILTER (WHERE r.is_baseline) AS base
+                       FROM runs r, LATERAL (
+                           SELECT outcome, verdict -> 'metrics' -> b.metric AS value FROM verdicts WHERE run_id = r.id ORDER BY id DESC LIMIT 1
+                       ) v WHERE r.job_id = j.id AND NOT r.superseded AND v.outcome IN ('pass', 'fail') AND v.value IS NOT NULL
                    ) seen WHERE j.bisection_id = b.id ORDER BY j.id
                )
            ) AS "bisection!: Json<Bisection>"

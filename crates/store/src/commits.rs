@@ -20,11 +20,19 @@ pub async fn lock_line(db: &mut PgConnection, project_id: i64) -> Result<Option<
     Ok(tip.fetch_optional(db).await?.map(|tip| tip.0))
 }
 
-/// After a force-push. The commits and their runs stay.
-pub async fn forget_line(db: &mut PgConnection, project_id: i64) -> Result<()> {
+/// After a force-push, takes their places from the commits that `line` does not have there. They and their runs stay.
+pub async fn forget_places(db: &mut PgConnection, project_id: i64, line: &[Commit]) -> Result<()> {
+    let (shas, positions): (Vec<String>, Vec<i32>) =
+        line.iter().filter_map(|commit| Some((commit.sha.to_string(), commit.position?))).unzip();
     sqlx::query!(
-        "UPDATE commits SET position = NULL WHERE project_id = $1 AND position IS NOT NULL",
-        project_id
+        "UPDATE commits SET position = NULL WHERE project_id = $1 AND position IN (
+             SELECT position FROM (
+                 SELECT sha, position FROM commits WHERE project_id = $1 EXCEPT SELECT * FROM unnest($2::text[], $3::int[])
+             ) displaced
+         )",
+        project_id,
+        &shas,
+        &positions,
     )
     .execute(&mut *db)
     .await?;
@@ -33,22 +41,21 @@ pub async fn forget_line(db: &mut PgConnection, project_id: i64) -> Result<()> {
 
 /// A commit that is known already only gains its position, if it has one here.
 pub async fn save(db: &mut PgConnection, project_id: i64, commits: &[Commit]) -> Result<()> {
+    let mut placed = Vec::new();
     for batch in commits.chunks(5000) {
-        sqlx::query!(
+        let saved = sqlx::query_scalar!(
             "INSERT INTO commits (project_id, sha, parents, subject, author, committed_at, position)
              SELECT $1, sha, parents, subject, author, committed_at, position
              FROM jsonb_populate_recordset(NULL::commits, $2)
              ON CONFLICT (project_id, sha) DO UPDATE SET position = excluded.position
-             WHERE excluded.position IS NOT NULL",
+             WHERE excluded.position IS NOT NULL AND excluded.position IS DISTINCT FROM commits.position
+             RETURNING CASE WHEN position IS NOT NULL THEN sha END",
             project_id,
             jsonb(&batch),
-        )
-        .execute(&mut *db)
-        .await?;
+        );
+        placed.extend(saved.fetch_all(&mut *db).await?.into_iter().flatten());
     }
     // A commit that was measured on a branch joins its series when it is merged.
-    let placed: Vec<String> =
-        commits.iter().filter(|it| it.position.is_some()).map(|it| it.sha.to_string()).collect();
     if placed.is_empty() { Ok(()) } else { histories::note_commits(db, project_id, Some(&placed)).await }
 }
 

@@ -37,7 +37,7 @@ pub struct Part {
 pub async fn runs_of(db: impl PgExecutor<'_>, job_id: i64) -> Result<Vec<Measured>> {
     let runs = sqlx::query_as!(
         Measured,
-        r#"SELECT r.id, r.scenario, r.preset, r.record ? 'is_baseline' AS "is_baseline!", to_jsonb(v.outcome) AS "outcome!: Json<RunOutcome>",
+        r#"SELECT r.id, r.scenario, r.preset, r.is_baseline, to_jsonb(v.outcome) AS "outcome!: Json<RunOutcome>",
                   v.headline AS "headline!", concat(r.record ->> 'workload', v.verdict ->> 'interval_source') AS "manner!",
                   jsonb_build_object('metrics', v.verdict -> 'metrics', 'seconds', v.verdict #> '{summary,elapsed_seconds}') AS "figures!: Json<Figures>"
            FROM runs r JOIN latest_verdicts v ON v.run_id = r.id

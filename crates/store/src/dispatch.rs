@@ -71,11 +71,12 @@ async fn lease(
     let job = sqlx::query!(
         r#"UPDATE jobs j SET state = 'running', blocked_since = NULL, preferred_host_id = NULL FROM projects p
            WHERE p.id = j.project_id AND j.id = (
-               SELECT id FROM jobs
-               WHERE state = 'queued' AND needs IN (SELECT jsonb_array_elements($1)) AND coalesce(host_id = $2, true)
-                 AND id NOT IN (
-                     SELECT job_id FROM job_preferences f WHERE host_id <> $2 AND (queued_seconds < $3
-                         OR EXISTS (SELECT FROM leases WHERE job_id = f.job_id AND host_id = $2 AND ending = 'disturbed'))
+               SELECT id FROM jobs next
+               WHERE state = 'queued' AND needs = ANY (ARRAY(SELECT jsonb_array_elements($1))) AND coalesce(host_id = $2, true)
+                 AND NOT EXISTS (
+                     SELECT FROM job_preferences f WHERE job_id = next.id AND host_id <> $2 AND (queued_seconds < $3
+                         OR EXISTS (SELECT FROM leases WHERE job_id = f.job_id AND host_id = $2 AND ending = 'disturbed' OFFSET 0))
+                     OFFSET 0
                  )
                ORDER BY priority DESC, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
            )

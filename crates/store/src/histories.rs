@@ -99,7 +99,7 @@ pub async fn points(db: &mut PgConnection, series_id: i64) -> Result<Vec<Point>>
 pub async fn run_seconds(db: &mut PgConnection, series_id: i64) -> Result<Option<f64>> {
     let seconds = sqlx::query_scalar!(
         "SELECT (verdict #>> '{summary,elapsed_seconds}')::float8 FROM verdicts
-         WHERE run_id = (SELECT max(run_id) FROM points WHERE series_id = $1) ORDER BY id DESC LIMIT 1",
+         WHERE run_id = (SELECT max(run_id) FROM (SELECT run_id FROM points WHERE series_id = $1 OFFSET 0) own) ORDER BY id DESC LIMIT 1",
         series_id
     );
     Ok(seconds.fetch_optional(db).await?.flatten())

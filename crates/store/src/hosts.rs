@@ -50,28 +50,41 @@ async fn select(db: impl PgExecutor<'_>, name: Option<&str>) -> Result<Vec<Host>
 /// By host. Without a name, of every host.
 pub async fn track_records(db: &PgPool, name: Option<&str>) -> Result<HashMap<String, TrackRecord>> {
     let records = sqlx::query!(
-        r#"SELECT h.name, (
-               WITH recent AS (
-                   SELECT r.id FROM epochs e JOIN runs r ON r.epoch_id = e.id
-                   WHERE e.host_id = h.id AND r.started_at > now() - interval '30 days'
-               ), busy AS (
+        r#"WITH recent AS MATERIALIZED (
+               SELECT e.host_id, r.id FROM epochs e JOIN hosts h ON h.id = e.host_id,
+               LATERAL (SELECT id FROM runs WHERE epoch_id = e.id AND started_at > now() - interval '30 days' OFFSET 0) r
+               WHERE coalesce(h.name = $1, true)
+           ), counted AS MATERIALIZED (
+               SELECT host_id, count(*) AS runs, min(id) AS first_id FROM recent GROUP BY host_id
+           ), troubled AS MATERIALIZED (
+               SELECT * FROM recent WHERE id IN (
+                   SELECT run_id FROM (SELECT run_id FROM verdicts WHERE outcome = 'spoiled' UNION ALL SELECT run_id FROM disturbances) noted
+                   WHERE run_id >= (SELECT min(first_id) FROM counted)
+               )
+           )
+           SELECT h.name AS "name!", (
+               WITH busy AS (
                    SELECT days, extract(epoch FROM sum(coalesce(ended_at, now()) - greatest(started_at, since))) / (days * 86400) AS share
-                   FROM (VALUES (1, now() - interval '24 hours'), (7, now() - interval '168 hours')) periods (days, since)
-                   JOIN leases ON host_id = h.id AND (ended_at IS NULL OR ended_at > since) GROUP BY days
+                   FROM (VALUES (1, now() - interval '24 hours'), (7, now() - interval '168 hours')) periods (days, since), LATERAL (
+                       SELECT started_at, ended_at FROM leases WHERE host_id = h.id AND ended_at > since
+                       UNION ALL SELECT started_at, ended_at FROM leases WHERE host_id = h.id AND ended_at IS NULL OFFSET 0
+                   ) held GROUP BY days
                )
                SELECT jsonb_build_object(
-                   'runs', count(*), 'spoiled_runs', count(*) FILTER (WHERE v.outcome = 'spoiled'),
+                   'runs', coalesce(counted.runs, 0), 'spoiled_runs', (
+                       SELECT count(*) FROM troubled t
+                       WHERE host_id = h.id AND (SELECT outcome FROM verdicts WHERE run_id = t.id ORDER BY id DESC LIMIT 1) = 'spoiled'
+                   ),
                    'culprits', ARRAY(
-                       SELECT jsonb_build_object('cause', cause, 'program', nullif(program, ''), 'runs', count(*),
-                                                 'last_run_id', max(run_id))
-                       FROM recent JOIN disturbances ON run_id = recent.id GROUP BY cause, program
-                       ORDER BY count(*) DESC, max(run_id) DESC LIMIT 10
+                       SELECT jsonb_build_object('cause', cause, 'program', nullif(program, ''), 'runs', count(*), 'last_run_id', max(run_id))
+                       FROM troubled t, LATERAL (SELECT * FROM disturbances WHERE run_id = t.id OFFSET 0) d WHERE host_id = h.id
+                       GROUP BY cause, program ORDER BY count(*) DESC, max(run_id) DESC LIMIT 10
                    ),
                    'utilisation_day', coalesce((SELECT share FROM busy WHERE days = 1), 0),
                    'utilisation_week', coalesce((SELECT share FROM busy WHERE days = 7), 0)
-               ) FROM recent JOIN latest_verdicts v ON v.run_id = recent.id
+               )
            ) AS "record!: Json<TrackRecord>"
-           FROM hosts h WHERE $1::text IS NULL OR h.name = $1"#,
+           FROM hosts h LEFT JOIN counted ON counted.host_id = h.id WHERE coalesce(h.name = $1, true)"#,
         name
     );
     Ok(records.fetch_all(db).await?.into_iter().map(|row| (row.name, row.record.0)).collect())

@@ -17,13 +17,23 @@ pub async fn get(db: &PgPool, id: i64) -> Result<Job> {
 
 /// Newest first, of all projects or only of `projects`.
 pub async fn list(db: &PgPool, filter: &JobFilter, projects: Option<&[String]>) -> Result<Vec<Job>> {
+    // One of three branches runs, each on its own index: by host, by project, or among the open jobs. With `=` for
+    // BETWEEN, Postgres would go back through every project's jobs to find those of a quiet one.
     let ids = sqlx::query_scalar!(
-        "SELECT id FROM jobs
-         WHERE ($1::text IS NULL OR project_id = (SELECT id FROM projects WHERE name = $1))
-           AND ($2::text IS NULL OR id IN (SELECT job_id FROM leases l JOIN hosts h ON h.id = l.host_id WHERE h.name = $2))
-           AND ($3::text IS NULL OR state = $3) AND id < $4
-           AND ($6::text[] IS NULL OR project_id IN (SELECT id FROM projects WHERE name = ANY ($6)))
-         ORDER BY id DESC LIMIT $5",
+        r#"WITH wanted AS (SELECT id FROM projects WHERE coalesce(name = $1, true) AND coalesce(name = ANY ($6), true))
+           SELECT id AS "id!" FROM (
+               (SELECT DISTINCT job_id AS id FROM leases l,
+                LATERAL (SELECT FROM jobs WHERE id = job_id AND project_id IN (SELECT id FROM wanted) AND coalesce(state = $3, true) LIMIT 1) j
+                WHERE coalesce($3, 'finished') = 'finished' AND host_id = (SELECT id FROM hosts WHERE name = $2) AND job_id < $4
+                ORDER BY job_id DESC LIMIT $5)
+               UNION ALL SELECT j.id FROM wanted, LATERAL (
+                   SELECT id FROM jobs WHERE project_id BETWEEN wanted.id AND wanted.id AND coalesce(state = $3, true) AND id < $4
+                   ORDER BY project_id DESC, id DESC LIMIT $5
+               ) j WHERE coalesce($3, 'finished') = 'finished' AND $2::text IS NULL
+               UNION ALL SELECT id FROM jobs j
+               WHERE $3 <> 'finished' AND state <> 'finished' AND state = $3 AND id < $4 AND project_id IN (SELECT id FROM wanted)
+                 AND ($2::text IS NULL OR EXISTS (SELECT FROM leases l JOIN hosts h ON h.id = l.host_id WHERE job_id = j.id AND h.name = $2 OFFSET 0))
+           ) found ORDER BY id DESC LIMIT $5"#,
         filter.project.as_deref().map(printable),
         filter.host.as_deref().map(printable),
         filter.state.map(|state| state.to_string()),
@@ -37,7 +47,7 @@ pub async fn list(db: &PgPool, filter: &JobFilter, projects: Option<&[String]>) 
 /// In the order given.
 pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
     let jobs = sqlx::query_scalar!(
-        r#"SELECT jsonb_build_object(
+        r#"SELECT json_build_object(
                'id', j.id, 'project', p.name, 'target', coalesce(t.name, 'all'), 'labels', j.labels, 'sha', j.sha,
                'purpose', j.purpose, 'base_sha', j.base_sha, 'bisection_id', j.bisection_id,
                'config_sha', j.config_sha, 'subject', c.subject, 'state', j.state, 'outcome', j.outcome, 'message', j.message,
@@ -45,27 +55,27 @@ pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
                'cancelled_by', j.cancelled_by, 'planned_runs', j.planned_runs, 'created_at', j.created_at, 'finished_at', j.finished_at,
                'from_fork', j.from_fork, 'needs', j.needs, 'priority', j.priority, 'request', asked.requests[1], 'shared_with', asked.requests[2:],
                'attempts', ARRAY(
-                   SELECT jsonb_build_object('number', l.fence, 'host', h.name, 'profile', e.profile, 'phase', l.phase,
+                   SELECT json_build_object('number', l.fence, 'host', h.name, 'profile', e.profile, 'phase', l.phase,
                                              'ending', l.ending, 'reason', l.reason, 'started_at', l.started_at, 'ended_at', l.ended_at)
                    FROM leases l JOIN hosts h ON h.id = l.host_id JOIN epochs e ON e.id = l.epoch_id
                    WHERE l.job_id = j.id ORDER BY l.fence
                ),
                'runs', ARRAY(
-                   SELECT jsonb_build_object('id', r.id, 'scenario', r.scenario, 'preset', r.preset, 'repeat', r.repeat,
-                                             'is_baseline', r.record ? 'is_baseline',
-                                             'attempt', l.fence, 'superseded', r.superseded, 'outcome', v.outcome,
-                                             'headline', v.headline, 'failures', v.verdict -> 'failures',
-                                             'summary', v.verdict -> 'summary')
-                   FROM runs r JOIN leases l ON l.id = r.lease_id JOIN latest_verdicts v ON v.run_id = r.id
-                   WHERE r.job_id = j.id ORDER BY l.fence, r.id
+                   SELECT json_build_object('id', r.id, 'scenario', r.scenario, 'preset', r.preset, 'repeat', r.repeat,
+                                            'is_baseline', r.is_baseline, 'attempt', l.fence, 'superseded', r.superseded,
+                                            'outcome', v.outcome, 'headline', v.headline, 'failures', v.gist -> 'failures',
+                                            'summary', v.gist -> 'summary')
+                   FROM runs r JOIN leases l ON l.id = r.lease_id AND l.job_id = j.id, LATERAL (
+                       SELECT outcome, headline, verdict - 'checks' AS gist FROM verdicts WHERE run_id = r.id ORDER BY id DESC LIMIT 1
+                   ) v WHERE r.job_id = j.id ORDER BY l.fence, r.id
                )
            ) AS "job!: Json<Job>"
            FROM unnest($1::bigint[]) WITH ORDINALITY AS wanted (id, place) JOIN jobs j USING (id)
            JOIN projects p ON p.id = j.project_id JOIN commits c ON (c.project_id, c.sha) = (j.project_id, j.sha)
            LEFT JOIN targets t ON t.id = j.target_id, LATERAL (SELECT ARRAY(
-               SELECT jsonb_build_object('source', source, 'requested_by', requested_by, 'ref', git_ref, 'sha_origin', sha_origin,
+               SELECT json_build_object('source', source, 'requested_by', requested_by, 'ref', git_ref, 'sha_origin', sha_origin,
                    'pull_request', pull_request, 'workflow_run', CASE WHEN workflow_run_id IS NOT NULL
-                       THEN jsonb_build_object('id', workflow_run_id, 'attempt', workflow_run_attempt) END)
+                       THEN json_build_object('id', workflow_run_id, 'attempt', workflow_run_attempt) END)
                FROM request_jobs JOIN requests q ON q.id = request_id WHERE job_id = j.id ORDER BY q.id LIMIT 21
            ) AS requests) asked
            ORDER BY wanted.place"#,
@@ -78,15 +88,37 @@ pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
 /// A partial pass clears only an earlier failure of the same part, so it gives way to any other and to
 /// the newest full check. A configuration error on top covers all targets.
 pub async fn standing(db: &PgPool, project_id: i64) -> Result<Vec<Job>> {
+    // Walks down from the tip. Nothing below a target's newest full check can matter.
     let newest = sqlx::query_scalar!(
-        r#"SELECT id AS "id!" FROM (
-               SELECT DISTINCT ON (j.target_id, j.part) j.id, c.position
-               FROM jobs j JOIN commits c USING (project_id, sha) JOIN projects p ON p.id = j.project_id
-               LEFT JOIN targets t ON t.id = j.target_id
-               WHERE j.project_id = $1 AND j.purpose = 'check' AND c.position IS NOT NULL AND j.outcome <> 'cancelled'
-                 AND coalesce(t.name = ANY (p.current_targets), true)
-               ORDER BY j.target_id, j.part, c.position DESC, j.id DESC
-           ) newest ORDER BY position DESC, id DESC"#,
+        r#"WITH current AS (
+               SELECT t.id FROM targets t JOIN projects p ON p.id = t.project_id WHERE p.id = $1 AND coalesce(t.name = ANY (p.current_targets), true)
+           ), whole AS (
+               SELECT t.id AS target_id, newest.* FROM current t LEFT JOIN LATERAL (
+                   SELECT j.id, c.position FROM commits c, LATERAL (
+                       SELECT id FROM (SELECT * FROM jobs WHERE project_id = $1 AND sha = c.sha OFFSET 0) j
+                       WHERE target_id = t.id AND part IS NULL AND purpose = 'check' AND outcome <> 'cancelled' ORDER BY id DESC LIMIT 1
+                   ) j
+                   WHERE c.project_id = $1 AND c.position IS NOT NULL AND (
+                       SELECT part IS NULL FROM jobs WHERE project_id = $1 AND purpose = 'check' AND target_id = t.id ORDER BY part IS NULL DESC LIMIT 1
+                   ) ORDER BY c.position DESC LIMIT 1
+               ) newest ON true
+           ), others AS (
+               SELECT w.target_id, parts.part, coalesce(w.position, 0) AS floor FROM whole w, LATERAL (
+                   SELECT DISTINCT part FROM jobs WHERE project_id = $1 AND purpose = 'check' AND target_id = w.target_id AND (part IS NULL) < true
+               ) parts
+               UNION ALL SELECT NULL, NULL, coalesce((SELECT max(position) FROM whole), 0)
+               WHERE EXISTS (SELECT FROM jobs WHERE project_id = $1 AND purpose = 'check' AND target_id IS NULL)
+           )
+           SELECT id AS "id!" FROM (
+               SELECT id, position FROM whole WHERE id IS NOT NULL
+               UNION ALL SELECT newest.* FROM others o, LATERAL (
+                   SELECT j.id, c.position FROM commits c, LATERAL (
+                       SELECT id FROM (SELECT * FROM jobs WHERE project_id = $1 AND sha = c.sha OFFSET 0) j
+                       WHERE (target_id, part) IS NOT DISTINCT FROM (o.target_id, o.part) AND purpose = 'check' AND outcome <> 'cancelled'
+                       ORDER BY id DESC LIMIT 1
+                   ) j WHERE c.project_id = $1 AND c.position >= o.floor ORDER BY c.position DESC LIMIT 1
+               ) newest
+           ) found ORDER BY position DESC, id DESC"#,
         project_id
     );
     let is_partial_pass = |job: &Job| job.partial && job.outcome == Some(JobOutcome::Pass);

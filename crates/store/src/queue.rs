@@ -137,10 +137,17 @@ pub async fn open_jobs(db: &PgPool) -> Result<Vec<OpenJob>> {
     Ok(jobs.fetch_all(db).await?)
 }
 
-/// The different needs of the queued jobs, which are few however long the queue is.
+/// The different needs of the queued jobs, which are few however long the queue is. It skips
+/// through an index from each to the next.
 pub async fn queued_needs(db: impl PgExecutor<'_>) -> Result<Vec<Needs>> {
     let needs = sqlx::query_scalar!(
-        r#"SELECT DISTINCT needs AS "needs: Json<Needs>" FROM jobs WHERE state = 'queued'"#
+        r#"WITH RECURSIVE different AS (
+               (SELECT needs FROM jobs WHERE state = 'queued' ORDER BY md5(needs::text) LIMIT 1)
+               UNION ALL SELECT next.needs FROM different last, LATERAL (
+                   SELECT needs FROM jobs WHERE state = 'queued' AND md5(needs::text) > md5(last.needs::text) ORDER BY md5(needs::text) LIMIT 1
+               ) next
+           )
+           SELECT needs AS "needs!: Json<Needs>" FROM different"#
     );
     Ok(unwrapped(needs.fetch_all(db).await?))
 }

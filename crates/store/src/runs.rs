@@ -1,6 +1,9 @@
 //! Runs, their verdicts and the points that they add to series.
 
+use std::collections::HashMap;
+
 use pacegate_analysis::Digest;
+use pacegate_analysis::diff::Figures;
 use pacegate_api::{Run, RunFigures};
 use pacegate_core::envelope::Envelope;
 use pacegate_core::gate::Verdict;
@@ -156,6 +159,16 @@ pub async fn figures(db: &PgPool, job_id: i64) -> Result<Vec<RunFigures>> {
         job_id
     );
     Ok(unwrapped(figures.fetch_all(db).await?))
+}
+
+/// What the gate measured in each of these runs.
+pub async fn measurements(db: &PgPool, ids: &[i64]) -> Result<HashMap<i64, Figures>> {
+    let rows = sqlx::query!(
+        r#"SELECT run_id AS "id!", jsonb_build_object('metrics', verdict -> 'metrics', 'seconds', verdict #> '{summary,elapsed_seconds}') AS "figures!: Json<Figures>"
+           FROM latest_verdicts WHERE run_id = ANY ($1)"#,
+        ids
+    );
+    Ok(rows.fetch_all(db).await?.into_iter().map(|row| (row.id, row.figures.0)).collect())
 }
 
 pub async fn get(db: &PgPool, id: i64) -> Result<Run> {

@@ -1,11 +1,18 @@
 //! Series, read across commits.
 
-use pacegate_api::Trend;
+mod outlines;
+
+use std::collections::HashMap;
+
+pub use outlines::{Dot, Outline, outline};
+use pacegate_api::{Trend, TrendPoint};
+use pacegate_core::fingerprint::Fingerprint;
+use pacegate_core::git::Sha;
 use pacegate_core::metric::Metric;
-use pacegate_core::text::printable;
+use pacegate_core::outcome::RunOutcome;
 use sqlx::types::Json;
 
-use crate::{PgPool, Result, unwrapped};
+use crate::{PgPool, Result};
 
 /// Which part of a project's history to read.
 pub struct Reach<'a> {
@@ -28,57 +35,50 @@ pub struct Branch {
     pub shas: Vec<String>,
 }
 
+/// With every run.
 pub async fn read(db: &PgPool, project_id: i64, reach: &Reach<'_>) -> Result<Vec<Trend>> {
-    let trends = sqlx::query_scalar!(
-        r#"WITH wanted AS (
-               SELECT s.* FROM series s JOIN epochs e ON e.id = s.epoch_id JOIN hosts h ON h.id = e.host_id
-               WHERE s.project_id = $1 AND s.metric = $2 AND coalesce(s.scenario = $6, true) AND coalesce(s.preset = $7, true) AND coalesce(h.name = $8, true)
-           ), line AS (
-               SELECT sha, subject, position FROM commits WHERE project_id = $1 AND position <= $9
-               UNION ALL SELECT sha, subject, $9 + place::int FROM unnest($10::text[]) WITH ORDINALITY own (sha, place)
-               JOIN commits USING (sha) WHERE project_id = $1
-           ), shown AS (
-               SELECT * FROM line c WHERE position < $3 AND EXISTS (
-                   SELECT FROM runs r JOIN points p ON p.run_id = r.id
-                   WHERE (r.project_id, r.sha) = ($1, c.sha) AND p.series_id IN (SELECT id FROM wanted)
-               )
-               ORDER BY position DESC LIMIT $4
-           )
-           SELECT jsonb_build_object(
-               'scenario', s.scenario, 'preset', s.preset, 'host', h.name, 'metric', $2::text,
-               'points', jsonb_agg(jsonb_build_object(
-                   'series_id', s.id, 'workload', s.workload, 'epoch', e.number, 'profile', e.profile, 'tools', r.tools, 'run_id', r.id, 'repeat', r.repeat,
-                   'sha', c.sha, 'subject', c.subject, 'position', c.position, 'value', p.value, 'outcome', v.outcome,
-                   'headline', v.headline, 'budget', v.budget -> 'limits' -> $2, 'budget_description', v.budget -> 'description'
-               ) ORDER BY c.position, s.id, r.id),
-               'stretches', ARRAY(
-                   SELECT stretch FROM histories, jsonb_array_elements(stretches) stretch
-                   WHERE series_id = ANY (array_agg(s.id)) AND (stretch -> 'first')::int <= least($9, max(c.position))
-                     AND (stretch -> 'last')::int >= min(c.position)
-               ),
-               'is_muted', bool_or(s.id IN (SELECT id FROM muted_series)),
-               'epochs', ARRAY(
-                   SELECT jsonb_build_object('number', later.number, 'changes', later.changes) FROM epochs later
-                   WHERE later.host_id = h.id AND later.number > min(e.number) AND ($5 OR later.number <= max(e.number))
-                   ORDER BY later.number
-               )
-           ) AS "trend!: Json<Trend>"
-           FROM shown c JOIN runs r ON r.project_id = $1 AND r.sha = c.sha JOIN points p ON p.run_id = r.id
-           JOIN wanted s ON s.id = p.series_id JOIN epochs e ON e.id = s.epoch_id
-           JOIN hosts h ON h.id = e.host_id JOIN latest_verdicts v ON v.run_id = r.id
-           GROUP BY s.scenario, s.preset, h.id ORDER BY s.scenario, s.preset, h.name"#,
-        project_id,
-        reach.metric.to_string(),
-        reach.before.unwrap_or(i32::MAX),
-        i64::from(reach.commits),
-        reach.before.is_none(),
-        reach.scenario.map(printable),
-        reach.preset.map(printable),
-        reach.host.map(printable),
-        reach.branch.as_ref().map_or(i32::MAX, |branch| branch.fork),
-        reach.branch.as_ref().map_or(&[][..], |branch| &branch.shas),
+    fill_in(db, outline(db, project_id, reach).await?).await
+}
+
+/// Makes a point of each dot. This costs far more for each run than the outline did.
+pub async fn fill_in(db: &PgPool, outlines: Vec<Outline>) -> Result<Vec<Trend>> {
+    let Some(metric) = outlines.first().map(|outline| outline.trend.metric) else { return Ok(Vec::new()) };
+    let run_ids: Vec<i64> = outlines.iter().flat_map(|outline| &outline.dots).map(|dot| dot.run_id).collect();
+    let runs = sqlx::query!(
+        r#"SELECT r.id, r.repeat, r.tools AS "tools: Json<Fingerprint>", to_json(c.sha) AS "sha!: Json<Sha>", c.subject,
+                  to_json(v.outcome) AS "outcome!: Json<RunOutcome>", v.headline,
+                  (v.budget -> 'limits' ->> $2)::float8 AS budget, v.budget ->> 'description' AS budget_description
+           FROM runs r, LATERAL (SELECT sha, subject FROM commits WHERE (project_id, sha) = (r.project_id, r.sha) LIMIT 1) c,
+           LATERAL (SELECT outcome, headline, budget FROM verdicts WHERE run_id = r.id ORDER BY id DESC LIMIT 1) v
+           WHERE r.id = ANY ($1)"#,
+        &run_ids,
+        metric.to_string(),
     );
-    Ok(unwrapped(trends.fetch_all(db).await?))
+    let mut runs: HashMap<_, _> = runs.fetch_all(db).await?.into_iter().map(|run| (run.id, run)).collect();
+    let trends = outlines.into_iter().map(|Outline { trend, dots, series }| {
+        let points = dots.into_iter().filter_map(|Dot { position, series_id, run_id, value }| {
+            let (run, series) = (runs.remove(&run_id)?, &series[&series_id]);
+            Some(TrendPoint {
+                series_id,
+                epoch: series.epoch,
+                workload: series.workload.clone(),
+                profile: series.profile,
+                tools: run.tools.0,
+                run_id,
+                repeat: run.repeat as u32,
+                sha: run.sha.0,
+                subject: run.subject,
+                position,
+                value,
+                budget: run.budget,
+                budget_description: run.budget_description,
+                outcome: run.outcome.0,
+                headline: run.headline,
+            })
+        });
+        Trend { points: points.collect(), ..trend }
+    });
+    Ok(trends.collect())
 }
 
 /// The metrics that the project's runs have measured.
@@ -113,13 +113,15 @@ pub struct RecentValue {
 pub async fn recent(db: &PgPool, project_id: i64, commits: i64) -> Result<Vec<RecentValue>> {
     let values = sqlx::query_as!(
         RecentValue,
-        r#"SELECT p.run_id, p.series_id, s.preset, to_jsonb(s.metric) AS "metric!: Json<Metric>", p.value
-           FROM runs r JOIN points p ON p.run_id = r.id JOIN series s ON s.id = p.series_id
-           WHERE r.project_id = $1 AND r.sha IN (
-               SELECT sha FROM commits c WHERE project_id = $1 AND position IS NOT NULL
-                 AND EXISTS (SELECT FROM runs JOIN points ON run_id = runs.id WHERE (project_id, sha) = ($1, c.sha))
-               ORDER BY position DESC LIMIT $2
-           )"#,
+        r#"WITH latest AS (
+               SELECT DISTINCT position FROM series s, LATERAL (
+                   SELECT DISTINCT position FROM points WHERE series_id = s.id AND position IS NOT NULL ORDER BY position DESC LIMIT $2
+               ) own WHERE s.project_id = $1 ORDER BY position DESC LIMIT $2
+           )
+           SELECT p.run_id, s.id AS series_id, s.preset, to_jsonb(s.metric) AS "metric!: Json<Metric>", p.value
+           FROM series s, LATERAL (
+               SELECT run_id, value FROM points WHERE series_id = s.id AND position >= (SELECT min(position) FROM latest) OFFSET 0
+           ) p WHERE s.project_id = $1"#,
         project_id,
         commits
     );

@@ -59,7 +59,7 @@ impl<'a> TrendChart<'a> {
 
         let mut chart = Self {
             trend,
-            commit_count: commits.len(),
+            commit_count: trend.thinned.map_or(commits.len(), |thinned| thinned.commits),
             y_ticks: axis.ticks(unit, |value| axis.y(value)),
             x_ticks: Vec::new(),
             marks: Vec::new(),
@@ -138,6 +138,8 @@ impl<'a> TrendChart<'a> {
         }
         let tools = point.tools.changes_since(&previous.tools);
         if !tools.is_empty() {
+            // The commit that had them first may have been left out.
+            let from = if self.trend.thinned.is_some() { format!("by {}", point.sha.short()) } else { from };
             self.add_break(at, "new tools".to_owned(), format!("{from}: {}", tools.join("; ")));
         }
     }
@@ -234,6 +236,7 @@ mod tests {
             stretches: Vec::new(),
             host_effects: Vec::new(),
             is_muted: false,
+            thinned: None,
         };
         let chart = TrendChart::new(&trend);
         assert_eq!(chart.median_lines, ["25,75 ", "75,50 "]);

@@ -86,7 +86,7 @@ async fn overview(State(app): State<App>, Visitor { reader, nav }: Visitor) -> P
     let mut standings = Vec::new();
     for project in reader.projects().await? {
         let jobs = jobs::standing(&app.db, project.id).await?;
-        let trends = TrendQuery::default().showing_failure_of(&jobs).read(&app, &project).await?;
+        let trends = TrendQuery::default().showing_failure_of(&jobs).read_most_urgent(&app, &project).await?;
         standings.push(ProjectStanding { jobs, trends, project });
     }
     let open = queue::open_jobs(&app.db).await?;
@@ -127,7 +127,7 @@ async fn project(
         standing,
         metric: query.metric(),
         metrics: trends::metrics(&app.db, project.id).await?,
-        trends: query.read(&app, &project).await?,
+        trends: query.read_for_charts(&app, &project).await?,
         commits_per_page: query.commits(),
         before: query.before,
         filters: query.filters().map(|it| it.unwrap_or_default().to_owned()),

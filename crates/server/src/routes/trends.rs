@@ -43,7 +43,8 @@ async fn export_trends(
     Query(query): Query<TrendQuery>,
 ) -> Result<impl IntoResponse> {
     let project = reader.project(&name).await?;
-    let table = spreadsheet::of_trends(&query.read(&app, &project).await?).map_err(AppError::internal)?;
+    let table =
+        spreadsheet::of_trends(&query.read_in_full(&app, &project).await?).map_err(AppError::internal)?;
     let headers = [
         (header::CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
         (

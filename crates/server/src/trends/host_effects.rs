@@ -1,0 +1,76 @@
+//! What a change of host did, from a commit that was measured before and after it.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+use pacegate_analysis::diff::{self, Figures};
+use pacegate_analysis::shift;
+use pacegate_api::{HostEffect, Trend, TrendPoint};
+use pacegate_store::runs;
+
+use crate::App;
+use crate::error::Result;
+
+pub(super) async fn added_to(app: &App, mut trends: Vec<Trend>) -> Result<Vec<Trend>> {
+    let sides = trends.iter().flat_map(bridges).flatten();
+    let run_ids = sides.flatten().map(|point| point.run_id).collect_vec();
+    if !run_ids.is_empty() {
+        let figures = runs::measurements(&app.db, &run_ids).await?;
+        trends.iter_mut().for_each(|trend| trend.host_effects = effects(trend, &figures));
+    }
+    Ok(trends)
+}
+
+/// The runs of one commit in an epoch, and in a later one.
+fn bridges(trend: &Trend) -> impl Iterator<Item = [&[TrendPoint]; 2]> {
+    let series = trend.points.chunk_by(|a, b| (a.position, a.series_id) == (b.position, b.series_id));
+    series.tuple_windows().map(|(old, new)| [old, new]).filter(|[old, new]| {
+        old[0].position == new[0].position
+            && old[0].epoch < new[0].epoch
+            && old[0].workload == new[0].workload
+    })
+}
+
+fn effects(trend: &Trend, figures: &HashMap<i64, Figures>) -> Vec<HostEffect> {
+    let of =
+        |runs: &[TrendPoint]| runs.iter().filter_map(|run| figures.get(&run.run_id).cloned()).collect_vec();
+    let effect = |[old, new]: [&[TrendPoint]; 2]| HostEffect {
+        sha: new[0].sha.clone(),
+        from_epoch: old[0].epoch,
+        to_epoch: new[0].epoch,
+        shift: shift::once(&diff::samples_of(trend.metric, &of(old), &of(new))),
+    };
+    bridges(trend).map(effect).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use pacegate_analysis::shift::Direction;
+    use pacegate_core::metric::Metric;
+    use serde_json::json;
+
+    use super::*;
+
+    /// Three runs in each epoch.
+    fn direction(metric: Metric, seconds: f64, values: [f64; 2]) -> Direction {
+        let value = |run_id: i64| values[run_id as usize / 3];
+        let point = |run_id: i64| {
+            json!({
+                "series_id": run_id / 3, "epoch": run_id / 3, "profile": "reference", "tools": {}, "run_id": run_id, "repeat": 1,
+                "sha": "a".repeat(40), "subject": "", "position": 0, "value": value(run_id), "outcome": "pass", "headline": "",
+            })
+        };
+        let points = (0..6).map(point).collect_vec();
+        let trend = json!({ "scenario": "", "preset": "", "host": "", "metric": metric, "points": points, "epochs": [] });
+        let figures =
+            (0..6).map(|id| (id, Figures { metrics: [(metric, value(id))].into(), seconds })).collect();
+        effects(&serde_json::from_value(trend).unwrap(), &figures)[0].shift.direction
+    }
+
+    #[test]
+    fn one_more_hitch_a_run_is_not_put_down_to_the_host() {
+        assert_ne!(direction(Metric::HitchesPerMinute, 6.0, [0.0, 10.0]), Direction::Worse);
+        assert_ne!(direction(Metric::LongestClusterFrames, 6.0, [0.0, 1.0]), Direction::Worse);
+        assert_eq!(direction(Metric::HitchesPerMinute, 600.0, [0.0, 10.0]), Direction::Worse);
+    }
+}

@@ -1,0 +1,139 @@
+//! Trends and standings, which are read without going through the whole history.
+
+use pacegate_api::Commit;
+use pacegate_core::metric::Metric;
+use pacegate_store::trends::{Branch, Reach};
+use pacegate_store::*;
+
+use crate::support::*;
+
+fn commit(number: i32, position: i32) -> Commit {
+    Commit {
+        sha: format!("{number:040x}").parse().unwrap(),
+        parents: Vec::new(),
+        subject: String::new(),
+        author: String::new(),
+        committed_at: chrono::Utc::now(),
+        position: Some(position),
+    }
+}
+
+async fn positions(db: &PgPool, commits: u32, before: Option<i32>, branch: Option<Branch>) -> Vec<i32> {
+    let reach = Reach {
+        metric: Metric::IntervalP95Ms,
+        before,
+        commits,
+        scenario: None,
+        preset: None,
+        host: None,
+        branch,
+    };
+    let trends = trends::read(db, 1, &reach).await.unwrap();
+    trends.iter().flat_map(|trend| &trend.points).map(|point| point.position).collect()
+}
+
+async fn measured(positions: &[i32]) -> Lab {
+    let lab = Lab::with_jobs(0).await;
+    for &position in positions {
+        lab.submit(position, "", 0).await;
+        lab.complete(&lab.take("a").await, 16.0).await;
+    }
+    lab
+}
+
+#[tokio::test]
+async fn a_trend_has_the_newest_measured_commits_however_far_apart() {
+    let lab = measured(&[900, 0, 5, 899, 40, 40]).await;
+    assert_eq!(positions(&lab.db, 1, None, None).await, [900]);
+    assert_eq!(positions(&lab.db, 3, None, None).await, [40, 40, 899, 900]);
+    assert_eq!(positions(&lab.db, 2, Some(899), None).await, [5, 40, 40]);
+    assert_eq!(positions(&lab.db, 60, Some(6), None).await, [0, 5]);
+    assert!(positions(&lab.db, 60, Some(i32::MIN), None).await.is_empty());
+
+    let branch = || Some(Branch { fork: 5, shas: [899, 7, 900].map(|it| format!("{it:040x}")).into() });
+    assert_eq!(positions(&lab.db, 3, None, branch()).await, [5, 6, 8]);
+    assert_eq!(positions(&lab.db, 60, Some(8), branch()).await, [0, 5, 6]);
+}
+
+#[tokio::test]
+async fn points_move_with_their_commits_even_while_they_are_being_stored() {
+    let lab = measured(&[0, 1, 2]).await;
+    lab.submit(3, "", 0).await;
+    let last = lab.take("a").await;
+
+    let line = [commit(0, 0), commit(2, 1), commit(3, 2)];
+    let mut tx = begin(&lab.db).await.unwrap();
+    commits::forget_places(tx.connection(), 1, &line).await.unwrap();
+    commits::save(tx.connection(), 1, &line).await.unwrap();
+    let commit_once_waited_for = async {
+        let waiting = "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock'";
+        while sqlx::query(waiting).fetch_optional(&lab.db).await.unwrap().is_none() {}
+        tx.commit().await.unwrap();
+    };
+    let both = async { tokio::join!(lab.complete(&last, 17.0), commit_once_waited_for) };
+    tokio::time::timeout(std::time::Duration::from_secs(180), both).await.expect("the run did not wait");
+    assert_eq!(positions(&lab.db, 60, None, None).await, [0, 1, 2]);
+    assert_eq!(lab.trend("a").await, [(1, 16.0), (1, 16.0), (1, 17.0)]);
+}
+
+#[tokio::test]
+async fn points_from_before_they_had_positions_get_them() {
+    let postgres = Postgres::start();
+    let old = PgPool::connect(&postgres.cluster.url()).await.unwrap();
+    sqlx::migrate!("../../migrations").run_to(1, &old).await.unwrap();
+    sqlx::raw_sql(include_str!("first_schema.sql")).execute(&old).await.unwrap();
+    let point =
+        "UPDATE commits SET position = 7; UPDATE runs SET record = record || '{\"is_baseline\": true}';
+        INSERT INTO series VALUES (DEFAULT, 1, 'interval_p95_ms', 'walk', 'quick', 1, '', '');
+        INSERT INTO points SELECT 1, max(id), 16 FROM series";
+    sqlx::raw_sql(point).execute(&old).await.unwrap();
+    let db = connect(&postgres.cluster.url()).await.unwrap();
+    assert_eq!(positions(&db, 60, None, None).await, [7]);
+    assert!(jobs::get(&db, 1).await.unwrap().runs[0].is_baseline);
+}
+
+#[tokio::test]
+async fn a_project_stands_where_its_newest_telling_job_does() {
+    let lab = measured(&[0, 1, 3, 2]).await;
+    let after = async |change| {
+        lab.sql(change).await.unwrap();
+        Vec::from_iter(jobs::standing(&lab.db, 1).await.unwrap().iter().map(|job| job.id))
+    };
+    assert_eq!(after("UPDATE jobs SET outcome = 'pass'").await, [3]);
+    assert_eq!(after("UPDATE jobs SET part = 'x' WHERE id = 3").await, [4]);
+    assert_eq!(after("UPDATE jobs SET part = 'y', outcome = 'fail' WHERE id = 4").await, [4]);
+    assert_eq!(after("UPDATE jobs SET part = 'x' WHERE id = 4").await, [2]);
+    assert_eq!(after("UPDATE jobs SET outcome = 'cancelled' WHERE id = 2").await, [1]);
+    assert_eq!(after("UPDATE jobs SET part = 'x'").await, [3]);
+    let unconfigured = "UPDATE jobs SET target_id = NULL, part = NULL, planned_runs = 0 WHERE id = 4";
+    assert_eq!(after(unconfigured).await, [3]);
+    assert_eq!(after("UPDATE jobs SET purpose = 'bridge' WHERE id = 3").await, [4]);
+}
+
+#[tokio::test]
+async fn jobs_are_listed_by_any_mix_of_filters() {
+    let lab = Lab::with_jobs(4).await;
+    let first = lab.take("a").await;
+    lab.take("b").await;
+    lab.finish(&first, pacegate_api::AttemptEnding::Interrupted).await;
+    lab.complete(&lab.take("a").await, 16.0).await;
+    let listed = async |filter, only: Option<&[String]>| {
+        let jobs = jobs::list(&lab.db, &serde_json::from_str(filter).unwrap(), only).await.unwrap();
+        Vec::from_iter(jobs.iter().map(|job| job.id))
+    };
+    for (filter, ids) in [
+        ("{}", &[4, 3, 2, 1][..]),
+        (r#"{"project": "game", "before": 4, "limit": 2}"#, &[3, 2]),
+        (r#"{"project": "other"}"#, &[]),
+        (r#"{"host": "a"}"#, &[1]),
+        (r#"{"host": "b"}"#, &[2]),
+        (r#"{"host": "b", "state": "finished"}"#, &[]),
+        (r#"{"host": "b", "state": "running"}"#, &[2]),
+        (r#"{"host": "a", "state": "running"}"#, &[]),
+        (r#"{"state": "queued"}"#, &[4, 3]),
+        (r#"{"state": "finished"}"#, &[1]),
+    ] {
+        assert_eq!(listed(filter, Some(&["game".into()])).await, ids, "{filter}");
+        assert!(listed(filter, Some(&["other".into()])).await.is_empty(), "{filter}");
+    }
+}
