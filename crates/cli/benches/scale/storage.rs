@@ -1,0 +1,51 @@
+//! What one run adds to the database.
+
+use crate::agent::Agent;
+use crate::figures::{figure, verdict};
+use crate::site::Site;
+use crate::{game, share};
+
+const RUNS: usize = 500;
+/// These come first and are not counted, since they give each table and index its first pages.
+const FIRST_RUNS: usize = 10;
+const MAX_KB: f64 = 100.0;
+/// One run a job, so that each pays for a whole job, request and manifest.
+pub(crate) const CONFIG: &str = r#"
+[budget.smooth]
+fps = 60
+[scenario.walk]
+command = ["build/game", "--preset", "{preset}"]
+presets = ["smooth"]
+seconds = 60
+repeats = 1
+"#;
+
+pub(crate) fn run(size: f64) -> bool {
+    let runs = share(RUNS, size);
+    println!("{runs} jobs of one 60 s run at 60 Hz, one in ten of them stuttering");
+    let site = Site::start(1, "");
+    let agent = Agent::enrol(&site, 1, &[]);
+    game::add_project(site.lab(), CONFIG, FIRST_RUNS + runs);
+    let bytes = || {
+        site.settle();
+        site.lab().sql("VACUUM");
+        site.number("SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables")
+    };
+    let measure = |age: usize| {
+        site.lab().json(&format!("submit game --ref main~{age}"));
+        assert!(agent.carry_out(&agent.take().unwrap(), age % 10 == 5));
+    };
+    (runs..FIRST_RUNS + runs).rev().for_each(measure);
+    let before = bytes();
+    (0..runs).rev().for_each(measure);
+    let judged =
+        "SELECT count(*) FROM verdicts JOIN digests USING (run_id) WHERE outcome IN ('pass', 'fail')";
+    assert_eq!(site.number(judged), (FIRST_RUNS + runs) as f64);
+
+    let captures =
+        "FROM artifacts JOIN blobs USING (sha256) JOIN blob_chunks USING (sha256) WHERE path LIKE '%.jsonl'";
+    let mean_kb = |bytes: &str| site.number(&format!("SELECT avg({bytes}) / 1000 {captures}"));
+    figure("A capture as the game wrote it", mean_kb("size"), "KB");
+    figure("The same as it is stored", mean_kb("length(data)"), "KB");
+    verdict("A run, in all tables and indexes", (bytes() - before) / 1000.0 / runs as f64, "KB", MAX_KB)
+}
