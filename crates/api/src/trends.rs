@@ -36,11 +36,12 @@ pub struct Trend {
 }
 
 /// Too many commits were asked for to list every run. They were divided into columns, and `points` has each
-/// column's highest run, and all the runs of the commits at which a series or a level begins or ends.
+/// column's highest run, that of each commit at which a level begins or ends, and all of a series' first commit.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Thinned {
     /// The measured commits that it covers.
     pub commits: usize,
+    /// On average, rounded up.
     pub commits_per_column: usize,
 }
 

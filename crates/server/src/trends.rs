@@ -24,7 +24,7 @@ pub(crate) struct TrendQuery {
     pub metric: Option<Metric>,
     /// Only commits before this position.
     pub before: Option<i32>,
-    /// How many measured commits: 60 by default, and at most 10,000. Above 1,000, a trend is `thinned`, and
+    /// How many measured commits: 60 by default, and at most 10,000. A trend with over 1,000 is `thinned`, and
     /// the CSV has the newest 1,000.
     pub commits: Option<u32>,
     pub scenario: Option<String>,
@@ -55,10 +55,7 @@ impl TrendQuery {
     }
 
     pub(crate) async fn read(&self, app: &App, project: &Project) -> Result<Vec<Trend>> {
-        if self.commits() > MAX_COMMITS_IN_FULL {
-            return self.read_for_charts(app, project).await;
-        }
-        self.read_in_full(app, project).await
+        self.read_thinned_above(MAX_COMMITS_IN_FULL as usize, app, project).await
     }
 
     pub(crate) async fn read_in_full(&self, app: &App, project: &Project) -> Result<Vec<Trend>> {
@@ -69,9 +66,7 @@ impl TrendQuery {
 
     /// With no more points than a chart can tell apart.
     pub(crate) async fn read_for_charts(&self, app: &App, project: &Project) -> Result<Vec<Trend>> {
-        let mut outlines = trends::outline(&app.db, project.id, &self.reach(app, project).await?).await?;
-        outlines.iter_mut().for_each(thinning::thin);
-        host_effects::added_to(app, trends::fill_in(&app.db, outlines).await?).await
+        self.read_thinned_above(thinning::COLUMNS, app, project).await
     }
 
     /// The most recent trend, and among those a failing one.
@@ -85,6 +80,12 @@ impl TrendQuery {
         };
         let chosen = (0..ends.len()).rev().max_by_key(urgency).map(|place| outlines.swap_remove(place));
         host_effects::added_to(app, trends::fill_in(&app.db, Vec::from_iter(chosen)).await?).await
+    }
+
+    async fn read_thinned_above(&self, commits: usize, app: &App, project: &Project) -> Result<Vec<Trend>> {
+        let mut outlines = trends::outline(&app.db, project.id, &self.reach(app, project).await?).await?;
+        outlines.iter_mut().filter(|outline| outline.commits.len() > commits).for_each(thinning::thin);
+        host_effects::added_to(app, trends::fill_in(&app.db, outlines).await?).await
     }
 
     async fn reach(&self, app: &App, project: &Project) -> Result<Reach<'_>> {

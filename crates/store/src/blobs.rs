@@ -5,6 +5,7 @@ use std::io;
 use futures_util::{Stream, TryStreamExt, stream};
 use pacegate_core::run::MAX_ARTIFACT_BYTES;
 use sha2::{Digest, Sha256};
+use sqlx::Connection;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 
 use crate::{PgConnection, PgPool, Result, StoreError};
@@ -13,6 +14,8 @@ const CHUNK_BYTES: u64 = 1 << 20;
 /// A sender that vanished would keep everyone else from storing the same content.
 const CHUNK_PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
 const COMPRESSION_LEVEL: i32 = 3;
+/// For a file of one chunk, as most captures are. It saves a tenth, and takes three times as long.
+const SMALL_FILE_LEVEL: i32 = 7;
 
 /// Call inside a transaction: content that turns out not to have this hash must be rolled back.
 /// Known content is still read and checked, so that nobody can claim a file by its hash alone.
@@ -26,8 +29,9 @@ pub(crate) async fn write(
     let is_new = inserted.execute(&mut *db).await?.rows_affected() == 1;
     let mut hasher = Sha256::new();
     let mut size = 0;
+    let mut chunk = Vec::new();
     for number in 0.. {
-        let mut chunk = Vec::new();
+        chunk.clear();
         let read =
             tokio::time::timeout(CHUNK_PATIENCE, (&mut content).take(CHUNK_BYTES).read_to_end(&mut chunk))
                 .await;
@@ -43,7 +47,8 @@ pub(crate) async fn write(
         }
         hasher.update(&chunk);
         if is_new {
-            let data = zstd::bulk::compress(&chunk, COMPRESSION_LEVEL)?;
+            let level = if size < CHUNK_BYTES { SMALL_FILE_LEVEL } else { COMPRESSION_LEVEL };
+            let data = zstd::bulk::compress(&chunk, level)?;
             sqlx::query!(
                 "INSERT INTO blob_chunks (sha256, number, data) VALUES ($1, $2, $3)",
                 sha256,
@@ -54,6 +59,7 @@ pub(crate) async fn write(
             .await?;
         }
     }
+    db.shrink_buffers();
     if hex::encode(hasher.finalize()) != sha256 {
         return Err(StoreError::Invalid("the content does not have the stated SHA-256".to_owned()));
     }
@@ -71,7 +77,10 @@ pub fn read(db: PgPool, sha256: String) -> impl Stream<Item = Result<Vec<u8>>> +
             sha256,
             number
         );
-        let Some(data) = chunk.fetch_optional(&db).await? else { return Ok(None) };
+        let mut connection = db.acquire().await?;
+        let Some(data) = chunk.fetch_optional(&mut *connection).await? else { return Ok(None) };
+        // Or each of the pool's connections would keep a chunk's worth for good.
+        connection.shrink_buffers();
         Ok(Some((zstd::bulk::decompress(&data, CHUNK_BYTES as usize)?, (db, sha256, number + 1))))
     })
 }

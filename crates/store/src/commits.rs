@@ -20,8 +20,28 @@ pub async fn lock_line(db: &mut PgConnection, project_id: i64) -> Result<Option<
     Ok(tip.fetch_optional(db).await?.map(|tip| tip.0))
 }
 
+/// Keeps the commits of a job's project where they are until the transaction ends. Points move with their
+/// commits, so storing some meanwhile could deadlock with that.
+pub(crate) async fn hold_places(db: &mut PgConnection, job_id: i64) -> Result<()> {
+    sqlx::query!(
+        "SELECT FROM jobs, pg_advisory_xact_lock_shared(hashtext('places'), project_id::int) WHERE id = $1",
+        job_id
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+async fn lock_places(db: &mut PgConnection, project_id: i64) -> Result<()> {
+    sqlx::query!("SELECT FROM pg_advisory_xact_lock(hashtext('places'), $1::bigint::int)", project_id)
+        .execute(db)
+        .await?;
+    Ok(())
+}
+
 /// After a force-push, takes their places from the commits that `line` does not have there. They and their runs stay.
 pub async fn forget_places(db: &mut PgConnection, project_id: i64, line: &[Commit]) -> Result<()> {
+    lock_places(db, project_id).await?;
     let (shas, positions): (Vec<String>, Vec<i32>) =
         line.iter().filter_map(|commit| Some((commit.sha.to_string(), commit.position?))).unzip();
     sqlx::query!(
@@ -41,6 +61,9 @@ pub async fn forget_places(db: &mut PgConnection, project_id: i64, line: &[Commi
 
 /// A commit that is known already only gains its position, if it has one here.
 pub async fn save(db: &mut PgConnection, project_id: i64, commits: &[Commit]) -> Result<()> {
+    if commits.iter().any(|commit| commit.position.is_some()) {
+        lock_places(db, project_id).await?;
+    }
     let mut placed = Vec::new();
     for batch in commits.chunks(5000) {
         let saved = sqlx::query_scalar!(

@@ -74,8 +74,8 @@ async fn lease(
                SELECT id FROM jobs next
                WHERE state = 'queued' AND needs = ANY (ARRAY(SELECT jsonb_array_elements($1))) AND coalesce(host_id = $2, true)
                  AND NOT EXISTS (
-                     SELECT FROM job_preferences f WHERE job_id = next.id AND host_id <> $2 AND (queued_seconds < $3
-                         OR EXISTS (SELECT FROM leases WHERE job_id = f.job_id AND host_id = $2 AND ending = 'disturbed' OFFSET 0))
+                     SELECT FROM preferred_host(next) f WHERE f.id <> $2 AND (queued_seconds < $3
+                         OR $2 IN (SELECT host_id FROM (SELECT * FROM leases WHERE job_id = next.id OFFSET 0) own WHERE ending = 'disturbed'))
                      OFFSET 0
                  )
                ORDER BY priority DESC, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED

@@ -122,16 +122,19 @@ pub async fn open_jobs(db: &PgPool) -> Result<Vec<OpenJob>> {
                SELECT p.id AS project_id, p.name AS project, (
                    SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY seconds) FROM (
                        SELECT extract(epoch FROM l.ended_at - l.started_at)::float8 - j.playing_seconds AS seconds
-                       FROM jobs j JOIN leases l ON l.job_id = j.id AND l.fence = 1 AND l.ending = 'completed'
-                       WHERE j.project_id = p.id AND j.outcome IN ('pass', 'fail') ORDER BY j.id DESC LIMIT 5
+                       FROM jobs j, LATERAL (SELECT * FROM leases WHERE job_id = j.id AND fence = 1 LIMIT 1) l
+                       WHERE j.project_id BETWEEN p.id AND p.id AND j.outcome IN ('pass', 'fail') AND l.ending = 'completed'
+                       ORDER BY j.project_id DESC, j.id DESC LIMIT 5
                    ) recent
                ) AS seconds FROM projects p
            )
-           SELECT j.id, o.project AS "project!", j.needs AS "needs: Json<Needs>", h.name AS "host?", f.host AS "preferred_host?", f.queued_seconds AS "queued_seconds?",
+           SELECT j.id, o.project AS "project!", j.needs AS "needs: Json<Needs>", l.host AS "host?", f.name AS "preferred_host?", f.queued_seconds AS "queued_seconds?",
                   greatest(0, j.playing_seconds + greatest(0, o.seconds)
                               - coalesce(extract(epoch FROM now() - l.started_at)::float8, 0)) AS "seconds_left!"
-           FROM jobs j JOIN overheads o USING (project_id) LEFT JOIN job_preferences f ON f.job_id = j.id
-           LEFT JOIN leases l ON l.job_id = j.id AND l.ended_at IS NULL LEFT JOIN hosts h ON h.id = l.host_id
+           FROM jobs j JOIN overheads o USING (project_id) LEFT JOIN preferred_host(j) f ON true LEFT JOIN LATERAL (
+               SELECT started_at, (SELECT name FROM hosts WHERE id = host_id) AS host FROM leases
+               WHERE j.state = 'running' AND job_id = j.id AND ended_at IS NULL LIMIT 1
+           ) l ON true
            WHERE j.state <> 'finished' ORDER BY j.state = 'queued', j.priority DESC, j.id"#
     );
     Ok(jobs.fetch_all(db).await?)
@@ -142,9 +145,9 @@ pub async fn open_jobs(db: &PgPool) -> Result<Vec<OpenJob>> {
 pub async fn queued_needs(db: impl PgExecutor<'_>) -> Result<Vec<Needs>> {
     let needs = sqlx::query_scalar!(
         r#"WITH RECURSIVE different AS (
-               (SELECT needs FROM jobs WHERE state = 'queued' ORDER BY md5(needs::text) LIMIT 1)
-               UNION ALL SELECT next.needs FROM different last, LATERAL (
-                   SELECT needs FROM jobs WHERE state = 'queued' AND md5(needs::text) > md5(last.needs::text) ORDER BY md5(needs::text) LIMIT 1
+               (SELECT needs, queued_needs FROM jobs WHERE queued_needs IS NOT NULL ORDER BY queued_needs LIMIT 1)
+               UNION ALL SELECT next.* FROM different last, LATERAL (
+                   SELECT needs, queued_needs FROM jobs WHERE queued_needs > last.queued_needs ORDER BY queued_needs LIMIT 1
                ) next
            )
            SELECT needs AS "needs!: Json<Needs>" FROM different"#

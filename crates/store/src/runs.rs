@@ -14,7 +14,9 @@ use pacegate_core::text::{excerpt, printable};
 use sqlx::types::Json;
 
 use crate::leases::{self, Lease};
-use crate::{PgConnection, PgPool, Result, StoreError, artifacts, digests, events, hosts, jsonb, unwrapped};
+use crate::{
+    PgConnection, PgPool, Result, StoreError, artifacts, commits, digests, events, hosts, jsonb, unwrapped,
+};
 
 /// Stores a judged run once. One that comes after its lease ended, or for a place in the matrix that is
 /// already filled, is kept as superseded evidence.
@@ -29,6 +31,7 @@ pub async fn record(
     let slot = &record.slot;
     let mut tx = db.begin().await?;
     leases::lock_job(&mut tx, lease).await?;
+    commits::hold_places(&mut tx, lease.job_id).await?;
     let is_filled = leases::finished_slots(&mut tx, lease.job_id).await?.contains(slot);
     let run = sqlx::query!(
         "INSERT INTO runs (project_id, sha, purpose, job_id, lease_id, epoch_id, scenario, preset, repeat, superseded, record, envelope, started_at, crashed, tools)
@@ -108,21 +111,31 @@ async fn add_disturbances(db: &mut PgConnection, run_id: i64, record: &RunRecord
 async fn add_points(db: &mut PgConnection, run_id: i64, record: &RunRecord, verdict: &Verdict) -> Result<()> {
     let (metrics, values): (Vec<String>, Vec<f64>) =
         verdict.metrics.iter().map(|(metric, value)| (metric.to_string(), *value)).unzip();
-    // The update that changes nothing makes RETURNING give existing series too.
+    let (workload, source) =
+        (printable(&record.workload), verdict.interval_source.as_deref().unwrap_or_default());
+    // Apart, since an upsert would lock existing series, which the hunt holds in another order.
     sqlx::query!(
-        "WITH measured AS (SELECT * FROM unnest($2::text[], $3::float8[]) AS m (metric, value)),
-         keyed AS (
-             INSERT INTO series (project_id, metric, scenario, preset, epoch_id, workload, interval_source)
-             SELECT r.project_id, m.metric, r.scenario, r.preset, r.epoch_id, $4, $5 FROM runs r, measured m WHERE r.id = $1
-             ON CONFLICT (project_id, metric, scenario, preset, epoch_id, workload, interval_source)
-             DO UPDATE SET metric = excluded.metric RETURNING id, metric
-         )
-         INSERT INTO points (run_id, series_id, value) SELECT $1, keyed.id, value FROM keyed JOIN measured USING (metric)",
+        "INSERT INTO series (project_id, metric, scenario, preset, epoch_id, workload, interval_source)
+         SELECT project_id, metric, scenario, preset, epoch_id, $3, $4 FROM runs, unnest($2::text[]) metric WHERE id = $1
+         ON CONFLICT DO NOTHING",
+        run_id,
+        &metrics,
+        workload,
+        source,
+    )
+    .execute(&mut *db)
+    .await?;
+    sqlx::query!(
+        "INSERT INTO points (run_id, series_id, value)
+         SELECT $1, (
+             SELECT id FROM series WHERE (project_id, metric, scenario, preset, epoch_id, workload, interval_source)
+                 = (r.project_id, m.metric, r.scenario, r.preset, r.epoch_id, $4, $5)
+         ), value FROM runs r, unnest($2::text[], $3::float8[]) m (metric, value) WHERE r.id = $1",
         run_id,
         &metrics,
         &values,
-        printable(&record.workload),
-        verdict.interval_source.as_deref().unwrap_or_default(),
+        workload,
+        source,
     )
     .execute(db)
     .await?;

@@ -1,5 +1,6 @@
 //! Series, read across commits.
 
+mod extent;
 mod outlines;
 
 use std::collections::HashMap;
@@ -28,6 +29,13 @@ pub struct Reach<'a> {
     pub branch: Option<Branch>,
 }
 
+impl Reach<'_> {
+    /// The last position that is the default branch's.
+    fn last_shared(&self) -> i32 {
+        self.branch.as_ref().map_or(i32::MAX, |branch| branch.fork)
+    }
+}
+
 pub struct Branch {
     /// The last position that it shares with the default branch, or -1.
     pub fork: i32,
@@ -35,7 +43,7 @@ pub struct Branch {
     pub shas: Vec<String>,
 }
 
-/// With every run.
+/// With every run, for up to `MAX_COMMITS_IN_FULL` commits.
 pub async fn read(db: &PgPool, project_id: i64, reach: &Reach<'_>) -> Result<Vec<Trend>> {
     fill_in(db, outline(db, project_id, reach).await?).await
 }
@@ -55,7 +63,7 @@ pub async fn fill_in(db: &PgPool, outlines: Vec<Outline>) -> Result<Vec<Trend>> 
         metric.to_string(),
     );
     let mut runs: HashMap<_, _> = runs.fetch_all(db).await?.into_iter().map(|run| (run.id, run)).collect();
-    let trends = outlines.into_iter().map(|Outline { trend, dots, series }| {
+    let trends = outlines.into_iter().map(|Outline { trend, dots, series, .. }| {
         let points = dots.into_iter().filter_map(|Dot { position, series_id, run_id, value }| {
             let (run, series) = (runs.remove(&run_id)?, &series[&series_id]);
             Some(TrendPoint {

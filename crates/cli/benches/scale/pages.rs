@@ -60,8 +60,10 @@ pub(crate) fn run(size: f64) -> bool {
 fn check_trend(site: &Site, commits: usize) {
     let trends = site.lab().api(&format!("projects/game/trends?commits={commits}&{ONE_TREND}"));
     let points = trends[0]["points"].as_array().unwrap();
+    let covered = trends[0]["thinned"]["commits"].as_u64();
     let positions = points.iter().map(|point| point["position"].as_u64().unwrap()).dedup().collect_vec();
     assert_eq!(positions[positions.len() - 1] - positions[0] + 1, commits as u64);
+    assert_eq!(covered.unwrap_or(positions.len() as u64), commits as u64);
     let highest = site.number(&format!(
         "SELECT max(value) FROM points JOIN series s ON s.id = series_id JOIN epochs e ON e.id = epoch_id JOIN hosts h ON h.id = host_id
          WHERE (metric, scenario, preset, h.name) = ('interval_p95_ms', 'walk', 'smooth', 'rig-1') AND position >= {}",

@@ -91,6 +91,10 @@ fn multiply(site: &Site, runs: usize) {
         sql(&format!("DROP INDEX points_by_position; {}; {index}", include_str!("population/points.sql")));
     });
     sql(include_str!("population/hunt.sql"));
+    site.lab().sql("VACUUM ANALYZE points");
+    // In order of time, so that a series' blocks lie as far apart as in a real lab.
+    sql("SELECT FROM series, add_to_blocks(id, 0, 2147483647);
+         CREATE TEMPORARY TABLE made AS TABLE blocks; TRUNCATE blocks; INSERT INTO blocks SELECT * FROM made ORDER BY highest[2]");
     site.lab().sql("VACUUM ANALYZE");
     site.lab().sql("CHECKPOINT");
 }

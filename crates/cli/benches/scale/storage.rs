@@ -1,5 +1,9 @@
 //! What one run adds to the database.
 
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
 use crate::agent::Agent;
 use crate::figures::{figure, verdict};
 use crate::site::Site;
@@ -29,7 +33,10 @@ pub(crate) fn run(size: f64) -> bool {
     let bytes = || {
         site.settle();
         site.lab().sql("VACUUM");
-        site.number("SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables")
+        let sizes = site
+            .lab()
+            .sql("SELECT json_object_agg(relname, pg_total_relation_size(relid)) FROM pg_stat_user_tables");
+        serde_json::from_str::<BTreeMap<String, f64>>(&sizes).unwrap()
     };
     let measure = |age: usize| {
         site.lab().json(&format!("submit game --ref main~{age}"));
@@ -47,5 +54,13 @@ pub(crate) fn run(size: f64) -> bool {
     let mean_kb = |bytes: &str| site.number(&format!("SELECT avg({bytes}) / 1000 {captures}"));
     figure("A capture as the game wrote it", mean_kb("size"), "KB");
     figure("The same as it is stored", mean_kb("length(data)"), "KB");
-    verdict("A run, in all tables and indexes", (bytes() - before) / 1000.0 / runs as f64, "KB", MAX_KB)
+    let after = bytes();
+    let grown = after
+        .iter()
+        .map(|(table, bytes)| (table, (bytes - before[table]) / 1000.0 / runs as f64))
+        .collect_vec();
+    for (table, kilobytes) in grown.iter().filter(|it| it.1 >= 1.0) {
+        figure(&format!("In `{table}`"), *kilobytes, "KB");
+    }
+    verdict("A run, in all tables and indexes", grown.iter().map(|it| it.1).sum(), "KB", MAX_KB)
 }

@@ -7,9 +7,11 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use pacegate_analysis::view::ViewQuery;
-use pacegate_api::{DeliveryFilter, JobFilter, JobState, RegressionFilter, RegressionState, UploadFilter};
+use pacegate_api::{
+    DeliveryFilter, JobFilter, JobState, Project, RegressionFilter, RegressionState, UploadFilter,
+};
 use pacegate_core::metric::Metric;
 use pacegate_core::standard_of_iron::{CREATION_SITES_FILE, traced_folder};
 use pacegate_report::pages::{self, ProjectStanding};
@@ -29,6 +31,7 @@ use crate::{App, outlook};
 
 const JOBS_PER_PAGE: u32 = 50;
 const JOBS_IN_BRIEF: u32 = 12;
+const PROJECTS_AT_ONCE: usize = 3;
 
 pub(super) fn routes() -> Router<App> {
     let mut router = Router::new()
@@ -83,12 +86,8 @@ fn unseen(project: Option<String>) -> RegressionFilter {
 }
 
 async fn overview(State(app): State<App>, Visitor { reader, nav }: Visitor) -> PageResult {
-    let mut standings = Vec::new();
-    for project in reader.projects().await? {
-        let jobs = jobs::standing(&app.db, project.id).await?;
-        let trends = TrendQuery::default().showing_failure_of(&jobs).read_most_urgent(&app, &project).await?;
-        standings.push(ProjectStanding { jobs, trends, project });
-    }
+    let projects = stream::iter(reader.projects().await?).map(|project| standing_of(&app, project));
+    let standings = projects.buffered(PROJECTS_AT_ONCE).try_collect().await?;
     let open = queue::open_jobs(&app.db).await?;
     let visible: Vec<_> = open.iter().filter(|job| reader.sees(&job.project)).collect();
     let next_up: Vec<i64> = visible.iter().take(JOBS_IN_BRIEF as usize).map(|job| job.id).collect();
@@ -113,6 +112,12 @@ async fn overview(State(app): State<App>, Visitor { reader, nav }: Visitor) -> P
     })
 }
 
+async fn standing_of(app: &App, project: Project) -> Result<ProjectStanding> {
+    let jobs = jobs::standing(&app.db, project.id).await?;
+    let trends = TrendQuery::default().showing_failure_of(&jobs).read_most_urgent(app, &project).await?;
+    Ok(ProjectStanding { jobs, trends, project })
+}
+
 async fn project(
     State(app): State<App>,
     Visitor { reader, nav }: Visitor,
@@ -122,12 +127,14 @@ async fn project(
     let (project, Query(query)) = (reader.project(&name).await?, query?);
     let standing = jobs::standing(&app.db, project.id).await?;
     let query = query.showing_failure_of(&standing);
+    let own_jobs = JobFilter { project: Some(name.clone()), ..brief() };
+    let (trends, jobs) = tokio::try_join!(query.read_for_charts(&app, &project), reader.jobs(&own_jobs))?;
     render(&pages::ProjectPage {
         nav,
         standing,
         metric: query.metric(),
         metrics: trends::metrics(&app.db, project.id).await?,
-        trends: query.read_for_charts(&app, &project).await?,
+        trends,
         commits_per_page: query.commits(),
         before: query.before,
         filters: query.filters().map(|it| it.unwrap_or_default().to_owned()),
@@ -144,7 +151,7 @@ async fn project(
         )
         .await?
         .is_empty(),
-        jobs: reader.jobs(&JobFilter { project: Some(name), ..brief() }).await?,
+        jobs,
         project,
     })
 }

@@ -24,10 +24,20 @@ pub(super) async fn added_to(app: &App, mut trends: Vec<Trend>) -> Result<Vec<Tr
 /// The runs of one commit in an epoch, and in a later one.
 fn bridges(trend: &Trend) -> impl Iterator<Item = [&[TrendPoint]; 2]> {
     let series = trend.points.chunk_by(|a, b| (a.position, a.series_id) == (b.position, b.series_id));
-    series.tuple_windows().map(|(old, new)| [old, new]).filter(|[old, new]| {
+    // A thinned trend has all the runs only of a series' first commit.
+    let is_whole = |point: &TrendPoint| {
+        trend.thinned.is_none()
+            || trend
+                .points
+                .iter()
+                .find(|it| it.series_id == point.series_id)
+                .is_some_and(|it| it.run_id == point.run_id)
+    };
+    series.tuple_windows().map(|(old, new)| [old, new]).filter(move |[old, new]| {
         old[0].position == new[0].position
             && old[0].epoch < new[0].epoch
             && old[0].workload == new[0].workload
+            && is_whole(&new[0])
     })
 }
 

@@ -1,42 +1,43 @@
 //! Leaves out of a long trend what a chart could not show. A spike is never among it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 use pacegate_api::Thinned;
 use pacegate_store::trends::{Dot, Outline};
 
-const COLUMNS: usize = 200;
+pub(super) const COLUMNS: usize = 160;
 
 pub(super) fn thin(outline: &mut Outline) {
-    let commits = outline.dots.chunk_by(|a, b| a.position == b.position).collect_vec();
-    if commits.len() <= COLUMNS {
-        return;
-    }
-    let thinned = Thinned { commits: commits.len(), commits_per_column: commits.len().div_ceil(COLUMNS) };
+    let blocks = outline.commits.iter().map(|position| position / outline.grain).dedup().collect_vec();
+    let starts = blocks
+        .iter()
+        .step_by(blocks.len().div_ceil(COLUMNS))
+        .map(|block| block * outline.grain)
+        .collect_vec();
+    // All the runs of a series' first commit, to work out a host's effect from.
+    let whole: HashSet<i32> =
+        outline.dots.iter().unique_by(|dot| dot.series_id).map(|dot| dot.position).collect();
+    // One run of each of these, for the chart to name the commits around a change, and the newest.
     let levels = outline.trend.stretches.iter().flat_map(|stretch| [stretch.first, stretch.last]);
-    // These are kept whole, for the chart to name the commit of a change, and for a host's effect to be worked out.
-    let mut landmarks: HashSet<i32> = levels.chain(commits.last().map(|newest| newest[0].position)).collect();
-    let (mut peaks, mut seen) = (Vec::new(), HashSet::new());
-    for column in commits.chunks(thinned.commits_per_column) {
-        let mut own: Vec<Dot> = Vec::new();
-        for dot in column.iter().copied().flatten() {
-            match own.iter_mut().find(|peak| peak.series_id == dot.series_id) {
-                Some(peak) if dot.value > peak.value => *peak = *dot,
-                Some(_) => {}
-                None => {
-                    landmarks.extend(seen.insert(dot.series_id).then_some(dot.position));
-                    own.push(*dot);
-                }
-            }
+    let named: HashSet<i32> = levels.chain(outline.commits.last().copied()).collect();
+
+    let (mut kept, mut highest) = (Vec::new(), HashMap::new());
+    for &dot in &outline.dots {
+        let column = starts.partition_point(|&start| start <= dot.position);
+        if whole.contains(&dot.position) {
+            kept.push(dot);
+        } else {
+            let group = (dot.series_id, column, named.get(&dot.position));
+            let peak: &mut Dot = highest.entry(group).or_insert(dot);
+            *peak = if dot.value > peak.value { dot } else { *peak };
         }
-        peaks.append(&mut own);
     }
-    landmarks.extend(peaks.iter().map(|peak| peak.position).duplicates());
-    peaks.retain(|peak| !landmarks.contains(&peak.position));
-    peaks.extend(commits.into_iter().filter(|runs| landmarks.contains(&runs[0].position)).flatten());
-    peaks.sort_by_key(|dot| (dot.position, dot.series_id, dot.run_id));
-    (outline.dots, outline.trend.thinned) = (peaks, Some(thinned));
+    kept.extend(highest.into_values());
+    kept.sort_by_key(|dot| (dot.position, dot.series_id, dot.run_id));
+    let commits = outline.commits.len();
+    outline.trend.thinned = Some(Thinned { commits, commits_per_column: commits.div_ceil(starts.len()) });
+    outline.dots = kept;
 }
 
 #[cfg(test)]
@@ -60,7 +61,9 @@ mod tests {
             let value = if run_id == spike { 99.0 } else { (run_id * 7919 % 13) as f64 };
             Dot { position, series_id, run_id, value }
         });
-        let mut outline = Outline { trend, dots: dots.collect(), series: Default::default() };
+        let commits = (0..commits).collect();
+        let mut outline =
+            Outline { trend, commits, dots: dots.collect(), grain: 8, series: Default::default() };
         thin(&mut outline);
         outline
     }
@@ -71,20 +74,13 @@ mod tests {
             let Outline { dots, trend, .. } = thinned(10_000, spike);
             assert!(dots.iter().any(|dot| dot.run_id == spike), "run {spike}");
             assert!(dots.len() < COLUMNS + 20 && dots.iter().map(|dot| dot.run_id).all_unique());
-            assert_eq!(trend.thinned, Some(Thinned { commits: 10_000, commits_per_column: 50 }));
+            assert_eq!(trend.thinned, Some(Thinned { commits: 10_000, commits_per_column: 64 }));
         }
     }
 
     #[test]
-    fn commits_where_something_changed_keep_all_their_runs() {
+    fn the_commits_where_something_changed_are_kept() {
         let counts = thinned(10_000, -1).dots.iter().counts_by(|dot| dot.position);
-        let whole = counts.into_iter().filter(|it| it.1 > 1).sorted().collect_vec();
-        assert_eq!(whole, [(0, 3), (1233, 3), (1234, 3), (6010, 6), (9999, 3)]);
-    }
-
-    #[test]
-    fn a_short_trend_is_left_alone() {
-        let Outline { dots, trend, .. } = thinned(COLUMNS as i32, -1);
-        assert_eq!((dots.len(), trend.thinned), (3 * COLUMNS, None));
+        assert_eq!([0, 1233, 1234, 6010, 9999].map(|position| counts[&position]), [3, 1, 1, 6, 1]);
     }
 }

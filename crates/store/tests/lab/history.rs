@@ -18,17 +18,12 @@ fn commit(number: i32, position: i32) -> Commit {
     }
 }
 
+fn reach(commits: u32, before: Option<i32>, branch: Option<Branch>) -> Reach<'static> {
+    Reach { metric: Metric::IntervalP95Ms, before, commits, scenario: None, preset: None, host: None, branch }
+}
+
 async fn positions(db: &PgPool, commits: u32, before: Option<i32>, branch: Option<Branch>) -> Vec<i32> {
-    let reach = Reach {
-        metric: Metric::IntervalP95Ms,
-        before,
-        commits,
-        scenario: None,
-        preset: None,
-        host: None,
-        branch,
-    };
-    let trends = trends::read(db, 1, &reach).await.unwrap();
+    let trends = trends::read(db, 1, &reach(commits, before, branch)).await.unwrap();
     trends.iter().flat_map(|trend| &trend.points).map(|point| point.position).collect()
 }
 
@@ -74,6 +69,36 @@ async fn points_move_with_their_commits_even_while_they_are_being_stored() {
     tokio::time::timeout(std::time::Duration::from_secs(180), both).await.expect("the run did not wait");
     assert_eq!(positions(&lab.db, 60, None, None).await, [0, 1, 2]);
     assert_eq!(lab.trend("a").await, [(1, 16.0), (1, 16.0), (1, 17.0)]);
+}
+
+#[tokio::test]
+async fn a_long_trend_has_the_highest_run_of_each_block_and_none_from_beyond_its_ends() {
+    let lab = measured(&[0]).await;
+    for statement in [
+        "INSERT INTO commits SELECT 1, lpad(to_hex(n), 40, '0'), '{}', '', '', now(), n FROM generate_series(1, 1300) n",
+        "INSERT INTO runs (project_id, sha, purpose, epoch_id, scenario, preset, repeat, superseded, record, envelope, started_at)
+         SELECT 1, sha, 'measure', 1, 's', 'b', repeat, false, '{}', '{}', now() FROM commits, generate_series(1, 2) repeat",
+        "INSERT INTO points SELECT r.id, s.id, r.id * 7919 % 10007 FROM runs r, series s WHERE r.id > 1 AND metric = 'interval_p95_ms'",
+        // A force-push drops the commits that have the highest runs.
+        "UPDATE commits SET position = NULL WHERE sha IN (SELECT sha FROM runs JOIN points ON run_id = id WHERE value > 9500)",
+    ] {
+        lab.sql(statement).await.unwrap();
+    }
+    let every_run =
+        "SELECT c.position, value FROM points JOIN runs r ON r.id = run_id JOIN commits c USING (sha)
+                     WHERE c.position < 1275 ORDER BY c.position DESC LIMIT 2 * 1100";
+    let mut expected: Vec<(i32, f64)> = sqlx::query_as(every_run).fetch_all(&lab.db).await.unwrap();
+    expected.reverse();
+    let highest = |runs: &[(i32, f64)]| {
+        let blocks = runs.chunk_by(|a, b| a.0 / 8 == b.0 / 8);
+        Vec::from_iter(blocks.map(|block| *block.iter().max_by(|a, b| a.1.total_cmp(&b.1)).unwrap()))
+    };
+
+    let outline = trends::outline(&lab.db, 1, &reach(1100, Some(1275), None)).await.unwrap().remove(0);
+    let dots = Vec::from_iter(outline.dots.iter().map(|dot| (dot.position, dot.value)));
+    assert_eq!(outline.commits, Vec::from_iter(expected.iter().step_by(2).map(|run| run.0)));
+    assert_eq!(highest(&dots), highest(&expected));
+    assert!(dots.len() < 200 && dots.iter().all(|dot| expected.contains(dot)));
 }
 
 #[tokio::test]
