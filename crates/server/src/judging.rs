@@ -6,11 +6,16 @@ use pacegate_core::envelope::Envelope;
 use pacegate_core::run::{Circumstances, RunRecord};
 use pacegate_store::leases::{self, Lease};
 use pacegate_store::{artifacts, blobs, runs};
+use tokio::sync::Semaphore;
 
 use crate::error::{AppError, Result};
 use crate::{App, chores, studies};
 
+/// Each takes a thread and holds a capture, and a whole fleet can report at once.
+static JUDGES: Semaphore = Semaphore::const_new(8);
+
 pub(crate) async fn accept_run(app: &App, lease: Lease, mut record: RunRecord) -> Result<()> {
+    let _judge = JUDGES.acquire().await;
     let _chore = chores::turn().await;
     let (plan, profile) = leases::terms(&app.db, lease).await?;
     let (scenario, budget) =

@@ -5,7 +5,6 @@ use std::io;
 use futures_util::{Stream, TryStreamExt, stream};
 use pacegate_core::run::MAX_ARTIFACT_BYTES;
 use sha2::{Digest, Sha256};
-use sqlx::Connection;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 
 use crate::{PgConnection, PgPool, Result, StoreError};
@@ -59,7 +58,6 @@ pub(crate) async fn write(
             .await?;
         }
     }
-    db.shrink_buffers();
     if hex::encode(hasher.finalize()) != sha256 {
         return Err(StoreError::Invalid("the content does not have the stated SHA-256".to_owned()));
     }
@@ -77,10 +75,7 @@ pub fn read(db: PgPool, sha256: String) -> impl Stream<Item = Result<Vec<u8>>> +
             sha256,
             number
         );
-        let mut connection = db.acquire().await?;
-        let Some(data) = chunk.fetch_optional(&mut *connection).await? else { return Ok(None) };
-        // Or each of the pool's connections would keep a chunk's worth for good.
-        connection.shrink_buffers();
+        let Some(data) = chunk.fetch_optional(&db).await? else { return Ok(None) };
         Ok(Some((zstd::bulk::decompress(&data, CHUNK_BYTES as usize)?, (db, sha256, number + 1))))
     })
 }

@@ -133,14 +133,18 @@ pub(crate) async fn conclude(
 /// By majority, so that a stand-in for a day does not take a target's series over.
 async fn choose_home(db: &mut PgConnection, job_id: i64) -> Result<()> {
     sqlx::query!(
-        "UPDATE targets t SET home_host_id = (
-             SELECT mode() WITHIN GROUP (ORDER BY host_id) FROM (
-                 SELECT l.host_id FROM jobs j JOIN commits c USING (project_id, sha)
-                 JOIN leases l ON l.job_id = j.id AND l.ending = 'completed'
-                 WHERE j.target_id = t.id AND j.purpose = 'check' AND j.outcome IN ('pass', 'fail') AND c.position IS NOT NULL
-                 ORDER BY j.id DESC LIMIT $2
-             ) recent
-         ) WHERE id = (SELECT target_id FROM jobs WHERE id = $1)",
+        "WITH chosen AS (
+             SELECT target_id, (
+                 SELECT mode() WITHIN GROUP (ORDER BY host_id) FROM (
+                     SELECT l.host_id FROM jobs j,
+                     LATERAL (SELECT position FROM commits WHERE (project_id, sha) = (j.project_id, j.sha) LIMIT 1) c,
+                     LATERAL (SELECT host_id FROM leases WHERE job_id = j.id AND ending = 'completed' LIMIT 1) l
+                     WHERE j.target_id = ended.target_id AND j.purpose = 'check' AND j.outcome IN ('pass', 'fail') AND c.position IS NOT NULL
+                     ORDER BY j.id DESC LIMIT $2
+                 ) recent
+             ) AS host_id FROM jobs ended WHERE id = $1 LIMIT 1
+         )
+         UPDATE targets t SET home_host_id = host_id FROM chosen WHERE t.id = target_id AND home_host_id IS DISTINCT FROM host_id",
         job_id,
         JOBS_THAT_CHOOSE_A_HOME
     )

@@ -1,7 +1,9 @@
 //! Two servers hand many jobs to many agents.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -11,6 +13,7 @@ use serde_json::{Value, json};
 use crate::agent::Agent;
 use crate::figures::{figure, verdict};
 use crate::site::Site;
+use crate::support::Ran;
 use crate::{game, share};
 
 const AGENTS: usize = 200;
@@ -21,6 +24,8 @@ const COMMITS_A_REQUEST: usize = 50;
 const MAX_OPEN_JOBS: usize = 5000;
 /// With no job ending for this long, the rest count as lost.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// How often a stock Postgres vacuums. The private cluster, made for one host, waits half an hour.
+const USUAL_NAPTIME: Duration = Duration::from_secs(60);
 const CONFIG: &str = r#"
 [budget.smooth]
 fps = 60
@@ -74,9 +79,18 @@ pub(crate) fn run(size: f64) -> bool {
     let agents = (1..=agents).map(|number| Agent::enrol(&site, number, &[])).collect_vec();
 
     let (progress, started) = (Progress { done: 0.into(), total }, Instant::now());
+    let mut vacuum = site.psql("VACUUM ANALYZE");
     let (submitted, taken) = thread::scope(|scope| {
+        let (_working, has_ended) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            while has_ended.recv_timeout(USUAL_NAPTIME) == Err(mpsc::RecvTimeoutError::Timeout) {
+                assert_eq!(Ran::of(&mut vacuum).code, 0);
+            }
+        });
+        let (mut submitted, head_start) = (BTreeSet::new(), commits.min(MAX_OPEN_JOBS / TARGETS));
+        submit(&site, commits, 0..head_start, &progress, &mut submitted);
         let workers = agents.iter().map(|agent| scope.spawn(|| work(agent, &progress))).collect_vec();
-        let submitted = submit(&site, commits, &progress);
+        submit(&site, commits, head_start..commits, &progress, &mut submitted);
         progress.wait_for(total);
         let seconds = started.elapsed().as_secs_f64();
         figure("From the first request to the last job's end", seconds, "s");
@@ -102,10 +116,15 @@ fn work(agent: &Agent, progress: &Progress) -> Vec<Taken> {
 }
 
 /// Backfills through each server in turn, and keeps the queue as full as it may be.
-fn submit(site: &Site, commits: usize, progress: &Progress) -> BTreeSet<i64> {
-    let mut submitted = BTreeSet::new();
-    for (turn, first) in (0..commits).step_by(COMMITS_A_REQUEST).enumerate() {
-        let end = commits.min(first + COMMITS_A_REQUEST);
+fn submit(
+    site: &Site,
+    commits: usize,
+    part: Range<usize>,
+    progress: &Progress,
+    submitted: &mut BTreeSet<i64>,
+) {
+    for (turn, first) in part.clone().step_by(COMMITS_A_REQUEST).enumerate() {
+        let end = part.end.min(first + COMMITS_A_REQUEST);
         if !progress.wait_for((end * TARGETS).saturating_sub(MAX_OPEN_JOBS)) {
             break;
         }
@@ -113,7 +132,6 @@ fn submit(site: &Site, commits: usize, progress: &Progress) -> BTreeSet<i64> {
         let jobs: Vec<Value> = site.admin(turn).post("projects/game/jobs", &request).unwrap();
         submitted.extend(jobs.iter().map(|job| job["id"].as_i64().unwrap()));
     }
-    submitted
 }
 
 impl Progress {

@@ -48,7 +48,9 @@ pub(crate) fn run(size: f64) -> bool {
 
 pub(crate) fn is_small_when_idle(site: &Site, what: &str) -> bool {
     std::thread::sleep(Duration::from_secs(2));
-    verdict(what, site.mebibytes("VmRSS"), "MiB", MAX_IDLE_MIB)
+    let is_met = verdict(what, site.mebibytes("VmRSS"), "MiB", MAX_IDLE_MIB);
+    figure("Of that, the program and its libraries", site.mebibytes("RssFile"), "MiB");
+    is_met
 }
 
 fn write_noise(file: &mut File, mebibytes: usize) {

@@ -1,5 +1,7 @@
 //! Servers on one private Postgres, which has the settings that `pacegate up` gives it.
 
+use std::process::Command;
+
 use pacegate_api::Client;
 use pacegate_store::cluster::Cluster;
 
@@ -36,6 +38,13 @@ impl Site {
     pub(crate) fn admin(&self, server: usize) -> Client {
         let lab = &self.servers[server % self.servers.len()];
         Client::new(&lab.url, Some(lab.token())).unwrap()
+    }
+
+    /// For another thread to run.
+    pub(crate) fn psql(&self, statement: &str) -> Command {
+        let mut psql = Command::new("psql");
+        psql.args(["-X", &self.cluster.url(), "-c", statement]);
+        psql
     }
 
     #[track_caller]
