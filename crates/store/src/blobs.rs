@@ -13,6 +13,8 @@ const CHUNK_BYTES: u64 = 1 << 20;
 /// A sender that vanished would keep everyone else from storing the same content.
 const CHUNK_PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
 const COMPRESSION_LEVEL: i32 = 3;
+/// For a file of one chunk, as most captures are. It saves a tenth, and takes three times as long.
+const SMALL_FILE_LEVEL: i32 = 7;
 
 /// Call inside a transaction: content that turns out not to have this hash must be rolled back.
 /// Known content is still read and checked, so that nobody can claim a file by its hash alone.
@@ -26,8 +28,9 @@ pub(crate) async fn write(
     let is_new = inserted.execute(&mut *db).await?.rows_affected() == 1;
     let mut hasher = Sha256::new();
     let mut size = 0;
+    let mut chunk = Vec::new();
     for number in 0.. {
-        let mut chunk = Vec::new();
+        chunk.clear();
         let read =
             tokio::time::timeout(CHUNK_PATIENCE, (&mut content).take(CHUNK_BYTES).read_to_end(&mut chunk))
                 .await;
@@ -43,7 +46,8 @@ pub(crate) async fn write(
         }
         hasher.update(&chunk);
         if is_new {
-            let data = zstd::bulk::compress(&chunk, COMPRESSION_LEVEL)?;
+            let level = if size < CHUNK_BYTES { SMALL_FILE_LEVEL } else { COMPRESSION_LEVEL };
+            let data = zstd::bulk::compress(&chunk, level)?;
             sqlx::query!(
                 "INSERT INTO blob_chunks (sha256, number, data) VALUES ($1, $2, $3)",
                 sha256,
