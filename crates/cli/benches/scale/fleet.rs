@@ -42,7 +42,7 @@ repeats = 1
 const AUDITS: [(&str, &str); 4] = [
     ("Database: jobs that did not pass", "SELECT count(*) FROM jobs WHERE outcome IS DISTINCT FROM 'pass'"),
     (
-        "Database: not exactly one lease, run and end",
+        "Database: not one lease, run and end",
         "SELECT count(*) FROM jobs j WHERE (1, 1, 1) <> ((SELECT count(*) FROM leases WHERE job_id = j.id),
              (SELECT count(*) FROM runs r JOIN verdicts ON run_id = r.id WHERE job_id = j.id),
              (SELECT count(*) FROM events WHERE job_id = j.id AND message LIKE 'Ended as%'))",
@@ -93,7 +93,7 @@ pub(crate) fn run(size: f64) -> bool {
         submit(&site, commits, head_start..commits, &progress, &mut submitted);
         progress.wait_for(total);
         let seconds = started.elapsed().as_secs_f64();
-        figure("From the first request to the last job's end", seconds, "s");
+        figure("From the first request to the last end", seconds, "s");
         figure("Jobs a second", progress.done.load(Ordering::Relaxed) as f64 / seconds, "");
         figure("The first server's peak", site.mebibytes("VmHWM"), "MiB");
         progress.done.store(total, Ordering::Relaxed);
@@ -156,10 +156,7 @@ fn audit(site: &Site, total: usize, submitted: &BTreeSet<i64>, taken: &[Taken]) 
     let counts = [
         ("Agents: jobs that nobody got", total - got.intersection(submitted).count()),
         ("Agents: jobs that were handed out again", taken.len() - got.len()),
-        (
-            "Agents: told that their host had another job",
-            taken.iter().filter(|it| !it.was_undisputed).count(),
-        ),
+        ("Agents: their host had another job", taken.iter().filter(|it| !it.was_undisputed).count()),
         ("Leases that only one side knows of", told.symmetric_difference(&stored).count()),
     ];
     let audits = AUDITS.map(|(what, query)| (what, site.number(query) as usize));

@@ -108,3 +108,35 @@ fn changes_are_found_in_a_file_however_it_was_saved() {
     changes(&format!("{}\n{{\"values\":[\"1,5\"]}}", lines[0])).refused_with("line 2");
     changes("").refused_with("empty");
 }
+
+#[test]
+fn a_long_trend_is_thinned_and_keeps_its_one_slow_run() {
+    let lab = Lab::start("");
+    lab.repo().game(SMOOTH).commit("Walk");
+    lab.add_project();
+    lab.measure("--ref main");
+    searched(&lab);
+    lab.sql(
+        "INSERT INTO commits SELECT 1, md5(n::text) || '00000000', '{}', 'Commit ' || n, '', now(), n FROM generate_series(1, 1299) n;
+         INSERT INTO runs (project_id, sha, purpose, epoch_id, scenario, preset, repeat, superseded, record, envelope, started_at)
+         SELECT 1, sha, 'measure', 1, 'walk', 'quick', 1, false, '{}', '{}', now() FROM commits WHERE position > 0 ORDER BY position;
+         INSERT INTO verdicts (run_id, outcome, headline, budget, engine_version, verdict)
+         SELECT r.id, outcome, headline, budget, engine_version, verdict FROM runs r, verdicts WHERE r.id > 1;
+         INSERT INTO points SELECT r.id, s.id, CASE r.id WHEN 701 THEN 44 ELSE 16 END FROM runs r, series s
+         WHERE r.id > 1 AND metric = 'interval_p95_ms'",
+    );
+    let trend = |commits: u32| lab.api(&format!("projects/game/trends?commits={commits}"))[0].take();
+    let (whole, thinned) = (trend(1000), trend(10_000));
+    assert_eq!((whole["points"].as_array().unwrap().len(), &whole["thinned"]), (1000, &Value::Null));
+    assert_eq!(thinned["thinned"]["commits"], 1300);
+    assert!(thinned["points"].as_array().unwrap().len() < 200);
+    assert_has(&each(&thinned["points"], "subject").to_string(), "\"Commit 700\"");
+
+    for commits in [900, 1200] {
+        let page = lab.page(&format!("/projects/game?commits={commits}"));
+        assert_has(&page, &format!("{commits} commits, showing the highest run of every"));
+        assert_has(&page, "<title>44 ms");
+        assert_has(&page, &format!("before={}&amp;commits={commits}\">← Older", 1300 - commits));
+    }
+    assert_eq!(lab.page("/api/v1/projects/game/trends.csv?commits=10000").lines().count(), 1001);
+}
