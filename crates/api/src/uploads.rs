@@ -60,7 +60,8 @@ pub struct UploadedRun {
     #[serde(flatten)]
     pub upload: Upload,
     /// The file as it was sent.
-    pub artifact_id: i64,
+    /// Null once retention has removed the file.
+    pub artifact_id: Option<i64>,
     pub verdict: Verdict,
     pub envelope: Envelope,
 }

@@ -13,11 +13,11 @@ pub use hosts::{Fleet, HostPage};
 pub use hunting::{BisectionPage, ComparePage, ComparedPart, RegressionList, RegressionPage};
 pub use operations::{AuditPage, StoragePage};
 use pacegate_api::{
-    Artifact, Delivery, DeliveryState, Health, Host, Job, JobFilter, JobLog, JobState, Project, Regression,
-    Run, ShaOrigin, StoredMute, StoredTrigger, StoredWaiver, Trend,
+    Artifact, Delivery, DeliveryState, Health, Host, Job, JobFilter, JobLog, JobState, Keeping, Project,
+    Regression, Run, ShaOrigin, StoredMute, StoredTrigger, StoredWaiver, Trend,
 };
 use pacegate_core::metric::Metric;
-use pacegate_core::outcome::{JobOutcome, RunOutcome};
+use pacegate_core::outcome::JobOutcome;
 pub use uploads::{UploadList, UploadPage};
 pub use viewer::{LiveGame, ViewerPage, ViewerProblem};
 
@@ -39,7 +39,7 @@ pub struct Nav {
     /// Only an admin has one. Each form that changes something carries it.
     pub form_token: Option<String>,
     /// The same, for a submitter, who may upload captures and triage regressions.
-    pub upload_token: Option<String>,
+    pub submitter_token: Option<String>,
 }
 
 #[derive(Template)]
@@ -61,6 +61,7 @@ pub struct ProjectStanding {
     pub project: Project,
     /// Where the default branch stands, for each target.
     pub jobs: Vec<Job>,
+    /// The most urgent one, if it has any.
     pub trends: Vec<Trend>,
 }
 
@@ -111,6 +112,7 @@ pub struct JobPage {
 pub struct RunPage {
     pub nav: Nav,
     pub run: Run,
+    pub keeping: Keeping,
     /// Nothing, if the run left no capture that can be read.
     pub profiler: Option<Profiler>,
     pub artifacts: Vec<Artifact>,
@@ -170,12 +172,8 @@ impl ProjectStanding {
         self.jobs.iter().any(|job| job.outcome != Some(JobOutcome::Pass))
     }
 
-    /// The most recent trend, and among those a failing one.
     fn chart(&self) -> Option<TrendChart<'_>> {
-        let urgency = |trend: &&Trend| {
-            trend.points.last().map(|last| (last.position, last.outcome == RunOutcome::Fail))
-        };
-        self.trends.iter().rev().max_by_key(urgency).map(TrendChart::new)
+        self.trends.first().map(TrendChart::new)
     }
 }
 
@@ -188,7 +186,8 @@ impl ProjectPage {
     fn older_before(&self) -> Option<i32> {
         let positions: std::collections::BTreeSet<i32> =
             self.trends.iter().flat_map(|trend| &trend.points).map(|point| point.position).collect();
-        positions.first().copied().filter(|_| positions.len() >= self.commits_per_page as usize)
+        let is_thinned = self.trends.iter().any(|trend| trend.thinned.is_some());
+        positions.first().copied().filter(|_| is_thinned || positions.len() >= self.commits_per_page as usize)
     }
 
     fn selects(&self) -> Vec<(&str, &String, &Vec<String>)> {

@@ -14,7 +14,7 @@ use crate::{App, chores, studies};
 /// Each takes a thread and holds a capture, and a whole fleet can report at once.
 static JUDGES: Semaphore = Semaphore::const_new(8);
 
-pub(crate) async fn accept_run(app: &App, lease: Lease, mut record: RunRecord) -> Result<()> {
+pub(crate) async fn accept_run(app: &App, lease: Lease, mut record: RunRecord) -> Result<Option<i64>> {
     let _judge = JUDGES.acquire().await;
     let _chore = chores::turn().await;
     let (plan, profile) = leases::terms(&app.db, lease).await?;
@@ -49,7 +49,10 @@ pub(crate) async fn accept_run(app: &App, lease: Lease, mut record: RunRecord) -
     let setting = studies::setting_of(&verdict, &record, profile, &plan);
     // A verdict must be stored even if explaining it breaks down.
     let digest = tokio::task::spawn_blocking(|| Study::new(capture, detail, setting).digest()).await.ok();
-    Ok(runs::record(&app.db, lease, &record, &verdict, &envelope, digest.as_ref()).await?)
+    let run_id = runs::record(&app.db, lease, &record, &verdict, &envelope, digest.as_ref()).await?;
+    Ok(run_id.inspect(
+        |run_id| tracing::info!(job_id = lease.job_id, run_id, outcome = %verdict.outcome, "run judged"),
+    ))
 }
 
 async fn fetch_capture(app: &App, lease: Lease, record: &RunRecord) -> Result<Option<std::fs::File>> {

@@ -111,18 +111,21 @@ impl StoredRun {
         if !self.has_evidence() {
             return Err(missing());
         }
+        let gone = || {
+            AppError::new(StatusCode::GONE, format!("retention has removed the capture of run {}", self.id))
+        };
         let _reading = READING.lock().await;
         if let Some(study) = app.studies.get(&self.id) {
             return Ok(study);
         }
         let (sha256, place, choices, setting) = match &self.origin {
             Origin::Measured(record, profile, _) => {
-                let (sha256, plan) = runs::capture(&app.db, self.id).await?.ok_or_else(missing)?;
+                let (sha256, plan) = runs::capture(&app.db, self.id).await?.ok_or_else(gone)?;
                 let (scenario, _) = plan.find(&record.slot).ok_or_else(missing)?;
                 (sha256, 0, scenario.read.clone(), setting_of(&self.verdict, record, *profile, &plan))
             }
             Origin::Uploaded(record) => {
-                let (sha256, place) = uploads::capture(&app.db, self.id).await?;
+                let (sha256, place) = uploads::capture(&app.db, self.id).await?.ok_or_else(gone)?;
                 let setting = Setting::unwatched(self.verdict.clone(), record.categories.clone());
                 (sha256, place, record.choices.clone(), setting)
             }

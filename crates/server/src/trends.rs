@@ -3,7 +3,7 @@
 mod host_effects;
 mod thinning;
 
-use pacegate_api::{Job, MAX_COMMITS_IN_FULL, MAX_TREND_COMMITS, Project, Trend};
+use pacegate_api::{Job, MAX_COMMITS_IN_FULL, MAX_COMMITS_IN_JSON, MAX_TREND_COMMITS, Project, Trend};
 use pacegate_core::git::Revision;
 use pacegate_core::metric::Metric;
 use pacegate_core::outcome::RunOutcome;
@@ -24,7 +24,7 @@ pub(crate) struct TrendQuery {
     pub metric: Option<Metric>,
     /// Only commits before this position.
     pub before: Option<i32>,
-    /// How many measured commits: 60 by default, and at most 10,000. A trend with over 1,000 is `thinned`, and
+    /// How many measured commits: 60 by default, and at most 10,000. A trend with over 200 is `thinned`, and
     /// the CSV has the newest 1,000.
     pub commits: Option<u32>,
     pub scenario: Option<String>,
@@ -55,7 +55,7 @@ impl TrendQuery {
     }
 
     pub(crate) async fn read(&self, app: &App, project: &Project) -> Result<Vec<Trend>> {
-        self.read_thinned_above(MAX_COMMITS_IN_FULL as usize, app, project).await
+        self.read_thinned_above(MAX_COMMITS_IN_JSON as usize, app, project).await
     }
 
     pub(crate) async fn read_in_full(&self, app: &App, project: &Project) -> Result<Vec<Trend>> {

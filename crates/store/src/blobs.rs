@@ -26,6 +26,11 @@ pub(crate) async fn write(
     let inserted =
         sqlx::query!("INSERT INTO blobs (sha256, size) VALUES ($1, 0) ON CONFLICT DO NOTHING", sha256);
     let is_new = inserted.execute(&mut *db).await?.rows_affected() == 1;
+    if !is_new {
+        // So that retention leaves it. If it has just gone, the sender's next try stores it.
+        let held = sqlx::query!("SELECT FROM blobs WHERE sha256 = $1 FOR KEY SHARE", sha256);
+        held.fetch_one(&mut *db).await?;
+    }
     let mut hasher = Sha256::new();
     let mut size = 0;
     let mut chunk = Vec::new();

@@ -144,10 +144,11 @@ pub async fn for_check(db: &PgPool, job_id: i64) -> Result<Option<i64>> {
     Ok(id.fetch_one(db).await?)
 }
 
-/// Only one that this release would make too.
+/// Only one that this release would make too, unless retention has removed what it is made from.
 pub async fn kept(db: &PgPool, job_id: i64) -> Result<Option<Comparison>> {
     let kept = sqlx::query_scalar!(
-        r#"SELECT comparison AS "comparison: Json<Comparison>" FROM comparisons WHERE job_id = $1 AND version = $2"#,
+        r#"SELECT comparison AS "comparison: Json<Comparison>" FROM comparisons
+           WHERE job_id = $1 AND (version = $2 OR (SELECT pruned_at FROM jobs WHERE id = $1) IS NOT NULL)"#,
         job_id,
         ANALYSIS_VERSION
     );

@@ -20,11 +20,11 @@ pub async fn save(db: &mut PgConnection, run_id: i64, digest: &Digest) -> Result
     Ok(())
 }
 
-/// Only one that this release would make too.
+/// Only one that this release would make too, unless retention has removed what it is made from.
 pub async fn get(db: &PgPool, run_id: i64) -> Result<Option<Digest>> {
     let row = sqlx::query!(
         r#"SELECT explanation AS "explanation!: Json<Explanation>", view AS "view!: Json<Option<View>>"
-           FROM digests WHERE run_id = $1 AND version = $2"#,
+           FROM digests WHERE run_id = $1 AND (version = $2 OR (SELECT pruned_at FROM runs WHERE id = $1) IS NOT NULL)"#,
         run_id,
         ANALYSIS_VERSION
     );

@@ -111,7 +111,12 @@ pub async fn open(url: &str) -> anyhow::Result<PgPool> {
         anyhow!("cannot connect to Postgres: {cause}")
     })?;
     sqlx::Connection::close(first).await.ok();
-    Ok(PgPoolOptions::new().max_connections(24).acquire_timeout(PATIENCE).connect_lazy_with(database))
+    // Or each connection would keep buffers the size of the largest thing that it ever carried.
+    let pool = PgPoolOptions::new().after_release(|connection, _| {
+        sqlx::Connection::shrink_buffers(connection);
+        Box::pin(async { Ok(true) })
+    });
+    Ok(pool.max_connections(24).acquire_timeout(PATIENCE).connect_lazy_with(database))
 }
 
 pub async fn ping(db: &mut PgConnection) -> Result<()> {

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Stores a judged run once. One that comes after its lease ended, or for a place in the matrix that is
-/// already filled, is kept as superseded evidence.
+/// already filled, is kept as superseded evidence. Returns its id, unless it was stored before.
 pub async fn record(
     db: &PgPool,
     lease: Lease,
@@ -27,7 +27,7 @@ pub async fn record(
     verdict: &Verdict,
     envelope: &Envelope,
     digest: Option<&Digest>,
-) -> Result<()> {
+) -> Result<Option<i64>> {
     let slot = &record.slot;
     let mut tx = db.begin().await?;
     leases::lock_job(&mut tx, lease).await?;
@@ -53,7 +53,7 @@ pub async fn record(
         jsonb(&record.tools),
         record.is_baseline,
     );
-    let Some(run) = run.fetch_optional(&mut *tx).await? else { return Ok(()) };
+    let Some(run) = run.fetch_optional(&mut *tx).await? else { return Ok(None) };
     add_verdict(&mut tx, run.id, verdict).await?;
     if let Some(digest) = digest {
         digests::save(&mut tx, run.id, digest).await?;
@@ -73,7 +73,7 @@ pub async fn record(
     if verdict.outcome == RunOutcome::Spoiled {
         hosts::note_spoiled_run(db, lease).await?;
     }
-    Ok(())
+    Ok(Some(run.id))
 }
 
 pub(crate) async fn add_verdict(db: &mut PgConnection, run_id: i64, verdict: &Verdict) -> Result<()> {

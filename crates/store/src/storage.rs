@@ -27,7 +27,7 @@ pub async fn report(db: &PgPool) -> Result<Storage> {
                    WHEN relname IN ('artifacts', 'blobs', 'blob_chunks') THEN 'Files'
                    WHEN relname IN ('digests', 'comparisons') THEN 'Findings and drawings'
                    WHEN relname IN ('runs', 'verdicts', 'disturbances') THEN 'Runs and verdicts'
-                   WHEN relname ~ 'series|points|histories' THEN 'Metrics'
+                   WHEN relname ~ 'series|points|blocks|histories' THEN 'Metrics'
                    WHEN relname IN ('jobs', 'leases', 'requests', 'request_jobs', 'events') THEN 'Jobs and their history'
                    WHEN relname = 'deliveries' THEN 'Webhook deliveries'
                    WHEN relname = 'audit_log' THEN 'Audit log'

@@ -70,18 +70,17 @@ pub async fn list(db: &PgPool, filter: &UploadFilter, only: Option<&[String]>) -
 pub async fn get(db: &PgPool, id: i64) -> Result<Option<UploadedRun>> {
     let run = sqlx::query_scalar!(
         r#"SELECT upload || jsonb_build_object('artifact_id', a.id, 'verdict', verdict, 'envelope', envelope) AS "run!: Json<UploadedRun>"
-           FROM uploads u JOIN artifacts a ON a.run_id = u.id AND a.job_id IS NULL WHERE u.id = $1"#,
+           FROM uploads u LEFT JOIN artifacts a ON a.run_id = u.id AND a.job_id IS NULL WHERE u.id = $1"#,
         id
     );
     Ok(run.fetch_optional(db).await?.map(|run| run.0))
 }
 
 /// The hash of an uploaded run's file, and which of the file's runs it is, from 0.
-pub async fn capture(db: &PgPool, id: i64) -> Result<(String, usize)> {
+pub async fn capture(db: &PgPool, id: i64) -> Result<Option<(String, usize)>> {
     let row = sqlx::query!(
         "SELECT a.sha256, r.repeat FROM runs r JOIN artifacts a ON a.run_id = r.id AND a.job_id IS NULL WHERE r.id = $1",
         id
     );
-    let row = row.fetch_one(db).await?;
-    Ok((row.sha256, row.repeat as usize - 1))
+    Ok(row.fetch_optional(db).await?.map(|row| (row.sha256, row.repeat as usize - 1)))
 }

@@ -96,6 +96,7 @@ pub(crate) fn run(size: f64) -> bool {
         figure("From the first request to the last end", seconds, "s");
         figure("Jobs a second", progress.done.load(Ordering::Relaxed) as f64 / seconds, "");
         figure("The first server's peak", site.mebibytes("VmHWM"), "MiB");
+        figure("And afterwards", site.mebibytes("VmRSS"), "MiB");
         progress.done.store(total, Ordering::Relaxed);
         // It ends the long polls.
         site.servers.iter_mut().for_each(|lab| _ = lab.stop());

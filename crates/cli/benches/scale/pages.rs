@@ -24,10 +24,10 @@ const TWINS: &str = "/jobs /jobs?project=game /jobs?project=retired /jobs?host=r
     /hosts /hosts/rig-1 /regressions /regressions?project=game&state=new /regressions/1 /bisections/1 /uploads /uploads?project=retired
     /uploads/{upload} /deliveries /deliveries?state=rejected /github /projects/game/diff?before={good}&after={bad}&{one}";
 const PAGES: &str = "/ /projects/game /projects/retired /projects/game?metric=hitches_per_minute&before=100 /projects/game?host=rig-2
-    /projects/game?branch=side /projects/game?commits={commits}";
+    /projects/game?branch=side /projects/game?commits={commits} /projects/game/badge.svg /storage /audit /metrics";
 const API: &str = "/projects /projects/game /projects/game/trends /projects/game/trends?branch=side /projects/game/trends?commits={commits}
     /projects/game/trends.csv /projects/game/suggested-budgets /projects/game/mutes /projects/game/triggers /projects/game/waivers
-    /jobs/{job}/log /jobs/{job}/report /jobs/{job}/artifacts /runs/{run}/explain /runs/{run}/view /bisections /tokens";
+    /jobs/{job}/log /jobs/{job}/report /jobs/{job}/artifacts /runs/{run}/explain /runs/{run}/view /bisections /tokens /audit /storage /alerts";
 const FOR_LIMITED_READER: &str =
     "/ /projects/demo /jobs /jobs?state=finished /jobs?state=queued /regressions /uploads /api/v1/projects
     /api/v1/jobs /api/v1/jobs?host=rig-1 /api/v1/regressions /api/v1/bisections /api/v1/uploads";
@@ -35,7 +35,7 @@ const FOR_LIMITED_READER: &str =
 pub(crate) fn run(size: f64) -> bool {
     let (runs, commits) = (share(RUNS, size), share(TREND_COMMITS, size));
     println!("the metrics of {runs} runs, and each page asked for {ROUNDS} times");
-    let (mut site, started) = (Site::start(1, "--host-timeout 24h"), Instant::now());
+    let (mut site, started) = (Site::start(1, "--host-timeout 24h --rate-limit 1000000"), Instant::now());
     let real = population::fill(&mut site, runs);
     figure("Filling the database", started.elapsed().as_secs_f64(), "s");
     figure("Its size", site.number("SELECT pg_database_size(current_database()) / 1e9"), "GB");
@@ -50,8 +50,8 @@ pub(crate) fn run(size: f64) -> bool {
         met &= admin.are_fast(paths, prefix, MAX_MS);
     }
     println!("  For a reader who is limited to two quiet projects:");
-    let token = site.lab().cli("token create limited --role viewer").stdout.trim().to_owned();
-    site.lab().sql("UPDATE tokens SET projects = '{demo,retired}' WHERE name = 'limited'");
+    let token =
+        site.lab().cli("token create limited --role viewer --project demo,retired").stdout.trim().to_owned();
     met &= Reader::new(&site, token, &real, commits).are_fast(FOR_LIMITED_READER, "", MAX_MS);
     met & memory::is_small_when_idle(&site, "Idle server, afterwards")
 }

@@ -126,8 +126,8 @@ fn a_long_trend_is_thinned_and_keeps_its_one_slow_run() {
          WHERE r.id > 1 AND metric = 'interval_p95_ms'",
     );
     let trend = |commits: u32| lab.api(&format!("projects/game/trends?commits={commits}"))[0].take();
-    let (whole, thinned) = (trend(1000), trend(10_000));
-    assert_eq!((whole["points"].as_array().unwrap().len(), &whole["thinned"]), (1000, &Value::Null));
+    let (whole, thinned) = (trend(200), trend(10_000));
+    assert_eq!((whole["points"].as_array().unwrap().len(), &whole["thinned"]), (200, &Value::Null));
     assert_eq!(thinned["thinned"]["commits"], 1300);
     assert!(thinned["points"].as_array().unwrap().len() < 200);
     assert_has(&each(&thinned["points"], "subject").to_string(), "\"Commit 700\"");

@@ -104,3 +104,19 @@ fn an_agent_two_releases_away_is_refused_and_its_host_says_why() {
     let host: Value = lab.wait_until("far", "unqualified");
     assert_has(host["failures"][0].as_str().unwrap(), "more than one release apart; upgrade the server");
 }
+
+#[test]
+fn every_line_of_a_json_log_is_an_object_and_both_halves_name_the_run() {
+    let mut lab = Lab::start("--log-format json");
+    lab.repo().game(SMOOTH).commit("Walk");
+    lab.add_project();
+    lab.measure("--ref main");
+    lab.stop();
+    let lines: Vec<Value> =
+        read(lab.path("daemon.log")).lines().map(|line| serde_json::from_str(line).expect(line)).collect();
+    let ids = |message: &str| {
+        let line = lines.iter().find(|line| line["message"] == message).expect(message);
+        json!([line.get("job_id").unwrap_or(&line["spans"][0]["job_id"]), line["run_id"]])
+    };
+    assert_eq!([ids("run judged"), ids("run sent")], [json!([1, 1]), json!([1, 1])]);
+}

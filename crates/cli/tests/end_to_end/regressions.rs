@@ -1,9 +1,5 @@
 //! A regression's life, and bisections.
 
-use std::io::{Read, Write};
-use std::net::TcpListener;
-use std::sync::mpsc::{self, Receiver};
-
 use fantoccini::Locator;
 use serde_json::{Value, json};
 
@@ -23,34 +19,12 @@ fn history(repo: &Repo, letters: &str) -> Vec<String> {
     letters.chars().enumerate().map(commit).collect()
 }
 
-/// A webhook that redirects once, and passes on the bodies that it then takes.
-fn slack() -> (String, Receiver<Value>) {
-    let (listener, (sender, bodies)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
-    let url = format!("http://{}/hook-secret", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for (mut stream, count) in listener.incoming().flatten().zip(0..) {
-            let mut request = Vec::new();
-            while !request.ends_with(b"\"}") {
-                let mut bytes = [0; 4096];
-                let length = stream.read(&mut bytes).unwrap();
-                assert!(length > 0);
-                request.extend(&bytes[..length]);
-            }
-            let status = if count == 0 { 301 } else { 200 };
-            write!(stream, "HTTP/1.1 {status} -\r\ncontent-length: 0\r\nconnection: close\r\n\r\n").unwrap();
-            let body = String::from_utf8(request).unwrap().split_once("\r\n\r\n").unwrap().1.to_owned();
-            (count > 0).then(|| sender.send(serde_json::from_str(&body).unwrap()));
-        }
-    });
-    (url, bodies)
-}
-
 #[test]
 fn a_regression_is_noticed_bisected_announced_once_and_closed_by_its_fix() {
-    let (mut lab, (hook, heard)) = (Lab::start(""), slack());
+    let (mut lab, slack) = (Lab::start(""), Slack::start());
     let repo = lab.repo();
     let shas = history(&repo, &format!("{}x.{}", ".".repeat(28), "s".repeat(19)));
-    lab.json(&format!("project add game --repo game --notify-url {hook}"));
+    lab.json(&format!("project add game --repo game --notify-url {}", slack.url));
     assert!(!lab.page("/api/v1/projects").contains("hook-secret"));
     lab.cli("backfill game main --every 8 --wait");
 
@@ -59,7 +33,7 @@ fn a_regression_is_noticed_bisected_announced_once_and_closed_by_its_fix() {
     lab.stop();
     lab.up("");
     assert_has(&lab.cli("bisection wait 1").stdout, "culprit: ");
-    let text = eventually("the notice", || heard.try_recv().ok())["text"].as_str().unwrap().to_owned();
+    let text = slack.next();
     let culprit = &shas[30];
     assert_has(
         &text,
@@ -100,7 +74,7 @@ fn a_regression_is_noticed_bisected_announced_once_and_closed_by_its_fix() {
     });
     assert_eq!((each(&fixed, "id"), &fixed[0]["series"][0]["recovered"]), (json!([1]), &json!(fixes[0])));
     assert_eq!(lab.json(&format!("diff --project game {} main", shas[48]))["answer"], "confirmed");
-    assert!(heard.try_recv().is_err());
+    assert!(slack.is_silent());
 }
 
 #[test]

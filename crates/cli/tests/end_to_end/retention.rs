@@ -36,7 +36,11 @@ fn old_bulky_files_go_and_verdicts_pins_and_evidence_stay() {
     lab.dispatch("old", &json!({ "workflow": "other.yml" }));
     assert_eq!(lab.json("storage prune")["files"], 0);
 
-    lab.json("storage pin 2");
+    let browser = Browser::open(&lab);
+    browser.visit(&format!("{}&next=/runs/2", lab.login_url));
+    browser.click(fantoccini::Locator::Css("#downloads button"));
+    browser.wait_for("#downloads", "pinned by admin");
+    drop(browser);
     lab.sql(&format!(
         "INSERT INTO regressions (project_id, announced_sha) VALUES (1, '{1}');
          INSERT INTO moved_series SELECT 1, min(id), 1, 2, 0, '{0}', '{1}', '{0}', '{1}', false, NULL, false FROM series; {A_YEAR_PASSES}",
@@ -67,6 +71,12 @@ fn old_bulky_files_go_and_verdicts_pins_and_evidence_stay() {
     );
     assert_eq!(lab.sql("SELECT count(*) FROM blobs WHERE sha256 NOT IN (SELECT sha256 FROM artifacts)"), "0");
     assert_has(&lab.cli("job log 1").stdout, "Retention removed 2 files");
+    lab.sql("UPDATE digests SET version = 0");
+    assert_eq!(record(&lab), before, "findings outlast an upgrade too");
+    for page in ["/runs/1?frame=3", "/uploads/7"] {
+        assert_has(&lab.page(page), "Retention removed its bulky files");
+    }
+    lab.cli("blame run:1").refused_with("retention has removed the capture of run 1");
     lab.cli("storage pin 1").refused_with("retention removed the bulky files of run 1");
     lab.cli("delivery replay old").refused_with("whose body is kept");
 

@@ -24,6 +24,9 @@ pub fn with_comparison(
     let base = job.base_sha.as_ref().map_or("", |sha| sha.short());
     let (page, state) = match comparison {
         Some(_) => (format!("/jobs/{}/comparison", job.id), code(job.message.as_deref().unwrap_or_default())),
+        None if job.outcome.is_some() => {
+            (format!("/jobs/{}", job.id), "Its captures have been removed.".to_owned())
+        }
         None => (format!("/jobs/{}", job.id), "Still to come.".to_owned()),
     };
     let mut section = format!("\n### [Compared with {}]({dashboard}{page})\n\n", code(base));
@@ -35,9 +38,9 @@ pub fn with_comparison(
     }
 
     let lets_through = matches!(report.conclusion, Some(Conclusion::Success | Conclusion::Neutral));
-    let is_whole =
-        parts.iter().all(|it| !it.metrics.is_empty() && it.before.runs.min(it.after.runs) >= LEAST_PAIRS)
-            && job.runs.iter().all(|run| run.superseded || run.outcome != RunOutcome::Invalid);
+    let is_whole = comparison.is_some()
+        && parts.iter().all(|it| !it.metrics.is_empty() && it.before.runs.min(it.after.runs) >= LEAST_PAIRS)
+        && job.runs.iter().all(|run| run.superseded || run.outcome != RunOutcome::Invalid);
     let stricter = match job.outcome {
         _ if !gates || !lets_through => None,
         Some(JobOutcome::Pass) => None,

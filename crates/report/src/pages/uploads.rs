@@ -1,7 +1,7 @@
 //! The pages of captures that were made outside the lab.
 
 use askama::Template;
-use pacegate_api::{Artifact, Upload, UploadedRun};
+use pacegate_api::{Artifact, Keeping, Upload, UploadedRun};
 use pacegate_core::text;
 
 use super::Nav;
@@ -27,6 +27,7 @@ pub struct UploadList {
 pub struct UploadPage {
     pub nav: Nav,
     pub run: UploadedRun,
+    pub keeping: Keeping,
     pub profiler: Option<Profiler>,
     pub artifacts: Vec<Artifact>,
 }

@@ -128,7 +128,10 @@ pub(crate) async fn report(app: &App, project: &Project, job: &Job, dashboard: &
     let report = markdown::job_report(job, &figures, &leniency, dashboard);
     let Some(compared) = compared else { return Ok(report) };
     let compared = jobs::get(&app.db, compared).await?;
-    let comparison = comparing::if_finished(app, &compared).await?;
+    let comparison = match comparing::if_finished(app, &compared).await {
+        Err(error) if error.status == axum::http::StatusCode::GONE => None,
+        comparison => comparison?,
+    };
     let (report, gates) = match job.base_sha {
         Some(_) => (
             JobReport {

@@ -148,14 +148,14 @@ async fn upload_artifact(
     }
 }
 
-/// Reports a run whose files are uploaded. It is judged before the answer comes.
-#[utoipa::path(post, path = "/agent/leases/{id}/runs", params(("id" = i64, Path)), request_body = RunRecord, responses((status = OK)))]
+/// Reports a run whose files are uploaded. It is judged before the answer comes, which is its id if it is new.
+#[utoipa::path(post, path = "/agent/leases/{id}/runs", params(("id" = i64, Path)), request_body = RunRecord, responses((status = OK, body = Option<i64>)))]
 async fn report_run(
     State(app): State<App>,
     Agent(agent): Agent,
     Path(id): Path<i64>,
     Json(record): Json<RunRecord>,
-) -> Result<Json<()>> {
+) -> Result<Json<Option<i64>>> {
     let lease = leases::held_by(&app.db, id, agent.token_id).await?;
     judging::accept_run(&app, lease, record).await.map(Json)
 }
@@ -183,5 +183,7 @@ async fn finish_attempt(
     Json(finish): Json<Finish>,
 ) -> Result<Json<()>> {
     let lease = leases::held_by(&app.db, id, agent.token_id).await?;
-    Ok(Json(leases::finish(&app.db, lease, &finish).await?))
+    leases::finish(&app.db, lease, &finish).await?;
+    tracing::info!(job_id = lease.job_id, ending = %finish.ending, "attempt ended");
+    Ok(Json(()))
 }

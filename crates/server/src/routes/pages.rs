@@ -199,7 +199,14 @@ async fn run(
             None => None,
         };
     let creation_sites = creation_sites.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    render(&pages::RunPage { nav, run, profiler, artifacts, creation_sites })
+    render(&pages::RunPage {
+        nav,
+        keeping: pacegate_store::retention::of_run(&app.db, run.id).await?,
+        run,
+        profiler,
+        artifacts,
+        creation_sites,
+    })
 }
 
 async fn host_list(State(app): State<App>, LabVisitor(Visitor { nav, .. }): LabVisitor) -> PageResult {

@@ -4,7 +4,7 @@ use std::io::{BufWriter, Seek};
 
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::header;
+use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use pacegate_analysis::view::{View, ViewQuery};
 use pacegate_analysis::{Blame, BlameQuery, Explanation, blame};
@@ -32,7 +32,10 @@ pub(super) async fn for_page(app: &App, run: &StoredRun, query: ViewQuery) -> Re
     if !run.has_evidence() {
         return Ok(None);
     }
-    let digest = run.digest(app).await?;
+    let digest = match run.digest(app).await {
+        Err(error) if error.status == StatusCode::GONE => return Ok(None),
+        digest => digest?,
+    };
     let view = match digest.view {
         Some(_) if query != ViewQuery::default() => Some(view_of(app, run, &query).await?),
         stored => stored,

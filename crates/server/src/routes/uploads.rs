@@ -14,7 +14,7 @@ use pacegate_core::choices::Choices;
 use pacegate_core::criteria::Criteria;
 use pacegate_core::run::MAX_ARTIFACT_BYTES;
 use pacegate_report::pages::{Nav, UploadList, UploadPage};
-use pacegate_store::{artifacts, uploads};
+use pacegate_store::{artifacts, retention, uploads};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -131,7 +131,13 @@ async fn upload_page(
 ) -> PageResult {
     let run = reader.upload(id?.0).await?;
     let profiler = super::profiler::for_page(&app, &(&run).into(), query?.0).await?;
-    render(&UploadPage { nav, profiler, artifacts: artifacts::of_upload(&app.db, run.upload.id).await?, run })
+    render(&UploadPage {
+        nav,
+        keeping: retention::of_run(&app.db, run.upload.id).await?,
+        profiler,
+        artifacts: artifacts::of_upload(&app.db, run.upload.id).await?,
+        run,
+    })
 }
 
 async fn send_form(

@@ -71,7 +71,7 @@ pub(super) fn nav(bearer: Option<&Bearer>, seal: &Seal, app: &App) -> Nav {
     Nav {
         signed_in: bearer.is_some(),
         sees_lab: app.public_read || bearer.is_some_and(|bearer| bearer.projects.is_none()),
-        upload_token: bearer
+        submitter_token: bearer
             .filter(|bearer| bearer.role.includes(Role::Submitter))
             .map(|_| seal.form_token()),
         form_token: bearer.filter(|bearer| bearer.role == Role::Admin).map(|_| seal.form_token()),

@@ -1,6 +1,7 @@
 //! The store's rules on a real Postgres, with time moved by editing rows instead of waiting.
 
 mod health;
+mod history;
 mod leases;
 mod migrations;
 mod posts;
