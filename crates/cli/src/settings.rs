@@ -215,8 +215,10 @@ mod tests {
             .collect();
         let shown = settings(&shown).unwrap();
         for arg in known().get_arguments() {
-            let (key, words) =
-                shown.iter().find(|(key, _)| Some(key) == key_of(arg).as_ref()).expect(arg.get_id().as_str());
+            let (key, words) = shown
+                .iter()
+                .find(|(key, _)| Some(key) == key_of(arg).as_ref())
+                .unwrap_or_else(|| panic!("{}", arg.get_id()));
             if let ([default], false) = (arg.get_default_values(), key == "data") {
                 assert_eq!(words[0].as_str(), default.to_str().unwrap(), "{key}");
             }
