@@ -45,4 +45,8 @@ pub struct SuggestedBudget {
     pub within: usize,
     /// Empty, with fewer than five runs of any series.
     pub limits: BTreeMap<Metric, f64>,
+    /// As its latest run was judged under, like the next two.
+    pub hitch_ms: f64,
+    pub min_seconds: f64,
+    pub min_frames: usize,
 }

@@ -216,7 +216,11 @@ impl Game<'_> {
         }
         let recorder = match (recording, &scenario.capture_file) {
             (Some(recording), _) => {
-                recording.wrap(&mut order);
+                // MangoHud would turn a missing program into an exit code that names nothing.
+                if user.act(|| which::which_in(&order.command[0], order.env.get("PATH"), &order.cwd)).is_ok()
+                {
+                    recording.wrap(&mut order);
+                }
                 Recorder::Mangohud(recording)
             }
             (None, Some(pattern)) => {

@@ -64,7 +64,11 @@ pub(crate) async fn suggest(app: &App, project: &Project) -> Result<Vec<Suggeste
     let mut values = trends::recent(&app.db, project.id, COMMITS_SUGGESTED_FROM).await?;
     values.retain(|it| !it.metric.judges_evidence() && *it.metric != Metric::LoadSeconds);
     let presets = values.iter().into_group_map_by(|it| &it.preset).into_iter().sorted_by_key(|it| it.0);
-    let suggested = presets.map(|(preset, values)| {
+    let mut suggested = Vec::new();
+    for (preset, values) in presets {
+        let latest = values.iter().map(|it| it.run_id).max().unwrap_or_default();
+        let Budget { hitch_ms, min_seconds, min_frames, .. } =
+            runs::get(&app.db, latest).await?.verdict.budget;
         let mut limits = BTreeMap::new();
         for ((metric, _), series) in
             values.iter().map(|it| ((*it.metric, it.series_id), it.value)).into_group_map()
@@ -75,12 +79,15 @@ pub(crate) async fn suggest(app: &App, project: &Project) -> Result<Vec<Suggeste
         }
         let over = values.iter().filter(|it| limits.get(&it.metric).is_some_and(|&limit| it.value > limit));
         let runs = values.iter().unique_by(|it| it.run_id).count();
-        SuggestedBudget {
+        suggested.push(SuggestedBudget {
             preset: preset.clone(),
             runs,
             within: runs - over.unique_by(|it| it.run_id).count(),
             limits,
-        }
-    });
-    Ok(suggested.collect())
+            hitch_ms,
+            min_seconds,
+            min_frames,
+        });
+    }
+    Ok(suggested)
 }

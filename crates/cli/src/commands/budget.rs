@@ -78,9 +78,11 @@ fn as_toml(it: &SuggestedBudget) -> String {
         return format!("# {}: a suggestion takes five runs of one series.\n\n", it.preset);
     }
     let limits: String = it.limits.iter().map(|(metric, limit)| format!("{metric} = {limit}\n")).collect();
+    let SuggestedBudget { hitch_ms, min_seconds, min_frames, .. } = it;
     let name = if it.preset.contains('.') { format!("\"{}\"", it.preset) } else { it.preset.clone() };
     format!(
-        "# {} of the latest {} are within these. Keep the table's other keys.\n[budget.{name}]\n{limits}\n",
+        "# {} of the latest {} are within these.\n[budget.{name}]\n{limits}\
+         hitch_ms = {hitch_ms}\nmin_seconds = {min_seconds}\nmin_frames = {min_frames}\n\n",
         it.within,
         counted(it.runs, "run")
     )

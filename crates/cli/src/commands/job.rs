@@ -129,6 +129,7 @@ fn describe(job: &Job, client: &Client) -> String {
         let side = if run.is_baseline { " (baseline)" } else { "" };
         let name = format!("{} / {} / {}{side}", run.scenario, run.preset, run.repeat);
         [
+            run.id.to_string(),
             name,
             outcome,
             ms(run.summary.interval_p95_ms),
@@ -151,7 +152,7 @@ fn describe(job: &Job, client: &Client) -> String {
         job.sha.short(),
         job.subject
     );
-    let runs = table(["RUN", "OUTCOME", "P95", "LONGEST", "WHY"], runs, "");
+    let runs = table(["RUN", "SCENARIO", "OUTCOME", "P95", "LONGEST", "WHY"], runs, "");
     format!(
         "{head}\n{}{runs}{}: {}\n{}/jobs/{}",
         attempts.collect::<String>(),

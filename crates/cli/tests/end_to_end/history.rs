@@ -67,20 +67,22 @@ fn a_budget_is_tried_on_stored_captures_and_one_is_suggested() {
     lab.add_project();
     assert_has(&lab.cli("budget suggest game").stdout, "not been measured");
     lab.cli("backfill game main --wait");
-    let flips = |limits: &str| {
-        std::fs::write(lab.path("proposal.toml"), format!("{limits}\nmin_seconds = 0.1\nmin_frames = 5"))
-            .unwrap();
+    let flips = |limits: &str, lengths: &str| {
+        std::fs::write(lab.path("proposal.toml"), format!("{limits}{lengths}")).unwrap();
         let trial = lab.json("budget try game proposal.toml");
         json!([trial["runs"], each(&trial["flips"], "run_id"), each(&trial["flips"], "would_be")])
     };
-    assert_eq!(flips("[budget.quick]\nfps = 30"), json!([5, [5], ["pass"]]));
-    assert_eq!(flips("[budget.other]"), json!([0, [], []]));
+    assert_eq!(
+        flips("[budget.quick]\nfps = 30", "\nmin_seconds = 0.1\nmin_frames = 5"),
+        json!([5, [5], ["pass"]])
+    );
+    assert_eq!(flips("[budget.other]", "\nmin_seconds = 0.1\nmin_frames = 5"), json!([0, [], []]));
     let suggested = lab.cli("budget suggest game").stdout;
     assert_has(
         &suggested,
-        "# 3 of the latest 5 runs are within these. Keep the table's other keys.\n[budget.quick]\ninterval_p95_ms = 15.6\n",
+        "# 3 of the latest 5 runs are within these.\n[budget.quick]\ninterval_p95_ms = 15.6\n",
     );
-    assert_eq!(flips(&suggested), json!([5, [3], ["fail"]]));
+    assert_eq!(flips(&suggested, ""), json!([5, [3], ["fail"]]));
     assert_eq!(lab.sql("SELECT count(*), count(*) FILTER (WHERE outcome = 'fail') FROM verdicts"), "5|1");
 }
 

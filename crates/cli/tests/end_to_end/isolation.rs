@@ -308,9 +308,11 @@ fn a_service_user_ends_a_game_that_lost_its_supervisor() {
 fn a_set_up_that_would_not_isolate_or_not_work_keeps_the_host_out_of_service() {
     let Some(mut lab) = lab_for_root() else { return };
     fs::write(lab.path("open/projects.toml"), "").unwrap();
+    fs::create_dir(lab.path("shared")).unwrap();
+    fs::set_permissions(lab.path("shared"), PermissionsExt::from_mode(0o777)).unwrap();
     for (flags, why) in [
         ("--work data/trees", "the job user `nobody` cannot reach"),
-        ("--work open", "be writable by no other"),
+        ("--work shared", "be writable by no other"),
         ("--projects-file open/projects.toml", "can read open/projects.toml"),
     ] {
         lab.up(&format!("{AS_NOBODY} {flags}"));

@@ -1,4 +1,4 @@
-//! The service's settings, and the doctor.
+//! What someone meets while setting pacegate up.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -86,4 +86,14 @@ fn completions_and_man_pages_cover_the_commands() {
     assert_eq!(ran.stdout, "--keep-artifacts\n");
     assert_eq!(lab.cli("man pages").code, 0);
     assert_has(&read(lab.path("pages/pacegate-token-create.1")), r"expires\-in");
+}
+
+#[test]
+fn a_starter_whose_game_is_not_built_yet_says_which_program_is_missing() {
+    let lab = Lab::stopped();
+    let scenario = CONFIG.replace(r#"["sh", "game.sh", "{preset}"]"#, "['build/game']\ncapture = 'mangohud'");
+    let repo = lab.repo();
+    repo.write("pacegate.toml", &scenario).commit("Start");
+    let ran = Ran::of(lab.command("run").current_dir(&repo.path));
+    assert_has(&ran.stdout, "could not start: `build/game`");
 }

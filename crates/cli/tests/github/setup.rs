@@ -201,8 +201,9 @@ fn signing_in_with_github_shows_only_the_projects_that_one_can_read() {
         routes.map(|(path, _)| path.as_str()).chain(pages).filter(|route| !route.ends_with("/uploads/{id}"))
     {
         let own = get(&route.replace("{id}", "1").replace("{name}", "game"));
-        let is_about_lab =
-            ["hosts", "deliveries", "tokens", "github"].iter().any(|word| route.contains(word));
+        let is_about_lab = ["hosts", "deliveries", "tokens", "github", "alerts", "audit", "storage"]
+            .iter()
+            .any(|word| route.contains(word));
         assert_eq!(own.status(), if is_about_lab { 403 } else { 200 }, "{route}");
         assert!(!own.text().unwrap().contains("Unannounced"), "{route}");
         if route.contains('{') && !is_about_lab {
