@@ -36,7 +36,9 @@ impl Envelope {
             }
             if interval_ms > highest_ms {
                 peaks.truncate(peaks.len() - usize::from(highest_ms > 0.0));
-                peaks.push(Peak { frame, start_seconds: clock_ms / 1000.0, interval_ms });
+                // To a tenth of a millisecond, since a sum's last digits would take kilobytes in every stored run.
+                let start_seconds = (clock_ms * 10.0).round() / 10_000.0;
+                peaks.push(Peak { frame, start_seconds, interval_ms });
                 highest_ms = interval_ms;
             }
             clock_ms += interval_ms;

@@ -125,32 +125,45 @@ async fn project(
     query: Result<Query<TrendQuery>>,
 ) -> PageResult {
     let (project, Query(query)) = (reader.project(&name).await?, query?);
-    let standing = jobs::standing(&app.db, project.id).await?;
-    let query = query.showing_failure_of(&standing);
-    let own_jobs = JobFilter { project: Some(name.clone()), ..brief() };
-    let (trends, jobs) = tokio::try_join!(query.read_for_charts(&app, &project), reader.jobs(&own_jobs))?;
+    let charts = async {
+        let standing = jobs::standing(&app.db, project.id).await?;
+        let query = query.showing_failure_of(&standing);
+        Ok::<_, AppError>((query.read_for_charts(&app, &project).await?, standing, query))
+    };
+    let (db, own) = (&app.db, Some(name));
+    let lists = async {
+        Ok((
+            reader.jobs(&JobFilter { project: own.clone(), ..brief() }).await?,
+            reader.regressions(&unseen(own.clone())).await?,
+            uploads::list(db, &UploadFilter { project: own.clone(), before: None }, None).await?,
+        ))
+    };
+    let settings = async {
+        let filters = (trends::metrics(db, project.id).await?, trends::choices(db, project.id).await?);
+        let (mutes, waivers) = (mutes::list(db, project.id).await?, waivers::list(db, project.id).await?);
+        Ok((filters, mutes, waivers, triggers::list(db, Some(project.id)).await?))
+    };
+    let (
+        (trends, standing, query),
+        (jobs, regressions, uploads),
+        ((metrics, choices), mutes, waivers, triggers),
+    ) = tokio::try_join!(charts, lists, settings)?;
     render(&pages::ProjectPage {
         nav,
         standing,
         metric: query.metric(),
-        metrics: trends::metrics(&app.db, project.id).await?,
+        metrics,
         trends,
         commits_per_page: query.commits(),
         before: query.before,
         filters: query.filters().map(|it| it.unwrap_or_default().to_owned()),
-        choices: trends::choices(&app.db, project.id).await?,
-        mutes: mutes::list(&app.db, project.id).await?,
-        regressions: reader.regressions(&unseen(Some(name.clone()))).await?,
-        triggers: triggers::list(&app.db, Some(project.id)).await?,
-        waivers: waivers::list(&app.db, project.id).await?,
+        choices,
+        mutes,
+        regressions,
+        triggers,
+        waivers,
         today: chrono::Utc::now().date_naive(),
-        has_uploads: !uploads::list(
-            &app.db,
-            &UploadFilter { project: Some(name.clone()), before: None },
-            None,
-        )
-        .await?
-        .is_empty(),
+        has_uploads: !uploads.is_empty(),
         jobs,
         project,
     })

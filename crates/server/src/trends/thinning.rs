@@ -6,7 +6,7 @@ use itertools::Itertools;
 use pacegate_api::Thinned;
 use pacegate_store::trends::{Dot, Outline};
 
-pub(super) const COLUMNS: usize = 160;
+pub(super) const COLUMNS: usize = 125;
 
 pub(super) fn thin(outline: &mut Outline) {
     let blocks = outline.commits.iter().map(|position| position / outline.grain).dedup().collect_vec();
@@ -74,7 +74,7 @@ mod tests {
             let Outline { dots, trend, .. } = thinned(10_000, spike);
             assert!(dots.iter().any(|dot| dot.run_id == spike), "run {spike}");
             assert!(dots.len() < COLUMNS + 20 && dots.iter().map(|dot| dot.run_id).all_unique());
-            assert_eq!(trend.thinned, Some(Thinned { commits: 10_000, commits_per_column: 64 }));
+            assert_eq!(trend.thinned, Some(Thinned { commits: 10_000, commits_per_column: 80 }));
         }
     }
 
