@@ -27,3 +27,8 @@ func json(value: Dictionary) -> String:
 func create(path: String) -> Object:
 	var file: File = File.new()
 	return file if file.open(path, File.WRITE) == OK else null
+
+
+## Godot 3.2 has no File.flush, but a seek empties the C library's buffer too.
+func flush(file: File) -> void:
+	file.seek_end()

@@ -26,3 +26,7 @@ func json(value: Dictionary) -> String:
 ## Null, if it cannot be written.
 func create(path: String) -> Object:
 	return FileAccess.open(path, FileAccess.WRITE)
+
+
+func flush(file: FileAccess) -> void:
+	file.flush()

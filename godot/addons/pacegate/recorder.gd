@@ -45,7 +45,7 @@ func _process(_delta: float) -> void:
 	var now_us: int = _platform.now_us()
 	if _file != null and _frame_start_us >= 0:
 		_frame["interval_ms"] = (now_us - _frame_start_us) / 1000.0
-		_file.store_line(_platform.json(_frame))
+		_write(_frame)
 		if not _is_whole_run and now_us - _zero_us > recording_seconds * 1e6 + 1000:
 			_close()
 	elif _starts_at_us >= 0 and now_us >= _starts_at_us:
@@ -122,8 +122,14 @@ func _open(path: String) -> bool:
 	_path = path
 	var header: Dictionary = {"format": "pacegate-trace/1", "interval_source": "Godot main-loop tick"}
 	header["details"] = {"engine": Engine.get_version_info()["string"], "os": OS.get_name()}
-	_file.store_line(_platform.json(header))
+	_write(header)
 	return true
+
+
+## Flushes every line, since a game that hangs or is killed has no later frame to do it in.
+func _write(line: Dictionary) -> void:
+	_file.store_line(_platform.json(line))
+	_platform.flush(_file)
 
 
 func _close() -> void:
