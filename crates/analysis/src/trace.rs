@@ -94,9 +94,10 @@ impl Trace {
         self.capture.interval_ms.len()
     }
 
-    /// Those after the warm-up.
+    /// Those between the warm-up and the scenario's `end`.
     pub fn judged(&self) -> Range<usize> {
-        self.verdict.summary.warmup_frames.min(self.frames())..self.frames()
+        let end = self.verdict.summary.end_frame.unwrap_or(usize::MAX).min(self.frames());
+        self.verdict.summary.warmup_frames.min(end)..end
     }
 
     /// About how many items a question can have to go through.

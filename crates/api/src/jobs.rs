@@ -231,14 +231,15 @@ impl Job {
     /// Nothing until the end.
     pub fn findings(&self) -> Option<Findings<'_>> {
         let judged = self.runs.iter().filter(|run| !run.superseded && run.outcome.is_trustworthy());
+        let has_frozen = judged.clone().flat_map(|run| &run.failures).any(|it| metric_of(it).is_none());
         let is_whole = judged.count() >= self.planned_runs;
-        Some(Findings { outcome: self.outcome?, exceeded: self.exceeded().collect(), is_whole })
+        Some(Findings { outcome: self.outcome?, exceeded: self.exceeded().collect(), has_frozen, is_whole })
     }
 
     fn exceeded(&self) -> impl Iterator<Item = (&str, Metric)> {
         let failed = self.runs.iter().filter(|run| run.outcome == RunOutcome::Fail && !run.superseded);
         failed.flat_map(|run| {
-            let metrics = run.failures.iter().filter_map(|failure| failure.split(' ').next()?.parse().ok());
+            let metrics = run.failures.iter().filter_map(|failure| metric_of(failure));
             metrics.map(|metric| (run.scenario.as_str(), metric))
         })
     }
@@ -247,4 +248,8 @@ impl Job {
     pub fn runs_done(&self) -> usize {
         self.runs.iter().filter(|run| !run.superseded && run.outcome != RunOutcome::Spoiled).count()
     }
+}
+
+fn metric_of(failure: &str) -> Option<Metric> {
+    failure.split(' ').next()?.parse().ok()
 }

@@ -11,6 +11,7 @@ mod writer;
 
 use std::io::{self, Read};
 
+pub use native::FORMAT as NATIVE_FORMAT;
 use pacegate_core::choices::Choices;
 use pacegate_core::detail::{Detail, MAX_NAME_LENGTH, MAX_NAMES, OTHER_NAMES};
 use pacegate_core::frames::{Capture, NamedValues, Span};

@@ -12,13 +12,14 @@ use serde_json::Value;
 use crate::text::Text;
 use crate::{MAX_NAME_LENGTH, MAX_VALUE, ReadError, Result, Sink, SpanSink, push_frame, push_named};
 
-pub(crate) const FORMAT: &str = "pacegate-trace/1";
-pub(crate) const HEADER_KEYS: [&str; 11] = [
+pub const FORMAT: &str = "pacegate-trace/1";
+pub(crate) const HEADER_KEYS: [&str; 12] = [
     "format",
     "interval_source",
     "preset",
     "measures",
     "clock_origin_ns",
+    "load_frames",
     "details",
     "flaws",
     "gpu_every",
@@ -34,6 +35,7 @@ struct Header {
     preset: Option<String>,
     measures: Option<Vec<String>>,
     clock_origin_ns: Option<f64>,
+    load_frames: Option<usize>,
     #[serde(default)]
     details: Value,
     flaws: Option<Vec<String>>,
@@ -117,6 +119,7 @@ fn start(header: Value) -> Result<Capture> {
         preset: header.preset.map(name),
         interval_source: header.interval_source.map(name),
         clock_origin_ns: header.clock_origin_ns,
+        load_frames: header.load_frames.unwrap_or(0),
         flaws: header.flaws.into_iter().flatten().take(MAX_FLAWS).map(name).collect(),
         ..Capture::default()
     };

@@ -16,6 +16,7 @@ pub fn write(capture: &Capture, mut spans: Vec<Span>, mut out: impl Write) -> io
         ("preset", json!(capture.preset)),
         ("measures", measured.map(|(name, _)| name).collect()),
         ("clock_origin_ns", json!(capture.clock_origin_ns)),
+        ("load_frames", json!((capture.load_frames > 0).then_some(capture.load_frames))),
         ("details", json!(capture.details)),
         // Or converting a damaged capture would let it pass.
         ("flaws", json!(capture.flaws)),

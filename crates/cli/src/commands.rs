@@ -21,6 +21,7 @@ pub(crate) mod manual;
 pub(crate) mod policy;
 pub(crate) mod profile;
 pub(crate) mod project;
+pub(crate) mod record;
 pub(crate) mod regression;
 pub(crate) mod run;
 pub(crate) mod soi;

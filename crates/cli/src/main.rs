@@ -13,7 +13,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
     access, backup, bisect, budget, changes, compare, config, convert, delivery, diff, explain, github, host,
-    init, job, judge, manual, policy, project, regression, run, soi, storage, submit, upload, view,
+    init, job, judge, manual, policy, project, record, regression, run, soi, storage, submit, upload, view,
 };
 
 const BAD_INPUT: u8 = 2;
@@ -85,6 +85,8 @@ enum Command {
     Audit(access::Audit),
     /// Print a link that signs a browser in, once
     Login(commands::Connection),
+    /// Measure any program here, with no configuration
+    Record(record::Args),
     /// Build and measure this checkout here, with no server
     Run(run::Args),
     /// Judge capture files against a budget
@@ -170,6 +172,7 @@ fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
         Command::Delivery(args) => args.run(out),
         Command::Token(args) => args.run(out),
         Command::Login(connection) => access::login(&connection, out),
+        Command::Record(args) => args.run(out),
         Command::Run(args) => args.run(out),
         Command::Judge(args) => args.run(out),
         Command::Explain(args) => args.run(out),

@@ -1,6 +1,7 @@
 //! `pacegate.toml`, as written. `plan` turns one or two of these into work.
 
 mod budget_table;
+mod marker;
 mod placeholders;
 #[cfg(test)]
 mod tests;
@@ -10,13 +11,14 @@ use std::collections::{BTreeMap, HashSet};
 
 pub use budget_table::BudgetTable;
 use indexmap::{IndexMap, IndexSet};
+pub use marker::Marker;
 pub use placeholders::{Placeholder, expand};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 pub(crate) use values::as_number;
 pub use values::{Command, Name, RelativePath, Repeats, Seconds, Tool};
 
-use crate::budget::{BUILT_IN_PRESETS, Budget};
+use crate::budget::{BUILT_IN_PRESETS, Budget, FPS_RANGE};
 use crate::category::Categories;
 use crate::choices::Choices;
 use crate::gate::Require;
@@ -25,6 +27,7 @@ use crate::text::printable;
 
 pub const CONFIG_FILE: &str = "pacegate.toml";
 const MAX_TOOLS: usize = 32;
+const MAX_REQUIRED_LINES: usize = 32;
 pub const MAX_CONFIG_BYTES: usize = 256 * 1024;
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -93,6 +96,11 @@ pub struct Scenario {
     pub cache: Cache,
     #[serde(default)]
     pub require: Require,
+    /// Which program to measure, if several draw.
+    pub program: Option<String>,
+    pub fps_limit: Option<f64>,
+    pub start: Option<Marker>,
+    pub end: Option<Marker>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -101,6 +109,9 @@ pub enum CaptureKind {
     /// The game writes `{capture}`.
     #[default]
     File,
+    /// The game runs unmodified, with our library in it.
+    #[serde(alias = "Inject")]
+    Inject,
     /// The game runs unmodified under MangoHud.
     #[serde(alias = "MangoHud")]
     Mangohud,
@@ -116,6 +127,13 @@ pub enum Cache {
     Warm,
     /// Every run starts with an empty home folder.
     Cold,
+}
+
+impl CaptureKind {
+    /// Whether we record the game ourselves, and so see it start and can stop it.
+    pub fn is_recorded(self) -> bool {
+        matches!(self, Self::Inject | Self::Mangohud)
+    }
 }
 
 impl Build {
@@ -184,6 +202,24 @@ impl Scenario {
         }
         if let Some((name, _)) = self.require.counts.iter().find(|(_, count)| !count.is_finite()) {
             return Err(format!("`require.counts.{name}` must be a finite number"));
+        }
+        if self.require.log.len() > MAX_REQUIRED_LINES {
+            return Err(format!("`require.log` can list at most {MAX_REQUIRED_LINES} texts"));
+        }
+        for (key, text) in self
+            .require
+            .log
+            .iter()
+            .map(|it| ("require.log", it))
+            .chain(self.program.iter().map(|it| ("program", it)))
+        {
+            marker::check_text(text).map_err(|problem| format!("`{key}`: {problem}"))?;
+        }
+        if self.start == Some(Marker::Exit) {
+            return Err(r#"`start` cannot be "exit""#.to_owned());
+        }
+        if self.fps_limit.is_some_and(|fps| !FPS_RANGE.contains(&fps)) {
+            return Err(format!("`fps_limit` must be from {} to {}", FPS_RANGE.start(), FPS_RANGE.end()));
         }
         self.read.check().map_err(|problem| format!("`read`: {problem}"))?;
         if self.capture != CaptureKind::File

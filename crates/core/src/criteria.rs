@@ -56,7 +56,7 @@ impl Criteria {
     }
 
     pub fn judge(&self, config: &Config, capture: &Capture) -> (Verdict, Envelope) {
-        let first_frame = capture.first_frame_after(self.warmup.unwrap_or(0.0));
+        let first_frame = capture.first_frame_after(capture.load_frames, self.warmup.unwrap_or(0.0));
         let mut envelope = Envelope::default();
         let verdict = std::thread::scope(|scope| {
             scope.spawn(|| envelope = Envelope::of(capture, first_frame));

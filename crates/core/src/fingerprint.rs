@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 /// The names of the facts that qualification reads.
 pub mod facts {
     pub const DISPLAY_SERVER: &str = "display_server";
+    pub const GPU: &str = "gpu";
     pub const RENDERER: &str = "renderer";
     pub const RENDERING: &str = "rendering";
     pub const DRIVER: &str = "driver";

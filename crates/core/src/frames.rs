@@ -1,5 +1,6 @@
 //! A capture in memory: one column for each thing measured.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use indexmap::IndexSet;
@@ -8,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::gate::Reported;
 use crate::text::excerpt;
 
+/// The count that has a trend.
+pub const DRAWS: &str = "draws";
 const MAX_DETAILS: usize = 64;
 
 /// Every frame of one run. Columns are indexed by frame.
@@ -25,6 +28,10 @@ pub struct Capture {
     pub interval_source: Option<String>,
     /// `CLOCK_MONOTONIC` at the start of the first frame.
     pub clock_origin_ns: Option<f64>,
+    /// From the moment that a tool was told to record to the start of the first frame.
+    pub lead_ms: Option<f64>,
+    /// The game was loading during this many frames at the start. The warm-up follows them.
+    pub load_frames: usize,
     pub interval_ms: Vec<f64>,
     pub cpu_ms: Column,
     pub gpu_ms: Column,
@@ -81,17 +88,33 @@ impl Capture {
         }
     }
 
-    /// The first frame that ends after the warm-up. A stall across the boundary is therefore judged.
-    pub(crate) fn first_frame_after(&self, warmup_seconds: f64) -> usize {
-        if warmup_seconds <= 0.0 {
-            return 0;
-        }
+    /// The first frame that ends after a warm-up that starts with frame `from`. A stall across the
+    /// boundary is therefore judged.
+    pub(crate) fn first_frame_after(&self, from: usize, warmup_seconds: f64) -> usize {
+        let frames = self.interval_ms.len();
         let mut clock_ms = 0.0;
-        let ends_later = |frame: usize| {
+        let ends_later = |&frame: &usize| {
             clock_ms += self.duration_ms(frame);
-            clock_ms > warmup_seconds * 1000.0
+            warmup_seconds <= 0.0 || clock_ms > warmup_seconds * 1000.0
         };
-        (0..self.interval_ms.len()).position(ends_later).unwrap_or(self.interval_ms.len())
+        (from..frames).find(ends_later).unwrap_or(frames)
+    }
+
+    /// When a frame starts, on the capture's clock.
+    pub(crate) fn start_ms(&self, frame: usize) -> f64 {
+        (0..frame).map(|frame| self.duration_ms(frame)).sum()
+    }
+
+    /// Without frame `end` and those after it.
+    pub fn before(&self, end: Option<usize>) -> Cow<'_, Self> {
+        let Some(end) = end.filter(|&end| end < self.interval_ms.len()) else { return Cow::Borrowed(self) };
+        let mut cut = self.clone();
+        cut.interval_ms.truncate(end);
+        cut.untimed_frames.retain(|&frame| frame < end);
+        for table in [&mut cut.phases, &mut cut.events, &mut cut.counts] {
+            table.entries.retain(|entry| (entry.0 as usize) < end);
+        }
+        Cow::Owned(cut)
     }
 
     /// The time that a frame takes on the capture's clock: none, if its interval is unusable.
@@ -210,6 +233,12 @@ impl NamedValues {
         self.entries_since(first_frame)
             .filter(move |entry| Some(entry.1 as usize) == index)
             .map(|entry| entry.2)
+    }
+
+    /// The first frame, from `from` on, with a value above 0 under this name.
+    pub(crate) fn first_with(&self, name: &str, from: usize) -> Option<usize> {
+        let index = self.names.get_index_of(name)?;
+        self.entries_since(from).find(|it| it.1 as usize == index && it.2 > 0.0).map(|it| it.0 as usize)
     }
 
     fn entries_since(&self, frame: usize) -> impl Iterator<Item = &(u32, u32, f64)> {

@@ -40,14 +40,17 @@ pub struct Terms<'a> {
     pub objections: Vec<(RunOutcome, String)>,
 }
 
-/// What must be seen after the warm-up, so that an empty scene cannot pass.
+/// What must be seen, so that an empty scene cannot pass.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Require {
-    /// Each must happen at least once.
+    /// Each must happen at least once after the warm-up.
     pub events: Vec<String>,
-    /// Each must reach its number in some frame.
+    /// Each must reach its number in some frame after the warm-up.
     pub counts: BTreeMap<String, f64>,
+    /// Each must be in some line of the game's output, whenever that was printed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub log: Vec<String>,
 }
 
 impl<'a> Terms<'a> {
@@ -65,8 +68,7 @@ pub fn judge(capture: &Capture, terms: Terms) -> Verdict {
     };
     let (checks, breaches) = check(&measured, budget);
 
-    let mut doubts = capture.flaws.clone();
-    doubts.extend(sample_doubts(&measured, budget));
+    let mut doubts = sample_doubts(&measured, budget);
     doubts.extend(reported.and_then(|reported| reported.doubt(budget)));
     let differences = reported.into_iter().flat_map(|reported| reported.differences(budget));
     let mut reasons = terms.objections;
@@ -75,11 +77,17 @@ pub fn judge(capture: &Capture, terms: Terms) -> Verdict {
     } else if reasons.is_empty() || terms.first_frame > 0 {
         doubts.push("the capture has no frames to judge".to_owned());
     }
-    reasons.extend(doubts.into_iter().map(|doubt| (RunOutcome::Invalid, doubt)));
+    let mut of_frames: Vec<_> = doubts.into_iter().map(|doubt| (RunOutcome::Invalid, doubt)).collect();
     // Without frames every limit is unmet, and listing them would bury the cause.
     if measured.frames > 0 {
-        reasons.extend(breaches.iter().map(|breach| (breach.outcome(), breach.to_string())));
+        of_frames.extend(breaches.iter().map(|breach| (breach.outcome(), breach.to_string())));
     }
+    // A game that froze has failed, and the frames that it then did not draw are no lack of evidence.
+    if reasons.iter().any(|&(outcome, _)| outcome == RunOutcome::Fail) {
+        of_frames.retain(|&(outcome, _)| outcome == RunOutcome::Fail);
+    }
+    reasons.extend(capture.flaws.iter().map(|flaw| (RunOutcome::Invalid, flaw.clone())));
+    reasons.extend(of_frames);
     reasons.sort_by_key(|&(outcome, _)| outcome);
 
     Verdict {
@@ -121,6 +129,7 @@ fn summarise(measured: &Measurements, warmup_frames: usize) -> Summary {
     Summary {
         frames: measured.frames,
         warmup_frames,
+        end_frame: None,
         elapsed_seconds: measured.elapsed_ms / 1000.0,
         interval_p50_ms: measured.interval_p50_ms,
         interval_p95_ms: metric(Metric::IntervalP95Ms),
@@ -148,13 +157,14 @@ fn worst_clusters(capture: &Capture, mut clusters: Vec<HitchRun>) -> Vec<Cluster
 
 impl Require {
     pub fn is_empty(&self) -> bool {
-        self.events.is_empty() && self.counts.is_empty()
+        self.events.is_empty() && self.counts.is_empty() && self.log.is_empty()
     }
 
     /// All that either demands.
     pub fn and(&self, other: &Self) -> Self {
         let mut both = self.clone();
         both.events.extend(other.events.iter().filter(|event| !self.events.contains(event)).cloned());
+        both.log.extend(other.log.iter().filter(|text| !self.log.contains(text)).cloned());
         for (name, &needed) in &other.counts {
             both.counts.entry(name.clone()).and_modify(|own| *own = own.max(needed)).or_insert(needed);
         }

@@ -38,6 +38,7 @@ pub enum Metric {
     LongestClusterFrames,
     MissingGpuSampleFraction,
     LoadSeconds,
+    DrawsP95,
 }
 
 impl Metric {
@@ -55,7 +56,13 @@ impl Metric {
             Self::LongestClusterFrames => "Hitches in a row",
             Self::MissingGpuSampleFraction => "Missing GPU samples",
             Self::LoadSeconds => "Load time",
+            Self::DrawsP95 => "Draws p95",
         }
+    }
+
+    /// Whether a budget can limit it.
+    pub fn is_check(self) -> bool {
+        !matches!(self, Self::LoadSeconds | Self::DrawsP95)
     }
 
     /// Checks on the evidence rather than the game: past one of these a run is invalid, not failed.
@@ -73,6 +80,7 @@ impl Metric {
                 | Self::PostPlayableAssetWork
                 | Self::MissingGpuSampleFraction
                 | Self::LoadSeconds
+                | Self::DrawsP95
         )
     }
 
@@ -84,6 +92,7 @@ impl Metric {
             Self::IntervalMaxMs => (0.1, 2.0),
             Self::UploadMaxBytes => (0.1, 65_536.0),
             Self::LoadSeconds => (0.05, 0.1),
+            Self::DrawsP95 => (0.05, 2.0),
             Self::MissingGpuSampleFraction => (0.1, 0.01),
             _ => (0.1, 0.5),
         };

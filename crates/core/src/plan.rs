@@ -17,7 +17,7 @@ use utoipa::ToSchema;
 use crate::budget::Budget;
 use crate::category::Categories;
 use crate::choices::Choices;
-use crate::config::{Build, Cache, CaptureKind, Command, RelativePath, Tool};
+use crate::config::{Build, Cache, CaptureKind, Command, Marker, RelativePath, Tool};
 use crate::gate::Require;
 use crate::profile::Rules;
 
@@ -64,11 +64,20 @@ pub struct PlannedScenario {
     pub artifacts: Vec<RelativePath>,
     pub budgets: Vec<Budget>,
     pub repeats: u32,
+    /// With `end`, the least length, which may be 0.
     pub seconds: f64,
     pub warmup_seconds: f64,
     pub timeout_seconds: f64,
     pub cache: Cache,
     pub require: Require,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub program: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fps_limit: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start: Option<Marker>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end: Option<Marker>,
 }
 
 /// One place in the matrix.
@@ -158,7 +167,7 @@ impl PlannedScenario {
     /// Equal for runs that did the same work. `input_hashes` maps each input's name to its SHA-256.
     /// Stored series are keyed by this, so what goes into it must not change.
     pub fn workload_identity(&self, input_hashes: &BTreeMap<String, String>) -> String {
-        let parts = serde_json::json!([
+        let mut parts = serde_json::json!([
             self.command,
             self.env,
             self.cwd,
@@ -167,7 +176,17 @@ impl PlannedScenario {
             self.cache,
             input_hashes
         ]);
+        let later_keys = (&self.program, self.fps_limit, &self.start, &self.end);
+        if later_keys != (&None, None, &None, &None) {
+            parts = serde_json::json!([parts, later_keys]);
+        }
         hex::encode(Sha256::digest(parts.to_string()))
+    }
+
+    /// The texts to look for in the game's output.
+    pub fn watched_texts(&self) -> BTreeSet<String> {
+        let markers = self.start.iter().chain(&self.end).filter_map(Marker::log_text);
+        markers.map(String::from).chain(self.require.log.iter().cloned()).collect()
     }
 
     fn launches(&self) -> f64 {

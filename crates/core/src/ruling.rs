@@ -59,6 +59,8 @@ pub struct Findings<'a> {
     pub outcome: JobOutcome,
     /// Each check that was over budget, with its scenario.
     pub exceeded: Vec<(&'a str, Metric)>,
+    /// Some run stopped drawing. That is no check, so no waiver covers it.
+    pub has_frozen: bool,
     /// Every planned run passed or failed.
     pub is_whole: bool,
 }
@@ -94,6 +96,7 @@ impl<'a> Leniency<'a> {
         let excuse = match &findings.exceeded[..] {
             _ if findings.outcome != JobOutcome::Fail => None,
             _ if self.report_only => Some(Excuse::ReportOnly),
+            _ if findings.has_frozen => None,
             exceeded => (!exceeded.is_empty() && exceeded.iter().all(is_waived)).then_some(Excuse::Waived),
         };
         let conclusion = match findings.outcome {
@@ -122,12 +125,19 @@ mod tests {
         let waivers =
             [Waiver { check: IntervalP99Ms, scenario, target, until: day(9), reason: String::new() }];
         let rule = |target, today, exceeded: &[(&str, Metric)]| {
-            let findings =
-                Findings { outcome: JobOutcome::Fail, exceeded: exceeded.to_vec(), is_whole: true };
+            let findings = Findings {
+                outcome: JobOutcome::Fail,
+                exceeded: exceeded.to_vec(),
+                has_frozen: false,
+                is_whole: true,
+            };
             Leniency::new(false, waivers.iter(), target, day(today)).rule(&findings).0
         };
         let waived = ("walk", IntervalP99Ms);
         assert_eq!(rule("pc", 9, &[waived]), Conclusion::Neutral);
+        let frozen =
+            Findings { outcome: JobOutcome::Fail, exceeded: vec![waived], has_frozen: true, is_whole: true };
+        assert_eq!(Leniency::new(false, waivers.iter(), "pc", day(9)).rule(&frozen).0, Conclusion::Failure);
         let others = [
             rule("pc", 10, &[waived]),
             rule("console", 9, &[waived]),
@@ -141,8 +151,9 @@ mod tests {
     #[test]
     fn missing_evidence_is_never_neutral() {
         let report_only = Leniency::new(true, [].iter(), "pc", day(1));
-        let rule =
-            |outcome, is_whole| report_only.rule(&Findings { outcome, exceeded: Vec::new(), is_whole }).0;
+        let rule = |outcome, is_whole| {
+            report_only.rule(&Findings { outcome, exceeded: Vec::new(), has_frozen: false, is_whole }).0
+        };
         assert_eq!(rule(JobOutcome::Fail, true), Conclusion::Neutral);
         let lacking = [JobOutcome::Fail, JobOutcome::Inconclusive, JobOutcome::Error];
         assert_eq!(lacking.map(|outcome| rule(outcome, false)), [Conclusion::ActionRequired; 3]);

@@ -1,11 +1,14 @@
 //! One launch of a game.
 
 mod circumstances;
+mod gpu;
+mod stretch;
 
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 pub use circumstances::Circumstances;
+pub use gpu::HostGpu;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -46,9 +49,53 @@ pub struct RunRecord {
     /// In a comparison, it is a run of the other commit.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_baseline: bool,
+    #[serde(default)]
+    pub observed: Observed,
+}
+
+/// What the runner saw of the game, beside its frames. Times are nanoseconds of `CLOCK_MONOTONIC`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Observed {
+    /// When the game printed each text that the scenario looks for.
+    pub log_times: BTreeMap<String, Vec<u64>>,
+    /// The end of its output, if the scenario looks for any text.
+    pub last_lines: Vec<String>,
+    /// When MangoHud started its log, which was at the game's first frame.
+    pub log_started_ns: Option<u64>,
+    /// The devices that the game itself drew on.
+    pub renderers: Vec<String>,
+    /// The one that it should have.
+    pub host_gpu: Option<HostGpu>,
 }
 
 impl RunRecord {
+    /// A run that has just begun. It counts as interrupted, which is the truth if no more is ever written.
+    pub fn begun(slot: Slot) -> Self {
+        Self {
+            slot,
+            command: Vec::new(),
+            env: BTreeMap::new(),
+            workload: String::new(),
+            started_at: Utc::now(),
+            lived_seconds: None,
+            ending: Ending::Interrupted,
+            capture: None,
+            retry: 0,
+            tools: Fingerprint::default(),
+            timeline: None,
+            require: Require::default(),
+            is_baseline: false,
+            observed: Observed::default(),
+        }
+    }
+
+    /// `CLOCK_MONOTONIC` at the start of the capture's first frame, if that can be known.
+    pub(crate) fn clock_origin_ns(&self, capture: &Capture) -> Option<f64> {
+        let of_log = || Some(self.observed.log_started_ns? as f64 + capture.lead_ms? * 1e6);
+        capture.clock_origin_ns.or_else(of_log)
+    }
+
     pub fn folder(&self) -> String {
         self.slot.folder(self.retry)
     }
@@ -62,8 +109,10 @@ impl RunRecord {
 
     /// Puts the timeline on the capture's clock, if there is a capture.
     pub fn align(&mut self, capture: Option<&Result<Capture, String>>) {
-        if let (Some(timeline), Some(Ok(capture))) = (&mut self.timeline, capture) {
-            timeline.align(capture);
+        let Some(Ok(capture)) = capture else { return };
+        let origin_ns = self.clock_origin_ns(capture);
+        if let Some(timeline) = &mut self.timeline {
+            timeline.align(capture, origin_ns);
         }
     }
 }
@@ -91,6 +140,16 @@ pub enum Ending {
     Signalled {
         signal: i32,
     },
+    /// The program that drew ended without calling `exit`, below a launcher that did not say why.
+    Died,
+    /// It stopped drawing while it was measured, and the runner ended it.
+    Frozen {
+        seconds: f64,
+    },
+    /// Its frames could not be seen, or could not be told from another program's.
+    NotRecorded {
+        reason: String,
+    },
     /// The runner ended it because its capture was complete.
     Stopped,
     TimedOut {
@@ -115,7 +174,7 @@ impl Ending {
 
     /// A crash is never given a second chance, even on a disturbed host.
     pub fn is_crash(&self) -> bool {
-        matches!(self, Self::Exited { .. } | Self::Signalled { .. } | Self::NotStarted { .. })
+        matches!(self, Self::Exited { .. } | Self::Signalled { .. } | Self::Died | Self::NotStarted { .. })
             && self.problem().is_some()
     }
 
@@ -125,6 +184,11 @@ impl Ending {
             Self::Exited { code: 0 } | Self::Stopped => return None,
             Self::Exited { code } => format!("exited with code {code}"),
             Self::Signalled { signal } => format!("crashed with signal {signal}{}", signal_name(*signal)),
+            Self::Died => "crashed or was killed, though its launcher did not say so".to_owned(),
+            Self::Frozen { seconds } => {
+                format!("froze: it showed no frame for {seconds:.0} s, and was stopped")
+            }
+            Self::NotRecorded { reason } => format!("could not be measured: {reason}"),
             Self::TimedOut { seconds } => format!("timed out after {seconds:.0} s"),
             Self::NotStarted { reason } => format!("could not start: {reason}"),
             Self::Cancelled => "was cancelled".to_owned(),

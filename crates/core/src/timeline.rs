@@ -118,12 +118,12 @@ impl Timeline {
     }
 
     /// Moves 0 from the launch to the capture's start. Loading then lies at negative times.
-    pub fn align(&mut self, capture: &Capture) {
+    pub fn align(&mut self, capture: &Capture, origin_ns: Option<f64>) {
         let Some(last) = self.samples.last().filter(|_| self.clock == Clock::Launch) else { return };
         if capture.interval_ms.is_empty() {
             return;
         }
-        let stated = capture.clock_origin_ns.map(|origin| (origin - self.launched_ns as f64) / 1e9);
+        let stated = origin_ns.map(|origin| (origin - self.launched_ns as f64) / 1e9);
         // An origin outside the game's life was read from some other clock.
         let (clock, lead) = match stated.filter(|lead| (0.0..=last.to_seconds).contains(lead)) {
             Some(lead) => (Clock::Capture, lead),

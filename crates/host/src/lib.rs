@@ -23,7 +23,7 @@ pub use job_user::JobUser;
 pub use machine::Machine;
 pub use readiness::{disk_failure, free_mib, load_average};
 pub use session::Session;
-pub use watch::Watch;
+pub use watch::{Watch, monotonic_ns};
 
 pub fn host_name() -> Option<String> {
     sysinfo::System::host_name().ok()

@@ -51,8 +51,7 @@ impl<'a> Watch<'a> {
             nvidia,
             screen,
             started: Instant::now(),
-            started_ns: Duration::try_from(clock_gettime(ClockId::Monotonic))
-                .map_or(0, |now| now.as_nanos() as u64),
+            started_ns: monotonic_ns(),
             observations: Vec::new(),
         }
     }
@@ -114,6 +113,11 @@ impl<'a> Watch<'a> {
         self.screen.observe(&mut seen, may_start_tools);
         self.observations.push(seen);
     }
+}
+
+/// The clock that all of a run's evidence is on.
+pub fn monotonic_ns() -> u64 {
+    Duration::try_from(clock_gettime(ClockId::Monotonic)).map_or(0, |now| now.as_nanos() as u64)
 }
 
 /// Keeps the higher of two sources' readings.

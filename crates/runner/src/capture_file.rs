@@ -9,7 +9,7 @@ use pacegate_core::plan::PlannedScenario;
 
 use crate::evidence::matching;
 
-pub(crate) const TRACE_FILE: &str = "capture.jsonl";
+const TRACE_FILE: &str = "capture.jsonl";
 
 /// Its name in the run's folder. Readers go by the content.
 pub(crate) fn capture_name(scenario: &PlannedScenario) -> String {
@@ -21,9 +21,19 @@ pub(crate) fn capture_name(scenario: &PlannedScenario) -> String {
     ) {
         (CaptureKind::StandardOfIron, _) => "report.json".to_owned(),
         (CaptureKind::Mangohud, _) => "capture.csv".to_owned(),
+        (CaptureKind::Inject, _) => TRACE_FILE.to_owned(),
         (CaptureKind::File, extension) => {
             extension.map_or(TRACE_FILE.to_owned(), |extension| format!("capture.{extension}"))
         }
+    }
+}
+
+/// What the game gets as `{capture}`. Where we record, its own trace must not be taken for ours.
+pub(crate) fn games_capture_name(scenario: &PlannedScenario) -> String {
+    match scenario.capture {
+        CaptureKind::Inject => "game-trace.jsonl".to_owned(),
+        CaptureKind::Mangohud => TRACE_FILE.to_owned(),
+        CaptureKind::File | CaptureKind::StandardOfIron => capture_name(scenario),
     }
 }
 

@@ -8,15 +8,16 @@ use pacegate_core::budget::Budget;
 use pacegate_core::config::{CaptureKind, Placeholder, expand};
 use pacegate_core::plan::{PlannedScenario, Slot};
 use pacegate_core::run::{Ending, MAX_ARTIFACT_BYTES, RunRecord};
-use pacegate_host::{JobUser, Watch};
+use pacegate_host::JobUser;
 
 use crate::Job;
 use crate::build::working_folder;
-use crate::capture_file::{ExpectedFile, TRACE_FILE, capture_name};
-use crate::mangohud::Recording;
+use crate::capture_file::{ExpectedFile, capture_name, games_capture_name};
+use crate::launch::Launch;
 use crate::manifest::ScenarioFiles;
 use crate::matrix::Built;
-use crate::shell::{POLL, Shell};
+use crate::recording::{self, Recording};
+use crate::shell::Shell;
 use crate::standard_of_iron::scenario;
 use crate::supervisor::Order;
 
@@ -33,21 +34,15 @@ pub(crate) struct Game<'a> {
     pub home: &'a Path,
 }
 
-/// Who writes the capture.
-pub(crate) enum Recorder {
-    Game,
-    GameElsewhere(ExpectedFile),
-    Mangohud(Recording),
-}
-
 impl Game<'_> {
     /// Runs the game unjudged to fill its caches, and keeps only the log. If that launch ends badly it
     /// stands as the slot's run and is returned, since launching again would be retrying a crash.
     pub(crate) fn prime(&self) -> Result<Option<RunRecord>> {
-        let (record, recorder) = self.launch()?;
+        // Cold caches can stall a game for long, and that is what this launch is for.
+        let (record, expected) = self.launch(true)?;
         // One that we cut short says nothing about the game.
         if record.ending.problem().is_some() && record.ending != Ending::Cancelled {
-            return Ok(Some(self.collect(record, recorder)));
+            return Ok(Some(self.collect(record, expected)));
         }
         let folder = self.job.evidence.path(&record.folder());
         let log = format!("priming/{}/{}.log", self.slot.scenario, self.slot.preset);
@@ -59,68 +54,50 @@ impl Game<'_> {
 
     /// The caller writes the final record.
     pub(crate) fn measure(&self) -> Result<RunRecord> {
-        let (record, recorder) = self.launch()?;
-        Ok(self.collect(record, recorder))
+        let (record, expected) = self.launch(false)?;
+        Ok(self.collect(record, expected))
     }
 
-    fn launch(&self) -> Result<(RunRecord, Recorder)> {
+    fn launch(&self, is_patient: bool) -> Result<(RunRecord, Option<ExpectedFile>)> {
+        let (job, scenario, user) = (self.job, self.scenario, self.shell.user);
         let folder = self.slot.folder(self.retry);
-        let (order, mut recorder) = self.prepare(&folder)?;
-        let capture = format!("{folder}/{}", capture_name(self.scenario));
-        let is_soi = self.scenario.capture == CaptureKind::StandardOfIron;
-        // Written first as interrupted, which is the truth if we never get to write it again.
+        let mut order = self.prepare(&folder)?;
+        let capture = format!("{folder}/{}", capture_name(scenario));
+        let expected = scenario.capture_file.as_ref();
+        let expected = expected.map(|pattern| user.act(|| ExpectedFile::new(pattern, &order.cwd, self.home)));
+        let recording =
+            Recording::set_up(scenario, is_patient, job.evidence.path(&capture), user, &mut order)?;
+        let is_soi = scenario.capture == CaptureKind::StandardOfIron;
         let mut record = RunRecord {
-            slot: self.slot.clone(),
             command: order.command.clone(),
             env: order.env.clone(),
-            workload: self.scenario.workload_identity(&self.files().input_hashes()),
-            started_at: chrono::Utc::now(),
-            lived_seconds: None,
-            ending: Ending::Interrupted,
+            workload: scenario.workload_identity(&self.files().input_hashes()),
             capture: Some(capture),
             retry: self.retry,
             tools: self.built.tools.clone(),
-            timeline: None,
-            require: if is_soi {
-                self.shell.user.act(|| scenario::demands_of(&order))?
-            } else {
-                Default::default()
-            },
-            is_baseline: self.job.plan.is_baseline(self.slot),
+            require: if is_soi { user.act(|| scenario::demands_of(&order))? } else { Default::default() },
+            is_baseline: job.plan.is_baseline(self.slot),
+            ..RunRecord::begun(self.slot.clone())
         };
-        self.job.evidence.write_record(&record)?;
-
-        let mut watch = Watch::start(self.job.machine, &self.job.host.rules);
-        let mut process = self.shell.start(order)?;
-        watch.follow(process.pid());
-        let report = self.shell.wait(&mut process, || {
-            let patience = watch.tick();
-            match &mut recorder {
-                Recorder::Mangohud(recording) if recording.is_due() => {
-                    (!recording.is_complete()).then_some(POLL)
-                }
-                _ => Some(patience),
-            }
-        })?;
-        record.timeline = Some(watch.finish(self.scenario.seconds));
-        (record.ending, record.lived_seconds) = (report.ending, report.lived_seconds);
-        Ok((record, recorder))
+        job.evidence.write_record(&record)?;
+        let launch = Launch {
+            shell: self.shell,
+            machine: job.machine,
+            host: job.host,
+            playing_seconds: scenario.seconds,
+        };
+        launch.play(order, recording, &mut record, |_| {})?;
+        Ok((record, expected))
     }
 
     /// Gathers what the launch left.
-    fn collect(&self, mut record: RunRecord, recorder: Recorder) -> RunRecord {
+    fn collect(&self, mut record: RunRecord, expected: Option<ExpectedFile>) -> RunRecord {
         let (evidence, user) = (self.job.evidence, self.shell.user);
         self.take_output(&record.folder());
         let capture = record.capture.as_deref().unwrap_or_default();
-        let kept = match &recorder {
-            Recorder::Game => None,
-            Recorder::GameElsewhere(file) => Some(
-                user.act(|| file.find()).and_then(|found| evidence.keep(&found, &file.base, capture, user)),
-            ),
-            Recorder::Mangohud(recording) => {
-                recording.log().map(|log| evidence.keep(&log, recording.folder(), capture, user))
-            }
-        };
+        let kept = expected.map(|file| {
+            user.act(|| file.find()).and_then(|found| evidence.keep(&found, &file.base, capture, user))
+        });
         if let Some(Err(error)) = kept {
             evidence.log(&format!("The capture was left out: {error}"));
         }
@@ -159,7 +136,7 @@ impl Game<'_> {
         metadata.is_file() && metadata.len() <= MAX_ARTIFACT_BYTES
     }
 
-    pub(crate) fn prepare(&self, folder: &str) -> Result<(Order, Recorder)> {
+    pub(crate) fn prepare(&self, folder: &str) -> Result<Order> {
         let (scenario, user) = (self.scenario, self.shell.user);
         let (output, folder) = (self.output(folder), self.job.evidence.path(folder));
         fs::create_dir_all(&folder)?;
@@ -168,15 +145,8 @@ impl Game<'_> {
             user.remove(&output)?;
             user.act(|| fs::create_dir_all(&output))?;
         }
-        let uses_mangohud = scenario.capture == CaptureKind::Mangohud;
-        let recording = uses_mangohud.then(|| Recording::new(scenario.total_seconds(), user)).transpose()?;
-        let seconds =
-            recording.as_ref().map_or(scenario.total_seconds(), Recording::game_seconds).to_string();
-        // Where another program records, a game's own trace must not be taken for its log.
-        let capture = output
-            .join(if uses_mangohud { TRACE_FILE.to_owned() } else { capture_name(scenario) })
-            .display()
-            .to_string();
+        let seconds = recording::seconds_for_game(scenario).to_string();
+        let capture = output.join(games_capture_name(scenario)).display().to_string();
         let fill = |template: &String| {
             let value = |placeholder: Placeholder| match placeholder {
                 Placeholder::Preset => Some(self.budget.game_preset.clone()),
@@ -199,35 +169,19 @@ impl Game<'_> {
         env.insert("HOME".to_owned(), self.home.display().to_string());
         env.insert("PACEGATE_CAPTURE".to_owned(), capture.clone());
         env.insert("PACEGATE_SPIKES".to_owned(), output.join("spikes").display().to_string());
-        env.insert("PACEGATE_SECONDS".to_owned(), seconds.clone());
-        // MangoHud's slack is our own doing, and must not count against the scenario's time-out.
-        let slack =
-            recording.as_ref().map_or(0.0, |recording| recording.game_seconds() - scenario.total_seconds());
+        env.extend((seconds != "0").then(|| ("PACEGATE_SECONDS".to_owned(), seconds.clone())));
         let mut order = Order {
             command: scenario.command.words().iter().map(fill).collect::<Result<_>>()?,
             cwd: working_folder(&self.built.tree, scenario.cwd.as_ref()),
             env,
             log: folder.join(LOG_FILE),
-            timeout_seconds: Some(scenario.timeout_seconds + slack),
+            watched: scenario.watched_texts(),
+            timeout_seconds: Some(scenario.timeout_seconds),
             ..Order::default()
         };
         if scenario.capture == CaptureKind::StandardOfIron {
             scenario::set_environment(&mut order.env);
         }
-        let recorder = match (recording, &scenario.capture_file) {
-            (Some(recording), _) => {
-                // MangoHud would turn a missing program into an exit code that names nothing.
-                if user.act(|| which::which_in(&order.command[0], order.env.get("PATH"), &order.cwd)).is_ok()
-                {
-                    recording.wrap(&mut order);
-                }
-                Recorder::Mangohud(recording)
-            }
-            (None, Some(pattern)) => {
-                Recorder::GameElsewhere(user.act(|| ExpectedFile::new(pattern, &order.cwd, self.home)))
-            }
-            (None, None) => Recorder::Game,
-        };
-        Ok((order, recorder))
+        Ok(order)
     }
 }

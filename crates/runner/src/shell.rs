@@ -49,10 +49,11 @@ impl Shell<'_> {
     pub(crate) fn wait(
         &self,
         process: &mut Supervised,
-        mut attend: impl FnMut() -> Option<Duration>,
+        mut attend: impl FnMut(&Supervised) -> Option<Duration>,
     ) -> Result<Report> {
+        let mut patience = Some(POLL);
         loop {
-            let patience = attend().filter(|_| self.cancel.check().is_ok());
+            patience = patience.and_then(|_| attend(process)).filter(|_| self.cancel.check().is_ok());
             if patience.is_none() {
                 process.stop();
             }
@@ -73,7 +74,7 @@ impl Shell<'_> {
     /// Runs a command that has to succeed. `name` starts the error's sentence.
     pub(crate) fn require(&self, name: &str, order: Order) -> Result<()> {
         self.cancel.check()?;
-        let report = self.wait(&mut self.start(order)?, || Some(POLL))?;
+        let report = self.wait(&mut self.start(order)?, |_| Some(POLL))?;
         self.cancel.check()?;
         anyhow::ensure!(
             !report.ending.is_hosts_fault(),

@@ -2,13 +2,14 @@
 //! the deadline and the lock, and ends the whole tree when its work ends or its starter dies.
 //!
 //! Its standard input is the lock file, and its standard output a socket. It reads one `Order` from the
-//! socket, treats the socket's end as "stop", and answers with one `Report`.
+//! socket, treats the socket's end as "stop", and answers with `Message`s, of which the `Report` is the last.
 
 mod log;
 mod process;
 pub(crate) mod process_table;
+mod terminal;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
@@ -16,7 +17,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use pacegate_core::run::Ending;
@@ -39,7 +40,11 @@ pub(crate) struct Order {
     /// Output and errors are appended here together.
     pub log: PathBuf,
     pub masked: Vec<String>,
+    /// Texts whose every appearance in the output is reported at once.
+    pub watched: BTreeSet<String>,
     pub timeout_seconds: Option<f64>,
+    /// The command may be a launcher: after it has succeeded, what it started goes on.
+    pub may_leave_first: bool,
     /// Who runs the command. The supervisor stays ours, out of the command's reach.
     pub user: JobUser,
 }
@@ -50,12 +55,31 @@ pub(crate) struct Report {
     pub lived_seconds: Option<f64>,
 }
 
+#[derive(Serialize, Deserialize)]
+enum Message {
+    Printed { text: String, at_ns: u64 },
+    Reaped { pid: u32, ending: Ending },
+    LastLines(Vec<String>),
+    Report(Report),
+}
+
+/// What the supervisor has told of the command so far.
+#[derive(Debug, Default)]
+pub(crate) struct News {
+    pub log_times: BTreeMap<String, Vec<u64>>,
+    /// With `may_leave_first`, of the command and of the orphans that it left.
+    pub endings: BTreeMap<u32, Ending>,
+    /// With `watched`, once the command has ended.
+    pub last_lines: Vec<String>,
+}
+
 /// Dropping it ends the process tree.
 #[derive(Debug)]
 pub(crate) struct Supervised {
     supervisor: Child,
     socket: BufReader<UnixStream>,
-    answer: String,
+    answer: Vec<u8>,
+    pub news: News,
 }
 
 impl Supervised {
@@ -76,17 +100,27 @@ impl Supervised {
         drop(command);
         let supervisor = supervisor.context("cannot start a supervisor")?;
         writeln!(ours, "{}", serde_json::to_string(&order)?)?;
-        Ok(Self { supervisor, socket: BufReader::new(ours), answer: String::new() })
+        Ok(Self { supervisor, socket: BufReader::new(ours), answer: Vec::new(), news: News::default() })
     }
 
     /// The report, if the whole tree is gone within `patience`.
     pub(crate) fn wait(&mut self, patience: Duration) -> Result<Option<Report>> {
-        self.socket.get_ref().set_read_timeout(Some(patience))?;
-        match self.socket.read_line(&mut self.answer) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
-            read => {
-                read?;
-                serde_json::from_str(&self.answer).map(Some).context("the supervisor died")
+        let deadline = Instant::now() + patience;
+        loop {
+            let left = deadline.saturating_duration_since(Instant::now());
+            if left.is_zero() {
+                return Ok(None);
+            }
+            self.socket.get_ref().set_read_timeout(Some(left))?;
+            match self.socket.read_until(b'\n', &mut self.answer) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(None),
+                read => read?,
+            };
+            match serde_json::from_slice(&std::mem::take(&mut self.answer)).context("the supervisor died")? {
+                Message::Printed { text, at_ns } => self.news.log_times.entry(text).or_default().push(at_ns),
+                Message::Reaped { pid, ending } => drop(self.news.endings.insert(pid, ending)),
+                Message::LastLines(lines) => self.news.last_lines = lines,
+                Message::Report(report) => return Ok(Some(report)),
             }
         }
     }
@@ -103,7 +137,8 @@ impl Supervised {
 
 impl Drop for Supervised {
     fn drop(&mut self) {
-        self.stop();
+        // Or it could wait for ever to tell us something.
+        self.socket.get_ref().shutdown(Shutdown::Both).ok();
         self.supervisor.wait().ok();
     }
 }

@@ -7,7 +7,6 @@ use pacegate_analysis::suggest;
 use pacegate_api::{BudgetProposal, BudgetTrial, Flip, Project, SuggestedBudget};
 use pacegate_core::budget::Budget;
 use pacegate_core::config::Config;
-use pacegate_core::metric::Metric;
 use pacegate_core::run::Circumstances;
 use pacegate_store::{blobs, runs, trends};
 
@@ -62,7 +61,7 @@ pub(crate) async fn try_out(app: &App, project: &Project, proposal: BudgetPropos
 /// For each preset, the limits that its loosest series needs.
 pub(crate) async fn suggest(app: &App, project: &Project) -> Result<Vec<SuggestedBudget>> {
     let mut values = trends::recent(&app.db, project.id, COMMITS_SUGGESTED_FROM).await?;
-    values.retain(|it| !it.metric.judges_evidence() && *it.metric != Metric::LoadSeconds);
+    values.retain(|it| !it.metric.judges_evidence() && it.metric.is_check());
     let presets = values.iter().into_group_map_by(|it| &it.preset).into_iter().sorted_by_key(|it| it.0);
     let mut suggested = Vec::new();
     for (preset, values) in presets {

@@ -43,7 +43,8 @@ pub(crate) async fn accept_run(app: &App, lease: Lease, mut record: RunRecord) -
         record.align(capture.as_ref());
         let verdict = Circumstances { record: &record, scenario, budget, profile }.judge(capture.as_ref());
         let capture = capture.and_then(Result::ok).unwrap_or_default();
-        let envelope = Envelope::of(&capture, verdict.summary.warmup_frames);
+        let envelope =
+            Envelope::of(&capture.before(verdict.summary.end_frame), verdict.summary.warmup_frames);
         (verdict, envelope, capture)
     });
     let setting = studies::setting_of(&verdict, &record, profile, &plan);

@@ -100,8 +100,7 @@ pub(crate) fn own_failures(pacing: &Value) -> impl Iterator<Item = String> {
 
 /// Whether we can work this failure out again, from the figures and a budget.
 pub(crate) fn is_about_a_limit(failure: &str) -> bool {
-    let is_check =
-        |metric: Metric| metric != Metric::LoadSeconds && Breach::Exceeded(metric).to_string() == failure;
+    let is_check = |metric: Metric| metric.is_check() && Breach::Exceeded(metric).to_string() == failure;
     failure.starts_with("requires at least ") || Metric::iter().any(is_check)
 }
 
@@ -118,6 +117,7 @@ fn of_checks<'a>(pacing: &'a Value, field: &'a str) -> impl Iterator<Item = (Met
 fn own_demands(fixture: &Value) -> Require {
     let events = fixture["required_coverage"].as_array().into_iter().flatten().filter_map(Value::as_str);
     Require {
+        log: Vec::new(),
         events: events.take(MAX_OWN_FAILURES).map(|event| excerpt(event, 200)).collect(),
         counts: fixture.is_object().then(|| (ACTIONS_EXECUTED.to_owned(), 1.0)).into_iter().collect(),
     }

@@ -86,6 +86,9 @@ fn advice(trace: &Trace, usual: Option<&Usual>, metric: Metric, limit: f64) -> (
             "The instrumentation: no presentation was seen.".to_owned(),
             capture.untimed_frames.iter().copied().filter(|frame| trace.judged().contains(frame)).collect(),
         ),
+        Metric::DrawsP95 => {
+            ("What the scene holds, and how it is batched and culled.".to_owned(), Vec::new())
+        }
         Metric::LoadSeconds => ("What runs before the game is playable.".to_owned(), Vec::new()),
         Metric::IntervalP95Ms | Metric::IntervalP99Ms | Metric::IntervalMaxMs | Metric::HitchesPerMinute => {
             let limit = if metric == Metric::HitchesPerMinute { verdict.budget.hitch_ms } else { limit };

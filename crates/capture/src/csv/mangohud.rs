@@ -117,7 +117,9 @@ fn check_against_clock(capture: &mut Capture, first_ms: f64, last_ms: f64) {
     if let Some(gap) = disagreement(capture.interval_ms.len(), frames_ms, last_ms - first_ms, 0.0) {
         capture.flaws.push(format!("the log is sampled or has lost rows: {gap}; record with log_interval=0"));
     }
+    capture.lead_ms = Some(first_ms - capture.duration_ms(0));
     if capture.interval_ms[0] > first_ms + 1000.0 {
+        capture.lead_ms = Some(first_ms);
         let seconds = capture.interval_ms.remove(0) / 1000.0;
         capture
             .notes

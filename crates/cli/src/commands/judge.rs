@@ -1,6 +1,6 @@
 //! `pacegate judge`.
 
-mod describe;
+pub(super) mod describe;
 
 use std::path::PathBuf;
 

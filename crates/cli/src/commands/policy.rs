@@ -189,7 +189,7 @@ fn check(text: &str) -> Result<Metric, String> {
             || metric.title().eq_ignore_ascii_case(text)
     };
     let waivable = Metric::iter()
-        .filter(|&metric| !metric.judges_evidence() && metric != Metric::LoadSeconds)
+        .filter(|&metric| !metric.judges_evidence() && metric.is_check())
         .map(|metric| metric.to_string());
     Metric::iter().find(is_named).ok_or_else(|| format!("expected one of {}", quoted_list(waivable)))
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::ranks::{Ranks, percentile};
-use crate::frames::{Capture, Column, is_usable, pass_ordinary};
+use crate::frames::{Capture, Column, DRAWS, is_usable, pass_ordinary};
 use crate::metric::Metric;
 
 const WINDOW_SECONDS: usize = 10;
@@ -182,6 +182,9 @@ impl Measurements {
         let ranks = Ranks::of(intervals);
         let mut cpu = samples(&capture.cpu_ms);
         let mut gpu = samples(&capture.gpu_ms);
+        let mut draws: Vec<f64> =
+            valid.clone().next().into_iter().flat_map(|first| capture.counts.named(DRAWS, first)).collect();
+        draws.retain(|draws| *draws >= 0.0);
         let missing_gpu = missing(gpu.iter().filter(|&&ms| ms > 0.0).count());
         if absent == Absent::IsUnmeasured {
             gpu.retain(|&ms| ms > 0.0);
@@ -209,6 +212,7 @@ impl Measurements {
                 self.metrics.insert(metric, value);
             }
         }
+        self.metrics.extend(percentile(&mut draws, 95).map(|draws| (Metric::DrawsP95, draws)));
         if capture.gpu_ms.is_measured() || zero.is_some() {
             self.metrics.insert(Metric::MissingGpuSampleFraction, missing_gpu);
         }

@@ -133,11 +133,12 @@ fn requirements_must_be_met_after_the_warm_up() {
     capture.counts.push(0, "soldiers", 50.0);
     capture.counts.push(9, "soldiers", 3.0);
     let require = Require {
+        log: Vec::new(),
         events: vec!["volley".into(), "melee".into()],
         counts: [("soldiers".into(), 10.0), ("trees".into(), 1.0)].into(),
     };
     let budget = Budget::for_fps("60", 60.0);
-    let terms = Terms { first_frame: capture.first_frame_after(0.5), require, ..Terms::new(&budget) };
+    let terms = Terms { first_frame: capture.first_frame_after(0, 0.5), require, ..Terms::new(&budget) };
     assert_eq!(
         judge(&capture, terms).failures,
         [
@@ -150,7 +151,7 @@ fn requirements_must_be_met_after_the_warm_up() {
 
 #[test]
 fn a_stall_across_the_end_of_the_warm_up_is_judged() {
-    assert_eq!(frames("900 400 16").first_frame_after(1.0), 1);
+    assert_eq!(frames("900 400 16").first_frame_after(0, 1.0), 1);
 }
 
 proptest! {

@@ -43,7 +43,11 @@ pub struct Verdict {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Summary {
     pub frames: usize,
+    /// Those of the load too.
     pub warmup_frames: usize,
+    /// The first frame past the scenario's `end`, if the capture goes on that far.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end_frame: Option<usize>,
     pub elapsed_seconds: f64,
     pub interval_p50_ms: Option<f64>,
     pub interval_p95_ms: Option<f64>,

@@ -11,6 +11,9 @@ use crate::text::{excerpt, quoted_list};
 
 const DEFAULT_TARGET: &str = "default";
 const DEFAULT_SECONDS: f64 = 60.0;
+/// What the default time-out allows for a load, where we wait for it, and for a stretch of unknown length.
+const LOAD_SECONDS: f64 = 300.0;
+const OPEN_ENDED_SECONDS: f64 = 600.0;
 const DEFAULT_REPEATS: u32 = 3;
 const DEFAULT_MAX_REPEATS: u32 = 20;
 const MAX_RUNS_PER_JOB: usize = 1000;
@@ -234,8 +237,10 @@ fn combine(
     budgets: Vec<Budget>,
     repeats: u32,
 ) -> PlannedScenario {
-    let seconds = rules.seconds.map_or(DEFAULT_SECONDS, Seconds::get);
+    let seconds = rules.seconds.map_or(if rules.end.is_some() { 0.0 } else { DEFAULT_SECONDS }, Seconds::get);
     let warmup_seconds = rules.warmup_seconds.map_or(0.0, Seconds::get);
+    let loading = if own.capture.is_recorded() || rules.start.is_some() { LOAD_SECONDS } else { 0.0 };
+    let playing = 2.0 * (seconds + warmup_seconds) + rules.end.as_ref().map_or(0.0, |_| OPEN_ENDED_SECONDS);
     PlannedScenario {
         name: name.to_string(),
         command: own.command.clone(),
@@ -251,9 +256,13 @@ fn combine(
         repeats,
         seconds,
         warmup_seconds,
-        timeout_seconds: rules.timeout.map_or(2.0 * (seconds + warmup_seconds) + 120.0, Seconds::get),
+        timeout_seconds: rules.timeout.map_or(loading + playing + 120.0, Seconds::get),
         cache: rules.cache,
         require: rules.require.clone(),
+        program: rules.program.clone(),
+        fps_limit: rules.fps_limit,
+        start: rules.start.clone(),
+        end: rules.end.clone(),
     }
 }
 

@@ -1,8 +1,12 @@
 //! How a run's circumstances bear on its verdict.
 
-use super::RunRecord;
+#[cfg(test)]
+mod tests;
+
+use super::stretch::{self, NoStretch, Stretch};
+use super::{Ending, Observed, RunRecord};
 use crate::budget::Budget;
-use crate::config::CaptureKind;
+use crate::config::{CaptureKind, Marker};
 use crate::frames::Capture;
 use crate::gate::{Terms, Verdict, judge};
 use crate::metric::Metric;
@@ -10,6 +14,8 @@ use crate::outcome::RunOutcome;
 use crate::plan::PlannedScenario;
 use crate::profile::Profile;
 use crate::standard_of_iron;
+use crate::text::quoted_list;
+use crate::timeline::thousandths;
 
 /// What a run is judged in the light of.
 pub struct Circumstances<'a> {
@@ -25,8 +31,11 @@ impl Circumstances<'_> {
         let mut terms =
             Terms { require: self.scenario.require.and(&self.record.require), ..Terms::new(self.budget) };
         if let Some(problem) = self.record.ending.problem() {
-            let hosts_fault = self.record.ending.is_hosts_fault();
-            let outcome = if hosts_fault { RunOutcome::Spoiled } else { RunOutcome::Invalid };
+            let outcome = match &self.record.ending {
+                Ending::Frozen { .. } => RunOutcome::Fail,
+                ending if ending.is_hosts_fault() => RunOutcome::Spoiled,
+                _ => RunOutcome::Invalid,
+            };
             terms.objections.push((outcome, format!("the game {problem}")));
         }
         let mut notes = Vec::new();
@@ -41,19 +50,85 @@ impl Circumstances<'_> {
             }
         }
         let empty = Capture::default();
-        let (capture, doubts) = match capture {
-            Some(Ok(capture)) => (capture, self.doubts(capture)),
-            Some(Err(error)) => (&empty, vec![format!("the capture cannot be read: {error}")]),
-            None => (&empty, vec![self.why_no_capture()]),
-        };
+        let readable = capture.and_then(|capture| capture.as_ref().ok());
+        let found = readable.map(|capture| stretch::find(capture, self.scenario, self.record));
+        let mut doubts = self.missing_markers(readable, found.as_ref());
+        // Such a marker explains a time-out, and so comes before it. A crash explains the marker.
+        let place = if self.record.ending.is_crash() { terms.objections.len() } else { 0 };
+        terms.objections.splice(place..place, doubts.drain(..).map(|doubt| (RunOutcome::Invalid, doubt)));
+
+        let stretch = found.and_then(Result::ok);
+        match capture {
+            Some(Ok(capture)) => doubts.extend(self.doubts(capture, stretch.as_ref())),
+            Some(Err(error)) => doubts.push(format!("the capture cannot be read: {error}")),
+            None if self.has_frozen() || matches!(self.record.ending, Ending::NotRecorded { .. }) => {}
+            None => doubts.push(self.why_no_capture()),
+        }
+        let Observed { host_gpu, renderers, .. } = &self.record.observed;
+        doubts.extend(renderers.iter().filter_map(|renderer| host_gpu.as_ref()?.objection(renderer)));
         terms.objections.extend(doubts.into_iter().map(|doubt| (RunOutcome::Invalid, doubt)));
-        // The frame in which MangoHud starts its log measures MangoHud.
-        let artefacts =
-            usize::from(self.scenario.capture == CaptureKind::Mangohud).min(capture.interval_ms.len());
-        terms.first_frame = capture.first_frame_after(self.scenario.warmup_seconds).max(artefacts);
-        let mut verdict = judge(capture, terms);
+
+        let capture = readable.unwrap_or(&empty);
+        let stretch =
+            stretch.unwrap_or(Stretch { first_frame: capture.interval_ms.len(), ..Stretch::default() });
+        if self.budget.limit(Metric::IntervalMaxMs).is_some_and(|limit| stretch.tail_ms > limit) {
+            let stall = format!("the game showed no frame for {:.0} ms before its `end`", stretch.tail_ms);
+            terms.objections.push((RunOutcome::Fail, stall));
+        }
+        terms.first_frame = stretch.first_frame;
+        let mut verdict = judge(&capture.before(stretch.end_frame), terms);
+        verdict.summary.end_frame = stretch.end_frame;
+        verdict
+            .metrics
+            .extend(stretch.load_seconds.map(|seconds| (Metric::LoadSeconds, thousandths(seconds))));
         verdict.notes.extend(notes);
         verdict
+    }
+
+    fn has_frozen(&self) -> bool {
+        matches!(self.record.ending, Ending::Frozen { .. })
+    }
+
+    /// `start`, `end` and required log lines that never came.
+    fn missing_markers(
+        &self,
+        capture: Option<&Capture>,
+        found: Option<&Result<Stretch, NoStretch>>,
+    ) -> Vec<String> {
+        let (scenario, observed) = (self.scenario, &self.record.observed);
+        if self.has_frozen()
+            || matches!(self.record.ending, Ending::NotRecorded { .. } | Ending::NotStarted { .. })
+        {
+            return Vec::new();
+        }
+        let is_unprinted = |text: &str| !observed.log_times.contains_key(text);
+        let never = |key: &str, marker: &Option<Marker>| {
+            marker.as_ref().map(|marker| format!("`{key}` never came: there was not {marker}"))
+        };
+        let mut missing = Vec::from_iter(match found {
+            _ if scenario.start.as_ref().and_then(Marker::log_text).is_some_and(is_unprinted) => {
+                never("start", &scenario.start)
+            }
+            Some(Err(NoStretch::NeverStarted)) => never("start", &scenario.start),
+            Some(Ok(stretch)) if stretch.is_open => never("end", &scenario.end),
+            Some(Err(NoStretch::NoClock)) if capture.is_some_and(|it| !it.is_empty()) => Some(
+                "`start` and `end` cannot go by the log, since the capture has no `clock_origin_ns` within \
+                 the game's life"
+                    .to_owned(),
+            ),
+            _ => None,
+        });
+        let unprinted = scenario.require.log.iter().filter(|text| is_unprinted(text));
+        missing.extend(
+            unprinted.map(|text| format!("the game never printed `{text}`, which `require.log` demands")),
+        );
+        if let Some(first) = missing.first_mut().filter(|_| !scenario.watched_texts().is_empty()) {
+            *first += &match &observed.last_lines[..] {
+                [] => "; the game printed nothing".to_owned(),
+                lines => format!("; its last lines were {}", quoted_list(lines)),
+            };
+        }
+        missing
     }
 
     fn why_no_capture(&self) -> String {
@@ -70,6 +145,7 @@ impl Circumstances<'_> {
             CaptureKind::File => {
                 "the game wrote no capture: it must write a regular file at {capture}".to_owned()
             }
+            CaptureKind::Inject => "the game showed no OpenGL or Vulkan frame".to_owned(),
             CaptureKind::Mangohud => {
                 "MangoHud wrote no capture: the game must present OpenGL or Vulkan frames \
                                       and keep running until it is stopped"
@@ -78,13 +154,25 @@ impl Circumstances<'_> {
         }
     }
 
-    fn doubts(&self, capture: &Capture) -> Vec<String> {
+    fn doubts(&self, capture: &Capture, stretch: Option<&Stretch>) -> Vec<String> {
         let mut doubts = Vec::new();
         let (seconds, asked) = (capture.total_seconds(), self.scenario.total_seconds());
-        if capture.is_empty() {
-            doubts.push("the capture has no frames to judge".to_owned());
-        } else if seconds < asked - clock_slack(asked) {
-            doubts.push(format!("the capture covers {seconds:.2} s, shorter than the scenario's {asked} s"));
+        match stretch.filter(|_| !self.has_frozen()) {
+            _ if capture.is_empty() && !self.has_frozen() => {
+                doubts.push("the capture has no frames to judge".to_owned());
+            }
+            Some(Stretch { seconds, .. }) if *seconds < asked - clock_slack(asked) => {
+                let has_left =
+                    self.scenario.capture.is_recorded() && self.record.ending == Ending::Exited { code: 0 };
+                let advice = match self.scenario.end {
+                    None if has_left => r#"; a game that ends by itself needs `end = "exit"`"#,
+                    _ => "",
+                };
+                doubts.push(format!(
+                    "the capture covers {seconds:.2} s, shorter than the scenario's {asked} s{advice}"
+                ));
+            }
+            _ => {}
         }
         if let Some(lived) = self.record.lived_seconds.filter(|&lived| seconds > lived + clock_slack(lived)) {
             doubts.push(format!(
@@ -110,95 +198,4 @@ impl Circumstances<'_> {
 /// A game stops on a frame boundary and by its own clock, so lengths never match exactly.
 fn clock_slack(seconds: f64) -> f64 {
     0.1 + seconds * 0.01
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeMap;
-
-    use chrono::DateTime;
-
-    use super::*;
-    use crate::config::Config;
-    use crate::fingerprint::Fingerprint;
-    use crate::plan::{Selection, resolve};
-    use crate::run::Ending;
-
-    const CONFIG: &str = "[budget.b]\nmin_seconds = 4\n\
-                          [scenario.s]\ncommand = ['g']\npresets = ['b']\nseconds = 4\nwarmup_seconds = 1";
-
-    fn steady(frames: usize) -> Capture {
-        let interval_ms = [vec![1000.0], vec![16.0; frames]].concat();
-        Capture { interval_ms, ..Capture::default() }
-    }
-
-    fn told(config: &str, ending: Ending, capture: Option<Result<Capture, String>>) -> String {
-        let plan = resolve(None, &Config::parse(config).unwrap(), &Selection::default()).unwrap().plan;
-        let record = RunRecord {
-            slot: plan.slots().remove(0),
-            command: Vec::new(),
-            env: BTreeMap::new(),
-            workload: String::new(),
-            started_at: DateTime::UNIX_EPOCH,
-            lived_seconds: Some(6.0),
-            ending,
-            capture: None,
-            retry: 0,
-            tools: Fingerprint::default(),
-            timeline: None,
-            require: Default::default(),
-            is_baseline: false,
-        };
-        let (scenario, budget) = plan.find(&record.slot).unwrap();
-        let run = Circumstances { record: &record, scenario, budget, profile: Profile::Software };
-        let verdict = run.judge(capture.as_ref());
-        format!("{}: {}", verdict.outcome, verdict.headline())
-    }
-
-    fn after_clean_exit(capture: Capture) -> String {
-        told(CONFIG, Ending::Exited { code: 0 }, Some(Ok(capture)))
-    }
-
-    #[test]
-    fn the_capture_must_fit_the_scenario_and_the_process() {
-        assert_eq!(after_clean_exit(steady(250)), "pass: Within budget");
-        assert_eq!(
-            after_clean_exit(steady(200)),
-            "invalid: the capture covers 4.20 s, shorter than the scenario's 5 s"
-        );
-        assert_eq!(
-            after_clean_exit(steady(2000)),
-            "invalid: the capture covers 33.00 s, longer than the 6.00 s that the game lived"
-        );
-        let low = Capture { preset: Some("low".into()), ..steady(250) };
-        assert_eq!(after_clean_exit(low), "invalid: the game ran preset `low`, not `b`");
-    }
-
-    #[test]
-    fn good_frames_do_not_excuse_a_bad_ending() {
-        let ended = |ending| told(CONFIG, ending, Some(Ok(steady(250))));
-        assert_eq!(
-            ended(Ending::Signalled { signal: 11 }),
-            "invalid: the game crashed with signal 11 (SIGSEGV)"
-        );
-        assert_eq!(ended(Ending::TimedOut { seconds: 9.0 }), "invalid: the game timed out after 9 s");
-        assert!(ended(Ending::Interrupted).starts_with("spoiled"));
-    }
-
-    #[test]
-    fn no_capture_is_no_pass() {
-        assert!(told(CONFIG, Ending::Stopped, None).starts_with("invalid: the game wrote no capture"));
-        let unreadable = told(CONFIG, Ending::Stopped, Some(Err("it is empty".into())));
-        assert_eq!(unreadable, "invalid: the capture cannot be read: it is empty");
-    }
-
-    #[test]
-    fn a_software_host_never_certifies_a_gpu_budget() {
-        let mut capture = steady(250);
-        (0..=250).for_each(|frame| capture.gpu_ms.set(frame, 1.0));
-        let config = CONFIG.replace("min_seconds", "gpu_p95_ms = 12\nmin_seconds");
-        assert!(
-            told(&config, Ending::Stopped, Some(Ok(capture))).starts_with("invalid: the software profile")
-        );
-    }
 }

@@ -65,8 +65,8 @@ fn the_culprit_and_the_seconds_are_told_on_the_captures_clock() {
     let told = |clock_origin_ns| {
         let mut timeline = Timeline::of(&observed("0 0 0 0 1 1 0 0"), 5_000_000_000, &rules());
         let capture = Capture { interval_ms: vec![1000.0; 5], clock_origin_ns, ..Capture::default() };
-        timeline.align(&capture);
-        timeline.align(&capture);
+        timeline.align(&capture, capture.clock_origin_ns);
+        timeline.align(&capture, capture.clock_origin_ns);
         (timeline.clock, timeline.tell(&timeline.disturbances[0]))
     };
     let (clock, text) = told(Some(6.5e9));

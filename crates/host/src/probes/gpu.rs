@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use pacegate_core::fingerprint::facts;
 use pacegate_core::text::decimal;
 
 use super::Facts;
@@ -34,7 +35,10 @@ pub(super) fn probe(machine: &Machine) -> Facts {
     let nvidia_driver = rows.first().and_then(|row| row.text("driver_version")).map(String::from);
     let levels = cards.iter().map(|card| setting(card.join("power_dpm_force_performance_level")));
     vec![
-        ("gpu", listed(cards.iter().map(|card| Ok(identify(card))), "no graphics card is on the PCI bus")),
+        (
+            facts::GPU,
+            listed(cards.iter().map(|card| Ok(identify(card))), "no graphics card is on the PCI bus"),
+        ),
         ("gpu_memory_gib", of_all_cards("memory.total", 1024.0, memory_gib)),
         ("gpu_power_limit_w", of_all_cards("power.limit", 1.0, power_limit_w)),
         ("gpu_performance_level", listed(levels, "only amdgpu has one")),

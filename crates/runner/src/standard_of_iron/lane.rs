@@ -224,7 +224,7 @@ impl Measuring<'_> {
         let mut watch = Watch::start(machine, rules);
         let mut process = self.shell.start(order)?;
         watch.follow(process.pid());
-        let report = self.shell.wait(&mut process, || Some(watch.tick()))?;
+        let report = self.shell.wait(&mut process, |_| Some(watch.tick()))?;
         contention.add(&watch.finish(lane.seconds.into()));
         contention.add_by_name(machine, rules);
         Ok(Some(report.ending))

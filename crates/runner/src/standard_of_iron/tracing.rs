@@ -35,7 +35,7 @@ pub(crate) fn first_with_asset_work(job: &Job) -> Option<Slot> {
 /// Returns the sites, for the job's log.
 pub(crate) fn run(game: &Game) -> Result<String> {
     let folder = traced_folder(&game.scenario.name);
-    let (mut order, _) = game.prepare(&folder)?;
+    let mut order = game.prepare(&folder)?;
     order.env.insert(TRACE_GL.to_owned(), "1".to_owned());
     let cwd = order.cwd.clone();
     let played = game.shell.require("the game", order);

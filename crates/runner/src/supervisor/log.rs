@@ -8,7 +8,13 @@ const HEAD_BYTES: usize = 8 << 20;
 const TAIL_BYTES: usize = 1 << 20;
 const MAX_LINE_BYTES: usize = 64 << 10;
 
-pub(super) fn copy(mut output: impl BufRead, mut log: impl Write, secrets: &[String]) -> io::Result<()> {
+/// `read` gets each line after it is masked, and may change it.
+pub(super) fn copy(
+    mut output: impl BufRead,
+    mut log: impl Write,
+    secrets: &[String],
+    mut read: impl FnMut(&mut String),
+) -> io::Result<()> {
     // Output is masked line by line, so a secret of several lines is masked that way too.
     let mut masks: Vec<&str> = secrets.iter().flat_map(|secret| secret.lines()).map(str::trim).collect();
     masks.retain(|mask| !mask.is_empty());
@@ -16,7 +22,8 @@ pub(super) fn copy(mut output: impl BufRead, mut log: impl Write, secrets: &[Str
 
     let mut tail = VecDeque::new();
     let (mut written, mut left_out) = (0, 0);
-    while let Some(line) = next_line(&mut output, &masks)? {
+    while let Some(mut line) = next_line(&mut output, &masks)? {
+        read(&mut line);
         if written < HEAD_BYTES {
             written += line.len();
             // A full disk must not kill the process by closing its pipe.
@@ -58,7 +65,7 @@ mod tests {
     fn logged(output: &str, secrets: &[&str]) -> String {
         let secrets: Vec<String> = secrets.iter().map(ToString::to_string).collect();
         let mut log = Vec::new();
-        copy(output.as_bytes(), &mut log, &secrets).unwrap();
+        copy(output.as_bytes(), &mut log, &secrets, |_| {}).unwrap();
         String::from_utf8(log).unwrap()
     }
 

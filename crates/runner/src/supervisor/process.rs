@@ -1,11 +1,12 @@
 //! The supervisor's own side.
 
-use std::io::{self, BufRead, BufReader, Write};
-use std::os::fd::AsFd;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -16,7 +17,8 @@ use rustix::process::{Pid, Signal, WaitOptions, getpid, set_child_subreaper, set
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::{Order, Report, log, process_table};
+use super::terminal::{self, Lookout};
+use super::{Message, Order, Report, log, process_table};
 
 /// How long a tree has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
@@ -26,6 +28,19 @@ enum Event {
     NoChildrenLeft,
 }
 
+/// The way to our starter, which several threads share.
+#[derive(Clone)]
+struct Starter(Arc<Mutex<UnixStream>>);
+
+impl Starter {
+    fn tell(&self, message: Message) {
+        if let (Ok(mut socket), Ok(line)) = (self.0.lock(), serde_json::to_string(&message)) {
+            // The starter may be dead, which is no fault of ours.
+            socket.write_all((line + "\n").as_bytes()).ok();
+        }
+    }
+}
+
 /// The whole life of a supervisor process.
 pub fn supervise() -> Result<()> {
     // A session of its own keeps it clear of signals sent to its starter's process group.
@@ -33,7 +48,7 @@ pub fn supervise() -> Result<()> {
     // Its name in `top`, which `pkill pacegate` does not match.
     std::fs::write("/proc/self/comm", "pace-supervisor").ok();
     set_child_subreaper(Some(getpid()))?;
-    let mut socket = UnixStream::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let socket = UnixStream::from(io::stdout().as_fd().try_clone_to_owned()?);
     let mut from_starter = BufReader::new(socket.try_clone()?);
     let mut line = String::new();
     from_starter.read_line(&mut line)?;
@@ -44,12 +59,12 @@ pub fn supervise() -> Result<()> {
     end_after(events.clone(), Ending::Interrupted, move || signals.forever().next());
     end_after(events.clone(), Ending::Stopped, move || io::copy(&mut from_starter, &mut io::sink()));
 
-    let report = run(&order, events, &inbox).unwrap_or_else(|error| Report {
+    let starter = Starter(Arc::new(Mutex::new(socket)));
+    let report = run(&order, &starter, events, &inbox).unwrap_or_else(|error| Report {
         ending: Ending::NotStarted { reason: format!("{error:#}") },
         lived_seconds: None,
     });
-    // The starter may be dead, which is no fault of ours.
-    writeln!(socket, "{}", serde_json::to_string(&report)?).ok();
+    starter.tell(Message::Report(report));
     Ok(())
 }
 
@@ -60,15 +75,28 @@ fn end_after<T>(events: Sender<Event>, ending: Ending, block: impl FnOnce() -> T
     });
 }
 
-fn run(order: &Order, events: Sender<Event>, inbox: &Receiver<Event>) -> Result<Report> {
+fn run(order: &Order, starter: &Starter, events: Sender<Event>, inbox: &Receiver<Event>) -> Result<Report> {
     let log_file = std::fs::File::options().create(true).append(true).open(&order.log)?;
-    let (output, output_writer) = order.user.pipe()?;
+    let mut lookout = (!order.watched.is_empty()).then(|| Lookout::new(order.watched.clone()));
+    let (output, output_writer): (Box<dyn Read + Send>, OwnedFd) = if lookout.is_some() {
+        let (ours, theirs) = terminal::open(&order.user).context("cannot open a terminal for its output")?;
+        (Box::new(ours), theirs)
+    } else {
+        order.user.pipe().map(|(ours, theirs)| (Box::new(ours) as _, theirs.into()))?
+    };
     let started = Instant::now();
     let child = spawn(order, output_writer)?;
-    let masked = order.masked.clone();
+    let (masked, told) = (order.masked.clone(), starter.clone());
     let (logged, logging) = mpsc::channel();
-    thread::spawn(move || logged.send(log::copy(BufReader::new(output), log_file, &masked)));
-    thread::spawn(move || reap(child, &events));
+    thread::spawn(move || {
+        let read =
+            |line: &mut String| lookout.iter_mut().for_each(|it| it.read(line, |seen| told.tell(seen)));
+        let copied = log::copy(BufReader::new(output), log_file, &masked, read);
+        lookout.iter().for_each(|lookout| told.tell(lookout.last_lines()));
+        logged.send(copied)
+    });
+    let told = order.may_leave_first.then(|| starter.clone());
+    thread::spawn(move || reap(child, told.as_ref(), &events));
 
     let seconds = order.timeout_seconds.unwrap_or(f64::from(u32::MAX));
     let ending = match inbox.recv_timeout(Duration::from_secs_f64(seconds)) {
@@ -82,7 +110,7 @@ fn run(order: &Order, events: Sender<Event>, inbox: &Receiver<Event>) -> Result<
     Ok(Report { ending, lived_seconds })
 }
 
-fn spawn(order: &Order, output: io::PipeWriter) -> Result<Pid> {
+fn spawn(order: &Order, output: OwnedFd) -> Result<Pid> {
     let (program, arguments) = order.command.split_first().context("the command is empty")?;
     anyhow::ensure!(
         order.user.act(|| order.cwd.is_dir()),
@@ -102,22 +130,33 @@ fn spawn(order: &Order, output: io::PipeWriter) -> Result<Pid> {
     Ok(Pid::from_child(&child))
 }
 
-/// Collects the child and every orphan that it leaves, until none is left.
-fn reap(child: Pid, events: &Sender<Event>) {
+/// Collects the child and every orphan that it leaves, until none is left. With a `starter` to tell of
+/// each, a child that succeeds has not ended until they all have.
+fn reap(child: Pid, starter: Option<&Starter>, events: &Sender<Event>) {
+    let mut held_back = None;
     loop {
         match wait(WaitOptions::empty()) {
-            Ok(Some((pid, status))) if pid == child => {
+            Ok(Some((pid, status))) => {
                 let ending = match status.terminating_signal() {
                     Some(signal) => Ending::Signalled { signal },
                     None => Ending::Exited { code: status.exit_status().unwrap_or(-1) },
                 };
-                events.send(Event::Ended(ending)).ok();
+                if let Some(starter) = starter {
+                    starter.tell(Message::Reaped { pid: pid.as_raw_pid() as u32, ending: ending.clone() });
+                }
+                if pid == child && starter.is_some() && ending.problem().is_none() {
+                    held_back = Some(ending);
+                } else if pid == child {
+                    events.send(Event::Ended(ending)).ok();
+                }
             }
-            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Ok(None) | Err(rustix::io::Errno::INTR) => {}
             Err(_) => break,
         }
     }
-    events.send(Event::NoChildrenLeft).ok();
+    for event in held_back.map(Event::Ended).into_iter().chain([Event::NoChildrenLeft]) {
+        events.send(event).ok();
+    }
 }
 
 /// Returns only when the kernel says that there are no children, however long that takes.

@@ -8,15 +8,23 @@ use anyhow::{Result, bail};
 use rustix::process::{Pid, Signal, getpid, kill_process};
 
 pub(super) fn signal_descendants(signal: Signal) {
+    for pid in descendants(getpid()) {
+        kill_process(pid, signal).ok();
+    }
+}
+
+/// Parents come before their children.
+pub(crate) fn descendants(root: Pid) -> Vec<Pid> {
     let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
     for (pid, parent) in pids().filter_map(|pid| Some((pid, parent_of(pid)?))) {
         children.entry(parent).or_default().push(pid);
     }
-    let mut pending = children.remove(&getpid()).unwrap_or_default();
+    let (mut found, mut pending) = (Vec::new(), children.remove(&root).unwrap_or_default());
     while let Some(pid) = pending.pop() {
-        kill_process(pid, signal).ok();
+        found.push(pid);
         pending.extend(children.remove(&pid).unwrap_or_default());
     }
+    found
 }
 
 /// Kills every process that was started with `NAME=value`, and waits until they are gone.

@@ -4,7 +4,6 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use chrono::{Days, Utc};
 use pacegate_api::{StoredTrigger, StoredWaiver};
-use pacegate_core::metric::Metric;
 use pacegate_core::ruling::Waiver;
 use pacegate_core::text::{check_name, excerpt};
 use pacegate_core::trigger::{Occasion, Trigger};
@@ -107,7 +106,7 @@ fn check(waiver: &Waiver) -> Result<(), String> {
     if waiver.check.judges_evidence() {
         return Err(format!("`{}` is about the evidence, which cannot be waived", waiver.check));
     }
-    if waiver.check == Metric::LoadSeconds {
+    if !waiver.check.is_check() {
         return Err(format!("`{}` has a trend and no budget, so there is nothing to waive", waiver.check));
     }
     if !(today..=today + LONGEST_WAIVER).contains(&waiver.until) {

@@ -164,19 +164,12 @@ impl Lab {
         let seen = Observation { conditions, ..Observation::default() };
         let retry = spoiled_try.unwrap_or(0);
         let record = RunRecord {
-            require: Default::default(),
-            is_baseline: false,
-            slot: assignment.plan.slots().remove(0),
-            command: Vec::new(),
-            env: Default::default(),
             workload: "same".into(),
             started_at: chrono::Utc::now().date_naive().and_hms_opt(0, 0, retry).unwrap().and_utc(),
-            lived_seconds: None,
             ending,
-            capture: None,
             retry,
-            tools: Fingerprint::default(),
             timeline: Some(Timeline::of(&[seen], 0, &Profile::Reference.into())),
+            ..RunRecord::begun(assignment.plan.slots().remove(0))
         };
         let capture = Capture { interval_ms: vec![interval_ms; 2000], ..Capture::default() };
         let (scenario, budget) = assignment.plan.find(&record.slot).unwrap();

@@ -27,7 +27,7 @@ pub(super) fn describe(all: &[Judged]) -> String {
     text
 }
 
-fn in_full(verdict: &Verdict, envelope: &Envelope) -> String {
+pub(crate) fn in_full(verdict: &Verdict, envelope: &Envelope) -> String {
     let summary = &verdict.summary;
     let rows = check_rows(&verdict.checks)
         .into_iter()

@@ -1,0 +1,104 @@
+//! The start, forks and end of the process, and the settings that the runner gave it.
+
+use core::ffi::{CStr, c_char, c_int};
+use core::ptr::{null, null_mut};
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+
+use super::map::GENERATION;
+use super::system::{self, number, syscall};
+use super::{lookup, ring, work};
+use crate::wire::{FOLDER_VARIABLE, FRAME_TIME_VARIABLE, LINE_BUFFER_VARIABLE, Topic};
+
+type Handler = Option<extern "C" fn()>;
+
+unsafe extern "C" {
+    static stdout: usize;
+    static program_invocation_name: *const c_char;
+    safe fn on_exit(handler: extern "C" fn(c_int, usize), argument: usize) -> c_int;
+    safe fn __register_atfork(prepare: Handler, parent: Handler, child: Handler, library: usize) -> c_int;
+}
+
+const FULLY_BUFFERED: c_int = 0;
+const LINE_BUFFERED: c_int = 1;
+
+static FOLDER: AtomicPtr<c_char> = AtomicPtr::new(null_mut());
+static FRAME_NS: AtomicU64 = AtomicU64::new(0);
+static WANTS_LINES: AtomicBool = AtomicBool::new(false);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = start;
+
+/// Settings are read now, since a game may clear its environment.
+extern "C" fn start() {
+    FOLDER.store(system::variable(FOLDER_VARIABLE).map_or(null(), CStr::as_ptr).cast_mut(), Relaxed);
+    let frame_ns = system::variable(FRAME_TIME_VARIABLE).map(|text| system::leading_number(text.to_bytes()));
+    FRAME_NS.store(frame_ns.unwrap_or(0), Relaxed);
+    if system::variable(LINE_BUFFER_VARIABLE).is_some() {
+        WANTS_LINES.store(true, Relaxed);
+        // SAFETY: glibc has set up `stdout` before it runs any constructor.
+        unsafe { setvbuf(stdout, 0, LINE_BUFFERED, 0) };
+    }
+    work::start();
+    on_exit(exiting, 0);
+    __register_atfork(None, None, Some(forked), 0);
+}
+
+extern "C" fn exiting(code: c_int, _: usize) {
+    ring::mark_exit(code);
+}
+
+extern "C" fn forked() {
+    GENERATION.fetch_add(1, Relaxed);
+    ring::forget();
+}
+
+pub(super) fn folder() -> Option<&'static [u8]> {
+    // SAFETY: It came from `getenv`. Another library's constructor may draw before ours has run.
+    unsafe { system::string(FOLDER.load(Relaxed)) }.or(system::variable(FOLDER_VARIABLE)).map(CStr::to_bytes)
+}
+
+/// 0 if there is no cap.
+pub(super) fn frame_ns() -> u64 {
+    FRAME_NS.load(Relaxed)
+}
+
+pub(super) fn names(mut tell: impl FnMut(Topic, &[u8])) {
+    let mut tell = |topic, path: &[u8]| {
+        tell(topic, path.rsplit(|&byte| byte == b'/' || byte == b'\\').next().unwrap_or(path));
+    };
+    let mut path = [0_u8; 4096];
+    let arguments = [c"/proc/self/exe".as_ptr() as usize, path.as_mut_ptr() as usize, path.len()];
+    // SAFETY: The buffer is that long.
+    let length = unsafe { syscall(number::READLINK, arguments) }.unwrap_or(0);
+    tell(Topic::Program, path.get(..length).unwrap_or_default());
+    // SAFETY: glibc points it at the first argument.
+    tell(Topic::StartedAs, unsafe { system::string(program_invocation_name) }.unwrap_or_default().to_bytes());
+}
+
+/// Some games leave this way to skip their destructors, and that is no crash.
+#[unsafe(no_mangle)]
+extern "C" fn _exit(code: c_int) -> ! {
+    ring::mark_exit(code);
+    loop {
+        // SAFETY: This is all that glibc's `_exit` does.
+        unsafe { syscall(number::EXIT_GROUP, [code as usize]) }.ok();
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _Exit(code: c_int) -> ! {
+    _exit(code)
+}
+
+/// A log line that waits in a buffer would be timed when it leaves, and not when it was printed.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn setvbuf(stream: usize, buffer: usize, mode: c_int, size: usize) -> c_int {
+    // SAFETY: The arguments are the caller's, and the next `setvbuf` has the same signature.
+    unsafe {
+        let is_held_back = mode == FULLY_BUFFERED && stream == stdout && WANTS_LINES.load(Relaxed);
+        let mode = if is_held_back { LINE_BUFFERED } else { mode };
+        lookup::next(c"setvbuf").call([stream, buffer, mode as usize, size]) as c_int
+    }
+}

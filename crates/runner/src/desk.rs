@@ -1,0 +1,58 @@
+//! Records one program as its user would start it: in their folder, with their home and environment.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use pacegate_core::plan::{PlannedScenario, Slot};
+use pacegate_core::profile::Qualification;
+use pacegate_core::run::{Ending, RunRecord};
+use pacegate_host::Machine;
+
+use crate::launch::Launch;
+use crate::recording::{Drawer, Recording};
+use crate::shell::Shell;
+use crate::supervisor::Order;
+use crate::{Cancel, MachineLock};
+
+pub struct DeskRecording<'a> {
+    /// Its command is taken as it is, with no placeholders.
+    pub scenario: &'a PlannedScenario,
+    pub machine: &'a Machine,
+    pub host: &'a Qualification,
+    pub capture: &'a Path,
+    pub log: &'a Path,
+}
+
+impl DeskRecording<'_> {
+    /// Cancelling is a good way to end it. `show` is called several times a second once there are frames.
+    pub fn run(&self, lock: &MachineLock, cancel: &Cancel, show: impl FnMut(&Drawer)) -> Result<RunRecord> {
+        let (scenario, user) = (self.scenario, &self.machine.user);
+        let own = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let mut order = Order {
+            command: scenario.command.words().to_vec(),
+            cwd: std::env::current_dir()?,
+            env: own.chain(self.machine.session.env.clone()).collect(),
+            log: self.log.to_owned(),
+            watched: scenario.watched_texts(),
+            ..Order::default()
+        };
+        // A person may pause the game, or leave it for another window.
+        let recording = Recording::set_up(scenario, true, self.capture.to_owned(), user, &mut order)?;
+        let budget = scenario.budgets.first().context("the scenario has no budget")?;
+        let mut record = RunRecord::begun(Slot {
+            scenario: scenario.name.clone(),
+            preset: budget.name.clone(),
+            repeat: 1,
+        });
+        let shell = Shell { lock, cancel, masked: Vec::new(), user };
+        let launch = Launch { shell: &shell, machine: self.machine, host: self.host, playing_seconds: 0.0 };
+        launch.play(order, recording, &mut record, show)?;
+        if record.ending == Ending::Cancelled {
+            record.ending = Ending::Stopped;
+        }
+        // Nobody qualified this machine with one device, so only a fall to software counts.
+        record.observed.host_gpu.iter_mut().for_each(|gpu| gpu.is_exact = false);
+        Ok(record)
+    }
+}

@@ -1,0 +1,233 @@
+//! Records a game that knows nothing of us, with our own library or MangoHud, and stops it when that is done.
+
+mod events;
+mod inject;
+mod loading;
+mod mangohud;
+mod pilot;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use pacegate_core::config::{CaptureKind, Marker};
+use pacegate_core::plan::PlannedScenario;
+use pacegate_core::run::{Ending, RunRecord};
+use pacegate_host::{JobUser, monotonic_ns};
+
+use self::events::GameEvents;
+use self::inject::Injection;
+use self::loading::Loading;
+use self::mangohud::Mangohud;
+pub use self::pilot::Drawer;
+use self::pilot::{Pilot, Step};
+use crate::supervisor::{News, Order, Supervised};
+
+/// Among a run's tools, so that a change of it marks the trend.
+const TOOL_FACT: &str = "capture";
+const POLL: Duration = Duration::from_millis(100);
+/// Added to `{seconds}` for a game that is to end by itself, since its clock starts before ours.
+const EXIT_SLACK_SECONDS: f64 = 4.0;
+
+/// What sees the game's frames.
+trait Tool {
+    /// Every process that has shown a frame so far. `start_ns` is when the scenario's `start` came.
+    fn poll(&mut self, start_ns: Option<u64>) -> Result<Vec<Drawer>>;
+
+    fn patience(&self) -> Duration {
+        POLL
+    }
+
+    /// Whether a process has set up its graphics, and has yet to show a frame.
+    fn is_one_preparing(&self) -> bool {
+        false
+    }
+
+    /// Called until it says that the game can be stopped with no frame lost.
+    fn wind_up(&mut self) -> bool {
+        true
+    }
+
+    /// Writes the capture of the drawer with this `id`.
+    fn write(&mut self, id: usize, stretch: &Recorded, record: &mut RunRecord) -> Result<()>;
+
+    /// With its version.
+    fn name(&self) -> Result<String, String>;
+}
+
+/// The part of the game's life that its capture is to hold.
+struct Recorded<'a> {
+    capture: &'a std::path::Path,
+    start_ns: u64,
+    until_ns: u64,
+    has_frozen: bool,
+    events: &'a GameEvents,
+}
+
+pub(crate) struct Recording<'a> {
+    scenario: &'a PlannedScenario,
+    capture: PathBuf,
+    tool: Box<dyn Tool>,
+    pilot: Pilot<'a>,
+    loading: Loading,
+    events: GameEvents,
+    drawers: Vec<Drawer>,
+    /// Our first decision other than to wait.
+    decided: Option<Step>,
+    /// When we last looked before that.
+    attended_ns: u64,
+}
+
+/// What the game gets as `{seconds}`.
+pub(crate) fn seconds_for_game(scenario: &PlannedScenario) -> f64 {
+    let with_slack = scenario.total_seconds().ceil() + mangohud::LOG_START_SLACK_SECONDS + EXIT_SLACK_SECONDS;
+    match (scenario.capture, &scenario.start, &scenario.end) {
+        (CaptureKind::File | CaptureKind::StandardOfIron, ..) => scenario.total_seconds(),
+        (CaptureKind::Mangohud, None, None) | (_, _, Some(Marker::Exit)) => with_slack,
+        // Nobody knows how long the load will take, and we stop the game ourselves.
+        _ => scenario.timeout_seconds.ceil(),
+    }
+}
+
+impl<'a> Recording<'a> {
+    /// Changes `order` so that the game is recorded to `capture`. Nothing, if the game records itself.
+    /// A patient recording waits out a freeze until the time-out.
+    pub(crate) fn set_up(
+        scenario: &'a PlannedScenario,
+        is_patient: bool,
+        capture: PathBuf,
+        user: &JobUser,
+        order: &mut Order,
+    ) -> Result<Option<Self>> {
+        let loading = Loading::new(scenario, user, order);
+        let (tool, slack_seconds): (Box<dyn Tool>, f64) = match scenario.capture {
+            CaptureKind::Inject => (Box::new(Injection::set_up(scenario, user, order)?), 0.0),
+            CaptureKind::Mangohud => {
+                (Box::new(Mangohud::set_up(scenario, user, order)?), mangohud::LOG_START_SLACK_SECONDS)
+            }
+            CaptureKind::File | CaptureKind::StandardOfIron => return Ok(None),
+        };
+        order.may_leave_first = true;
+        // A tool's slack is our own doing, and must not count against the scenario's time-out.
+        order.timeout_seconds = order.timeout_seconds.map(|seconds| seconds + 2.0 * slack_seconds);
+        Ok(Some(Self {
+            scenario,
+            capture,
+            tool,
+            pilot: Pilot { scenario, slack_seconds, is_patient },
+            loading,
+            events: GameEvents::new(scenario, order.env.get("PACEGATE_CAPTURE").map(PathBuf::from), user),
+            drawers: Vec::new(),
+            decided: None,
+            attended_ns: 0,
+        }))
+    }
+
+    /// How long until the next call, or nothing if the game is to be stopped.
+    pub(crate) fn attend(
+        &mut self,
+        process: &Supervised,
+        show: &mut impl FnMut(&Drawer),
+    ) -> Option<Duration> {
+        let polled = self.poll(&process.news);
+        if self.decided.is_none() {
+            self.attended_ns = monotonic_ns();
+            let (_, end_ns) = self.marker_times(&process.news);
+            let step = match (polled, self.pilot.choose(&self.drawers)) {
+                (Err(error), _) => Step::Refuse(format!("{error:#}")),
+                (_, Err(several)) => Step::Refuse(several),
+                (_, Ok(None)) => self
+                    .loading
+                    .check(process.pid(), self.attended_ns, &self.drawers)
+                    .map_or(Step::Wait, Step::Refuse),
+                (_, Ok(Some(drawer))) => {
+                    show(drawer);
+                    self.pilot.step(drawer, self.attended_ns, end_ns, self.tool.is_one_preparing())
+                }
+            };
+            self.decided = (step != Step::Wait).then_some(step);
+        }
+        match self.decided {
+            None => Some(self.tool.patience()),
+            Some(Step::Complete) => (!self.tool.wind_up()).then_some(POLL),
+            Some(_) => None,
+        }
+    }
+
+    /// From the end of the load until we last looked.
+    pub(crate) fn played_seconds(&self) -> Option<f64> {
+        let loaded_ns = self.pilot.choose(&self.drawers).ok()??.loaded_ns?;
+        Some(
+            (self.attended_ns.saturating_sub(loaded_ns) as f64 / 1e9 - self.scenario.warmup_seconds).max(0.0),
+        )
+    }
+
+    fn poll(&mut self, news: &News) -> Result<()> {
+        self.events.read_more();
+        self.drawers = self.tool.poll(self.marker_times(news).0)?;
+        for drawer in &mut self.drawers {
+            if let Some((_, ending)) = &mut drawer.ended {
+                *ending = news.endings.get(&drawer.pid).unwrap_or(ending).clone();
+            }
+        }
+        Ok(())
+    }
+
+    /// When `start` and `end` came. With no `start`, that was at the beginning.
+    fn marker_times(&self, news: &News) -> (Option<u64>, Option<u64>) {
+        let first = |marker: &Marker, after_ns: u64| match marker {
+            Marker::Log(text) => news.log_times.get(text)?.iter().copied().find(|&ns| ns > after_ns),
+            Marker::Event(name) => self.events.first(name, after_ns),
+            Marker::Exit => None,
+        };
+        let start_ns = self.scenario.start.as_ref().map_or(Some(0), |start| first(start, 0));
+        let first_frame_ns = self.pilot.choose(&self.drawers).ok().flatten().map(|drawer| drawer.first_ns);
+        let from_ns = if self.scenario.start.is_some() { start_ns } else { first_frame_ns };
+        (start_ns, self.scenario.end.as_ref().zip(from_ns).and_then(|(end, from_ns)| first(end, from_ns)))
+    }
+
+    /// Writes the capture, and corrects the record's ending by what we know of the program that drew.
+    pub(crate) fn finish(mut self, news: &News, record: &mut RunRecord) -> Result<()> {
+        // Those that we ended ourselves have not crashed.
+        let was_stopped =
+            matches!(record.ending, Ending::Stopped | Ending::Cancelled | Ending::TimedOut { .. });
+        let ended_before: Vec<usize> =
+            self.drawers.iter().filter(|it| it.ended.is_some()).map(|it| it.id).collect();
+        let polled = self.poll(news).map_err(|error| format!("{error:#}"));
+        record.tools.set(TOOL_FACT, self.tool.name());
+        let chosen = polled.and_then(|()| self.pilot.choose(&self.drawers));
+        let drawer = chosen.clone().ok().flatten();
+        let own_ending =
+            drawer.filter(|it| !was_stopped || ended_before.contains(&it.id)).and_then(|it| it.ended.clone());
+        let is_clean = record.ending.problem().is_none();
+        let is_late = matches!(record.ending, Ending::TimedOut { .. });
+
+        record.ending = match (chosen, self.decided.take(), own_ending) {
+            _ if record.ending == Ending::Cancelled || record.ending.is_hosts_fault() => {
+                record.ending.clone()
+            }
+            (Err(reason), ..) | (_, Some(Step::Refuse(reason)), _) => Ending::NotRecorded { reason },
+            (Ok(None), ..) => match self.loading.why_no_frames(&self.drawers, &record.ending) {
+                Some(reason) => Ending::NotRecorded { reason },
+                None => record.ending.clone(),
+            },
+            (_, Some(Step::Frozen { seconds }), _) => Ending::Frozen { seconds },
+            (.., Some((_, own))) if is_clean || is_late => own,
+            (Ok(Some(drawer)), ..) if is_late => {
+                self.pilot.stall_at_time_out(drawer, self.attended_ns).unwrap_or(record.ending.clone())
+            }
+            _ => record.ending.clone(),
+        };
+
+        let Some(drawer) = drawer else { return Ok(()) };
+        let (start_ns, end_ns) = self.marker_times(news);
+        let recorded = Recorded {
+            capture: &self.capture,
+            start_ns: start_ns.unwrap_or(0),
+            until_ns: end_ns.or(was_stopped.then_some(self.attended_ns)).unwrap_or(u64::MAX),
+            has_frozen: matches!(record.ending, Ending::Frozen { .. }),
+            events: &self.events,
+        };
+        self.tool.write(drawer.id, &recorded, record)
+    }
+}
