@@ -63,24 +63,6 @@ fn a_crash_while_filling_the_caches_is_not_given_a_second_chance() {
 }
 
 #[test]
-fn the_example_is_really_recorded_through_mangohud() {
-    let (_folder, repo) = desk();
-    repo.write("pacegate.toml", include_str!("../../../../examples/gears/pacegate.toml"));
-    repo.write("launch.sh", include_str!("../../../../examples/gears/launch.sh"));
-    let summary = cli(&repo.path, "run --repeats 1 --output out --json").json();
-
-    // Whether real frames pass depends on this machine; that they were all recorded does not.
-    let run = &summary["runs"][0];
-    assert_eq!(run["interval_source"], "MangoHud present call", "{summary}");
-    let rows = read(repo.path.join("out/runs/gears/trial-1/capture.csv")).lines().count() as u64 - 3;
-    assert_eq!(
-        run["summary"]["frames"].as_u64().unwrap() + run["summary"]["warmup_frames"].as_u64().unwrap(),
-        rows
-    );
-    assert_has(&read(repo.path.join("out/runs/gears/trial-1/run.json")), "\"kind\": \"stopped\"");
-}
-
-#[test]
 fn judge_and_soi_gate_exit_with_the_verdict() {
     let (_folder, repo) = desk();
     let trace = |preset: &str, frame: &str| {

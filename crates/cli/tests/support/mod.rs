@@ -2,6 +2,7 @@
 
 mod browser;
 pub(crate) mod forest_walk;
+pub(crate) mod games;
 mod lab;
 mod repo;
 mod slack;

@@ -1,4 +1,3 @@
-
 use super::*;
 use crate::config::Config;
 use crate::plan::{Selection, resolve};

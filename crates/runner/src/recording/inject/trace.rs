@@ -10,6 +10,7 @@ use anyhow::Result;
 use pacegate_capture::NATIVE_FORMAT;
 use pacegate_core::category::Category;
 use pacegate_core::frames::DRAWS;
+use pacegate_core::profile::is_software_renderer;
 use pacegate_inject::wire::{CallKind, GpuWork, Present, Record, SlowCall, Topic};
 use serde::Serialize;
 use serde_json::json;
@@ -58,11 +59,14 @@ struct Timed {
     time_ns: Range<u64>,
     /// For a wait, the CPU time that it burnt.
     wait_cpu_ns: Option<u64>,
+    category: Category,
 }
 
 struct Assembly<'a, W> {
     out: W,
     origin_ns: u64,
+    /// A software renderer does the GPU's work while the game waits for it, and has no display to wait for.
+    waiting: Category,
     /// The present that ended the last frame.
     last: Option<Present>,
     timed: Vec<Timed>,
@@ -88,6 +92,11 @@ pub(super) fn write(process: &Process, recorded: &Recorded, mut out: impl Write)
     let mut assembly = Assembly {
         out,
         origin_ns: process.ring.opened_ns,
+        waiting: if process.renderers().iter().any(|it| is_software_renderer(it)) {
+            Category::Gpu
+        } else {
+            Category::Wait
+        },
         last: None,
         timed: Vec::new(),
         gpu: BTreeMap::new(),
@@ -159,8 +168,9 @@ impl<W: Write> Assembly<'_, W> {
 
     fn add_call(&mut self, call: &SlowCall) {
         let wait_cpu_ns = (call.kind == CallKind::Wait).then_some(call.cpu_ns);
+        let category = if call.kind == CallKind::Wait { self.waiting } else { Category::Render };
         let time_ns = call.began_ns..call.ended_ns;
-        self.timed.push(Timed { name: text(call.name), thread: call.thread, time_ns, wait_cpu_ns });
+        self.timed.push(Timed { name: text(call.name), thread: call.thread, time_ns, wait_cpu_ns, category });
     }
 
     fn add_present(&mut self, present: &Present, api: &str, is_frame: bool) {
@@ -171,12 +181,17 @@ impl<W: Write> Assembly<'_, W> {
         };
         // Another window's present lies inside our frame, and is a wait like any other.
         let cpu_ns = if is_frame { 0 } else { present.cpu_ns.1.saturating_sub(present.cpu_ns.0) };
-        for (name, time_ns, cpu_ns) in [
-            (name, present.began_ns..present.returned_ns, cpu_ns),
-            ("fps_limit", present.returned_ns..present.ended_ns, 0),
+        for (name, time_ns, cpu_ns, category) in [
+            (name, present.began_ns..present.returned_ns, cpu_ns, self.waiting),
+            ("fps_limit", present.returned_ns..present.ended_ns, 0, Category::Wait),
         ] {
-            let timed =
-                Timed { name: name.to_owned(), thread: present.thread, time_ns, wait_cpu_ns: Some(cpu_ns) };
+            let timed = Timed {
+                name: name.to_owned(),
+                thread: present.thread,
+                time_ns,
+                wait_cpu_ns: Some(cpu_ns),
+                category,
+            };
             self.timed.extend((!timed.time_ns.is_empty()).then_some(timed));
         }
     }
@@ -231,7 +246,7 @@ impl<W: Write> Assembly<'_, W> {
             },
             start_ms: ms(timed.time_ns.start.saturating_sub(self.origin_ns)),
             duration_ms: ms(timed.time_ns.end.saturating_sub(timed.time_ns.start.max(self.origin_ns))),
-            category: if timed.wait_cpu_ns.is_some() { Category::Wait } else { Category::Render },
+            category: timed.category,
         };
         std::mem::take(&mut self.timed).into_iter().map(span).collect()
     }

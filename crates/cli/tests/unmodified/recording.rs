@@ -1,0 +1,70 @@
+//! `pacegate record`.
+
+use std::process::Stdio;
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::support::games::game;
+use crate::*;
+
+#[test]
+fn a_program_is_recorded_in_its_own_surroundings_and_the_trace_is_judged_alike() {
+    let desk = TempDir::new().unwrap();
+    let script = format!("echo \"{{kept}} $MINE $HOME\"; exec {} --frames 200", game("sdl"));
+    let mut record = pacegate(BINARY, desk.path());
+    record.env("MINE", "mine").args([
+        "record",
+        "--json",
+        "--output",
+        "my run.jsonl",
+        "--",
+        "sh",
+        "-c",
+        &script,
+    ]);
+    let recorded = Ran::of(&mut record).json();
+    assert_has(
+        &read(desk.path().join("my run.jsonl.log")),
+        &format!("{{kept}} mine {}", desk.path().display()),
+    );
+    assert_eq!(json_lines(desk.path().join("my run.jsonl")).len(), 1 + 200);
+
+    let view = shlex::split(recorded["view"].as_str().unwrap()).unwrap();
+    assert_eq!(view[..3], ["pacegate", "view", "my run.jsonl"]);
+    let judged = Ran::of(pacegate(BINARY, desk.path()).args(["judge", "--json"]).args(&view[2..])).json();
+    assert_eq!(
+        json!([judged["outcome"], judged["summary"]]),
+        json!([recorded["outcome"], recorded["summary"]])
+    );
+}
+
+#[test]
+fn ctrl_c_ends_a_recording_with_its_verdict() {
+    let desk = TempDir::new().unwrap();
+    let mut record = pacegate(BINARY, desk.path());
+    record.args(["record", "--fps-limit", "200", &game("egl"), "--frames", "0", "--counts", "counts"]);
+    let child = record.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually("frames", || (read(desk.path().join("counts")).lines().count() > 300).then_some(()));
+    kill(&child.id().to_string(), Signal::INT);
+    let output = child.wait_with_output().unwrap();
+    let (shown, progress) =
+        (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
+    assert!(matches!(output.status.code(), Some(0 | 1)), "{shown}{progress}");
+    assert_has(&progress, "Recording egl: ");
+    assert_has(&shown, "To open the profiler:\n  pacegate view egl-");
+}
+
+#[test]
+fn a_failed_recording_says_why_and_leaves_an_earlier_trace_alone() {
+    let desk = TempDir::new().unwrap();
+    std::fs::write(desk.path().join("run.jsonl"), "earlier").unwrap();
+    let record = |words: &[&str]| {
+        Ran::of(pacegate(BINARY, desk.path()).args(["record", "-o", "run.jsonl"]).args(words))
+    };
+    record(&["sh", "-c", "echo 'No such map'; exit 4"])
+        .refused_with("the game exited with code 4\nIts last lines were:\n  No such map");
+    record(&["./gone"]).refused_with("the game could not start: `./gone`");
+    record(&["--fps-limit", "0", "true"]).refused_with("error: `fps_limit` must be from 1 to 2000");
+    assert_eq!(read(desk.path().join("run.jsonl")), "earlier");
+}
