@@ -7,7 +7,6 @@ autosave=off
 if [ "$autosave" = blocking ]; then
     # Really stalls the program, as saving on the main thread would.
     (
-        unset LD_PRELOAD
         while sleep 0.2 && kill -STOP $$; do
             sleep 0.07
             kill -CONT $$

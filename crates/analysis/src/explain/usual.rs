@@ -38,8 +38,10 @@ pub(super) struct Usual {
     pub jobs: BTreeMap<u32, f64>,
     /// A worker that the frame's thread waits for, and the job in which it waits. `jobs` has the worker instead.
     pub awaited: Option<(u32, u32)>,
-    /// All jobs but waiting.
+    /// All jobs that are the CPU's work.
     pub work_ms: f64,
+    /// Jobs in which the frame's thread stands still while the GPU, or a software renderer, draws.
+    drawing_ms: f64,
     pub wait_ms: f64,
     pub bound: Bound,
     pub is_over_budget: bool,
@@ -64,18 +66,21 @@ impl Usual {
         if let Some((worker, wait)) = awaited {
             *jobs.entry(worker).or_insert(0.0) += jobs.remove(&wait).unwrap_or(0.0);
         }
-        let total = |is_wait: bool| -> f64 {
-            jobs.iter().filter(|it| (trace.category(*it.0) == Category::Wait) == is_wait).map(|it| it.1).sum()
+        let total = |is_wanted: fn(Category) -> bool| -> f64 {
+            jobs.iter().filter(|it| is_wanted(trace.category(*it.0))).map(|it| it.1).sum()
         };
+        let drawing_ms = total(|category| category == Category::Gpu);
         let mut usual = Self {
             sample,
             awaited,
             median_ms,
             interval_ms: mean(intervals())?,
             cpu_ms: mean(frames.iter().filter_map(|&frame| trace.capture.cpu_ms.get(frame))),
-            gpu_ms: mean(frames.iter().filter_map(|&frame| trace.gpu_ms(frame))),
-            work_ms: total(false),
-            wait_ms: total(true),
+            // A software renderer's own timers see only a part of its work.
+            gpu_ms: mean(frames.iter().filter_map(|&frame| trace.gpu_ms(frame))).map(|ms| ms.max(drawing_ms)),
+            work_ms: total(is_cpu_work),
+            drawing_ms,
+            wait_ms: total(|category| category == Category::Wait),
             jobs,
             bound: Bound::Unknown,
             is_over_budget: median_ms > 1.08 * trace.target_ms(),
@@ -93,7 +98,7 @@ impl Usual {
 
     pub(super) fn by_category(&self, trace: &Trace) -> BTreeMap<Category, f64> {
         let mut times = BTreeMap::new();
-        for (&job, &ms) in self.jobs.iter().filter(|it| trace.category(*it.0) != Category::Wait) {
+        for (&job, &ms) in self.jobs.iter().filter(|it| is_cpu_work(trace.category(*it.0))) {
             *times.entry(trace.category(job)).or_insert(0.0) += ms;
         }
         times
@@ -139,6 +144,8 @@ impl Usual {
                 && self.is_waiting_for_display(share_within(0.15)))
         {
             Bound::Display
+        } else if self.drawing_ms > 0.0 && fills(busy_ms + self.drawing_ms) {
+            if self.drawing_ms > busy_ms { Bound::Gpu } else { Bound::Cpu }
         } else if busy_ms >= 0.6 * self.interval_ms && busy_ms > gpu_ms {
             Bound::Cpu
         } else {
@@ -231,6 +238,10 @@ impl Usual {
         );
         lines
     }
+}
+
+fn is_cpu_work(category: Category) -> bool {
+    !matches!(category, Category::Wait | Category::Gpu)
 }
 
 fn is_at(interval_ms: f64, rate: f64) -> bool {

@@ -30,8 +30,8 @@ min_frames = 5
 
 [scenario.long]
 command = ["sh", "-c", "touch started; exec glxgears"]
-env = { MANGOHUD_CONFIG = "fps_limit=60" }
-capture = "mangohud"
+capture = "inject"
+fps_limit = 60
 presets = ["any"]
 seconds = 60
 repeats = 1
@@ -39,8 +39,8 @@ cache = "cold"
 
 [scenario.paced]
 command = ["glxgears"]
-env = { MANGOHUD_CONFIG = "fps_limit=60" }
-capture = "mangohud"
+capture = "inject"
+fps_limit = 60
 presets = ["any"]
 seconds = 1
 repeats = 25

@@ -11,7 +11,7 @@ use pacegate_api::{Client, NewProject, Project};
 use pacegate_github::{DELIVERY_HEADER, DISPATCH_EVENT, EVENT_HEADER, SIGNATURE_HEADER, WebhookSecret};
 use serde_json::json;
 
-use self::histories::{FOREST_WALK, GEARS, History};
+use self::histories::{FOREST_WALK, GEARS, History, NEVERBALL};
 
 /// The one whose results come first.
 pub(super) const PROJECT: &str = GEARS.project;
@@ -26,7 +26,7 @@ pub(super) struct Setup {
 impl Setup {
     /// Safe to repeat: a commit's delivery has the same id each time, so it is measured once.
     pub(super) fn dispatch(self) -> Result<()> {
-        for history in [GEARS, FOREST_WALK] {
+        for history in [GEARS, NEVERBALL, FOREST_WALK] {
             match pacegate_runner::missing_programs(history.needs.map(String::from)).first() {
                 Some(program) => {
                     tracing::warn!("the example `{}` is left out, since it needs {program}", history.project)
@@ -121,7 +121,7 @@ mod tests {
     #[test]
     fn every_commit_of_each_history_still_finds_what_it_edits() {
         let folder = tempfile::tempdir().unwrap();
-        for (history, commits) in [(GEARS, "7"), (FOREST_WALK, "6")] {
+        for (history, commits) in [(GEARS, "7"), (NEVERBALL, "4"), (FOREST_WALK, "6")] {
             let repo = folder.path().join(history.project);
             create_repository(&repo, &history).unwrap();
             assert_eq!(git(&repo, &["rev-list", "--count", "main"]).unwrap().trim(), commits);

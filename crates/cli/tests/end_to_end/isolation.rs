@@ -271,17 +271,20 @@ fn both_sides_of_a_comparison_read_their_inputs_and_cannot_change_them() {
 }
 
 #[test]
-fn mangohud_records_a_real_program_on_the_display() {
+fn real_programs_are_recorded_on_the_display() {
     let Some(mut lab) = lab_for_root() else { return };
     let config =
         include_str!("../../../../examples/gears/pacegate.toml").replace("repeats = 2", "repeats = 1");
+    let (_, scenario) = config.split_once("[scenario.gears]").unwrap();
+    let config = format!("{config}[scenario.hud]{}", scenario.replace("inject", "mangohud"));
     let launch = include_str!("../../../../examples/gears/launch.sh");
     lab.repo().write("pacegate.toml", &config).write("launch.sh", launch).commit("Gears");
     up_as_service_user(&mut lab);
     lab.add_project();
     let files = lab.download(&lab.measure("--ref main").1);
+    assert_has(&read(files.join("runs/hud/trial-1/capture.csv")), "frametime");
     let run = files.join("runs/gears/trial-1");
-    assert_has(&read(run.join("capture.csv")), "frametime");
+    assert_has(&read(run.join("capture.jsonl")), r#""draws":3"#);
     let record: serde_json::Value = serde_json::from_str(&read(run.join("run.json"))).unwrap();
     let used = each(&record["timeline"]["samples"], "game_cores");
     assert!(used.as_array().unwrap().iter().any(|cores| cores.as_f64() > Some(0.0)), "{record}");

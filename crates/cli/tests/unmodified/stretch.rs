@@ -34,7 +34,10 @@ fn log_lines_choose_the_frames_even_when_output_is_buffered() {
 
 #[test]
 fn a_line_that_never_comes_is_invalid_and_shows_the_last_ones() {
-    let script = format!("echo 'No such demo: seige'; exec {} --frames 0", game("egl"));
+    let script = format!(
+        "trap 'echo Shutting down' TERM; echo 'No such demo: seige'; {} --frames 0 & wait",
+        game("egl")
+    );
     assert_eq!(
         play(&script, &format!("{MARKERS}\nfps_limit = 20\ntimeout = 5")).told(),
         "invalid: `start` never came: there was not a log line with `Map loaded`; its last lines were `No such demo: seige`"
@@ -47,9 +50,8 @@ fn a_line_that_never_comes_is_invalid_and_shows_the_last_ones() {
 
 #[test]
 fn events_in_the_games_own_trace_choose_the_frames() {
-    let event = |name: &str| {
-        format!(r#"echo '{{{{"interval_ms":1,"events":{{{{"{name}":1}}}}}}}}' >> $PACEGATE_CAPTURE"#)
-    };
+    let event =
+        |name: &str| format!(r#"echo '{{"interval_ms":1,"events":{{"{name}":1}}}}' >> $PACEGATE_CAPTURE"#);
     let script = format!(
         "{} --frames 0 --counts counts & until [ -s counts ]; do sleep 0.1; done; {}; sleep 2; {}; sleep 2; {}; wait",
         game("egl"),

@@ -58,6 +58,11 @@ fn a_commit_changes_its_command_but_not_its_gate() {
         repeats = 1
         cache = "cold"
         required = false
+        start = { log = "Menu" }
+        end = "exit"
+        program = "launcher"
+        fps_limit = 30
+        require = { log = ["anything"] }
     "#;
     let mut resolved = on_main(loosened).unwrap();
     let mut expected = on_main(MAIN).unwrap();
@@ -124,4 +129,30 @@ fn workload_identity_follows_the_work_and_not_the_budget() {
     assert_eq!(identity(&MAIN.replace("fps = 40", "fps = 30"), "a"), identity(MAIN, "a"));
     assert_ne!(identity(MAIN, "b"), identity(MAIN, "a"));
     assert_ne!(identity(&MAIN.replace("seconds = 40", "seconds = 50"), "a"), identity(MAIN, "a"));
+}
+
+#[test]
+fn markers_are_checked_and_survive_storing() {
+    let with = |keys: &str| {
+        let config = Config::parse(&format!(
+            "[budget.b]\nfps = 60\n[scenario.s]\ncommand = ['g']\npresets = ['b']\n{keys}"
+        ))?;
+        resolve(None, &config, &Selection::default()).map(|it| it.plan).map_err(|error| error.to_string())
+    };
+    for keys in ["start = { log = 'a' }\nend = { event = 'b' }", "end = 'Exit'"] {
+        let plan = with(keys).unwrap();
+        assert_eq!(serde_json::from_value::<Plan>(serde_json::to_value(&plan).unwrap()).unwrap(), plan);
+    }
+    for (keys, error) in [
+        ("start = 'Map loaded'", r#"expected { log = "TEXT" }"#),
+        ("start = 'exit'", "`start`"),
+        ("end = { log = ' ' }", "expected one line of text"),
+        ("require = { log = [''] }", "expected one line of text"),
+        ("fps_limit = 60", r#"need `capture = "inject"`"#),
+        ("capture = 'inject'\nfps_limit = 0", "fps_limit"),
+        ("capture = 'mangohud'\nend = { event = 'b' }", "MangoHud sees no events"),
+    ] {
+        let told = with(keys).unwrap_err();
+        assert!(told.contains(error), "{keys}: {told}");
+    }
 }

@@ -1,19 +1,21 @@
-//! Copies a process's output to its log, with secrets masked and the size bounded.
+//! Copies a process's output to its log, without colours, with secrets masked and the size bounded.
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead, Read, Write};
+
+use anstream::adapter::strip_str;
 
 const HEAD_BYTES: usize = 8 << 20;
 /// A failing build says why at its end, so the end of a long log is kept too.
 const TAIL_BYTES: usize = 1 << 20;
 const MAX_LINE_BYTES: usize = 64 << 10;
 
-/// `read` gets each line after it is masked, and may change it.
+/// `read` gets each line as it is logged.
 pub(super) fn copy(
     mut output: impl BufRead,
     mut log: impl Write,
     secrets: &[String],
-    mut read: impl FnMut(&mut String),
+    mut read: impl FnMut(&str),
 ) -> io::Result<()> {
     // Output is masked line by line, so a secret of several lines is masked that way too.
     let mut masks: Vec<&str> = secrets.iter().flat_map(|secret| secret.lines()).map(str::trim).collect();
@@ -22,8 +24,8 @@ pub(super) fn copy(
 
     let mut tail = VecDeque::new();
     let (mut written, mut left_out) = (0, 0);
-    while let Some(mut line) = next_line(&mut output, &masks)? {
-        read(&mut line);
+    while let Some(line) = next_line(&mut output, &masks)? {
+        read(&line);
         if written < HEAD_BYTES {
             written += line.len();
             // A full disk must not kill the process by closing its pipe.
@@ -46,9 +48,9 @@ fn next_line(output: &mut impl BufRead, masks: &[&str]) -> io::Result<Option<Str
     if output.by_ref().take(limit as u64).read_until(b'\n', &mut bytes)? == 0 {
         return Ok(None);
     }
-    let mut line = masks
-        .iter()
-        .fold(String::from_utf8_lossy(&bytes).into_owned(), |line, mask| line.replace(mask, "***"));
+    let masked = |line: String| masks.iter().fold(line, |line, mask| line.replace(mask, "***"));
+    // A colour can split a secret, and a stray escape can swallow its first letter.
+    let mut line = masked(strip_str(&masked(String::from_utf8_lossy(&bytes).into_owned())).to_string());
     if bytes.len() == limit && !bytes.ends_with(b"\n") {
         output.skip_until(b'\n')?;
         // The cut may have fallen inside a secret.
@@ -75,6 +77,7 @@ mod tests {
             logged("a key-long, key\nup\ndown", &["key", "key-long", "up\r\ndown", ""]),
             "a ***, ***\n***\n***"
         );
+        assert_eq!(logged("\x1b[1mhun\x1b[0mter2 \x1bhunter2", &["hunter2"]), "*** ");
         let across_the_cut = format!("{}SECRETSECRET\nnext\n", "x".repeat(MAX_LINE_BYTES + 6));
         let log = logged(&across_the_cut, &["SECRETSECRET"]);
         assert!(!log.contains('S') && log.ends_with("x [pacegate cut this line]\nnext\n"));

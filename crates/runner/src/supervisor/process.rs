@@ -5,6 +5,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -77,7 +79,9 @@ fn end_after<T>(events: Sender<Event>, ending: Ending, block: impl FnOnce() -> T
 
 fn run(order: &Order, starter: &Starter, events: Sender<Event>, inbox: &Receiver<Event>) -> Result<Report> {
     let log_file = std::fs::File::options().create(true).append(true).open(&order.log)?;
-    let mut lookout = (!order.watched.is_empty()).then(|| Lookout::new(order.watched.clone()));
+    let is_stopped = Arc::new(AtomicBool::new(false));
+    let mut lookout =
+        (!order.watched.is_empty()).then(|| Lookout::new(order.watched.clone(), is_stopped.clone()));
     let (output, output_writer): (Box<dyn Read + Send>, OwnedFd) = if lookout.is_some() {
         let (ours, theirs) = terminal::open(&order.user).context("cannot open a terminal for its output")?;
         (Box::new(ours), theirs)
@@ -89,8 +93,7 @@ fn run(order: &Order, starter: &Starter, events: Sender<Event>, inbox: &Receiver
     let (masked, told) = (order.masked.clone(), starter.clone());
     let (logged, logging) = mpsc::channel();
     thread::spawn(move || {
-        let read =
-            |line: &mut String| lookout.iter_mut().for_each(|it| it.read(line, |seen| told.tell(seen)));
+        let read = |line: &str| lookout.iter_mut().for_each(|it| it.read(line, |seen| told.tell(seen)));
         let copied = log::copy(BufReader::new(output), log_file, &masked, read);
         lookout.iter().for_each(|lookout| told.tell(lookout.last_lines()));
         logged.send(copied)
@@ -104,6 +107,7 @@ fn run(order: &Order, starter: &Starter, events: Sender<Event>, inbox: &Receiver
         _ => Ending::TimedOut { seconds },
     };
     let lived_seconds = Some(started.elapsed().as_secs_f64());
+    is_stopped.store(matches!(ending, Ending::Stopped | Ending::TimedOut { .. }), Ordering::Relaxed);
     end_tree(inbox, &order.user);
     // Bounded, since the pipe may have been handed to a process outside the tree.
     logging.recv_timeout(Duration::from_secs(5)).ok();

@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use pacegate_core::text::excerpt;
 use pacegate_host::{JobUser, monotonic_ns};
@@ -45,24 +48,29 @@ impl Read for Terminal {
 pub(super) struct Lookout {
     sightings: BTreeMap<String, usize>,
     last_lines: VecDeque<String>,
+    /// Set when we stop the game. What it prints as it shuts down would push out the lines that matter.
+    is_stopped: Arc<AtomicBool>,
 }
 
 impl Lookout {
-    pub(super) fn new(watched: BTreeSet<String>) -> Self {
-        Self { sightings: watched.into_iter().map(|text| (text, 0)).collect(), last_lines: VecDeque::new() }
+    pub(super) fn new(watched: BTreeSet<String>, is_stopped: Arc<AtomicBool>) -> Self {
+        Self {
+            sightings: watched.into_iter().map(|text| (text, 0)).collect(),
+            last_lines: VecDeque::new(),
+            is_stopped,
+        }
     }
 
-    /// Takes out the colours that a program adds for a terminal, and reports the watched texts in the line.
-    pub(super) fn read(&mut self, line: &mut String, mut tell: impl FnMut(Message)) {
+    /// Reports the watched texts in the line.
+    pub(super) fn read(&mut self, line: &str, mut tell: impl FnMut(Message)) {
         let at_ns = monotonic_ns();
-        *line = anstream::adapter::strip_str(line).to_string();
         for (text, times) in &mut self.sightings {
             if *times < MAX_SIGHTINGS && line.contains(text) {
                 *times += 1;
                 tell(Message::Printed { text: text.clone(), at_ns });
             }
         }
-        if !line.trim().is_empty() {
+        if !line.trim().is_empty() && !self.is_stopped.load(Relaxed) {
             self.last_lines.push_back(excerpt(line.trim(), 120));
             self.last_lines.drain(..self.last_lines.len().saturating_sub(LAST_LINES));
         }

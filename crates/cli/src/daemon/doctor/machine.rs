@@ -14,23 +14,13 @@ use crate::settings::is_open_to_all;
 
 const LEAST_FREE_MIB: f64 = 1024.0;
 const SECRET_FILES: [&str; 4] = ["admin.token", "agent.token", "webhook.secret", "projects.toml"];
-/// Each with its Debian package and what needs it.
-const OPTIONAL_PROGRAMS: [(&str, &str, &str); 2] = [
-    ("git-lfs", "git-lfs", "repositories with LFS files"),
-    ("mangohud", "mangohud", "`capture = \"mangohud\"`"),
-];
 
 pub(super) fn check(doctor: &Doctor, found: &mut Findings) {
     let git = which::which("git").ok().context("git is missing; install `git`");
     found.require("programs", git.map(|path| path.display().to_string()));
-    for (program, package, need) in OPTIONAL_PROGRAMS.into_iter().filter(|_| doctor.measures()) {
-        if which::which(program).is_err() {
-            found.add(
-                "programs",
-                Status::Warning,
-                format!("{program} is missing; install `{package}` for {need}"),
-            );
-        }
+    if doctor.measures() && which::which("git-lfs").is_err() {
+        let advice = "git-lfs is missing; install `git-lfs` for repositories with LFS files";
+        found.add("programs", Status::Warning, advice);
     }
     let data = &doctor.server.database.data;
     found.require("data folder", data_folder(data));

@@ -8,7 +8,7 @@ static RECORDER: Dir = include_dir!("$CARGO_MANIFEST_DIR/../recorder/src");
 pub(super) struct History {
     pub project: &'static str,
     pub github: &'static str,
-    /// A program without which it cannot be built.
+    /// A program without which it cannot be built or played.
     pub needs: Option<&'static str>,
     pub files: fn() -> Vec<(String, String)>,
     /// Each commit's subject, and its edit: a file, a text in it, and what replaces that.
@@ -33,6 +33,24 @@ pub(super) const GEARS: History = History {
         ("Turn multisampling off again", "launch.sh", "samples=4", "samples=0"),
         ("Stop autosaving during play", "launch.sh", "autosave=blocking", "autosave=off"),
         ("Raise the resolution to 1280x720", "launch.sh", "size=960x540", "size=1280x720"),
+    ],
+};
+
+pub(super) const NEVERBALL: History = History {
+    project: "neverball",
+    github: "pacegate-example/neverball",
+    needs: Some("neverball"),
+    files: || {
+        vec![
+            ("pacegate.toml".into(), include_str!("../../../../../examples/neverball/pacegate.toml").into()),
+            ("launch.sh".into(), include_str!("../../../../../examples/neverball/launch.sh").into()),
+        ]
+    },
+    commits: &[
+        ("Play the first replay", "launch.sh", "", ""),
+        ("Draw the background", "launch.sh", "background 0", "background 1"),
+        ("Give the ball a shadow", "launch.sh", "shadow 0", "shadow 1"),
+        ("Turn on reflections", "launch.sh", "reflection 0", "reflection 1"),
     ],
 };
 

@@ -10,13 +10,37 @@ fn steady(frames: usize) -> Capture {
     Capture { interval_ms, ..Capture::default() }
 }
 
-fn told(config: &str, ending: Ending, capture: Option<Result<Capture, String>>) -> String {
+fn judged(
+    config: &str,
+    capture: Option<Result<Capture, String>>,
+    change: impl FnOnce(&mut RunRecord),
+) -> Verdict {
     let plan = resolve(None, &Config::parse(config).unwrap(), &Selection::default()).unwrap().plan;
-    let record = RunRecord { lived_seconds: Some(6.0), ending, ..RunRecord::begun(plan.slots().remove(0)) };
+    let mut record = RunRecord { lived_seconds: Some(6.0), ..RunRecord::begun(plan.slots().remove(0)) };
+    change(&mut record);
     let (scenario, budget) = plan.find(&record.slot).unwrap();
-    let run = Circumstances { record: &record, scenario, budget, profile: Profile::Software };
-    let verdict = run.judge(capture.as_ref());
+    Circumstances { record: &record, scenario, budget, profile: Profile::Software }.judge(capture.as_ref())
+}
+
+fn tell(verdict: &Verdict) -> String {
     format!("{}: {}", verdict.outcome, verdict.headline())
+}
+
+fn told(config: &str, ending: Ending, capture: Option<Result<Capture, String>>) -> String {
+    tell(&judged(config, capture, |record| record.ending = ending))
+}
+
+/// A load of a second and then 250 frames, whose game printed these texts so many milliseconds in.
+fn with_log(keys: &str, clock_origin_ns: Option<f64>, lines: &[(&str, u64)]) -> Verdict {
+    let config = format!(
+        "[budget.b]\nmin_seconds = 1\nmin_frames = 1\n[scenario.s]\ncommand = ['g']\npresets = ['b']\n{keys}"
+    );
+    judged(&config, Some(Ok(Capture { clock_origin_ns, ..steady(250) })), |record| {
+        record.ending = Ending::Exited { code: 0 };
+        for &(text, ms) in lines {
+            record.observed.log_times.entry(text.to_owned()).or_default().push(ms * 1_000_000);
+        }
+    })
 }
 
 fn after_clean_exit(capture: Capture) -> String {
@@ -59,4 +83,50 @@ fn a_software_host_never_certifies_a_gpu_budget() {
     (0..=250).for_each(|frame| capture.gpu_ms.set(frame, 1.0));
     let config = CONFIG.replace("min_seconds", "gpu_p95_ms = 12\nmin_seconds");
     assert!(told(&config, Ending::Stopped, Some(Ok(capture))).starts_with("invalid: the software profile"));
+}
+
+const MARKERS: &str = "start = { log = 'go' }\nend = { log = 'done' }";
+
+#[test]
+fn log_lines_choose_the_frames_of_a_games_own_trace() {
+    let lines = [("done", 500), ("go", 1170), ("done", 4205)];
+    let verdict = with_log(MARKERS, Some(0.0), &lines);
+    assert_eq!(tell(&verdict), "pass: Within budget");
+    let summary = verdict.summary;
+    assert_eq!((summary.warmup_frames, summary.frames, summary.end_frame), (12, 189, Some(201)));
+    let warmed = with_log(&format!("{MARKERS}\nwarmup_seconds = 1"), Some(0.0), &lines).summary;
+    assert_eq!((warmed.warmup_frames, warmed.end_frame), (74, Some(201)));
+    assert_eq!(
+        tell(&with_log(&format!("{MARKERS}\nseconds = 4"), Some(0.0), &lines)),
+        "invalid: the capture covers 3.02 s, shorter than the scenario's 4 s"
+    );
+}
+
+#[test]
+fn a_marker_that_cannot_be_placed_is_no_pass() {
+    let lines = [("go", 1170), ("done", 4205)];
+    assert_eq!(
+        tell(&with_log(MARKERS, Some(0.0), &lines[..1])),
+        "invalid: `end` never came: there was not a log line with `done`; the game printed nothing"
+    );
+    assert!(
+        tell(&with_log(MARKERS, None, &lines)).starts_with("invalid: `start` and `end` cannot go by the log")
+    );
+    assert_eq!(
+        tell(&with_log("start = { event = 'go' }\nend = 'exit'", None, &[])),
+        "invalid: `start` never came: there was not the event `go`"
+    );
+}
+
+#[test]
+fn a_stall_that_runs_into_the_end_fails() {
+    let verdict =
+        with_log(&format!("{MARKERS}\ncapture = 'inject'"), Some(0.0), &[("go", 1170), ("done", 5900)]);
+    assert_eq!(tell(&verdict), "fail: the game showed no frame for 900 ms before its `end`");
+}
+
+#[test]
+fn a_freeze_fails_however_few_frames_came_before_it() {
+    let told = told(CONFIG, Ending::Frozen { seconds: 40.0 }, Some(Ok(steady(48))));
+    assert_eq!(told, "fail: the game froze: it showed no frame for 40 s, and was stopped");
 }

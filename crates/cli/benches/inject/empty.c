@@ -1,0 +1,112 @@
+/* A game with nearly empty frames and draws, so that what a measuring tool adds stands out.
+ * Usage: empty FRAMES RUNNER-PID. It prints its own figures as JSON. */
+#ifdef VULKAN
+#include "vulkan_scene.h"
+#include "vulkan_window.h"
+#else
+#include "window_glx.h"
+#endif
+
+enum { SIDE = 16, WARM_FRAMES = 500, BLOCK = 50, DRAWS = 2000, DRAW_BLOCKS = 301 };
+
+static struct window window;
+
+static double seconds_on(clockid_t clock) {
+    struct timespec now;
+    require(!clock_gettime(clock, &now), "reading a clock");
+    return now.tv_sec + now.tv_nsec / 1e9;
+}
+
+#ifdef VULKAN
+static struct image picture;
+
+static void set_up(void) {
+    open_device();
+    make_scene();
+    window_open(&window, (VkExtent2D){SIDE, SIDE}, PICTURE_FORMAT);
+    picture = make_image(window.size, PICTURE_FORMAT,
+                         VK_IMAGE_USAGE_COLOR_ATTACHMENT_BIT | VK_IMAGE_USAGE_TRANSFER_SRC_BIT);
+}
+
+static void show_frame(int frame) {
+    window_fill(&window, picture.handle, frame);
+    window_present(&window);
+}
+
+static double time_draws(void) {
+    static struct commands commands;
+    VkCommandBuffer handle = begin(&commands, scene.pass);
+    bind_scene(handle, scene.pipeline, window.size);
+    const double began = seconds_on(CLOCK_MONOTONIC);
+    for (int i = 0; i < DRAWS; i++) vkCmdDraw(handle, 0, 1, 0, 0);
+    const double took = seconds_on(CLOCK_MONOTONIC) - began;
+    CHECK(vkEndCommandBuffer(handle));
+    return took;
+}
+#else
+static void set_up(void) {
+    window = window_open(SIDE, SIDE);
+    window_use(&window);
+}
+
+static void show_frame(int frame) {
+    API(glClearColor)(frame % 2, 0, 0, 1);
+    API(glClear)(GL_COLOR_BUFFER_BIT);
+    window_present(&window);
+}
+
+static double time_draws(void) {
+    const double began = seconds_on(CLOCK_MONOTONIC);
+    for (int i = 0; i < DRAWS; i++) API(glDrawArrays)(GL_TRIANGLES, 0, 0);
+    return seconds_on(CLOCK_MONOTONIC) - began;
+}
+#endif
+
+static int ascending(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median(double *values, int count) {
+    qsort(values, count, sizeof *values, ascending);
+    return values[count / 2];
+}
+
+static double resident_mib(int pid) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/statm", pid);
+    FILE *file = fopen(path, "r");
+    long pages = 0;
+    require(file && fscanf(file, "%*d %ld", &pages) == 1, path);
+    fclose(file);
+    return pages * sysconf(_SC_PAGESIZE) / 1048576.0;
+}
+
+int main(int argc, char **argv) {
+    require(argc == 3, "reading two arguments");
+    const int blocks = atoi(argv[1]) / BLOCK, runner = atoi(argv[2]);
+    clockid_t runner_clock;
+    static double frame_times[1 << 13], draw_times[DRAW_BLOCKS];
+    require(blocks > 0 && blocks <= (int)LENGTH(frame_times), "holding that many frames");
+    require(!clock_getcpuclockid(runner, &runner_clock), "finding the runner");
+    memset(frame_times, 1, sizeof frame_times);
+    set_up();
+    int frame = 0;
+    /* MangoHud needs a moment to start its log. */
+    for (; frame < WARM_FRAMES; frame++) show_frame(frame), sleep_us(3000);
+
+    const double warm_mib = resident_mib(getpid()), runner_warm_mib = resident_mib(runner);
+    const double cpu_before = seconds_on(CLOCK_PROCESS_CPUTIME_ID) + seconds_on(runner_clock);
+    for (int block = 0; block < blocks; block++) {
+        const double began = seconds_on(CLOCK_THREAD_CPUTIME_ID);
+        for (int i = 0; i < BLOCK; i++) show_frame(frame++);
+        frame_times[block] = seconds_on(CLOCK_THREAD_CPUTIME_ID) - began;
+    }
+    const double cpu = seconds_on(CLOCK_PROCESS_CPUTIME_ID) + seconds_on(runner_clock) - cpu_before;
+    const double mib = resident_mib(getpid()), runner_mib = resident_mib(runner);
+    for (int block = 0; block < DRAW_BLOCKS; block++) draw_times[block] = time_draws(), show_frame(frame++);
+
+    printf("{\"frame_us\":%f,\"draw_ns\":%f,\"cpu_us\":%f,\"mib\":%f,\"growth_mib\":%f,\"runner_growth_mib\":%f}\n",
+           median(frame_times, blocks) * 1e6 / BLOCK, median(draw_times, DRAW_BLOCKS) * 1e9 / DRAWS,
+           cpu * 1e6 / (blocks * BLOCK), mib, mib - warm_mib, runner_mib - runner_warm_mib);
+    return 0;
+}
