@@ -7,6 +7,10 @@ func run_first_and_always(node: Node) -> void:
 	node.pause_mode = Node.PAUSE_MODE_PROCESS
 
 
+func arguments() -> Array:
+	return Array(OS.get_cmdline_args())
+
+
 func now_us() -> int:
 	return OS.get_ticks_usec()
 

@@ -7,6 +7,11 @@ func run_first_and_always(node: Node) -> void:
 	node.process_mode = Node.PROCESS_MODE_ALWAYS
 
 
+## Godot 4 keeps those after `--` apart.
+func arguments() -> Array:
+	return Array(OS.get_cmdline_args() + OS.get_cmdline_user_args())
+
+
 func now_us() -> int:
 	return Time.get_ticks_usec()
 

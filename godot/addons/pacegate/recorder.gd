@@ -32,7 +32,7 @@ func _ready() -> void:
 	if capture != "":
 		_is_whole_run = _open(capture)
 	var is_asked: bool = not OS.get_environment("PACEGATE_RECORD") in ["", "0"]
-	if is_asked or "--pacegate-record" in OS.get_cmdline_args():
+	if is_asked or "--pacegate-record" in _platform.arguments():
 		start_recording()
 
 

@@ -169,3 +169,11 @@ fn a_change_of_pace_is_told_and_not_averaged() {
     assert_has(&explanation.findings[0].evidence, "22.0 ms of a 22.1 ms frame");
     assert!(explanation.findings[0].frames[0] >= 250);
 }
+
+#[test]
+fn a_swap_in_which_a_software_renderer_draws_is_the_gpus_time() {
+    let explanation =
+        Game::steady("swap:gpu:12", json!({"interval_ms": 19, "cpu_ms": 7, "gpu_ms": 0.1})).explain();
+    assert_eq!(explanation.headline, "Bound by GPU, frame 19.0 ms, p95 19.0 ms");
+    assert_eq!(explanation.not_bound_by, ["CPU: 7.0 ms a frame, 37% of it"]);
+}

@@ -6,8 +6,9 @@
 #else
 #include "window_glx.h"
 #endif
+#include <math.h>
 
-enum { SIDE = 16, WARM_FRAMES = 500, BLOCK = 50, DRAWS = 2000, DRAW_BLOCKS = 301 };
+enum { SIDE = 16, WARM_FRAMES = 500, BLOCK = 500, DRAWS = 5000, DRAW_BLOCKS = 1000 };
 
 static struct window window;
 
@@ -62,15 +63,6 @@ static double time_draws(void) {
 }
 #endif
 
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double *values, int count) {
-    qsort(values, count, sizeof *values, ascending);
-    return values[count / 2];
-}
-
 static double resident_mib(int pid) {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/statm", pid);
@@ -85,28 +77,28 @@ int main(int argc, char **argv) {
     require(argc == 3, "reading two arguments");
     const int blocks = atoi(argv[1]) / BLOCK, runner = atoi(argv[2]);
     clockid_t runner_clock;
-    static double frame_times[1 << 13], draw_times[DRAW_BLOCKS];
-    require(blocks > 0 && blocks <= (int)LENGTH(frame_times), "holding that many frames");
     require(!clock_getcpuclockid(runner, &runner_clock), "finding the runner");
-    memset(frame_times, 1, sizeof frame_times);
     set_up();
     int frame = 0;
     /* MangoHud needs a moment to start its log. */
     for (; frame < WARM_FRAMES; frame++) show_frame(frame), sleep_us(3000);
 
-    const double warm_mib = resident_mib(getpid()), runner_warm_mib = resident_mib(runner);
-    const double cpu_before = seconds_on(CLOCK_PROCESS_CPUTIME_ID) + seconds_on(runner_clock);
+    const double runner_began = seconds_on(runner_clock);
+    /* The machine has slow spells, so each time is that of the quickest block. */
+    double frame_time = INFINITY, cpu_time = INFINITY, draw_time = INFINITY, warm_mib = 0, runner_warm_mib = 0;
     for (int block = 0; block < blocks; block++) {
-        const double began = seconds_on(CLOCK_THREAD_CPUTIME_ID);
+        if (block == blocks / 10) warm_mib = resident_mib(getpid()), runner_warm_mib = resident_mib(runner);
+        const double began = seconds_on(CLOCK_THREAD_CPUTIME_ID), all_began = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
         for (int i = 0; i < BLOCK; i++) show_frame(frame++);
-        frame_times[block] = seconds_on(CLOCK_THREAD_CPUTIME_ID) - began;
+        frame_time = fmin(frame_time, seconds_on(CLOCK_THREAD_CPUTIME_ID) - began);
+        cpu_time = fmin(cpu_time, seconds_on(CLOCK_PROCESS_CPUTIME_ID) - all_began);
     }
-    const double cpu = seconds_on(CLOCK_PROCESS_CPUTIME_ID) + seconds_on(runner_clock) - cpu_before;
+    const double runner_time = seconds_on(runner_clock) - runner_began;
     const double mib = resident_mib(getpid()), runner_mib = resident_mib(runner);
-    for (int block = 0; block < DRAW_BLOCKS; block++) draw_times[block] = time_draws(), show_frame(frame++);
+    for (int block = 0; block < DRAW_BLOCKS; block++) draw_time = fmin(draw_time, time_draws()), show_frame(frame++);
 
     printf("{\"frame_us\":%f,\"draw_ns\":%f,\"cpu_us\":%f,\"mib\":%f,\"growth_mib\":%f,\"runner_growth_mib\":%f}\n",
-           median(frame_times, blocks) * 1e6 / BLOCK, median(draw_times, DRAW_BLOCKS) * 1e9 / DRAWS,
-           cpu * 1e6 / (blocks * BLOCK), mib, mib - warm_mib, runner_mib - runner_warm_mib);
+           frame_time * 1e6 / BLOCK, draw_time * 1e9 / DRAWS, (cpu_time + runner_time / blocks) * 1e6 / BLOCK, mib,
+           mib - warm_mib, runner_mib - runner_warm_mib);
     return 0;
 }

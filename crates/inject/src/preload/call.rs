@@ -128,8 +128,9 @@ impl Call {
     /// Makes the call that the game asked for.
     #[inline(always)]
     pub(super) fn forward(&self) -> usize {
+        // Volatile, or the words are read in pairs, which stalls since they were pushed one by one.
         // SAFETY: These are the game's own arguments, for the function that it asked for.
-        unsafe { self.real().call(self.arguments) }
+        unsafe { self.real().call(self.arguments.each_ref().map(|word| core::ptr::read_volatile(word))) }
     }
 
     /// A 32-bit argument. The upper half of its register is rubbish.

@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use super::call::Call;
-use super::{ring, system};
+use super::{present, ring, system};
 use crate::wire::{CallKind, Record, SlowCall, Text, Totals};
 
 /// A shorter call is counted, but gets no record.
@@ -134,8 +134,9 @@ pub(super) extern "C" fn render(call: &mut Call) -> usize {
 }
 
 pub(super) extern "C" fn wait(call: &mut Call) -> usize {
-    let (cpu_ns, began_ns) = (system::thread_cpu_ns(), system::now_ns());
+    let began_ns = system::now_ns();
+    let cpu_ns = present::cpu_ns_just_after(began_ns).unwrap_or_else(system::thread_cpu_ns);
     let result = call.forward();
-    note(call, CallKind::Wait, began_ns, system::now_ns(), || system::thread_cpu_ns() - cpu_ns);
+    note(call, CallKind::Wait, began_ns, system::now_ns(), || system::thread_cpu_ns().saturating_sub(cpu_ns));
     result
 }

@@ -13,6 +13,8 @@ use crate::wire::{GpuWork, Record};
 
 /// Batches whose times can be outstanding. Past that, a batch goes untimed.
 const SLOTS: usize = 128;
+/// A driver can take microseconds to answer, however few queries it is asked about.
+const FRAMES_A_READ: u64 = 4;
 const GRAPHICS_OR_COMPUTE: u32 = 0x1 | 0x2;
 const SUBMIT_INFO: u32 = 4;
 const FENCE_CREATE_INFO: u32 = 8;
@@ -125,10 +127,9 @@ impl Timer {
         self.claimed = position;
     }
 
-    /// Once a frame is enough, unless the slots are running out.
     pub(super) fn collect_if_due(&mut self) {
         let presents = PRESENTS.load(Relaxed);
-        if presents != self.presents_seen || self.claimed - self.read > SLOTS / 2 {
+        if presents >= self.presents_seen + FRAMES_A_READ || self.claimed - self.read > SLOTS / 2 {
             self.presents_seen = presents;
             self.collect();
         }
