@@ -21,6 +21,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     // With no libc to link against, the imports carry no version, and so bind to any glibc.
     // Before 2.34 some of them lie in these two libraries.
     rustc.arg("-Clink-args=-nostartfiles -Wl,--no-as-needed -l:libdl.so.2 -l:librt.so.1");
+    // Vulkan unloads its layers, and our handlers for `exit` and `fork` must outlast that.
+    rustc.arg("-Clink-arg=-Wl,-z,nodelete");
     rustc.args(var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     if rustc.status()?.success() { Ok(()) } else { Err("the injected library did not compile".into()) }
 }

@@ -18,6 +18,9 @@ use crate::gate::Require;
 use crate::plan::Slot;
 use crate::timeline::Timeline;
 
+/// A stall that has not ended is a freeze once it has lasted this long.
+pub const FREEZE_SECONDS: f64 = 10.0;
+
 pub const MAX_ARTIFACT_BYTES: u64 = 2 << 30;
 pub const VERDICT_FILE: &str = "verdict.json";
 
@@ -63,6 +66,8 @@ pub struct Observed {
     pub last_lines: Vec<String>,
     /// When MangoHud started its log, which was at the game's first frame.
     pub log_started_ns: Option<u64>,
+    /// Where our library saw it, even if the capture ends before it.
+    pub last_frame_ns: Option<u64>,
     /// The devices that the game itself drew on.
     pub renderers: Vec<String>,
     /// The one that it should have.
@@ -184,7 +189,7 @@ impl Ending {
             Self::Exited { code: 0 } | Self::Stopped => return None,
             Self::Exited { code } => format!("exited with code {code}"),
             Self::Signalled { signal } => format!("crashed with signal {signal}{}", signal_name(*signal)),
-            Self::Died => "crashed or was killed, though its launcher did not say so".to_owned(),
+            Self::Died => "crashed or was killed, though its launcher did not say so; if it did neither, have the launcher `exec` it".to_owned(),
             Self::Frozen { seconds } => {
                 format!("froze: it showed no frame for {seconds:.0} s, and was stopped")
             }

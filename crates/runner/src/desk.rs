@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use pacegate_core::plan::{PlannedScenario, Slot};
 use pacegate_core::profile::Qualification;
-use pacegate_core::run::{Ending, RunRecord};
+use pacegate_core::run::RunRecord;
 use pacegate_host::Machine;
 
 use crate::launch::Launch;
@@ -37,8 +37,9 @@ impl DeskRecording<'_> {
             watched: scenario.watched_texts(),
             ..Order::default()
         };
-        // A person may pause the game, or leave it for another window.
-        let recording = Recording::set_up(scenario, true, self.capture.to_owned(), user, &mut order)?;
+        // With no set length, a person may pause the game, or leave it for another window.
+        let is_patient = scenario.end.is_some();
+        let recording = Recording::set_up(scenario, is_patient, self.capture.to_owned(), user, &mut order)?;
         let budget = scenario.budgets.first().context("the scenario has no budget")?;
         let mut record = RunRecord::begun(Slot {
             scenario: scenario.name.clone(),
@@ -47,10 +48,7 @@ impl DeskRecording<'_> {
         });
         let shell = Shell { lock, cancel, masked: Vec::new(), user };
         let launch = Launch { shell: &shell, machine: self.machine, host: self.host, playing_seconds: 0.0 };
-        launch.play(order, recording, &mut record, show)?;
-        if record.ending == Ending::Cancelled {
-            record.ending = Ending::Stopped;
-        }
+        launch.play(order, recording.map(Recording::ended_by_hand), &mut record, show)?;
         // Nobody qualified this machine with one device, so only a fall to software counts.
         record.observed.host_gpu.iter_mut().for_each(|gpu| gpu.is_exact = false);
         Ok(record)

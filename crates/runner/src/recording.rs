@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::Result;
 use pacegate_core::config::{CaptureKind, Marker};
 use pacegate_core::plan::PlannedScenario;
-use pacegate_core::run::{Ending, RunRecord};
+use pacegate_core::run::{Ending, FREEZE_SECONDS, RunRecord};
 use pacegate_host::{JobUser, monotonic_ns};
 
 use self::events::GameEvents;
@@ -20,7 +20,7 @@ use self::inject::Injection;
 use self::loading::Loading;
 use self::mangohud::Mangohud;
 pub use self::pilot::Drawer;
-use self::pilot::{Pilot, Step};
+use self::pilot::{FREEZE_AT_TIME_OUT_SECONDS, Pilot, Step};
 use crate::supervisor::{News, Order, Supervised};
 
 /// Among a run's tools, so that a change of it marks the trend.
@@ -76,6 +76,8 @@ pub(crate) struct Recording<'a> {
     decided: Option<Step>,
     /// When we last looked before that.
     attended_ns: u64,
+    /// A person ends it with Ctrl-C.
+    is_by_hand: bool,
 }
 
 /// What the game gets as `{seconds}`.
@@ -120,7 +122,12 @@ impl<'a> Recording<'a> {
             drawers: Vec::new(),
             decided: None,
             attended_ns: 0,
+            is_by_hand: false,
         }))
+    }
+
+    pub(crate) fn ended_by_hand(self) -> Self {
+        Self { is_by_hand: true, ..self }
     }
 
     /// How long until the next call, or nothing if the game is to be stopped.
@@ -132,17 +139,22 @@ impl<'a> Recording<'a> {
         let polled = self.poll(&process.news);
         if self.decided.is_none() {
             self.attended_ns = monotonic_ns();
-            let (_, end_ns) = self.marker_times(&process.news);
+            let (start_ns, end_ns) = self.marker_times(&process.news);
             let step = match (polled, self.pilot.choose(&self.drawers)) {
                 (Err(error), _) => Step::Refuse(format!("{error:#}")),
                 (_, Err(several)) => Step::Refuse(several),
                 (_, Ok(None)) => self
                     .loading
-                    .check(process.pid(), self.attended_ns, &self.drawers)
+                    .check(process.pid(), self.attended_ns, start_ns.is_some(), &self.drawers)
                     .map_or(Step::Wait, Step::Refuse),
                 (_, Ok(Some(drawer))) => {
                     show(drawer);
-                    self.pilot.step(drawer, self.attended_ns, end_ns, self.tool.is_one_preparing())
+                    match self.pilot.step(drawer, self.attended_ns, end_ns, self.tool.is_one_preparing()) {
+                        Step::Complete => {
+                            self.rival(drawer, process.pid()).map_or(Step::Complete, Step::Refuse)
+                        }
+                        step => step,
+                    }
                 }
             };
             self.decided = (step != Step::Wait).then_some(step);
@@ -152,6 +164,20 @@ impl<'a> Recording<'a> {
             Some(Step::Complete) => (!self.tool.wind_up()).then_some(POLL),
             Some(_) => None,
         }
+    }
+
+    /// What drew may be only a launcher, if another process uses graphics and showed us no frame.
+    fn rival(&self, drawer: &Drawer, supervisor: u32) -> Option<String> {
+        if self.scenario.program.is_some() {
+            return None;
+        }
+        let preparing = || self.tool.is_one_preparing().then(|| "another has yet to show a frame".to_owned());
+        let rival = self.loading.unhooked_graphics(supervisor).or_else(preparing)?;
+        Some(format!(
+            "`{0}` drew, but it is not the only program that uses graphics: {rival}. If `{0}` is the game, \
+             choose it with `program`",
+            drawer.name
+        ))
     }
 
     /// From the end of the load until we last looked.
@@ -188,9 +214,16 @@ impl<'a> Recording<'a> {
 
     /// Writes the capture, and corrects the record's ending by what we know of the program that drew.
     pub(crate) fn finish(mut self, news: &News, record: &mut RunRecord) -> Result<()> {
+        if self.is_by_hand && record.ending == Ending::Cancelled {
+            let drawer = self.pilot.choose(&self.drawers).ok().flatten().filter(|it| it.ended.is_none());
+            let frozen = drawer.and_then(|it| self.pilot.stall(it, self.attended_ns, FREEZE_SECONDS));
+            record.ending = frozen.unwrap_or(Ending::Stopped);
+        }
         // Those that we ended ourselves have not crashed.
-        let was_stopped =
-            matches!(record.ending, Ending::Stopped | Ending::Cancelled | Ending::TimedOut { .. });
+        let was_stopped = matches!(
+            record.ending,
+            Ending::Stopped | Ending::Cancelled | Ending::TimedOut { .. } | Ending::Frozen { .. }
+        );
         let ended_before: Vec<usize> =
             self.drawers.iter().filter(|it| it.ended.is_some()).map(|it| it.id).collect();
         let polled = self.poll(news).map_err(|error| format!("{error:#}"));
@@ -213,9 +246,10 @@ impl<'a> Recording<'a> {
             },
             (_, Some(Step::Frozen { seconds }), _) => Ending::Frozen { seconds },
             (.., Some((_, own))) if is_clean || is_late => own,
-            (Ok(Some(drawer)), ..) if is_late => {
-                self.pilot.stall_at_time_out(drawer, self.attended_ns).unwrap_or(record.ending.clone())
-            }
+            (Ok(Some(drawer)), ..) if is_late => self
+                .pilot
+                .stall(drawer, self.attended_ns, FREEZE_AT_TIME_OUT_SECONDS)
+                .unwrap_or(record.ending.clone()),
             _ => record.ending.clone(),
         };
 

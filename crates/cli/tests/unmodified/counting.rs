@@ -96,9 +96,9 @@ fn the_library_needs_only_what_an_old_glibc_has() {
     let listed = Ran::of(
         Command::new("nm").args(["--dynamic", "--undefined-only", "--format=just-symbols"]).arg(file.path()),
     );
-    let since_2_3_2 = "__register_atfork bcmp clock_gettime dladdr dlerror dlopen dlvsym getenv memcmp memcpy memmove \
+    let since_2_10 = "__cxa_at_quick_exit __register_atfork bcmp clock_gettime dladdr dlerror dlopen dlvsym getenv memcmp memcpy memmove \
                        memset on_exit program_invocation_name stdout strlen";
     let others: Vec<_> =
-        listed.stdout.lines().filter(|name| !since_2_3_2.split(' ').any(|it| it == *name)).collect();
+        listed.stdout.lines().filter(|name| !since_2_10.split(' ').any(|it| it == *name)).collect();
     assert!(listed.stdout.contains("dlvsym") && others.is_empty(), "{others:?}");
 }

@@ -68,3 +68,30 @@ fn a_failed_recording_says_why_and_leaves_an_earlier_trace_alone() {
     record(&["--fps-limit", "0", "true"]).refused_with("error: `fps_limit` must be from 1 to 2000");
     assert_eq!(read(desk.path().join("run.jsonl")), "earlier");
 }
+
+#[test]
+fn a_game_that_froze_fails_when_its_time_is_over_or_at_ctrl_c() {
+    let record = |length: &[&str]| {
+        let desk = TempDir::new().unwrap();
+        let mut record = pacegate(BINARY, desk.path());
+        record.arg("record").args(length).args([
+            &game("egl"),
+            "--frames",
+            "0",
+            "--freeze-at",
+            "200",
+            "--counts",
+            "counts",
+        ]);
+        (record.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap(), desk)
+    };
+    let (endless, desk) = record(&[]);
+    eventually("the freeze", || (read(desk.path().join("counts")).lines().count() == 200).then_some(()));
+    // This one freezes later, so when it is given up, the first has stalled for long enough too.
+    let (timed, _desk) = record(&["--seconds", "12"]);
+    let timed = timed.wait_with_output().unwrap();
+    kill(&endless.id().to_string(), Signal::INT);
+    for output in [timed, endless.wait_with_output().unwrap()] {
+        assert_has(&String::from_utf8(output.stdout).unwrap(), "FAIL under budget 60 fps: the game froze");
+    }
+}

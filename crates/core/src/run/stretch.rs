@@ -1,6 +1,6 @@
 //! Which of a run's frames are judged: from `start` and the warm-up to `end`.
 
-use super::RunRecord;
+use super::{FREEZE_SECONDS, RunRecord};
 use crate::config::{CaptureKind, Marker};
 use crate::frames::Capture;
 use crate::plan::PlannedScenario;
@@ -64,7 +64,15 @@ pub(super) fn find(
             // A game that writes its own capture may close it before it prints.
             if let Some((ms, end)) = ms.zip(end).filter(|it| it.1 < frames || scenario.capture.is_recorded())
             {
-                tail_ms = if end < from { 0.0 } else { ms - capture.start_ms(end) };
+                let last_frame_ms = record
+                    .observed
+                    .last_frame_ns
+                    .zip(origin_ns)
+                    .map(|(ns, origin)| (ns as f64 - origin) / 1e6);
+                let drew_again = end < frames || last_frame_ms.is_some_and(|last_ms| last_ms > ms);
+                let stall_ms = if end < from { 0.0 } else { ms - capture.start_ms(end) };
+                // Otherwise it may only have been shutting down.
+                tail_ms = if drew_again || stall_ms >= FREEZE_SECONDS * 1000.0 { stall_ms } else { 0.0 };
             }
         }
         Some(Marker::Event(name)) => end = capture.events.first_with(name, from).map(|frame| frame + 1),

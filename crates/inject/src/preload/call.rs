@@ -165,10 +165,10 @@ impl Call {
 /// # Safety
 /// `first` must be null or point to `count` items.
 pub(super) unsafe fn array<'a, T>(count: u32, first: *const T) -> &'a [T] {
-    // SAFETY: As the caller promises.
     if count == 0 || first.is_null() {
         &[]
     } else {
+        // SAFETY: As the caller promises.
         unsafe { core::slice::from_raw_parts(first, count as usize) }
     }
 }

@@ -16,6 +16,7 @@ unsafe extern "C" {
     static stdout: usize;
     static program_invocation_name: *const c_char;
     safe fn on_exit(handler: extern "C" fn(c_int, usize), argument: usize) -> c_int;
+    safe fn __cxa_at_quick_exit(handler: extern "C" fn(usize, c_int), library: usize) -> c_int;
     safe fn __register_atfork(prepare: Handler, parent: Handler, child: Handler, library: usize) -> c_int;
 }
 
@@ -42,10 +43,15 @@ extern "C" fn start() {
     }
     work::start();
     on_exit(exiting, 0);
+    __cxa_at_quick_exit(exiting_quickly, 0);
     __register_atfork(None, None, Some(forked), 0);
 }
 
 extern "C" fn exiting(code: c_int, _: usize) {
+    ring::mark_exit(code);
+}
+
+extern "C" fn exiting_quickly(_: usize, code: c_int) {
     ring::mark_exit(code);
 }
 

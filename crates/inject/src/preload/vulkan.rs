@@ -2,6 +2,7 @@
 
 mod commands;
 mod formats;
+mod memory;
 mod queue;
 mod swapchain;
 mod timer;
@@ -44,6 +45,13 @@ static HOOKS: &[&Binding] = bindings! { looked_up:
     commands::copy_to_image2 => "vkCmdCopyBufferToImage2"[KHR];
     commands::create_image => "vkCreateImage";
     commands::destroy_image => "vkDestroyImage";
+
+    memory::bind => "vkBindBufferMemory";
+    memory::bind2 => "vkBindBufferMemory2"[KHR];
+    memory::destroy_buffer => "vkDestroyBuffer";
+    memory::map => "vkMapMemory";
+    memory::map2 => "vkMapMemory2"[KHR];
+    memory::free => "vkFreeMemory";
 
     work::allocate => "vkAllocateMemory";
     work::compile_shader => "vkCreateShaderModule";

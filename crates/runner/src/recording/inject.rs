@@ -115,6 +115,7 @@ impl Tool for Injection {
     fn write(&mut self, id: usize, recorded: &Recorded, record: &mut RunRecord) -> Result<()> {
         let process = self.processes.iter().find(|process| process.id == id).context("its ring is lost")?;
         record.observed.renderers = process.renderers();
+        record.observed.last_frame_ns = process.drawer().map(|drawer| drawer.last_ns);
         trace::write(process, recorded, BufWriter::new(File::create(recorded.capture)?))
     }
 

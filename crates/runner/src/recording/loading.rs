@@ -34,8 +34,6 @@ pub(super) struct Loading {
     user: JobUser,
     program: Option<String>,
     is_injected: bool,
-    /// With a `start`, the scenario has said what to wait for.
-    may_idle: bool,
     executable: Option<PathBuf>,
     checked_ns: u64,
     /// When the game's processes were last seen to have done some work, and their CPU time then.
@@ -51,7 +49,6 @@ impl Loading {
             user: user.clone(),
             program: scenario.program.clone(),
             is_injected: scenario.capture == CaptureKind::Inject,
-            may_idle: scenario.start.is_some(),
             executable: user
                 .act(|| which::which_in(&order.command[0], order.env.get("PATH"), &order.cwd).ok()),
             checked_ns: 0,
@@ -62,20 +59,20 @@ impl Loading {
     }
 
     /// Why to wait no longer, if so. `others` have drawn, and are not the named `program`.
-    pub(super) fn check(&mut self, supervisor: u32, now_ns: u64, others: &[Drawer]) -> Option<String> {
+    pub(super) fn check(
+        &mut self,
+        supervisor: u32,
+        now_ns: u64,
+        has_started: bool,
+        others: &[Drawer],
+    ) -> Option<String> {
         if now_ns < self.checked_ns + SECOND_NS {
             return None;
         }
         self.checked_ns = now_ns;
         let has_lasted = |since_ns: u64, seconds: u64| now_ns >= since_ns + seconds * SECOND_NS;
         let user = self.user.clone();
-        let tree: Vec<Process> = user.act(|| {
-            Pid::from_raw(supervisor as i32)
-                .into_iter()
-                .flat_map(descendants)
-                .filter_map(Process::read)
-                .collect()
-        });
+        let tree = self.tree(supervisor);
         let is_wanted = |process: &&Process| {
             self.program.as_ref().is_none_or(|it| is_called(it, [&process.name, &process.started_as]))
         };
@@ -95,19 +92,34 @@ impl Loading {
         self.unhooked_since = unhooked_since;
 
         let cpu_seconds: f64 = tree.iter().map(|process| process.cpu_seconds).sum();
-        if (cpu_seconds - self.busy.1).abs() > IDLE_CORES * IDLE_SECONDS as f64 {
+        // A game may idle for as long as it likes before the scenario's `start`.
+        if !has_started || (cpu_seconds - self.busy.1).abs() > IDLE_CORES * IDLE_SECONDS as f64 {
             self.busy = (now_ns, cpu_seconds);
         }
         let is_absent = !tree.iter().any(|process| is_wanted(&process))
             && others.iter().any(|other| has_lasted(other.first_ns, OTHER_PROGRAM_SECONDS));
         let is_idle = has_lasted(self.busy.0, IDLE_SECONDS);
-        (!self.may_idle && (is_idle || is_absent)).then(|| {
+        (has_started && (is_idle || is_absent)).then(|| {
             self.other_programs(others).unwrap_or_else(|| {
                 self.no_frame(&format!(
                     " and has been idle for {IDLE_SECONDS} s (if it only waits that long, give it a `start`)"
                 ))
             })
         })
+    }
+
+    /// Describes a process that uses graphics without our library, if there is one.
+    pub(super) fn unhooked_graphics(&self, supervisor: u32) -> Option<String> {
+        let process = self
+            .tree(supervisor)
+            .into_iter()
+            .find(|it| self.is_injected && it.has_graphics && !it.has_library)?;
+        Some(format!("`{}` {}", process.name, self.user.act(|| process.obstacle())))
+    }
+
+    fn tree(&self, supervisor: u32) -> Vec<Process> {
+        let pids = Pid::from_raw(supervisor as i32).into_iter().flat_map(descendants);
+        self.user.act(|| pids.filter_map(Process::read).collect())
     }
 
     /// Once the game has ended. Nothing, if its ending says more.

@@ -2,13 +2,12 @@
 
 use pacegate_core::config::Marker;
 use pacegate_core::plan::PlannedScenario;
-use pacegate_core::run::Ending;
+use pacegate_core::run::{Ending, FREEZE_SECONDS};
 
-const FREEZE_SECONDS: f64 = 10.0;
 /// A game that ends by itself also shows no frames while it shuts down.
 const FREEZE_AT_EXIT_SECONDS: f64 = 30.0;
 /// When the time-out comes first, this is stall enough to explain it.
-const FREEZE_AT_TIME_OUT_SECONDS: f64 = 2.0;
+pub(super) const FREEZE_AT_TIME_OUT_SECONDS: f64 = 2.0;
 /// After `end`, for the game to write its results.
 const END_GRACE_SECONDS: f64 = 1.0;
 /// After the program that drew has ended, in case it was a launcher and the game is still to come.
@@ -124,10 +123,9 @@ impl Pilot<'_> {
         if has_frozen { Step::Frozen { seconds: stall } } else { Step::Wait }
     }
 
-    pub(super) fn stall_at_time_out(&self, drawer: &Drawer, now_ns: u64) -> Option<Ending> {
+    pub(super) fn stall(&self, drawer: &Drawer, now_ns: u64, least_seconds: f64) -> Option<Ending> {
         let seconds = now_ns.saturating_sub(drawer.last_ns) as f64 / 1e9;
-        (drawer.loaded_ns.is_some() && seconds >= FREEZE_AT_TIME_OUT_SECONDS)
-            .then_some(Ending::Frozen { seconds })
+        (drawer.loaded_ns.is_some() && seconds >= least_seconds).then_some(Ending::Frozen { seconds })
     }
 }
 

@@ -23,6 +23,7 @@ struct event {
 
 static struct {
     int frames, windows, size, remake_at, freeze_at, crash_at, sleep_us, gpu_load, event_count;
+    bool exits_quickly;
     FILE *counts, *gpu_times;
     struct event *events;
 } options = {.frames = 60, .windows = 1, .size = 64, .remake_at = -1, .freeze_at = -1, .crash_at = -1};
@@ -72,6 +73,7 @@ static void parse_options(int argc, char **argv) {
         else if (!strcmp(name, "--sleep-us")) options.sleep_us = take_number(&rest);
         else if (!strcmp(name, "--gpu-load")) options.gpu_load = take_number(&rest);
         else if (!strcmp(name, "--gpu-times")) options.gpu_times = take_file(&rest);
+        else if (!strcmp(name, "--quick-exit")) options.exits_quickly = true;
         else if (!strcmp(name, "--full-buffering")) setvbuf(stdout, NULL, _IOFBF, 1 << 16);
         else {
             bool say = !strcmp(name, "--say");
@@ -116,7 +118,10 @@ static void stop_if_asked(int presents) {
 /* Plays the events due before `frame`. False once every frame is drawn. */
 static bool begin_frame(int frame) {
     if (frame == 0) stop_if_asked(0);
-    if (options.frames && frame == options.frames) return false;
+    if (options.frames && frame == options.frames) {
+        if (options.exits_quickly) quick_exit(0);
+        return false;
+    }
     for (int i = 0; i < options.event_count; i++) {
         const struct event *event = &options.events[i];
         if (event->frame != frame) continue;

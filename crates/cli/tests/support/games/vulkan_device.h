@@ -91,8 +91,8 @@ static VkDeviceMemory allocate(const VkMemoryRequirements *needs, VkMemoryProper
     return memory;
 }
 
-static struct buffer make_buffer(VkDeviceSize size, VkBufferUsageFlags usage) {
-    struct buffer buffer;
+static struct buffer make_unmapped_buffer(VkDeviceSize size, VkBufferUsageFlags usage) {
+    struct buffer buffer = {0};
     VkBufferCreateInfo info = {TYPE(BUFFER_CREATE_INFO), .size = size, .usage = usage};
     CHECK(vkCreateBuffer(device, &info, NULL, &buffer.handle));
     VkMemoryRequirements needs;
@@ -100,6 +100,11 @@ static struct buffer make_buffer(VkDeviceSize size, VkBufferUsageFlags usage) {
     buffer.memory =
         allocate(&needs, VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT);
     CHECK(vkBindBufferMemory(device, buffer.handle, buffer.memory, 0));
+    return buffer;
+}
+
+static struct buffer make_buffer(VkDeviceSize size, VkBufferUsageFlags usage) {
+    struct buffer buffer = make_unmapped_buffer(size, usage);
     CHECK(vkMapMemory(device, buffer.memory, 0, VK_WHOLE_SIZE, 0, (void **)&buffer.bytes));
     return buffer;
 }

@@ -17,7 +17,7 @@ static const VkFormat TEXTURE_FORMATS[TEXTURES] = {VK_FORMAT_R8G8B8A8_UNORM, VK_
 static const unsigned TEXEL_BITS[TEXTURES] = {32, 16, 4};
 
 static struct {
-    struct buffer staging, geometry;
+    struct buffer staging, geometry, unmapped;
     unsigned staged; /* Bytes of the staging buffer in use. */
     bool filled;
     struct image textures[TEXTURES];
@@ -108,6 +108,8 @@ static void make_textures(void) {
 }
 
 static void make_scene(void) {
+    scene.unmapped =
+        make_unmapped_buffer(128, VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT);
     scene.staging = make_buffer(STAGING_BYTES, VK_BUFFER_USAGE_TRANSFER_SRC_BIT);
     scene.geometry = make_buffer(GEOMETRY_BYTES,
                                  VK_BUFFER_USAGE_TRANSFER_DST_BIT | VK_BUFFER_USAGE_VERTEX_BUFFER_BIT |
@@ -137,6 +139,7 @@ static void free_scene(void) {
     vkDestroyDescriptorSetLayout(device, scene.set_layout, NULL);
     vkDestroySampler(device, scene.sampler, NULL);
     for (int i = 0; i < TEXTURES; i++) free_image(&scene.textures[i]);
+    free_buffer(&scene.unmapped);
     free_buffer(&scene.geometry);
     free_buffer(&scene.staging);
 }
@@ -189,6 +192,8 @@ static void upload(struct commands *commands, int frame) {
     for (int i = 0; i < 2; i++) regions[i] = (VkBufferCopy){stage_noise(commands, size), i * 128, size};
     vkCmdCopyBuffer(commands->handle, scene.staging.handle, scene.geometry.handle, 2, regions);
     if (frame % 4 == 0) update_geometry(commands, 256, size, noise(size));
+    /* No upload: the GPU copies from memory that the game never mapped. */
+    vkCmdCopyBuffer(commands->handle, scene.unmapped.handle, scene.unmapped.handle, 1, &(VkBufferCopy){0, 64, 64});
     /* Multiples of 4, the side of a compressed block. */
     upload_texture(commands, frame % TEXTURES, 4 + frame % 5 * 4, 4 + frame % 7 * 4);
 }

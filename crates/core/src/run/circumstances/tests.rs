@@ -119,10 +119,18 @@ fn a_marker_that_cannot_be_placed_is_no_pass() {
 }
 
 #[test]
-fn a_stall_that_runs_into_the_end_fails() {
-    let verdict =
-        with_log(&format!("{MARKERS}\ncapture = 'inject'"), Some(0.0), &[("go", 1170), ("done", 5900)]);
-    assert_eq!(tell(&verdict), "fail: the game showed no frame for 900 ms before its `end`");
+fn a_stall_that_runs_into_the_end_fails_unless_the_game_is_shutting_down() {
+    let told = |done_ms, last_frame_ms: u64| {
+        let config = format!("{CONFIG}\ncapture = 'inject'\nend = {{ log = 'done' }}");
+        tell(&judged(&config, Some(Ok(Capture { clock_origin_ns: Some(0.0), ..steady(250) })), |record| {
+            record.ending = Ending::Stopped;
+            record.observed.log_times.insert("done".into(), vec![done_ms * 1_000_000]);
+            record.observed.last_frame_ns = Some(last_frame_ms * 1_000_000);
+        }))
+    };
+    assert_eq!(told(5900, 6000), "fail: the game showed no frame for 900 ms before its `end`");
+    assert_eq!(told(5900, 5000), "pass: Within budget");
+    assert_eq!(told(35_000, 5000), "fail: the game showed no frame for 30000 ms before its `end`");
 }
 
 #[test]

@@ -3,8 +3,8 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::formats;
 use super::types::{BufferCopy, CopyBufferInfo2, CopyToImageInfo2, ImageCopy, ImageCreateInfo};
+use super::{formats, memory};
 use crate::preload::call::{Call, array};
 use crate::preload::map::Map;
 use crate::preload::{ring, work};
@@ -78,29 +78,36 @@ pub(super) extern "C" fn update_buffer(call: &mut Call) -> usize {
     record(call, 0, call.arguments[3] as u64)
 }
 
+fn copy(call: &Call, from: usize, bytes: u64) -> usize {
+    record(call, 0, if memory::is_mapped(from) { bytes } else { 0 })
+}
+
 pub(super) extern "C" fn copy_buffer(call: &mut Call) -> usize {
     // SAFETY: `(buffer, from, to, count, regions)`
-    record(call, 0, unsafe { call.array::<BufferCopy>(3) }.iter().map(|region| region.size).sum())
+    let regions = unsafe { call.array::<BufferCopy>(3) };
+    copy(call, call.arguments[1], regions.iter().map(|region| region.size).sum())
 }
 
 pub(super) extern "C" fn copy_buffer2(call: &mut Call) -> usize {
     // SAFETY: `(buffer, info)`
-    let regions = unsafe { call.pointee::<CopyBufferInfo2>(1).map(|info| array(info.count, info.regions)) };
-    record(call, 0, regions.unwrap_or_default().iter().map(|it| it.region.size).sum())
+    let Some(info) = (unsafe { call.pointee::<CopyBufferInfo2>(1) }) else { return call.forward() };
+    // SAFETY: The info lists that many.
+    let regions = unsafe { array(info.count, info.regions) };
+    copy(call, info.from, regions.iter().map(|it| it.region.size).sum())
 }
 
 pub(super) extern "C" fn copy_to_image(call: &mut Call) -> usize {
     // SAFETY: `(buffer, from, image, layout, count, regions)`
-    record(call, 0, image_bytes(call.arguments[2], unsafe { call.array(4) }.iter()))
+    let regions = unsafe { call.array(4) };
+    copy(call, call.arguments[1], image_bytes(call.arguments[2], regions.iter()))
 }
 
 pub(super) extern "C" fn copy_to_image2(call: &mut Call) -> usize {
     // SAFETY: `(buffer, info)`
-    let bytes = unsafe {
-        let info = call.pointee::<CopyToImageInfo2>(1);
-        info.map(|info| image_bytes(info.image, array(info.count, info.regions).iter().map(|it| &it.region)))
-    };
-    record(call, 0, bytes.unwrap_or(0))
+    let Some(info) = (unsafe { call.pointee::<CopyToImageInfo2>(1) }) else { return call.forward() };
+    // SAFETY: The info lists that many.
+    let regions = unsafe { array(info.count, info.regions) };
+    copy(call, info.from, image_bytes(info.image, regions.iter().map(|it| &it.region)))
 }
 
 fn image_bytes<'a>(image: usize, regions: impl Iterator<Item = &'a ImageCopy>) -> u64 {
@@ -117,9 +124,8 @@ fn image_bytes<'a>(image: usize, regions: impl Iterator<Item = &'a ImageCopy>) -
 pub(super) extern "C" fn create_image(call: &mut Call) -> usize {
     let result = call.forward();
     // SAFETY: `(device, info, allocator, made)`
-    if let (0, Some(info), Some(&image)) =
-        unsafe { (result as i32, call.pointee::<ImageCreateInfo>(1), call.pointee(3)) }
-    {
+    let (info, made) = unsafe { (call.pointee::<ImageCreateInfo>(1), call.pointee(3)) };
+    if let (0, Some(info), Some(&image)) = (result as i32, info, made) {
         IMAGE_FORMATS.insert(image, info.format);
     }
     result

@@ -69,7 +69,7 @@ pub(super) extern "C" fn submit<B: Batch>(call: &mut Call) -> usize {
     let batches: &[B] = unsafe { call.array(1) };
     commands::count_submitted(batches.iter().flat_map(B::entries).map(B::buffer));
     let Some(timer) = timer_of(call.arguments[0]) else { return work::render(call) };
-    timer.collect_if_due();
+    timer.before_submit();
 
     let mut timed = [MaybeUninit::<B>::uninit(); MAX_BATCHES];
     let mut entries = [MaybeUninit::<B::Entry>::uninit(); MAX_BUFFERS];
@@ -102,6 +102,13 @@ pub(super) extern "C" fn submit<B: Batch>(call: &mut Call) -> usize {
         timer.rewind(before);
     }
     result
+}
+
+pub(super) fn after_present(handle: usize) {
+    // SAFETY: Vulkan lets one thread at a time present to a queue.
+    if let Some(Queue { timer: Some(Some(timer)), .. }) = unsafe { QUEUES.get(handle) } {
+        timer.collect_if_due();
+    }
 }
 
 fn timer_of(handle: usize) -> Option<&'static mut Timer> {

@@ -3,8 +3,8 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::device_of;
 use super::types::{DeviceProperties, PresentInfo, SwapchainCreateInfo};
+use super::{device_of, queue};
 use crate::preload::call::{Call, array};
 use crate::preload::map::Map;
 use crate::preload::present::Presenting;
@@ -45,12 +45,12 @@ pub(super) extern "C" fn present(call: &mut Call) -> usize {
     let Some(mut presenting) = Presenting::begin() else { return call.forward() };
     let result = call.forward();
     PRESENTS.fetch_add(1, Relaxed);
+    queue::after_present(call.arguments[0]);
     // SAFETY: `(queue, info)`
     let info = unsafe { call.pointee::<PresentInfo>(1) }.filter(|_| result as i32 >= 0);
     // SAFETY: The info lists that many.
-    for &handle in
-        info.map(|info| unsafe { array(info.swapchain_count, info.swapchains) }).unwrap_or_default()
-    {
+    let handles = info.map(|info| unsafe { array(info.swapchain_count, info.swapchains) });
+    for &handle in handles.unwrap_or_default() {
         // SAFETY: A swap chain is never changed once it is inserted.
         match unsafe { SWAPCHAINS.get(handle) } {
             Some(swapchain) => presenting.shown(swapchain.surface, swapchain.size),

@@ -15,6 +15,7 @@ use crate::wire::{GpuWork, Record};
 const SLOTS: usize = 128;
 /// A driver can take microseconds to answer, however few queries it is asked about.
 const FRAMES_A_READ: u64 = 4;
+const CPU_DEVICE: u32 = 4;
 const GRAPHICS_OR_COMPUTE: u32 = 0x1 | 0x2;
 const SUBMIT_INFO: u32 = 4;
 const FENCE_CREATE_INFO: u32 = 8;
@@ -46,6 +47,7 @@ pub(super) struct Timer {
     claimed: usize,
     read: usize,
     presents_seen: u64,
+    is_software: bool,
 }
 
 impl Timer {
@@ -60,6 +62,7 @@ impl Timer {
             device: device.handle,
             get_results: device.function(c"vkGetQueryPoolResults"),
             get_fence_status: device.function(c"vkGetFenceStatus"),
+            is_software: device.properties.kind == CPU_DEVICE,
             ns_per_tick: device.properties.ns_per_tick.into(),
             tick_mask: u64::MAX >> 64_u32.saturating_sub(properties.timestamp_bits),
             // SAFETY: The rest are integers.
@@ -125,6 +128,13 @@ impl Timer {
     /// Gives back the slots of a submission that failed.
     pub(super) fn rewind(&mut self, position: usize) {
         self.claimed = position;
+    }
+
+    /// Lavapipe waits for its queue before it answers, so it is asked only after a present, which has done that.
+    pub(super) fn before_submit(&mut self) {
+        if !self.is_software {
+            self.collect_if_due();
+        }
     }
 
     pub(super) fn collect_if_due(&mut self) {

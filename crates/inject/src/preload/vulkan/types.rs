@@ -69,7 +69,8 @@ pub(super) struct DeviceProperties {
     api_version: u32,
     pub driver_version: u32,
     pub vendor: u32,
-    device_and_kind: [u32; 2],
+    device: u32,
+    pub kind: u32,
     pub name: [u8; 256],
     before: [u8; 444],
     /// `limits.timestampPeriod`
@@ -174,7 +175,8 @@ pub(super) struct Region2<T> {
 #[repr(C)]
 pub(super) struct CopyBufferInfo2 {
     header: Header,
-    buffers: [usize; 2],
+    pub from: usize,
+    to: usize,
     pub count: u32,
     pub regions: *const Region2<BufferCopy>,
 }
@@ -182,11 +184,26 @@ pub(super) struct CopyBufferInfo2 {
 #[repr(C)]
 pub(super) struct CopyToImageInfo2 {
     header: Header,
-    buffer: usize,
+    pub from: usize,
     pub image: usize,
     layout: u32,
     pub count: u32,
     pub regions: *const Region2<ImageCopy>,
+}
+
+#[repr(C)]
+pub(super) struct BindInfo {
+    header: Header,
+    pub buffer: usize,
+    pub memory: usize,
+    offset: u64,
+}
+
+#[repr(C)]
+pub(super) struct MapInfo {
+    header: Header,
+    flags: u32,
+    pub memory: usize,
 }
 
 /// A structure for us to fill, whose fields after the header are all 32 bits wide, or zero.
