@@ -120,7 +120,7 @@ fn a_marker_that_cannot_be_placed_is_no_pass() {
 
 #[test]
 fn a_stall_that_runs_into_the_end_fails_unless_the_game_is_shutting_down() {
-    let told = |done_ms, last_frame_ms: u64| {
+    let told = |done_ms: u64, last_frame_ms: u64| {
         let config = format!("{CONFIG}\ncapture = 'inject'\nend = {{ log = 'done' }}");
         tell(&judged(&config, Some(Ok(Capture { clock_origin_ns: Some(0.0), ..steady(250) })), |record| {
             record.ending = Ending::Stopped;
