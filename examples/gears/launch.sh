@@ -1,7 +1,6 @@
 #!/bin/sh
-# Runs glxgears. The example's commits change the three settings below.
+# Runs glxgears. The example's commits change the two settings below.
 size=640x360
-samples=0
 autosave=off
 
 if [ "$autosave" = blocking ]; then
@@ -13,4 +12,4 @@ if [ "$autosave" = blocking ]; then
         done
     ) &
 fi
-exec glxgears -geometry "$size" -samples "$samples"
+exec glxgears -geometry "$size"

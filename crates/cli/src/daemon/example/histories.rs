@@ -28,9 +28,9 @@ pub(super) const GEARS: History = History {
     commits: &[
         ("Launch the gears at 640x360", "launch.sh", "", ""),
         ("Raise the resolution to 960x540", "launch.sh", "size=640x360", "size=960x540"),
-        ("Turn on 4x multisampling", "launch.sh", "samples=0", "samples=4"),
+        ("Widen the view to 1260x540", "launch.sh", "size=960x540", "size=1260x540"),
         ("Autosave on the main thread", "launch.sh", "autosave=off", "autosave=blocking"),
-        ("Turn multisampling off again", "launch.sh", "samples=4", "samples=0"),
+        ("Narrow the view again", "launch.sh", "size=1260x540", "size=960x540"),
         ("Stop autosaving during play", "launch.sh", "autosave=blocking", "autosave=off"),
         ("Raise the resolution to 1280x720", "launch.sh", "size=960x540", "size=1280x720"),
     ],
