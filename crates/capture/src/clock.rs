@@ -1,5 +1,7 @@
 //! A file's own clock shows whether every frame is in it.
 
+/// From 20,000 frames a second to one in two seconds. Outside that, the unit is wrong.
+pub(crate) const USUAL_FRAME_MS: std::ops::Range<f64> = 0.05..2000.0;
 /// The length of a tick is settled by this many frames.
 const SAMPLE: usize = 1001;
 
@@ -31,13 +33,21 @@ impl Clock {
         self.frames += 1;
     }
 
-    /// `is_metric` is for a clock in seconds, milliseconds or the like. Any other's rate is estimated.
-    pub(crate) fn flaw(mut self, is_metric: bool) -> Option<String> {
-        let (first, last) = self.readings?;
+    /// The first reading and the latest.
+    pub(crate) fn readings(&self) -> Option<(f64, f64)> {
+        self.readings
+    }
+
+    /// Ticks in a millisecond, and their relative doubt. `is_metric` is for a clock in seconds, milliseconds or
+    /// the like. Any other's rate is estimated.
+    pub(crate) fn rate(&self, is_metric: bool) -> Option<(f64, f64)> {
         // A spreadsheet can round a long counter until it no longer moves.
-        let usual = median(&mut self.ticks_per_ms).filter(|&ratio| ratio > 0.0)?;
-        let (rate, doubt) =
-            if is_metric { (1000f64.powf(usual.log(1000.0).round()), 0.0) } else { (usual, 0.002) };
+        let usual = median(&mut self.ticks_per_ms.clone()).filter(|&ratio| ratio > 0.0)?;
+        Some(if is_metric { (1000f64.powf(usual.log(1000.0).round()), 0.0) } else { (usual, 0.002) })
+    }
+
+    pub(crate) fn flaw(&self, is_metric: bool) -> Option<String> {
+        let ((first, last), (rate, doubt)) = (self.readings?, self.rate(is_metric)?);
         // PresentMon's desktop app writes its clock with four digits.
         let rounding_ms = if self.has_stood_still { last.abs() / rate / 1000.0 } else { 0.0 };
         let gap = disagreement(

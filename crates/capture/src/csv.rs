@@ -1,6 +1,7 @@
 //! Tables of frames. The header tells the tool, and may lie below any title lines.
 
 mod cells;
+mod clock_column;
 mod mangohud;
 mod named_column;
 mod numbers;
@@ -16,13 +17,14 @@ use pacegate_core::frames::Capture;
 use pacegate_core::text::{excerpt, quoted_list};
 
 use self::cells::Cells;
-use self::table::{Header, Table};
+use self::numbers::Numbers;
+use self::table::{Header, Table, column_number};
 use crate::text::Text;
-use crate::{ReadError, Result};
+use crate::{ReadError, Result, json};
 
 /// A header of one column has no separator, and then a comma is a decimal comma.
 const SEPARATORS: [u8; 4] = *b";,\t|";
-const MAX_LINES_ABOVE_HEADER: usize = 100;
+const MAX_LINES_ABOVE_HEADER: usize = 500;
 const MAX_TITLE_BYTES: usize = 4096;
 /// Columns that only a table of results has.
 const SUMMARY_COLUMNS: [&str; 7] = [
@@ -37,22 +39,29 @@ const SUMMARY_COLUMNS: [&str; 7] = [
 
 type Reader = fn(&mut Table, &Choices) -> Result<Capture>;
 
-pub(crate) fn read(text: &mut Text, choices: &Choices) -> Result<Capture> {
+/// Nothing, if the lines that were read turn out to lie above a JSON trace.
+pub(crate) fn read(text: &mut Text, choices: &Choices) -> Result<Option<Capture>> {
     let mut titles: Vec<Vec<u8>> = Vec::new();
     let mut splitters = SEPARATORS.map(Cells::new);
     let mut likeliest = Header::default();
     let mut refusal = None;
     while titles.len() <= MAX_LINES_ABOVE_HEADER && text.advance()? {
+        if json::is_start_of_trace(text.line()) {
+            text.put_line_back();
+            return Ok(None);
+        }
         let mut headers = splitters.each_mut().map(|cells| Header::of(cells.split(text.line())));
         let widest = (0..headers.len()).rev().max_by_key(|&index| headers[index].names.len()).unwrap_or(0);
         let header = std::mem::take(&mut headers[widest]);
-        if let Some(reader) = recognise(&header, choices)? {
-            let mut table = Table::new(text, Cells::new(SEPARATORS[widest]), header, &titles);
-            let capture = reader(&mut table, choices)?;
-            return match text.damage().filter(|_| capture.is_empty()) {
-                Some(damage) => Err(ReadError::Broken(damage)),
-                None => Ok(capture),
-            };
+        if let Some((cells, header)) = first_numbered_row(text.line(), titles.last(), choices)? {
+            text.put_line_back();
+            return read_table(named_column::read, Table::new(text, cells, header, &[]), choices);
+        } else if let Some(reader) = recognise(&header, choices)? {
+            return read_table(
+                reader,
+                Table::new(text, Cells::new(SEPARATORS[widest]), header, &titles),
+                choices,
+            );
         }
         refusal = refusal.or_else(|| why_no_frames(&header));
         if header.words() > likeliest.words() {
@@ -71,8 +80,45 @@ pub(crate) fn read(text: &mut Text, choices: &Choices) -> Result<Capture> {
     })
 }
 
+fn read_table(reader: Reader, mut table: Table, choices: &Choices) -> Result<Option<Capture>> {
+    let capture = reader(&mut table, choices)?;
+    match table.text.damage().filter(|_| capture.is_empty()) {
+        Some(damage) => Err(ReadError::Broken(damage)),
+        None => Ok(Some(capture)),
+    }
+}
+
+/// Where the column is chosen by its number, the table starts at the first line with a number there.
+fn first_numbered_row(
+    line: &[u8],
+    above: Option<&Vec<u8>>,
+    choices: &Choices,
+) -> Result<Option<(Cells, Header)>> {
+    let Some(place) = choices.column.as_deref().and_then(column_number) else { return Ok(None) };
+    // A comma comes last, since it may be a decimal one.
+    let has_one_column = above.is_some_and(|above| !above.contains(&b',')) && !line.contains(&b'.');
+    let separates =
+        |separator: &u8| line.contains(separator) && !(*separator == b',' && has_one_column && place == 0);
+    let separator = b";\t|,".iter().copied().find(separates).unwrap_or(b';');
+    let mut cells = Cells::new(separator);
+    let above = above.map(|line| Header::of(cells.split(line)));
+    cells.split(line);
+    let is_number = |place: usize| Numbers::default().parse(cells.bytes(place), separator).is_ok();
+    if !is_number(place) || (0..cells.filled()).filter(|&other| is_number(other)).count() * 2 < cells.filled()
+    {
+        return Ok(None);
+    }
+    let header = above.filter(|above| above.names.len() == cells.filled());
+    if header.is_none() && (place, separator, cells.filled()) == (0, b',', 2) && !line.contains(&b'.') {
+        let problem = "its comma could be a decimal comma or a separator; put a header above the numbers";
+        return Err(ReadError::Unusable(problem.to_owned()));
+    }
+    let header = header.unwrap_or_else(|| Header::numbered(&cells));
+    Ok(Some((cells, header)))
+}
+
 fn recognise(header: &Header, choices: &Choices) -> Result<Option<Reader>> {
-    let named = choices.column.as_deref().filter(|name| header.has(&[name]));
+    let named = choices.column.as_deref().filter(|name| header.has(&[name]) && header.words() > 0);
     // Someone's own table can have a tool's plainer names, so a named column yields only to the others too.
     let is_like =
         |plain: &[&str], telling: &[&str]| header.has(plain) && (named.is_none() || header.has(telling));

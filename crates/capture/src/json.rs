@@ -37,6 +37,12 @@ pub(crate) fn is_next(text: &mut Text) -> Result<bool> {
     }
 }
 
+/// For a trace below lines that its game printed.
+pub(crate) fn is_start_of_trace(line: &[u8]) -> bool {
+    let has = |key: &str| memchr::memmem::find(line, key.as_bytes()).is_some();
+    line.trim_ascii_start().starts_with(b"{") && (has(native::FORMAT) || has("\"traceEvents\""))
+}
+
 pub(crate) fn read(text: &mut Text, choices: &Choices, spans: SpanSink) -> Result<Vec<Capture>> {
     let mut json = Cursor::new(text);
     let is_object = json.peek()? == Some(b'{');

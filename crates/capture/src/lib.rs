@@ -85,11 +85,9 @@ pub fn read_in_detail(source: impl Read + Send, choices: &Choices) -> Result<(Ca
 
 fn read_text(mut text: Text, choices: &Choices, spans: SpanSink) -> Result<Vec<Capture>> {
     choices.check().map_err(ReadError::Unusable)?;
-    let read = if json::is_next(&mut text)? {
-        json::read(&mut text, choices, spans)
-    } else {
-        csv::read(&mut text, choices).map(|capture| vec![capture])
-    };
+    let table = if json::is_next(&mut text)? { Ok(None) } else { csv::read(&mut text, choices) };
+    let read = table
+        .and_then(|table| table.map_or_else(|| json::read(&mut text, choices, spans), |it| Ok(vec![it])));
     // A file that breaks off early may not have shown yet what it is.
     let mut runs = read.map_err(|error| match (error, text.damage()) {
         (ReadError::Empty | ReadError::NoCapture(_), Some(damage)) => ReadError::Broken(damage),

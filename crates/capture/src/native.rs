@@ -1,6 +1,7 @@
 //! `pacegate-trace/1`: a header line, then one JSON object for each frame.
 
 mod detail;
+mod span_clock;
 
 use std::collections::BTreeMap;
 
@@ -8,7 +9,9 @@ use pacegate_core::frames::{Capture, Column, Span};
 use pacegate_core::text::excerpt;
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
+use self::span_clock::SpanClock;
 use crate::text::Text;
 use crate::{MAX_NAME_LENGTH, MAX_VALUE, ReadError, Result, Sink, SpanSink, push_frame, push_named};
 
@@ -42,18 +45,21 @@ struct Header {
 }
 
 #[derive(Deserialize)]
-struct Frame {
+struct Frame<'a> {
     interval_ms: Number,
     cpu_ms: Option<Number>,
     gpu_ms: Option<Number>,
     render_elapsed_ms: Option<Number>,
     upload_bytes: Option<Number>,
     asset_work: Option<Number>,
+    display_ms: Option<Vec<Number>>,
     timed: Option<bool>,
     lost_records: Option<Number>,
     phases: Option<BTreeMap<String, Number>>,
     events: Option<BTreeMap<String, Number>>,
     counts: Option<BTreeMap<String, Number>>,
+    #[serde(borrow)]
+    spans: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -78,7 +84,7 @@ pub(crate) fn read(text: &mut Text, header: Value, mut sink: SpanSink) -> Result
         detail::add_header(detail, &header);
     }
     let mut capture = start(header)?;
-    let mut lost_records = 0.0;
+    let (mut lost_records, mut span_clock) = (0.0, SpanClock::new(&capture));
     while text.advance()? {
         let line = text.line().trim_ascii();
         let parsed = serde_json::from_slice::<Frame>(line).and_then(|frame| {
@@ -95,11 +101,13 @@ pub(crate) fn read(text: &mut Text, header: Value, mut sink: SpanSink) -> Result
                 if let Some(Sink::Packed(detail)) = &mut sink {
                     detail::add_line(detail, capture.interval_ms.len(), line)?;
                 }
+                span_clock.read(capture.interval_ms.len(), frame.interval_ms.0, frame.spans);
                 add(&mut capture, frame)?;
             }
             Err(error) => text.reject(&error.to_string().replace("line 1 column", "column"))?,
         }
     }
+    capture.flaws.extend(span_clock.flaw());
     if lost_records > 0.0 {
         capture.flaws.push(format!("the game's recorder lost {lost_records} records"));
     }
@@ -150,6 +158,7 @@ fn add(capture: &mut Capture, frame: Frame) -> Result<()> {
             column.set(index, value);
         }
     }
+    capture.displayed.extend(frame.display_ms.into_iter().flatten().map(|ms| (index as u32, ms.0)));
     if frame.timed == Some(false) {
         capture.untimed_frames.push(index);
     }

@@ -133,6 +133,12 @@ impl<'a> Text<'a> {
         Ok(length)
     }
 
+    /// So that the current line is read again.
+    pub(crate) fn put_line_back(&mut self) {
+        self.unread.start = self.line.start;
+        self.lines -= 1;
+    }
+
     pub(crate) fn put_back(&mut self, bytes: &[u8]) {
         self.buffer = [bytes, self.unread()].concat();
         (self.line, self.unread) = (0..0, 0..self.buffer.len());

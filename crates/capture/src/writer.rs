@@ -38,7 +38,13 @@ pub fn write(capture: &Capture, mut spans: Vec<Span>, mut out: impl Write) -> io
             (key, json!(sums))
         });
         let is_untimed = capture.untimed_frames.binary_search(&frame).is_ok();
-        let rest = [("timed", json!(is_untimed.then_some(false))), ("spans", json!(own))];
+        let later = capture.displayed.partition_point(|it| (it.0 as usize) < frame);
+        let shown = capture.displayed[later..].iter().take_while(|it| it.0 as usize == frame);
+        let rest = [
+            ("display_ms", shown.map(|it| it.1).collect()),
+            ("timed", json!(is_untimed.then_some(false))),
+            ("spans", json!(own)),
+        ];
         // JSON has no NaN, and 0 is as invalid.
         let interval_ms = Some(capture.interval_ms[frame]).filter(|ms| ms.is_finite()).unwrap_or(0.0);
         write_line(

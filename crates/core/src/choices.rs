@@ -19,7 +19,7 @@ pub struct Choices {
     /// PresentMon and its kin: this swap chain, in hexadecimal
     #[cfg_attr(feature = "flags", arg(long, value_name = "ADDRESS"))]
     pub swap_chain: Option<String>,
-    /// PresentMon and its kin: time frames by `present`, the default, or by `display`
+    /// PresentMon and its kin: judge frames only by `present` or only by `display` [default: both must pass]
     #[cfg_attr(feature = "flags", arg(long, value_name = "KIND"))]
     pub interval: Option<Interval>,
     /// Chrome traces: the span or instant that starts each frame
@@ -31,7 +31,7 @@ pub struct Choices {
     /// CapFrameX JSON: only this run, counted from 1
     #[cfg_attr(feature = "flags", arg(long, value_name = "N"))]
     pub run: Option<usize>,
-    /// Any other CSV: the column of frame times
+    /// Any other CSV: the column of frame times or timestamps, by its name or its number from 1
     #[cfg_attr(feature = "flags", arg(long, value_name = "NAME"))]
     pub column: Option<String>,
     /// That column's unit: s, ms, us, ns or fps

@@ -11,6 +11,8 @@ use crate::text::excerpt;
 
 /// The count that has a trend.
 pub const DRAWS: &str = "draws";
+/// The source of intervals whose phases belong to several threads.
+pub const UNREAL_FRAME: &str = "Unreal engine frame";
 const MAX_DETAILS: usize = 64;
 
 /// Every frame of one run. Columns are indexed by frame.
@@ -33,6 +35,8 @@ pub struct Capture {
     /// The game was loading during this many frames at the start. The warm-up follows them.
     pub load_frames: usize,
     pub interval_ms: Vec<f64>,
+    /// (frame, time since the image before) for each image that reached the display, if that is known too.
+    pub displayed: Vec<(u32, f64)>,
     pub cpu_ms: Column,
     pub gpu_ms: Column,
     pub render_elapsed_ms: Column,
@@ -110,6 +114,7 @@ impl Capture {
         let Some(end) = end.filter(|&end| end < self.interval_ms.len()) else { return Cow::Borrowed(self) };
         let mut cut = self.clone();
         cut.interval_ms.truncate(end);
+        cut.displayed.retain(|&(frame, _)| (frame as usize) < end);
         cut.untimed_frames.retain(|&frame| frame < end);
         for table in [&mut cut.phases, &mut cut.events, &mut cut.counts] {
             table.entries.retain(|entry| (entry.0 as usize) < end);

@@ -1,6 +1,7 @@
 //! The gate: one engine that judges every capture, whoever asks.
 
 mod checks;
+mod display;
 mod measure;
 mod ranks;
 mod reported;
@@ -25,7 +26,7 @@ use crate::metric::Metric;
 use crate::outcome::RunOutcome;
 
 /// Raised whenever the same capture and budget could get another verdict.
-const ENGINE_VERSION: u32 = 1;
+const ENGINE_VERSION: u32 = 2;
 pub const UNKNOWN_PRESET: &str = "unknown graphics preset";
 const MAX_CLUSTERS_KEPT: usize = 100;
 
@@ -78,9 +79,27 @@ pub fn judge(capture: &Capture, terms: Terms) -> Verdict {
         doubts.push("the capture has no frames to judge".to_owned());
     }
     let mut of_frames: Vec<_> = doubts.into_iter().map(|doubt| (RunOutcome::Invalid, doubt)).collect();
+    let presents_fail = breaches.iter().any(|breach| {
+        matches!(breach, Breach::Exceeded(metric) if metric.needs_intervals_only() && !metric.judges_evidence())
+    });
     // Without frames every limit is unmet, and listing them would bury the cause.
     if measured.frames > 0 {
-        of_frames.extend(breaches.iter().map(|breach| (breach.outcome(), breach.to_string())));
+        // Frames that fill the time and are too slow are few for that very reason.
+        let is_slow =
+            measured.elapsed_ms >= budget.min_seconds * 1000.0 && presents_fail && reported.is_none();
+        let telling =
+            breaches.iter().filter(|breach| !(is_slow && matches!(breach, Breach::TooShort { .. })));
+        of_frames.extend(telling.map(|breach| (breach.outcome(), breach.to_string())));
+    }
+    let mut notes = capture.notes.clone();
+    match display::breaches(capture, terms.first_frame, budget) {
+        Some(on_display) if presents_fail && on_display.is_empty() => notes.push(
+            "the display is even, and only the presents are not, as with frame generation; `--interval display` \
+             judges the display alone"
+                .to_owned(),
+        ),
+        Some(on_display) if !presents_fail => of_frames.extend(on_display.into_iter().map(|it| (RunOutcome::Fail, it))),
+        _ => {}
     }
     // A game that froze has failed, and the frames that it then did not draw are no lack of evidence.
     if reasons.iter().any(|&(outcome, _)| outcome == RunOutcome::Fail) {
@@ -93,7 +112,7 @@ pub fn judge(capture: &Capture, terms: Terms) -> Verdict {
     Verdict {
         outcome: reasons.first().map_or(RunOutcome::Pass, |&(outcome, _)| outcome),
         failures: reasons.into_iter().map(|(_, reason)| reason).collect(),
-        notes: capture.notes.iter().cloned().chain(differences).collect(),
+        notes: notes.into_iter().chain(differences).collect(),
         checks,
         summary: summarise(&measured, terms.first_frame),
         worst_frame: measured.worst_frame.map(|worst| FrameEvidence::of(capture, worst)),

@@ -20,6 +20,8 @@ use crate::timeline::Timeline;
 
 /// A stall that has not ended is a freeze once it has lasted this long.
 pub const FREEZE_SECONDS: f64 = 10.0;
+/// A game that ends by itself also shows no frames while it shuts down.
+pub const FREEZE_AT_EXIT_SECONDS: f64 = 20.0;
 
 pub const MAX_ARTIFACT_BYTES: u64 = 2 << 30;
 pub const VERDICT_FILE: &str = "verdict.json";
@@ -68,6 +70,8 @@ pub struct Observed {
     pub log_started_ns: Option<u64>,
     /// Where our library saw it, even if the capture ends before it.
     pub last_frame_ns: Option<u64>,
+    /// From the last write to a game's own capture until the game ended.
+    pub silent_seconds: Option<f64>,
     /// The devices that the game itself drew on.
     pub renderers: Vec<String>,
     /// The one that it should have.
@@ -191,7 +195,7 @@ impl Ending {
             Self::Signalled { signal } => format!("crashed with signal {signal}{}", signal_name(*signal)),
             Self::Died => "crashed or was killed, though its launcher did not say so; if it did neither, have the launcher `exec` it".to_owned(),
             Self::Frozen { seconds } => {
-                format!("froze: it showed no frame for {seconds:.0} s, and was stopped")
+                format!("froze: it showed no frame for {seconds:.0} s")
             }
             Self::NotRecorded { reason } => format!("could not be measured: {reason}"),
             Self::TimedOut { seconds } => format!("timed out after {seconds:.0} s"),

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Result, anyhow};
 use pacegate_core::budget::Budget;
@@ -86,7 +87,16 @@ impl Game<'_> {
             host: job.host,
             playing_seconds: scenario.seconds,
         };
+        let (own_capture, launched) =
+            (order.env.get("PACEGATE_CAPTURE").map(PathBuf::from), SystemTime::now());
         launch.play(order, recording, &mut record, |_| {})?;
+        let written = user.act(|| {
+            let file = expected.as_ref().map_or(own_capture, |expected| expected.find().ok());
+            fs::metadata(file?).ok()?.modified().ok()?.duration_since(launched).ok()
+        });
+        record.observed.silent_seconds = written
+            .zip(record.lived_seconds)
+            .map(|(written, lived)| (lived - written.as_secs_f64()).max(0.0));
         Ok((record, expected))
     }
 

@@ -49,6 +49,7 @@ struct Lent {
 pub(crate) struct Mirror {
     folder: PathBuf,
     repo: RepoUrl,
+    default_branch: Revision,
     memory: OwnedMutexGuard<Memory>,
     quarantine: Option<TempDir>,
 }
@@ -68,7 +69,8 @@ impl Mirrors {
         let turn =
             self.in_use.lock().unwrap_or_else(PoisonError::into_inner).entry(project.id).or_default().clone();
         let folder = self.root.join(format!("{}.git", project.name));
-        Mirror { folder, repo: project.repo.clone(), memory: turn.lock_owned().await, quarantine: None }
+        let (repo, default_branch) = (project.repo.clone(), project.default_branch.clone());
+        Mirror { folder, repo, default_branch, memory: turn.lock_owned().await, quarantine: None }
     }
 }
 
@@ -137,7 +139,16 @@ impl Mirror {
     }
 
     async fn download(&self, arguments: &[&str]) -> Result<()> {
-        from_remote(&self.repo, self.run(&[&["fetch", "--quiet"], arguments].concat()).await?).map(drop)
+        let fetched = self.run(&[&["fetch", "--quiet"], arguments].concat()).await?;
+        // Git leaves such a ref as it was, with only a warning.
+        if String::from_utf8_lossy(&fetched.stderr).contains("shallow roots are not allowed") {
+            return Err(AppError::invalid(format!(
+                "{} is a shallow clone, and trends and bisection need its history; run `git fetch --unshallow` there, \
+                 or use the URL that it was cloned from",
+                self.repo
+            )));
+        }
+        from_remote(&self.repo, fetched).map(drop)
     }
 
     /// Whether one of the trigger's paths has changed. Where git cannot tell, as for a new branch or inside a
@@ -191,7 +202,22 @@ impl Mirror {
                 "unknown ref `{revision}`: the repository has no such branch, tag or commit"
             ))
         };
-        self.try_resolve(revision.as_str()).await?.ok_or_else(unknown)
+        let text = revision.as_str();
+        let usual = self.try_resolve(text).await?;
+        if text.starts_with("refs/") || text.parse::<Sha>().is_ok() {
+            return usual.ok_or_else(unknown);
+        }
+        // Of a branch and a tag of one name, git would take the tag.
+        let name = text.split(['~', '^']).next().unwrap_or(text);
+        match self.try_resolve(&format!("refs/heads/{text}")).await? {
+            Some(branch) if name == self.default_branch.as_str() || usual.as_ref() == Some(&branch) => {
+                Ok(branch)
+            }
+            Some(_) => Err(AppError::invalid(format!(
+                "`{name}` is both a branch and a tag; name `refs/heads/{text}` or `refs/tags/{text}`"
+            ))),
+            None => usual.ok_or_else(unknown),
+        }
     }
 
     async fn try_resolve(&self, revision: &str) -> Result<Option<Sha>> {
@@ -325,7 +351,10 @@ fn command(git_dir: &Path, access: Option<&GitAccess>) -> Command {
     // A trial host on this machine does not hold git back.
     let mut git = Command::new("nice");
     git.args(["-n", "19", "git", "-c", "pack.threads=1"]);
-    git.env("GIT_DIR", git_dir).envs(UNATTENDED).envs(access.map(GitAccess::environment).unwrap_or_default());
+    git.env("GIT_DIR", git_dir)
+        .env("LC_ALL", "C")
+        .envs(UNATTENDED)
+        .envs(access.map(GitAccess::environment).unwrap_or_default());
     git
 }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use itertools::Itertools;
 use pacegate_core::category::Category;
+use pacegate_core::frames::UNREAL_FRAME;
 use pacegate_core::metric::Metric;
 
 use super::owners;
@@ -66,8 +67,17 @@ impl Usual {
         if let Some((worker, wait)) = awaited {
             *jobs.entry(worker).or_insert(0.0) += jobs.remove(&wait).unwrap_or(0.0);
         }
+        // Unreal's jobs are named `thread/job`, and its threads run side by side.
+        let is_by_thread = trace.capture.interval_source.as_deref() == Some(UNREAL_FRAME);
         let total = |is_wanted: fn(Category) -> bool| -> f64 {
-            jobs.iter().filter(|it| is_wanted(trace.category(*it.0))).map(|it| it.1).sum()
+            let thread = |job: u32| trace.name(job).split('/').next().filter(|_| is_by_thread);
+            let wanted = jobs.iter().filter(|it| is_wanted(trace.category(*it.0)));
+            wanted
+                .map(|(&job, &ms)| (thread(job), ms))
+                .into_grouping_map()
+                .sum()
+                .into_values()
+                .fold(0.0, f64::max)
         };
         let drawing_ms = total(|category| category == Category::Gpu);
         let mut usual = Self {
@@ -77,7 +87,7 @@ impl Usual {
             interval_ms: mean(intervals())?,
             cpu_ms: mean(frames.iter().filter_map(|&frame| trace.capture.cpu_ms.get(frame))),
             // A software renderer's own timers see only a part of its work.
-            gpu_ms: mean(frames.iter().filter_map(|&frame| trace.gpu_ms(frame))).map(|ms| ms.max(drawing_ms)),
+            gpu_ms: mean_gpu_ms(trace, &frames).map(|ms| ms.max(drawing_ms)),
             work_ms: total(is_cpu_work),
             drawing_ms,
             wait_ms: total(|category| category == Category::Wait),
@@ -238,6 +248,15 @@ impl Usual {
         );
         lines
     }
+}
+
+/// PresentMon can charge the work of many frames to one, and none to the rest. Times that are longer than their
+/// frames can only be such sums.
+fn mean_gpu_ms(trace: &Trace, frames: &[usize]) -> Option<f64> {
+    let times = || frames.iter().filter_map(|&frame| trace.gpu_ms(frame));
+    let is_lumped = trace.capture.interval_source.as_ref().is_some_and(|it| it.starts_with("PresentMon"))
+        || mean(times())? > 1.1 * mean(frames.iter().map(|&frame| trace.interval_ms(frame)))?;
+    mean(times()).map(|ms| if is_lumped { times().sum::<f64>() / frames.len() as f64 } else { ms })
 }
 
 fn is_cpu_work(category: Category) -> bool {

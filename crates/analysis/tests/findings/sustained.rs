@@ -177,3 +177,19 @@ fn a_swap_in_which_a_software_renderer_draws_is_the_gpus_time() {
     assert_eq!(explanation.headline, "Bound by GPU, frame 19.0 ms, p95 19.0 ms");
     assert_eq!(explanation.not_bound_by, ["CPU: 7.0 ms a frame, 37% of it"]);
 }
+
+#[test]
+fn threads_side_by_side_and_lumps_of_gpu_time_are_not_taken_for_the_bound() {
+    let headline = |text: String| {
+        study_with(text.as_bytes(), &Choices::default(), |_| ()).explanation().headline.clone()
+    };
+    let header = "EVENTS,FrameTime,GameThreadTime,GPUTime,Exclusive/GameThread/Tick,Exclusive/RenderThread/Base,Exclusive/AllWorkers/Cull\n";
+    let unreal = format!("{header}{}{header}[HasHeaderRowAtEnd],1\n", ",23,7,20.5,7,8.5,8\n".repeat(200));
+    assert_has(&headline(unreal), "Bound by GPU");
+    let rows = (0..200).map(|row| format!("g,1,0x1,16.67,{}\n", if row % 30 == 5 { 16 } else { 0 }));
+    let lumps = format!(
+        "Application,ProcessID,SwapChainAddress,MsBetweenPresents,MsGPUBusy\n{}",
+        rows.collect::<String>()
+    );
+    assert_has(&headline(lumps), "Bound by the display");
+}

@@ -11,6 +11,10 @@ use crate::{ReadError, Result, push_frame};
 
 /// The unit is settled by this many rows.
 const UNIT_SAMPLE: usize = 1001;
+/// In real logs `elapsed` gains a little over the microsecond that any frame is allowed.
+const GAIN_MS_A_FRAME: f64 = 0.0005;
+/// The first row can come this long after the log's start with no stall.
+const FIRST_ROW_MS: f64 = 2000.0;
 
 struct Log {
     capture: Capture,
@@ -32,7 +36,7 @@ pub(super) fn read(table: &mut Table, _: &Choices) -> Result<Capture> {
         fps_times_frametime: Vec::new(),
         elapsed_ns: None,
     };
-    let width = header.names.len();
+    let (width, header_line) = (header.names.len(), table.text.lines);
     while log.fps_times_frametime.len() < UNIT_SAMPLE && table.next_row(|row| log.add(row))? {}
     if let Some((_, latest)) =
         log.elapsed_ns.as_mut().filter(|_| log.frametime == 1 && log.elapsed == Some(width - 1))
@@ -43,7 +47,8 @@ pub(super) fn read(table: &mut Table, _: &Choices) -> Result<Capture> {
     while table.next_row(|row| log.add(row))? {}
     log.add_system(&table.titles);
     log.capture.notes.append(&mut table.notes);
-    log.finish()
+    let has_line_for_each_row = table.text.lines - header_line == log.capture.interval_ms.len();
+    log.finish(has_line_for_each_row.then_some(header_line + 1))
 }
 
 impl Log {
@@ -84,7 +89,7 @@ impl Log {
         }
     }
 
-    fn finish(mut self) -> Result<Capture> {
+    fn finish(mut self, first_line: Option<usize>) -> Result<Capture> {
         if self.capture.is_empty() {
             return Ok(self.capture);
         }
@@ -101,7 +106,7 @@ impl Log {
             }
         }
         match self.elapsed_ns {
-            Some((first, last)) => check_against_clock(&mut self.capture, first / 1e6, last / 1e6),
+            Some((first, last)) => check_against_clock(&mut self.capture, first / 1e6, last / 1e6, first_line),
             None => self.capture.flaws.push(
                 "the log has no `elapsed` column to show that it holds every frame; if it is not MangoHud's, \
                  pass --column and --unit"
@@ -112,17 +117,43 @@ impl Log {
     }
 }
 
-fn check_against_clock(capture: &mut Capture, first_ms: f64, last_ms: f64) {
-    let frames_ms = capture.total_seconds() * 1000.0 - capture.duration_ms(0);
-    if let Some(gap) = disagreement(capture.interval_ms.len(), frames_ms, last_ms - first_ms, 0.0) {
-        capture.flaws.push(format!("the log is sampled or has lost rows: {gap}; record with log_interval=0"));
+fn check_against_clock(capture: &mut Capture, first_ms: f64, last_ms: f64, first_line: Option<usize>) {
+    let gap = |capture: &Capture| {
+        let (frames, frames_ms) =
+            (capture.interval_ms.len(), capture.total_seconds() * 1000.0 - capture.duration_ms(0));
+        disagreement(frames, frames_ms, last_ms - first_ms, frames as f64 * GAIN_MS_A_FRAME)
+    };
+    if gap(capture).is_some() {
+        leave_out_uptimes(capture, last_ms + 1000.0, first_line);
+        let flaw = |gap| format!("the log is sampled or has lost rows: {gap}; record with log_interval=0");
+        let has_reason = !capture.flaws.is_empty();
+        capture.flaws.extend(gap(capture).filter(|_| !has_reason).map(flaw));
     }
     capture.lead_ms = Some(first_ms - capture.duration_ms(0));
-    if capture.interval_ms[0] > first_ms + 1000.0 {
-        capture.lead_ms = Some(first_ms);
-        let seconds = capture.interval_ms.remove(0) / 1000.0;
-        capture
-            .notes
-            .push(format!("the first row ({seconds:.0} s) began before the log did, and was left out"));
+    if capture.interval_ms[0] <= first_ms + 1000.0 {
+        return;
     }
+    let began = format!("the first row ({:.0} s) began before the log did", capture.interval_ms[0] / 1000.0);
+    if first_ms > FIRST_ROW_MS {
+        (capture.lead_ms, capture.interval_ms[0]) = (Some(0.0), first_ms);
+        capture.notes.push(format!("{began}, and counts from the log's start"));
+    } else {
+        capture.lead_ms = Some(first_ms);
+        capture.interval_ms.remove(0);
+        capture.notes.push(format!("{began}, and was left out"));
+    }
+}
+
+/// MangoHud can write the machine's uptime as a frame's length, which is then longer than the whole log.
+fn leave_out_uptimes(capture: &mut Capture, log_ms: f64, first_line: Option<usize>) {
+    let Some(row) = (1..capture.interval_ms.len()).find(|&row| capture.interval_ms[row] > log_ms) else {
+        return;
+    };
+    let line = first_line.map_or(format!("the line of frame {row}"), |first| format!("line {}", first + row));
+    let seconds = capture.interval_ms[row] / 1000.0;
+    capture
+        .flaws
+        .push(format!("{line} cannot be read: its frame of {seconds:.0} s is longer than the whole log"));
+    let rest = capture.interval_ms.split_off(row);
+    capture.interval_ms.extend(rest.into_iter().filter(|&ms| ms <= log_ms));
 }

@@ -32,6 +32,8 @@ struct Dialect {
     /// Whether that runs from this row's time to the next row's.
     looks_forward: bool,
     by_display: bool,
+    /// No kind of interval was chosen.
+    keeps_display: bool,
     display: Option<usize>,
     dropped: Option<usize>,
     /// Without `Dropped`, this has no value for a frame that was not displayed.
@@ -51,6 +53,8 @@ struct Stream {
     rows: usize,
     /// The clock, the length and whether it was generated, of the latest row that had a length.
     previous: Option<(f64, f64, bool)>,
+    /// Of the row with the clock's first reading.
+    first_length_ms: Option<f64>,
     dropped: usize,
     generated: usize,
     lengthless: usize,
@@ -79,10 +83,15 @@ pub(super) fn read(table: &mut Table, choices: &Choices) -> Result<Capture> {
         streams.of_row(row)?.map_or(Ok(()), |stream| stream.add(row, &dialect))
     })? {}
 
-    let (stream, identity) = streams.choose()?;
     let header = &table.row.header;
-    let counts_ticks = dialect.clock.is_some_and(|clock| header.names[clock].to_lowercase().contains("qpc"));
-    let mut capture = stream.finish(&dialect, counts_ticks);
+    let is_metric = dialect.clock.is_none_or(|clock| !header.names[clock].to_lowercase().contains("qpc"));
+    let (chosen, identity) = streams.choose(|stream| stream.clock.rate(is_metric).is_some())?;
+    let swap_chains = chosen.len();
+    let stream = chosen.into_iter().reduce(|earlier, later| earlier.join(later, &dialect, is_metric));
+    let mut capture = stream.unwrap_or_default().finish(&dialect, is_metric);
+    capture.notes.extend((swap_chains > 1).then(|| {
+        format!("the game had {swap_chains} swap chains in turn; they are one run, and the time between two is a frame")
+    }));
     capture.details = machine.details;
     let has_comments = add_comments(&mut capture, &table.titles);
     identity.describe(&mut capture);
@@ -144,6 +153,7 @@ impl Dialect {
             })?,
             looks_forward: present.is_none(),
             by_display,
+            keeps_display: choices.interval.is_none(),
             display,
             dropped: header.find(&["Dropped"]),
             displayed: header.find(&["DisplayedTime", "MsUntilDisplayed"]),
@@ -192,6 +202,7 @@ impl Stream {
         if let Some(reading) = row.optional(dialect.clock).ok().flatten().filter(|_| length_ms > 0.0) {
             let (earlier, earlier_ms, was_generated) =
                 self.previous.replace((reading, length_ms, is_generated)).unwrap_or_default();
+            self.first_length_ms.get_or_insert(length_ms);
             // One present has a row for each image that was shown for it.
             is_repeat = (earlier, earlier_ms) == (reading, length_ms) && (is_generated || was_generated);
             if !is_repeat {
@@ -217,6 +228,10 @@ impl Stream {
             Some(same) if is_repeat && !dialect.by_display => same,
             _ => push_frame(&mut self.capture, interval_ms)?,
         };
+        let shown_ms = row.optional(dialect.display.filter(|_| dialect.keeps_display && !is_dropped));
+        self.capture
+            .displayed
+            .extend(shown_ms.ok().flatten().filter(is_work_time).map(|ms| (frame as u32, ms)));
         for (column, ms) in [&mut self.capture.cpu_ms, &mut self.capture.gpu_ms].into_iter().zip(work) {
             match ms {
                 Ok(Some(ms)) if is_work_time(&ms) => column.set(frame, ms),
@@ -227,7 +242,45 @@ impl Stream {
         Ok(())
     }
 
-    fn finish(self, dialect: &Dialect, counts_ticks: bool) -> Capture {
+    /// Appends the swap chain that followed this one. Both have a clock.
+    fn join(mut self, later: Self, dialect: &Dialect, is_metric: bool) -> Self {
+        let (ended, began) =
+            (self.clock.readings().unwrap_or_default().1, later.clock.readings().unwrap_or_default().0);
+        let covered_ms = match dialect.looks_forward {
+            true => self.previous.map_or(0.0, |(_, length_ms, _)| length_ms),
+            false => later.first_length_ms.unwrap_or(0.0),
+        };
+        let gap_ms = (began - ended) / later.clock.rate(is_metric).map_or(1.0, |it| it.0) - covered_ms;
+        let (capture, more) = (&mut self.capture, later.capture);
+        capture.flaws.extend(self.clock.flaw(is_metric));
+        if gap_ms > 1.0 {
+            capture
+                .displayed
+                .extend((!more.displayed.is_empty()).then_some((capture.interval_ms.len() as u32, gap_ms)));
+            capture.interval_ms.push(gap_ms);
+        }
+        let offset = capture.interval_ms.len();
+        for (column, theirs) in [(&mut capture.cpu_ms, &more.cpu_ms), (&mut capture.gpu_ms, &more.gpu_ms)] {
+            let values = (0..more.interval_ms.len()).filter_map(|frame| Some((frame, theirs.get(frame)?)));
+            values.for_each(|(frame, ms)| column.set(offset + frame, ms));
+        }
+        capture.displayed.extend(more.displayed.into_iter().map(|(frame, ms)| (offset as u32 + frame, ms)));
+        capture.interval_ms.extend(more.interval_ms);
+        Self {
+            capture: self.capture,
+            rows: self.rows + later.rows,
+            dropped: self.dropped + later.dropped,
+            generated: self.generated + later.generated,
+            lengthless: self.lengthless + later.lengthless,
+            impossible_times: self.impossible_times + later.impossible_times,
+            clock: later.clock,
+            previous: later.previous,
+            first_length_ms: self.first_length_ms,
+        }
+    }
+
+    fn finish(mut self, dialect: &Dialect, is_metric: bool) -> Capture {
+        self.capture.flaws.extend(self.clock.flaw(is_metric));
         let source = match dialect {
             Dialect { by_display: true, .. } => DISPLAY_CHANGE,
             Dialect { looks_forward: true, .. } => CPU_FRAME_START,
@@ -249,7 +302,6 @@ impl Stream {
         ];
         Capture {
             interval_source: Some(source.to_owned()),
-            flaws: self.clock.flaw(!counts_ticks).into_iter().collect(),
             notes: notes.into_iter().flatten().collect(),
             ..self.capture
         }

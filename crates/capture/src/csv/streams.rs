@@ -1,6 +1,7 @@
 //! Which of the interleaved swap chains in a PresentMon file is the game's.
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 use pacegate_core::choices::{Choices, address};
 use pacegate_core::frames::Capture;
 use pacegate_core::text::{counted, excerpt};
@@ -24,12 +25,14 @@ pub(super) struct Streams<'c, T> {
     kept_rows: usize,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Identity {
     application: String,
     pid: u64,
     swap_chain: u64,
     rows: usize,
+    /// Its first and last, among the rows that could be chosen.
+    places: (usize, usize),
     others: usize,
 }
 
@@ -54,13 +57,16 @@ impl<'c, T: Default> Streams<'c, T> {
             let stream = identity.suits(self.choices).then(T::default);
             (identity, stream)
         });
+        identity.places =
+            (if identity.rows == 0 { self.kept_rows } else { identity.places.0 }, self.kept_rows);
         identity.rows += 1;
         self.kept_rows += usize::from(stream.is_some());
         check_frame_count(self.kept_rows)?;
         Ok(stream.as_mut())
     }
 
-    pub(super) fn choose(mut self) -> Result<(T, Identity)> {
+    /// Several, in order, if one process had them one after another and `can_join` each.
+    pub(super) fn choose(mut self, can_join: impl Fn(&T) -> bool) -> Result<(Vec<T>, Identity)> {
         self.found.sort_by(|_, (a, _), _, (b, _)| b.rows.cmp(&a.rows));
         let candidates =
             || self.found.values().filter(|(_, stream)| stream.is_some()).map(|(identity, _)| identity);
@@ -69,12 +75,20 @@ impl<'c, T: Default> Streams<'c, T> {
                 && candidates().any(|other| other.pid == it.pid && other.rows >= it.rows * STRAY_RATIO)
         };
         let real: Vec<&Identity> = candidates().filter(|identity| !is_stray(identity)).collect();
+        let in_turn = real.iter().sorted_by_key(|it| it.places).collect_vec();
+        let keys = in_turn.iter().map(|it| (it.pid, it.swap_chain)).collect_vec();
+        let follows = |pair: &[&&Identity]| pair[0].pid == pair[1].pid && pair[0].places.1 < pair[1].places.0;
+        let is_one_run = keys.len() == 1
+            || in_turn.windows(2).all(follows)
+                && keys.iter().all(|key| self.found[key].1.as_ref().is_some_and(&can_join));
         let (problem, offered) = match real[..] {
             [] if self.found.is_empty() => return Ok(Default::default()),
-            [only] => {
-                let (key, others) = ((only.pid, only.swap_chain), self.found.len() - 1);
-                let (identity, stream) = self.found.swap_remove(&key).unwrap_or_default();
-                return Ok((stream.unwrap_or_default(), Identity { others, ..identity }));
+            [longest, ..] if is_one_run => {
+                let identity = Identity { others: self.found.len() - keys.len(), ..longest.clone() };
+                return Ok((
+                    keys.iter().filter_map(|key| self.found.swap_remove(key)?.1).collect(),
+                    identity,
+                ));
             }
             [] => (
                 "none of its streams is the one asked for, or a game's".to_owned(),

@@ -59,15 +59,26 @@ impl Header {
     }
 
     /// The place of the first of `names` that it has, whatever the letter case, spaces and underscores.
+    /// Quotes stay in a name that follows a space, and a header can be written as a comment.
     pub(super) fn find(&self, names: &[&str]) -> Option<usize> {
         fn letters(name: &str) -> impl Iterator<Item = char> {
-            name.chars().filter(|letter| !" _".contains(*letter)).flat_map(char::to_lowercase)
+            name.chars().filter(|letter| !" _\"#".contains(*letter)).flat_map(char::to_lowercase)
         }
         let place = |wanted: &&str| {
             let exact = self.names.iter().position(|name| name == wanted);
             exact.or_else(|| self.names.iter().position(|name| letters(name).eq(letters(wanted))))
         };
         names.iter().find_map(place)
+    }
+
+    /// A column by its name, or else by its number from 1.
+    pub(super) fn place_of(&self, wanted: &str) -> Option<usize> {
+        self.find(&[wanted]).or(column_number(wanted))
+    }
+
+    /// For a table that has none.
+    pub(super) fn numbered(cells: &Cells) -> Self {
+        Self { names: (1..=cells.filled()).map(|number| number.to_string()).collect(), cells: cells.count }
     }
 
     pub(super) fn has(&self, names: &[&str]) -> bool {
@@ -78,6 +89,10 @@ impl Header {
     pub(super) fn words(&self) -> usize {
         self.names.iter().filter(|name| name.contains(char::is_alphabetic)).count()
     }
+}
+
+pub(super) fn column_number(wanted: &str) -> Option<usize> {
+    wanted.trim().parse::<usize>().ok()?.checked_sub(1)
 }
 
 impl<'t, 'a> Table<'t, 'a> {
@@ -93,6 +108,9 @@ impl<'t, 'a> Table<'t, 'a> {
         for _ in 0..MAX_EMPTY_ROWS_IN_A_ROW {
             if !self.text.advance()? {
                 return Ok(false);
+            }
+            if self.is_at_closing_marker() {
+                return self.skip_the_rest().map(|()| false);
             }
             let cells = self.row.cells.split(self.text.line());
             // A spreadsheet's errors start with `#` too.
@@ -122,9 +140,35 @@ impl<'t, 'a> Table<'t, 'a> {
         }
         Err(ReadError::PastLimit(format!("{MAX_EMPTY_ROWS_IN_A_ROW} empty rows in a row")))
     }
+
+    /// Android puts its table between two such lines, amid other output.
+    fn is_at_closing_marker(&self) -> bool {
+        let marker = self.titles.last().map(|cells| cells[0].as_bytes()).filter(|it| it.starts_with(b"---"));
+        self.has_begun && marker == Some(self.text.line().trim_ascii())
+    }
+
+    fn skip_the_rest(&mut self) -> Result<()> {
+        while self.text.advance()? {
+            if self.row.cells.split(self.text.line()).to_vec() == self.row.header.names {
+                return self.text.reject("a second table starts here; keep one in each file");
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Row {
+    /// If this row is another header with that name in it, it becomes the table's.
+    pub(super) fn take_as_header_of(&mut self, name: &str) -> bool {
+        let header = Header::of(&self.cells);
+        let is_header =
+            column_number(name).is_none() && header.has(&[name]) && header.names != self.header.names;
+        if is_header {
+            (self.header, self.first_row_cells) = (header, None);
+        }
+        is_header
+    }
+
     pub(super) fn check_width(&mut self) -> Result<(), String> {
         self.check_width_is(self.header.names.len())
     }

@@ -1,11 +1,12 @@
 //! Unreal Engine's CSV Profiler. Its rows grow as new stats appear, and only the closing header names those.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use pacegate_core::choices::Choices;
-use pacegate_core::frames::Capture;
+use pacegate_core::frames::{Capture, UNREAL_FRAME};
 
 use super::table::{Header, Row, Table, Trouble};
+use crate::clock::disagreement;
 use crate::{MAX_NAMED_VALUES, ReadError, Result, is_work_time, push_frame, push_named};
 
 /// Never `loginid` or `commandline`, which identify a person or a machine.
@@ -23,9 +24,11 @@ const DETAILS: [&str; 10] = [
 ];
 
 enum Meaning {
-    Cpu,
+    GameThread,
+    RenderThread,
     Gpu,
     Job(String),
+    RenderThreadWait,
 }
 
 struct Profile {
@@ -37,17 +40,20 @@ struct Profile {
     /// Of the latest frame's row.
     width: usize,
     is_finished: bool,
+    /// From the closing rows.
+    duration_seconds: Option<f64>,
 }
 
 pub(super) fn read(table: &mut Table, _: &Choices) -> Result<Capture> {
     let header = &table.row.header;
     let mut profile = Profile {
-        capture: Capture::new("unreal-csv", "Unreal engine frame"),
+        capture: Capture::new("unreal-csv", UNREAL_FRAME),
         frame_time: header.find(&["FrameTime"]).unwrap_or_default(),
         meanings: meanings(header),
         values: Vec::new(),
         width: header.names.len(),
         is_finished: false,
+        duration_seconds: None,
     };
     while table.next_row(|row| profile.add(row))? {}
     profile.capture.notes.append(&mut table.notes);
@@ -60,7 +66,9 @@ fn meanings(header: &Header) -> Vec<Option<Meaning>> {
     let meaning = |name: &String| {
         let lower = name.to_ascii_lowercase();
         let meaning = match lower.split('/').collect::<Vec<_>>()[..] {
-            ["gamethreadtime" | "renderthreadtime"] => Meaning::Cpu,
+            ["gamethreadtime"] => Meaning::GameThread,
+            ["renderthreadtime"] => Meaning::RenderThread,
+            ["exclusive", "renderthread", "eventwait", ..] => Meaning::RenderThreadWait,
             ["gputime"] => Meaning::Gpu,
             ["exclusive", _, stat, ..] if stat != "eventwait" => {
                 Meaning::Job(name.split_once('/')?.1.to_owned())
@@ -106,6 +114,8 @@ impl Profile {
             };
             if key == "commandline" {
                 break;
+            } else if key == "captureduration" {
+                self.duration_seconds = pair[1].replace(',', ".").parse().ok();
             } else if DETAILS.contains(&key.as_str()) {
                 self.capture.add_detail(&key, &pair[1]);
             }
@@ -146,18 +156,71 @@ impl Profile {
         Ok(())
     }
 
-    fn finish(self) -> Result<Capture> {
-        let mut capture = self.capture;
-        for (frame, column, ms) in self.values {
-            let frame = frame as usize;
-            match self.meanings.get(column as usize).and_then(Option::as_ref) {
-                Some(Meaning::Cpu) => {
-                    capture.cpu_ms.set(frame, capture.cpu_ms.get(frame).map_or(ms, |other| other.max(ms)))
+    /// Some threads log a frame's times a row early or late. Such a column follows `FrameTime` far better once it
+    /// is moved.
+    fn align(&mut self) {
+        let intervals = &self.capture.interval_ms;
+        let mean_ms = intervals.iter().sum::<f64>() / intervals.len() as f64;
+        let excess = |frame: i64| {
+            usize::try_from(frame).ok().and_then(|it| intervals.get(it)).map_or(0.0, |ms| ms - mean_ms)
+        };
+        let variation: f64 = intervals.iter().map(|ms| (ms - mean_ms).powi(2)).sum();
+        let mut fits = HashMap::<u32, [f64; 3]>::new();
+        for &(frame, column, ms) in &self.values {
+            let fit = fits.entry(column).or_default();
+            (0..3).for_each(|shift| fit[shift] += ms * excess(i64::from(frame) + shift as i64 - 1));
+        }
+        let is_spiky = intervals.iter().any(|&ms| ms > 1.5 * mean_ms);
+        let shift_of = |[early, same, late]: [f64; 3]| match early.max(late) {
+            best if !is_spiky || best < 2.0 * same || best < 0.1 * variation => 0,
+            best => {
+                if best == late {
+                    1
+                } else {
+                    -1
                 }
-                Some(Meaning::Gpu) => capture.gpu_ms.set(frame, ms),
-                Some(Meaning::Job(name)) => push_named(&mut capture.phases, frame, name, ms)?,
-                None => {}
             }
+        };
+        self.values.retain_mut(|(frame, column, _)| {
+            *frame = frame.wrapping_add_signed(shift_of(fits[column]));
+            (*frame as usize) < intervals.len()
+        });
+        self.values.sort_by_key(|&(frame, ..)| frame);
+    }
+
+    fn finish(mut self) -> Result<Capture> {
+        self.align();
+        let mut capture = self.capture;
+        for values in self.values.chunk_by(|a, b| a.0 == b.0) {
+            let frame = values[0].0 as usize;
+            let [mut game_ms, mut render_ms, mut render_jobs_ms, mut render_waits_ms] = [0.0; 4];
+            for &(_, column, ms) in values {
+                match self.meanings.get(column as usize).and_then(Option::as_ref) {
+                    Some(Meaning::GameThread) => game_ms = ms,
+                    Some(Meaning::RenderThread) => render_ms = ms,
+                    Some(Meaning::RenderThreadWait) => render_waits_ms += ms,
+                    Some(Meaning::Gpu) => capture.gpu_ms.set(frame, ms),
+                    Some(Meaning::Job(name)) => {
+                        let is_renders =
+                            name.get(..13).is_some_and(|it| it.eq_ignore_ascii_case("renderthread/"));
+                        render_jobs_ms += if is_renders { ms } else { 0.0 };
+                        push_named(&mut capture.phases, frame, name, ms)?;
+                    }
+                    None => {}
+                }
+            }
+            // Newer engines count the thread's waits in its time, which is then nearer to its jobs with them.
+            if render_ms > render_jobs_ms + render_waits_ms / 2.0 && render_ms >= render_waits_ms {
+                render_ms -= render_waits_ms;
+            }
+            Some(f64::max(game_ms, render_ms))
+                .filter(is_work_time)
+                .inspect(|&ms| capture.cpu_ms.set(frame, ms));
+        }
+        if let Some(seconds) = self.duration_seconds {
+            let (frames, frames_ms) = (capture.interval_ms.len(), capture.total_seconds() * 1000.0);
+            let gap = disagreement(frames, frames_ms, seconds * 1000.0, frames_ms * 0.001);
+            capture.flaws.extend(gap.map(|gap| format!("the capture has lost rows: {gap}")));
         }
         if !self.is_finished {
             let flaw =

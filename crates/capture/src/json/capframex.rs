@@ -81,10 +81,12 @@ impl Run {
         earlier_frames: usize,
     ) -> Result<()> {
         let is_list = json.peek()? == Some(b'[');
-        let by_display = choices.interval == Some(Interval::Display);
+        let by_presents = choices.interval == Some(Interval::Present);
         let (values, are_intervals) = match key {
             "msbetweenpresents" if is_list => (&mut self.presents, true),
-            "msbetweendisplaychange" if is_list && by_display => (&mut self.displays, true),
+            "msbetweendisplaychange" if is_list && !by_presents => {
+                (&mut self.displays, choices.interval.is_some())
+            }
             "timeinseconds" if is_list => (&mut self.clock, false),
             "dropped" if is_list => (&mut self.dropped, false),
             "cpuactive" if is_list => (&mut self.cpu, false),
@@ -124,6 +126,9 @@ impl Run {
                     .filter(is_work_time)
                     .inspect(|&ms| column.set(capture.interval_ms.len(), ms));
             }
+            let shown_ms = self.displays.get(row).copied().filter(|_| !by_display && !is_dropped(row));
+            let frame = capture.interval_ms.len() as u32;
+            capture.displayed.extend(shown_ms.filter(is_work_time).map(|ms| (frame, ms)));
             capture.interval_ms.push(ms);
         }
         // A first frame has none before it, and a generated one may be no present of its own.

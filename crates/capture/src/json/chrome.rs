@@ -37,8 +37,16 @@ pub(super) struct Trace<'c> {
     /// By `pid:tid`.
     tracks: IndexMap<String, Track>,
     /// How often each name starts on each track.
-    starts: HashMap<(u32, u32), usize>,
+    starts: HashMap<(u32, u32), Starts>,
+    /// The latest moment of any event.
+    end_us: f64,
     track_key: String,
+}
+
+#[derive(Default)]
+struct Starts {
+    spans: usize,
+    instants: usize,
 }
 
 struct Track {
@@ -71,6 +79,7 @@ impl<'c> Trace<'c> {
             categories: Vec::new(),
             tracks: IndexMap::new(),
             starts: HashMap::new(),
+            end_us: f64::MIN,
             track_key: String::new(),
         }
     }
@@ -108,9 +117,14 @@ impl<'c> Trace<'c> {
         let mut cutter = frames::Cutter::new(capture, marker, &self.names, &self.categories, &tracks, spans);
         let mut unclosed = self.marks.unclosed()?.into_iter().peekable();
         self.marks.for_each_in_order(|place, mark| {
-            if unclosed.next_if_eq(&place).is_some() { Ok(()) } else { cutter.add(mark) }
+            if unclosed.next_if_eq(&place).is_some() {
+                cutter.add_unclosed(mark);
+                Ok(())
+            } else {
+                cutter.add(mark)
+            }
         })?;
-        Ok(cutter.finish())
+        Ok(cutter.finish(self.end_us))
     }
 
     fn add(&mut self, event: &Event) -> Result<()> {
@@ -128,7 +142,8 @@ impl<'c> Trace<'c> {
             },
             "B" => self.mark(event, Kind::Begin, &event.name, 0.0),
             "E" => self.mark(event, Kind::End, "", 0.0),
-            "i" | "I" | "R" => self.mark(event, Kind::Instant, &event.name, 0.0),
+            // Async spans need not nest, so only their starts count.
+            "i" | "I" | "R" | "b" | "S" | "n" => self.mark(event, Kind::Instant, &event.name, 0.0),
             "C" => {
                 let values = args();
                 for (key, value) in &values {
@@ -161,18 +176,21 @@ impl<'c> Trace<'c> {
             self.categories.push(event.cat.and_then(|cat| cat.get().trim_matches('"').parse().ok()));
         }
         if matches!(kind, Kind::Whole | Kind::Begin | Kind::Instant) {
-            *self.starts.entry((name, track)).or_default() += 1;
+            let starts = self.starts.entry((name, track)).or_default();
+            *if kind == Kind::Instant { &mut starts.instants } else { &mut starts.spans } += 1;
             if self.starts.len() > MAX_NAMES_ON_TRACKS {
                 return Err(ReadError::PastLimit(format!(
                     "{MAX_NAMES_ON_TRACKS} pairs of a name and a track"
                 )));
             }
         }
+        self.end_us = self.end_us.max(at_us + if kind == Kind::Whole { value } else { 0.0 });
         Ok(self.marks.push(Mark { at_us, value, name, track, kind })?)
     }
 
     fn intern(&mut self, name: &str) -> u32 {
-        let name = marker::bare(name);
+        let numbered = marker::numbered(marker::bare(name), self.choices);
+        let name = numbered.as_deref().unwrap_or(marker::bare(name));
         let index = self.names.get_index_of(name).unwrap_or_else(|| {
             // Some traces put a frame's number into every name. Half of the room is kept for markers.
             let is_marker = marker::rank(name, self.choices).is_some();

@@ -24,8 +24,9 @@ fn a_doubtful_column_is_refused_with_its_cause() {
     assert_has(&refusal_of(TABLE, json!({"column": "dt", "unit": "ms"})), "no column `dt`");
     assert_has(&refusal_of(TABLE, json!({"column": "frame"})), "name both");
     assert_has(&refusal_of(TABLE, by("s")), "frames of about 17500 ms; check --unit");
-    let clock: String = (1..40).map(|frame| format!("{}\n", frame * 16)).collect();
-    assert_has(&refusal_of(format!("frame time\n{clock}"), by("ms")), "only ever rises");
+    let sorted = rows(40, |row| format!("{}", 16 + row));
+    assert_has(&refusal_of(format!("frame time\n{sorted}"), by("ms")), "is sorted");
+    assert_has(&refusal_of("frame time\n\"16,880\"\n\"16,636\"\n", by("us")), "group thousands");
     assert_has(
         &refusal_of(crate::mangohud::LOG, json!({"column": "frametime", "unit": "ms"})),
         "MangoHud's columns",

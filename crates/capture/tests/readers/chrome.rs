@@ -81,7 +81,7 @@ fn damage_keeps_the_whole_events() {
 #[test]
 fn without_one_clear_marker_the_choices_are_listed() {
     let unnamed = WHOLE_SPANS.replace("RunLoop", "tick");
-    assert_has(&refusal(&unnamed), "--frame-marker:\n        3 times: tick\n        2 times: physics");
+    assert_has(&refusal(&unnamed), "--frame-marker:\n        4 times: tick\n        2 times: physics");
     assert_eq!(chosen(&unnamed, json!({"frame_marker": "physics"})).interval_ms, [17.0]);
 
     let more =

@@ -2,7 +2,9 @@
 
 mod any_csv;
 mod chrome;
+mod clocks;
 mod documents;
+mod layouts;
 mod limits;
 mod mangohud;
 mod native;
@@ -40,6 +42,10 @@ fn refusal(text: impl AsRef<[u8]>) -> String {
 #[track_caller]
 fn refusal_of(text: impl AsRef<[u8]>, given: Value) -> String {
     read(text.as_ref(), &choices(given)).unwrap_err().to_string()
+}
+
+fn rows(count: usize, row: impl Fn(usize) -> String) -> String {
+    (0..count).map(|index| row(index) + "\n").collect()
 }
 
 fn gzip(text: &str) -> Vec<u8> {

@@ -137,3 +137,25 @@ fn a_mistake_in_the_operators_file_stops_the_host_and_fails_no_job() {
     fs::remove_file(lab.path("data/projects.toml")).unwrap();
     assert_eq!(each(&lab.wait_for(&json!(1))["attempts"], "ending"), json!(["declined", "completed"]));
 }
+
+#[test]
+fn neither_a_tag_nor_a_shallow_repository_gets_another_commit_measured() {
+    let lab = Lab::start("");
+    let repo = lab.repo();
+    repo.game(SMOOTH).commit("Walk");
+    for line in ["tag main", "tag side"] {
+        repo.git(line);
+    }
+    let tip = repo.game(STUTTERING).commit("Stutter");
+    repo.git("branch side HEAD");
+    lab.add_project();
+    let (code, job) = lab.measure("--ref main");
+    assert_eq!((code, job["sha"].as_str()), (1, Some(&*tip)));
+    lab.cli("submit game --ref side")
+        .refused_with("`side` is both a branch and a tag; name `refs/heads/side` or `refs/tags/side`");
+
+    repo.commit("Unseen");
+    let newest = repo.commit("Newest");
+    repo.write(".git/shallow", &format!("{newest}\n"));
+    lab.cli("submit game --ref main").refused_with("is a shallow clone");
+}

@@ -15,6 +15,7 @@ mod diffs;
 mod engines;
 mod explaining;
 mod fencing;
+mod field_cases;
 mod history;
 mod hosts;
 mod isolation;

@@ -4,7 +4,7 @@
 mod tests;
 
 use super::stretch::{self, NoStretch, Stretch};
-use super::{Ending, Observed, RunRecord};
+use super::{Ending, FREEZE_AT_EXIT_SECONDS, Observed, RunRecord};
 use crate::budget::Budget;
 use crate::config::{CaptureKind, Marker};
 use crate::frames::Capture;
@@ -28,6 +28,29 @@ pub struct Circumstances<'a> {
 impl Circumstances<'_> {
     /// `capture` is nothing if the run left none, and an error if it could not be read.
     pub fn judge(&self, capture: Option<&Result<Capture, String>>) -> Verdict {
+        match capture.and_then(|capture| self.final_hang(capture.as_ref().ok()?)) {
+            Some(seconds) => {
+                let record = RunRecord { ending: Ending::Frozen { seconds }, ..self.record.clone() };
+                Circumstances { record: &record, ..*self }.judge_as_it_ended(capture)
+            }
+            None => self.judge_as_it_ended(capture),
+        }
+    }
+
+    /// How long a game that writes its own capture lived on after its last frame, if that was a freeze.
+    fn final_hang(&self, capture: &Capture) -> Option<f64> {
+        let (record, scenario) = (self.record, self.scenario);
+        let is_watched = scenario.capture == CaptureKind::File
+            && matches!(scenario.end, None | Some(Marker::Exit))
+            && matches!(record.ending, Ending::Exited { code: 0 } | Ending::TimedOut { .. })
+            && capture.interval_ms.len() > 1;
+        let by_clock =
+            stretch::seconds_after_last_frame(capture, record).filter(|_| record.ending.problem().is_none());
+        let seconds = by_clock.into_iter().chain(record.observed.silent_seconds).reduce(f64::max)?;
+        (is_watched && seconds >= FREEZE_AT_EXIT_SECONDS).then_some(seconds)
+    }
+
+    fn judge_as_it_ended(&self, capture: Option<&Result<Capture, String>>) -> Verdict {
         let mut terms =
             Terms { require: self.scenario.require.and(&self.record.require), ..Terms::new(self.budget) };
         if let Some(problem) = self.record.ending.problem() {

@@ -34,11 +34,7 @@ pub(super) fn find(
 ) -> Result<Stretch, NoStretch> {
     let frames = capture.interval_ms.len();
     let launched_ns = record.timeline.as_ref().map(|timeline| timeline.launched_ns as f64);
-    // An origin outside the game's life was read from some other clock.
-    let origin_ns = record.clock_origin_ns(capture).filter(|origin| {
-        let life = launched_ns.zip(record.lived_seconds);
-        life.is_none_or(|(launched, lived)| (launched..=launched + (lived + 1.0) * 1e9).contains(origin))
-    });
+    let origin_ns = origin_ns(capture, record);
     let printed_ms = |text: &str, after_ms: f64| {
         let (origin, times) = (origin_ns.ok_or(NoStretch::NoClock)?, record.observed.log_times.get(text));
         Ok(times.into_iter().flatten().map(|&ns| (ns as f64 - origin) / 1e6).find(|&ms| ms > after_ms))
@@ -80,8 +76,9 @@ pub(super) fn find(
     }
 
     let last = end.unwrap_or(frames).max(from);
-    // The frame in which MangoHud starts its log measures MangoHud.
-    let artefacts = usize::from(scenario.capture == CaptureKind::Mangohud);
+    // The frame in which MangoHud starts its log measures MangoHud, unless it is far too long for that.
+    let is_short = capture.interval_ms.first().is_some_and(|&ms| ms < 1000.0);
+    let artefacts = usize::from(scenario.capture == CaptureKind::Mangohud && is_short);
     let loaded_ns = match record.observed.log_started_ns.filter(|_| scenario.start.is_none()) {
         Some(first_frame_ns) => Some(first_frame_ns as f64),
         None if scenario.start.is_none() && !scenario.capture.is_recorded() => None,
@@ -99,6 +96,23 @@ pub(super) fn find(
         tail_ms,
         is_open: end.is_none(),
     })
+}
+
+/// An origin outside the game's life was read from some other clock.
+fn origin_ns(capture: &Capture, record: &RunRecord) -> Option<f64> {
+    let is_within =
+        |origin: &f64| life_ns(record).is_none_or(|(began, ended)| (began..=ended + 1e9).contains(origin));
+    record.clock_origin_ns(capture).filter(is_within)
+}
+
+fn life_ns(record: &RunRecord) -> Option<(f64, f64)> {
+    let launched_ns = record.timeline.as_ref()?.launched_ns as f64;
+    Some((launched_ns, launched_ns + record.lived_seconds? * 1e9))
+}
+
+/// Until the game ended, where the capture says when its frames were.
+pub(super) fn seconds_after_last_frame(capture: &Capture, record: &RunRecord) -> Option<f64> {
+    Some((life_ns(record)?.1 - origin_ns(capture, record)?) / 1e9 - capture.total_seconds())
 }
 
 /// Nothing for a time before the capture, and one past its last frame for a time after it.

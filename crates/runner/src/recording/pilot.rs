@@ -2,10 +2,8 @@
 
 use pacegate_core::config::Marker;
 use pacegate_core::plan::PlannedScenario;
-use pacegate_core::run::{Ending, FREEZE_SECONDS};
+use pacegate_core::run::{Ending, FREEZE_AT_EXIT_SECONDS, FREEZE_SECONDS};
 
-/// A game that ends by itself also shows no frames while it shuts down.
-const FREEZE_AT_EXIT_SECONDS: f64 = 30.0;
 /// When the time-out comes first, this is stall enough to explain it.
 pub(super) const FREEZE_AT_TIME_OUT_SECONDS: f64 = 2.0;
 /// After `end`, for the game to write its results.
@@ -170,7 +168,7 @@ mod tests {
         assert_eq!(step("seconds = 30", 101.0, 129.0, None), Step::Wait);
         assert_eq!(step("seconds = 30", 101.0, 131.0, None), Step::Frozen { seconds: 30.0 });
         assert_eq!(step("seconds = 30", 129.0, 138.0, None), Step::Wait);
-        assert_eq!(step("end = 'exit'", 101.0, 130.0, None), Step::Wait);
+        assert_eq!(step("end = 'exit'", 101.0, 120.0, None), Step::Wait);
         assert_eq!(step("end = 'exit'", 101.0, 131.0, None), Step::Frozen { seconds: 30.0 });
     }
 

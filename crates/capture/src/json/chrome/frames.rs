@@ -5,12 +5,18 @@ use itertools::Itertools;
 use pacegate_core::category::Category;
 use pacegate_core::detail::SpanText;
 use pacegate_core::frames::{Capture, NamedValues, Span};
+use pacegate_core::run::FREEZE_SECONDS;
+use pacegate_core::text::decimal;
 
 use super::Track;
 use super::marker::Marker;
 use super::marks::{Kind, Mark};
+use crate::clock::{USUAL_FRAME_MS, median};
 use crate::{ReadError, Result, Sink, SpanSink, is_work_time, push_frame, push_named};
 
+/// A last frame that is shorter may be the game's shutdown.
+const HANG_SECONDS: f64 = 1.0;
+const FRAMES_TO_DOUBT_UNIT: usize = 30;
 const MAX_DEPTH: usize = 4096;
 const MAX_BUSY_TRACKS: usize = 1024;
 /// For each of jobs, events and counts, in all. A very long trace keeps the largest of each frame.
@@ -35,6 +41,10 @@ pub(super) struct Cutter<'t, 's> {
     counts: Tally,
     gpu_us: f64,
     is_thinned: bool,
+    /// Work that the marker's thread began after the latest marker's end, such as a shutdown.
+    has_moved_on: bool,
+    /// The start of the latest marker that never ends.
+    unclosed_us: Option<f64>,
 }
 
 #[derive(Default)]
@@ -83,21 +93,49 @@ impl<'t, 's> Cutter<'t, 's> {
             counts: tally(),
             gpu_us: 0.0,
             is_thinned: false,
+            has_moved_on: false,
+            unclosed_us: None,
+        }
+    }
+
+    fn is_on_markers_track(&self, mark: &Mark) -> bool {
+        self.marker.track.is_none_or(|track| track == mark.track)
+    }
+
+    /// For a span that never ends.
+    pub(super) fn add_unclosed(&mut self, mark: Mark) {
+        if mark.name == self.marker.name && self.is_on_markers_track(&mark) {
+            self.unclosed_us = Some(mark.at_us);
         }
     }
 
     pub(super) fn add(&mut self, mark: Mark) -> Result<()> {
-        let is_marker = mark.name == self.marker.name
-            && self.marker.track.is_none_or(|track| track == mark.track)
-            && !matches!(mark.kind, Kind::End | Kind::Counter);
         let length_us = if mark.kind == Kind::Begin { f64::INFINITY } else { mark.value };
+        let is_span = matches!(mark.kind, Kind::Whole | Kind::Begin);
+        let open = self.busy.get(&mark.track).map_or(&[][..], |stack| &stack.open);
+        let is_inside_marker = |until_us: f64| {
+            open.iter()
+                .take(8)
+                .any(|it| it.marker_of.is_some() && it.end_us > mark.at_us && it.end_us >= until_us)
+        };
+        let is_marker = mark.name == self.marker.name
+            && self.is_on_markers_track(&mark)
+            && if self.marker.is_instant { mark.kind == Kind::Instant } else { is_span }
+            && !is_inside_marker(mark.at_us + length_us);
+        if is_span
+            && self.is_on_markers_track(&mark)
+            && !self.marker.is_instant
+            && !is_inside_marker(mark.at_us)
+        {
+            self.has_moved_on = !is_marker;
+        }
         let marker_of = is_marker.then_some(self.marker_lengths_us.len());
         if is_marker {
             self.start_frame(mark.at_us)?;
             self.marker_lengths_us.push(length_us);
         }
         match mark.kind {
-            Kind::Instant if is_marker => {}
+            Kind::Instant if mark.name == self.marker.name => {}
             Kind::Instant => self.events.merge(mark.name, 1.0, |a, b| a + b),
             Kind::Counter => self.counts.merge(mark.name, mark.value, f64::max),
             Kind::End => {
@@ -211,8 +249,40 @@ impl<'t, 's> Cutter<'t, 's> {
         Ok(())
     }
 
-    pub(super) fn finish(mut self) -> Capture {
+    /// Checks the time from the last marker to the trace's end, which is in no frame.
+    fn check_end(&mut self, end_us: f64, usual_ms: f64) {
+        let Some((origin_us, last_us)) = self.starts_us else { return };
+        let unclosed_us = self.unclosed_us.filter(|&start_us| start_us > last_us);
+        let from_us = unclosed_us.unwrap_or(last_us);
+        let (from, seconds) = ((from_us - origin_us) / 1e6, (end_us - from_us) / 1e6);
+        let told = format!(
+            "the last frame starts at {from:.2} s, and no other follows in the {seconds:.2} s that the trace goes on"
+        );
+        let own_seconds = self.marker_lengths_us.last().map_or(0.0, |us| us / 1e6);
+        let is_shutting_down = self.has_moved_on && unclosed_us.is_none() && own_seconds < HANG_SECONDS;
+        if seconds >= if is_shutting_down { FREEZE_SECONDS } else { HANG_SECONDS } {
+            self.capture.flaws.push(format!("{told}, so the game may have hung"));
+        } else if seconds * 1000.0 > 3.0 * usual_ms {
+            self.capture.notes.push(told);
+        }
+    }
+
+    pub(super) fn finish(mut self, end_us: f64) -> Capture {
         self.charge_all(f64::MAX);
+        match median(&mut self.capture.interval_ms.clone()) {
+            Some(ms)
+                if self.capture.interval_ms.len() >= FRAMES_TO_DOUBT_UNIT
+                    && !USUAL_FRAME_MS.contains(&ms) =>
+            {
+                let unit = if ms > 1.0 { "nanoseconds" } else { "milliseconds or seconds" };
+                self.capture.flaws.push(format!(
+                    "its frames take about {} ms, so the unit of `ts` may be {unit}; it must be microseconds",
+                    decimal(ms, 6)
+                ));
+            }
+            Some(ms) => self.check_end(end_us, ms),
+            None => {}
+        }
         let mut capture = self.capture;
         for (frame, length_us) in
             self.marker_lengths_us.into_iter().take(capture.interval_ms.len()).enumerate()

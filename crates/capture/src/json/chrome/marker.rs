@@ -6,12 +6,14 @@ use itertools::Itertools;
 use pacegate_core::choices::Choices;
 use pacegate_core::text::{excerpt, quoted_list};
 
-use super::{Trace, Track};
+use super::{Starts, Trace, Track};
 use crate::{MAX_NAME_LENGTH, ReadError, Result, listing};
 
 /// Bevy's when it renders, Hazel's two, the plain word, and Bevy's when it does not render.
 const USUAL_MARKERS: [&str; 7] =
     ["present_frames", "RunLoop", "Main Loop", "frame", "Frame", "FRAME", "update"];
+
+const NUMBERED: &str = " N";
 
 #[derive(Clone, Copy)]
 pub(super) struct Marker {
@@ -19,6 +21,8 @@ pub(super) struct Marker {
     /// Nothing for every track.
     pub track: Option<u32>,
     pub count: usize,
+    /// A span and an instant can share the name, and only one of them starts a frame.
+    pub is_instant: bool,
 }
 
 /// Bevy ends a name that has no fields with a colon and a space.
@@ -26,8 +30,20 @@ pub(super) fn bare(name: &str) -> &str {
     name.trim().trim_end_matches(':')
 }
 
+/// Some traces put each frame's number into its marker. Gives one name for all of those.
+pub(super) fn numbered(name: &str, choices: &Choices) -> Option<String> {
+    let stem =
+        name.strip_suffix(|it: char| it.is_ascii_digit())?.trim_end_matches(|it: char| it.is_ascii_digit());
+    let stem = stem.trim_end_matches([' ', '#', '_', '-', ':', '=']);
+    let wanted = choices.frame_marker.as_deref().map_or("frame", bare);
+    stem.eq_ignore_ascii_case(wanted).then(|| format!("{stem}{NUMBERED}"))
+}
+
 /// Lower is better. Nothing, for a name that cannot be the marker.
 pub(super) fn rank(name: &str, choices: &Choices) -> Option<usize> {
+    if let Some(stem) = name.strip_suffix(NUMBERED).and_then(|stem| rank(stem, choices)) {
+        return Some(stem + USUAL_MARKERS.len());
+    }
     match choices.frame_marker.as_deref().map(|wanted| excerpt(bare(wanted), MAX_NAME_LENGTH)) {
         Some(wanted) => wanted.eq_ignore_ascii_case(name).then_some(usize::from(wanted != name)),
         None => USUAL_MARKERS.iter().position(|usual| *usual == name),
@@ -37,15 +53,14 @@ pub(super) fn rank(name: &str, choices: &Choices) -> Option<usize> {
 pub(super) fn choose(trace: &Trace) -> Result<Marker> {
     let choices = trace.choices;
     let name_of = |name: u32| trace.names[name as usize].as_str();
-    let starts = || trace.starts.iter().map(|(&(name, track), &count)| (name, track, count));
+    let starts = || trace.starts.iter().map(|(&(name, track), it)| (name, track, it.spans + it.instants));
     let totals = starts().map(|(name, _, count)| (name, count)).into_grouping_map().sum();
     let repeating = totals
         .into_iter()
         .filter(|&(_, count)| count > 1)
         .sorted_by_key(|&(name, count)| (Reverse(count), name));
-    let ranked =
-        repeating.clone().filter_map(|(name, count)| Some((rank(name_of(name), choices)?, name, count)));
-    let Some((_, name, total)) = ranked.min() else {
+    let ranked = repeating.clone().filter_map(|(name, _)| Some((rank(name_of(name), choices)?, name)));
+    let Some((_, name)) = ranked.min() else {
         let wanted = choices
             .frame_marker
             .as_deref()
@@ -62,8 +77,15 @@ pub(super) fn choose(trace: &Trace) -> Result<Marker> {
             )
         }));
     };
+    let marker = |track: Option<u32>| {
+        let own = trace.starts.iter().filter(|(key, _)| key.0 == name && track.is_none_or(|it| it == key.1));
+        let sum = |count: fn(&Starts) -> usize| own.clone().map(|(_, starts)| count(starts)).sum::<usize>();
+        let (spans, instants) = (sum(|it| it.spans), sum(|it| it.instants));
+        let is_instant = instants > 2 * spans;
+        Marker { name, track, count: if is_instant { instants } else { spans }, is_instant }
+    };
     if choices.track.as_deref().is_some_and(|track| track.eq_ignore_ascii_case("all")) {
-        return Ok(Marker { name, track: None, count: total });
+        return Ok(marker(None));
     }
 
     let track_of = |track: u32| &trace.tracks[track as usize];
@@ -75,7 +97,7 @@ pub(super) fn choose(trace: &Trace) -> Result<Marker> {
     };
     match tracks.clone().filter(|&(_, track, count)| count > 1 && is_candidate(track_of(track))).exactly_one()
     {
-        Ok((_, track, count)) => Ok(Marker { name, track: Some(track), count }),
+        Ok((_, track, _)) => Ok(marker(Some(track))),
         Err(_) => {
             let options = listing(tracks.clone().map(|(_, track, count)| {
                 let Track { pid, tid, name } = track_of(track);

@@ -136,5 +136,43 @@ fn a_stall_that_runs_into_the_end_fails_unless_the_game_is_shutting_down() {
 #[test]
 fn a_freeze_fails_however_few_frames_came_before_it() {
     let told = told(CONFIG, Ending::Frozen { seconds: 40.0 }, Some(Ok(steady(48))));
-    assert_eq!(told, "fail: the game froze: it showed no frame for 40 s, and was stopped");
+    assert_eq!(told, "fail: the game froze: it showed no frame for 40 s");
+}
+
+#[test]
+fn a_game_that_hangs_after_its_last_frame_fails() {
+    let told = |frames, ending: Ending, silent_seconds| {
+        tell(&judged(CONFIG, Some(Ok(steady(frames))), |record| {
+            (record.ending, record.lived_seconds) = (ending, Some(50.0));
+            record.observed.silent_seconds = Some(silent_seconds);
+        }))
+    };
+    assert_eq!(told(250, Ending::Exited { code: 0 }, 3.0), "pass: Within budget");
+    assert_eq!(
+        told(250, Ending::Exited { code: 0 }, 30.0),
+        "fail: the game froze: it showed no frame for 30 s"
+    );
+    assert_eq!(
+        told(48, Ending::TimedOut { seconds: 50.0 }, 40.0),
+        "fail: the game froze: it showed no frame for 40 s"
+    );
+    assert_eq!(told(0, Ending::TimedOut { seconds: 50.0 }, 40.0), "invalid: the game timed out after 50 s");
+}
+
+#[test]
+fn frames_that_are_few_because_one_froze_fail() {
+    let capture = Capture { interval_ms: [vec![16.0; 100], vec![4000.0]].concat(), ..Capture::default() };
+    assert!(after_clean_exit(capture).starts_with("fail: "));
+}
+
+#[test]
+fn mangohuds_first_row_is_judged_if_it_is_a_freeze() {
+    let told = |first_ms| {
+        let capture =
+            Capture { interval_ms: [vec![first_ms], vec![16.0; 250]].concat(), ..Capture::default() };
+        let config = CONFIG.replace("warmup_seconds = 1", "capture = 'mangohud'");
+        tell(&judged(&config, Some(Ok(capture)), |record| record.ending = Ending::Stopped))
+    };
+    assert_eq!(told(300.0), "pass: Within budget");
+    assert_eq!(told(1900.0), "fail: Longest interval is 1900 ms, over its budget of 50 ms");
 }
