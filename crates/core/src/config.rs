@@ -53,6 +53,9 @@ pub struct Build {
     pub timeout: Option<Seconds>,
     pub artifacts: Vec<RelativePath>,
     pub tools: Vec<Tool>,
+    /// Folders that the default branch's build hands on to later ones.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub keep: Vec<RelativePath>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

@@ -43,6 +43,9 @@ pub struct Plan {
     /// The commit's own: they shape explanations, and never a verdict.
     #[serde(default, skip_serializing_if = "Categories::is_empty")]
     pub categories: Categories,
+    /// The commit is the default branch's, so later builds may start from its `keep` folders.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub saves_kept: bool,
     /// Set when the job compares its commit with another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pairing: Option<Pairing>,

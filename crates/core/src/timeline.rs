@@ -28,6 +28,9 @@ pub struct Timeline {
     pub max_foreign_cores: f64,
     pub samples: Vec<Sample>,
     pub disturbances: Vec<Disturbance>,
+    /// No frame was shown after this, where that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frames_end_seconds: Option<f64>,
 }
 
 /// Where a timeline's 0 is.
@@ -37,7 +40,7 @@ pub enum Clock {
     Launch,
     /// The capture's start, which the capture states.
     Capture,
-    /// The capture's start, supposing that it ended when the game did.
+    /// The capture's start, supposing that it ended when it was last written.
     CaptureApproximately,
 }
 
@@ -97,12 +100,19 @@ impl Timeline {
                 .filter_map(|chunk| chunk.iter().map(|seen| seen.sample).reduce(Sample::peak))
                 .collect(),
             disturbances: detect::disturbances(observations, rules),
+            frames_end_seconds: None,
         }
     }
 
     /// Whether it spoils the run. A changed host does under any profile: the run would join the wrong series.
     pub fn counts(&self, disturbance: &Disturbance) -> bool {
-        self.enforced || disturbance.cause == Cause::HostChanged
+        (self.enforced && !self.is_after_frames(disturbance)) || disturbance.cause == Cause::HostChanged
+    }
+
+    /// Only a load is timed well enough. Other causes may be noticed long after they began.
+    pub fn is_after_frames(&self, disturbance: &Disturbance) -> bool {
+        matches!(disturbance.cause, Cause::ForeignCpu | Cause::Steal | Cause::Competitor)
+            && self.frames_end_seconds.is_some_and(|end| disturbance.from_seconds >= end)
     }
 
     pub fn spoilers(&self) -> impl Iterator<Item = &Disturbance> {
@@ -127,13 +137,20 @@ impl Timeline {
         // An origin outside the game's life was read from some other clock.
         let (clock, lead) = match stated.filter(|lead| (0.0..=last.to_seconds).contains(lead)) {
             Some(lead) => (Clock::Capture, lead),
-            None => (Clock::CaptureApproximately, (last.to_seconds - capture.total_seconds()).max(0.0)),
+            None => {
+                let end_seconds = self.frames_end_seconds.unwrap_or(last.to_seconds);
+                (Clock::CaptureApproximately, (end_seconds - capture.total_seconds()).max(0.0))
+            }
         };
         self.clock = clock;
         let samples =
             self.samples.iter_mut().map(|sample| [&mut sample.from_seconds, &mut sample.to_seconds]);
         let disturbances = self.disturbances.iter_mut().map(|it| [&mut it.from_seconds, &mut it.to_seconds]);
-        samples.chain(disturbances).flatten().for_each(|seconds| *seconds = thousandths(*seconds - lead));
+        samples
+            .chain(disturbances)
+            .flatten()
+            .chain(&mut self.frames_end_seconds)
+            .for_each(|seconds| *seconds = thousandths(*seconds - lead));
     }
 }
 

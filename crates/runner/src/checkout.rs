@@ -1,4 +1,4 @@
-//! Puts an exact commit in a working tree that is kept between jobs, so that builds are incremental.
+//! Puts an exact commit in a clean working tree. Its files stay between jobs, so that their times show what changed.
 //!
 //! A job that runs as another user gets a copy of the repository and a tree of its own, where git runs with
 //! the job's rights. Ours is then a mirror that no job can reach, and only there does git have credentials.
@@ -69,7 +69,7 @@ impl Checkout {
         self.job_folder().join("tree")
     }
 
-    fn job_folder(&self) -> &Path {
+    pub(crate) fn job_folder(&self) -> &Path {
         self.handover.as_ref().map_or(&self.folder, |handover| &handover.folder)
     }
 }
@@ -83,14 +83,19 @@ impl Git<'_> {
             ours.fetch(sha)?;
         }
         ours.check_out(plan)?;
-        if self.checkout.handover.is_none() {
-            return Ok(());
-        }
         let jobs = self.jobs_repository();
-        copy_repository(&ours.git_dir(), &jobs.git_dir(), jobs.shell.user)
-            .context("the checkout could not be handed to the job user")?;
-        jobs.prepare()?;
-        jobs.check_out(plan)
+        if self.checkout.handover.is_some() {
+            copy_repository(&ours.git_dir(), &jobs.git_dir(), jobs.shell.user)
+                .context("the checkout could not be handed to the job user")?;
+            jobs.prepare()?;
+            jobs.check_out(plan)?;
+        }
+        // Git cannot empty a folder that a build has made read-only.
+        self.clean().or_else(|_| {
+            jobs.shell.user.remove(&jobs.tree())?;
+            jobs.prepare()?;
+            jobs.check_out(plan)
+        })
     }
 
     /// `file` is named from the top of the tree.

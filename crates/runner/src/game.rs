@@ -91,12 +91,14 @@ impl Game<'_> {
             (order.env.get("PACEGATE_CAPTURE").map(PathBuf::from), SystemTime::now());
         launch.play(order, recording, &mut record, |_| {})?;
         let written = user.act(|| {
+            (scenario.capture == CaptureKind::File).then_some(())?;
             let file = expected.as_ref().map_or(own_capture, |expected| expected.find().ok());
             fs::metadata(file?).ok()?.modified().ok()?.duration_since(launched).ok()
         });
         record.observed.silent_seconds = written
             .zip(record.lived_seconds)
             .map(|(written, lived)| (lived - written.as_secs_f64()).max(0.0));
+        record.mark_end_of_frames();
         Ok((record, expected))
     }
 

@@ -1,24 +1,41 @@
-//! Builds in a tree that earlier jobs used, without ever measuring what another commit left there.
+//! Carries the folders of `[build] keep` from the default branch's last build to the next build of any commit.
+//!
+//! They are saved before any game runs, and a build only ever gets a copy.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use pacegate_core::config::RelativePath;
 use pacegate_core::fingerprint::Fingerprint;
+use pacegate_core::git::Sha;
 use pacegate_core::plan::Plan;
+use pacegate_core::text::quoted_list;
 use serde::{Deserialize, Serialize};
 
 use crate::build::working_folder;
 use crate::checkout::Git;
-use crate::write_json;
+use crate::shell::inherited;
+use crate::supervisor::Order;
+use crate::{JOB_LOG, write_json};
 
+const COPY_TIMEOUT_SECONDS: f64 = 3600.0;
+
+/// What made the saved folders. It is there only while they are whole.
 #[derive(Serialize, Deserialize)]
-struct LastBuild {
+struct Origin {
+    sha: Sha,
     recipe: serde_json::Value,
-    /// The commit and the programs that were known to be its own.
-    product: serde_json::Value,
-    #[serde(default)]
     tools: Fingerprint,
+}
+
+struct Kept<'a> {
+    git: &'a Git<'a>,
+    plan: &'a Plan,
+    tree: PathBuf,
+    store: PathBuf,
+    origin_file: PathBuf,
 }
 
 pub(crate) fn build(
@@ -27,59 +44,126 @@ pub(crate) fn build(
     tools: &Fingerprint,
     run_steps: impl Fn() -> Result<()>,
 ) -> Result<()> {
-    let Git { checkout, evidence, .. } = git;
-    let (tree, user) = (checkout.job_tree(), git.shell.user);
-    let programs = plan
-        .scenarios
-        .iter()
-        .map(|scenario| working_folder(&tree, scenario.cwd.as_ref()).join(&scenario.command.words()[0]));
-    let programs: Vec<PathBuf> = programs.collect();
-    let mut this = LastBuild {
-        tools: tools.clone(),
-        recipe: serde_json::json!([plan.build.steps, plan.build.env, plan.build.cwd]),
-        product: serde_json::json!([checkout.sha, programs]),
+    let (build, checkout, started) = (&plan.build, git.checkout, Instant::now());
+    let kept = Kept {
+        git,
+        plan,
+        tree: checkout.job_tree(),
+        store: checkout.job_folder().join("kept"),
+        origin_file: checkout.folder.join("kept.json"),
     };
-    let record = checkout.folder.join("last-build.json");
-    let last: Option<LastBuild> =
-        fs::read(&record).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-
-    let mut removed: Vec<PathBuf> = Vec::new();
-    let tool_changes = last.as_ref().map_or(Vec::new(), |last| tools.changes_since(&last.tools));
-    if let Some(last) = &last {
-        this.tools = this.tools.filled_from(&last.tools);
+    for folder in build.keep.iter().map(RelativePath::as_str) {
+        ensure!(!git.tracks(Path::new(folder)), "`keep` names `{folder}`, which holds files that git tracks");
     }
-    match last {
-        _ if plan.pairing.as_ref().is_some_and(|pairing| pairing.is_clean) => {
-            evidence.log("A clean build was asked for, so the tree is cleaned");
-            git.clean()?;
-        }
-        // Build systems notice a changed source, and not a changed compiler.
-        _ if !tool_changes.is_empty() => {
-            evidence
-                .log(&format!("A tool has changed ({}), so the tree is cleaned", tool_changes.join("; ")));
-            git.clean()?;
-        }
-        Some(last) if last.recipe != this.recipe => {
-            evidence.log("The build steps have changed, so the tree is cleaned");
-            git.clean()?;
-        }
-        // Making the program again costs a link, and shows that this commit still makes it.
-        Some(last) if last.product != this.product => {
-            let real = programs.iter().filter_map(|program| program.canonicalize().ok());
-            removed = user.act(|| real.filter(|file| file.is_file()).collect());
-            removed.retain(|file| file.strip_prefix(&tree).is_ok_and(|name| !git.tracks(name)));
-            removed.sort();
-            removed.dedup();
-            user.act(|| removed.iter().try_for_each(fs::remove_file))?;
-        }
-        _ => {}
-    }
-    write_json(&record, &this)?;
+    let recipe = serde_json::json!([build.steps, build.env, build.cwd, build.keep]);
+    let mut this = Origin { sha: checkout.sha.clone(), recipe, tools: tools.clone() };
+    let restored = kept.restore(&mut this)?;
+    let played = if restored.as_ref().is_some_and(|sha| *sha != this.sha) {
+        kept.remove_played()?
+    } else {
+        Vec::new()
+    };
     run_steps()?;
-    if user.act(|| removed.iter().all(|program| program.exists())) {
-        return Ok(());
+    if !git.shell.user.act(|| played.iter().all(|file| file.exists())) {
+        git.evidence.log("The build did not make the game's files again, so it is repeated in a clean tree");
+        git.clean()?;
+        run_steps()?;
     }
-    evidence.log("The build did not make the game's program again, so it is repeated in a clean tree");
-    git.clean()?;
-    run_steps()
+    if !build.steps.is_empty() {
+        let advice = match build.keep[..] {
+            [] => {
+                " from a clean tree. `keep = [\"FOLDER\"]` in [build] would start it from the default branch's last one"
+            }
+            _ => "",
+        };
+        git.evidence.log(&format!("The build took {:.0} s{advice}", started.elapsed().as_secs_f64()));
+    }
+    if plan.saves_kept && restored.as_ref() != Some(&this.sha) { kept.save(&this) } else { Ok(()) }
+}
+
+impl Kept<'_> {
+    /// Gives the commit that the folders came from, if they could be used.
+    fn restore(&self, this: &mut Origin) -> Result<Option<Sha>> {
+        if self.plan.pairing.as_ref().is_some_and(|pairing| pairing.is_clean) {
+            self.git.evidence.log("A clean build was asked for");
+            return Ok(None);
+        }
+        let saved =
+            fs::read(&self.origin_file).ok().and_then(|bytes| serde_json::from_slice::<Origin>(&bytes).ok());
+        let is_there =
+            |_: &Origin| !self.plan.build.keep.is_empty() && self.git.shell.user.act(|| self.store.is_dir());
+        let Some(saved) = saved.filter(is_there) else { return Ok(None) };
+        let tool_changes = this.tools.changes_since(&saved.tools);
+        this.tools = this.tools.clone().filled_from(&saved.tools);
+        let why_not = if !tool_changes.is_empty() {
+            // Build systems notice a changed source, and not a changed compiler.
+            format!("A tool has changed ({})", tool_changes.join("; "))
+        } else if saved.recipe != this.recipe {
+            "The build steps have changed".to_owned()
+        } else {
+            let folders = quoted_list(self.plan.build.keep.iter().map(RelativePath::as_str));
+            self.git
+                .evidence
+                .log(&format!("Starting from {folders} as the build of {} left them", saved.sha.short()));
+            return self.copy(&self.store, &self.tree).map(|()| Some(saved.sha));
+        };
+        self.git.evidence.log(&format!("{why_not}, so the kept folders are not used"));
+        Ok(None)
+    }
+
+    /// Removes the kept files that a scenario names. Making them again shows that this commit still does.
+    fn remove_played(&self) -> Result<Vec<PathBuf>> {
+        let named = self.plan.scenarios.iter().flat_map(|scenario| {
+            let cwd = working_folder(&self.tree, scenario.cwd.as_ref());
+            let texts = scenario.command.words().iter().chain(scenario.env.values());
+            let words =
+                texts.flat_map(|text| text.split([' ', '=', ';', ':', '"', '\'']).chain([text.as_str()]));
+            words
+                .map(move |word| cwd.join(word))
+                .chain(scenario.inputs.values().map(|it| self.tree.join(it.as_str())))
+        });
+        self.git.shell.user.act(|| {
+            let tree = self.tree.canonicalize()?;
+            let is_kept = |file: &PathBuf| {
+                self.plan.build.keep.iter().any(|it| file.starts_with(tree.join(it.as_str())))
+            };
+            let files = named
+                .filter_map(|file| file.canonicalize().ok())
+                .filter(|file| file.is_file() && is_kept(file));
+            let files: std::collections::BTreeSet<PathBuf> = files.collect();
+            files.iter().try_for_each(fs::remove_file)?;
+            Ok(files.into_iter().collect())
+        })
+    }
+
+    fn save(&self, this: &Origin) -> Result<()> {
+        let user = self.git.shell.user;
+        fs::remove_file(&self.origin_file).ok();
+        user.remove(&self.store)?;
+        user.act(|| fs::create_dir(&self.store))?;
+        self.copy(&self.tree, &self.store)?;
+        write_json(&self.origin_file, this)
+    }
+
+    /// With the files' times, which are what a build system goes by.
+    fn copy(&self, from: &Path, to: &Path) -> Result<()> {
+        let Git { shell, evidence, .. } = self.git;
+        let folders = self.plan.build.keep.iter().map(RelativePath::as_str);
+        let folders: Vec<&str> =
+            shell.user.act(|| folders.filter(|folder| from.join(folder).exists()).collect());
+        if folders.is_empty() {
+            return Ok(());
+        }
+        let target = to.to_string_lossy();
+        let options = ["cp", "--archive", "--reflink=auto", "--parents", "--target-directory", &target, "--"];
+        let order = Order {
+            command: options.into_iter().chain(folders).map(String::from).collect(),
+            cwd: from.to_owned(),
+            env: inherited(&["PATH"]),
+            log: evidence.path(JOB_LOG),
+            timeout_seconds: Some(COPY_TIMEOUT_SECONDS),
+            ..Order::default()
+        };
+        shell.require("the kept folders could not be copied: `cp`", order)
+    }
 }

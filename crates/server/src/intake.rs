@@ -179,6 +179,9 @@ impl Intake {
             (_, Err(problem)) => Err(problem.clone()),
             (Ok(config), Ok(policy)) => match resolve(policy.as_ref(), &config, &ask.selection) {
                 Ok(mut resolved) => {
+                    resolved.plan.saves_kept = !config.build.keep.is_empty()
+                        && borrowed.is_none()
+                        && self.mirror.is_ancestor(&commit.sha, &self.policy_sha).await?;
                     // A commit that can be measured as it is has not passed by way of another's commands.
                     if borrowed.is_some() {
                         let own = parse(&own).ok().flatten();

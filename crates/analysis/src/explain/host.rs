@@ -45,12 +45,16 @@ pub(super) fn overlap(
     let computes = |it: &Suspect| it.on_cpu == Some(true);
     let own_stallers: HashSet<u32> =
         outside.iter().filter(|it| it.on_cpu != Some(false)).filter_map(|it| Some(it.growth?.job)).collect();
+    // Without an exact clock and quiet frames to compare with, nothing shows that a job's growth is not its own.
+    let is_telling = timeline.clock == Clock::Capture && outside_frames * 10 >= inside_frames;
     let is_hosts = |it: &&Suspect| {
         // These slow a thread down while it still seems to run.
         let hides = disturbed[it.frame]
             .is_some_and(|it| matches!(it.cause, Cause::Steal | Cause::Throttling | Cause::Power));
         (hides || !computes(it))
-            && it.growth.is_none_or(|growth| it.on_cpu == Some(false) || !own_stallers.contains(&growth.job))
+            && it.growth.is_none_or(|growth| {
+                it.on_cpu == Some(false) || (is_telling && !own_stallers.contains(&growth.job))
+            })
     };
     let hosts = inside.into_iter().filter(is_hosts).collect_vec();
     let main = disturbed[hosts.iter().max_by(|a, b| a.excess_ms.total_cmp(&b.excess_ms))?.frame]?;
@@ -59,7 +63,7 @@ pub(super) fn overlap(
         culprit: main.culprits.first().map_or(main.cause.to_string(), |culprit| culprit.program().to_owned()),
         account: format!("The host's timeline has `{}`.", timeline.tell(main).replace('`', "'")),
         remedy: main.cause.remedy(),
-        is_approximate: timeline.clock != Clock::Capture || outside_frames * 10 < inside_frames,
+        is_approximate: !is_telling,
     })
 }
 

@@ -64,15 +64,17 @@ pub(super) fn suspects(trace: &Trace, usual: &Usual) -> Vec<Suspect> {
     trace.slow.iter().map(examine).collect()
 }
 
-/// A frame that lacks a job counts as 0 for it.
+/// A frame that lacks a job counts as 0 for it, if most have it. One that only some frames record is held
+/// against those, since they ran it and were not slow.
 fn medians(frames: impl Iterator<Item = BTreeMap<u32, f64>>) -> BTreeMap<u32, f64> {
     let frames = frames.collect_vec();
     let count = frames.len();
-    let times =
-        frames.into_iter().flatten().into_group_map().into_iter().filter(|it| it.1.len() * 2 >= count);
-    times
-        .filter_map(|(job, times)| Some((job, median(times.into_iter().pad_using(count, |_| 0.0))?)))
-        .collect()
+    let usual = |(job, times): (u32, Vec<f64>)| {
+        let padded = if times.len() * 2 > count { count } else { 0 };
+        let is_common = times.len() * 2 > count || times.len() >= (count / 20).max(5);
+        Some((job, median(times.into_iter().pad_using(padded, |_| 0.0)).filter(|_| is_common)?))
+    };
+    frames.into_iter().flatten().into_group_map().into_iter().filter_map(usual).collect()
 }
 
 fn growths(times: impl IntoIterator<Item = (u32, f64)>, usual: &BTreeMap<u32, f64>) -> Vec<(u32, f64)> {

@@ -137,7 +137,12 @@ impl<'t> Group<'t> {
             is_estimate: overlap.is_approximate,
             ..Finding::new(FindingId::HostContention, Some(&overlap.culprit))
         });
-        ranked.finding.saving = "Nothing to change in the game.".to_owned();
+        let saving = if overlap.is_approximate {
+            "Unknown until it is measured on a quiet host."
+        } else {
+            "Nothing to change in the game."
+        };
+        ranked.finding.saving = saving.to_owned();
         Some(ranked)
     }
 
@@ -238,7 +243,10 @@ impl<'t> Group<'t> {
                     .to_owned(),
             ..Finding::new(FindingId::Unexplained, None)
         };
-        Ranked { urgency: Urgency::Ownerless, total_ms: self.total_ms(), finding }
+        let is_hitch =
+            |it: &Suspect| self.trace.interval_ms(it.frame) > 1.5 * self.trace.verdict.budget.hitch_ms;
+        let urgency = if self.members.iter().any(is_hitch) { Urgency::Stutter } else { Urgency::Ownerless };
+        Ranked { urgency, total_ms: self.total_ms(), finding }
     }
 
     fn ranked(&self, urgency: Urgency, finding: Finding) -> Ranked {

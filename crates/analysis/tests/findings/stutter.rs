@@ -1,5 +1,6 @@
 //! What owns the slow frames.
 
+use pacegate_analysis::FindingId;
 use pacegate_core::timeline::{Cause, Clock, Disturbance, Timeline};
 
 use crate::*;
@@ -71,6 +72,7 @@ fn the_host_is_blamed_only_for_what_lines_up_with_it() {
             clock: Clock::Capture,
             launched_ns: 0,
             enforced: true,
+            frames_end_seconds: None,
             max_foreign_cores: 1.0,
             samples: Vec::new(),
             disturbances,
@@ -85,6 +87,10 @@ fn the_host_is_blamed_only_for_what_lines_up_with_it() {
     assert_eq!(ranked(&descheduled, &[200]), "unexplained, vsync");
     let computing = with_slow_frames("draw:render:4 path:script:40", json!({}));
     assert_eq!(ranked(&computing, &SLOW), "spike-owner path, vsync");
+    let mut untimed = computing;
+    untimed.frames.iter_mut().for_each(|frame| frame["cpu_ms"] = Value::Null);
+    let throughout: Vec<usize> = (0..untimed.frames.len()).step_by(5).collect();
+    assert_eq!(ranked(&untimed, &throughout), "spike-owner path, vsync");
 }
 
 #[test]
@@ -142,4 +148,44 @@ fn an_asset_is_not_blamed_for_a_job_that_is_slow_without_it() {
     let explanation = game.explain();
     assert_eq!(ranking(&explanation), "spike-owner path, asset-work, vsync");
     assert_eq!(explanation.findings[0].frames, SLOW);
+}
+
+#[test]
+fn a_job_that_only_some_frames_record_has_not_grown() {
+    let explanation = Game::of(600, |frame| {
+        let keys = if [90, 231, 402].contains(&frame) { json!({"interval_ms": 35}) } else { json!({}) };
+        (if frame % 3 == 0 { "owl:script:2 audit:other:10" } else { "owl:script:2" }.into(), keys)
+    });
+    let findings = explanation.explain().findings;
+    assert!(findings.iter().all(|it| it.id != FindingId::SpikeOwner), "{findings:?}");
+}
+
+#[test]
+fn unexplained_freezes_rank_above_one_slow_frame_with_an_owner() {
+    let game = Game::of(900, |frame| match frame {
+        70 => ("owl:script:28".into(), json!({})),
+        _ if frame * frame % 211 < 4 => ("owl:script:2".into(), json!({"interval_ms": 200})),
+        _ => ("owl:script:2".into(), json!({})),
+    });
+    assert_has(&game.explain().findings[0].summary, "No span of work explains");
+}
+
+#[test]
+fn one_frame_whose_phases_do_not_fit_costs_no_other_its_spans() {
+    let game = Game::of(300, |frame| {
+        let jobs = if [50, 170, 233].contains(&frame) { "search:script:60" } else { "search:script:2" };
+        (jobs.into(), json!({"phases": {"audio": if frame == 9 { 30 } else { 0 }}}))
+    });
+    assert_has(&game.explain().headline, "most time lost to `search`");
+}
+
+#[test]
+fn of_two_jobs_that_grow_together_the_larger_growth_is_named() {
+    for usual_ms in [2, 6, 9] {
+        let game = Game::of(600, |frame| match frame % 40 {
+            7 => (format!("render:render:{} search:script:5", usual_ms + 10), json!({"interval_ms": 33.4})),
+            _ => (format!("render:render:{usual_ms}"), json!({})),
+        });
+        assert_has(&game.explain().headline, "most time lost to `render`");
+    }
 }

@@ -6,8 +6,10 @@ use crate::support::*;
 
 /// Each project's build leaves 4 MiB, and a folder that it has made read-only.
 fn add_projects(lab: &Lab, names: &[&str]) {
-    let build = "head -c 4M /dev/urandom > bulk; echo built >> history; mkdir -p closed/in; chmod 500 closed";
-    let config = format!("[build]\nsteps = [['sh', '-c', '{build}']]\nartifacts = ['history']\n{CONFIG}");
+    let build = "head -c 4M /dev/urandom > bulk; mkdir -p out closed/in; echo built >> out/history; cp out/history .; chmod 500 closed";
+    let config = format!(
+        "[build]\nsteps = [['sh', '-c', '{build}']]\nartifacts = ['history']\nkeep = ['out']\n{CONFIG}"
+    );
     lab.repo().write("pacegate.toml", &config).game(SMOOTH).commit("Walk");
     for name in names {
         lab.json(&format!("project add {name} --repo game"));
@@ -16,6 +18,7 @@ fn add_projects(lab: &Lab, names: &[&str]) {
 
 /// How many builds the project's tree has seen, this one included.
 fn build(lab: &Lab, project: &str) -> usize {
+    lab.repo().commit("Again");
     let job = &lab.json(&format!("submit {project} --ref main --wait"))[0];
     assert_eq!(job["outcome"], "pass", "{job}");
     read(lab.download(job).join("build/history")).lines().count()

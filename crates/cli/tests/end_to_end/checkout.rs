@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::support::*;
 
 #[test]
-fn the_tree_has_lfs_files_and_submodules_and_is_kept_between_jobs() {
+fn the_tree_has_lfs_files_and_submodules_and_nothing_of_an_earlier_job() {
     let lab = Lab::start("");
     let engine = Repo::create(&lab.path("engine"));
     engine.write("version", "engine-1\n").commit("First");
@@ -34,11 +34,11 @@ fn the_tree_has_lfs_files_and_submodules_and_is_kept_between_jobs() {
     engine.write("version", "engine-2\n").commit("Second");
     repo.git("submodule update --remote");
     repo.write("level.pak", "desert\n").commit("Two");
-    assert_eq!(history(), "built forest engine-1 One built desert engine-2 Two ");
+    assert_eq!(history(), "built desert engine-2 Two ");
 
     repo.git("rm engine");
     repo.commit("Three");
-    assert!(history().ends_with("Two built desert Three "));
+    assert_eq!(history(), "built desert Three ");
 }
 
 #[test]
@@ -105,13 +105,13 @@ fn a_commit_that_stops_building_its_game_is_not_measured_with_the_last_ones() {
 }
 
 #[test]
-fn a_program_that_the_build_no_longer_makes_is_not_measured() {
+fn a_kept_file_that_the_build_no_longer_makes_is_not_measured() {
     let lab = Lab::start("");
     let repo = lab.repo();
-    let config = CONFIG.replace(r#""sh", "game.sh""#, r#""./built""#);
-    repo.write("pacegate.toml", &format!("[build]\nsteps = [['sh', 'build.sh']]\n{config}"));
+    let config = CONFIG.replace("game.sh", "out/built");
+    repo.write("pacegate.toml", &format!("[build]\nsteps = [['sh', 'build.sh']]\nkeep = ['out']\n{config}"));
     // It trusts its stamp, as hand-written build scripts do, and does not notice a missing program.
-    let script = "[ -e stamp ] || { (echo '#!/bin/sh'; cat game.sh) > built; chmod +x built; touch stamp; }";
+    let script = "[ -e out/stamp ] || { mkdir out; cp game.sh out/built; touch out/stamp; }";
     repo.write("build.sh", script).game(SMOOTH).commit("Walk");
     lab.add_project();
     assert_eq!(lab.measure("--ref main").0, 0);
@@ -119,7 +119,36 @@ fn a_program_that_the_build_no_longer_makes_is_not_measured() {
     repo.game(STUTTERING).commit("Slow down");
     assert_eq!(lab.measure("--ref main").0, 1);
     repo.write("build.sh", &script.replace("built", "built64")).commit("Rename the program");
-    assert_has(lab.measure("--ref main").1["message"].as_str().unwrap(), "could not start: `./built`");
+    assert_eq!(lab.measure("--ref main").0, 3);
+}
+
+#[test]
+fn only_the_default_branchs_build_is_kept_and_never_what_a_game_writes() {
+    let lab = Lab::start("");
+    let repo = lab.repo();
+    let step =
+        "mkdir -p out; git log -1 --format=%s | tee -a out/history >> loose; cat out/history loose > seen";
+    let build = format!("[build]\nsteps = [['sh', '-c', '{step}']]\nartifacts = ['seen']\n");
+    repo.write("pacegate.toml", &format!("{build}keep = ['out']\n{CONFIG}"));
+    repo.game(&format!("echo game | tee -a loose >> out/history; {SMOOTH}")).commit("One");
+    lab.add_project();
+    let measure = |branch: &str| {
+        let files = lab.download(&lab.measure(&format!("--ref {branch}")).1);
+        (read(files.join("build/seen")).replace('\n', " "), read(files.join("job.log")))
+    };
+    assert_eq!(measure("main").0, "One One ");
+    repo.branch("side").commit("Side");
+    assert_eq!(measure("side").0, "One Side Side ");
+    repo.git("checkout main");
+    repo.commit("Two");
+    assert_eq!(measure("main").0, "One Two Two ");
+
+    repo.write("pacegate.toml", &format!("{build}{CONFIG}")).commit("Three");
+    let (seen, log) = measure("main");
+    assert_eq!(seen, "Three Three ");
+    assert_has(&log, " s from a clean tree. `keep = ");
+    repo.write("pacegate.toml", &format!("{build}keep = ['game.sh']\n{CONFIG}")).commit("Four");
+    assert_has(&measure("main").1, "`keep` names `game.sh`, which holds files that git tracks");
 }
 
 #[test]

@@ -122,7 +122,7 @@ fn a_run_after_which_the_host_no_longer_qualifies_is_not_blamed_on_the_code() {
 fn a_job_waits_for_its_compiler_and_a_new_one_forces_a_clean_build() {
     let lab = Lab::start("--unknown-label-wait 10m --host-timeout 9s");
     let repo = lab.repo();
-    let build = "[build]\nsteps = [['sh', '-c', 'echo x >> objects']]\nartifacts = ['objects']\n[target.pc]\ntools = ['tinycc']";
+    let build = "[build]\nsteps = [['sh', '-c', 'mkdir -p out; echo x >> out/objects; cp out/objects .']]\nkeep = ['out']\nartifacts = ['objects']\n[target.pc]\ntools = ['tinycc']";
     repo.write("pacegate.toml", &format!("{CONFIG}{build}")).game(SMOOTH).commit("One");
     lab.add_project();
     let id = lab.json("submit game --ref main")[0]["id"].clone();

@@ -146,7 +146,7 @@ fn links_to_the_admin_token_yield_nothing() {
 }
 
 #[test]
-fn the_tree_is_kept_and_what_a_job_plants_in_git_never_runs_with_our_rights() {
+fn sources_keep_their_times_and_what_a_job_plants_in_git_never_runs_with_our_rights() {
     let Some(lab) = started_lab() else { return };
     fs::write(lab.path(".gitconfig"), "[protocol \"file\"]\nallow = always\n").unwrap();
     let engine = Repo::create(&lab.path("engine"));
@@ -173,12 +173,12 @@ fn the_tree_is_kept_and_what_a_job_plants_in_git_never_runs_with_our_rights() {
     engine.write("version", "engine-2\n").commit("Second");
     repo.git("submodule update --remote");
     repo.write("level.pak", "desert\n").commit("Two");
-    assert_eq!(history(), "forest engine-1 One desert engine-2 Two ");
+    assert_eq!(history(), "desert engine-2 Two ");
     assert_eq!((untouched().modified().unwrap(), untouched().uid()), (before.modified().unwrap(), 65534));
 
     repo.git("rm engine");
     repo.commit("Three");
-    assert!(history().ends_with("Two desert Three "));
+    assert_eq!(history(), "desert Three ");
     assert!(!lab.path("open/spy").exists());
 }
 

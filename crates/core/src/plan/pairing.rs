@@ -15,7 +15,9 @@ pub const BASELINE_FAILED: &str = "in the baseline";
 pub struct Pairing {
     pub build: Build,
     pub scenarios: Vec<PlannedScenario>,
-    /// Both are built in cleaned trees.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub saves_kept: bool,
+    /// Neither build starts from kept folders.
     pub is_clean: bool,
     /// A scenario and preset gets no more runs once its answer is clear.
     pub stops_early: bool,
@@ -43,8 +45,13 @@ impl Plan {
         if theirs.is_empty() {
             return Err("the two commits have no scenario and preset in common; pass --config-ref".to_owned());
         }
-        let pairing =
-            Pairing { build: baseline.build, scenarios: theirs, is_clean: false, stops_early: true };
+        let pairing = Pairing {
+            build: baseline.build,
+            scenarios: theirs,
+            saves_kept: baseline.saves_kept,
+            is_clean: false,
+            stops_early: true,
+        };
         Ok(Self { pairing: Some(pairing), ..self })
     }
 
@@ -54,8 +61,8 @@ impl Plan {
 
     /// The baseline's half, as a plan by itself.
     pub fn of_baseline(&self) -> Option<Self> {
-        let Pairing { build, scenarios, .. } = self.pairing.clone()?;
-        Some(Self { build, scenarios, warnings: Vec::new(), ..self.clone() })
+        let Pairing { build, scenarios, saves_kept, .. } = self.pairing.clone()?;
+        Some(Self { build, scenarios, saves_kept, warnings: Vec::new(), ..self.clone() })
     }
 
     /// Each scenario and preset.

@@ -72,6 +72,7 @@ pub fn resolve(
         warnings: scenarios.iter().flat_map(warnings).collect(),
         scenarios,
         partial: resolver.partial,
+        saves_kept: false,
         pairing: None,
         provisional: resolver.provisional.into_iter().collect(),
     };

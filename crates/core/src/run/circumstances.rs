@@ -67,6 +67,8 @@ impl Circumstances<'_> {
                 let told = timeline.tell(disturbance);
                 if timeline.counts(disturbance) {
                     terms.objections.push((RunOutcome::Spoiled, told));
+                } else if timeline.is_after_frames(disturbance) {
+                    notes.push(format!("this came after the last frame, and so spoils nothing: {told}"));
                 } else {
                     notes.push(format!("with --strict this would have spoiled the run: {told}"));
                 }

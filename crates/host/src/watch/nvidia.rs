@@ -17,7 +17,8 @@ const STATE: &str =
 const HOLDERS: &str = "nvidia-smi --query-compute-apps=pid,process_name,used_gpu_memory --format=csv";
 const ENGINES: [&str; 3] = ["sm", "enc", "dec"];
 /// NVML's slowdowns for heat and for the power brake. Power capping is left out: a heavier build causes it.
-const SLOWDOWNS: u64 = 0x8 | 0x20 | 0x40 | 0x80;
+/// So is 0x8, which any change of clocks can set.
+const SLOWDOWNS: u64 = 0x20 | 0x40 | 0x80;
 const MAX_SILENT_SECONDS: f64 = 10.0;
 
 pub(super) struct Nvidia<'a> {

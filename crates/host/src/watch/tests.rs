@@ -189,6 +189,19 @@ fn each_gpu_client_counts_once_and_not_at_all_if_the_game_holds_it() {
 }
 
 #[test]
+fn a_change_of_clocks_is_no_slowdown_for_heat() {
+    let is_throttled = |mask: &str| {
+        let mut seen = Observation::default();
+        let rows = crate::nvidia_smi::Table::of(&format!(
+            "temperature.gpu, clocks_event_reasons.active\n60, {mask}\n"
+        ));
+        nvidia::add_state(&mut seen, &rows[0]);
+        !seen.conditions.is_empty()
+    };
+    assert_eq!(["0x08", "0x48"].map(is_throttled), [false, true]);
+}
+
+#[test]
 fn a_running_nvidia_smi_names_users_and_slowdowns() {
     let (fake, rules) = (FakeMachine::new(), Profile::Reference.into());
     fake.files("dev/nvidiactl = gpu").tool(

@@ -106,6 +106,7 @@ mod tests {
             clock: Clock::Capture,
             launched_ns: 0,
             enforced: true,
+            frames_end_seconds: None,
             max_foreign_cores: 0.4,
             samples: vec![sample(-3.0, 9.0), sample(-1.0, 0.5), sample(1.0, 1.0)],
             disturbances: Vec::new(),

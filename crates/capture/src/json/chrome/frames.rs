@@ -118,13 +118,14 @@ impl<'t, 's> Cutter<'t, 's> {
                 .take(8)
                 .any(|it| it.marker_of.is_some() && it.end_us > mark.at_us && it.end_us >= until_us)
         };
+        let wants_instant = || self.marker.instant_tracks.contains(&mark.track);
         let is_marker = mark.name == self.marker.name
             && self.is_on_markers_track(&mark)
-            && if self.marker.is_instant { mark.kind == Kind::Instant } else { is_span }
+            && if wants_instant() { mark.kind == Kind::Instant } else { is_span }
             && !is_inside_marker(mark.at_us + length_us);
         if is_span
             && self.is_on_markers_track(&mark)
-            && !self.marker.is_instant
+            && self.marker.instant_tracks.is_empty()
             && !is_inside_marker(mark.at_us)
         {
             self.has_moved_on = !is_marker;

@@ -1,6 +1,7 @@
 //! Which name, on which track, starts a frame.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use itertools::Itertools;
 use pacegate_core::choices::Choices;
@@ -15,14 +16,13 @@ const USUAL_MARKERS: [&str; 7] =
 
 const NUMBERED: &str = " N";
 
-#[derive(Clone, Copy)]
 pub(super) struct Marker {
     pub name: u32,
     /// Nothing for every track.
     pub track: Option<u32>,
     pub count: usize,
-    /// A span and an instant can share the name, and only one of them starts a frame.
-    pub is_instant: bool,
+    /// Where it is an instant. A span and an instant can share the name, and only one of them starts a frame.
+    pub instant_tracks: HashSet<u32>,
 }
 
 /// Bevy ends a name that has no fields with a colon and a space.
@@ -79,10 +79,10 @@ pub(super) fn choose(trace: &Trace) -> Result<Marker> {
     };
     let marker = |track: Option<u32>| {
         let own = trace.starts.iter().filter(|(key, _)| key.0 == name && track.is_none_or(|it| it == key.1));
-        let sum = |count: fn(&Starts) -> usize| own.clone().map(|(_, starts)| count(starts)).sum::<usize>();
-        let (spans, instants) = (sum(|it| it.spans), sum(|it| it.instants));
-        let is_instant = instants > 2 * spans;
-        Marker { name, track, count: if is_instant { instants } else { spans }, is_instant }
+        let is_instant = |starts: &Starts| starts.instants > 2 * starts.spans;
+        let count = own.clone().map(|(_, it)| if is_instant(it) { it.instants } else { it.spans }).sum();
+        let instant_tracks = own.filter(|(_, starts)| is_instant(starts)).map(|(key, _)| key.1).collect();
+        Marker { name, track, count, instant_tracks }
     };
     if choices.track.as_deref().is_some_and(|track| track.eq_ignore_ascii_case("all")) {
         return Ok(marker(None));

@@ -1,6 +1,7 @@
 use super::*;
 use crate::config::Config;
 use crate::plan::{Selection, resolve};
+use crate::timeline::{Cause, Disturbance, Timeline};
 
 const CONFIG: &str = "[budget.b]\nmin_seconds = 4\n\
                           [scenario.s]\ncommand = ['g']\npresets = ['b']\nseconds = 4\nwarmup_seconds = 1";
@@ -175,4 +176,24 @@ fn mangohuds_first_row_is_judged_if_it_is_a_freeze() {
     };
     assert_eq!(told(300.0), "pass: Within budget");
     assert_eq!(told(1900.0), "fail: Longest interval is 1900 ms, over its budget of 50 ms");
+}
+
+#[test]
+fn a_load_that_begins_after_the_last_frame_gives_a_failure_no_second_chance() {
+    let outcome = |from_seconds| {
+        let stuttering = Capture { interval_ms: vec![40.0; 125], ..Capture::default() };
+        let mut is_repeated = false;
+        let verdict = judged(CONFIG, Some(Ok(stuttering)), |record| {
+            let (cause, detail) = (Cause::ForeignCpu, String::new());
+            let hog = Disturbance { cause, detail, from_seconds, to_seconds: 9.0, culprits: Vec::new() };
+            let watched = Timeline::of(&[], 0, &Profile::Reference.into());
+            record.timeline = Some(Timeline { disturbances: vec![hog], ..watched });
+            (record.ending, record.lived_seconds) = (Ending::Exited { code: 0 }, Some(9.0));
+            record.observed.silent_seconds = Some(3.5);
+            record.mark_end_of_frames();
+            is_repeated = record.needs_repeating();
+        });
+        (verdict.outcome, is_repeated)
+    };
+    assert_eq!([5.0, 6.0].map(outcome), [(RunOutcome::Spoiled, true), (RunOutcome::Fail, false)]);
 }
