@@ -108,6 +108,10 @@ fn first_numbered_row(
     {
         return Ok(None);
     }
+    // A column's name can be a number too.
+    if !is_number(0) && Header::of(&cells).has(&[&(place + 1).to_string()]) {
+        return Ok(None);
+    }
     let header = above.filter(|above| above.names.len() == cells.filled());
     if header.is_none() && (place, separator, cells.filled()) == (0, b',', 2) && !line.contains(&b'.') {
         let problem = "its comma could be a decimal comma or a separator; put a header above the numbers";

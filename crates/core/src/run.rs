@@ -105,15 +105,16 @@ impl RunRecord {
         capture.clock_origin_ns.or_else(of_log)
     }
 
-    /// Tells the timeline when the frames were over, for a game that ended well.
-    pub fn mark_end_of_frames(&mut self) {
+    /// Tells the timeline when the frames were over, for a game that ended well. They last `least_seconds`,
+    /// however early they were written.
+    pub fn mark_end_of_frames(&mut self, least_seconds: f64) {
         let Some(timeline) = self.timeline.as_mut().filter(|_| self.ending.problem().is_none()) else {
             return;
         };
         let seen = self.observed.last_frame_ns.map(|ns| ns.saturating_sub(timeline.launched_ns) as f64 / 1e9);
         let written =
             self.lived_seconds.zip(self.observed.silent_seconds).map(|(lived, silent)| lived - silent);
-        timeline.frames_end_seconds = seen.or(written);
+        timeline.frames_end_seconds = seen.or(written).map(|seconds| seconds.max(least_seconds));
     }
 
     pub fn folder(&self) -> String {

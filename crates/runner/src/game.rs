@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use anyhow::{Result, anyhow};
 use pacegate_core::budget::Budget;
@@ -89,16 +89,19 @@ impl Game<'_> {
         };
         let (own_capture, launched) =
             (order.env.get("PACEGATE_CAPTURE").map(PathBuf::from), SystemTime::now());
+        let started = Instant::now();
         launch.play(order, recording, &mut record, |_| {})?;
+        // A file's time says nothing if the wall clock was set meanwhile.
+        let is_steady = launched.elapsed().is_ok_and(|wall| wall.abs_diff(started.elapsed()).as_secs() == 0);
         let written = user.act(|| {
-            (scenario.capture == CaptureKind::File).then_some(())?;
+            (is_steady && scenario.capture == CaptureKind::File).then_some(())?;
             let file = expected.as_ref().map_or(own_capture, |expected| expected.find().ok());
             fs::metadata(file?).ok()?.modified().ok()?.duration_since(launched).ok()
         });
         record.observed.silent_seconds = written
             .zip(record.lived_seconds)
             .map(|(written, lived)| (lived - written.as_secs_f64()).max(0.0));
-        record.mark_end_of_frames();
+        record.mark_end_of_frames(scenario.total_seconds());
         Ok((record, expected))
     }
 

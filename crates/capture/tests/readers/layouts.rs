@@ -38,6 +38,7 @@ fn a_column_can_be_chosen_by_its_number() {
         ("16.5\n17.5\n", "1"),
         ("ms\n16,5\n17,5\n", "1"),
         ("1;16,5\n2;17,5\n", "2"),
+        ("run,1,2\na,9,16.5\nb,9,17.5\n", "2"),
         ("Run 3\n1,16.5\n2,17.5\n", "2"),
     ] {
         let read = chosen(table, by(column, "ms"));

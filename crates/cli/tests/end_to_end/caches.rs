@@ -18,7 +18,7 @@ fn add_projects(lab: &Lab, names: &[&str]) {
 
 /// How many builds the project's tree has seen, this one included.
 fn build(lab: &Lab, project: &str) -> usize {
-    lab.repo().commit("Again");
+    Repo { path: lab.path("game") }.commit("Again");
     let job = &lab.json(&format!("submit {project} --ref main --wait"))[0];
     assert_eq!(job["outcome"], "pass", "{job}");
     read(lab.download(job).join("build/history")).lines().count()

@@ -47,6 +47,7 @@ impl Circumstances<'_> {
         let by_clock =
             stretch::seconds_after_last_frame(capture, record).filter(|_| record.ending.problem().is_none());
         let seconds = by_clock.into_iter().chain(record.observed.silent_seconds).reduce(f64::max)?;
+        let seconds = seconds.min(record.lived_seconds? - capture.total_seconds());
         (is_watched && seconds >= FREEZE_AT_EXIT_SECONDS).then_some(seconds)
     }
 

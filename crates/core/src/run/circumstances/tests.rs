@@ -190,7 +190,7 @@ fn a_load_that_begins_after_the_last_frame_gives_a_failure_no_second_chance() {
             record.timeline = Some(Timeline { disturbances: vec![hog], ..watched });
             (record.ending, record.lived_seconds) = (Ending::Exited { code: 0 }, Some(9.0));
             record.observed.silent_seconds = Some(3.5);
-            record.mark_end_of_frames();
+            record.mark_end_of_frames(5.0);
             is_repeated = record.needs_repeating();
         });
         (verdict.outcome, is_repeated)
