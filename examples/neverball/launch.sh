@@ -1,5 +1,6 @@
 #!/bin/sh
 # Plays a replay in Neverball. The example's commits change these settings.
+# With anisotropic filtering, a software renderer can spend a second on one frame.
 set -e
 mkdir -p "$HOME/.neverball"
 cat >"$HOME/.neverball/neverballrc" <<END
@@ -7,6 +8,7 @@ player pacegate
 fullscreen 0
 width 320
 height 240
+aniso 0
 reflection 0
 shadow 0
 background 0
