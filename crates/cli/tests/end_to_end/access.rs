@@ -144,8 +144,13 @@ fn a_caller_past_a_limit_is_refused_and_the_others_are_not() {
     assert_eq!(lab.api("jobs"), json!([]));
 
     let connect = || TcpStream::connect(&lab.url[7..]).unwrap();
-    let idle: Vec<TcpStream> = (0..8).map(|_| connect()).collect();
-    assert_has(&lab.request("GET", "/livez").send().unwrap().text().unwrap(), "raise --max-connections");
+    // A connection that is still closing can cost one of ours its place, and then leave that place free.
+    let mut idle: Vec<TcpStream> = (0..7).map(|_| connect()).collect();
+    let answers = (0..8).map(|_| {
+        idle.push(connect());
+        lab.request("GET", "/livez").send().unwrap().text().unwrap()
+    });
+    assert_has(&answers.last().unwrap(), "raise --max-connections");
     drop(idle);
     eventually("room", || (status(lab.request("GET", "/livez")) == 200).then_some(()));
 
