@@ -38,6 +38,8 @@ use pacegate_api::Client;
 use pacegate_core::metric::Metric;
 use pacegate_core::plan::Selection;
 use pacegate_core::text::{check_name, quoted_list};
+use pacegate_runner::Cancel;
+use signal_hook::consts::{SIGINT, SIGTERM};
 use strum::IntoEnumIterator;
 
 #[derive(clap::Args)]
@@ -105,4 +107,13 @@ fn metric_named(text: &str) -> Result<Metric, String> {
     let name = text.trim().to_lowercase().replace(['-', ' '], "_");
     name.parse()
         .map_err(|_| format!("choose from {}", quoted_list(Metric::iter().map(|metric| metric.to_string()))))
+}
+
+/// Ctrl-C then ends the measurement, and the command goes on to report it.
+fn cancel_on_signal() -> Result<Cancel> {
+    let cancel = Cancel::default();
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, cancel.0.clone())?;
+    }
+    Ok(cancel)
 }

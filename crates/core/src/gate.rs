@@ -79,9 +79,7 @@ pub fn judge(capture: &Capture, terms: Terms) -> Verdict {
         doubts.push("the capture has no frames to judge".to_owned());
     }
     let mut of_frames: Vec<_> = doubts.into_iter().map(|doubt| (RunOutcome::Invalid, doubt)).collect();
-    let presents_fail = breaches.iter().any(|breach| {
-        matches!(breach, Breach::Exceeded(metric) if metric.needs_intervals_only() && !metric.judges_evidence())
-    });
+    let presents_fail = breaches.iter().any(|breach| breach.of_pacing().is_some());
     // Without frames every limit is unmet, and listing them would bury the cause.
     if measured.frames > 0 {
         // Frames that fill the time and are too slow are few for that very reason.

@@ -31,17 +31,22 @@ impl Costs {
             return Self::collect(trace, Source::Phases);
         }
         // What does not fit beside the phases is inside them, or on another thread.
-        let (both, phases) = (Self::collect(trace, Source::Both), Self::collect(trace, Source::Phases));
+        let both = Self::collect(trace, Source::Both);
         let fits = |frame| {
             let interval_ms = trace.interval_ms(frame);
             interval_ms == 0.0 || both.of_frame(frame).map(|it| it.1).sum::<f64>() <= 1.05 * interval_ms
         };
-        if (0..trace.frames()).filter(|&frame| !fits(frame)).count() * 20 > trace.frames() {
+        let misfits: Vec<usize> = (0..trace.frames()).filter(|&frame| !fits(frame)).collect();
+        if misfits.is_empty() {
+            return both;
+        }
+        let phases = Self::collect(trace, Source::Phases);
+        if misfits.len() * 20 > trace.frames() {
             return phases;
         }
         let mut costs = Self::default();
         for frame in 0..trace.frames() {
-            let source = if fits(frame) { &both } else { &phases };
+            let source = if misfits.binary_search(&frame).is_ok() { &phases } else { &both };
             costs.times.extend(source.of_frame(frame).map(|(job, ms)| (job, ms as f32)));
             costs.ends.push(costs.times.len());
         }

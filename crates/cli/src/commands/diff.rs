@@ -4,9 +4,8 @@ use anyhow::{Context, Error, Result};
 use pacegate_api::DiffQuery;
 use pacegate_local::{Replay, Source};
 use pacegate_report::diffed;
-use pacegate_runner::Cancel;
-use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::cancel_on_signal;
 use super::explain::ReadingOptions;
 use crate::output::{Output, progress};
 
@@ -50,10 +49,7 @@ impl Args {
             }
             (None, Some(after)) => vec![desk.diff(&source(&before)?, &source(&after)?, &reading)?],
             (None, None) => {
-                let cancel = Cancel::default();
-                for signal in [SIGINT, SIGTERM] {
-                    signal_hook::flag::register(signal, cancel.0.clone())?;
-                }
+                let cancel = cancel_on_signal()?;
                 let mut replay = Replay { tree, scenario, runs: self.repeats, cancel, progress };
                 vec![desk.replay(&source(&before)?, &reading, &mut replay)?]
             }

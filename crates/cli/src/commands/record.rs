@@ -18,10 +18,10 @@ use pacegate_core::profile::Profile;
 use pacegate_core::run::{Circumstances, RunRecord};
 use pacegate_core::text::{counted, decimal, printable};
 use pacegate_report::explained;
-use pacegate_runner::{Cancel, DeskRecording, Display, Drawer, MachineLock};
+use pacegate_runner::{DeskRecording, Display, Drawer, MachineLock};
 use serde::Serialize;
-use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::cancel_on_signal;
 use super::capture_files;
 use super::judge::describe;
 use crate::output::{Output, progress};
@@ -77,10 +77,7 @@ impl Args {
             .with_context(|| format!("cannot write in {}", folder.display()))?;
         let (new_file, new_log) = (scratch.path().join("trace"), scratch.path().join("log"));
 
-        let cancel = Cancel::default();
-        for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register(signal, cancel.0.clone())?;
-        }
+        let cancel = cancel_on_signal()?;
         let lock = MachineLock::acquire(&cancel, || {
             progress("Waiting for another measurement on this machine to end")
         })?;

@@ -10,12 +10,12 @@ use pacegate_core::plan::{Plan, Slot, resolve};
 use pacegate_core::profile::{Profile, Qualification};
 use pacegate_core::run::{Activity, Circumstances, RunRecord, VERDICT_FILE};
 use pacegate_runner::{
-    Cancel, Display, Evidence, Halt, JOB_LOG, Job, MachineLock, Observer, Provided, Source, write_json,
+    Display, Evidence, Halt, JOB_LOG, Job, MachineLock, Observer, Provided, Source, write_json,
 };
 use serde::Serialize;
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::Matrix;
+use super::cancel_on_signal;
 use super::profile::ProfileArgs;
 use crate::output::{Output, progress, table};
 
@@ -68,10 +68,7 @@ impl Args {
             secrets: from_environment(&self.secrets)?,
         };
 
-        let cancel = Cancel::default();
-        for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register(signal, cancel.0.clone())?;
-        }
+        let cancel = cancel_on_signal()?;
         let lock = MachineLock::acquire(&cancel, || {
             progress("Waiting for another measurement on this machine to end")
         })?;

@@ -32,6 +32,12 @@ pub enum Breach {
 }
 
 impl Breach {
+    /// The metric, if this is a limit on the intervals themselves.
+    pub(super) fn of_pacing(&self) -> Option<Metric> {
+        let Self::Exceeded(metric) = *self else { return None };
+        (metric.needs_intervals_only() && !metric.judges_evidence()).then_some(metric)
+    }
+
     pub fn outcome(&self) -> RunOutcome {
         match self {
             Self::Exceeded(metric) if !metric.judges_evidence() => RunOutcome::Fail,

@@ -13,11 +13,10 @@ pub(super) fn breaches(capture: &Capture, first_frame: usize, budget: &Budget) -
     }
     let measured = measure(&shown, 0, budget.hitch_ms, Absent::IsUnmeasured);
     let describe = |breach: Breach| {
-        let Breach::Exceeded(metric) = breach else { return None };
+        let metric = breach.of_pacing()?;
         let (value, limit) = (*measured.metrics.get(&metric)?, budget.limit(metric)?);
         let (value, limit) = (metric.format_against(value, Some(limit)), metric.format(limit));
-        (metric.needs_intervals_only() && !metric.judges_evidence())
-            .then(|| format!("{} on the display is {value}, over its budget of {limit}", metric.title()))
+        Some(format!("{} on the display is {value}, over its budget of {limit}", metric.title()))
     };
     Some(check(&measured, budget).1.into_iter().filter_map(describe).collect())
 }
