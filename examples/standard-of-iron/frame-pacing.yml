@@ -39,6 +39,8 @@ jobs:
           url: https://pacegate.example.com
           preset: ${{ inputs.preset }}
           repeats: ${{ inputs.repeats }}
+          # One preset of the four.
+          allow: partial
           artifacts: artifacts/pacing-ci
           timeout-minutes: "85"
       - uses: actions/upload-artifact@v4

@@ -20,6 +20,8 @@ inputs:
     description: Presets, with commas. Blank for all.
   repeats:
     description: Blank for the project's number.
+  allow:
+    description: Results that may exit 0 though they are no full check. Either or both of `partial` and `software`, with commas.
   artifacts:
     description: The folder to download into, with one below it for each target. Blank for no download.
     default: pacegate-artifacts
@@ -60,6 +62,7 @@ runs:
         INPUT_SCENARIO: ${{ inputs.scenario }}
         INPUT_PRESET: ${{ inputs.preset }}
         INPUT_REPEATS: ${{ inputs.repeats }}
+        INPUT_ALLOW: ${{ inputs.allow }}
         INPUT_ARTIFACTS: ${{ inputs.artifacts }}
         INPUT_TIMEOUT_MINUTES: ${{ inputs.timeout-minutes }}
         INPUT_POLL_SECONDS: ${{ inputs.poll-seconds }}

@@ -6,7 +6,7 @@ set -euo pipefail
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 answer=$work/answer
-# A line for each job: {job, outcome, conclusion, name, title, summary}.
+# A line for each job: {job, outcome, conclusion, name, title, summary, caveats}.
 results=$work/results
 
 # Outside text goes in the log only through here, where it stays on the line of one command of ours.
@@ -74,7 +74,8 @@ follow() {
     while true; do
         # The lab holds its answer until there is news.
         silence=90 insist "$token" "$api/jobs/$1${step:+?after_step=$step}"
-        job=$(jq -c '{job: .id, outcome, name: .target}' "$answer")
+        job=$(jq -c '{job: .id, outcome, name: .target, caveats: [
+            (select(.partial) | "partial"), (select(any(.attempts[]; .profile == "software")) | "software")]}' "$answer")
         [[ $(jq -r .state "$answer") == "$state" ]] || echo "$lab/jobs/$1 is $(jq -r .state "$answer")"
         state=$(jq -r .state "$answer")
         [[ $state != finished ]] || break
@@ -124,10 +125,12 @@ wait_for_checks() {
                 jq -e '.check_runs | length == 100' "$answer" >/dev/null || break
             done
         done
-        jq -sc --arg run "$GITHUB_RUN_ID/$GITHUB_RUN_ATTEMPT" '
+        # A dispatch can be paired with another's run, whose verdict must not be taken for this commit's.
+        jq -sc --arg run "$GITHUB_RUN_ID/$GITHUB_RUN_ATTEMPT" --arg commit "${commits[-1]}" '
             unique_by(.id)
-            | map({name, conclusion} + (.output | {title, summary}) + (.output.text // "" | capture("^<!-- pacegate (?<facts>.*) -->$").facts | fromjson))
-            | map(select(.runs[$run]))
+            | map({name, conclusion, head_sha, caveats: [.name | (select(test("[(](software, )?partial")) | "partial"), (select(test("[(]software")) | "software")]}
+                + (.output | {title, summary}) + (.output.text // "" | capture("^<!-- pacegate (?<facts>.*) -->$").facts | fromjson))
+            | map(select(.runs[$run] and (.job == null or (.head_sha | startswith($commit | ascii_downcase)))))
             | select(length > 0 and all(.conclusion) and length >= (map(.runs[$run]) | max))[]' "$work/checks" >"$results"
         [[ ! -s $results ]] || return 0
         ! grep -qF "$GITHUB_RUN_ID/$GITHUB_RUN_ATTEMPT" "$work/checks" || heard=yes
@@ -139,6 +142,11 @@ wait_for_checks() {
 
 conclude() {
     local level text
+    jq -c '(.caveats - (env.INPUT_ALLOW | ascii_downcase | split(","))) as $unwanted
+        | if $unwanted != [] and (.conclusion | IN("success", "neutral")) then .conclusion = "action_required"
+            | .title += ", but that is no full check; to accept it, give the action `allow: \(.caveats | join(", "))`" else . end' \
+        "$results" >"$work/allowed"
+    mv "$work/allowed" "$results"
     # A step's summary can be 1 MiB.
     jq -r '"### Frame pacing: `\(.name)`\n\n\(.summary)"' "$results" >"$work/summary"
     head -c 1000000 "$work/summary" >>"$GITHUB_STEP_SUMMARY"
@@ -152,7 +160,7 @@ conclude() {
         elif length > 0 and all(.conclusion | IN("success", "neutral")) then 0 else 3 end' "$results")"
 }
 
-for name in INPUT_URL INPUT_TOKEN INPUT_PROJECT INPUT_AUDIENCE INPUT_SHA INPUT_REPEATS; do
+for name in INPUT_URL INPUT_TOKEN INPUT_PROJECT INPUT_AUDIENCE INPUT_SHA INPUT_REPEATS INPUT_ALLOW; do
     export "$name=${!name//[[:space:]]/}"
 done
 [[ $INPUT_TIMEOUT_MINUTES =~ ^(0|[1-9][0-9]*)$ && $INPUT_POLL_SECONDS =~ ^[1-9][0-9]*$ ]] ||

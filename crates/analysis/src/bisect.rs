@@ -32,6 +32,7 @@ pub struct Search {
     /// As in [`Samples`].
     pub least_change: f64,
     pub step: f64,
+    pub can_snap: bool,
     /// It counts the runs asked for, whatever came of them.
     pub most_runs: usize,
     pub done: Vec<(Step, Outcome)>,
@@ -218,7 +219,7 @@ impl Search {
         let [before, after] = [0, 1].map(|side| {
             self.measured().filter(|job| is_wanted(job.0)).flat_map(|job| job.1[side]).copied().collect()
         });
-        Samples { before, after, least_change: self.least_change, step: self.step }
+        Samples { before, after, least_change: self.least_change, step: self.step, can_snap: self.can_snap }
     }
 
     fn verification(&self, commits: [usize; 2]) -> Samples {

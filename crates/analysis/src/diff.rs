@@ -6,6 +6,7 @@ mod rows;
 mod sketch;
 
 use itertools::Itertools;
+use pacegate_core::text::counted;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
@@ -63,7 +64,7 @@ pub enum Answer {
     #[serde(rename = "regressed")]
     #[strum(to_string = "regressed")]
     Regressed,
-    /// The noise is larger than the change.
+    /// The noise is larger than the change, or the host disturbed one side.
     #[serde(rename = "inconclusive")]
     #[strum(to_string = "inconclusive")]
     Inconclusive,
@@ -83,6 +84,8 @@ pub enum Method {
     Once,
     /// Interleaved runs of two commits, in one of a job's `parts`. A commit may well change the play.
     Sequential { parts: usize },
+    /// Interleaved runs too, for a bisection, whose own stricter test has the last word.
+    Proof,
 }
 
 impl Answer {
@@ -98,17 +101,34 @@ impl Answer {
 impl Diff {
     /// What grew: the subject of the first new finding, or else the span.
     pub fn owner(&self) -> Option<&str> {
-        let span = self
-            .spans
-            .iter()
-            .find(|row| row.shift.direction == Direction::Worse)
-            .map(|row| row.name.as_str());
+        let span = grown(&self.spans).map(|row| row.name.as_str());
         self.new_findings.iter().find_map(|finding| finding.subject.as_deref()).or(span)
     }
 }
 
+/// Runs that the host spoiled are left out.
 pub fn diff(before: &[Sketch], after: &[Sketch], method: Method) -> Diff {
-    let refusal = |answer, headline: String| Diff {
+    let spoilers = before.iter().chain(after).filter_map(|run| run.spoiler.as_deref()).collect_vec();
+    let Some(spoiler) = spoilers.first() else { return of_undisturbed(before, after, method) };
+    let sides =
+        [before, after].map(|side| side.iter().filter(|run| run.spoiler.is_none()).cloned().collect_vec());
+    let lost_side = [(before, "first"), (after, "second")].into_iter().find_map(|(side, name)| {
+        Some((name, side.first()?.spoiler.as_ref().filter(|_| side.iter().all(|run| run.spoiler.is_some()))?))
+    });
+    if let Some((side, spoiler)) = lost_side {
+        let headline = format!("The host disturbed the {side} side, so no numbers are compared: {spoiler}");
+        return refusal(before, after, Answer::Inconclusive, headline);
+    }
+    let mut diff = of_undisturbed(&sides[0], &sides[1], method);
+    diff.notes
+        .push(format!("Left out: {} that the host disturbed, as {spoiler}.", counted(spoilers.len(), "run")));
+    diff
+}
+
+fn refusal(before: &[Sketch], after: &[Sketch], answer: Answer, headline: String) -> Diff {
+    let side =
+        |runs: &[Sketch]| Side { runs: runs.len(), typical_run: runs.first().and_then(|run| run.run_id) };
+    Diff {
         title: None,
         answer,
         headline,
@@ -117,9 +137,13 @@ pub fn diff(before: &[Sketch], after: &[Sketch], method: Method) -> Diff {
         metrics: Vec::new(),
         spans: Vec::new(),
         notes: Vec::new(),
-        before: Side { runs: before.len(), typical_run: before.first().and_then(|run| run.run_id) },
-        after: Side { runs: after.len(), typical_run: after.first().and_then(|run| run.run_id) },
-    };
+        before: side(before),
+        after: side(after),
+    }
+}
+
+fn of_undisturbed(before: &[Sketch], after: &[Sketch], method: Method) -> Diff {
+    let refusal = |answer, headline| refusal(before, after, answer, headline);
     let Some(baseline) = before.first().filter(|_| !after.is_empty()) else {
         let side = if before.is_empty() { "first" } else { "second" };
         return refusal(Answer::NotComparable, format!("The {side} side has no run that can be trusted"));
@@ -169,6 +193,19 @@ fn may_be_the_stretch(sides: &[Vec<Window>; 2], lost: &Row) -> bool {
         Direction::Same | Direction::Inconclusive => return false,
     };
     !conduct::is_same_stretch(before.run, after.run) && !worse.is_surely_worse_than(better)
+}
+
+fn grown(spans: &[Row]) -> Option<&Row> {
+    spans.iter().find(|row| row.shift.direction == Direction::Worse)
+}
+
+/// For when the frames got no longer. A sentence without its full stop.
+pub fn tell_hidden_growth(spans: &[Row]) -> Option<String> {
+    let span = grown(spans)?;
+    Some(format!(
+        "{} a frame, though the frames got no longer",
+        Row { name: quoted(&span.name), ..span.clone() }.tell()
+    ))
 }
 
 /// The metrics that moved, as a sentence without its full stop.

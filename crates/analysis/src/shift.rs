@@ -39,6 +39,8 @@ pub struct Samples {
     pub least_change: f64,
     /// For a count or a rate of counts, the value of one event in one run. Otherwise 0.
     pub step: f64,
+    /// It is a time between frames, which a display rounds up to its refreshes.
+    pub can_snap: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -91,6 +93,16 @@ fn judge(samples: &Samples, risk: f64, may_be_luck: impl Fn(&Fit) -> bool) -> Sh
     let (band, may_be_luck) = (fit.band(margin), may_be_luck(&fit));
     if band.is_some() && matters && fit.gap().abs() > margin && !may_be_luck {
         return shift(band, if fit.gap() > 0.0 { Direction::Worse } else { Direction::Better });
+    }
+    // Poisson's noise would hide a count that is one higher in every run.
+    if let Some((gaps, chance)) = levels::steady_step(samples).filter(|_| matters) {
+        return match gaps {
+            [low, high] if chance > risk => {
+                shift(Some([low.min(0.0), high.max(0.0)]), Direction::Inconclusive)
+            }
+            [low, _] if low > 0.0 => shift(Some(gaps), Direction::Worse),
+            _ => shift(Some(gaps), Direction::Better),
+        };
     }
     // More metrics give more chances of a false alarm, but none of overlooking a change in this one.
     let ordinary_margin = fit.margin(ORDINARY_RISK);

@@ -1,6 +1,6 @@
 //! Two commits, side by side.
 
-use pacegate_analysis::diff::{self, Diff};
+use pacegate_analysis::diff::Diff;
 use pacegate_analysis::shift::Direction;
 use pacegate_core::git::{Revision, Sha};
 use serde::{Deserialize, Serialize};
@@ -34,8 +34,19 @@ pub struct Comparison {
     pub sha: Sha,
     /// One metric that is worse outweighs the rest, and then one that is unclear.
     pub direction: Direction,
+    /// Why the job ended as it did.
+    pub headline: String,
     /// One for each scenario and preset.
-    pub parts: Vec<Diff>,
+    pub parts: Vec<ComparedPart>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct ComparedPart {
+    pub direction: Direction,
+    /// What moved, or why that is not known.
+    pub summary: String,
+    #[serde(flatten)]
+    pub diff: Diff,
 }
 
 /// Two commits that have been measured.
@@ -49,11 +60,4 @@ pub struct DiffQuery {
     pub scenario: Option<String>,
     pub preset: Option<String>,
     pub host: Option<String>,
-}
-
-impl Comparison {
-    /// What moved in one of its parts, or why that is not known.
-    pub fn tell(part: &Diff) -> String {
-        if part.metrics.is_empty() { part.headline.clone() } else { diff::tell(&part.metrics, part.owner()) }
-    }
 }

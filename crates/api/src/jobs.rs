@@ -1,5 +1,6 @@
 //! Jobs and their attempts.
 
+use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use chrono::{DateTime, Utc};
@@ -7,6 +8,7 @@ use pacegate_core::git::Sha;
 use pacegate_core::metric::Metric;
 use pacegate_core::needs::Needs;
 use pacegate_core::outcome::{JobOutcome, RunOutcome};
+use pacegate_core::plan::workload::WorkloadChange;
 use pacegate_core::profile::Profile;
 use pacegate_core::ruling::Findings;
 use pacegate_core::text::{counted, rough_duration};
@@ -69,10 +71,16 @@ pub struct Job {
     pub partial: bool,
     /// Parts of the gate that the default branch does not define yet.
     pub provisional: Vec<String>,
+    /// Where it plays something else than the default branch. It passes only once each is accepted.
+    #[serde(default)]
+    pub workload_changes: Vec<WorkloadChange>,
     /// A comparison may need fewer.
     pub planned_runs: usize,
     /// Every run, oldest first, spoiled and superseded ones included.
     pub runs: Vec<RunSummary>,
+    /// Those of the commit's earlier jobs that were measured alike, if one failed or this job did. They count too.
+    #[serde(default)]
+    pub earlier_runs: Vec<RunSummary>,
     pub attempts: Vec<Attempt>,
     /// Only while the job is open.
     pub outlook: Option<Outlook>,
@@ -100,6 +108,8 @@ pub enum Purpose {
     Bisect,
     /// An old epoch's last commit, measured again to show what the host's change did.
     Bridge,
+    /// A commit that another host measured, again on the host that has its series.
+    Fill,
 }
 
 /// One host's lease on a job.
@@ -214,6 +224,9 @@ impl Job {
             (self.purpose == Purpose::Compare, "comparison"),
             (self.purpose == Purpose::Bisect, "bisection"),
             (self.purpose == Purpose::Bridge, "new epoch"),
+            (self.purpose == Purpose::Fill, "gap in a series"),
+            (self.is_flaky(), "flaky"),
+            (!self.workload_changes.is_empty(), "changed workload"),
             (self.partial && self.purpose == Purpose::Check, "partial"),
             (!self.provisional.is_empty(), "provisional"),
             (self.config_sha.is_some(), "config-ref"),
@@ -231,15 +244,35 @@ impl Job {
     /// Nothing until the end.
     pub fn findings(&self) -> Option<Findings<'_>> {
         let judged = self.runs.iter().filter(|run| !run.superseded && run.outcome.is_trustworthy());
-        let has_frozen = judged.clone().flat_map(|run| &run.failures).any(|it| metric_of(it).is_none());
-        let is_whole = judged.count() >= self.planned_runs;
+        let has_frozen =
+            self.failed_runs().flat_map(|run| &run.failures).any(|it| Metric::of_failure(it).is_none());
+        let is_whole = judged.count() >= self.planned_runs && !self.awaits_acceptance();
         Some(Findings { outcome: self.outcome?, exceeded: self.exceeded().collect(), has_frozen, is_whole })
     }
 
+    pub fn awaits_acceptance(&self) -> bool {
+        self.workload_changes.iter().any(|change| change.accepted_by.is_none())
+    }
+
+    /// Some scenario and preset of its commit both passed and failed.
+    pub fn is_flaky(&self) -> bool {
+        let passed = self.evidence().filter(|run| run.outcome == RunOutcome::Pass);
+        let passed: HashSet<_> = passed.map(|run| (&run.scenario, &run.preset)).collect();
+        self.base_sha.is_none()
+            && self.failed_runs().any(|run| passed.contains(&(&run.scenario, &run.preset)))
+    }
+
+    fn evidence(&self) -> impl Iterator<Item = &RunSummary> {
+        self.runs.iter().chain(&self.earlier_runs).filter(|run| !run.superseded)
+    }
+
+    fn failed_runs(&self) -> impl Iterator<Item = &RunSummary> {
+        self.evidence().filter(|run| run.outcome == RunOutcome::Fail)
+    }
+
     fn exceeded(&self) -> impl Iterator<Item = (&str, Metric)> {
-        let failed = self.runs.iter().filter(|run| run.outcome == RunOutcome::Fail && !run.superseded);
-        failed.flat_map(|run| {
-            let metrics = run.failures.iter().filter_map(|failure| metric_of(failure));
+        self.failed_runs().flat_map(|run| {
+            let metrics = run.failures.iter().filter_map(|failure| Metric::of_failure(failure));
             metrics.map(|metric| (run.scenario.as_str(), metric))
         })
     }
@@ -248,8 +281,4 @@ impl Job {
     pub fn runs_done(&self) -> usize {
         self.runs.iter().filter(|run| !run.superseded && run.outcome != RunOutcome::Spoiled).count()
     }
-}
-
-fn metric_of(failure: &str) -> Option<Metric> {
-    failure.split(' ').next()?.parse().ok()
 }

@@ -72,6 +72,8 @@ pub enum RequestSource {
     Bisection,
     /// A host's.
     NewEpoch,
+    /// pacegate's own, for a commit that its series' host has not measured.
+    Gap,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]

@@ -27,6 +27,9 @@ pub struct Trend {
     pub epochs: Vec<EpochChange>,
     #[serde(default)]
     pub stretches: Vec<Stretch>,
+    /// The commits that a bisection has proven to be behind its rises.
+    #[serde(default)]
+    pub culprits: Vec<ProvenRise>,
     #[serde(default)]
     pub host_effects: Vec<HostEffect>,
     /// Its changes make no regressions.
@@ -92,6 +95,15 @@ pub struct Stretch {
     pub high: f64,
     /// The level before, if it begins with a change that is large enough to matter.
     pub changed_from: Option<f64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct ProvenRise {
+    pub series_id: i64,
+    /// The position of the first commit that the series has at the higher level.
+    pub first: i32,
+    pub sha: Sha,
+    pub subject: String,
 }
 
 /// One commit, measured in two epochs.

@@ -9,6 +9,7 @@ use crate::envelope::Envelope;
 use crate::frames::Capture;
 use crate::gate::{Terms, UNKNOWN_PRESET, Verdict, judge};
 use crate::outcome::RunOutcome;
+use crate::plan::PlannedScenario;
 use crate::text::{excerpt, quoted_list};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, IntoParams)]
@@ -56,27 +57,59 @@ impl Criteria {
     }
 
     pub fn judge(&self, config: &Config, capture: &Capture) -> (Verdict, Envelope) {
+        self.judge_despite(Vec::new(), config, capture)
+    }
+
+    /// `objections` are as in [`Terms`].
+    pub fn judge_despite(
+        &self,
+        objections: Vec<(RunOutcome, String)>,
+        config: &Config,
+        capture: &Capture,
+    ) -> (Verdict, Envelope) {
         let first_frame = capture.first_frame_after(capture.load_frames, self.warmup.unwrap_or(0.0));
         let mut envelope = Envelope::default();
         let verdict = std::thread::scope(|scope| {
             scope.spawn(|| envelope = Envelope::of(capture, first_frame));
-            self.verdict(config, capture, first_frame)
+            self.verdict(objections, config, capture, first_frame)
         });
         (verdict, envelope)
     }
 
-    fn verdict(&self, config: &Config, capture: &Capture, first_frame: usize) -> Verdict {
-        let mut objections = Vec::new();
+    /// A scenario and its budget, with whatever these criteria say in place of their own.
+    pub fn applied_to(
+        &self,
+        config: &Config,
+        scenario: &PlannedScenario,
+        own: &Budget,
+    ) -> (PlannedScenario, Budget) {
+        let asked = self.fps.map(fps_budget).or_else(|| config.budget(self.preset.as_ref()?));
+        let mut budget = asked.map_or(own.clone(), |asked| Budget {
+            game_preset: own.game_preset.clone(),
+            min_seconds: own.min_seconds,
+            min_frames: own.min_frames,
+            ..asked
+        });
+        budget.min_seconds = self.min_seconds.unwrap_or(budget.min_seconds);
+        let warmup_seconds = self.warmup.unwrap_or(scenario.warmup_seconds);
+        let seconds = (scenario.total_seconds() - warmup_seconds).max(0.0);
+        (PlannedScenario { seconds, warmup_seconds, ..scenario.clone() }, budget)
+    }
+
+    fn verdict(
+        &self,
+        mut objections: Vec<(RunOutcome, String)>,
+        config: &Config,
+        capture: &Capture,
+        first_frame: usize,
+    ) -> Verdict {
         let mut budget = match self.preset.as_ref().or(capture.preset.as_ref()).filter(|_| self.fps.is_none())
         {
             Some(name) => config.budget(name).unwrap_or_else(|| {
                 objections.push((RunOutcome::Invalid, UNKNOWN_PRESET.to_owned()));
                 Budget::preset_or_high(name)
             }),
-            None => {
-                let fps = self.fps.unwrap_or(60.0);
-                Budget::for_fps(&format!("{fps} fps"), fps)
-            }
+            None => fps_budget(self.fps.unwrap_or(60.0)),
         };
         budget.min_seconds = self.min_seconds.unwrap_or(budget.min_seconds);
         let require = capture.reported.as_ref().map(|reported| reported.require.clone()).unwrap_or_default();
@@ -103,6 +136,10 @@ impl Criteria {
         }
         verdict
     }
+}
+
+fn fps_budget(fps: f64) -> Budget {
+    Budget::for_fps(&format!("{fps} fps"), fps)
 }
 
 #[cfg(feature = "flags")]

@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 pub mod facts {
     pub const DISPLAY_SERVER: &str = "display_server";
     pub const GPU: &str = "gpu";
+    pub const GPU_WATCH: &str = "gpu_watch";
     pub const RENDERER: &str = "renderer";
     pub const RENDERING: &str = "rendering";
     pub const DRIVER: &str = "driver";

@@ -34,6 +34,9 @@ pub fn take_turn(
     preference: Option<Preference>,
     seconds: f64,
 ) -> Option<Turn> {
+    // A host that cannot take it now is not waited for without end.
+    let can_take_it = |host: &str| lanes.iter().any(|lane| lane.name == host && needs.are_met_by(lane.offer));
+    let preference = preference.filter(|it| it.seconds_left.is_finite() || can_take_it(it.host));
     let start_on = |lane: &Lane| {
         let held_back = preference.filter(|preference| preference.host != lane.name);
         lane.free_in.max(held_back.map_or(0.0, |preference| preference.seconds_left))

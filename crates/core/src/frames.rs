@@ -47,6 +47,8 @@ pub struct Capture {
     pub phases: NamedValues,
     pub events: NamedValues,
     pub counts: NamedValues,
+    /// The file says so. Such a build is slower than what ships.
+    pub is_debug_build: bool,
     /// Damage that the reader found. Any flaw makes the run invalid.
     pub flaws: Vec<String>,
     /// What the reader did that a person should know about.

@@ -28,6 +28,8 @@ use crate::outcome::RunOutcome;
 /// Raised whenever the same capture and budget could get another verdict.
 const ENGINE_VERSION: u32 = 2;
 pub const UNKNOWN_PRESET: &str = "unknown graphics preset";
+const DEBUG_BUILD: &str =
+    "it is over budget in a debug build, which is slower than what ships; measure a release build";
 const MAX_CLUSTERS_KEPT: usize = 100;
 
 /// What a capture is judged against.
@@ -98,6 +100,9 @@ pub fn judge(capture: &Capture, terms: Terms) -> Verdict {
         ),
         Some(on_display) if !presents_fail => of_frames.extend(on_display.into_iter().map(|it| (RunOutcome::Fail, it))),
         _ => {}
+    }
+    if capture.is_debug_build && of_frames.iter().any(|&(outcome, _)| outcome == RunOutcome::Fail) {
+        of_frames.insert(0, (RunOutcome::Invalid, DEBUG_BUILD.to_owned()));
     }
     // A game that froze has failed, and the frames that it then did not draw are no lack of evidence.
     if reasons.iter().any(|&(outcome, _)| outcome == RunOutcome::Fail) {

@@ -1,7 +1,7 @@
 //! The numbers that the gate measures and a trend follows.
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumIter, EnumString};
+use strum::{Display, EnumIter, EnumString, IntoEnumIterator};
 use utoipa::ToSchema;
 
 use crate::text::decimal;
@@ -99,6 +99,17 @@ impl Metric {
         f64::max(share * typical, least)
     }
 
+    pub fn is_interval(self) -> bool {
+        matches!(self, Self::IntervalP95Ms | Self::IntervalP99Ms | Self::IntervalMaxMs)
+    }
+
+    /// The check that one of a verdict's failures is about.
+    pub fn of_failure(failure: &str) -> Option<Self> {
+        let on_display =
+            || Self::iter().find(|it| failure.starts_with(&format!("{} on the display", it.title())));
+        failure.split(' ').next()?.parse().ok().or_else(on_display)
+    }
+
     /// For a count, what one more adds in a run of this length. Otherwise 0.
     pub fn step(self, seconds: f64) -> f64 {
         match self {
@@ -139,8 +150,6 @@ impl Metric {
 
 #[cfg(test)]
 mod tests {
-    use strum::IntoEnumIterator;
-
     use super::*;
 
     #[test]
@@ -149,6 +158,16 @@ mod tests {
             assert_eq!(serde_json::to_value(metric).unwrap(), metric.to_string());
         }
         assert_eq!(Metric::IntervalP95Ms.to_string(), "interval_p95_ms");
+    }
+
+    #[test]
+    fn a_failure_on_the_display_is_of_its_check_and_a_freeze_is_of_none() {
+        let failures =
+            ["interval_p99_ms exceeded budget", "Interval p99 on the display is 33 ms", "the game froze"];
+        assert_eq!(
+            failures.map(Metric::of_failure),
+            [Some(Metric::IntervalP99Ms), Some(Metric::IntervalP99Ms), None]
+        );
     }
 
     #[test]

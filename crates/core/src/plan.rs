@@ -5,6 +5,7 @@ mod pairing;
 mod resolve;
 #[cfg(test)]
 mod tests;
+pub mod workload;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
+use self::workload::WorkloadChange;
 use crate::budget::Budget;
 use crate::category::Categories;
 use crate::choices::Choices;
@@ -46,6 +48,9 @@ pub struct Plan {
     /// The commit is the default branch's, so later builds may start from its `keep` folders.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub saves_kept: bool,
+    /// Until each is accepted, the job cannot pass.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub workload_changes: Vec<WorkloadChange>,
     /// Set when the job compares its commit with another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pairing: Option<Pairing>,

@@ -67,8 +67,8 @@ impl Rules {
             });
         } else {
             if self.enforce {
-                failures
-                    .extend(self.renderer_failure(&fingerprint).or_else(|| essential_failure(&fingerprint)));
+                let failure = self.renderer_failure(&fingerprint).or_else(|| essential_failure(&fingerprint));
+                failures.extend(failure.or_else(|| self.gpu_watch_failure(&fingerprint)));
             }
             let display = [
                 self.refresh_hz.and_then(|rate| rate.unmet(&fingerprint)),
@@ -107,6 +107,14 @@ impl Rules {
                 Some(format!("the free space in {folder} is unknown, because {reason}; check the disk"))
             }
         }
+    }
+
+    fn gpu_watch_failure(&self, fingerprint: &Fingerprint) -> Option<String> {
+        let reason = fingerprint.get(facts::GPU_WATCH).err().filter(|_| self.require_gpu_watch)?;
+        Some(format!(
+            "other programs' use of the GPU cannot be seen, because {reason}; mend that, or set \
+             `require_gpu_watch = false` in a profile of your own"
+        ))
     }
 
     fn renderer_failure(&self, fingerprint: &Fingerprint) -> Option<String> {

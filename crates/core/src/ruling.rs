@@ -61,7 +61,7 @@ pub struct Findings<'a> {
     pub exceeded: Vec<(&'a str, Metric)>,
     /// Some run stopped drawing. That is no check, so no waiver covers it.
     pub has_frozen: bool,
-    /// Every planned run passed or failed.
+    /// Every planned run passed or failed, and played what it should.
     pub is_whole: bool,
 }
 

@@ -15,6 +15,7 @@ use utoipa::ToSchema;
 use crate::fingerprint::Fingerprint;
 use crate::frames::Capture;
 use crate::gate::Require;
+use crate::outcome::RunOutcome;
 use crate::plan::Slot;
 use crate::timeline::Timeline;
 
@@ -24,6 +25,8 @@ pub const FREEZE_SECONDS: f64 = 10.0;
 pub const FREEZE_AT_EXIT_SECONDS: f64 = 20.0;
 
 pub const MAX_ARTIFACT_BYTES: u64 = 2 << 30;
+pub const MANIFEST_FILE: &str = "manifest.json";
+pub const RECORD_FILE: &str = "run.json";
 pub const VERDICT_FILE: &str = "verdict.json";
 
 /// The runner's account of a run. Records are stored, so new fields need a default.
@@ -115,6 +118,19 @@ impl RunRecord {
         let written =
             self.lived_seconds.zip(self.observed.silent_seconds).map(|(lived, silent)| lived - silent);
         timeline.frames_end_seconds = seen.or(written).map(|seconds| seconds.max(least_seconds));
+    }
+
+    /// What its ending and its host hold against it, whatever its frames show.
+    pub fn objections(&self) -> Vec<(RunOutcome, String)> {
+        let outcome = match &self.ending {
+            Ending::Frozen { .. } => RunOutcome::Fail,
+            ending if ending.is_hosts_fault() => RunOutcome::Spoiled,
+            _ => RunOutcome::Invalid,
+        };
+        let ending = self.ending.problem().map(|problem| (outcome, format!("the game {problem}")));
+        let spoilers =
+            self.timeline.iter().flat_map(|timeline| timeline.spoilers().map(|it| timeline.tell(it)));
+        ending.into_iter().chain(spoilers.map(|told| (RunOutcome::Spoiled, told))).collect()
     }
 
     pub fn folder(&self) -> String {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::budget::Budget;
+use crate::config::{CaptureKind, Command};
 
 pub const HITCH_MS: f64 = 33.34;
 pub const INTERVAL_SOURCE: &str = "QQuickWindow.frameSwapped";
@@ -45,3 +46,15 @@ pub fn traced_folder(scenario: &str) -> String {
 }
 
 pub const CREATION_SITES_FILE: &str = "creation-sites.txt";
+
+/// The name of the input that is passed as a mission file. Its map belongs to it.
+pub fn mission_input(capture: CaptureKind, command: &Command) -> Option<&str> {
+    let word =
+        value_of("--mission-file", command.words()).filter(|_| capture == CaptureKind::StandardOfIron)?;
+    word.strip_prefix("{input.")?.strip_suffix('}')
+}
+
+pub fn value_of<'a>(flag: &str, words: &'a [String]) -> Option<&'a str> {
+    let apart = words.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1].as_str());
+    apart.or_else(|| words.iter().find_map(|word| word.strip_prefix(flag)?.strip_prefix('=')))
+}

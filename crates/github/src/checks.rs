@@ -43,6 +43,11 @@ pub const APPROVE: Button = Button {
     label: "Approve and measure",
     description: "Run this commit's code in the lab",
 };
+pub const ACCEPT: Button = Button {
+    identifier: "accept",
+    label: "Accept the workload",
+    description: "The change to what is played is meant",
+};
 pub const MEASURE_AGAIN: Button =
     Button { identifier: "again", label: "Measure again", description: "Queue a new job for this commit" };
 

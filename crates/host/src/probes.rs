@@ -29,11 +29,16 @@ impl Machine {
                 fingerprint.set(name, fact.map(|value| pacegate_core::text::excerpt(&value, 300)));
             }
         });
+        let gpu_source = match (fingerprint.get(facts::RENDERER), fingerprint.get(facts::RENDERING)) {
+            (Ok(renderer), Ok("hardware")) => crate::watch::gpu_source(self, renderer),
+            _ => Err("no GPU is known to render".to_owned()),
+        };
+        fingerprint.set(facts::GPU_WATCH, gpu_source);
         fingerprint
     }
 
     /// Whether a game can connect to the display now.
     pub fn display_answers(&self) -> bool {
-        self.user.act(|| self.session.wayland_compositor().is_some() || self.ask_x11(drop).is_ok())
+        self.user.act(|| self.session.wayland_listener().is_some() || self.ask_x11(drop).is_ok())
     }
 }

@@ -10,6 +10,7 @@ use pacegate_core::text::excerpt;
 use pacegate_core::timeline::{Culprit, thousandths};
 use procfs_core::FromRead;
 use procfs_core::process::{Stat, StatFlags};
+use rustix::process::Signal;
 
 use crate::Machine;
 use crate::kernel_file::KernelFile;
@@ -36,6 +37,8 @@ pub(crate) struct Process {
     pub own_seconds: f64,
     /// Of the children that it has waited for, and theirs.
     pub reaped_seconds: f64,
+    /// The kernel then reaps its children, and credits their time to nobody.
+    pub ignores_children: bool,
     pub is_kernel: bool,
     pub last_cpu: usize,
 }
@@ -119,6 +122,7 @@ impl Process {
             started: stat.starttime,
             own_seconds: seconds(stat.utime as f64 + stat.stime as f64),
             reaped_seconds: seconds(stat.cutime as f64 + stat.cstime as f64),
+            ignores_children: stat.sigignore >> (Signal::CHILD.as_raw() - 1) & 1 == 1,
             last_cpu: stat.processor.unwrap_or(0) as usize,
             is_kernel: stat.flags & StatFlags::PF_KTHREAD.bits() != 0,
         })

@@ -7,6 +7,9 @@ use std::path::Path;
 
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
+use crate::Machine;
+use crate::processes::{Process, Processes};
+
 const VIRTUAL_SERVER: &str = "Xvfb";
 
 #[derive(Debug, Clone)]
@@ -50,9 +53,23 @@ impl Session {
         self.env.contains_key("WAYLAND_DISPLAY")
     }
 
-    pub(crate) fn wayland_compositor(&self) -> Option<i32> {
+    pub(crate) fn wayland_listener(&self) -> Option<i32> {
         let folder = self.env.get("XDG_RUNTIME_DIR").map_or("", String::as_str);
         peer_of(&UnixStream::connect(Path::new(folder).join(self.env.get("WAYLAND_DISPLAY")?)).ok()?)
+    }
+}
+
+impl Machine {
+    /// KWin's wrapper listens, and hands the socket to a child whose name its own begins with.
+    pub(crate) fn wayland_compositor(&self) -> Option<i32> {
+        let (listener, processes) = (self.session.wayland_listener()?, Processes::of(self));
+        let wrapped = processes.get(listener).and_then(|wrapper| {
+            let is_wrapped = |it: &Process| {
+                it.parent == listener && it.name != wrapper.name && wrapper.name.starts_with(&it.name)
+            };
+            processes.all().into_iter().find(is_wrapped)
+        });
+        Some(wrapped.map_or(listener, |child| child.pid))
     }
 }
 

@@ -103,16 +103,31 @@ impl<'a> Watch<'a> {
             Sample { from_seconds, to_seconds: to_seconds.max(from_seconds + 0.001), ..Sample::default() };
         let mut seen = Observation { sample, ..Observation::default() };
         let newcomers = self.cpu.observe(&mut seen);
+        let mut sees_gpu = false;
         if let Some(drm) = &mut self.drm {
             drm.observe(&mut seen, &self.cpu, newcomers);
+            sees_gpu = drm.check().is_ok();
         }
+        // Beside a built-in GPU, it is taken to be the one that games use.
         if let Some(nvidia) = &mut self.nvidia {
-            nvidia.observe(&mut seen, &self.cpu, may_start_tools);
+            sees_gpu = nvidia.observe(&mut seen, &self.cpu, may_start_tools);
         }
+        // A part of the load that is too much by itself stands. Any less says nothing of the whole.
+        let is_raised = |percent: f64| percent > self.rules.max_foreign_gpu_percent / 2.0;
+        seen.sample.foreign_gpu_percent.take_if(|percent| !sees_gpu && !is_raised(*percent));
         self.sensors.observe(&mut seen);
         self.screen.observe(&mut seen, may_start_tools);
         self.observations.push(seen);
     }
+}
+
+/// What shows other programs' use of the GPU that has this renderer, or why nothing does.
+pub(crate) fn gpu_source(machine: &Machine, renderer: &str) -> Result<String, String> {
+    if machine.has_nvidia_driver() && renderer.to_lowercase().contains("nvidia") {
+        return nvidia::check(machine).map(|()| "nvidia-smi pmon".to_owned());
+    }
+    let drm = Drm::start(machine, &Processes::of(machine).all()).ok_or("there is no /dev/dri")?;
+    drm.check().map(|()| "DRM fdinfo".to_owned())
 }
 
 /// The clock that all of a run's evidence is on.

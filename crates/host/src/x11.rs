@@ -1,6 +1,8 @@
 //! What only the X server itself can say: who draws the screen, and what happens to it.
 
 use std::error::Error;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
 use std::time::{Duration, Instant};
 
 use pacegate_core::text::excerpt;
@@ -11,7 +13,9 @@ use x11rb::protocol::randr::{ConnectionExt as _, NotifyMask};
 use x11rb::protocol::res::{ClientIdMask, ClientIdSpec, ConnectionExt as _};
 use x11rb::protocol::screensaver::{self, ConnectionExt as _, State};
 use x11rb::protocol::xproto::{AtomEnum, ConnectionExt as _, Window};
-use x11rb::rust_connection::RustConnection;
+use x11rb::reexports::x11rb_protocol::parse_display::parse_display;
+use x11rb::reexports::x11rb_protocol::xauth::get_auth;
+use x11rb::rust_connection::{DefaultStream, RustConnection};
 
 use crate::Machine;
 use crate::command::within;
@@ -39,12 +43,24 @@ impl Machine {
         let display = self.session.env.get("DISPLAY").ok_or("DISPLAY is not set")?.clone();
         let answer = within(self.patience, move || {
             let (connection, screen) = RustConnection::connect(Some(&display))
+                .or_else(|error| connect_by_abstract_socket(&display).ok_or(error))
                 .map_err(|error| format!("the X server refused: {}", excerpt(&error.to_string(), 200)))?;
             let root = connection.setup().roots[screen].root;
             Ok(ask(X11 { connection, screen, root }))
         });
         answer.unwrap_or_else(|| Err("the X server did not answer".to_owned()))
     }
+}
+
+/// As libxcb does, and so every game. The socket's file may be closed to other users, as KWin's is.
+fn connect_by_abstract_socket(name: &str) -> Option<(RustConnection, usize)> {
+    let display = parse_display(Some(name)).ok().filter(|display| display.host.is_empty())?;
+    let address = SocketAddr::from_abstract_name(format!("/tmp/.X11-unix/X{}", display.display)).ok()?;
+    let (stream, (family, peer)) =
+        DefaultStream::from_unix_stream(UnixStream::connect_addr(&address).ok()?).ok()?;
+    let (method, secret) = get_auth(family, &peer, display.display).ok().flatten().unwrap_or_default();
+    let screen = display.screen.into();
+    Some((RustConnection::connect_to_stream_with_auth_info(stream, screen, method, secret).ok()?, screen))
 }
 
 impl X11 {

@@ -1,7 +1,7 @@
 //! The same questions for a file, a running game and a stored run.
 
 use std::io::{self, Read, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
@@ -18,12 +18,15 @@ use pacegate_report::export::ExportQuery;
 use pacegate_report::png::PngQuery;
 
 use crate::game::Game;
+use crate::measured::MeasuredRun;
 use crate::{Source, files};
 
 pub struct Desk {
     /// It supplies budgets and categories.
     config: Config,
     pub(crate) lab: Client,
+    /// Runs that the host disturbed are used like any other.
+    pub(crate) allows_disturbance: bool,
     shelf: Shelf<Key>,
     snapshots: AtomicU64,
 }
@@ -42,8 +45,8 @@ enum Key {
 }
 
 impl Desk {
-    pub fn new(config: Config, lab: Client) -> Self {
-        Self { config, lab, shelf: Shelf::default(), snapshots: AtomicU64::new(1) }
+    pub fn new(config: Config, lab: Client, allows_disturbance: bool) -> Self {
+        Self { config, lab, allows_disturbance, shelf: Shelf::default(), snapshots: AtomicU64::new(1) }
     }
 
     pub fn check(&self, reading: &Reading) -> Result<()> {
@@ -114,9 +117,8 @@ impl Desk {
                 if let Some(study) = self.shelf.get(&key) {
                     return Ok(study);
                 }
-                let read =
-                    files::open(path).map_err(ReadError::from).and_then(|file| self.read(file, reading));
-                Ok(self.shelf.put(key, read.with_context(|| format!("cannot read {source}"))?))
+                let run = MeasuredRun::of(path, self.allows_disturbance);
+                Ok(self.shelf.put(key, self.read_file(path, run, reading)?))
             }
             Source::Game(game) => self.study(&Source::Snapshot(self.snapshot(*game, reading)?), reading),
             Source::Snapshot(number) => {
@@ -124,6 +126,26 @@ impl Desk {
             }
             Source::Run(id) => bail!("a stored run's page is on the dashboard: {}/runs/{id}", self.lab.url()),
         }
+    }
+
+    pub(crate) fn read_file(
+        &self,
+        path: &Path,
+        run: Option<MeasuredRun>,
+        reading: &Reading,
+    ) -> Result<Study> {
+        let read = || {
+            let Some(mut run) = run else { return self.read(files::open(path)?, reading) };
+            let (capture, detail) = match run.record.capture {
+                Some(_) => {
+                    pacegate_capture::read_in_detail(files::open(path)?, &run.choices(&reading.choices))?
+                }
+                None => Default::default(),
+            };
+            let verdict = run.judge(&reading.criteria, &self.config, &capture);
+            Ok(Study::new(capture, detail, run.setting(verdict, &self.config)))
+        };
+        read().with_context(|| format!("cannot read {}", path.display()))
     }
 
     fn read(&self, content: impl Read + Send, reading: &Reading) -> Result<Study, ReadError> {

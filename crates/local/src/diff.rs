@@ -1,23 +1,51 @@
 //! Diffs of files, folders, running games and stored runs.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use pacegate_analysis::diff::{self, Diff, MAX_RUNS_A_SIDE, Method, Sketch};
 use pacegate_api::DiffQuery;
 use pacegate_capture::ReadError;
-use pacegate_core::criteria::Criteria;
-use pacegate_core::text::check_name;
+use pacegate_core::text::{check_name, quoted_list};
 
+use crate::measured::MeasuredRun;
 use crate::{Desk, Reading, Source, files};
 
-/// A job's artifacts hold these beside its captures.
-const OTHER_FOLDERS: [&str; 4] = ["spikes", "inputs", "files", "baseline"];
+/// The recorder saves excerpts here, beside the whole capture.
+const SPIKES_FOLDER: &str = "spikes";
+
+/// One side's runs, by scenario and preset where those are known. It has at least one of each.
+pub(crate) type Parts = BTreeMap<Option<String>, Vec<Sketch>>;
 
 impl Desk {
-    pub fn diff(&self, before: &Source, after: &Source, reading: &Reading) -> Result<Diff> {
-        let before = self.sketches(before, reading)?;
-        Ok(diff::diff(&before, &self.sketches(after, &like(&before[0], reading))?, Method::Once))
+    /// One for each scenario and preset that both sides have, or only for those of `scenario`.
+    pub fn diff(
+        &self,
+        before: &Source,
+        after: &Source,
+        scenario: Option<&str>,
+        reading: &Reading,
+    ) -> Result<Vec<Diff>> {
+        let [mut first, mut second] =
+            [self.parts(before, scenario, reading)?, self.parts(after, scenario, reading)?];
+        if first.contains_key(&None) || second.contains_key(&None) {
+            first = [(None, only_part(first, before)?)].into();
+            second = [(None, only_part(second, after)?)].into();
+        }
+        let mut diffs = Vec::new();
+        for (part, baseline) in first {
+            let Some(mut runs) = second.remove(&part) else { continue };
+            // The same frames must count as slow on both sides.
+            if runs[0].fps != baseline[0].fps && can_be_read_again(after) {
+                let mut again = self.parts(after, scenario, &like(&baseline[0], reading))?;
+                runs = again.remove(&part).map_or_else(|| only_part(again, after), Ok)?;
+            }
+            diffs.push(Diff { title: part, ..diff::diff(&baseline, &runs, Method::Once) });
+        }
+        ensure!(!diffs.is_empty(), "{before} and {after} have no scenario and preset in common");
+        Ok(diffs)
     }
 
     pub fn diff_commits(&self, project: &str, query: &DiffQuery) -> Result<Vec<Diff>> {
@@ -25,47 +53,69 @@ impl Desk {
         Ok(self.lab.query(&format!("projects/{project}/diff"), query)?)
     }
 
-    /// At least one.
-    pub(crate) fn sketches(&self, source: &Source, reading: &Reading) -> Result<Vec<Sketch>> {
-        match source {
-            Source::Run(id) => Ok(vec![self.lab.get(&format!("runs/{id}/sketch"))?]),
-            Source::Path(folder) if folder.is_dir() => self.sketches_in(folder, reading),
-            _ => Ok(vec![Sketch::of(&*self.study(source, reading)?)]),
-        }
+    pub(crate) fn parts(&self, source: &Source, scenario: Option<&str>, reading: &Reading) -> Result<Parts> {
+        let sketch = match source {
+            Source::Run(id) => self.lab.get(&format!("runs/{id}/sketch"))?,
+            Source::Path(folder) if folder.is_dir() => return self.parts_in(folder, scenario, reading),
+            _ => Sketch::of(&*self.study(source, reading)?),
+        };
+        Ok([(None, vec![sketch])].into())
     }
 
     /// What is no capture is passed over, as is the Chrome trace that the recorder saves beside one.
-    fn sketches_in(&self, folder: &Path, reading: &Reading) -> Result<Vec<Sketch>> {
-        let mut sketches = Vec::new();
+    fn parts_in(&self, folder: &Path, scenario: Option<&str>, reading: &Reading) -> Result<Parts> {
+        let mut parts = Parts::new();
         for path in files::gather(&[folder.to_owned()])?.into_iter().map(|file| file.path) {
-            let is_aside =
-                path.strip_prefix(folder)?.iter().any(|part| OTHER_FOLDERS.iter().any(|name| part == *name));
+            let run = MeasuredRun::of(&path, self.allows_disturbance);
+            let part = run.as_ref().and_then(MeasuredRun::part);
+            let record = run.as_ref().map(|run| &run.record);
+            let is_unwanted =
+                part.is_some() && scenario.zip(record).is_some_and(|(name, it)| name != it.slot.scenario);
             let is_copy = path
                 .to_str()
                 .and_then(|name| name.strip_suffix(".chrome.json"))
                 .is_some_and(|stem| Path::new(&format!("{stem}.jsonl")).exists());
-            match (!is_aside && !is_copy).then(|| self.study(&Source::Path(path), reading)) {
-                Some(Ok(study)) => sketches.push(Sketch::of(&study)),
-                Some(Err(error)) if !matches!(error.downcast_ref(), Some(ReadError::NoCapture(_))) => {
-                    return Err(error);
-                }
-                _ => {}
+            if is_unwanted || is_copy || path.strip_prefix(folder)?.iter().any(|name| name == SPIKES_FOLDER) {
+                continue;
             }
+            let problem =
+                record.and_then(|it| it.ending.problem()).map(|problem| format!("the game {problem}"));
+            let sketch = match self.read_file(&path, run, reading) {
+                Err(error) if matches!(error.downcast_ref(), Some(ReadError::NoCapture(_))) => continue,
+                study => Sketch::of(&study?),
+            };
+            let runs = parts.entry(part).or_default();
             ensure!(
-                sketches.len() <= MAX_RUNS_A_SIDE,
+                runs.len() < MAX_RUNS_A_SIDE,
                 "{} holds more than {MAX_RUNS_A_SIDE} captures",
                 folder.display()
             );
+            runs.push(sketch.flawed_by(problem));
         }
-        ensure!(!sketches.is_empty(), "{} holds no capture", folder.display());
-        Ok(sketches)
+        let of_scenario = scenario.map(|name| format!(" of scenario `{name}`")).unwrap_or_default();
+        ensure!(!parts.is_empty(), "{} holds no capture{of_scenario}", folder.display());
+        Ok(parts)
     }
 }
 
-/// A stored baseline's budget says which frames are slow on the other side too.
+pub(crate) fn only_part(parts: Parts, source: &Source) -> Result<Vec<Sketch>> {
+    let names = quoted_list(parts.keys().flatten());
+    let only = parts.into_values().exactly_one();
+    only.ok().with_context(|| {
+        format!("{source} holds runs of {names}; name one with --scenario, or one run's folder")
+    })
+}
+
+/// Standard input has been used up, and a stored run is judged as it was stored.
+fn can_be_read_again(source: &Source) -> bool {
+    !matches!(source, Source::Run(_)) && source.to_string() != "-"
+}
+
+/// The baseline's budget says which frames are slow on the other side too.
 pub(crate) fn like(baseline: &Sketch, reading: &Reading) -> Reading {
-    if baseline.run_id.is_none() || reading.criteria != Criteria::default() {
-        return reading.clone();
+    let mut reading = reading.clone();
+    if reading.criteria.preset.is_none() {
+        reading.criteria.fps.get_or_insert(baseline.fps);
     }
-    Reading { criteria: Criteria { fps: Some(baseline.fps), ..Criteria::default() }, ..reading.clone() }
+    reading
 }

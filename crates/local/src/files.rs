@@ -1,11 +1,16 @@
 //! Capture files, and folders of them.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
+use pacegate_core::run::RECORD_FILE;
+use walkdir::{DirEntry, WalkDir};
+
+use crate::measured;
 
 const EXTENSIONS: [&str; 6] = ["csv", "tsv", "json", "jsonl", "gz", "zst"];
 const MAX_FILES: usize = 10_000;
@@ -16,7 +21,7 @@ pub struct CaptureFile {
     pub is_found: bool,
 }
 
-/// Each folder gives way to the files below it, in order of name.
+/// Each folder gives way to the files below it, in order of name. That of a job gives one for each run.
 pub fn gather(paths: &[PathBuf]) -> Result<Vec<CaptureFile>> {
     let mut files = Vec::new();
     for path in paths {
@@ -24,16 +29,33 @@ pub fn gather(paths: &[PathBuf]) -> Result<Vec<CaptureFile>> {
             files.push(CaptureFile { path: path.clone(), is_found: false });
             continue;
         }
-        let walk = walkdir::WalkDir::new(path).sort_by_file_name().into_iter();
-        for entry in walk
-            .filter_entry(|entry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.'))
-        {
-            let path = entry?.into_path();
-            let extension = path.extension().unwrap_or_default();
-            if EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) && path.is_file() {
-                files.push(CaptureFile { path, is_found: true });
-                ensure!(files.len() <= MAX_FILES, "there are more than {MAX_FILES} files");
+        let is_shown =
+            |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
+        let mut walk = WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_shown);
+        let mut job_folders = HashSet::new();
+        while let Some(entry) = walk.next() {
+            let entry = entry?;
+            let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
+            let is_beside_runs = path.parent().is_some_and(|parent| job_folders.contains(parent))
+                && name != "runs"
+                && !name.starts_with("attempt-");
+            let mut found = None;
+            if !entry.file_type().is_dir() {
+                let extension = path.extension().unwrap_or_default();
+                let is_known = EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known));
+                let is_ours = is_beside_runs || name.ends_with(&format!(".{RECORD_FILE}"));
+                found = (is_known && !is_ours && path.is_file()).then(|| path.to_owned());
+            } else if is_beside_runs {
+                walk.skip_current_dir();
+            } else if let Some(record) = measured::record_in(path) {
+                walk.skip_current_dir();
+                found =
+                    (!measured::was_repeated(path, &record)).then(|| measured::file_of_run(path, &record));
+            } else if measured::manifest_in(path).is_some() {
+                job_folders.insert(path.to_owned());
             }
+            files.extend(found.map(|path| CaptureFile { path, is_found: true }));
+            ensure!(files.len() <= MAX_FILES, "there are more than {MAX_FILES} files");
         }
     }
     ensure!(!files.is_empty(), "there is no file there that ends in .{}", EXTENSIONS.join(", ."));

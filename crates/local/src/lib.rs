@@ -6,6 +6,7 @@ mod diff;
 pub mod files;
 mod game;
 pub mod mcp;
+pub mod measured;
 mod replay;
 mod source;
 pub mod viewer;

@@ -6,12 +6,12 @@ use anyhow::{Context, Result, anyhow, ensure};
 use pacegate_analysis::diff::{self, Answer, Diff, MAX_RUNS_A_SIDE, Method, Sketch};
 use pacegate_core::config::{Command, Config};
 use pacegate_core::plan::{Plan, Selection, resolve};
-use pacegate_core::profile::Profile;
 use pacegate_core::run::{Activity, RunRecord};
 use pacegate_core::text::excerpt;
-use pacegate_runner::{Cancel, Display, Evidence, JOB_LOG, Job, MachineLock, Observer, Provided};
+use pacegate_runner::{Cancel, Display, Evidence, Halt, JOB_LOG, Job, MachineLock, Observer, Provided};
 
-use crate::diff::like;
+use crate::diff::{like, only_part};
+use crate::measured::MeasuredRun;
 use crate::{Desk, Reading, Source, config};
 
 const MAX_SECONDS: f64 = 3600.0;
@@ -31,7 +31,7 @@ impl Desk {
             (1..=MAX_RUNS_A_SIDE).contains(&(replay.runs as usize)),
             "a replay takes 1 to {MAX_RUNS_A_SIDE} runs"
         );
-        let before = self.sketches(baseline, reading)?;
+        let before = only_part(self.parts(baseline, replay.scenario.as_deref(), reading)?, baseline)?;
         let recipe = before[0].replay.as_deref();
         let recipe = recipe
             .with_context(|| format!("{baseline} has no replay recipe; name a capture to compare it with"))?;
@@ -40,12 +40,16 @@ impl Desk {
         let plan = replay.plan(&config, recipe, &before[0])?;
         (replay.progress)(&format!("Replaying `{}`", plan.scenarios[0].command.words().join(" ")));
         let evidence = Evidence::fresh(None, tree)?;
-        replay.play(&plan, tree, &evidence)?;
+        replay.play(&plan, tree, &evidence, self.allows_disturbance)?;
 
-        let reading = Reading { choices: plan.scenarios[0].read.clone(), ..like(&before[0], reading) };
+        let mut reading = Reading { choices: plan.scenarios[0].read.clone(), ..like(&before[0], reading) };
+        reading.criteria.warmup.get_or_insert(before[0].warmup_seconds);
         let (records, mut after) = (evidence.records(), Vec::new());
-        for capture in records.iter().filter_map(|record| record.capture.as_ref()) {
-            after.extend(self.sketches(&Source::Path(evidence.path(capture)), &reading)?);
+        for (record, capture) in records.iter().filter_map(|record| Some((record, record.capture.as_ref()?)))
+        {
+            // Judged as the baseline is, and not as its scenario says.
+            let run = MeasuredRun { record: record.clone(), manifest: None };
+            after.push(Sketch::of(&self.read_file(&evidence.path(capture), Some(run), &reading)?));
         }
         let mut diff = diff::diff(&before, &after, Method::Once);
         // A game may well exit with an error when it notices that it has diverged.
@@ -63,7 +67,7 @@ impl Desk {
         let disturbed = records
             .iter()
             .filter_map(|it| it.timeline.as_ref())
-            .find_map(|it| Some(it.tell(it.disturbances.first()?)));
+            .find_map(|it| Some(it.tell(it.disturbances.iter().find(|found| !it.counts(found))?)));
         diff.notes
             .extend(disturbed.map(|told| format!("This machine was disturbed during a replay: {told}.")));
         diff.notes.push(format!(
@@ -99,12 +103,18 @@ impl Replay {
         Ok(plan)
     }
 
-    fn play(&mut self, plan: &Plan, tree: &Path, evidence: &Evidence) -> Result<()> {
+    fn play(
+        &mut self,
+        plan: &Plan,
+        tree: &Path,
+        evidence: &Evidence,
+        allows_disturbance: bool,
+    ) -> Result<()> {
         let cancel = self.cancel.clone();
         let lock = MachineLock::acquire(&cancel, || {
             (self.progress)("Waiting for another measurement on this machine to end")
         })?;
-        let (display, host) = Display::at_desk(Profile::Reference.into());
+        let (display, host) = Display::at_desk(allows_disturbance);
         let scratch = tempfile::TempDir::with_prefix("pacegate-home-")?;
         let job = Job {
             plan,
@@ -117,7 +127,11 @@ impl Replay {
             evidence,
             scratch: scratch.path(),
         };
-        job.run(&lock, &cancel, self).with_context(|| format!("see {}", evidence.path(JOB_LOG).display()))
+        match job.run(&lock, &cancel, self) {
+            // Its runs say so.
+            Err(error) if matches!(error.downcast_ref(), Some(Halt::Disturbed(_))) => Ok(()),
+            ended => ended.with_context(|| format!("see {}", evidence.path(JOB_LOG).display())),
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Diffs and comparisons as plain text, for a terminal and for a model alike.
 
 use pacegate_analysis::diff::{Diff, Row};
-use pacegate_api::Comparison;
+use pacegate_api::{ComparedPart, Comparison};
 use pacegate_core::text::{counted, excerpt};
 
 const SPANS_SHOWN: usize = 10;
@@ -16,13 +16,8 @@ pub fn diff(it: &Diff) -> String {
 }
 
 pub fn comparison(it: &Comparison) -> String {
-    let part = |part: &Diff| {
-        format!(
-            "\n== {}\n{}.\n{}",
-            part.title.as_deref().unwrap_or_default(),
-            Comparison::tell(part),
-            figures(part)
-        )
+    let part = |ComparedPart { summary, diff, .. }: &ComparedPart| {
+        format!("\n== {}\n{summary}.\n{}", diff.title.as_deref().unwrap_or_default(), figures(diff))
     };
     let parts: String = it.parts.iter().map(part).collect();
     format!(

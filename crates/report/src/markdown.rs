@@ -16,6 +16,7 @@ use crate::words::{check_rows, worst_frame_facts};
 
 /// GitHub takes 65,535, and the rest is left for what surrounds the tables.
 const MAX_BYTES: usize = 36_000;
+const MAX_CHANGES_SHOWN: usize = 5;
 const MAX_EXPLANATION_BYTES: usize = 14_000;
 
 pub struct CommentRow<'a> {
@@ -79,9 +80,12 @@ fn title(job: &Job, conclusion: Option<Conclusion>, excuse: Option<Excuse>) -> S
         (None, _) => "Queued",
         (Some(JobOutcome::Pass), _) => "Within budget",
         (Some(JobOutcome::Fail), None) => {
-            return job
-                .failed_metric()
-                .map_or("Over budget".to_owned(), |metric| format!("Over budget: {}", metric.title()));
+            let metric =
+                job.failed_metric().map(|metric| format!(": {}", metric.title())).unwrap_or_default();
+            return format!("Over budget{metric}{}", if job.is_flaky() { " (flaky)" } else { "" });
+        }
+        (Some(JobOutcome::Fail | JobOutcome::Inconclusive), _) if job.awaits_acceptance() => {
+            "Inconclusive: the commit changes what is played"
         }
         (Some(JobOutcome::Fail), _) if conclusion != Some(Conclusion::Neutral) => {
             "Inconclusive: over budget, and some runs are missing or invalid"
@@ -100,6 +104,14 @@ fn remarks(job: &Job, excuse: Option<Excuse>) -> impl Iterator<Item = String> {
         "partial" => "This is a part of the matrix, and does not stand in for the full check.".to_owned(),
         "software" => "A trial host measured this, which certifies nothing about real hardware.".to_owned(),
         "provisional" => format!("Not on the default branch yet: {}", code(&job.provisional.join(", "))),
+        "flaky" => "Some of this commit's runs passed and some failed. Measuring it again adds runs, and takes none away.".to_owned(),
+        "changed workload" => {
+            let told = job.workload_changes.iter().take(MAX_CHANGES_SHOWN).map(|change| match &change.accepted_by {
+                Some(by) => format!("The {}, which {} accepted.", prose(&change.to_string()), code(by)),
+                None => format!("The {}. If that is meant, press **Accept the workload**.", prose(&change.to_string())),
+            });
+            told.collect::<Vec<_>>().join(" ")
+        }
         "fork" => "The commit is a fork's, so it was built afresh and without secrets.".to_owned(),
         "config-ref" => "The configuration came from another commit.".to_owned(),
         purpose => format!("This job was for a {purpose}, and is no check of its commit."),

@@ -10,7 +10,7 @@ mod viewer;
 use askama::Template;
 pub use github::{AppReview, DeliveryList, GitHubPage};
 pub use hosts::{Fleet, HostPage};
-pub use hunting::{BisectionPage, ComparePage, ComparedPart, RegressionList, RegressionPage};
+pub use hunting::{BisectionPage, ComparePage, RegressionList, RegressionPage, Section};
 pub use operations::{AuditPage, StoragePage};
 use pacegate_api::{
     Artifact, Delivery, DeliveryState, Health, Host, Job, JobFilter, JobLog, JobState, Keeping, Project,

@@ -11,6 +11,9 @@ use pacegate_host::{JobUser, Machine, Session};
 use crate::shell::inherited;
 use crate::supervisor::{Order, Supervised};
 
+/// Someone is waiting, and can stop what is in the way.
+const DESK_SETTLE_SECONDS: f64 = 5.0;
+
 /// A virtual display ends when this is dropped, or when this process dies.
 #[derive(Debug)]
 pub struct Display {
@@ -89,13 +92,15 @@ fn start_xvfb() -> Result<(Supervised, u32)> {
 
 impl Display {
     /// For a developer's own machine. With a GPU it counts as a reference host that may be unqualified.
-    /// Its disturbances are only noted.
-    pub fn at_desk(rules: Rules) -> (Self, Qualification) {
-        let (mut display, mut host) = Self::qualified_by(rules);
+    pub fn at_desk(allows_disturbance: bool) -> (Self, Qualification) {
+        let (mut display, mut host) = Self::qualified_by(Profile::Reference.into());
         if host.fingerprint.get(facts::RENDERING) != Ok("hardware") {
-            (display, host) = Self::qualified_by(Profile::Software.into());
+            (display, host) =
+                Self::qualified_by(Rules { enforce: !allows_disturbance, ..Profile::Software.into() });
         }
-        host.rules.enforce = false;
+        // Most desks cannot watch their GPU, and the qualification has said so.
+        host.rules.require_gpu_watch = false;
+        (host.rules.enforce, host.rules.settle_seconds) = (!allows_disturbance, DESK_SETTLE_SECONDS);
         (display, host)
     }
 

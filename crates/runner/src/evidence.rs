@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use aho_corasick::AhoCorasick;
 use anyhow::{Context, Result, bail, ensure};
 use pacegate_core::config::RelativePath;
-use pacegate_core::run::{MAX_ARTIFACT_BYTES, RunRecord};
+use pacegate_core::run::{MAX_ARTIFACT_BYTES, RECORD_FILE, RunRecord};
 use pacegate_core::text::printable;
 use pacegate_host::JobUser;
 use serde::Serialize;
@@ -17,7 +17,6 @@ use sha2::{Digest, Sha256};
 use crate::shell::Shell;
 
 pub const JOB_LOG: &str = "job.log";
-const RECORD_FILE: &str = "run.json";
 const MAX_EXTRA_FILES: usize = 200;
 const MAX_OUTPUT_FILES: usize = 1000;
 

@@ -11,13 +11,14 @@ use pacegate_core::fingerprint::Fingerprint;
 use pacegate_core::git::Sha;
 use pacegate_core::plan::{Plan, PlannedScenario};
 use pacegate_core::profile::Qualification;
+use pacegate_core::run::MANIFEST_FILE;
+use pacegate_core::standard_of_iron::mission_input;
 use pacegate_host::JobUser;
 use pacegate_soi::Mission;
 use serde::Serialize;
 
 use crate::build::working_folder;
 use crate::evidence::sha256_of_content;
-use crate::standard_of_iron::scenario::mission_input;
 use crate::{Evidence, sha256_of, write_json};
 
 pub(crate) const INPUTS_FOLDER: &str = "inputs";
@@ -58,7 +59,7 @@ pub(crate) struct HashedFile {
 
 impl Manifest<'_> {
     pub(crate) fn write(&self, evidence: &Evidence) -> Result<()> {
-        write_json(&evidence.path("manifest.json"), self)
+        write_json(&evidence.path(MANIFEST_FILE), self)
     }
 }
 
@@ -88,7 +89,9 @@ impl ScenarioFiles {
         for (name, source) in &scenario.inputs {
             inputs.insert(name.clone(), keep(name, Path::new(source.as_str()))?);
         }
-        if let Some((name, source)) = mission_input(scenario) {
+        let mission = mission_input(scenario.capture, &scenario.command);
+        if let Some((name, source)) = mission.and_then(|name| scenario.inputs.get_key_value(name)) {
+            let source = Path::new(source.as_str());
             let mission = Mission::parse(&fs::read(evidence.path(&inputs[name].path))?)
                 .map_err(|problem| anyhow!("input `{name}` of scenario `{}`: {problem}", scenario.name))?;
             // No input of the project's can have this name.

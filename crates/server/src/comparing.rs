@@ -2,12 +2,15 @@
 
 use axum::http::StatusCode;
 use itertools::Itertools;
-use pacegate_analysis::diff::{self, Diff, MAX_RUNS_A_SIDE, Method, Sketch};
+use pacegate_analysis::diff::{self, Answer, Diff, MAX_RUNS_A_SIDE, Method, Sketch};
 use pacegate_analysis::shift::{Direction, LEAST_PAIRS, MOST_PAIRS};
-use pacegate_api::{Commit, Comparison, DiffQuery, Job, JobState, NewComparison, Project, RequestSource};
+use pacegate_api::{
+    Commit, ComparedPart, Comparison, DiffQuery, Job, JobState, NewComparison, Project, RequestSource,
+};
 use pacegate_core::git::{Revision, Sha};
 use pacegate_core::outcome::JobOutcome;
-use pacegate_core::plan::Selection;
+use pacegate_core::plan::{Plan, Selection};
+use pacegate_store::comparisons::{Measured, Part};
 use pacegate_store::requests::NewRequest;
 use pacegate_store::runs::Trusted;
 use pacegate_store::{commits, comparisons, runs};
@@ -68,32 +71,66 @@ pub(crate) async fn if_finished(app: &App, job: &Job) -> Result<Option<Compariso
     let Some(base_sha) = job.base_sha.clone().filter(|_| job.state == JobState::Finished) else {
         return Ok(None);
     };
-    if let Some(kept) = comparisons::kept(&app.db, job.id).await? {
-        return Ok(Some(kept));
-    }
     let (plan, runs) =
         (comparisons::plan_of(&app.db, job.id).await?, comparisons::runs_of(&app.db, job.id).await?);
-    let (names, mut parts) = (plan.as_ref().map(|plan| plan.parts()).unwrap_or_default(), Vec::new());
-    let host = job.attempts.last().map_or("no host", |attempt| &attempt.host);
-    for &(scenario, preset) in &names {
+    let (headline, mut parts) = (job.message.clone().unwrap_or_default(), Vec::new());
+    if let Some(plan) = plan {
+        for (name, diff) in plan.parts().into_iter().zip(diffs(app, job, &plan, &runs).await?) {
+            parts.push(answer(job, &Part::of(comparisons::method(&plan), &runs, name), diff));
+        }
+    }
+    let direction = match job.outcome {
+        Some(JobOutcome::Fail) => Direction::Worse,
+        Some(JobOutcome::Pass) if parts.iter().any(|it| it.direction == Direction::Better) => {
+            Direction::Better
+        }
+        Some(JobOutcome::Pass) => Direction::Same,
+        _ => Direction::Inconclusive,
+    };
+    Ok(Some(Comparison { job_id: job.id, base_sha, sha: job.sha.clone(), direction, headline, parts }))
+}
+
+/// The answer is the one that ended the job. The captures only add what grew.
+fn answer(job: &Job, part: &Part, mut diff: Diff) -> ComparedPart {
+    let was_cut_short = matches!(job.outcome, Some(JobOutcome::Error | JobOutcome::Cancelled));
+    let (direction, summary) = match part.direction() {
+        Direction::Worse if job.outcome == Some(JobOutcome::Fail) => {
+            (Direction::Worse, part.tell(diff.owner()))
+        }
+        _ if was_cut_short => (Direction::Inconclusive, job.message.clone().unwrap_or_default()),
+        Direction::Same => {
+            let told = [part.tell(None)].into_iter().chain(diff::tell_hidden_growth(&diff.spans));
+            (Direction::Same, told.collect_vec().join(". "))
+        }
+        direction => (direction, part.tell(diff.owner())),
+    };
+    if direction == Direction::Inconclusive && (was_cut_short || !part.is_whole()) {
+        diff = Diff { answer: Answer::Inconclusive, headline: summary.clone(), findings: Vec::new(), ..diff };
+        diff.metrics
+            .iter_mut()
+            .chain(&mut diff.spans)
+            .for_each(|row| row.shift.direction = Direction::Inconclusive);
+    }
+    ComparedPart { direction, summary, diff }
+}
+
+/// One for each of the plan's parts.
+async fn diffs(app: &App, job: &Job, plan: &Plan, runs: &[Measured]) -> Result<Vec<Diff>> {
+    if let Some(kept) = comparisons::kept(&app.db, job.id).await? {
+        return Ok(kept);
+    }
+    let (host, mut diffs) = (job.attempts.last().map_or("no host", |attempt| &attempt.host), Vec::new());
+    for (scenario, preset) in plan.parts() {
         let own = runs
             .iter()
             .filter(|run| run.scenario == scenario && run.preset == preset && run.outcome.is_trustworthy());
         let sides = [true, false]
             .map(|side| own.clone().filter(|run| run.is_baseline == side).map(|run| run.id).collect());
-        let part = of_runs(app, sides, Method::Sequential { parts: names.len() }).await?;
-        parts.push(Diff { title: Some(format!("{scenario} / {preset} on {host}")), ..part });
+        let diff = of_runs(app, sides, comparisons::method(plan)).await?;
+        diffs.push(Diff { title: Some(format!("{scenario} / {preset} on {host}")), ..diff });
     }
-    let direction = match job.outcome {
-        Some(JobOutcome::Fail) => Direction::Worse,
-        Some(JobOutcome::Pass) => {
-            diff::direction_of(&parts.iter().flat_map(|part| part.metrics.clone()).collect_vec())
-        }
-        _ => Direction::Inconclusive,
-    };
-    let comparison = Comparison { job_id: job.id, base_sha, sha: job.sha.clone(), direction, parts };
-    comparisons::keep(&app.db, &comparison).await?;
-    Ok(Some(comparison))
+    comparisons::keep(&app.db, job.id, &diffs).await?;
+    Ok(diffs)
 }
 
 /// One for each scenario, preset and host that measured both.

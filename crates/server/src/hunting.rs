@@ -3,6 +3,7 @@
 mod bisecting;
 pub(crate) mod briefing;
 mod moves;
+mod recovery;
 mod steps;
 mod webhook;
 
@@ -10,7 +11,9 @@ use std::time::Duration;
 
 use pacegate_analysis::changes;
 use pacegate_core::metric::Metric;
-use pacegate_store::{self as store, StoreError, bisections, histories, notices, queue, regressions};
+use pacegate_store::{
+    self as store, StoreError, bisections, histories, notices, queue, regressions, repeats,
+};
 
 use crate::error::Result;
 use crate::{App, chores};
@@ -45,9 +48,21 @@ async fn search(app: &App) -> Result<()> {
             _ => None,
         };
         let values: Vec<_> = points.iter().map(|point| point.value).collect();
-        let history =
-            changes::detect_with_step(&values, series.metric.step(seconds.unwrap_or(f64::INFINITY)));
-        let found = moves::Found { series, points: &points, history: &history };
+        let count_step = series.metric.step(seconds.unwrap_or(f64::INFINITY));
+        let history = changes::detect_with_step(&values, count_step);
+        let mut later = Vec::new();
+        if known.iter().any(|moved| moved.series_id == series.id) {
+            for id in histories::later_series(tx.connection(), series.id).await? {
+                later.push(histories::points(tx.connection(), id).await?);
+            }
+        }
+        let mut later_steps = Vec::new();
+        if !later.is_empty() {
+            // A change in its last two points could not show by itself.
+            let first = points.len().saturating_sub(2);
+            later_steps = recovery::steps_from(first, &recovery::continued(&points, &later), count_step);
+        }
+        let found = moves::Found { series, points: &points, history: &history, later_steps };
         histories::save(tx.connection(), series.id, &found.stretches()).await?;
         for mut rise in found.reconcile(&mut known) {
             rise.moved.regression_id = match rise.companion(&known) {
@@ -61,7 +76,10 @@ async fn search(app: &App) -> Result<()> {
         }
     }
     known.retain(|moved| stale.iter().any(|series| series.id == moved.series_id));
-    regressions::save_moves(tx.connection(), project_id, &known).await?;
+    regressions::save_moves(tx.connection(), &known).await?;
+    if !app.timing.affinity_wait.is_zero() {
+        repeats::fill_gaps(tx.connection(), project_id).await?;
+    }
     for id in opened {
         match bisections::start_for(tx.connection(), id, None).await {
             Err(StoreError::Conflict(why)) => tracing::warn!(regression = id, "not bisected: {why}"),

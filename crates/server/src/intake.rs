@@ -13,6 +13,7 @@ use pacegate_store::{self as store, commits, projects};
 
 use crate::error::{AppError, Result};
 use crate::mirror::Mirror;
+use crate::workloads::{self, Version};
 use crate::{App, chores};
 
 const MAX_BACKFILL_COMMITS: usize = 500;
@@ -179,9 +180,18 @@ impl Intake {
             (_, Err(problem)) => Err(problem.clone()),
             (Ok(config), Ok(policy)) => match resolve(policy.as_ref(), &config, &ask.selection) {
                 Ok(mut resolved) => {
-                    resolved.plan.saves_kept = !config.build.keep.is_empty()
-                        && borrowed.is_none()
-                        && self.mirror.is_ancestor(&commit.sha, &self.policy_sha).await?;
+                    let has_landed = self.has_landed(&commit.sha).await?;
+                    resolved.plan.saves_kept =
+                        !config.build.keep.is_empty() && borrowed.is_none() && has_landed;
+                    let config_sha = ask.config_sha.as_ref().unwrap_or(&commit.sha);
+                    let sets_the_gate =
+                        has_landed && (borrowed.is_none() || self.has_landed(config_sha).await?);
+                    if let Some(policy) = policy.as_ref().filter(|_| !sets_the_gate) {
+                        let own = Version { sha: &commit.sha, config_sha, config: &config };
+                        let tip = Version::of(&self.policy_sha, policy);
+                        resolved.plan.workload_changes =
+                            workloads::changes(&self.mirror, &resolved.plan, &own, &tip).await?;
+                    }
                     // A commit that can be measured as it is has not passed by way of another's commands.
                     if borrowed.is_some() {
                         let own = parse(&own).ok().flatten();
@@ -207,6 +217,10 @@ impl Intake {
             work: work.map_err(|message| BrokenConfig { message, text }),
             errand: Errand::default(),
         })
+    }
+
+    async fn has_landed(&self, sha: &Sha) -> Result<bool> {
+        Ok(*sha == self.policy_sha || self.mirror.is_ancestor(sha, &self.policy_sha).await?)
     }
 
     /// The targets and the part of the matrix that the default branch itself would have for `selection`.

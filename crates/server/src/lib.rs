@@ -25,6 +25,7 @@ mod slack;
 mod studies;
 mod trends;
 mod uploads;
+mod workloads;
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;

@@ -1,5 +1,7 @@
 //! The server's bare copies of the projects' repositories, for resolving refs and reading configuration.
 
+pub(crate) mod files;
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};

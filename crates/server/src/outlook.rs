@@ -42,7 +42,9 @@ pub(crate) fn fill_in(app: &App, jobs: &mut [Job], hosts: &[Host], open: &[OpenJ
 
     let mut outlooks = HashMap::new();
     for job in open {
-        let seconds_left = app.timing.affinity_wait.as_secs_f64() - job.queued_seconds.unwrap_or_default();
+        let wait = app.timing.affinity_wait.as_secs_f64();
+        let seconds_left =
+            job.queued_seconds.map_or(if wait > 0.0 { f64::INFINITY } else { 0.0 }, |queued| wait - queued);
         let preferred = job.preferred_host.as_deref().filter(|_| seconds_left > 0.0 && hosts.len() > 1);
         let preference = preferred.map(|host| Preference { host, seconds_left });
         let outlook = match job.host {

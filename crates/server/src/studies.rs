@@ -8,6 +8,7 @@ use pacegate_analysis::diff::Sketch;
 use pacegate_analysis::{Digest, Setting, Shelf, Study};
 use pacegate_api::{Run, UploadRecord, UploadedRun};
 use pacegate_core::gate::Verdict;
+use pacegate_core::outcome::RunOutcome;
 use pacegate_core::plan::Plan;
 use pacegate_core::profile::Profile;
 use pacegate_core::run::RunRecord;
@@ -87,7 +88,7 @@ impl StoredRun {
         if let Origin::Measured(record, _, epoch) = &self.origin {
             (sketch.workload, sketch.epoch) = (Some(record.workload.clone()), Some(epoch.clone()));
             let outcome = self.verdict.outcome;
-            sketch.flaw = (!outcome.is_trustworthy())
+            sketch.flaw = (outcome == RunOutcome::Invalid)
                 .then(|| format!("run {} is {outcome}: {}", self.id, self.verdict.headline()));
         }
         Ok(sketch)

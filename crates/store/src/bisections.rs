@@ -197,6 +197,7 @@ pub async fn finish(db: &mut PgConnection, id: i64, ending: &Ending) -> Result<(
         )
         .execute(&mut *db)
         .await?;
+        regressions::close_removed(db, &[regression]).await?;
         regressions::note_news(db, regression).await?;
     }
     notify_about(db, Topic::Hunt).await

@@ -1,9 +1,8 @@
 //! Jobs that compare two commits: what their runs show so far, and how they end.
 
 use pacegate_analysis::ANALYSIS_VERSION;
-use pacegate_analysis::diff::{self, Figures, Method, Row};
+use pacegate_analysis::diff::{self, Diff, Figures, Method, Row};
 use pacegate_analysis::shift::{self, Direction, LEAST_PAIRS};
-use pacegate_api::Comparison;
 use pacegate_core::outcome::{JobOutcome, RunOutcome};
 use pacegate_core::plan::Plan;
 use pacegate_core::text::counted;
@@ -29,6 +28,7 @@ pub struct Measured {
 pub struct Part {
     rows: Vec<Row>,
     pairs: usize,
+    least_pairs: usize,
     /// Why more runs would not help.
     obstacle: Option<String>,
 }
@@ -56,20 +56,21 @@ pub fn sides<'r>(runs: impl Iterator<Item = &'r Measured> + Clone) -> [Vec<Figur
 }
 
 impl Part {
-    pub fn of(plan: &Plan, runs: &[Measured], part: (&str, &str)) -> Self {
+    pub fn of(method: Method, runs: &[Measured], part: (&str, &str)) -> Self {
         let own = runs.iter().filter(|run| (run.scenario.as_str(), run.preset.as_str()) == part);
         let [before, after] = sides(own.clone());
         let broken = own.clone().find(|run| !run.outcome.is_trustworthy());
         let mut manners = own.clone().filter(|run| run.outcome.is_trustworthy()).map(|run| &run.manner);
-        let first = manners.next();
+        let (first, least_pairs) = (manners.next(), if method == Method::Proof { 1 } else { LEAST_PAIRS });
         if manners.any(|manner| Some(manner) != first) {
             let obstacle =
                 "the commits differ in the scenario's command, inputs or interval source; pass --config-ref";
-            return Self { rows: Vec::new(), pairs: 0, obstacle: Some(obstacle.to_owned()) };
+            return Self { rows: Vec::new(), pairs: 0, least_pairs, obstacle: Some(obstacle.to_owned()) };
         }
         Self {
-            rows: diff::metric_rows(&before, &after, Method::Sequential { parts: plan.parts().len() }),
+            rows: diff::metric_rows(&before, &after, method),
             pairs: before.len().min(after.len()),
+            least_pairs,
             obstacle: broken.map(|run| {
                 format!(
                     "a run of the {} is invalid: {}",
@@ -85,20 +86,48 @@ impl Part {
             || shift::is_settled(&self.rows.iter().map(|row| row.shift).collect::<Vec<_>>(), self.pairs)
     }
 
-    fn outcome(&self) -> JobOutcome {
+    /// Whether it had all the runs that it needed.
+    pub fn is_whole(&self) -> bool {
+        self.obstacle.is_none() && self.pairs >= self.least_pairs
+    }
+
+    pub fn direction(&self) -> Direction {
         match diff::direction_of(&self.rows) {
-            Direction::Worse => JobOutcome::Fail,
-            Direction::Better | Direction::Same if self.obstacle.is_none() && self.pairs >= LEAST_PAIRS => {
-                JobOutcome::Pass
-            }
-            _ => JobOutcome::Inconclusive,
+            Direction::Better | Direction::Same if !self.is_whole() => Direction::Inconclusive,
+            direction => direction,
         }
     }
 
-    fn tell(&self) -> String {
-        let figures =
-            || format!("{}, in {} a side", diff::tell(&self.rows, None), counted(self.pairs, "run"));
-        self.obstacle.clone().filter(|_| self.outcome() != JobOutcome::Fail).unwrap_or_else(figures)
+    /// `owner` is what grew.
+    pub fn tell(&self, owner: Option<&str>) -> String {
+        match &self.obstacle {
+            _ if self.is_whole() || self.direction() == Direction::Worse => diff::tell(&self.rows, owner),
+            Some(obstacle) => obstacle.clone(),
+            None => "There are too few runs to tell".to_owned(),
+        }
+    }
+
+    fn outcome(&self) -> JobOutcome {
+        match self.direction() {
+            Direction::Worse => JobOutcome::Fail,
+            Direction::Better | Direction::Same => JobOutcome::Pass,
+            Direction::Inconclusive => JobOutcome::Inconclusive,
+        }
+    }
+
+    fn tell_with_runs(&self) -> String {
+        match self.obstacle.is_none() || self.direction() == Direction::Worse {
+            true => format!("{}, in {} a side", self.tell(None), counted(self.pairs, "run")),
+            false => self.tell(None),
+        }
+    }
+}
+
+/// A bisection's steps have a set length, and others go on until they are settled.
+pub fn method(plan: &Plan) -> Method {
+    match &plan.pairing {
+        Some(pairing) if !pairing.stops_early => Method::Proof,
+        _ => Method::Sequential { parts: plan.parts().len() },
     }
 }
 
@@ -114,40 +143,42 @@ pub(crate) async fn conclusion(
     );
     let Some(plan) = plan.fetch_optional(&mut *db).await? else { return Ok(None) };
     let runs = runs_of(db, job_id).await?;
-    let parts: Vec<_> = plan.parts().into_iter().map(|name| (name, Part::of(&plan, &runs, name))).collect();
+    let parts: Vec<_> =
+        plan.parts().into_iter().map(|name| (name, Part::of(method(&plan), &runs, name))).collect();
     let having = |outcome| parts.iter().find(|(_, part)| part.outcome() == outcome);
-    let improved = parts.iter().find(|(_, part)| diff::direction_of(&part.rows) == Direction::Better);
+    let improved = parts.iter().find(|(_, part)| part.direction() == Direction::Better);
     let told = having(JobOutcome::Fail).or(having(JobOutcome::Inconclusive)).or(improved).or(parts.first());
     Ok(told.map(|((scenario, preset), part)| match error.filter(|_| part.outcome() != JobOutcome::Fail) {
         Some(error) => (JobOutcome::Error, error.to_owned()),
-        None => (part.outcome(), format!("{scenario} / {preset}: {}", part.tell())),
+        None => (part.outcome(), format!("{scenario} / {preset}: {}", part.tell_with_runs())),
     }))
 }
 
-/// The latest comparison of a check's commit with its pull request's merge base, whoever asked for it again.
+/// The latest comparison of a check's commit with its merge base, whoever asked for it again, unless an earlier one found it worse.
 /// One with fewer runs or scenarios, or with a third commit's configuration, could hide a regression.
 pub async fn for_check(db: &PgPool, job_id: i64) -> Result<Option<i64>> {
     let id = sqlx::query_scalar!(
-        "SELECT max(again.id) FROM (
+        "SELECT again.id FROM (
              SELECT c.* FROM jobs j JOIN jobs c USING (project_id, sha)
              JOIN request_jobs ON job_id = c.id JOIN requests q ON q.id = request_id
-             WHERE j.id = $1 AND j.purpose = 'check' AND c.purpose = 'compare' AND q.pull_request IS NOT NULL
+             WHERE j.id = $1 AND j.purpose = 'check' AND c.purpose = 'compare' AND (q.pull_request IS NOT NULL OR q.source = 'push')
                AND (c.plan IS NULL OR c.target_id = j.target_id AND c.part IS NOT DISTINCT FROM j.part)
              ORDER BY c.id DESC LIMIT 1
          ) asked JOIN jobs again USING (project_id, sha, base_sha, purpose)
          WHERE again.id = asked.id OR again.target_id = asked.target_id AND CASE
              WHEN again.config_sha IS NULL THEN again.plan = asked.plan
              ELSE again.config_sha IN (sha, base_sha) AND again.planned_runs = asked.planned_runs
-                  AND jsonb_path_query_array(again.plan, '$.scenarios[*].name') = jsonb_path_query_array(asked.plan, '$.scenarios[*].name') END",
+                  AND jsonb_path_query_array(again.plan, '$.scenarios[*].name') = jsonb_path_query_array(asked.plan, '$.scenarios[*].name') END
+         ORDER BY again.outcome IS NOT DISTINCT FROM 'fail' DESC, again.id DESC LIMIT 1",
         job_id
     );
-    Ok(id.fetch_one(db).await?)
+    Ok(id.fetch_optional(db).await?)
 }
 
 /// Only one that this release would make too, unless retention has removed what it is made from.
-pub async fn kept(db: &PgPool, job_id: i64) -> Result<Option<Comparison>> {
+pub async fn kept(db: &PgPool, job_id: i64) -> Result<Option<Vec<Diff>>> {
     let kept = sqlx::query_scalar!(
-        r#"SELECT comparison AS "comparison: Json<Comparison>" FROM comparisons
+        r#"SELECT comparison -> 'parts' AS "parts!: Json<Vec<Diff>>" FROM comparisons
            WHERE job_id = $1 AND (version = $2 OR (SELECT pruned_at FROM jobs WHERE id = $1) IS NOT NULL)"#,
         job_id,
         ANALYSIS_VERSION
@@ -155,13 +186,13 @@ pub async fn kept(db: &PgPool, job_id: i64) -> Result<Option<Comparison>> {
     Ok(kept.fetch_optional(db).await?.map(|kept| kept.0))
 }
 
-pub async fn keep(db: &PgPool, comparison: &Comparison) -> Result<()> {
+pub async fn keep(db: &PgPool, job_id: i64, parts: &[Diff]) -> Result<()> {
     sqlx::query!(
-        "INSERT INTO comparisons (job_id, version, comparison) VALUES ($1, $2, $3)
-         ON CONFLICT (job_id) DO UPDATE SET version = $2, comparison = $3",
-        comparison.job_id,
+        "INSERT INTO comparisons (job_id, version, comparison) VALUES ($1, $2, jsonb_build_object('parts', $3::jsonb))
+         ON CONFLICT (job_id) DO UPDATE SET version = $2, comparison = excluded.comparison",
+        job_id,
         ANALYSIS_VERSION,
-        jsonb(comparison),
+        jsonb(&parts),
     )
     .execute(db)
     .await?;

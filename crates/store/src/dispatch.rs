@@ -17,7 +17,8 @@ const DEADLINE_MARGIN_SECONDS: f64 = 3.0 * 3600.0;
 const MAX_DEADLINE_SECONDS: f64 = 1e9;
 
 /// A qualification comes before any job. A job that prefers another host is left to it for `affinity_seconds`,
-/// and for good by a host that has disturbed it.
+/// and for good by a host that has disturbed it. So is one below priority 0, which nobody waits for, unless
+/// `affinity_seconds` is 0.
 pub async fn next(db: &PgPool, token_id: i64, identity: &Identity, affinity_seconds: f64) -> Result<Orders> {
     let mut tx = db.begin().await?;
     let host = sqlx::query!(
@@ -68,13 +69,16 @@ async fn lease(
     suitable: &[Needs],
     affinity_seconds: f64,
 ) -> Result<Option<Assignment>> {
+    if affinity_seconds > 0.0 {
+        claim_new_target(db, host_id, suitable).await?;
+    }
     let job = sqlx::query!(
         r#"UPDATE jobs j SET state = 'running', blocked_since = NULL, preferred_host_id = NULL FROM projects p
            WHERE p.id = j.project_id AND j.id = (
                SELECT id FROM jobs next
                WHERE state = 'queued' AND needs = ANY (ARRAY(SELECT jsonb_array_elements($1))) AND coalesce(host_id = $2, true)
                  AND NOT EXISTS (
-                     SELECT FROM preferred_host(next) f WHERE f.id <> $2 AND (queued_seconds < $3
+                     SELECT FROM preferred_host(next) f WHERE f.id <> $2 AND (queued_seconds < $3 OR $3 > 0 AND next.priority < 0
                          OR $2 IN (SELECT host_id FROM (SELECT * FROM leases WHERE job_id = next.id OFFSET 0) own WHERE ending = 'disturbed'))
                      OFFSET 0
                  )
@@ -117,4 +121,22 @@ async fn lease(
         needs: job.needs.0,
         done: leases::finished_slots(db, job.id).await?,
     }))
+}
+
+/// Becomes the home of one target that has none and has a backfill waiting, or every idle host would take a
+/// share of it. A host that asks at the same moment waits here, and then finds the target taken.
+async fn claim_new_target(db: &mut PgConnection, host_id: i64, suitable: &[Needs]) -> Result<()> {
+    sqlx::query!(
+        "UPDATE targets SET home_host_id = $1 WHERE home_host_id IS NULL AND id = (
+             SELECT id FROM targets t WHERE home_host_id IS NULL AND EXISTS (
+                 SELECT FROM jobs WHERE project_id = t.project_id AND target_id = t.id AND purpose = 'check' AND state = 'queued'
+                   AND priority < 0 AND needs = ANY (ARRAY(SELECT jsonb_array_elements($2))) OFFSET 0
+             ) ORDER BY id LIMIT 1
+         )",
+        host_id,
+        jsonb(&suitable),
+    )
+    .execute(db)
+    .await?;
+    Ok(())
 }

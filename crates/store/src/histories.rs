@@ -27,10 +27,13 @@ pub struct Point {
     pub tools: Json<Fingerprint>,
 }
 
-/// When it ends, so that all of a commit's repeats come at once.
+/// When it ends, so that all of a commit's repeats come at once. It may show the fix of an earlier epoch's regression.
 pub(crate) async fn note_job(db: &mut PgConnection, job_id: i64) -> Result<()> {
     sqlx::query!(
-        "INSERT INTO stale_series (series_id) SELECT DISTINCT series_id FROM runs r JOIN points p ON p.run_id = r.id WHERE r.job_id = $1",
+        "WITH own AS (SELECT DISTINCT series_id FROM runs r JOIN points p ON p.run_id = r.id WHERE r.job_id = $1)
+         INSERT INTO stale_series (series_id) SELECT series_id FROM own
+         UNION SELECT m.series_id FROM own JOIN later_series l ON later_id = own.series_id
+         JOIN moved_series m ON m.series_id = l.series_id AND recovered_sha IS NULL AND NOT is_gone",
         job_id
     )
     .execute(&mut *db)
@@ -93,6 +96,15 @@ pub async fn points(db: &mut PgConnection, series_id: i64) -> Result<Vec<Point>>
         MAX_COMMITS
     );
     Ok(points.fetch_all(db).await?.into_iter().rev().collect())
+}
+
+/// Those that continue it in its host's later epochs, oldest first.
+pub async fn later_series(db: &mut PgConnection, series_id: i64) -> Result<Vec<i64>> {
+    let ids = sqlx::query_scalar!(
+        r#"SELECT later_id AS "id!" FROM later_series WHERE series_id = $1 ORDER BY later_epoch"#,
+        series_id
+    );
+    Ok(ids.fetch_all(db).await?)
 }
 
 /// How long the series' latest run was measured for.

@@ -60,15 +60,12 @@ pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
                    FROM leases l JOIN hosts h ON h.id = l.host_id JOIN epochs e ON e.id = l.epoch_id
                    WHERE l.job_id = j.id ORDER BY l.fence
                ),
-               'runs', ARRAY(
-                   SELECT json_build_object('id', r.id, 'scenario', r.scenario, 'preset', r.preset, 'repeat', r.repeat,
-                                            'is_baseline', r.is_baseline, 'attempt', l.fence, 'superseded', r.superseded,
-                                            'outcome', v.outcome, 'headline', v.headline, 'failures', v.gist -> 'failures',
-                                            'summary', v.gist -> 'summary')
-                   FROM runs r JOIN leases l ON l.id = r.lease_id AND l.job_id = j.id, LATERAL (
-                       SELECT outcome, headline, verdict - 'checks' AS gist FROM verdicts WHERE run_id = r.id ORDER BY id DESC LIMIT 1
-                   ) v WHERE r.job_id = j.id ORDER BY l.fence, r.id
-               )
+               'workload_changes', ARRAY(
+                   SELECT change || jsonb_build_object('accepted_by', (
+                       SELECT accepted_by FROM accepted_workloads WHERE project_id = j.project_id AND digest = change ->> 'digest'
+                   )) FROM jsonb_array_elements(j.plan -> 'workload_changes') change
+               ),
+               'runs', coalesce(told.own, '[]'), 'earlier_runs', coalesce(told.earlier, '[]')
            ) AS "job!: Json<Job>"
            FROM unnest($1::bigint[]) WITH ORDINALITY AS wanted (id, place) JOIN jobs j USING (id)
            JOIN projects p ON p.id = j.project_id JOIN commits c ON (c.project_id, c.sha) = (j.project_id, j.sha)
@@ -77,7 +74,22 @@ pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
                    'pull_request', pull_request, 'workflow_run', CASE WHEN workflow_run_id IS NOT NULL
                        THEN json_build_object('id', workflow_run_id, 'attempt', workflow_run_attempt) END)
                FROM request_jobs JOIN requests q ON q.id = request_id WHERE job_id = j.id ORDER BY q.id LIMIT 21
-           ) AS requests) asked
+           ) AS requests) asked, LATERAL (
+               SELECT json_agg(run ORDER BY fence, id) FILTER (WHERE job_id = j.id) AS own,
+                      json_agg(run ORDER BY id) FILTER (WHERE job_id <> j.id) AS earlier
+               FROM (
+                   SELECT r.id, r.job_id, l.fence, json_build_object(
+                       'id', r.id, 'scenario', r.scenario, 'preset', r.preset, 'repeat', r.repeat, 'is_baseline', r.is_baseline,
+                       'attempt', l.fence, 'superseded', r.superseded, 'outcome', v.outcome, 'headline', v.headline,
+                       'failures', v.gist -> 'failures', 'summary', v.gist -> 'summary'
+                   ) AS run
+                   FROM unnest(ARRAY(SELECT id FROM runs WHERE job_id = j.id) || j.earlier_runs) run_id,
+                   LATERAL (SELECT id, job_id, lease_id, scenario, preset, repeat, is_baseline, superseded FROM runs WHERE id = run_id LIMIT 1) r,
+                   LATERAL (SELECT fence FROM leases WHERE id = r.lease_id LIMIT 1) l, LATERAL (
+                       SELECT outcome, headline, verdict - 'checks' AS gist FROM verdicts WHERE verdicts.run_id = r.id ORDER BY id DESC LIMIT 1
+                   ) v
+               ) each
+           ) told
            ORDER BY wanted.place"#,
         ids
     );

@@ -9,7 +9,6 @@ pub mod audit;
 pub mod backup;
 pub mod bisections;
 pub mod blobs;
-mod bridges;
 pub mod cluster;
 pub mod commits;
 pub mod comparisons;
@@ -35,7 +34,9 @@ pub mod projects;
 pub mod pull_requests;
 pub mod queue;
 pub mod regressions;
+pub mod repeats;
 pub mod requests;
+mod reruns;
 pub mod retention;
 pub mod runs;
 pub mod schema;
@@ -46,6 +47,7 @@ pub mod triggers;
 pub mod uploads;
 pub mod waivers;
 pub mod workflow_runs;
+pub mod workloads;
 
 use std::time::Duration;
 

@@ -19,7 +19,7 @@ pub struct OpenJob {
     pub host: Option<String>,
     pub seconds_left: f64,
     pub preferred_host: Option<String>,
-    /// Set with the preferred host.
+    /// Set with the preferred host, unless the job waits for that however long it takes.
     pub queued_seconds: Option<f64>,
 }
 
@@ -128,7 +128,8 @@ pub async fn open_jobs(db: &PgPool) -> Result<Vec<OpenJob>> {
                    ) recent
                ) AS seconds FROM projects p
            )
-           SELECT j.id, o.project AS "project!", j.needs AS "needs: Json<Needs>", l.host AS "host?", f.name AS "preferred_host?", f.queued_seconds AS "queued_seconds?",
+           SELECT j.id, o.project AS "project!", j.needs AS "needs: Json<Needs>", l.host AS "host?", f.name AS "preferred_host?",
+                  CASE WHEN j.priority >= 0 THEN f.queued_seconds END AS "queued_seconds?",
                   greatest(0, j.playing_seconds + greatest(0, o.seconds)
                               - coalesce(extract(epoch FROM now() - l.started_at)::float8, 0)) AS "seconds_left!"
            FROM jobs j JOIN overheads o USING (project_id) LEFT JOIN preferred_host(j) f ON true LEFT JOIN LATERAL (
@@ -178,11 +179,11 @@ pub async fn block(db: &PgPool, unmet: &[Needs]) -> Result<Vec<BlockedJob>> {
 pub async fn give_up(db: &PgPool, job_id: i64, reason: &str) -> Result<()> {
     let mut tx = db.begin().await?;
     let queued = sqlx::query_scalar!(
-        "SELECT planned_runs FROM jobs WHERE id = $1 AND state = 'queued' FOR NO KEY UPDATE",
+        "SELECT id FROM jobs WHERE id = $1 AND state = 'queued' FOR NO KEY UPDATE",
         job_id
     );
-    if let Some(planned) = queued.fetch_optional(&mut *tx).await? {
-        conclude(&mut tx, job_id, planned as usize, Some(reason.to_owned())).await?;
+    if queued.fetch_optional(&mut *tx).await?.is_some() {
+        conclude(&mut tx, job_id, Some(reason.to_owned())).await?;
     }
     Ok(tx.commit().await?)
 }

@@ -57,7 +57,7 @@ pub async fn open(db: &mut PgConnection, project_id: i64) -> Result<i64> {
 }
 
 /// A recovery closes a regression. One that vanishes was a false alarm, unless someone or a bisection stands by it.
-pub async fn save_moves(db: &mut PgConnection, project_id: i64, moves: &[Move]) -> Result<()> {
+pub async fn save_moves(db: &mut PgConnection, moves: &[Move]) -> Result<()> {
     sqlx::query!(
         "INSERT INTO moved_series SELECT * FROM jsonb_populate_recordset(NULL::moved_series, $1)
          ON CONFLICT (regression_id, series_id) DO UPDATE SET before = excluded.before, after = excluded.after, rank = excluded.rank,
@@ -68,7 +68,8 @@ pub async fn save_moves(db: &mut PgConnection, project_id: i64, moves: &[Move]) 
     )
     .execute(&mut *db)
     .await?;
-    let announced = sqlx::query_scalar!(
+    let ids: Vec<i64> = moves.iter().map(|it| it.regression_id).collect();
+    let changed = sqlx::query_scalar!(
         r#"WITH shown AS (
                SELECT regression_id AS id, CASE WHEN bool_and(is_gone) THEN 'gone'
                    WHEN bool_and(is_gone OR recovered_sha IS NOT NULL) THEN 'recovered' ELSE 'open' END AS standing,
@@ -85,13 +86,54 @@ pub async fn save_moves(db: &mut PgConnection, project_id: i64, moves: &[Move]) 
                    WHEN proof = 'culprit' THEN state
                    ELSE 'false_alarm' END
            FROM shown WHERE g.id = shown.id AND g.standing <> shown.standing
-           RETURNING to_jsonb(announced_sha) AS "sha: Json<Sha>""#,
-        &moves.iter().map(|it| it.regression_id).collect::<Vec<_>>()
+           RETURNING g.id"#,
+        &ids
     );
-    for sha in announced.fetch_all(&mut *db).await?.into_iter().flatten() {
-        outbox::note_commit(db, project_id, &sha).await?;
+    let mut changed = changed.fetch_all(&mut *db).await?;
+    changed.extend(close_removed(db, &ids).await?);
+    changed.extend(reopen_unfixed(db, &ids).await?);
+    for id in changed {
+        note_news(db, id).await?;
     }
     Ok(())
+}
+
+/// Those that are open although a force-push took their commits off the branch.
+pub(crate) async fn close_removed(db: &mut PgConnection, ids: &[i64]) -> Result<Vec<i64>> {
+    let closed = sqlx::query_scalar!(
+        "UPDATE regressions g SET state = 'fixed', changed_by = NULL
+         WHERE id = ANY ($1) AND standing = 'gone' AND state IN ('new', 'acknowledged') AND EXISTS (
+             SELECT FROM moved_series m JOIN commits c ON (c.project_id, c.sha) = (g.project_id, m.bad_sha)
+             WHERE m.regression_id = g.id AND c.position IS NULL
+         ) RETURNING id",
+        ids
+    );
+    Ok(closed.fetch_all(db).await?)
+}
+
+/// Those that someone called fixed, and whose newest commit has since been measured nearer to the level with it than to that
+/// without. The series' other regressions that came or went after it move both.
+async fn reopen_unfixed(db: &mut PgConnection, ids: &[i64]) -> Result<Vec<i64>> {
+    let reopened = sqlx::query_scalar!(
+        "UPDATE regressions g SET state = 'new', changed_by = NULL
+         WHERE id = ANY ($1) AND standing = 'open' AND state = 'fixed' AND EXISTS (
+             SELECT FROM moved_series m, LATERAL (
+                 SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY p.value) AS value
+                 FROM points p JOIN runs r ON r.id = p.run_id JOIN jobs j ON j.id = r.job_id
+                 WHERE p.series_id = m.series_id AND p.position = (SELECT max(position) FROM points WHERE series_id = m.series_id)
+                   AND j.purpose = 'check' AND j.created_at > g.changed_at
+             ) newest, LATERAL (
+                 SELECT coalesce(sum((o.after - o.before) * ((bad.position > own.position)::int - coalesce(back.position > own.position, false)::int)), 0) AS shift
+                 FROM moved_series o JOIN commits bad ON (bad.project_id, bad.sha) = (g.project_id, o.bad_sha)
+                 JOIN commits own ON (own.project_id, own.sha) = (g.project_id, m.bad_sha)
+                 LEFT JOIN commits back ON (back.project_id, back.sha) = (g.project_id, o.recovered_sha)
+                 WHERE o.series_id = m.series_id AND NOT o.is_gone
+             ) others
+             WHERE m.regression_id = g.id AND NOT m.is_gone AND m.recovered_sha IS NULL AND newest.value > (m.before + m.after) / 2 + shift
+         ) RETURNING id",
+        ids
+    );
+    Ok(reopened.fetch_all(db).await?)
 }
 
 /// One that is expected, or a false alarm, is no longer worth a host's time.
@@ -106,6 +148,7 @@ pub async fn triage(db: &PgPool, id: i64, triage: &Triage, by: &str) -> Result<(
     }
     sqlx::query!(
         "UPDATE regressions SET changed_by = CASE WHEN $2 <> state THEN $4 ELSE changed_by END, state = coalesce($2, state),
+             changed_at = CASE WHEN $2 <> state THEN now() ELSE changed_at END,
              note = coalesce($3, note) WHERE id = $1",
         id,
         triage.state.map(|state| state.to_string()),

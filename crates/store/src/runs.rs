@@ -162,13 +162,14 @@ async fn attach_files(
     Ok(())
 }
 
-/// Of the runs that fill a place in the job's matrix, oldest first.
+/// Of the runs that count towards the job's outcome, oldest first.
 pub async fn figures(db: &PgPool, job_id: i64) -> Result<Vec<RunFigures>> {
     let figures = sqlx::query_scalar!(
         r#"SELECT jsonb_build_object('id', r.id, 'scenario', r.scenario, 'preset', r.preset, 'checks', v.verdict -> 'checks',
                                      'worst_frame', v.verdict -> 'worst_frame', 'explanation', d.explanation) AS "figures!: Json<RunFigures>"
            FROM runs r JOIN latest_verdicts v ON v.run_id = r.id LEFT JOIN digests d ON d.run_id = r.id
-           WHERE r.job_id = $1 AND NOT r.superseded AND v.outcome <> 'spoiled' ORDER BY r.id"#,
+           WHERE r.id = ANY (ARRAY(SELECT id FROM runs WHERE job_id = $1 UNION ALL SELECT unnest(earlier_runs) FROM jobs WHERE id = $1))
+             AND NOT r.superseded AND v.outcome <> 'spoiled' ORDER BY r.id"#,
         job_id
     );
     Ok(unwrapped(figures.fetch_all(db).await?))

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::rows::{self, FrameRows, Row, direction_of};
 use super::sketch::Window;
-use super::{Answer, Method, tell};
+use super::{Answer, Method, tell, tell_hidden_growth};
 use crate::figures::quoted;
 use crate::shift::Direction;
 use crate::{Finding, FindingId};
@@ -69,7 +69,10 @@ impl Evidence<'_> {
         };
         let idle_gain = span(Direction::Better)
             .filter(|_| going(Direction::Better).is_none() && !headline.contains("not a win"));
-        (answer, idle_gain.map_or(headline.clone(), |job| format!("{headline}. {}", no_win(job))))
+        (
+            answer,
+            [headline].into_iter().chain(idle_gain.map(no_win)).chain(tell_hidden_growth(spans)).join(". "),
+        )
     }
 
     /// What most of a side's runs have, and a change to the game could cure.

@@ -96,7 +96,13 @@ pub fn samples_of(metric: Metric, before: &[Figures], after: &[Figures]) -> Samp
         |side: &[Figures]| side.iter().filter_map(|run| run.metrics.get(&metric).copied()).collect_vec();
     let seconds = mean(before.iter().chain(after).map(|run| run.seconds)).unwrap_or(0.0);
     let least_change = metric.least_change(median(values(before)).unwrap_or(0.0));
-    Samples { before: values(before), after: values(after), least_change, step: metric.step(seconds) }
+    Samples {
+        before: values(before),
+        after: values(after),
+        least_change,
+        step: metric.step(seconds),
+        can_snap: metric.is_interval(),
+    }
 }
 
 /// For each metric of the game that both sides measured.
@@ -113,7 +119,7 @@ pub fn metric_rows(before: &[Figures], after: &[Figures], method: Method) -> Vec
         .collect_vec();
     let samples = metrics.iter().map(|&metric| samples_of(metric, before, after)).collect_vec();
     let shifts = match method {
-        Method::Once => samples.iter().map(shift::once).collect(),
+        Method::Once | Method::Proof => samples.iter().map(shift::once).collect(),
         Method::Sequential { parts } => shift::look_in_part(&samples, parts),
     };
     let row = |(metric, shift): (Metric, Shift)| Row {
@@ -142,7 +148,7 @@ pub(super) fn of_frames(sides: &[Vec<Window>; 2], method: Method) -> (Option<Fra
     let pace = gather(sides, |run| run.pace_ms().unwrap_or(0.0), |typical| f64::max(0.02 * typical, 0.1));
     let lost = gather(sides, |run| run.lost_ms(), |typical| f64::max(0.1 * typical, one_frame_ms));
     let frames = FrameRows {
-        pace: row("Usual frame", &pace, ASSUMED_PACE_NOISE, method, 2),
+        pace: row("Usual frame", &Samples { can_snap: true, ..pace }, ASSUMED_PACE_NOISE, method, 2),
         lost: row(
             "Time lost in 1,000 frames",
             &Samples { step: one_frame_ms, ..lost },
@@ -179,13 +185,14 @@ fn gather(
         before,
         after,
         step: 0.0,
+        can_snap: false,
     }
 }
 
 fn row(name: &str, samples: &Samples, assumed_noise: f64, method: Method, tested: usize) -> Row {
     let shift = match method {
         _ if samples.before.len().min(samples.after.len()) < LEAST_PAIRS => by_spread(samples, assumed_noise),
-        Method::Once => shift::once(samples),
+        Method::Once | Method::Proof => shift::once(samples),
         Method::Sequential { .. } => shift::look_in_part(std::slice::from_ref(samples), tested)[0],
     };
     Row { name: name.to_owned(), metric: None, shift }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use itertools::Itertools;
 use pacegate_core::category::Category;
 use pacegate_core::metric::Metric;
+use pacegate_core::outcome::RunOutcome;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -16,6 +17,8 @@ use crate::{Finding, Study, Trace};
 
 const MAX_JOBS: usize = 200;
 const MAX_BLOCKS: usize = 256;
+/// The share of a full frame below which one that follows a slow frame is making up for it.
+const CUT_SHORT: f64 = 0.9;
 
 /// Only a client of the same release need understand its private parts.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -29,10 +32,16 @@ pub struct Sketch {
     pub replay: Option<String>,
     /// How long the game must run to get to its last frame.
     pub reach_seconds: f64,
+    /// From the end of the load to the first frame that is judged.
+    #[serde(default)]
+    pub warmup_seconds: f64,
     /// Of the budget that says which frames are slow.
     pub fps: f64,
     /// Why it cannot be trusted.
     pub flaw: Option<String>,
+    /// What the host did to it, if that spoiled it.
+    #[serde(default)]
+    pub spoiler: Option<String>,
     interval_source: Option<String>,
     start_seconds: f64,
     #[schema(value_type = Object)]
@@ -64,8 +73,13 @@ impl Sketch {
             epoch: None,
             replay: trace.detail.replay.clone(),
             reach_seconds: trace.detail.start_seconds.unwrap_or(0.0) + trace.capture.total_seconds(),
+            warmup_seconds: (trace.capture.load_frames..trace.judged().start)
+                .map(|it| trace.interval_ms(it))
+                .sum::<f64>()
+                / 1000.0,
             fps: 1000.0 / trace.target_ms(),
             flaw: trace.capture.flaws.first().cloned().or(no_frames),
+            spoiler: (trace.verdict.outcome == RunOutcome::Spoiled).then(|| trace.verdict.headline()),
             interval_source: trace.verdict.interval_source.clone(),
             start_seconds: trace.detail.start_seconds.unwrap_or(0.0),
             figures: Figures::of(&trace.verdict),
@@ -76,6 +90,11 @@ impl Sketch {
             conduct: Conduct::of(trace),
             findings,
         }
+    }
+
+    /// For a reason that its capture does not show, if there is one.
+    pub fn flawed_by(self, flaw: Option<String>) -> Self {
+        Self { flaw: flaw.or(self.flaw), ..self }
     }
 
     pub(super) fn judged(&self) -> Range<usize> {
@@ -138,15 +157,18 @@ impl<'s> Window<'s> {
         Figures { metrics: metrics.collect(), seconds: self.intervals().sum::<f64>() / 1000.0 }
     }
 
-    /// The mean of the frames that are not slow. Nothing, for a report without frames.
+    /// The mean of the frames that are neither slow, nor cut short by a limiter that makes up for a slow one.
+    /// Nothing, for a report without frames.
     pub(super) fn pace_ms(&self) -> Option<f64> {
-        let is_slow = |frame: &usize| self.run.slow_frames.binary_search_by_key(frame, |slow| slow.0).is_ok();
-        mean(
-            self.frames
-                .clone()
-                .filter(|frame| !is_slow(frame))
-                .map(|frame| f64::from(self.run.intervals_ms[frame])),
-        )
+        let is_slow = |frame: usize| self.run.slow_frames.binary_search_by_key(&frame, |slow| slow.0).is_ok();
+        let frames = || self.frames.clone().zip(self.intervals());
+        let full_ms = percentile(frames().filter(|it| !is_slow(it.0)).map(|it| it.1), 90)?;
+        let mut is_catching_up = false;
+        let usual = frames().filter(|&(frame, ms)| {
+            is_catching_up = is_slow(frame) || (is_catching_up && ms < CUT_SHORT * full_ms);
+            !is_catching_up
+        });
+        mean(usual.map(|it| it.1)).or(Some(full_ms))
     }
 
     /// In 1,000 frames.

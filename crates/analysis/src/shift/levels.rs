@@ -3,6 +3,7 @@
 //! Four runs at one level against four at the other look like a change without noise, yet a coin
 //! falls that way once in 128 times.
 
+use itertools::Itertools;
 use statrs::function::factorial::ln_binomial;
 
 use super::Samples;
@@ -21,6 +22,24 @@ pub(super) fn may_be_luck(samples: &Samples, fit: &Fit, risk: f64) -> bool {
         || chance_of_split(samples).is_some_and(|chance| chance > risk)
 }
 
+/// For a count that is the same in every run of one build, and higher in every run of the other: the
+/// least and the greatest difference between two runs, and the chance of that for identical builds.
+pub(super) fn steady_step(samples: &Samples) -> Option<([f64; 2], f64)> {
+    let range = |side: &[f64]| side.iter().copied().minmax().into_option();
+    let (before, after) = (range(&samples.before)?, range(&samples.after)?);
+    let (lower, higher) = if before.0 <= after.0 { (before, after) } else { (after, before) };
+    let half = samples.step / 2.0;
+    let is_steady = lower.1 - lower.0 < half && higher.0 - lower.1 >= half;
+    let runs = (samples.before.len() + samples.after.len()) as f64;
+    let share = samples.before.len() as f64 / runs;
+    is_steady.then(|| ([after.0 - before.1, after.1 - before.0], 2.0 * chance_of_order(runs, share)))
+}
+
+/// Of one order of heads and tails, for the coin that makes it likeliest.
+fn chance_of_order(tosses: f64, share: f64) -> f64 {
+    (tosses * (share * share.ln() + (1.0 - share) * (1.0 - share).ln())).exp()
+}
+
 /// The chance that identical builds divide so between two levels. None, if nothing suggests flipping.
 fn chance_of_split(samples: &Samples) -> Option<f64> {
     let sides = [&samples.before, &samples.after];
@@ -33,13 +52,13 @@ fn chance_of_split(samples: &Samples) -> Option<f64> {
     let crossed = near(0, 1) + near(1, 0);
     let has_two_levels = 4 * (near(0, 0) + near(1, 1) + crossed) > 3 * runs;
     let intervals = low / distance;
-    let is_snapped = (intervals - intervals.round().clamp(1.0, MOST_INTERVALS - 1.0)).abs() < NEAR;
+    let is_snapped =
+        samples.can_snap && (intervals - intervals.round().clamp(1.0, MOST_INTERVALS - 1.0)).abs() < NEAR;
     if samples.step > 0.0 || !has_two_levels || !(is_snapped || crossed > 0) {
         return None;
     }
     let highs = sides.map(|side| side.iter().filter(|&&it| it > low + distance / 2.0).count());
     let orders: f64 = (0..2).map(|side| ln_binomial(sides[side].len() as u64, highs[side] as u64)).sum();
     let share = (highs[0] + highs[1]) as f64 / runs as f64;
-    let one_order = runs as f64 * (share * share.ln() + (1.0 - share) * (1.0 - share).ln());
-    Some(2.0 * (orders + one_order).exp())
+    Some(2.0 * orders.exp() * chance_of_order(runs as f64, share))
 }

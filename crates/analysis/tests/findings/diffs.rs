@@ -135,3 +135,31 @@ fn a_hitch_is_not_fixed_by_a_longer_run() {
     check(spike(), game(1500, None, |_| false), "[confirmed]");
     check(game(180, Some(20), |frame| frame % 40 == 19), game(180, Some(90), |_| false), "[confirmed]");
 }
+
+#[test]
+fn a_limiters_short_frames_leave_with_the_hitch_that_they_made_up_for() {
+    let limited = |hitch_ms: f64| {
+        let mut owed_ms = 0.0;
+        Game::of(FRAMES, move |frame| {
+            let path_ms = if frame % 40 == 20 { hitch_ms } else { 0.1 };
+            let interval_ms = f64::max(path_ms + 3.1, 16.67 - owed_ms);
+            owed_ms += interval_ms - 16.67;
+            (format!("draw:render:3 path:script:{path_ms}"), json!({ "interval_ms": interval_ms }))
+        })
+    };
+    check(limited(100.0), limited(0.1), "[confirmed]");
+    check(limited(0.1), limited(100.0), "[regressed] Time lost");
+}
+
+#[test]
+fn a_job_that_grew_under_the_cap_is_named() {
+    let physics = |ms: f64| Game::steady(&format!("bodies:physics:{ms}"), json!({}));
+    check(
+        physics(4.0),
+        physics(6.0),
+        "`bodies` rose from 4.0 ms to 6.0 ms a frame, though the frames got no longer",
+    );
+    let [before, after] =
+        [4.0, 6.0].map(|ms| [0.0, 0.01, 0.02, 0.03].map(|it| Sketch::of(&physics(ms + it).study())));
+    assert_eq!(diff(&before, &after, Method::Sequential { parts: 1 }).owner(), Some("bodies"));
+}

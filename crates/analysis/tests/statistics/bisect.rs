@@ -5,7 +5,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 fn over(commits: usize) -> Search {
-    Search { commits, least_change: 0.0, step: 0.0, most_runs: 120, done: vec![] }
+    Search { commits, least_change: 0.0, step: 0.0, can_snap: true, most_runs: 120, done: vec![] }
 }
 
 /// `value` measures one run of a commit, or loses it. This also checks what holds for every search.

@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng};
 const METRICS: usize = 10;
 
 fn of(before: &[f64], after: &[f64]) -> Samples {
-    Samples { before: before.to_vec(), after: after.to_vec(), least_change: 0.0, step: 0.0 }
+    Samples { before: before.to_vec(), after: after.to_vec(), least_change: 0.0, step: 0.0, can_snap: true }
 }
 
 fn hitches(before: &[f64], after: &[f64]) -> Samples {
@@ -106,6 +106,19 @@ fn a_snapped_percentile_needs_more_runs_than_luck_can_give() {
 }
 
 #[test]
+fn work_that_grew_by_half_is_not_taken_for_a_snapped_interval() {
+    check(Samples { can_snap: false, ..of(&[4.0, 4.02, 3.98, 4.01], &[6.0, 6.03, 5.97, 6.01]) }, Worse);
+}
+
+#[test]
+fn a_count_that_is_one_higher_in_every_run_is_never_the_same() {
+    check(hitches(&[0.0; 4], &[12.0; 4]), Inconclusive);
+    check(hitches(&[0.0; 8], &[12.0; 8]), Worse);
+    assert_eq!(once(&hitches(&[12.0, 12.1, 11.9], &[24.0; 3])).direction, Worse);
+    assert_eq!(once(&hitches(&[0.0; 2], &[12.0; 2])).direction, Inconclusive);
+}
+
+#[test]
 fn a_change_too_small_to_matter_is_the_same() {
     let samples = of(&[10.0, 10.01, 10.0, 10.01], &[10.2, 10.21, 10.21, 10.2]);
     check(samples.clone(), Worse);
@@ -145,7 +158,13 @@ fn any_values_give_finite_figures_that_agree_with_the_direction() {
         let [step, least_change, a, b, c] = [(); 5].map(|()| values[random.random_range(0..values.len())]);
         let [before, after] = [[a, a, a, b], [c, c, c, b]]
             .map(|pool| (0..random.random_range(0..14)).map(|_| pool[random.random_range(0..4)]).collect());
-        let samples = Samples { before, after, least_change, step: if random.random() { step } else { 0.0 } };
+        let samples = Samples {
+            before,
+            after,
+            least_change,
+            step: if random.random() { step } else { 0.0 },
+            can_snap: true,
+        };
         for shift in [once(&samples), look(std::slice::from_ref(&samples))[0]] {
             let [low, high] = shift.band.unwrap_or_default();
             let is_finite = [shift.before, shift.after, low, high].iter().all(|it| it.is_finite());

@@ -117,6 +117,7 @@ impl Profile {
             } else if key == "captureduration" {
                 self.duration_seconds = pair[1].replace(',', ".").parse().ok();
             } else if DETAILS.contains(&key.as_str()) {
+                self.capture.is_debug_build |= key == "config" && pair[1].to_lowercase().starts_with("debug");
                 self.capture.add_detail(&key, &pair[1]);
             }
         }

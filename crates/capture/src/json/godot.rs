@@ -72,11 +72,7 @@ impl Samples {
         if let Some(reason) = members["reason"].as_str().filter(|&reason| reason != "complete") {
             capture.notes.push(format!("the recording ended for this reason: {}", excerpt(reason, 100)));
         }
-        if members["debug_build"] == true {
-            capture
-                .notes
-                .push("it was recorded in a debug build, which is slower than what ships".to_owned());
-        }
+        capture.is_debug_build = members["debug_build"] == true;
         capture
     }
 }

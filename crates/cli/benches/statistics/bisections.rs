@@ -131,7 +131,8 @@ impl Lab<'_> {
 
 fn search(lab: &mut Lab, commits: usize) -> Tally {
     let step = runs::step(lab.metric);
-    let mut search = Search { commits, least_change: 0.0, step, most_runs: MOST_RUNS, done: vec![] };
+    let mut search =
+        Search { commits, least_change: 0.0, step, can_snap: true, most_runs: MOST_RUNS, done: vec![] };
     let answer = loop {
         match bisect::next(&search) {
             Next::Run(step) => search.done.push((step, lab.job(step))),

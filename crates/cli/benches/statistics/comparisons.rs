@@ -50,8 +50,13 @@ fn row(scenes: &[Scene], name: &str, test: Test, spike_chance: f64, fault: fn(us
 
 fn compare(mut host: Host, test: Test, fault: Fault) -> (Vec<Shift>, usize) {
     // With no least change, nothing but the test holds back false alarms.
-    let empty =
-        |metric| Samples { before: vec![], after: vec![], least_change: 0.0, step: runs::step(metric) };
+    let empty = |metric| Samples {
+        before: vec![],
+        after: vec![],
+        least_change: 0.0,
+        step: runs::step(metric),
+        can_snap: true,
+    };
     let mut metrics: Vec<_> = (0..METRICS).map(empty).collect();
     let mut pairs = 0;
     loop {

@@ -21,7 +21,7 @@ pub(crate) struct Args {
     /// Both sides are commits that the lab has measured for this project
     #[arg(long, value_name = "NAME", requires = "after")]
     project: Option<String>,
-    /// Only this scenario of the commits, or the one whose program replays
+    /// Only this scenario of the commits or folders, or the one whose program replays
     #[arg(long, value_name = "NAME")]
     scenario: Option<String>,
     /// Only this host's runs of the commits
@@ -47,7 +47,9 @@ impl Args {
                     &DiffQuery { before, after, scenario, preset: reading.criteria.preset, host },
                 )?
             }
-            (None, Some(after)) => vec![desk.diff(&source(&before)?, &source(&after)?, &reading)?],
+            (None, Some(after)) => {
+                desk.diff(&source(&before)?, &source(&after)?, scenario.as_deref(), &reading)?
+            }
             (None, None) => {
                 let cancel = cancel_on_signal()?;
                 let mut replay = Replay { tree, scenario, runs: self.repeats, cancel, progress };

@@ -14,6 +14,7 @@ use pacegate_report::explained;
 use pacegate_report::export::ExportQuery;
 use serde::Serialize;
 
+use super::profile::Tolerance;
 use super::{Connection, capture_files};
 use crate::output::{Output, progress};
 
@@ -92,6 +93,8 @@ struct DeskOptions {
     /// A pacegate.toml, for its categories and budgets
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    #[command(flatten)]
+    tolerance: Tolerance,
     #[command(flatten)]
     connection: Connection,
 }
@@ -193,7 +196,11 @@ impl DeskOptions {
     fn open(self) -> Result<Desk> {
         let config =
             self.config.as_deref().map(|file| pacegate_local::config::load(Some(file))).transpose()?;
-        Ok(Desk::new(config.map(|(_, config)| config).unwrap_or_default(), self.connection.client()?))
+        Ok(Desk::new(
+            config.map(|(_, config)| config).unwrap_or_default(),
+            self.connection.client()?,
+            self.tolerance.allow_disturbance,
+        ))
     }
 }
 

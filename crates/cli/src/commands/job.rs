@@ -41,6 +41,8 @@ pub(crate) enum Command {
     Wait { id: i64 },
     /// Cancel a job
     Cancel { id: i64 },
+    /// Accept that a job's branch plays something else than the default branch
+    Accept { id: i64 },
     /// Save a job's artifacts in a folder
     Download { id: i64, dir: PathBuf },
 }
@@ -57,6 +59,7 @@ impl Args {
             }
             Command::Show { id } => show(client.get(&format!("jobs/{id}"))?),
             Command::Cancel { id } => show(client.post(&format!("jobs/{id}/cancel"), &())?),
+            Command::Accept { id } => show(client.post(&format!("jobs/{id}/accept"), &())?),
             Command::Wait { id } => {
                 wait::for_verdicts(&client, vec![client.get(&format!("jobs/{id}"))?], out)
             }

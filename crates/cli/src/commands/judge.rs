@@ -5,15 +5,17 @@ pub(super) mod describe;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use pacegate_capture::ReadError;
 use pacegate_core::choices::Choices;
 use pacegate_core::config::Config;
 use pacegate_core::criteria::Criteria;
-
+use pacegate_core::envelope::Envelope;
+use pacegate_core::frames::Capture;
 use pacegate_core::outcome::JobOutcome;
+use pacegate_local::measured::MeasuredRun;
 use pacegate_report::judged::{self, Judged, Judgement};
 
 use super::capture_files::{self, CaptureFile};
+use super::profile::Tolerance;
 use crate::output::{Output, progress};
 
 #[derive(clap::Args)]
@@ -40,6 +42,8 @@ pub(crate) struct Args {
     /// Also write Bencher Metric Format to this file
     #[arg(long, value_name = "FILE")]
     bmf: Option<PathBuf>,
+    #[command(flatten)]
+    tolerance: Tolerance,
     #[command(flatten)]
     criteria: Criteria,
     #[command(flatten)]
@@ -99,14 +103,26 @@ impl Args {
     }
 
     fn judge(&self, file: &CaptureFile, config: &Config) -> Vec<Judged> {
-        let read = capture_files::open(&file.path).map_err(ReadError::from);
-        let captures = match read.and_then(|source| pacegate_capture::read_all(source, &self.choices)) {
+        let mut run = MeasuredRun::of(&file.path, self.tolerance.allow_disturbance);
+        let choices = run.as_ref().map_or(self.choices.clone(), |run| run.choices(&self.choices));
+        let read = || match &run {
+            Some(run) if run.record.capture.is_none() => Ok(vec![Capture::default()]),
+            _ => pacegate_capture::read_all(capture_files::open(&file.path)?, &choices),
+        };
+        let captures = match read() {
             Ok(captures) => captures,
             Err(error) if capture_files::is_passed_over(file, &error) => return Vec::new(),
             Err(error) => return vec![Judged::unreadable(file.name(), error.to_string())],
         };
         let judged = captures.iter().map(|capture| {
-            let (verdict, envelope) = self.criteria.judge(config, capture);
+            let (verdict, envelope) = match &mut run {
+                Some(run) => {
+                    let verdict = run.judge(&self.criteria, config, capture);
+                    let envelope = Envelope::of(capture, verdict.summary.warmup_frames);
+                    (verdict, envelope)
+                }
+                None => self.criteria.judge(config, capture),
+            };
             Judged { file: file.name(), result: Judgement::Run { verdict: verdict.into(), envelope } }
         });
         judged.collect()

@@ -1,4 +1,4 @@
-//! `--profile` and `--strict`.
+//! `--profile`, `--strict` and `--allow-disturbance`.
 
 use std::path::Path;
 
@@ -15,6 +15,13 @@ pub(crate) struct ProfileArgs {
     /// Under `software` too, wait for quiet, spoil disturbed runs and insist on a good calibration
     #[arg(long)]
     pub strict: bool,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Tolerance {
+    /// Use runs that other programs disturbed, and only note that they did
+    #[arg(long, env = "PACEGATE_ALLOW_DISTURBANCE", value_parser = clap::builder::FalseyValueParser::new())]
+    pub allow_disturbance: bool,
 }
 
 impl ProfileArgs {

@@ -17,13 +17,15 @@ use pacegate_core::plan::{PlannedScenario, Selection, resolve};
 use pacegate_core::profile::Profile;
 use pacegate_core::run::{Circumstances, RunRecord};
 use pacegate_core::text::{counted, decimal, printable};
+use pacegate_local::measured::record_file_of;
 use pacegate_report::explained;
-use pacegate_runner::{DeskRecording, Display, Drawer, MachineLock};
+use pacegate_runner::{DeskRecording, Display, Drawer, MachineLock, write_json};
 use serde::Serialize;
 
 use super::cancel_on_signal;
 use super::capture_files;
 use super::judge::describe;
+use super::profile::Tolerance;
 use crate::output::{Output, progress};
 
 /// A short recording gives up a quarter of its length instead.
@@ -49,6 +51,8 @@ pub(crate) struct Args {
     /// Which program to measure, if several draw
     #[arg(long, value_name = "NAME")]
     program: Option<String>,
+    #[command(flatten)]
+    tolerance: Tolerance,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<String>,
@@ -81,7 +85,7 @@ impl Args {
         let lock = MachineLock::acquire(&cancel, || {
             progress("Waiting for another measurement on this machine to end")
         })?;
-        let (display, host) = Display::at_desk(Profile::Reference.into());
+        let (display, host) = Display::at_desk(self.tolerance.allow_disturbance);
         let desk = DeskRecording {
             scenario: &scenario,
             machine: &display.machine,
@@ -90,13 +94,16 @@ impl Args {
             log: &new_log,
         };
         progress(&format!("Starting {}, and waiting for its first frame", self.command[0]));
-        let record = desk.run(&lock, &cancel, progress_display())?;
+        let mut record = desk.run(&lock, &cancel, progress_display())?;
         if !new_file.exists() {
             let problem =
                 record.ending.problem().unwrap_or("showed no frame before it was stopped".to_owned());
             bail!("the game {}{}", problem.replace("`program`", "--program"), last_lines(&new_log));
         }
         fs::rename(&new_file, &file).and_then(|()| fs::rename(&new_log, &log))?;
+        record.capture = file.file_name().map(|name| name.display().to_string());
+        // The environment is the user's own, and may hold secrets.
+        write_json(&record_file_of(&file), &RunRecord { env: Default::default(), ..record.clone() })?;
 
         let (recorded, envelope) = self.judge(scenario, record, host.profile, file, log)?;
         out.show(&recorded, || {

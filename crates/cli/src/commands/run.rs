@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use pacegate_core::gate::Verdict;
 use pacegate_core::outcome::{JobOutcome, RunOutcome};
 use pacegate_core::plan::{Plan, Slot, resolve};
-use pacegate_core::profile::{Profile, Qualification};
+use pacegate_core::profile::{Profile, Qualification, Rules};
 use pacegate_core::run::{Activity, Circumstances, RunRecord, VERDICT_FILE};
 use pacegate_runner::{
     Display, Evidence, Halt, JOB_LOG, Job, MachineLock, Observer, Provided, Source, write_json,
@@ -16,12 +16,12 @@ use serde::Serialize;
 
 use super::Matrix;
 use super::cancel_on_signal;
-use super::profile::ProfileArgs;
+use super::profile::{ProfileArgs, Tolerance};
 use crate::output::{Output, progress, table};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Without --profile it measures on any machine, says what the machine is, and only notes disturbances."
+    after_help = "Without --profile it measures on any machine, and says what the machine is. A disturbed run is inconclusive."
 )]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -31,6 +31,8 @@ pub(crate) struct Args {
     output: Option<PathBuf>,
     #[command(flatten)]
     profile: ProfileArgs,
+    #[command(flatten)]
+    tolerance: Tolerance,
     /// Pass this variable of yours on to the build and the game; repeatable
     #[arg(long = "env", value_name = "NAME")]
     variables: Vec<String>,
@@ -72,7 +74,7 @@ impl Args {
         let lock = MachineLock::acquire(&cancel, || {
             progress("Waiting for another measurement on this machine to end")
         })?;
-        let (display, host) = prepare_host(&self.profile)?;
+        let (display, host) = prepare_host(&self.profile, &self.tolerance)?;
         let source = Source::local(tree);
         let evidence = Evidence::fresh(self.output.as_deref(), tree)?;
         let scratch = tempfile::TempDir::with_prefix("pacegate-home-")?;
@@ -123,14 +125,16 @@ fn from_environment(names: &[String]) -> Result<BTreeMap<String, String>> {
     names.iter().map(lookup).collect()
 }
 
-fn prepare_host(wanted: &ProfileArgs) -> Result<(Display, Qualification)> {
+fn prepare_host(wanted: &ProfileArgs, tolerance: &Tolerance) -> Result<(Display, Qualification)> {
     if wanted.profile.is_some() {
         let (display, host) = Display::qualified_by(wanted.rules()?);
         ensure!(host.qualified, "this is not a {} host: {}", host.rules.name, host.failures.join("; "));
         return Ok((display, host));
     }
-    let (display, mut host) = Display::at_desk(wanted.rules()?);
-    host.rules.enforce = wanted.strict;
+    let (display, mut host) = Display::at_desk(tolerance.allow_disturbance && !wanted.strict);
+    if wanted.strict {
+        host.rules.settle_seconds = Rules::from(host.profile).settle_seconds;
+    }
     host.failures.iter().for_each(|failure| progress(&format!("warning: {failure}")));
     Ok((display, host))
 }

@@ -155,6 +155,13 @@ fn a_sleeping_process_and_the_games_own_children_spoil_nothing() {
 }
 
 #[test]
+fn a_game_that_ignores_sigchld_is_not_spoiled_by_its_children() {
+    let _turn = alone();
+    let spawner = r#"$SIG{CHLD} = "IGNORE"; while (1) { fork or do { 1 for 1..3e6; exit }; wait }"#;
+    assert!(peak(&undisturbed(&format!("timeout 3 perl -e '{spawner}'")), "game_cores") > 0.4);
+}
+
+#[test]
 fn the_display_server_drawing_the_game_spoils_nothing() {
     let _turn = alone();
     // The client only asks; the server fills every rectangle, and would count as a whole foreign core.

@@ -1,6 +1,7 @@
 //! Real processes beside a stand-in game. These tests have a program of their own and take turns, since
 //! any other would be contention.
 
+mod desk;
 mod disturbances;
 mod faults;
 mod hunt;

@@ -78,7 +78,34 @@ fn what_cannot_be_compared_gets_a_plain_answer() {
         assert_has(&ran.stdout, message);
         assert_eq!(ran.code, code, "{flags}");
     }
-    assert_has(&lab.page("/jobs/1/comparison"), "the workloads differ");
-    assert_has(&lab.page("/jobs/4/comparison"), "no run that can be trusted");
+    assert_has(&lab.page("/jobs/1/comparison"), "the commits differ in the scenario");
+    assert_has(&lab.page("/jobs/4/comparison"), "in the baseline: the build failed");
+    lab.cli("compare game --ref unbuilt --wait");
+    let unbuilt = lab.api("jobs/5/comparison");
+    assert!(unbuilt["parts"][0]["summary"].as_str().unwrap().starts_with("the build failed"), "{unbuilt}");
     lab.cli(&format!("diff --project game {root} unbuilt")).refused_with("pacegate compare game --base");
+}
+
+#[test]
+fn a_comparison_that_was_cut_short_is_inconclusive_on_its_page_too() {
+    let lab = Lab::start("");
+    let (repo, count) = (lab.repo(), lab.path("count").display().to_string());
+    let third_run = |does: &str| format!("echo >> {count}; [ $(wc -l < {count}) != 3 ] || {does}; {SMOOTH}");
+    repo.game(SMOOTH).commit("Walk");
+    repo.branch("crash").game(&third_run("exit 3")).commit("Crash");
+    repo.branch("hang").game(&third_run("sleep 999")).commit("Hang");
+    lab.add_project();
+    lab.cli("compare game --ref crash --wait");
+    std::fs::remove_file(&count).unwrap();
+    lab.json("compare game --ref hang");
+    eventually("the hang", || (read(&count).len() == 3).then_some(()));
+    lab.json("job cancel 2");
+    lab.wait_for(&json!(2));
+    for (job, why) in
+        [(1, "a run of the commit is invalid: the game exited with code 3"), (2, "Cancelled by admin")]
+    {
+        let part = &lab.api(&format!("jobs/{job}/comparison"))["parts"][0];
+        assert_eq!([&part["direction"], &part["summary"]], ["inconclusive", why]);
+        assert!(!lab.page(&format!("/jobs/{job}/comparison")).contains("same<"));
+    }
 }

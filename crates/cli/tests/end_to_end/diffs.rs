@@ -72,3 +72,31 @@ fn a_recipe_cannot_choose_the_program() {
     std::fs::write(lab.path("plain.jsonl"), trace.replace("replay", "other")).unwrap();
     lab.cli("diff plain.jsonl --config game").refused_with("no replay recipe");
 }
+
+#[test]
+fn judge_and_diff_take_the_folder_that_run_writes() {
+    let lab = Lab::stopped();
+    let repo = lab.repo();
+    let swim = &CONFIG[CONFIG.find("[scenario.walk]").unwrap()..].replace("scenario.walk", "scenario.swim");
+    repo.write("pacegate.toml", &format!("{CONFIG}{swim}"));
+    let cli = |line: &str| Ran::of(pacegate(BINARY, &repo.path).args(line.split(' ')));
+    for (folder, game, code) in [("slow", STUTTERING, 1), ("fast", SMOOTH, 0), ("crash", "exit 4", 3)] {
+        repo.game(game);
+        assert_eq!(
+            [format!("run --output {folder}"), format!("judge {folder}")].map(|it| cli(&it).code),
+            [code; 2]
+        );
+    }
+    assert_eq!(cli("judge slow --fps 30").code, 0);
+    let diffs = cli("diff slow fast --json").json();
+    assert_eq!(
+        json!([each(&diffs, "title"), each(&diffs, "answer")]),
+        json!([["swim / quick", "walk / quick"], ["confirmed", "confirmed"]])
+    );
+    let crashed = cli("diff slow crash --scenario walk");
+    assert_has(
+        &crashed.stdout,
+        "NOT COMPARABLE: No numbers are compared: a run cannot be trusted, as the game exited",
+    );
+    cli("diff slow fast/runs/walk/quick-1/capture.jsonl").refused_with("name one with --scenario");
+}

@@ -24,7 +24,9 @@ mod monitoring;
 mod profiler;
 mod queue;
 mod recovery;
+mod regression_states;
 mod regressions;
+mod reruns;
 mod retention;
 mod routes;
 mod setting_up;
@@ -35,3 +37,4 @@ mod soi_scenario;
 #[path = "../support/mod.rs"]
 mod support;
 mod uploads;
+mod workloads;

@@ -65,7 +65,7 @@ fn openness(method: &str, path: &str) -> OpenTo {
     match method {
         _ if has(&["/enrolments/claim", "/actions/"]) => NoToken,
         _ if has(&["/agent/"]) => Agents,
-        _ if has(&["/tokens", "/github", "/audit"]) => Admins,
+        _ if has(&["/tokens", "/github", "/audit", "/accept"]) => Admins,
         _ if has(&["/status"]) => AnyToken,
         _ if has(&["/login-links"]) => AnyReader,
         "GET" if has(&["/hosts", "/deliveries", "/storage", "/alerts"]) => LabReaders,

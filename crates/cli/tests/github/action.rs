@@ -29,7 +29,8 @@ fn run_step(studio: &Studio, run: &Dispatched, inputs: &[(&str, &str)]) -> Step 
     let Studio { lab, github, .. } = studio;
     let claims = claims(studio, run);
     github.world().claims = claims;
-    let defaults = [("timeout-minutes", "3"), ("poll-seconds", "1"), ("artifacts", "files")];
+    let defaults =
+        [("timeout-minutes", "3"), ("poll-seconds", "1"), ("artifacts", "files"), ("allow", "software")];
     let mut bash = Command::new("bash");
     bash.arg(format!("{FOLDER}/pacegate.sh"))
         .current_dir(lab.path(""))
@@ -86,6 +87,12 @@ fn a_workflow_submits_waits_downloads_and_exits_with_the_verdict() {
     // The dispatch and the step asked for the same thing.
     studio.expect(&guid, "accepted", "1 job");
     assert_eq!(each(&lab.json("job list"), "id"), json!([1]));
+
+    let unasked = run_step(&studio, &run, &[url, ("scenario", "walk"), ("allow", "")]);
+    assert_has(
+        &unasked.ended(3, "outcome=pass conclusion=action_required jobs=[1]").ran.stdout,
+        "`allow: software`",
+    );
 
     let slow = repo.game(STUTTERING).commit("Add trees");
     let token = lab.cli("token create ci --role submitter").stdout;

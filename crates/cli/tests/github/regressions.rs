@@ -43,6 +43,12 @@ fn a_pull_request_is_compared_with_its_merge_base_and_can_be_gated_on_that() {
         .commit("Another workload");
     push(&base, &dodge);
     assert_eq!(studio.checks(&dodge, "conclusion"), json!(["action_required"]));
+    let check = studio.check(&dodge, CHECK, "action_required");
+    studio.expect(
+        &github.press(&check, Some(&check["actions"][0]), "writer"),
+        "noted",
+        "writer accepted the workload",
+    );
     for (flags, conclusion) in [("--max-repeats 4", "action_required"), ("", "neutral")] {
         lab.json(&format!("compare game --base {base} --ref {dodge} --config-ref {dodge} --wait {flags}"));
         assert_eq!(studio.checks(&dodge, "conclusion").as_array().unwrap().last().unwrap(), conclusion);
@@ -68,4 +74,20 @@ fn a_regression_is_told_once_on_its_culprit() {
         json!(["Hitches per minute rose at this commit (expected)"])
     );
     assert_eq!(studio.github.world().checks.len(), 1);
+}
+
+#[test]
+fn a_merge_queue_is_gated_on_regressions_as_its_pull_requests_are() {
+    let studio = Studio::with_reference_host("");
+    let Studio { lab, github, repo, .. } = &studio;
+    lab.json("trigger add game push --branch gh-readonly-queue/**");
+    lab.json("project set game --gate regressions");
+    let base = repo.game(STUTTERING).commit("Over budget");
+    for (number, game, conclusion) in [(5, STUTTERING, "neutral"), (6, "play 27 9", "failure")] {
+        let branch = format!("gh-readonly-queue/main/pr-{number}-{base}");
+        let sha = repo.branch(&branch).game(game).commit("Merge");
+        let push = json!({ "ref": format!("refs/heads/{branch}"), "before": "0".repeat(40), "after": sha });
+        studio.expect(&github.send("push", &push), "accepted", "2 jobs");
+        studio.check(&sha, CHECK, conclusion);
+    }
 }

@@ -21,10 +21,11 @@ pub(crate) use slack::Slack;
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_pacegate");
 
-/// The binary, with no display and a machine lock of its own, in `folder`.
+/// The binary, with no display and a machine lock of its own, in `folder`. Other tests run beside it.
 pub(crate) fn pacegate(binary: impl AsRef<Path>, folder: &Path) -> Command {
     let mut command = Command::new(binary.as_ref());
     command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).current_dir(folder);
+    command.env("PACEGATE_ALLOW_DISTURBANCE", "1");
     command.env("HOME", folder).env("PACEGATE_LOCK", folder.join("machine.lock"));
     command
 }

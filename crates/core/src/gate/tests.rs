@@ -44,6 +44,12 @@ fn on_high(capture: &Capture) -> String {
 }
 
 #[test]
+fn a_debug_build_can_pass_and_is_not_blamed_for_being_slow() {
+    let outcome = |script| at_60_fps(&Capture { is_debug_build: true, ..frames(script) }).outcome;
+    assert_eq!(["16*2000", "24*2000"].map(outcome), [RunOutcome::Pass, RunOutcome::Invalid]);
+}
+
+#[test]
 fn limits_are_inclusive_and_have_no_tolerance() {
     expect("18*2000", "pass: ");
     expect("18.000001*2000", "fail: interval_p95_ms exceeded budget");

@@ -52,7 +52,8 @@ impl Plan {
             is_clean: false,
             stops_early: true,
         };
-        Ok(Self { pairing: Some(pairing), ..self })
+        // Its runs are held against each other, and not against the default branch.
+        Ok(Self { pairing: Some(pairing), workload_changes: Vec::new(), ..self })
     }
 
     pub fn is_baseline(&self, slot: &Slot) -> bool {

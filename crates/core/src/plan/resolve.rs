@@ -73,6 +73,7 @@ pub fn resolve(
         scenarios,
         partial: resolver.partial,
         saves_kept: false,
+        workload_changes: Vec::new(),
         pairing: None,
         provisional: resolver.provisional.into_iter().collect(),
     };

@@ -16,7 +16,7 @@ const MAX_SETTLE_SECONDS: f64 = 3600.0;
 
 /// Standard of Iron's list of programs that must not run beside a measurement.
 const COMPETITORS: &str = "standard_of_iron arena_app soi_pacing_probe cc1plus cc1 lto1 ninja make ld ld.lld";
-const COMPANIONS: &str = "Xwayland pipewire pipewire-pulse wireplumber pulseaudio";
+const COMPANIONS: &str = "Xwayland kwin_wayland pipewire pipewire-pulse wireplumber pulseaudio";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Rules {
@@ -38,6 +38,9 @@ pub struct Rules {
     pub max_steal_cores: f64,
     pub max_foreign_gpu_percent: f64,
     pub max_foreign_gpu_mib: f64,
+    /// Other programs' use of the GPU must be seen, for a host to qualify and for a run to count.
+    #[serde(default)]
+    pub require_gpu_watch: bool,
     pub max_start_celsius: f64,
     pub settle_seconds: f64,
     pub retries: u32,
@@ -64,6 +67,7 @@ impl From<Profile> for Rules {
             max_steal_cores: 0.2,
             max_foreign_gpu_percent: 10.0,
             max_foreign_gpu_mib: 1024.0,
+            require_gpu_watch: true,
             max_start_celsius: 70.0,
             settle_seconds: 300.0,
             retries: 2,
@@ -82,6 +86,7 @@ impl From<Profile> for Rules {
                 max_load: None,
                 competitors: Vec::new(),
                 max_steal_cores: 0.5,
+                require_gpu_watch: false,
                 settle_seconds: 30.0,
                 max_spread_percent: 30.0,
                 max_wake_lateness_ms: 15.0,

@@ -1,7 +1,7 @@
 use super::*;
 
 const GOOD_HOST: &str = "display_server=X11 renderer=GPU rendering=hardware refresh_hz=59.95 resolution=1920x1080 \
-                         cpu=CPU memory_gib=32 kernel=6.1 driver=Mesa governor=schedutil smt=on";
+                         cpu=CPU memory_gib=32 kernel=6.1 driver=Mesa governor=schedutil smt=on gpu_watch=fdinfo";
 
 /// `changes` overrides facts of a good host; `?` makes one unknown.
 fn failures(rules: &Rules, changes: &str) -> String {
@@ -25,6 +25,7 @@ fn reference_needs_a_known_gpu_and_60_hz() {
         ("rendering=software", "software rendering cannot certify GPU budgets: GPU"),
         ("renderer=? driver=?", "the OpenGL renderer could not be identified: it hung"),
         ("driver=?", "`driver` is unknown, because it hung"),
+        ("gpu_watch=?", "other programs' use of the GPU cannot be seen, because it hung"),
         ("refresh_hz=144", "this host has a display at 144 Hz, not 60"),
         ("refresh_hz=?", "this host has an unknown refresh rate, because it hung"),
         ("display_server=?", "no graphical session: it hung"),

@@ -52,23 +52,13 @@ impl Circumstances<'_> {
     }
 
     fn judge_as_it_ended(&self, capture: Option<&Result<Capture, String>>) -> Verdict {
-        let mut terms =
-            Terms { require: self.scenario.require.and(&self.record.require), ..Terms::new(self.budget) };
-        if let Some(problem) = self.record.ending.problem() {
-            let outcome = match &self.record.ending {
-                Ending::Frozen { .. } => RunOutcome::Fail,
-                ending if ending.is_hosts_fault() => RunOutcome::Spoiled,
-                _ => RunOutcome::Invalid,
-            };
-            terms.objections.push((outcome, format!("the game {problem}")));
-        }
+        let require = self.scenario.require.and(&self.record.require);
+        let mut terms = Terms { require, objections: self.record.objections(), ..Terms::new(self.budget) };
         let mut notes = Vec::new();
         if let Some(timeline) = &self.record.timeline {
-            for disturbance in &timeline.disturbances {
+            for disturbance in timeline.disturbances.iter().filter(|it| !timeline.counts(it)) {
                 let told = timeline.tell(disturbance);
-                if timeline.counts(disturbance) {
-                    terms.objections.push((RunOutcome::Spoiled, told));
-                } else if timeline.is_after_frames(disturbance) {
+                if timeline.is_after_frames(disturbance) {
                     notes.push(format!("this came after the last frame, and so spoils nothing: {told}"));
                 } else {
                     notes.push(format!("with --strict this would have spoiled the run: {told}"));

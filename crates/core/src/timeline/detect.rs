@@ -54,9 +54,24 @@ pub(super) fn disturbances(observations: &[Observation], rules: &Rules) -> Vec<D
         let stretches = observations.chunk_by(|a, b| load.is_raised(a) == load.is_raised(b));
         found.extend(stretches.filter(|stretch| load.disturbs(stretch)).map(|stretch| load.over(stretch)));
     }
+    found.extend(unseen_gpu(observations).filter(|_| rules.require_gpu_watch));
     found.sort_by(|a, b| a.from_seconds.total_cmp(&b.from_seconds));
     found.truncate(MAX_DISTURBANCES);
     found
+}
+
+/// A source may skip a sample or two.
+fn unseen_gpu(observations: &[Observation]) -> impl Iterator<Item = Disturbance> {
+    let is_unseen = |seen: &Observation| seen.sample.foreign_gpu_percent.is_none();
+    let stretches = observations.chunk_by(move |a, b| is_unseen(a) == is_unseen(b));
+    let unseen = stretches.filter(move |stretch| is_unseen(&stretch[0])).map(|stretch| Disturbance {
+        cause: Cause::Unwatched,
+        detail: "other programs' use of the GPU could not be seen".to_owned(),
+        from_seconds: stretch[0].sample.from_seconds,
+        to_seconds: stretch[stretch.len() - 1].sample.to_seconds,
+        culprits: Vec::new(),
+    });
+    unseen.filter(|it| it.to_seconds - it.from_seconds >= SUSTAINED_SECONDS)
 }
 
 /// A condition that lasts from one observation to the next is one disturbance.

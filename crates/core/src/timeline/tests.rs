@@ -5,7 +5,8 @@ fn rules() -> Rules {
     Profile::Reference.into()
 }
 
-/// One observation a second. A number is foreign cores, `m` a mode change and `t` throttling.
+/// One observation a second. A number is foreign cores, `m` a mode change, `t` throttling, and `?` a GPU
+/// that could not be seen.
 fn observed(script: &str) -> Vec<Observation> {
     let observe = |(second, word): (usize, &str)| {
         let cores = word.parse().unwrap_or(0.0);
@@ -19,7 +20,13 @@ fn observed(script: &str) -> Vec<Observation> {
         };
         let (from_seconds, to_seconds) = (second as f64, second as f64 + 1.0);
         Observation {
-            sample: Sample { from_seconds, to_seconds, foreign_cores: Some(cores), ..Sample::default() },
+            sample: Sample {
+                from_seconds,
+                to_seconds,
+                foreign_cores: Some(cores),
+                foreign_gpu_percent: (word != "?").then_some(0.0),
+                ..Sample::default()
+            },
             cpu_users: vec![user(7, "/bin/hog", cores), user(8, "/bin/bystander", 0.01)],
             gpu_users: Vec::new(),
             conditions: match word {
@@ -48,6 +55,14 @@ fn a_burst_disturbs_and_so_does_half_the_limit_for_five_seconds() {
     for (script, expected) in cases {
         assert_eq!(spans(&observed(script)), expected, "{script}");
     }
+}
+
+#[test]
+fn a_gpu_that_is_not_seen_for_five_seconds_is_no_evidence_of_quiet() {
+    assert_eq!(spans(&observed("? ? 0 ? 0")), []);
+    let blind = observed("0 ? ? ? ? ? 0");
+    assert_eq!(spans(&blind), [(1.0, 6.0)]);
+    assert_eq!(Timeline::of(&blind, 0, &Profile::Software.into()).disturbances, []);
 }
 
 #[test]

@@ -70,7 +70,7 @@ fn all_modes(outputs: &[Output]) -> Result<String, String> {
 /// A window manager that also composes is named once, so that it may pause composing for a game.
 pub(super) fn compositor(machine: &Machine) -> Facts {
     let pids = match machine.session.is_wayland() {
-        true => (machine.session.wayland_compositor().map(|pid| [Some(pid), None]))
+        true => (machine.wayland_compositor().map(|pid| [Some(pid), None]))
             .ok_or_else(|| "nothing answers on WAYLAND_DISPLAY".to_owned()),
         false => machine.ask_x11(|x11| [x11.window_manager(), x11.compositor()]),
     };

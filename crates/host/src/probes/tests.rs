@@ -13,8 +13,12 @@ fn facts(fake: &FakeMachine, names: &str) -> String {
     names.split(' ').map(|name| fingerprint.0[name].to_string()).collect::<Vec<_>>().join(" | ")
 }
 
+/// Whether the GPU can be watched is tested with the watch.
 fn reference_failures(fake: &FakeMachine) -> String {
-    Rules::from(Profile::Reference).qualify(fake.machine.fingerprint()).failures.concat()
+    Rules { require_gpu_watch: false, ..Profile::Reference.into() }
+        .qualify(fake.machine.fingerprint())
+        .failures
+        .concat()
 }
 
 #[test]

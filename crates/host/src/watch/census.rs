@@ -9,6 +9,8 @@ use crate::processes::{Process, Processes};
 const MAX_NAMED: usize = 5;
 /// A process that used less than this before it ended was one of many short-lived ones.
 const CAUGHT_SECONDS: f64 = 0.2;
+/// Processes that together explain less of a load than this are not its cause.
+const BYSTANDER_SHARE: f64 = 0.15;
 /// Bounds a walk up the tree, which reused pids could turn into a circle.
 const MAX_DEPTH: usize = 64;
 
@@ -35,6 +37,12 @@ impl Census {
         process.own_seconds - self.entry_of(process).map_or(0.0, |then| then.own_seconds)
     }
 
+    /// The CPU-seconds that these processes and their children are seen to have used since `earlier`.
+    pub(super) fn use_since(&self, earlier: &Self, is_wanted: impl Fn(&Process) -> bool) -> f64 {
+        let own = self.everyone().filter(|it| is_wanted(it)).map(|process| earlier.growth_of(process));
+        own.chain(self.reaped_since(earlier, &is_wanted).into_values().map(|time| time.max(0.0))).sum()
+    }
+
     /// Names those of the foreign processes that used most since `earlier`, none for more than `at_most`.
     pub(super) fn blame(
         &mut self,
@@ -44,17 +52,8 @@ impl Census {
         processes: &Processes,
     ) -> Vec<Culprit> {
         let foreign = || self.everyone().filter(|process| is_foreign(process));
-        let reaped_by =
-            |it: &Process| it.reaped_seconds - earlier.entry_of(it).map_or(0.0, |then| then.reaped_seconds);
-        let mut reaped: HashMap<i32, f64> =
-            foreign().map(|process| (process.pid, reaped_by(process))).collect();
-        let heir_of =
-            |gone: &Process| earlier.ancestors(gone).find(|it| self.entry_of(it).is_some()).map(|it| it.pid);
-        for gone in earlier.everyone().filter(|process| self.entry_of(process).is_none()) {
-            if let Some(time) = heir_of(gone).and_then(|heir| reaped.get_mut(&heir)) {
-                *time -= gone.total_seconds();
-            }
-        }
+        let mut reaped = self.reaped_since(earlier, &is_foreign);
+        let heir_of = |gone: &Process| self.heir_of(gone, earlier);
         // The last of a burst belongs to the program that was caught at it, and not to whoever started that.
         let ended = |named: &&Culprit| {
             earlier.by_pid.get(&named.pid).filter(|process| self.entry_of(process).is_none())
@@ -86,8 +85,32 @@ impl Census {
                 ..processes.culprit(process, time.min(at_most))
             });
         }
+        if culprits.iter().map(|it| it.busy_seconds).sum::<f64>() < BYSTANDER_SHARE * at_most.min(1.0) {
+            culprits.clear();
+        }
         self.named.clone_from(&culprits);
         culprits
+    }
+
+    /// By pid, what the children that each has reaped used since `earlier`.
+    fn reaped_since(&self, earlier: &Self, is_wanted: impl Fn(&Process) -> bool) -> HashMap<i32, f64> {
+        let reaped_by =
+            |it: &Process| it.reaped_seconds - earlier.entry_of(it).map_or(0.0, |then| then.reaped_seconds);
+        let mut reaped: HashMap<i32, f64> = self
+            .everyone()
+            .filter(|it| is_wanted(it))
+            .map(|process| (process.pid, reaped_by(process)))
+            .collect();
+        for gone in earlier.everyone().filter(|process| self.entry_of(process).is_none()) {
+            if let Some(time) = self.heir_of(gone, earlier).and_then(|heir| reaped.get_mut(&heir)) {
+                *time -= gone.total_seconds();
+            }
+        }
+        reaped
+    }
+
+    fn heir_of(&self, gone: &Process, earlier: &Self) -> Option<i32> {
+        earlier.ancestors(gone).find(|it| self.entry_of(it).is_some()).map(|it| it.pid)
     }
 
     fn entry_of(&self, process: &Process) -> Option<&Process> {

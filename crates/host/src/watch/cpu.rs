@@ -83,7 +83,9 @@ impl<'a> Cpu<'a> {
                 let everyone = self.processes.all();
                 let overlooked = if self.has_overlooked(&everyone) { self.game_use(&everyone) } else { 0.0 };
                 game += overlooked;
-                foreign = self.explain((foreign - overlooked).max(0.0), everyone, seen);
+                let lost;
+                (foreign, lost) = self.explain((foreign - overlooked).max(0.0), everyone, seen);
+                game += lost;
             } else {
                 self.unexplained += foreign;
             }
@@ -143,8 +145,8 @@ impl<'a> Cpu<'a> {
     }
 
     /// Names the culprits, and returns what is left of `foreign` without the kernel's threads, which
-    /// work for the graphics driver and the disks.
-    fn explain(&mut self, foreign: f64, everyone: Vec<Process>, seen: &mut Observation) -> f64 {
+    /// work for the graphics driver and the disks. Also returns what turns out to be the game's.
+    fn explain(&mut self, foreign: f64, everyone: Vec<Process>, seen: &mut Observation) -> (f64, f64) {
         let earlier = std::mem::replace(&mut self.census, Census::of(Vec::new()));
         let mut census = Census::of(everyone);
         let mut kernel = 0.0;
@@ -154,12 +156,18 @@ impl<'a> Cpu<'a> {
             self.excused.extend((used >= BUSY_KERNEL_THREAD_SECONDS).then(|| thread.clone()));
         }
         // The last census may be old, and the kernel's time since then belongs to this sample only in part.
-        let share = foreign / (foreign + std::mem::take(&mut self.unexplained)).max(f64::EPSILON);
-        let foreign = (foreign - kernel * share).max(0.0);
+        let unexplained = std::mem::take(&mut self.unexplained);
+        let share = foreign / (foreign + unexplained).max(f64::EPSILON);
+        let not_the_kernels = (foreign - kernel * share).max(0.0);
         let is_foreign = |process: &Process| !process.is_kernel && self.is_foreign(process.pid);
+        // Where the game's children vanish with their time, only what others are seen to use is foreign.
+        let foreign = match self.game.loses_time {
+            true => (census.use_since(&earlier, is_foreign) - unexplained).clamp(0.0, not_the_kernels),
+            false => not_the_kernels,
+        };
         seen.cpu_users = census.blame(&earlier, is_foreign, foreign, &self.processes);
         self.census = census;
-        foreign
+        (foreign, not_the_kernels - foreign)
     }
 }
 

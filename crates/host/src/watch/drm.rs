@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs;
+use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
 use pacegate_core::timeline::Observation;
@@ -21,6 +22,8 @@ pub(super) struct Drm {
     files: BTreeMap<PathBuf, i32>,
     searches_left: Vec<(i32, u32)>,
     clients: HashMap<String, Client>,
+    /// Some process's files could not be looked at.
+    is_blind: bool,
 }
 
 /// One opening of a GPU, which several descriptors and processes may share.
@@ -45,11 +48,29 @@ impl Drm {
     pub(super) fn start(machine: &Machine, everyone: &[Process]) -> Option<Self> {
         machine.root.join("dev/dri").exists().then_some(())?;
         let processes = Processes::of(machine);
-        let mut drm =
-            Self { processes, files: BTreeMap::new(), searches_left: Vec::new(), clients: HashMap::new() };
+        let mut drm = Self {
+            processes,
+            files: BTreeMap::new(),
+            searches_left: Vec::new(),
+            clients: HashMap::new(),
+            // `hidepid` hides it with the rest.
+            is_blind: everyone.iter().all(|process| process.pid != 1),
+        };
         everyone.iter().filter(|process| !process.is_kernel).for_each(|process| drm.search(process.pid));
         drm.clients = drm.read().into_iter().map(|(_, client)| (client.id.clone(), client)).collect();
         Some(drm)
+    }
+
+    /// Whether every user of the GPU can be seen.
+    pub(super) fn check(&self) -> Result<(), String> {
+        if self.is_blind {
+            Err("other users' processes are closed to us, which takes root or the packaged service"
+                .to_owned())
+        } else if self.clients.values().all(|client| client.engines.is_empty()) {
+            Err("the graphics driver counts no process's time in its `fdinfo`".to_owned())
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn observe(&mut self, seen: &mut Observation, cpu: &Cpu, newcomers: Vec<i32>) {
@@ -80,11 +101,21 @@ impl Drm {
     }
 
     fn search(&mut self, pid: i32) {
-        for descriptor in fs::read_dir(self.processes.path(pid, "fd")).into_iter().flatten().flatten() {
-            if descriptor.path().read_link().is_ok_and(|device| device.starts_with("/dev/dri")) {
-                self.files.insert(self.processes.path(pid, "fdinfo").join(descriptor.file_name()), pid);
+        let is_refused = |error: io::Error| error.kind() == ErrorKind::PermissionDenied;
+        self.is_blind |= self.try_search(pid).is_err_and(is_refused);
+    }
+
+    fn try_search(&mut self, pid: i32) -> io::Result<()> {
+        for descriptor in fs::read_dir(self.processes.path(pid, "fd"))?.flatten() {
+            match descriptor.path().read_link() {
+                Ok(device) if device.starts_with("/dev/dri") => {
+                    self.files.insert(self.processes.path(pid, "fdinfo").join(descriptor.file_name()), pid);
+                }
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(error),
+                _ => {}
             }
         }
+        Ok(())
     }
 
     /// Forgets descriptors that have been closed, and those whose driver counts nothing.

@@ -4,12 +4,17 @@ use std::collections::{HashMap, HashSet};
 
 use crate::processes::{Process, Processes};
 
+/// More than the rounding of the kernel's counts.
+const LOST_SECONDS: f64 = 0.025;
+
 #[derive(Default)]
 pub(super) struct Family {
     /// Each as it was last read. Parents come before their children.
     members: Vec<Process>,
     pids: HashSet<i32>,
     departed: HashSet<i32>,
+    /// Some member's children end without their time being credited to it, so `used` is too low.
+    pub loses_time: bool,
 }
 
 impl Family {
@@ -61,8 +66,10 @@ impl Family {
         let growth = |read: fn(&Process) -> f64| {
             now.iter().map(read).sum::<f64>() - self.members.iter().map(read).sum::<f64>()
         };
-        // A parent that ignores SIGCHLD is never credited with its children.
-        let used = growth(|it| it.own_seconds) + (growth(|it| it.reaped_seconds) - left_with).max(0.0);
+        let inherited = growth(|it| it.reaped_seconds) - left_with;
+        // `SA_NOCLDWAIT` does the same as ignoring SIGCHLD, and shows only in its effect.
+        self.loses_time |= inherited < -LOST_SECONDS || now.iter().any(|member| member.ignores_children);
+        let used = growth(|it| it.own_seconds) + inherited.max(0.0);
         self.members = now;
         used
     }

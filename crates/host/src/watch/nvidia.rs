@@ -1,4 +1,4 @@
-//! An NVIDIA GPU's users, heat and throttling, from two `nvidia-smi` that run for the whole watch.
+//! An NVIDIA GPU's users and heat, from two `nvidia-smi` that run for the whole watch, and its throttling.
 
 use std::collections::BTreeMap;
 
@@ -12,14 +12,14 @@ use crate::command::Stream;
 use crate::nvidia_smi::{Row, Table};
 
 const USERS: &str = "nvidia-smi pmon -s u -d 1";
-const STATE: &str =
-    "nvidia-smi --query-gpu=temperature.gpu,clocks_throttle_reasons.active --format=csv --loop=1";
+const STATE: &str = "nvidia-smi --query-gpu=temperature.gpu,utilization.gpu --format=csv --loop=1";
 const HOLDERS: &str = "nvidia-smi --query-compute-apps=pid,process_name,used_gpu_memory --format=csv";
 const ENGINES: [&str; 3] = ["sm", "enc", "dec"];
-/// NVML's slowdowns for heat and for the power brake. Power capping is left out: a heavier build causes it.
-/// So is 0x8, which any change of clocks can set.
-const SLOWDOWNS: u64 = 0x20 | 0x40 | 0x80;
+/// Power capping is left out: a heavier build causes it. So is `hw_slowdown`, which any change of clocks can set.
+const SLOWDOWNS: [&str; 3] = ["sw_thermal_slowdown", "hw_thermal_slowdown", "hw_power_brake_slowdown"];
 const MAX_SILENT_SECONDS: f64 = 10.0;
+/// With more of the GPU in use, a working `pmon` has a figure for some process.
+const BUSY_PERCENT: f64 = 50.0;
 
 pub(super) struct Nvidia<'a> {
     machine: &'a Machine,
@@ -28,6 +28,21 @@ pub(super) struct Nvidia<'a> {
     state: Option<(Stream, Table)>,
     heard_at_seconds: f64,
     has_listed_users: bool,
+    /// `pmon` prints `-` for an idle process, and for every process on a card that cannot tell them apart.
+    has_counted_users: bool,
+    slowed_microseconds: Option<f64>,
+}
+
+/// Whether this card's users can be watched.
+pub(super) fn check(machine: &Machine) -> Result<(), String> {
+    let users = Table::of(&machine.output("nvidia-smi pmon -s u -c 1")?);
+    let is_idle = || {
+        let cards =
+            Table::of(&machine.output("nvidia-smi --query-gpu=index,utilization.gpu --format=csv").ok()?);
+        Some(busiest(&cards)? < BUSY_PERCENT)
+    };
+    let works = counts_any(&users) || (!users.is_empty() && is_idle() == Some(true));
+    works.then_some(()).ok_or_else(|| "`nvidia-smi pmon` gives no figures".to_owned())
 }
 
 impl<'a> Nvidia<'a> {
@@ -36,10 +51,12 @@ impl<'a> Nvidia<'a> {
         machine.has_nvidia_driver().then(|| Self {
             machine,
             rules,
+            slowed_microseconds: read_slowed_microseconds(machine),
             users: open(USERS),
             state: open(STATE),
             heard_at_seconds: 0.0,
             has_listed_users: false,
+            has_counted_users: false,
         })
     }
 
@@ -47,23 +64,76 @@ impl<'a> Nvidia<'a> {
         self.users.iter().chain(&self.state).map(|(stream, _)| stream.pid())
     }
 
-    pub(super) fn observe(&mut self, seen: &mut Observation, cpu: &Cpu, may_start_tools: bool) {
-        for row in new_rows(&mut self.state) {
+    /// Returns whether the card's users were seen.
+    pub(super) fn observe(&mut self, seen: &mut Observation, cpu: &Cpu, may_start_tools: bool) -> bool {
+        let (cards, users) = (new_rows(&mut self.state), new_rows(&mut self.users));
+        for card in &cards {
             self.heard_at_seconds = seen.sample.to_seconds;
-            add_state(seen, &row);
+            card.number("temperature.gpu").inspect(|&celsius| raise(&mut seen.sample.celsius, celsius));
         }
-        let users = new_rows(&mut self.users);
         self.has_listed_users |= !users.is_empty();
-        add_users(seen, &users, cpu);
+        self.has_counted_users |= counts_any(&users);
+        let foreign_percent = if self.has_counted_users && !users.is_empty() {
+            Some(add_users(seen, &users, cpu))
+        } else {
+            // Nobody's use can be more than the whole.
+            busiest(&cards).filter(|&percent| percent <= self.rules.max_foreign_gpu_percent / 2.0)
+        };
+        foreign_percent.inspect(|&percent| raise(&mut seen.sample.foreign_gpu_percent, percent));
+
         // Older cards have no `pmon`, which leaves their users unmeasured. Any other silence is a fault.
         let has_ended = has_ended(&mut self.state) || (self.has_listed_users && has_ended(&mut self.users));
         if has_ended || seen.sample.to_seconds - self.heard_at_seconds > MAX_SILENT_SECONDS {
             seen.conditions.push(Condition::new(Cause::Unwatched, "nvidia-smi does not report on the GPU"));
         }
-        if may_start_tools && let Ok(holders) = self.machine.output(HOLDERS) {
+        if may_start_tools {
+            let holders = self.machine.output(HOLDERS).unwrap_or_default();
             seen.conditions.extend(memory_holders(&Table::of(&holders), cpu, self.rules));
+            if self.has_slowed_down() {
+                seen.conditions
+                    .push(Condition::new(Cause::Throttling, "the GPU slowed down to protect itself"));
+            }
         }
+        foreign_percent.is_some()
     }
+
+    /// Since the last call, or with a driver that keeps no count, at this moment. Asking can make a game
+    /// stutter, so it is never done while one runs.
+    fn has_slowed_down(&mut self) -> bool {
+        let Some(before) = self.slowed_microseconds else {
+            let states = query_slowdowns(self.machine, "clocks_throttle_reasons");
+            let is_active =
+                |card: &Row, name| card.text(&format!("clocks_throttle_reasons.{name}")) == Some("Active");
+            return states.iter().any(|card| SLOWDOWNS.iter().any(|name| is_active(card, name)));
+        };
+        let now = read_slowed_microseconds(self.machine).unwrap_or(before);
+        self.slowed_microseconds = Some(now);
+        now > before
+    }
+}
+
+fn query_slowdowns(machine: &Machine, group: &str) -> Vec<Row> {
+    let fields = SLOWDOWNS.map(|name| format!("{group}.{name}")).join(",");
+    Table::of(&machine.output(&format!("nvidia-smi --query-gpu={fields} --format=csv")).unwrap_or_default())
+}
+
+fn read_slowed_microseconds(machine: &Machine) -> Option<f64> {
+    slowed_microseconds(&query_slowdowns(machine, "clocks_event_reasons_counters"))
+}
+
+pub(super) fn slowed_microseconds(cards: &[Row]) -> Option<f64> {
+    let counts = cards.iter().flat_map(|card| {
+        SLOWDOWNS.iter().filter_map(|name| card.number(&format!("clocks_throttle_reasons_counters.{name}")))
+    });
+    counts.reduce(|sum, count| sum + count)
+}
+
+fn busiest(cards: &[Row]) -> Option<f64> {
+    cards.iter().filter_map(|card| card.number("utilization.gpu")).reduce(f64::max)
+}
+
+fn counts_any(users: &[Row]) -> bool {
+    users.iter().any(|user| user.number("sm").is_some())
 }
 
 fn has_ended(source: &mut Option<(Stream, Table)>) -> bool {
@@ -75,28 +145,19 @@ fn new_rows(source: &mut Option<(Stream, Table)>) -> Vec<Row> {
     stream.new_lines().filter_map(|line| table.read(&line)).collect()
 }
 
-pub(super) fn add_state(seen: &mut Observation, row: &Row) {
-    row.number("temperature.gpu").inspect(|&celsius| raise(&mut seen.sample.celsius, celsius));
-    let reasons = row.text("clocks_throttle_reasons.active").and_then(|mask| mask.strip_prefix("0x"));
-    if reasons.and_then(|mask| u64::from_str_radix(mask, 16).ok()).is_some_and(|mask| mask & SLOWDOWNS != 0) {
-        seen.conditions.push(Condition::new(Cause::Throttling, "the GPU slowed down to protect itself"));
-    }
-}
-
-pub(super) fn add_users(seen: &mut Observation, rows: &[Row], cpu: &Cpu) {
+/// Returns the percentage that the foreign ones use together.
+pub(super) fn add_users(seen: &mut Observation, rows: &[Row], cpu: &Cpu) -> f64 {
     let mut by_pid = BTreeMap::new();
     for (pid, row) in rows.iter().filter_map(|row| Some((foreign_pid(row, cpu)?, row))) {
         let percent = ENGINES.iter().filter_map(|engine| row.number(engine)).fold(0.0, f64::max);
         let (most, _) = by_pid.entry(pid).or_insert((0.0, row));
         *most = percent.max(*most);
     }
-    if !rows.is_empty() {
-        let total: f64 = by_pid.values().map(|(percent, _)| percent).sum();
-        raise(&mut seen.sample.foreign_gpu_percent, total.clamp(0.0, 100.0));
-    }
+    let total = by_pid.values().fold(0.0, |sum, (percent, _)| sum + percent);
     for (pid, (percent, row)) in by_pid.into_iter().filter(|(_, (percent, _))| *percent > 0.0) {
         seen.gpu_users.push(culprit(pid, row.text("command"), percent / 100.0 * seen.sample.seconds(), cpu));
     }
+    total.clamp(0.0, 100.0)
 }
 
 /// A model server that sits idle on the video memory disturbs a game without using the GPU.

@@ -43,7 +43,7 @@ impl<'a> Screen<'a> {
             is_saver_on,
             monitors: ports.filter_map(|port| KernelFile::open(port.join("dpms"))).collect(),
         };
-        (screen, drawers.into_iter().chain([machine.session.wayland_compositor()]).flatten().collect())
+        (screen, drawers.into_iter().chain([machine.wayland_compositor()]).flatten().collect())
     }
 
     /// A lock lasts until someone comes, so it is enough to ask before and after a run.

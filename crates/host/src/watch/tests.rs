@@ -1,6 +1,7 @@
 //! The watch on a scripted machine of two CPUs. Real processes are tried in the binary's own tests.
 
 use pacegate_core::profile::Profile;
+use pacegate_core::timeline::Cause;
 
 use super::drm::Client;
 use super::*;
@@ -51,13 +52,15 @@ fn watched(fake: &FakeMachine, before: &str, steps: &[&str]) -> Vec<String> {
     timeline.disturbances.iter().map(brief).collect()
 }
 
-/// The children of pid 2 are the kernel's threads.
+/// The children of pid 2 are the kernel's threads, and `careless` ignores SIGCHLD.
 fn write_process(fake: &FakeMachine, pid: &str, name: &str, parent: &str, own: &str, reaped: &str) {
     let cpu = if name == "pinned" { 2 } else { 0 };
     let flags = if parent == "2" { 0x0020_0000 } else { 0 };
+    let ignored_signals = if name == "careless" { 1 << 16 } else { 0 };
     let fields = format!(
-        "S {parent} 0 0 0 0 {flags} 0 0 0 0 {own} 0 {reaped} 0{} {cpu}{}",
-        " 0".repeat(21),
+        "S {parent} 0 0 0 0 {flags} 0 0 0 0 {own} 0 {reaped} 0{} {ignored_signals}{} {cpu}{}",
+        " 0".repeat(15),
+        " 0".repeat(5),
         " 0".repeat(13)
     );
     fake.write(&format!("proc/{pid}/stat"), &format!("{pid} ({name}) {fields}"));
@@ -84,6 +87,21 @@ fn the_games_tree_and_the_kernels_threads_are_not_foreign() {
 #[test]
 fn a_child_that_the_pid_counter_did_not_show_is_still_the_games() {
     check("proc/loadavg = 0 0 0 1/9 0", &["101 game under 100 150 0; busy 150"], &[]);
+}
+
+#[test]
+fn children_that_vanish_with_their_time_are_the_games_and_hide_no_other_load() {
+    let careless = "101 careless under 100 5 0; 1 init under 0 1 0";
+    check("", &[&format!("{careless}; busy 100"), "busy 100"], &[]);
+    let beside = format!("{careless}; 9 hog under 1 80 0; busy 180");
+    check("9 hog under 1 0 0", &[&beside], &["foreign CPU 0-1 9:hog:0.8"]);
+    let worker = "101 game under 100 0 0; 102 worker under 101 30 0; busy 30";
+    check("", &[worker, "exit 102; busy 100"], &[]);
+}
+
+#[test]
+fn a_bystander_is_not_blamed_for_load_that_nobody_owns() {
+    check("", &["1 init under 0 2 0; busy 100"], &["foreign CPU 0-1"]);
 }
 
 #[test]
@@ -188,39 +206,115 @@ fn each_gpu_client_counts_once_and_not_at_all_if_the_game_holds_it() {
     assert_eq!(watched(&fake, &before, &["", &state("busy")]), ["foreign GPU 1-2 9:miner:0.3"]);
 }
 
-#[test]
-fn a_change_of_clocks_is_no_slowdown_for_heat() {
-    let is_throttled = |mask: &str| {
-        let mut seen = Observation::default();
-        let rows = crate::nvidia_smi::Table::of(&format!(
-            "temperature.gpu, clocks_event_reasons.active\n60, {mask}\n"
-        ));
-        nvidia::add_state(&mut seen, &rows[0]);
-        !seen.conditions.is_empty()
-    };
-    assert_eq!(["0x08", "0x48"].map(is_throttled), [false, true]);
+/// A card whose `pmon` prints `users`, which is `busy` percent in use, and whose slowdowns are in a file.
+fn with_nvidia(users: &str, busy: u8) -> FakeMachine {
+    let fake = FakeMachine::new();
+    fake.files("dev/nvidiactl = gpu").tool(
+        "nvidia-smi",
+        &format!(
+            r#"echo "$*" >> "$0.calls"
+            state() {{ printf 'temperature.gpu, utilization.gpu [%%]\n88, {busy} %%\n'; }}
+            case "$*" in
+                pmon*-c*) printf '# gpu pid sm command\n{users}\n' ;;
+                pmon*) echo '# gpu pid sm command'; while echo '{users}'; do sleep 0.1; done ;;
+                *--loop*) state; while echo '88, {busy} %'; do sleep 0.1; done ;;
+                *utilization*) state ;;
+                *counters*) cat "$0.counters" ;;
+                *reasons*) cat "$0.reasons" ;;
+            esac"#
+        ),
+    );
+    fake
+}
+
+/// The first sample in which both of the card's tools have been heard.
+fn first_heard(fake: &FakeMachine, is_whole: impl Fn(&Observation) -> bool) -> Observation {
+    let rules = Profile::Reference.into();
+    let mut watch = Watch::start(&fake.machine, &rules);
+    loop {
+        std::thread::sleep(INTERVAL / 2);
+        watch.observe(false);
+        let seen = watch.observations.last().unwrap();
+        if seen.sample.celsius == Some(88.0) && is_whole(seen) {
+            return seen.clone();
+        }
+        assert!(seen.sample.to_seconds < 60.0, "{seen:?}");
+    }
 }
 
 #[test]
-fn a_running_nvidia_smi_names_users_and_slowdowns() {
-    let (fake, rules) = (FakeMachine::new(), Profile::Reference.into());
-    fake.files("dev/nvidiactl = gpu").tool(
-        "nvidia-smi",
-        r"case $1 in
-            pmon) printf '# gpu pid sm command\n# Idx # %% name\n0 77 35 miner\n' ;;
-            --query-gpu*) printf 'temperature.gpu, clocks_event_reasons.active\n88, 0x0000000000000044\n' ;;
-          esac
-          exec sleep 600",
+fn nvidias_users_are_named_and_a_dash_is_no_zero_on_a_busy_card() {
+    let seen = first_heard(&with_nvidia("0 77 35 miner", 35), |seen| !seen.gpu_users.is_empty());
+    assert_eq!(
+        (seen.sample.foreign_gpu_percent, seen.gpu_users[0].executable.as_str()),
+        (Some(35.0), "miner")
     );
-    let mut watch = Watch::start(&fake.machine, &rules);
-    let mut told = String::new();
-    while !(told.contains("35% of the GPU: miner (pid 77") && told.contains("the GPU slowed down")) {
-        assert!(!told.contains("nvidia-smi does not report"), "{told}");
-        std::thread::sleep(INTERVAL / 2);
-        watch.observe(false);
-        told = Timeline::of(&watch.observations, 0, &rules).spoilers().map(ToString::to_string).collect();
+    for (busy, percent, is_watched) in [(0, Some(0.0), true), (90, None, false)] {
+        let fake = with_nvidia("0 77 - miner", busy);
+        assert_eq!(first_heard(&fake, |_| true).sample.foreign_gpu_percent, percent);
+        assert_eq!(gpu_source(&fake.machine, "NVIDIA GeForce").is_ok(), is_watched);
     }
-    assert!(watch.observations.iter().any(|seen| seen.sample.celsius == Some(88.0)));
+    assert!(gpu_source(&with_nvidia("Not supported", 0).machine, "NVIDIA GeForce").is_err());
+}
+
+#[test]
+fn nvidias_slowdowns_are_asked_for_only_before_and_after_a_run() {
+    let rules = Profile::Reference.into();
+    let counters = |power: u8, heat: u8| {
+        let group = "clocks_event_reasons_counters";
+        format!("{group}.sw_power_cap [us], {group}.hw_thermal_slowdown [us]\n{power} us, {heat} us")
+    };
+    let reasons = |heat: &str| {
+        format!("clocks_event_reasons.hw_slowdown, clocks_event_reasons.sw_thermal_slowdown\nActive, {heat}")
+    };
+    for (file, before, after, is_throttled) in [
+        ("counters", counters(0, 7), counters(9, 7), false),
+        ("counters", counters(0, 7), counters(0, 8), true),
+        ("reasons", reasons("Not Active"), reasons("Not Active"), false),
+        ("reasons", reasons("Not Active"), reasons("Active"), true),
+    ] {
+        let (fake, file) = (with_nvidia("0 77 - idler", 0), format!("bin/nvidia-smi.{file}"));
+        fake.write(&file, &before);
+        let mut watch = Watch::start(&fake.machine, &rules);
+        watch.observe(false);
+        let calls = std::fs::read_to_string(fake.machine.root.join("bin/nvidia-smi.calls")).unwrap();
+        assert_eq!(calls.lines().filter(|call| call.contains("reasons")).count(), 1, "{calls}");
+        fake.write(&file, &after);
+        let timeline = watch.finish(0.0);
+        assert_eq!(timeline.spoilers().any(|it| it.cause == Cause::Throttling), is_throttled, "{after}");
+    }
+}
+
+#[test]
+fn a_gpu_whose_users_cannot_all_be_seen_is_not_measured() {
+    let read = |fdinfo: &str, init: &str| {
+        let (fake, rules) = (FakeMachine::new(), Profile::Reference.into());
+        fake.files("dev/dri/card0 = gpu\nproc/9/fd/3 -> /dev/dri/card0").write("proc/9/fdinfo/3", fdinfo);
+        write_process(&fake, "9", "Xorg", "1", "0", "0");
+        write_process(&fake, init, "init", "0", "0", "0");
+        let mut watch = Watch::start(&fake.machine, &rules);
+        watch.observe_until(1.0, false);
+        (watch.observations[0].sample.foreign_gpu_percent, gpu_source(&fake.machine, "AMD Radeon").is_ok())
+    };
+    let counted = "drm-client-id: 1\ndrm-engine-gfx: 5 ns";
+    assert_eq!(read(counted, "1"), (Some(0.0), true));
+    assert_eq!(read("drm-client-id: 1", "1"), (None, false));
+    assert_eq!(read(counted, "5"), (None, false));
+    assert!(gpu_source(&FakeMachine::new().machine, "AMD Radeon").is_err());
+}
+
+#[test]
+fn the_compositor_behind_kwins_wrapper_is_found() {
+    let (mut fake, wrapper) = (FakeMachine::new(), std::process::id().to_string());
+    let socket = fake.machine.root.join("wayland-0");
+    let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+    fake.machine.session.env.insert("WAYLAND_DISPLAY".into(), socket.display().to_string());
+    write_process(&fake, &wrapper, "kwin_wayland_wr", "1", "0", "0");
+    write_process(&fake, "3", "konsole", &wrapper, "0", "0");
+    assert_eq!(fake.machine.wayland_compositor(), wrapper.parse().ok());
+    write_process(&fake, "4", "kwin_wayland", &wrapper, "0", "0");
+    assert_eq!(fake.machine.fingerprint().get("compositor"), Ok("kwin_wayland"));
+    assert!(!Watch::start(&fake.machine, &Profile::Reference.into()).cpu.is_foreign(4));
 }
 
 #[test]
@@ -234,8 +328,8 @@ fn a_late_gpu_reading_of_a_game_that_has_ended_is_not_foreign() {
     fake.write("proc/101/stat", "");
     watch.observe_until(2.0, false);
     let mut seen = Observation::default();
-    nvidia::add_users(&mut seen, &Table::of("# gpu pid sm command\n0 101 85 game\n0 7 3 other"), &watch.cpu);
-    assert_eq!(seen.sample.foreign_gpu_percent, Some(3.0));
+    let users = Table::of("# gpu pid sm command\n0 101 85 game\n0 7 3 other");
+    assert_eq!(nvidia::add_users(&mut seen, &users, &watch.cpu), 3.0);
 }
 
 #[test]
@@ -267,21 +361,24 @@ fn every_recorded_nvidia_reading_is_read() {
     let read = |(name, text): (String, String)| {
         let rows = Table::of(&text);
         let mut seen = Observation::default();
-        rows.iter().for_each(|row| nvidia::add_state(&mut seen, row));
         nvidia::add_users(&mut seen, &rows, &cpu);
         seen.conditions.extend(nvidia::memory_holders(&rows, &cpu, &rules));
         let culprits =
             seen.gpu_users.iter().chain(seen.conditions.iter().map(|it| it.culprit.as_ref().unwrap()));
         let named: String = culprits.map(|who| format!(" {}:{}", who.pid, who.executable)).collect();
-        format!("{name}: {:?}{named}", seen.sample.celsius)
+        let state = rows
+            .first()
+            .and_then(|row| row.number("temperature.gpu"))
+            .zip(nvidia::slowed_microseconds(&rows));
+        format!("{name}: {state:?}{named}")
     };
     let expected = [
         "rtx2080s-idle-apps: None",
-        "rtx2080s-idle-gpu: Some(40.0)",
+        "rtx2080s-idle-gpu: Some((40.0, 0.0))",
         "rtx4080s-idle-apps: None 2165:/usr/bin/kwin_wayland",
-        "rtx4080s-idle-gpu: Some(43.0)",
+        "rtx4080s-idle-gpu: Some((43.0, 0.0))",
         "rtx4080s-load-apps: None 2165:/usr/bin/kwin_wayland 5022:ffmpeg 5021:ffmpeg",
-        "rtx4080s-load-gpu: Some(46.0)",
+        "rtx4080s-load-gpu: Some((46.0, 0.0))",
         "rtx4080s-load-pmon: None 5021:ffmpeg 5022:ffmpeg",
     ];
     assert_eq!(outputs.into_iter().map(read).collect::<Vec<_>>(), expected);

@@ -23,7 +23,7 @@ pub(super) struct Diff {
     after: Option<String>,
     /// Makes both sides commits that the lab has measured.
     project: Option<String>,
-    /// Only this scenario of the commits, or the one whose program replays.
+    /// Only this scenario of the commits or folders, or the one whose program replays.
     scenario: Option<String>,
     /// The working tree to replay in. By default, this server's own folder.
     tree: Option<PathBuf>,
@@ -50,7 +50,9 @@ impl Diff {
                     &DiffQuery { before, after, scenario: self.scenario, preset: None, host: None },
                 )?
             }
-            (None, Some(after)) => vec![desk.diff(&source(&self.before)?, &source(&after)?, &reading)?],
+            (None, Some(after)) => {
+                desk.diff(&source(&self.before)?, &source(&after)?, self.scenario.as_deref(), &reading)?
+            }
             (None, None) => {
                 let (tree, scenario, runs) = (self.tree, self.scenario, self.runs.unwrap_or(3));
                 let mut replay =

@@ -234,6 +234,7 @@ mod tests {
                 })
                 .into(),
             stretches: Vec::new(),
+            culprits: Vec::new(),
             host_effects: Vec::new(),
             is_muted: false,
             thinned: None,

@@ -1,8 +1,8 @@
 //! What check runs say of comparisons and regressions.
 
-use pacegate_analysis::diff::{Diff, Row};
+use pacegate_analysis::diff::Row;
 use pacegate_analysis::shift::{Direction, LEAST_PAIRS};
-use pacegate_api::{Comparison, Job, JobReport, Regression};
+use pacegate_api::{ComparedPart, Comparison, Job, JobReport, Regression};
 use pacegate_core::outcome::{JobOutcome, RunOutcome};
 use pacegate_core::ruling::Conclusion;
 use pacegate_core::text::counted;
@@ -31,7 +31,7 @@ pub fn with_comparison(
     };
     let mut section = format!("\n### [Compared with {}]({dashboard}{page})\n\n", code(base));
     let parts = comparison.map_or(&[][..], |it| &it.parts);
-    section.extend((parts.is_empty() || job.outcome == Some(JobOutcome::Error)).then(|| state + "\n\n"));
+    section.extend(parts.is_empty().then(|| state + "\n\n"));
     let worse_first = parts.iter().filter(|it| is_worse(it)).chain(parts.iter().filter(|it| !is_worse(it)));
     for part in worse_first.map(part) {
         section.extend((section.len() + part.len() <= MAX_BYTES).then_some(part));
@@ -39,7 +39,10 @@ pub fn with_comparison(
 
     let lets_through = matches!(report.conclusion, Some(Conclusion::Success | Conclusion::Neutral));
     let is_whole = comparison.is_some()
-        && parts.iter().all(|it| !it.metrics.is_empty() && it.before.runs.min(it.after.runs) >= LEAST_PAIRS)
+        && parts
+            .iter()
+            .map(|it| &it.diff)
+            .all(|it| !it.metrics.is_empty() && it.before.runs.min(it.after.runs) >= LEAST_PAIRS)
         && job.runs.iter().all(|run| run.superseded || run.outcome != RunOutcome::Invalid);
     let stricter = match job.outcome {
         _ if !gates || !lets_through => None,
@@ -69,16 +72,16 @@ pub fn with_comparison(
     }
 }
 
-fn is_worse(part: &Diff) -> bool {
-    pacegate_analysis::diff::direction_of(&part.metrics) == Direction::Worse
+fn is_worse(part: &ComparedPart) -> bool {
+    part.direction == Direction::Worse
 }
 
-fn part(it: &Diff) -> String {
+fn part(ComparedPart { summary, diff: it, .. }: &ComparedPart) -> String {
     let title = code(it.title.as_deref().unwrap_or_default());
     let mut text = format!(
         "{title}, {} a side: {}.\n\n",
         counted(it.before.runs.min(it.after.runs), "run"),
-        prose(&Comparison::tell(it))
+        prose(summary)
     );
     let line = |name: String, row: &Row| {
         let direction = match row.shift.direction {

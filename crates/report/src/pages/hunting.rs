@@ -1,9 +1,10 @@
 //! The pages of regressions, bisections and comparisons.
 
 use askama::Template;
-use pacegate_analysis::diff::{self, Diff};
+use pacegate_analysis::diff::Diff;
+use pacegate_analysis::shift::Direction;
 use pacegate_api::{
-    Bisection, Commit, Comparison, MAX_NOTE_LENGTH, Regression, RegressionFilter, RegressionState, Run, Trend,
+    Bisection, Commit, MAX_NOTE_LENGTH, Regression, RegressionFilter, RegressionState, Run, Trend,
 };
 use pacegate_core::text;
 use strum::IntoEnumIterator;
@@ -43,13 +44,15 @@ pub struct BisectionPage {
 pub struct ComparePage {
     pub nav: Nav,
     pub project: String,
-    /// Of the job that interleaved the runs, if one did.
-    pub job_id: Option<i64>,
+    /// The job that interleaved the runs, if one did, with how it ended and why.
+    pub answer: Option<(i64, Direction, String)>,
     pub commits: [Commit; 2],
-    pub parts: Vec<ComparedPart>,
+    pub parts: Vec<Section>,
 }
 
-pub struct ComparedPart {
+pub struct Section {
+    pub status: String,
+    pub summary: String,
     pub diff: Diff,
     /// A typical one of each side.
     pub runs: Option<[Run; 2]>,
@@ -86,21 +89,13 @@ impl RegressionPage {
 }
 
 impl ComparePage {
-    /// A status word, and a sentence.
-    fn verdict(&self, part: &ComparedPart) -> (String, String) {
-        match self.job_id {
-            Some(_) => (diff::direction_of(&part.diff.metrics).to_string(), Comparison::tell(&part.diff)),
-            None => (part.diff.answer.to_string(), part.diff.headline.clone()),
-        }
-    }
-
     /// For the frame chart. A run that the host disturbed is never compared.
     fn disturbed(&self) -> Vec<(f64, f64)> {
         Vec::new()
     }
 }
 
-impl ComparedPart {
+impl Section {
     /// On one scale.
     fn strips(&self) -> Vec<(&str, &Run, FrameChart)> {
         let runs = self.runs.iter().flatten();

@@ -1,13 +1,13 @@
-//! Approving a fork's commit, and asking for checks again.
+//! Approving a fork's commit, accepting a workload, and asking for checks again.
 
 use std::collections::BTreeMap;
 
-use pacegate_api::{JobState, RequestSource};
+use pacegate_api::{DeliveryState, JobState, RequestSource};
 use pacegate_core::git::Sha;
-use pacegate_github::checks::{APPROVE, MEASURE_AGAIN};
+use pacegate_github::checks::{ACCEPT, APPROVE, MEASURE_AGAIN};
 use pacegate_github::events::Event;
 use pacegate_store::holds::{self, Why};
-use pacegate_store::jobs;
+use pacegate_store::{jobs, workloads};
 
 use super::{Handled, Handling, ignored, pull_requests};
 use crate::error::{AppError, Result};
@@ -22,14 +22,28 @@ pub(super) async fn on_press(
     button: Option<&str>,
 ) -> Result<Handled> {
     let Some(link) = handling.link.clone() else { return ignored("no GitHub App is connected") };
-    let approves = button == Some(APPROVE.identifier);
-    if !approves && button.is_some_and(|button| button != MEASURE_AGAIN.identifier) {
+    if button
+        .is_some_and(|button| [APPROVE, ACCEPT, MEASURE_AGAIN].iter().all(|ours| ours.identifier != button))
+    {
         return ignored("the button is not one of ours");
     }
     if !link.repository_of(&handling.project).await?.can_write(handling.sender).await? {
         return Err(AppError::invalid(format!("{} may not write to the repository", handling.sender)));
     }
-    if approves { approve(handling, sha).await } else { measure_again(handling, sha, name).await }
+    match button {
+        Some(button) if button == APPROVE.identifier => approve(handling, sha).await,
+        Some(button) if button == ACCEPT.identifier => accept(handling, sha, name).await,
+        _ => measure_again(handling, sha, name).await,
+    }
+}
+
+async fn accept(handling: &mut Handling<'_>, sha: &Sha, name: Option<&str>) -> Result<Handled> {
+    let mut shown = checks::shown(handling.app, &handling.project, sha).await?;
+    let Some(Content::Job(job)) = name.and_then(|name| shown.remove(name)).map(|it| it.content) else {
+        return ignored("no job stands behind this check");
+    };
+    workloads::accept(handling.db, job.job_id, handling.sender).await?;
+    Ok((DeliveryState::Noted, format!("{} accepted the workload of job {}", handling.sender, job.job_id)))
 }
 
 async fn approve(handling: &mut Handling<'_>, sha: &Sha) -> Result<Handled> {

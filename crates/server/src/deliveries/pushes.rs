@@ -1,12 +1,16 @@
 //! `push`.
 
+use pacegate_analysis::shift::MOST_PAIRS;
 use pacegate_api::RequestSource;
+use pacegate_core::git::{Revision, Sha};
+use pacegate_core::ruling::Gate;
 use pacegate_core::trigger::Occasion;
 use pacegate_github::events::Push;
+use pacegate_store::requests::NewRequest;
 
 use super::{Handled, Handling, ignored};
-use crate::error::Result;
-use crate::intake::Intake;
+use crate::error::{AppError, Result};
+use crate::intake::{Ask, Intake};
 use crate::mirror::Changes;
 
 pub(super) async fn on_push(handling: &mut Handling<'_>, push: &Push) -> Result<Handled> {
@@ -24,11 +28,31 @@ pub(super) async fn on_push(handling: &mut Handling<'_>, push: &Push) -> Result<
     for trigger in triggers {
         if intake.mirror.touches(&trigger, Changes::Between(&push.before, &push.after)).await? {
             let ask = handling.ask(RequestSource::Push, &push.git_ref, trigger.selection);
-            planned.push(intake.plan(&ask, &push.after).await);
+            let request = intake.plan(&ask, &push.after).await;
+            let is_sound = request.as_ref().is_ok_and(|request| request.work.is_ok());
+            planned.push(request);
+            // Without a comparison, the queue would hold to its budgets a game that is gated on regressions.
+            if let Some(base) =
+                queued_for(branch).filter(|_| is_sound && handling.project.gate != Gate::Budgets)
+            {
+                planned.push(comparison(&intake, &ask, base, &push.after).await);
+            }
         }
     }
     if planned.is_empty() {
         return ignored("it changes none of the trigger's paths");
     }
     handling.submit(planned).await
+}
+
+/// The branch that a merge queue's own is about to be merged into.
+fn queued_for(branch: &str) -> Option<&str> {
+    Some(branch.strip_prefix("gh-readonly-queue/")?.rsplit_once("/pr-")?.0)
+}
+
+async fn comparison(intake: &Intake, ask: &Ask, base_branch: &str, sha: &Sha) -> Result<NewRequest> {
+    let name = format!("refs/heads/{base_branch}").parse::<Revision>();
+    let tip = intake.mirror.resolve(&name.map_err(|error| AppError::invalid(error.to_string()))?).await?;
+    let base = intake.mirror.merge_base(&tip, sha).await?.unwrap_or(tip);
+    intake.plan_pair(ask, sha, &base, MOST_PAIRS as u32).await
 }

@@ -6,7 +6,7 @@ use pacegate_api::{Job, JobReport, JobState, Project, Purpose, Regression, Workf
 use pacegate_core::git::Sha;
 use pacegate_core::ruling::{Conclusion, Gate, Leniency};
 use pacegate_core::text::excerpt;
-use pacegate_github::checks::{APPROVE, CheckRun, MEASURE_AGAIN, Status};
+use pacegate_github::checks::{ACCEPT, APPROVE, CheckRun, MEASURE_AGAIN, Status};
 use pacegate_report::markdown::{self, code, hunting};
 use pacegate_store::holds::{self, StoredHold, Why};
 use pacegate_store::outbox::{self, Reported};
@@ -175,7 +175,7 @@ async fn of_job(app: &App, project: &Project, name: &str, job: &Job, dashboard: 
         summary,
         facts: json!({ "job": job.id, "outcome": job.outcome }),
         details_url: format!("{dashboard}/jobs/{}", job.id),
-        button: conclusion.map(|_| MEASURE_AGAIN),
+        button: conclusion.map(|_| if job.awaits_acceptance() { ACCEPT } else { MEASURE_AGAIN }),
     })
 }
 

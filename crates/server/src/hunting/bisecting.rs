@@ -125,6 +125,7 @@ impl Bisection<'_> {
             commits,
             least_change: scale.least_change,
             step: scale.step,
+            can_snap: scale.can_snap,
             most_runs: usize::MAX,
             done,
         })
@@ -196,7 +197,11 @@ impl Bisection<'_> {
         let (proof, commit) = proof
             .zip(commits::find(db, self.project.id, sha.as_str()).await?)
             .ok_or_else(|| AppError::internal("a culprit has no verification"))?;
-        let part = comparing::of_job(self.app, &jobs::get(db, proof.job_id).await?).await?.parts.pop();
+        let part = comparing::of_job(self.app, &jobs::get(db, proof.job_id).await?)
+            .await?
+            .parts
+            .pop()
+            .map(|it| it.diff);
         let metric = self.brief.metric;
         let row = Row { name: metric.map_or("It", Metric::title).to_owned(), metric, shift };
         let runs = comparisons::runs_of(db, proof.job_id).await?;

@@ -6,15 +6,17 @@ use pacegate_core::metric::Metric;
 use pacegate_store::histories::{MAX_COMMITS, Point, Series};
 use pacegate_store::regressions::Move;
 
+use super::recovery::{Step, recoveries};
+
 /// A change that has moved by up to so many measured commits beyond its own range is still the same.
 const WANDER: usize = 2;
-/// A regression has recovered once no more than this share of it is left.
-const LEFT_AT_RECOVERY: f64 = 0.25;
 
 pub(super) struct Found<'f> {
     pub series: &'f Series,
     pub points: &'f [Point],
     pub history: &'f History,
+    /// What its host's later epochs add to the history.
+    pub later_steps: Vec<Step<'f>>,
 }
 
 pub(super) struct Rise {
@@ -91,13 +93,17 @@ impl Found<'_> {
     fn rises(&self) -> Vec<Rise> {
         let (metric, changes) = (*self.series.metric, &self.history.changes);
         let point = |index: usize| &self.points[index.min(self.points.len() - 1)];
+        let own = changes.iter().map(|it| Step {
+            sha: &point(it.index).sha,
+            before: it.before.typical,
+            after: it.after.typical,
+        });
+        let steps: Vec<_> = own.chain(self.later_steps.iter().copied()).collect();
+        let recovered = recoveries(&steps, |it| it.after - it.before >= metric.least_change(it.before));
         let rise = |(place, change): (usize, &Change)| {
             let (before, after) = (change.before.typical, change.after.typical);
             let (good, bad) = (point(change.index - 1), point(change.index));
             let (surely_good, surely_bad) = (point(change.earliest.saturating_sub(1)), point(change.latest));
-            let recovery = changes[place..]
-                .iter()
-                .find(|it| it.after.typical <= before + LEFT_AT_RECOVERY * (after - before));
             let moved = Move {
                 regression_id: 0,
                 series_id: self.series.id,
@@ -109,7 +115,7 @@ impl Found<'_> {
                 surely_good_sha: surely_good.sha.clone(),
                 surely_bad_sha: surely_bad.sha.clone(),
                 has_new_tools: !bad.tools.changes_since(&good.tools).is_empty(),
-                recovered_sha: recovery.map(|it| point(it.index).sha.clone()),
+                recovered_sha: recovered[place].map(String::from),
                 is_gone: false,
                 is_dismissed: false,
                 between: Some([good.position, bad.position]),

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use pacegate_analysis::diff::{Diff, Sketch};
 use pacegate_api::{Comparison, DiffQuery, Job, NewComparison};
-use pacegate_report::pages::{ComparePage, ComparedPart};
+use pacegate_report::pages::{ComparePage, Section};
 use pacegate_store::commits;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -91,9 +91,13 @@ async fn job_page(
     render(&ComparePage {
         nav,
         project: job.project,
-        job_id: Some(job.id),
+        answer: Some((job.id, comparison.direction, comparison.headline)),
         commits,
-        parts: with_runs(&reader, comparison.parts).await?,
+        parts: sections(
+            &reader,
+            comparison.parts.into_iter().map(|it| (it.direction.to_string(), it.summary, it.diff)).collect(),
+        )
+        .await?,
     })
 }
 
@@ -107,20 +111,25 @@ async fn commits_page(
     render(&ComparePage {
         nav,
         project: name,
-        job_id: None,
+        answer: None,
         commits,
-        parts: with_runs(&reader, diffs).await?,
+        parts: sections(
+            &reader,
+            diffs.into_iter().map(|it| (it.answer.to_string(), it.headline.clone(), it)).collect(),
+        )
+        .await?,
     })
 }
 
-async fn with_runs(reader: &ProjectReader, diffs: Vec<Diff>) -> Result<Vec<ComparedPart>> {
+/// Each diff comes with its answer, as a word and as a sentence.
+async fn sections(reader: &ProjectReader, diffs: Vec<(String, String, Diff)>) -> Result<Vec<Section>> {
     let mut parts = Vec::new();
-    for diff in diffs {
+    for (status, summary, diff) in diffs {
         let runs = match diff.before.typical_run.zip(diff.after.typical_run) {
             Some((before, after)) => Some([reader.run(before).await?, reader.run(after).await?]),
             None => None,
         };
-        parts.push(ComparedPart { diff, runs });
+        parts.push(Section { status, summary, diff, runs });
     }
     Ok(parts)
 }

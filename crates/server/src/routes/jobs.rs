@@ -5,14 +5,16 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use futures_util::{StreamExt, stream};
+use itertools::Itertools;
 use pacegate_api::{Artifact, Job, JobFilter, JobLog, JobReport, JobWait, Run, Submission};
 use pacegate_core::text::is_name_character;
 use pacegate_store::requests::NewRequest;
-use pacegate_store::{StoreError, artifacts, blobs, jobs, queue, requests};
+use pacegate_store::{StoreError, artifacts, blobs, jobs, queue, requests, workloads};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::forms::own_address;
+use crate::auth::Admin;
 use crate::error::{Json, Path, Query, Result};
 use crate::github::{self, checks};
 use crate::intake::Intake;
@@ -28,6 +30,7 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(list_jobs))
         .routes(routes!(show_job))
         .routes(routes!(cancel_job))
+        .routes(routes!(accept_workload))
         .routes(routes!(show_log))
         .routes(routes!(show_report))
         .routes(routes!(list_artifacts))
@@ -84,6 +87,19 @@ async fn show_job(
 #[utoipa::path(post, path = "/jobs/{id}/cancel", params(("id" = i64, Path)), responses((status = OK, body = Job)))]
 async fn cancel_job(State(app): State<App>, by: Submitter, Path(id): Path<i64>) -> Result<Json<Job>> {
     queue::cancel(&app.db, by.own.job(id).await?.id, &by.name).await?;
+    Ok(Json(outlook::added_to_one(&app, jobs::get(&app.db, id).await?).await?))
+}
+
+/// Accepts that a job plays something else than the default branch does. Needs the admin role.
+#[utoipa::path(post, path = "/jobs/{id}/accept", params(("id" = i64, Path)), responses((status = OK, body = Job)))]
+async fn accept_workload(
+    State(app): State<App>,
+    Admin(admin): Admin,
+    Path(id): Path<i64>,
+) -> Result<Json<Job>> {
+    let changes = jobs::get(&app.db, id).await?.workload_changes;
+    workloads::accept(&mut *app.db.acquire().await.map_err(StoreError::from)?, id, &admin.name).await?;
+    crate::callers::audit_detail(changes.iter().join("; "));
     Ok(Json(outlook::added_to_one(&app, jobs::get(&app.db, id).await?).await?))
 }
 

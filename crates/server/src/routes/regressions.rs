@@ -5,7 +5,9 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect};
 use axum::routing::{get, post};
-use pacegate_api::{Bisection, MAX_NOTE_LENGTH, Mute, Regression, RegressionFilter, StoredMute, Triage};
+use pacegate_api::{
+    Bisection, MAX_NOTE_LENGTH, Mute, Regression, RegressionFilter, RegressionState, StoredMute, Triage,
+};
 use pacegate_core::text::{excerpt, quoted_list};
 use pacegate_report::pages::{RegressionList, RegressionPage};
 use pacegate_store::{self as store, bisections, commits, mutes, regressions, trends};
@@ -161,8 +163,27 @@ async fn page(State(app): State<App>, Visitor { reader, nav }: Visitor, id: Resu
 
 #[derive(Deserialize)]
 struct TriageFields {
-    state: pacegate_api::RegressionState,
+    state: RegressionState,
     note: String,
+    /// As they were when the page was made, which may be long ago.
+    shown_state: Option<RegressionState>,
+    #[serde(default)]
+    shown_note: String,
+}
+
+impl TriageFields {
+    /// Only what the user changed. A note that someone else has written meanwhile stays, above theirs.
+    fn applied_to(self, now: &Regression) -> Triage {
+        let [typed, shown, current] =
+            [&self.note, &self.shown_note, &now.note].map(|it| it.replace("\r\n", "\n"));
+        let note = (typed != shown && typed != current).then(|| match current == shown {
+            true => typed.clone(),
+            false => format!("{current}\n\n{}", typed.strip_prefix(&shown).unwrap_or(&typed).trim())
+                .trim()
+                .to_owned(),
+        });
+        Triage { state: Some(self.state).filter(|&state| Some(state) != self.shown_state), note }
+    }
 }
 
 #[derive(Deserialize)]
@@ -173,8 +194,8 @@ async fn triage_by_form(
     Path(id): Path<i64>,
     SubmitterForm(by, fields): SubmitterForm<TriageFields>,
 ) -> PageResult {
-    triage_regression(app, by, Path(id), Json(Triage { state: Some(fields.state), note: Some(fields.note) }))
-        .await?;
+    let triage = fields.applied_to(&by.own.regression(id).await?);
+    triage_regression(app, by, Path(id), Json(triage)).await?;
     Ok(Redirect::to(&format!("/regressions/{id}")).into_response())
 }
 

@@ -62,8 +62,8 @@ mod tests {
     use super::*;
 
     /// Three runs in each epoch.
-    fn direction(metric: Metric, seconds: f64, values: [f64; 2]) -> Direction {
-        let value = |run_id: i64| values[run_id as usize / 3];
+    fn direction(metric: Metric, seconds: f64, values: [f64; 6]) -> Direction {
+        let value = |run_id: i64| values[run_id as usize];
         let point = |run_id: i64| {
             json!({
                 "series_id": run_id / 3, "epoch": run_id / 3, "profile": "reference", "tools": {}, "run_id": run_id, "repeat": 1,
@@ -78,9 +78,16 @@ mod tests {
     }
 
     #[test]
-    fn one_more_hitch_a_run_is_not_put_down_to_the_host() {
-        assert_ne!(direction(Metric::HitchesPerMinute, 6.0, [0.0, 10.0]), Direction::Worse);
-        assert_ne!(direction(Metric::LongestClusterFrames, 6.0, [0.0, 1.0]), Direction::Worse);
-        assert_eq!(direction(Metric::HitchesPerMinute, 600.0, [0.0, 10.0]), Direction::Worse);
+    fn a_stray_hitch_is_not_put_down_to_the_host_and_one_in_every_run_is() {
+        let strays = [0.0, 0.0, 10.0, 10.0, 10.0, 20.0];
+        assert_ne!(direction(Metric::HitchesPerMinute, 6.0, strays), Direction::Worse);
+        assert_eq!(
+            direction(Metric::LongestClusterFrames, 6.0, [0.0, 0.0, 0.0, 1.0, 1.0, 1.0]),
+            Direction::Worse
+        );
+        assert_eq!(
+            direction(Metric::HitchesPerMinute, 600.0, [0.0, 0.1, 0.0, 10.0, 10.0, 10.1]),
+            Direction::Worse
+        );
     }
 }

@@ -8,7 +8,7 @@ use pacegate_core::text::excerpt;
 use sqlx::types::Json;
 
 use super::health::{ask_to_qualify, note_contact};
-use crate::{PgConnection, PgPool, Result, StoreError, bridges, events, jsonb};
+use crate::{PgConnection, PgPool, Result, StoreError, events, jsonb, repeats};
 
 /// A host whose calibration failed tries again after this long.
 const RETRY_HOURS: f64 = 5.0 / 60.0;
@@ -61,7 +61,7 @@ pub async fn report(db: &PgPool, token_id: i64, report: &HostReport) -> Result<H
     let mut news = Vec::new();
     if let Some(change) = update_epoch(&mut tx, host_id, host).await? {
         ask_to_qualify(&mut tx, host_id, &change).await?;
-        bridges::submit(&mut tx, host_id).await?;
+        repeats::bridge_epochs(&mut tx, host_id).await?;
     } else if before.as_ref().is_some_and(|before| before.has_new_rules == Some(true)) {
         ask_to_qualify(&mut tx, host_id, "its profile's rules changed").await?;
     } else if before.as_ref().is_some_and(|before| before.agent_key != report.identity.key) {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
-use pacegate_api::{EpochChange, MAX_COMMITS_IN_FULL, Stretch, Trend};
+use pacegate_api::{EpochChange, MAX_COMMITS_IN_FULL, ProvenRise, Stretch, Trend};
 use pacegate_core::profile::Profile;
 use sqlx::types::Json;
 
@@ -63,7 +63,15 @@ async fn without_dots(db: &PgPool, extent: &Extent, reach: &Reach<'_>) -> Result
                   s.id IN (SELECT id FROM muted_series) AS "is_muted!", stretches AS "stretches?: Json<Vec<Stretch>>", (
                       SELECT json_agg(json_build_object('number', number, 'changes', changes) ORDER BY number)
                       FROM epochs WHERE host_id = h.id AND number > e.number
-                  ) AS "later_epochs: Json<Vec<EpochChange>>"
+                  ) AS "later_epochs: Json<Vec<EpochChange>>", (
+                      SELECT json_agg(json_build_object('series_id', s.id, 'first', bad.position, 'sha', c.sha, 'subject', c.subject))
+                      FROM moved_series m JOIN commits bad ON (bad.project_id, bad.sha) = (s.project_id, m.bad_sha)
+                      JOIN commits c ON c.project_id = s.project_id AND c.sha = (
+                          SELECT culprit ->> 'sha' FROM bisections
+                          WHERE regression_id = m.regression_id AND (scenario, preset) = (s.scenario, s.preset) AND culprit -> 'metrics' ? s.metric
+                          ORDER BY id DESC LIMIT 1
+                      ) WHERE m.series_id = s.id AND NOT m.is_gone AND bad.position + c.position IS NOT NULL
+                  ) AS "culprits: Json<Vec<ProvenRise>>"
            FROM series s JOIN epochs e ON e.id = s.epoch_id JOIN hosts h ON h.id = e.host_id LEFT JOIN histories ON series_id = s.id
            WHERE s.id = ANY ($1) ORDER BY s.scenario, s.preset, h.name, e.number, s.id"#,
         &Vec::from_iter(extent.series.keys().copied()),
@@ -93,6 +101,7 @@ async fn without_dots(db: &PgPool, extent: &Extent, reach: &Reach<'_>) -> Result
                 .filter(|it| it.first <= *shown.end() && it.last >= *shown.start())
                 .cloned()
                 .collect(),
+            culprits: series.iter().filter_map(|it| it.culprits.as_deref()).flatten().cloned().collect(),
             host_effects: Vec::new(),
             is_muted: series.iter().any(|it| it.is_muted),
             thinned: None,

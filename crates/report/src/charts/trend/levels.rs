@@ -3,6 +3,7 @@
 use pacegate_analysis::diff::Row;
 use pacegate_analysis::shift::Direction;
 use pacegate_api::{HostEffect, Trend, TrendPoint};
+use pacegate_core::git::Sha;
 use pacegate_core::metric::Metric;
 
 use crate::charts::rounded;
@@ -21,11 +22,13 @@ pub(crate) struct Step<'a> {
     /// The measured commit before it, if that is shown, and the one after.
     pub before: Option<&'a TrendPoint>,
     pub after: &'a TrendPoint,
+    /// The id and subject of the commit that did it, if it is proven or the only one between those two.
+    pub cause: Option<(&'a Sha, &'a str)>,
 }
 
 /// Each column is one series' runs of one commit, with its left and right edges.
 pub(super) fn of<'a>(
-    trend: &Trend,
+    trend: &'a Trend,
     columns: &[(&'a TrendPoint, f64, f64)],
     y: impl Fn(f64) -> f64,
 ) -> (Vec<Band>, Vec<Step<'a>>) {
@@ -47,7 +50,15 @@ pub(super) fn of<'a>(
             let [from, to] = [from, stretch.typical].map(|value| trend.metric.format(value));
             let story = format!("{} from {from} to {to}", if is_rise { "Rose" } else { "Fell" });
             let before = own.clone().rfind(|it| it.0.position < first.position).map(|it| it.0);
-            steps.push(Step { at: rounded(left), is_rise, story, before, after: first });
+            let proven = trend
+                .culprits
+                .iter()
+                .find(|it| (it.series_id, it.first) == (stretch.series_id, stretch.first));
+            let is_alone = before.is_some_and(|it| it.position + 1 == first.position);
+            let cause = proven
+                .map(|it| (&it.sha, it.subject.as_str()))
+                .or(is_alone.then_some((&first.sha, &first.subject)));
+            steps.push(Step { at: rounded(left), is_rise, story, before, after: first, cause });
         }
     }
     (bands, steps)

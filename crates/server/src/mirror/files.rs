@@ -1,0 +1,109 @@
+//! Single files of a commit.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use itertools::Itertools;
+use pacegate_core::git::Sha;
+use pacegate_core::plan::workload::within_repository;
+
+use super::Mirror;
+use crate::error::Result;
+
+const MAX_LINKS_FOLLOWED: usize = 8;
+const MAX_SMALL_BYTES: u64 = 16 << 20;
+/// Keeps a command line short.
+const PATHS_AT_ONCE: usize = 100;
+
+pub(crate) struct GitFile {
+    /// Of its content, or of the commit that its submodule is at.
+    pub id: String,
+    pub kind: Kind,
+    bytes: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    Data,
+    Executable,
+    InSubmodule,
+}
+
+/// What `git ls-tree --long` says of a path.
+struct Entry {
+    mode: String,
+    id: String,
+    bytes: u64,
+}
+
+impl Mirror {
+    /// For each path, what it leads to through any links. Nothing for a folder, or for what git does not track.
+    pub(crate) async fn find_files(&self, sha: &Sha, paths: &[String]) -> Result<Vec<Option<GitFile>>> {
+        let (mut entries, mut files) = (self.entries(sha, paths).await?, Vec::new());
+        for path in paths {
+            let (mut path, mut file) = (path.clone(), None);
+            for _ in 0..MAX_LINKS_FOLLOWED {
+                let mut on_the_way =
+                    Path::new(&path).ancestors().filter_map(|it| Some((it, entries.get(it.to_str()?)?)));
+                let Some((place, entry)) = on_the_way.find(|(_, entry)| entry.mode != "040000") else {
+                    break;
+                };
+                let kind = match entry.mode.as_str() {
+                    "120000" => None,
+                    "160000" => Some(Kind::InSubmodule),
+                    "100755" => Some(Kind::Executable),
+                    _ => Some(Kind::Data),
+                };
+                if let Some(kind) = kind {
+                    file = Some(GitFile { id: entry.id.clone(), kind, bytes: entry.bytes });
+                    break;
+                }
+                let target = self.content(&entry.id, entry.bytes).await?.unwrap_or_default();
+                let rest = Path::new(&path).strip_prefix(place).unwrap_or(Path::new(""));
+                let target = place.with_file_name(&*String::from_utf8_lossy(&target)).join(rest);
+                let Some(target) = within_repository(&target) else { break };
+                entries.extend(self.entries(sha, std::slice::from_ref(&target)).await?);
+                path = target;
+            }
+            files.push(file);
+        }
+        Ok(files)
+    }
+
+    pub(crate) async fn small_file(&self, sha: &Sha, path: &str) -> Result<Option<Vec<u8>>> {
+        match self.find_files(sha, &[path.to_owned()]).await?.pop().flatten() {
+            Some(file) if file.kind != Kind::InSubmodule => self.content(&file.id, file.bytes).await,
+            _ => Ok(None),
+        }
+    }
+
+    async fn content(&self, id: &str, bytes: u64) -> Result<Option<Vec<u8>>> {
+        if bytes > MAX_SMALL_BYTES {
+            return Ok(None);
+        }
+        Ok(Some(self.run(&["cat-file", "blob", id]).await?.stdout))
+    }
+
+    /// Of these paths and the folders above them, any of which may be a link or a submodule.
+    async fn entries(&self, sha: &Sha, paths: &[String]) -> Result<HashMap<String, Entry>> {
+        let places = paths.iter().flat_map(|path| Path::new(path).ancestors().filter_map(Path::to_str));
+        let places = places.filter(|place| !place.is_empty() && !place.contains('\0')).unique().collect_vec();
+        let mut entries = HashMap::new();
+        for some in places.chunks(PATHS_AT_ONCE) {
+            let list = ["--literal-pathspecs", "ls-tree", "--long", "-z", sha.as_str(), "--"];
+            entries.extend(
+                self.git(&[&list, some].concat()).await?.split_terminator('\0').filter_map(parse_entry),
+            );
+        }
+        Ok(entries)
+    }
+}
+
+fn parse_entry(line: &str) -> Option<(String, Entry)> {
+    let (facts, path) = line.split_once('\t')?;
+    let (mode, _, id, bytes) = facts.split_whitespace().collect_tuple()?;
+    Some((
+        path.to_owned(),
+        Entry { mode: mode.to_owned(), id: id.to_owned(), bytes: bytes.parse().unwrap_or(0) },
+    ))
+}

@@ -1,0 +1,94 @@
+//! Whether a branch's commit plays what the default branch does, as far as git can tell.
+
+use std::path::Path;
+
+use pacegate_core::config::{Config, Scenario};
+use pacegate_core::git::Sha;
+use pacegate_core::plan::Plan;
+use pacegate_core::plan::workload::{Workload, WorkloadChange, named_files, within_repository};
+use pacegate_core::standard_of_iron::mission_input;
+use pacegate_soi::Mission;
+
+use crate::error::Result;
+use crate::mirror::Mirror;
+use crate::mirror::files::Kind;
+
+/// A commit as a job takes it.
+pub(crate) struct Version<'a> {
+    pub sha: &'a Sha,
+    /// Where its configuration and inputs come from.
+    pub config_sha: &'a Sha,
+    pub config: &'a Config,
+}
+
+impl<'a> Version<'a> {
+    pub(crate) fn of(sha: &'a Sha, config: &'a Config) -> Self {
+        Self { sha, config_sha: sha, config }
+    }
+}
+
+/// A branch that is merely behind changes nothing, so it may also play what it forked from.
+pub(crate) async fn changes(
+    mirror: &Mirror,
+    plan: &Plan,
+    own: &Version<'_>,
+    tip: &Version<'_>,
+) -> Result<Vec<WorkloadChange>> {
+    let fork = mirror
+        .merge_base(tip.sha, own.config_sha)
+        .await?
+        .filter(|fork| fork != tip.sha || own.sha != own.config_sha);
+    let fork_file = match &fork {
+        Some(fork) => mirror.config(fork).await?.ok().flatten(),
+        None => None,
+    };
+    let fork_config = fork_file.and_then(|text| Config::parse(&text).ok());
+    // With a borrowed configuration, the files that it names are still the commit's own.
+    let own_fork = match own.sha == own.config_sha {
+        true => fork.clone(),
+        false => mirror.merge_base(tip.sha, own.sha).await?,
+    };
+    let forked = own_fork.as_ref().zip(fork.as_ref()).zip(fork_config.as_ref());
+    let forked = forked.map(|((sha, config_sha), config)| Version { sha, config_sha, config });
+
+    let mut changes = Vec::new();
+    for name in
+        plan.scenarios.iter().map(|it| it.name.as_str()).filter(|&it| tip.config.scenarios.contains_key(it))
+    {
+        let mut workloads = Vec::new();
+        for version in [own].into_iter().chain(&forked).chain([tip]) {
+            if let Some(scenario) = version.config.scenarios.get(name) {
+                workloads.push(workload(mirror, version, scenario).await?);
+            }
+        }
+        changes.extend(workloads.split_first().and_then(|(own, usual)| own.change_from(usual, name)));
+    }
+    Ok(changes)
+}
+
+async fn workload(mirror: &Mirror, version: &Version<'_>, scenario: &Scenario) -> Result<Workload> {
+    let mut inputs: Vec<String> =
+        scenario.inputs.values().filter_map(|it| within_repository(Path::new(it.as_str()))).collect();
+    inputs.extend(mission_map(mirror, version.config_sha, scenario).await?);
+    let found = mirror.find_files(version.config_sha, &inputs).await?;
+    let mut files: Vec<_> =
+        inputs.into_iter().zip(found).filter_map(|(path, file)| Some((path, file?.id))).collect();
+
+    let named = named_files(scenario);
+    let found =
+        mirror.find_files(version.sha, &Vec::from_iter(named.iter().map(|it| it.path.clone()))).await?;
+    let mut has_script = false;
+    for (named, file) in named.into_iter().zip(found) {
+        let Some(file) = file.filter(|file| file.kind != Kind::InSubmodule) else { continue };
+        let is_script = named.follows_interpreter && !std::mem::replace(&mut has_script, true);
+        files.extend((file.kind == Kind::Data && !is_script).then_some((named.path, file.id)));
+    }
+    Ok(Workload::of(scenario, files))
+}
+
+async fn mission_map(mirror: &Mirror, sha: &Sha, scenario: &Scenario) -> Result<Option<String>> {
+    let input = mission_input(scenario.capture, &scenario.command).and_then(|name| scenario.inputs.get(name));
+    let Some(path) = input.and_then(|it| within_repository(Path::new(it.as_str()))) else { return Ok(None) };
+    let mission = mirror.small_file(sha, &path).await?.and_then(|bytes| Mission::parse(&bytes).ok());
+    Ok(mission.and_then(|it| within_repository(&Path::new(&path).with_file_name(it.map_file()?))))
+}
