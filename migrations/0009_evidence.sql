@@ -13,6 +13,8 @@ ALTER TABLE jobs
     DROP CONSTRAINT jobs_purpose_check,
     ADD CONSTRAINT jobs_purpose_check CHECK (purpose IN ('check', 'compare', 'bisect', 'bridge', 'fill'));
 
+CREATE INDEX jobs_with_workload_changes ON jobs (project_id) WHERE plan ? 'workload_changes';
+
 -- When someone last set the state. Results that were asked for afterwards can show that it is not fixed.
 ALTER TABLE regressions ADD COLUMN changed_at timestamptz NOT NULL DEFAULT now();
 

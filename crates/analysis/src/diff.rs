@@ -35,6 +35,9 @@ pub struct Diff {
     pub findings: Vec<Fix>,
     /// Those that most runs of the second build have, and the baseline lacks.
     pub new_findings: Vec<Finding>,
+    /// What grew, and cost the frames most.
+    #[serde(default)]
+    pub owner: Option<String>,
     pub metrics: Vec<Row>,
     /// Those that moved beyond noise, the largest move first. The figure is self time in a frame.
     pub spans: Vec<Row>,
@@ -98,14 +101,6 @@ impl Answer {
     }
 }
 
-impl Diff {
-    /// What grew: the subject of the first new finding, or else the span.
-    pub fn owner(&self) -> Option<&str> {
-        let span = grown(&self.spans).map(|row| row.name.as_str());
-        self.new_findings.iter().find_map(|finding| finding.subject.as_deref()).or(span)
-    }
-}
-
 /// Runs that the host spoiled are left out.
 pub fn diff(before: &[Sketch], after: &[Sketch], method: Method) -> Diff {
     let spoilers = before.iter().chain(after).filter_map(|run| run.spoiler.as_deref()).collect_vec();
@@ -134,6 +129,7 @@ fn refusal(before: &[Sketch], after: &[Sketch], answer: Answer, headline: String
         headline,
         findings: Vec::new(),
         new_findings: Vec::new(),
+        owner: None,
         metrics: Vec::new(),
         spans: Vec::new(),
         notes: Vec::new(),
@@ -177,11 +173,24 @@ fn of_undisturbed(before: &[Sketch], after: &[Sketch], method: Method) -> Diff {
     let evidence = fixes::Evidence { sides: &sides, frames: frames.as_ref(), metrics: &metrics, method };
     let (findings, new_findings) = (evidence.fixes(), evidence.new_findings());
     let (answer, headline) = evidence.conclusion(&findings, &spans);
+    let owner = evidence.owner(&spans).map(String::from);
     let frames = frames.into_iter().flat_map(|frames| [frames.pace, frames.lost]);
     let [before, after] =
         sides.each_ref().map(|side| Side { runs: side.len(), typical_run: Window::typical(side).run.run_id });
     let metrics = metrics.iter().cloned().chain(frames).collect();
-    Diff { title: None, answer, headline, findings, new_findings, metrics, spans, notes, before, after }
+    Diff {
+        title: None,
+        answer,
+        headline,
+        findings,
+        new_findings,
+        owner,
+        metrics,
+        spans,
+        notes,
+        before,
+        after,
+    }
 }
 
 /// A hitch is a large share of a short capture and a small one of a long run, and may lie outside the other side.

@@ -103,6 +103,8 @@ pub fn judge(capture: &Capture, terms: Terms) -> Verdict {
     }
     if capture.is_debug_build && of_frames.iter().any(|&(outcome, _)| outcome == RunOutcome::Fail) {
         of_frames.insert(0, (RunOutcome::Invalid, DEBUG_BUILD.to_owned()));
+    } else if capture.is_debug_build {
+        notes.push("it was recorded in a debug build, which is slower than what ships".to_owned());
     }
     // A game that froze has failed, and the frames that it then did not draw are no lack of evidence.
     if reasons.iter().any(|&(outcome, _)| outcome == RunOutcome::Fail) {

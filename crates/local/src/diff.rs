@@ -20,7 +20,7 @@ const SPIKES_FOLDER: &str = "spikes";
 pub(crate) type Parts = BTreeMap<Option<String>, Vec<Sketch>>;
 
 impl Desk {
-    /// One for each scenario and preset that both sides have, or only for those of `scenario`.
+    /// One for each scenario and preset of the baseline, or only for those of `scenario`.
     pub fn diff(
         &self,
         before: &Source,
@@ -36,15 +36,14 @@ impl Desk {
         }
         let mut diffs = Vec::new();
         for (part, baseline) in first {
-            let Some(mut runs) = second.remove(&part) else { continue };
+            let mut runs = second.remove(&part).unwrap_or_default();
             // The same frames must count as slow on both sides.
-            if runs[0].fps != baseline[0].fps && can_be_read_again(after) {
+            if runs.first().is_some_and(|run| run.fps != baseline[0].fps) && can_be_read_again(after) {
                 let mut again = self.parts(after, scenario, &like(&baseline[0], reading))?;
                 runs = again.remove(&part).map_or_else(|| only_part(again, after), Ok)?;
             }
             diffs.push(Diff { title: part, ..diff::diff(&baseline, &runs, Method::Once) });
         }
-        ensure!(!diffs.is_empty(), "{before} and {after} have no scenario and preset in common");
         Ok(diffs)
     }
 

@@ -38,7 +38,7 @@ pub fn gather(paths: &[PathBuf]) -> Result<Vec<CaptureFile>> {
             let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
             let is_beside_runs = path.parent().is_some_and(|parent| job_folders.contains(parent))
                 && name != "runs"
-                && !name.starts_with("attempt-");
+                && !measured::is_earlier_attempt(path);
             let mut found = None;
             if !entry.file_type().is_dir() {
                 let extension = path.extension().unwrap_or_default();

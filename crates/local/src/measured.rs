@@ -16,6 +16,8 @@ use pacegate_core::run::{Circumstances, MANIFEST_FILE, RECORD_FILE, RunRecord};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use crate::files::CaptureFile;
+
 pub struct MeasuredRun {
     pub record: RunRecord,
     /// Nothing for `record`, and for a run that was copied out of its job's folder.
@@ -101,7 +103,23 @@ pub(crate) fn file_of_run(folder: &Path, record: &RunRecord) -> PathBuf {
 /// Whether a later try has taken this one's place.
 pub(crate) fn was_repeated(folder: &Path, record: &RunRecord) -> bool {
     let next = PathBuf::from(record.slot.folder(record.retry.saturating_add(1)));
+    let is_of_earlier_attempt = folder.ancestors().nth(3).is_some_and(is_earlier_attempt);
     next.file_name().is_some_and(|name| folder.with_file_name(name).is_dir())
+        || (is_of_earlier_attempt && record.needs_repeating())
+}
+
+pub(crate) fn is_earlier_attempt(folder: &Path) -> bool {
+    folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with("attempt-"))
+}
+
+/// How many runs the job in this folder planned and did not make. A comparison may need fewer than it plans.
+pub fn missing_runs(folder: &Path, files: &[CaptureFile]) -> usize {
+    let Some(Manifest { plan, .. }) = manifest_in(folder).filter(|it| it.plan.pairing.is_none()) else {
+        return 0;
+    };
+    let own = files.iter().filter(|file| file.path.starts_with(folder));
+    let made: Vec<_> = own.filter_map(|file| Some(record_in(file.path.parent()?)?.slot)).collect();
+    plan.slots().iter().filter(|slot| !made.contains(slot)).count()
 }
 
 /// Nothing for another program's file of that name.

@@ -95,14 +95,14 @@ fn answer(job: &Job, part: &Part, mut diff: Diff) -> ComparedPart {
     let was_cut_short = matches!(job.outcome, Some(JobOutcome::Error | JobOutcome::Cancelled));
     let (direction, summary) = match part.direction() {
         Direction::Worse if job.outcome == Some(JobOutcome::Fail) => {
-            (Direction::Worse, part.tell(diff.owner()))
+            (Direction::Worse, part.tell(diff.owner.as_deref()))
         }
         _ if was_cut_short => (Direction::Inconclusive, job.message.clone().unwrap_or_default()),
         Direction::Same => {
             let told = [part.tell(None)].into_iter().chain(diff::tell_hidden_growth(&diff.spans));
             (Direction::Same, told.collect_vec().join(". "))
         }
-        direction => (direction, part.tell(diff.owner())),
+        direction => (direction, part.tell(diff.owner.as_deref())),
     };
     if direction == Direction::Inconclusive && (was_cut_short || !part.is_whole()) {
         diff = Diff { answer: Answer::Inconclusive, headline: summary.clone(), findings: Vec::new(), ..diff };

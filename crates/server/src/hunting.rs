@@ -53,7 +53,9 @@ async fn search(app: &App) -> Result<()> {
         let mut later = Vec::new();
         if known.iter().any(|moved| moved.series_id == series.id) {
             for id in histories::later_series(tx.connection(), series.id).await? {
-                later.push(histories::points(tx.connection(), id).await?);
+                if (later.iter().map(Vec::len).sum::<usize>() as i64) < histories::MAX_COMMITS {
+                    later.push(histories::points(tx.connection(), id).await?);
+                }
             }
         }
         let mut later_steps = Vec::new();

@@ -5,13 +5,12 @@ use std::path::Path;
 use pacegate_core::config::{Config, Scenario};
 use pacegate_core::git::Sha;
 use pacegate_core::plan::Plan;
-use pacegate_core::plan::workload::{Workload, WorkloadChange, named_files, within_repository};
+use pacegate_core::plan::workload::{Workload, WorkloadChange, named_paths, within_repository};
 use pacegate_core::standard_of_iron::mission_input;
 use pacegate_soi::Mission;
 
 use crate::error::Result;
 use crate::mirror::Mirror;
-use crate::mirror::files::Kind;
 
 /// A commit as a job takes it.
 pub(crate) struct Version<'a> {
@@ -52,13 +51,13 @@ pub(crate) async fn changes(
     let forked = forked.map(|((sha, config_sha), config)| Version { sha, config_sha, config });
 
     let mut changes = Vec::new();
-    for name in
-        plan.scenarios.iter().map(|it| it.name.as_str()).filter(|&it| tip.config.scenarios.contains_key(it))
-    {
+    for planned in plan.scenarios.iter().filter(|it| tip.config.scenarios.contains_key(it.name.as_str())) {
+        let name = planned.name.as_str();
+        let presets = Vec::from_iter(planned.budgets.iter().map(|budget| budget.game_preset.as_str()));
         let mut workloads = Vec::new();
         for version in [own].into_iter().chain(&forked).chain([tip]) {
             if let Some(scenario) = version.config.scenarios.get(name) {
-                workloads.push(workload(mirror, version, scenario).await?);
+                workloads.push(workload(mirror, version, scenario, &presets).await?);
             }
         }
         changes.extend(workloads.split_first().and_then(|(own, usual)| own.change_from(usual, name)));
@@ -66,7 +65,12 @@ pub(crate) async fn changes(
     Ok(changes)
 }
 
-async fn workload(mirror: &Mirror, version: &Version<'_>, scenario: &Scenario) -> Result<Workload> {
+async fn workload(
+    mirror: &Mirror,
+    version: &Version<'_>,
+    scenario: &Scenario,
+    presets: &[&str],
+) -> Result<Workload> {
     let mut inputs: Vec<String> =
         scenario.inputs.values().filter_map(|it| within_repository(Path::new(it.as_str()))).collect();
     inputs.extend(mission_map(mirror, version.config_sha, scenario).await?);
@@ -74,14 +78,12 @@ async fn workload(mirror: &Mirror, version: &Version<'_>, scenario: &Scenario) -
     let mut files: Vec<_> =
         inputs.into_iter().zip(found).filter_map(|(path, file)| Some((path, file?.id))).collect();
 
-    let named = named_files(scenario);
-    let found =
-        mirror.find_files(version.sha, &Vec::from_iter(named.iter().map(|it| it.path.clone()))).await?;
-    let mut has_script = false;
-    for (named, file) in named.into_iter().zip(found) {
-        let Some(file) = file.filter(|file| file.kind != Kind::InSubmodule) else { continue };
-        let is_script = named.follows_interpreter && !std::mem::replace(&mut has_script, true);
-        files.extend((file.kind == Kind::Data && !is_script).then_some((named.path, file.id)));
+    let named = named_paths(scenario, presets);
+    let found = mirror.find_files(version.sha, &named).await?;
+    for (path, file) in named.into_iter().zip(found).filter_map(|(path, file)| Some((path, file?))) {
+        if !mirror.is_program(&file).await? {
+            files.push((path, file.id));
+        }
     }
     Ok(Workload::of(scenario, files))
 }

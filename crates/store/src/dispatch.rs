@@ -14,11 +14,13 @@ use crate::{PgConnection, PgPool, Result, events, hosts, jsonb, queue};
 
 /// Added to a plan's own time-outs: for waiting on the machine's lock, checking out and uploading.
 const DEADLINE_MARGIN_SECONDS: f64 = 3.0 * 3600.0;
+/// A host that stays idle for this long beside a job is unable to take it.
+const IDLE_HOME_SECONDS: f64 = 600.0;
 const MAX_DEADLINE_SECONDS: f64 = 1e9;
 
 /// A qualification comes before any job. A job that prefers another host is left to it for `affinity_seconds`,
-/// and for good by a host that has disturbed it. So is one below priority 0, which nobody waits for, unless
-/// `affinity_seconds` is 0.
+/// and for good by a host that has disturbed it. One below priority 0, which nobody waits for, is left to it
+/// while that host is at work, unless `affinity_seconds` is 0.
 pub async fn next(db: &PgPool, token_id: i64, identity: &Identity, affinity_seconds: f64) -> Result<Orders> {
     let mut tx = db.begin().await?;
     let host = sqlx::query!(
@@ -78,7 +80,11 @@ async fn lease(
                SELECT id FROM jobs next
                WHERE state = 'queued' AND needs = ANY (ARRAY(SELECT jsonb_array_elements($1))) AND coalesce(host_id = $2, true)
                  AND NOT EXISTS (
-                     SELECT FROM preferred_host(next) f WHERE f.id <> $2 AND (queued_seconds < $3 OR $3 > 0 AND next.priority < 0
+                     SELECT FROM preferred_host(next) f WHERE f.id <> $2 AND (queued_seconds < $3
+                         OR $3 > 0 AND next.priority < 0 AND (queued_seconds < $4 OR EXISTS (
+                             SELECT FROM leases WHERE host_id = f.id AND ended_at IS NULL
+                             UNION ALL SELECT FROM leases WHERE host_id = f.id AND ended_at > now() - make_interval(secs => $4)
+                         ))
                          OR $2 IN (SELECT host_id FROM (SELECT * FROM leases WHERE job_id = next.id OFFSET 0) own WHERE ending = 'disturbed'))
                      OFFSET 0
                  )
@@ -90,6 +96,7 @@ async fn lease(
         jsonb(&suitable),
         host_id,
         affinity_seconds,
+        IDLE_HOME_SECONDS,
     );
     let Some(job) = job.fetch_optional(&mut *db).await? else { return Ok(None) };
     let lease = sqlx::query!(

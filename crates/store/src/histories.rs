@@ -33,7 +33,8 @@ pub(crate) async fn note_job(db: &mut PgConnection, job_id: i64) -> Result<()> {
         "WITH own AS (SELECT DISTINCT series_id FROM runs r JOIN points p ON p.run_id = r.id WHERE r.job_id = $1)
          INSERT INTO stale_series (series_id) SELECT series_id FROM own
          UNION SELECT m.series_id FROM own JOIN later_series l ON later_id = own.series_id
-         JOIN moved_series m ON m.series_id = l.series_id AND recovered_sha IS NULL AND NOT is_gone",
+         JOIN moved_series m ON m.series_id = l.series_id AND recovered_sha IS NULL AND NOT is_gone
+         JOIN regressions g ON g.id = m.regression_id AND g.state IN ('new', 'acknowledged')",
         job_id
     )
     .execute(&mut *db)

@@ -1,9 +1,11 @@
 //! Jobs that pacegate repeats on one host by itself, so that a series can be read.
 
 use pacegate_api::{Purpose, RequestSource};
+use pacegate_core::needs::Needs;
+use sqlx::types::Json;
 
 use crate::outcomes::JOBS_THAT_CHOOSE_A_HOME;
-use crate::{PgConnection, Result, events, notify};
+use crate::{PgConnection, Result, events, hosts, notify};
 
 /// For each target. A lab that never has time for them must not pile them up.
 const MAX_OPEN_FILLS: i64 = 50;
@@ -35,13 +37,13 @@ pub(crate) async fn bridge_epochs(db: &mut PgConnection, host_id: i64) -> Result
 /// therefore also measures the recent commits that a stand-in took.
 pub async fn fill_gaps(db: &mut PgConnection, project_id: i64) -> Result<()> {
     let gaps = sqlx::query!(
-        r#"SELECT DISTINCT ON (t.id, j.sha, j.part) j.id AS "id!", h.id AS host_id
+        r#"SELECT DISTINCT ON (t.id, j.sha, j.part) j.id AS "id!", j.needs AS "needs!: Json<Needs>", h.id AS host_id, h.name AS host
            FROM targets t JOIN hosts h ON h.id = t.home_host_id, LATERAL (
                SELECT j.* FROM jobs j, LATERAL (SELECT position FROM commits WHERE (project_id, sha) = (j.project_id, j.sha) LIMIT 1) c
                WHERE j.project_id = $1 AND j.target_id = t.id AND j.purpose = 'check' AND j.outcome IN ('pass', 'fail') AND c.position IS NOT NULL
                ORDER BY j.id DESC LIMIT $2
            ) j
-           WHERE t.project_id = $1 AND h.health = 'qualified' AND j.labels <@ h.labels AND NOT j.from_fork
+           WHERE t.project_id = $1 AND h.health = 'qualified' AND NOT j.from_fork
              AND (SELECT count(*) FROM jobs WHERE state <> 'finished' AND purpose = 'fill' AND target_id = t.id) < $3
              AND NOT EXISTS (
                  SELECT FROM jobs other WHERE (project_id, sha) = (j.project_id, j.sha) AND target_id = t.id
@@ -56,9 +58,12 @@ pub async fn fill_gaps(db: &mut PgConnection, project_id: i64) -> Result<()> {
         MAX_OPEN_FILLS,
     );
     let mut gaps = gaps.fetch_all(&mut *db).await?;
+    let hosts = if gaps.is_empty() { Vec::new() } else { hosts::list(&mut *db).await? };
     gaps.sort_by_key(|gap| gap.id);
     for gap in gaps {
-        repeat(db, gap.id, gap.host_id, Purpose::Fill).await?;
+        if hosts.iter().any(|host| host.name == gap.host && host.can_take(&gap.needs)) {
+            repeat(db, gap.id, gap.host_id, Purpose::Fill).await?;
+        }
     }
     Ok(())
 }

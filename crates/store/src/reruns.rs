@@ -49,7 +49,8 @@ pub(crate) async fn overtaking(db: &mut PgConnection, job_id: i64) -> Result<Vec
     // Locked whatever their state, so that one that is ending just now is waited for.
     let later = sqlx::query!(
         "SELECT later.id, later.outcome FROM jobs own JOIN jobs later USING (project_id, sha, target_id, purpose)
-         WHERE own.id = $1 AND purpose = 'check' AND later.id > $1 ORDER BY later.id FOR NO KEY UPDATE OF later",
+         WHERE own.id = $1 AND purpose = 'check' AND later.id > $1 AND EXISTS (SELECT FROM runs WHERE job_id = $1)
+         ORDER BY later.id FOR NO KEY UPDATE OF later",
         job_id
     );
     let passed = later.fetch_all(db).await?.into_iter().filter(|job| job.outcome.as_deref() == Some("pass"));

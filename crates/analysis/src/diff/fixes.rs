@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::rows::{self, FrameRows, Row, direction_of};
 use super::sketch::Window;
-use super::{Answer, Method, tell, tell_hidden_growth};
+use super::{Answer, Method, grown, tell, tell_hidden_growth};
 use crate::figures::quoted;
 use crate::shift::Direction;
 use crate::{Finding, FindingId};
@@ -42,13 +42,35 @@ impl Evidence<'_> {
         self.usual_findings(1).filter(|it| it.subject.is_some() && !self.is_usual(it, 0)).cloned().collect()
     }
 
+    /// The subject of the second build's first finding that is new or has grown. Sustained costs rank by
+    /// their size, so among those it is the one that grew most.
+    pub(super) fn owner<'s>(&'s self, spans: &'s [Row]) -> Option<&'s str> {
+        let growth = |name: &str| {
+            spans
+                .iter()
+                .find(|row| row.name == name && row.shift.direction == Direction::Worse)
+                .map(Row::change)
+        };
+        let suspects = self.usual_findings(1).filter_map(|it| Some((it, it.subject.as_deref()?)));
+        let suspects =
+            suspects.filter(|&(it, name)| growth(name).is_some() || !self.is_usual(it, 0)).collect_vec();
+        match suspects.first() {
+            None => grown(spans).map(|row| row.name.as_str()),
+            Some(&(first, name)) if first.lost_ms.is_some() => Some(name),
+            Some(_) => {
+                let sustained = suspects.iter().filter(|it| it.0.lost_ms.is_none()).map(|it| it.1);
+                sustained.min_by(|a, b| growth(b).unwrap_or(0.0).total_cmp(&growth(a).unwrap_or(0.0)))
+            }
+        }
+    }
+
     /// The first finding's answer, unless the frames got worse in some other way.
     pub(super) fn conclusion(&self, fixes: &[Fix], spans: &[Row]) -> (Answer, String) {
         let Some(FrameRows { pace, lost }) = self.frames else { return of_reports(self.metrics) };
         let going = |direction| [lost, pace].into_iter().find(|row| row.shift.direction == direction);
         let span = |direction| spans.iter().find(|row| row.shift.direction == direction);
         if let Some(worse) = going(Direction::Worse) {
-            let owner = span(Direction::Worse).map(|row| format!(", and {} grew most", quoted(&row.name)));
+            let owner = self.owner(spans).map(|name| format!(", in {}", quoted(name)));
             return (Answer::Regressed, worse.tell() + &owner.unwrap_or_default());
         }
         // Stray slow frames without an owner come and go, and are not what anyone set out to fix.

@@ -49,7 +49,7 @@ fn a_stutter_gets_the_answer_that_its_frames_bear_out() {
     }
     assert_has(&between(&[plain(60.0)], &[plain(1.0)]).notes[0], "proves little");
     let worse = between(&[plain(1.0)], &[plain(60.0)]);
-    assert_eq!((worse.answer.to_string(), worse.owner()), ("regressed".into(), Some("path")));
+    assert_eq!((worse.answer.to_string(), worse.owner.as_deref()), ("regressed".into(), Some("path")));
 }
 
 #[test]
@@ -161,5 +161,24 @@ fn a_job_that_grew_under_the_cap_is_named() {
     );
     let [before, after] =
         [4.0, 6.0].map(|ms| [0.0, 0.01, 0.02, 0.03].map(|it| Sketch::of(&physics(ms + it).study())));
-    assert_eq!(diff(&before, &after, Method::Sequential { parts: 1 }).owner(), Some("bodies"));
+    assert_eq!(diff(&before, &after, Method::Sequential { parts: 1 }).owner.as_deref(), Some("bodies"));
+}
+
+#[test]
+fn the_owner_is_the_job_that_cost_most_and_not_the_one_that_is_new() {
+    let steady = |jobs: &str| Game::steady(jobs, json!({}));
+    let owner = |before, after| between(&[before], &[after]).owner.unwrap();
+    assert_eq!(
+        owner(steady("render:render:8 path:script:4"), steady("render:render:18 path:script:9")),
+        "render"
+    );
+    assert_eq!(
+        owner(steady("render:render:2 path:script:10"), steady("render:render:12 path:script:15")),
+        "render"
+    );
+    // Growth that the cap hides loses no time.
+    let hitching = Game::of(300, |frame| {
+        (format!("render:render:9 path:script:{}", if frame % 100 == 50 { 60 } else { 1 }), json!({}))
+    });
+    assert_eq!(owner(steady("render:render:7 path:script:1"), hitching), "path");
 }

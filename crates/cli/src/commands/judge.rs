@@ -11,7 +11,8 @@ use pacegate_core::criteria::Criteria;
 use pacegate_core::envelope::Envelope;
 use pacegate_core::frames::Capture;
 use pacegate_core::outcome::JobOutcome;
-use pacegate_local::measured::MeasuredRun;
+use pacegate_core::text::counted;
+use pacegate_local::measured::{self, MeasuredRun};
 use pacegate_report::judged::{self, Judged, Judgement};
 
 use super::capture_files::{self, CaptureFile};
@@ -99,7 +100,19 @@ impl Args {
                 out.show(&(), || text)?
             }
         };
-        Ok(JobOutcome::exit_code(&all.iter().map(Judged::outcome).collect::<Vec<_>>()))
+        let mut outcomes: Vec<_> = all.iter().map(Judged::outcome).collect();
+        for folder in &self.files {
+            let missing = measured::missing_runs(folder, &files);
+            if missing > 0 {
+                progress(&format!(
+                    "{} lacks {} that its job planned",
+                    folder.display(),
+                    counted(missing, "run")
+                ));
+                outcomes.push(JobOutcome::Inconclusive);
+            }
+        }
+        Ok(JobOutcome::exit_code(&outcomes))
     }
 
     fn judge(&self, file: &CaptureFile, config: &Config) -> Vec<Judged> {

@@ -9,10 +9,12 @@ use pacegate_api::{Client, ClientError, NewUpload, UploadedRun};
 use pacegate_core::choices::Choices;
 use pacegate_core::criteria::Criteria;
 use pacegate_core::git::Revision;
-use pacegate_core::outcome::JobOutcome;
+use pacegate_core::outcome::{JobOutcome, RunOutcome};
 use pacegate_core::run::MAX_ARTIFACT_BYTES;
+use pacegate_local::measured::MeasuredRun;
 
 use super::capture_files::{self, CaptureFile};
+use super::profile::Tolerance;
 use super::{Connection, name_of};
 use crate::output::{Output, progress, table};
 
@@ -34,6 +36,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "TEXT")]
     label: Option<String>,
     #[command(flatten)]
+    tolerance: Tolerance,
+    #[command(flatten)]
     criteria: Criteria,
     #[command(flatten)]
     choices: Choices,
@@ -47,6 +51,14 @@ impl Args {
         let client = self.connection.client()?;
         let (mut runs, mut outcomes) = (Vec::new(), Vec::new());
         for file in capture_files::gather(&self.files)?.iter().filter(|file| !self.is_no_capture(file)) {
+            // The server would know only the frames, and blame the game for them.
+            let run = MeasuredRun::of(&file.path, self.tolerance.allow_disturbance);
+            let mut objections = run.iter().flat_map(|run| run.record.objections());
+            if let Some((_, why)) = objections.find(|(outcome, _)| *outcome == RunOutcome::Spoiled) {
+                progress(&format!("Not sent, since the host disturbed it: {}: {why}", file.name()));
+                outcomes.push(JobOutcome::Inconclusive);
+                continue;
+            }
             match self.send(&client, file) {
                 Ok(sent) => runs.extend(sent),
                 // What is wrong with one file is no reason to hold back the others.

@@ -31,5 +31,8 @@ fn a_run_beside_a_busy_loop_is_inconclusive_wherever_it_is_used() {
         assert_has(&diff.stdout, "INCONCLUSIVE: The host disturbed the");
         assert_eq!(diff.code, 3);
     }
-    assert_eq!(["judge loud", "judge loud --allow-disturbance"].map(|line| cli(line).code), [3, 1]);
+    assert_eq!(
+        ["judge loud", "upload loud", "judge loud --allow-disturbance"].map(|line| cli(line).code),
+        [3, 3, 1]
+    );
 }

@@ -99,4 +99,9 @@ fn judge_and_diff_take_the_folder_that_run_writes() {
         "NOT COMPARABLE: No numbers are compared: a run cannot be trusted, as the game exited",
     );
     cli("diff slow fast/runs/walk/quick-1/capture.jsonl").refused_with("name one with --scenario");
+    std::fs::remove_dir_all(repo.path.join("fast/runs/swim")).unwrap();
+    assert_eq!(
+        ["judge fast", "diff slow fast", "diff slow fast --scenario walk"].map(|it| cli(it).code),
+        [3, 3, 0]
+    );
 }

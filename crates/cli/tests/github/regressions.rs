@@ -49,7 +49,7 @@ fn a_pull_request_is_compared_with_its_merge_base_and_can_be_gated_on_that() {
         "noted",
         "writer accepted the workload",
     );
-    for (flags, conclusion) in [("--max-repeats 4", "action_required"), ("", "neutral")] {
+    for (flags, conclusion) in [("--max-repeats 4", "failure"), ("", "neutral")] {
         lab.json(&format!("compare game --base {base} --ref {dodge} --config-ref {dodge} --wait {flags}"));
         assert_eq!(studio.checks(&dodge, "conclusion").as_array().unwrap().last().unwrap(), conclusion);
     }

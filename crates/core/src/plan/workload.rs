@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use crate::config::{RelativePath, Scenario};
 use crate::text::quoted_list;
 
-/// The first file after one of these is the game, and so is free to change.
+/// The first word after one of these that is no option names the game, which is free to change.
 const INTERPRETERS: &str =
     "sh bash dash zsh python pypy node deno bun lua luajit love ruby perl java mono dotnet wine godot";
 
@@ -24,18 +24,11 @@ pub struct WorkloadChange {
     pub scenario: String,
     /// The keys and files that are not as on the default branch.
     pub differences: Vec<String>,
-    /// The same for every commit that makes this very change.
+    /// The same for every commit that makes this very change to the same workload.
     pub digest: String,
     /// Never in a plan.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub accepted_by: Option<String>,
-}
-
-/// A word of a command or a variable, as the path in the repository that it would name.
-#[derive(Debug, PartialEq)]
-pub struct NamedFile {
-    pub path: String,
-    pub follows_interpreter: bool,
 }
 
 impl Workload {
@@ -63,39 +56,43 @@ impl Workload {
         Some(WorkloadChange {
             scenario: scenario.to_owned(),
             differences: names.into_iter().filter(|&it| self.0.get(it) != other.0.get(it)).cloned().collect(),
-            digest: hex::encode(Sha256::digest(json!([scenario, self.0]).to_string())),
+            digest: hex::encode(Sha256::digest(json!([scenario, other.0, self.0]).to_string())),
             accepted_by: None,
         })
     }
 }
 
-/// In the order of the command, and then of `env`. The program itself is left out.
-pub fn named_files(scenario: &Scenario) -> Vec<NamedFile> {
-    let cwd = Path::new(scenario.cwd.as_ref().map_or("", RelativePath::as_str));
-    let (mut files, mut follows_interpreter) = (Vec::new(), false);
-    let mut add = |text: &str, follows_interpreter| {
-        // As in `--replay=walk.rec`, or the text that `sh -c` runs.
-        let pieces = text.split(|c: char| c.is_whitespace() || "=;,'\"".contains(c)).filter(|&it| it != text);
-        let paths = [text].into_iter().chain(pieces).map(|it| it.trim_start_matches("res://"));
-        files.extend(
-            paths
-                .filter_map(|it| within_repository(&cwd.join(it)))
-                .map(|path| NamedFile { path, follows_interpreter }),
-        );
-    };
+/// The paths in the repository that its command and variables could name, at each of these presets. The
+/// program and an interpreter's script are left out.
+pub fn named_paths(scenario: &Scenario, presets: &[&str]) -> Vec<String> {
+    let (mut names, mut awaits_script) = (Vec::new(), false);
     for (place, word) in scenario.command.words().iter().enumerate() {
-        if place > 0 {
-            add(word, follows_interpreter);
+        let is_program = place == 0 || (awaits_script && !word.starts_with('-'));
+        names.extend((!is_program).then_some(word.as_str()));
+        for piece in pieces(word) {
+            let is_script = awaits_script && !word.starts_with('-') && !piece.starts_with('-');
+            names.extend((place > 0 && !is_script).then_some(piece));
+            awaits_script = is_interpreter(piece) || (awaits_script && !is_script);
         }
-        let name = word
-            .rsplit('/')
-            .next()
-            .unwrap_or(word)
-            .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-        follows_interpreter |= INTERPRETERS.split(' ').any(|interpreter| interpreter == name);
     }
-    scenario.env.values().for_each(|value| add(value, false));
-    files
+    names.extend(scenario.env.values().flat_map(|value| [value.as_str()].into_iter().chain(pieces(value))));
+
+    let cwd = Path::new(scenario.cwd.as_ref().map_or("", RelativePath::as_str));
+    let expanded =
+        names.iter().flat_map(|name| presets.iter().map(move |preset| name.replace("{preset}", preset)));
+    let paths = expanded.filter_map(|name| within_repository(&cwd.join(name.trim_start_matches("res://"))));
+    paths.collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// As of `--replay=walk.rec`, or of the text that `sh -c` runs.
+fn pieces(word: &str) -> impl Iterator<Item = &str> {
+    word.split(|c: char| c.is_whitespace() || "=;,'\"".contains(c)).filter(|piece| !piece.is_empty())
+}
+
+fn is_interpreter(word: &str) -> bool {
+    let name =
+        word.rsplit('/').next().unwrap_or(word).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    INTERPRETERS.split(' ').any(|interpreter| interpreter == name)
 }
 
 /// Without `.` and `..`.
@@ -120,5 +117,31 @@ impl std::fmt::Display for WorkloadChange {
             self.scenario,
             quoted_list(&self.differences)
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+
+    #[test]
+    fn only_an_interpreters_first_word_is_taken_for_the_game() {
+        let files = |command: &str| {
+            let config =
+                Config::parse(&format!("[scenario.a]\npresets = ['low']\ncommand = {command}")).unwrap();
+            let paths = named_paths(&config.scenarios["a"], &["low"]);
+            Vec::from_iter(paths.into_iter().filter(|path| path.contains('.') && !path.contains([' ', '='])))
+        };
+        for command in [
+            "['bin/game.x86', '--replay=./low.rec']",
+            "['python3.12', '-u', 'game.py', '{preset}.rec']",
+            "['python3', '-m', 'game', 'low.rec']",
+            "['love', '.', 'low.rec']",
+            "['godot', '--path', '.', '--', '--replay', 'res://low.rec']",
+            "['sh', '-c', 'exec python3 game.py low.rec']",
+        ] {
+            assert_eq!(files(command), ["low.rec"], "{command}");
+        }
     }
 }

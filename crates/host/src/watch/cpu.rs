@@ -79,7 +79,8 @@ impl<'a> Cpu<'a> {
 
         if let Some(machine_use) = machine_use {
             let mut foreign = (machine_use.by_processes - game - excused).max(0.0);
-            if foreign > self.rules.max_foreign_cores / 2.0 * seconds.max(0.5) {
+            // What a game loses must not pile up as unexplained, where it would excuse a later burst.
+            if self.game.loses_time || foreign > self.rules.max_foreign_cores / 2.0 * seconds.max(0.5) {
                 let everyone = self.processes.all();
                 let overlooked = if self.has_overlooked(&everyone) { self.game_use(&everyone) } else { 0.0 };
                 game += overlooked;

@@ -95,6 +95,9 @@ fn children_that_vanish_with_their_time_are_the_games_and_hide_no_other_load() {
     check("", &[&format!("{careless}; busy 100"), "busy 100"], &[]);
     let beside = format!("{careless}; 9 hog under 1 80 0; busy 180");
     check("9 hog under 1 0 0", &[&beside], &["foreign CPU 0-1 9:hog:0.8"]);
+    let trickle = format!("{careless}; busy 20");
+    let steps = [&trickle, "busy 19", "busy 19", "9 hog under 1 80 0; busy 99"];
+    check("9 hog under 1 0 0", &steps, &["foreign CPU 3-4 9:hog:0.8"]);
     let worker = "101 game under 100 0 0; 102 worker under 101 30 0; busy 30";
     check("", &[worker, "exit 102; busy 100"], &[]);
 }

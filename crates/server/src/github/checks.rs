@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use pacegate_api::{Job, JobReport, JobState, Project, Purpose, Regression, WorkflowRun};
 use pacegate_core::git::Sha;
+use pacegate_core::outcome::JobOutcome;
 use pacegate_core::ruling::{Conclusion, Gate, Leniency};
 use pacegate_core::text::excerpt;
 use pacegate_github::checks::{ACCEPT, APPROVE, CheckRun, MEASURE_AGAIN, Status};
@@ -121,13 +122,18 @@ pub(crate) async fn report(app: &App, project: &Project, job: &Job, dashboard: &
     let waivers = waivers.iter().map(|stored| &stored.waiver);
     let compared =
         if job.base_sha.is_some() { Some(job.id) } else { comparisons::for_check(&app.db, job.id).await? };
-    // Without a comparison, the budgets are all the evidence that there is.
+    let compared = match compared {
+        Some(id) => Some(jobs::get(&app.db, id).await?),
+        None => None,
+    };
+    // Without a comparison, the budgets are all the evidence that there is. Two workloads allow none.
+    let has_new_workload = !job.workload_changes.is_empty() && !job.awaits_acceptance();
+    let compared = compared.filter(|it| !has_new_workload || it.outcome != Some(JobOutcome::Inconclusive));
     let rests_on_comparison = project.gate == Gate::Regressions && compared.is_some();
     let excuses_budgets = job.purpose == Purpose::Check && (project.report_only || rests_on_comparison);
     let leniency = Leniency::new(excuses_budgets, waivers, &job.target, chrono::Utc::now().date_naive());
     let report = markdown::job_report(job, &figures, &leniency, dashboard);
     let Some(compared) = compared else { return Ok(report) };
-    let compared = jobs::get(&app.db, compared).await?;
     let comparison = match comparing::if_finished(app, &compared).await {
         Err(error) if error.status == axum::http::StatusCode::GONE => None,
         comparison => comparison?,

@@ -211,8 +211,8 @@ impl Bisection<'_> {
             author: commit.author,
             job_id: proof.job_id,
             metrics: worse_metrics(&runs).into_iter().chain(metric).unique().collect(),
-            owner: part.as_ref().and_then(|part| part.owner()).map(String::from),
-            finding: part.and_then(|part| part.new_findings.into_iter().next()),
+            owner: part.as_ref().and_then(|part| part.owner.clone()),
+            finding: part.and_then(|part| part.new_findings.into_iter().find(|it| it.subject == part.owner)),
         };
         let told = format!("{} at {}, against its parent from clean builds", row.tell(), sha.short());
         Ok(Ending { culprit: Some(culprit), ..ended(BisectionOutcome::Culprit, told) })

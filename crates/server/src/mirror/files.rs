@@ -18,12 +18,12 @@ const PATHS_AT_ONCE: usize = 100;
 pub(crate) struct GitFile {
     /// Of its content, or of the commit that its submodule is at.
     pub id: String,
-    pub kind: Kind,
+    kind: Kind,
     bytes: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Kind {
+enum Kind {
     Data,
     Executable,
     InSubmodule,
@@ -68,6 +68,15 @@ impl Mirror {
             files.push(file);
         }
         Ok(files)
+    }
+
+    /// Any file can be marked executable, as all are on some file systems.
+    pub(crate) async fn is_program(&self, file: &GitFile) -> Result<bool> {
+        if file.kind != Kind::Executable {
+            return Ok(false);
+        }
+        let content = self.content(&file.id, file.bytes).await?.unwrap_or_default();
+        Ok(content.starts_with(b"#!") || content.starts_with(b"\x7fELF"))
     }
 
     pub(crate) async fn small_file(&self, sha: &Sha, path: &str) -> Result<Option<Vec<u8>>> {
