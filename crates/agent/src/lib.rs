@@ -112,8 +112,9 @@ fn work(mut options: Options) -> Result<()> {
     };
     while !agent.options.shutdown.is_requested() {
         let Err(error) = agent.catch_up().and_then(|()| agent.follow_orders()) else { continue };
-        if agent.health.is_none()
-            && matches!(error.downcast_ref(), Some(ClientError::Refused { status: 400..500, .. }))
+        // A token that is no longer in force never will be again.
+        if let Some(&ClientError::Refused { status: status @ 400..500, .. }) = error.downcast_ref()
+            && (agent.health.is_none() || status == 401)
         {
             return Err(anyhow!("the server refused this agent: {error}"));
         }

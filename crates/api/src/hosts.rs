@@ -24,6 +24,9 @@ pub struct Host {
     pub health: Health,
     /// Its agent is silent. For a drained host, `health` does not say so.
     pub offline: bool,
+    /// Its agent's token is no longer in force.
+    #[serde(default)]
+    pub revoked: bool,
     pub activity: Activity,
     /// Why it is unqualified, and what to do about it.
     pub failures: Vec<String>,
@@ -161,10 +164,7 @@ impl Host {
     /// Why it gets no jobs, and what to do about it. Empty for a qualified host.
     pub fn why_not(&self) -> Vec<String> {
         let first = match self.health {
-            Health::Qualified | Health::Unqualified => None,
-            Health::Offline => {
-                Some("its agent has stopped answering; start `pacegate agent` on it".to_owned())
-            }
+            Health::Qualified | Health::Unqualified | Health::Offline => None,
             Health::Unknown => {
                 self.recheck.as_ref().map(|why| format!("{why}; it qualifies before it takes a job"))
             }
@@ -173,7 +173,11 @@ impl Host {
                 .as_ref()
                 .map(|why| format!("{why}; `pacegate host resume {}` brings it back", self.name)),
         };
-        first.into_iter().chain(self.failures.clone()).collect()
+        let absence = self.offline.then(|| match self.revoked {
+            true => format!("its token was revoked; `pacegate host enrol {}` makes another", self.name),
+            false => "its agent has stopped answering; start `pacegate agent` on it".to_owned(),
+        });
+        first.into_iter().chain(absence).chain(self.failures.clone()).collect()
     }
 }
 

@@ -3,10 +3,13 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::credentials;
 use crate::text::excerpt;
 
 /// Variables that keep git from waiting on a prompt, its own or ssh's, or on a transfer that has stalled.
-pub const UNATTENDED: [(&str, &str); 5] = [
+pub const UNATTENDED: [(&str, &str); 6] = [
+    // Whatever the default for a new repository, ours must be able to fetch a `Sha`.
+    ("GIT_DEFAULT_HASH", "sha1"),
     ("GIT_TERMINAL_PROMPT", "0"),
     ("SSH_ASKPASS", "false"),
     ("SSH_ASKPASS_REQUIRE", "force"),
@@ -154,7 +157,9 @@ fn check_revision(text: &str) -> Result<String, String> {
 }
 
 fn check_url(text: &str) -> Result<String, String> {
-    let refusal = |why: &str| Err(format!("`{}` is not a repository URL: {why}", excerpt(text, 200)));
+    let refusal = |why: &str| {
+        Err(format!("`{}` is not a repository URL: {why}", excerpt(&credentials::masked(text), 200)))
+    };
     if text.len() > 2048 || text.contains(char::is_control) {
         return refusal("it is too long or holds a control character");
     }

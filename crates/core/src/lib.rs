@@ -5,6 +5,7 @@ pub mod calibration;
 pub mod category;
 pub mod choices;
 pub mod config;
+pub mod credentials;
 pub mod criteria;
 pub mod detail;
 pub mod envelope;

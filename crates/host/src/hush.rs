@@ -6,14 +6,15 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
 use rustix::fs::{Timespec, Timestamps, UTIME_NOW, futimens};
 
-const DEFAULT_PATH: &str = "/run/lock/pacegate.lock";
+/// The first that every user may write. On many systems `/run/lock` is root's alone.
+const FOLDERS: [&str; 2] = ["/run/lock", "/dev/shm"];
 const TURNSTILE: &str = ".turnstile";
 const ROOM: &str = ".chores";
 /// A measurement touches the turnstile this often, so that a frozen one cannot stall the whole lab.
@@ -79,7 +80,7 @@ fn touch(file: &File) -> io::Result<()> {
 
 /// The machine's lock file, or with a suffix one that lies beside it.
 pub fn open_lock_file(suffix: &str) -> io::Result<File> {
-    let mut path = std::env::var_os("PACEGATE_LOCK").unwrap_or(DEFAULT_PATH.into());
+    let mut path = std::env::var_os("PACEGATE_LOCK").unwrap_or_else(|| default_path(&FOLDERS).into());
     path.push(suffix);
     let path = PathBuf::from(path);
     // Reading is enough to lock, and another user's file in a sticky folder cannot be opened to create it.
@@ -94,4 +95,25 @@ pub fn open_lock_file(suffix: &str) -> io::Result<File> {
             path.display()
         ))
     })
+}
+
+/// By the folder's mode and not by our own rights, so that root and other users agree.
+fn default_path(folders: &[impl AsRef<Path>]) -> PathBuf {
+    let is_shared = |folder: &&Path| folder.metadata().is_ok_and(|it| it.permissions().mode() & 0o002 != 0);
+    folders.iter().map(AsRef::as_ref).find(is_shared).unwrap_or(folders[0].as_ref()).join("pacegate.lock")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lock_lies_where_every_user_can_take_it() {
+        let folders = [0o755, 0o1777].map(|mode| {
+            let folder = tempfile::tempdir().unwrap();
+            fs::set_permissions(&folder, PermissionsExt::from_mode(mode)).unwrap();
+            folder
+        });
+        assert_eq!(default_path(&folders), folders[1].path().join("pacegate.lock"));
+    }
 }

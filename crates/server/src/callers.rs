@@ -14,6 +14,8 @@ use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use pacegate_store::audit;
 use pacegate_store::tokens::Bearer;
+use serde::Serialize;
+use serde_json::json;
 
 use crate::App;
 use crate::error::{AppError, Result};
@@ -116,6 +118,13 @@ pub(crate) async fn audit_as(app: &App, actor: &str, token_id: Option<i64>) -> R
 /// Adds to the request's entry what its path does not say. Never a secret.
 pub(crate) fn audit_detail(detail: impl Into<String>) {
     CALL.with(|call| call.detail.set(detail.into()).ok());
+}
+
+/// Each field that differs, with its old and new value.
+pub(crate) fn changes<T: Serialize>(before: &T, after: &T) -> Vec<String> {
+    let (before, after) = (json!(before), json!(after));
+    let changed = after.as_object().into_iter().flatten().filter(|&(name, new)| before[name] != *new);
+    changed.map(|(name, new)| format!("{name}: {} → {new}", before[name])).collect()
 }
 
 impl Rates {

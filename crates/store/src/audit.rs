@@ -1,6 +1,7 @@
 //! Who asked for which change, and what they were answered.
 
 use pacegate_api::{AuditEntry, AuditFilter};
+use pacegate_core::credentials;
 use pacegate_core::text::excerpt;
 use sqlx::types::Json;
 
@@ -31,7 +32,7 @@ pub async fn close(db: &PgPool, id: i64, status: u16, detail: Option<&str>) -> R
         "UPDATE audit_log SET status = $2, detail = $3 WHERE id = $1",
         id,
         i32::from(status),
-        detail.map(|detail| excerpt(detail, 1000)),
+        detail.map(|detail| excerpt(&credentials::masked(detail), 1000)),
     )
     .execute(db)
     .await?;

@@ -92,7 +92,8 @@ pub async fn restore(url: &str, backup: File, may_replace: bool) -> Result<()> {
     }
     applied?;
     let db = crate::connect(url).await?;
-    sqlx::raw_sql("ANALYZE").execute(&db).await?;
+    // No agent has called this database yet, and one from a new data folder must be able to take its host over.
+    sqlx::raw_sql("UPDATE hosts SET offline = true; ANALYZE").execute(&db).await?;
     db.close().await;
     Ok(())
 }

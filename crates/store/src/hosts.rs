@@ -5,8 +5,8 @@ mod reports;
 
 use std::collections::HashMap;
 
+pub(crate) use health::{cut_off, note_contact, note_spoiled_run};
 pub use health::{drain, expire_calibrations, mark_offline, requalify, resume};
-pub(crate) use health::{note_contact, note_spoiled_run};
 use pacegate_api::{CalibrationRecord, Epoch, Host, TrackRecord};
 use pacegate_core::text::excerpt;
 pub(crate) use reports::unknown_agent;
@@ -33,6 +33,7 @@ async fn select(db: impl PgExecutor<'_>, name: Option<&str>) -> Result<Vec<Host>
         r#"SELECT jsonb_build_object(
                'name', h.name, 'labels', h.labels, 'profile', h.profile, 'rules', h.rules, 'health', h.health,
                'failures', h.failures || h.calibration_failures, 'drained', h.drained, 'recheck', h.recheck,
+               'revoked', (SELECT revoked_at IS NOT NULL FROM tokens WHERE id = h.token_id),
                'offline', h.offline, 'qualifying', h.must_qualify, 'missing_tools', h.missing_tools, 'fingerprint', h.fingerprint,
                'activity', coalesce(l.activity, 'idle'), 'job_id', l.job_id, 'phase', l.phase, 'epoch', to_jsonb(e),
                'calibration', (SELECT CASE WHEN c.epoch = e.number THEN to_jsonb(c) END FROM calibrations c

@@ -169,10 +169,18 @@ pub async fn list(db: &PgPool) -> Result<Vec<Token>> {
     Ok(unwrapped(tokens.fetch_all(db).await?))
 }
 
-pub async fn revoke(db: &PgPool, id: i64) -> Result<()> {
-    sqlx::query!("UPDATE tokens SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1 AND kind = 'api' RETURNING id", id)
-        .fetch_optional(db)
+/// Returns its name. The hosts that used it go offline.
+pub async fn revoke(db: &PgPool, id: i64) -> Result<String> {
+    let mut tx = db.begin().await?;
+    let name = sqlx::query_scalar!(
+        "UPDATE tokens SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1 AND kind = 'api' RETURNING name",
+        id
+    );
+    let name = name
+        .fetch_optional(&mut *tx)
         .await?
-        .map(drop)
-        .ok_or_else(|| StoreError::NotFound(format!("there is no token {id}")))
+        .ok_or_else(|| StoreError::NotFound(format!("there is no token {id}")))?;
+    crate::hosts::cut_off(&mut tx, id).await?;
+    tx.commit().await?;
+    Ok(name)
 }

@@ -108,6 +108,40 @@ fn the_audit_log_has_changes_refusals_and_sign_ins_and_no_secret() {
 }
 
 #[test]
+fn the_audit_log_says_what_changed_and_no_log_has_a_urls_credentials() {
+    let lab = Lab::start("");
+    let repo = lab.repo();
+    let module = format!(
+        "[submodule \"engine\"]\npath = engine\nurl = {}/engine\n",
+        lab.url.replace("//", "//bot:hunter2@")
+    );
+    let first = repo.game(SMOOTH).write(".gitmodules", &module).commit("Walk");
+    repo.git(&format!("update-index --add --cacheinfo 160000,{first},engine"));
+    repo.git("commit --message Engine");
+    lab.add_project();
+    let (code, job) = lab.measure("--ref main");
+    let log = read(lab.download(&job).join("job.log"));
+    assert!(code == 2 && log.contains("http://***@") && !log.contains("hunter2"), "{log}");
+
+    let refused = lab.cli(&format!("project add other --repo {}/a?access_token=hunter2", lab.url));
+    refused.refused_with("credential helper");
+    lab.json("project set game --report-only");
+    lab.json("host drain rig --reason Fan");
+    let id = lab.json("token create wall --role viewer")["id"].clone();
+    lab.cli(&format!("token revoke {id}"));
+    let details = each(&lab.json("audit"), "detail");
+    assert_eq!(
+        json!([details[0], details[2], details[3], details[4]]),
+        json!([
+            format!("token {id} `wall`"),
+            "reason: Fan",
+            "report_only: false → true",
+            format!("project `other` at {}/a?access_token=***", lab.url)
+        ])
+    );
+}
+
+#[test]
 fn another_site_cannot_sign_a_browser_in_or_out() {
     let lab = Lab::start("");
     for path in ["/login", "/logout"] {

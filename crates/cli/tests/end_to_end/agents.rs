@@ -128,3 +128,28 @@ fn an_agent_has_its_fix_confirmed() {
     let answer = Agent::start(&lab).call("diff", json!({"before": "before.jsonl", "tree": "game"}));
     assert_has(&answer, "1. confirmed: `path` owns 4 of 4 slow frames");
 }
+
+#[test]
+fn a_revoked_agent_loses_its_job_at_once_and_stops_and_a_drained_host_is_seen_to_be_gone() {
+    let lab = Lab::start("");
+    lab.wait_until("rig", "qualified");
+    lab.json("host drain rig");
+    let mut agent = lab.start_agent("deck", "");
+    lab.repo().game("exec sleep 999").commit("Hang");
+    lab.add_project();
+    lab.json("submit game --ref main");
+    eventually("the game", || lab.page("/jobs/1").contains("] Measuring walk").then_some(()));
+
+    let tokens = lab.json("token list");
+    let token = tokens.as_array().unwrap().iter().find(|token| token["name"] == "deck").unwrap();
+    lab.cli(&format!("token revoke {}", token["id"]));
+    let host = lab.json("host show deck");
+    assert_eq!(
+        json!([host["health"], host["activity"], lab.api("jobs/1")["state"]]),
+        json!(["offline", "idle", "queued"])
+    );
+    assert_eq!(eventually("the agent's end", || agent.0.try_wait().unwrap()).code(), Some(2));
+    lab.json("host drain deck");
+    assert_has(&lab.page("/hosts/deck"), "its token was revoked");
+    assert_has(&lab.page("/hosts"), "Offline; last seen");
+}

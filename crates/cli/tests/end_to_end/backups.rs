@@ -39,8 +39,11 @@ fn a_running_labs_backup_gives_the_same_verdicts_and_files_elsewhere() {
 
     let mut private = Lab::stopped();
     private.json(&format!("restore {} --data data", file.display()));
-    private.launch(private.command("up --profile software --name other"));
+    private.up("");
     assert_eq!(evidence(&private), evidence(&lab));
+    let (code, job) = private.measure("--ref main~1");
+    assert_eq!(json!([code, each(&job["attempts"], "host")]), json!([0, ["rig"]]));
+    assert!(!read(private.path("daemon.log")).contains("another agent"));
 
     let mut external = Lab::stopped();
     let postgres = Cluster::start(&external.path("external")).unwrap();

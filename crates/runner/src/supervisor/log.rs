@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, BufRead, Read, Write};
 
 use anstream::adapter::strip_str;
+use pacegate_core::credentials;
 
 const HEAD_BYTES: usize = 8 << 20;
 /// A failing build says why at its end, so the end of a long log is kept too.
@@ -51,6 +52,7 @@ fn next_line(output: &mut impl BufRead, masks: &[&str]) -> io::Result<Option<Str
     let masked = |line: String| masks.iter().fold(line, |line, mask| line.replace(mask, "***"));
     // A colour can split a secret, and a stray escape can swallow its first letter.
     let mut line = masked(strip_str(&masked(String::from_utf8_lossy(&bytes).into_owned())).to_string());
+    line = credentials::masked(&line).into_owned();
     if bytes.len() == limit && !bytes.ends_with(b"\n") {
         output.skip_until(b'\n')?;
         // The cut may have fallen inside a secret.
@@ -78,6 +80,7 @@ mod tests {
             "a ***, ***\n***\n***"
         );
         assert_eq!(logged("\x1b[1mhun\x1b[0mter2 \x1bhunter2", &["hunter2"]), "*** ");
+        assert_eq!(logged("Cloning http://bot:hunter2@git.test/a", &[]), "Cloning http://***@git.test/a");
         let across_the_cut = format!("{}SECRETSECRET\nnext\n", "x".repeat(MAX_LINE_BYTES + 6));
         let log = logged(&across_the_cut, &["SECRETSECRET"]);
         assert!(!log.contains('S') && log.ends_with("x [pacegate cut this line]\nnext\n"));

@@ -72,7 +72,7 @@ async fn create_token(
 /// Revokes a token, and the sessions that came from it. Needs the admin role.
 #[utoipa::path(delete, path = "/tokens/{id}", params(("id" = i64, Path)), responses((status = NO_CONTENT)))]
 async fn revoke_token(State(app): State<App>, _: Admin, Path(id): Path<i64>) -> Result<StatusCode> {
-    tokens::revoke(&app.db, id).await?;
+    callers::audit_detail(format!("token {id} `{}`", tokens::revoke(&app.db, id).await?));
     Ok(StatusCode::NO_CONTENT)
 }
 

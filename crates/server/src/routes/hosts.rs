@@ -76,6 +76,7 @@ async fn drain_host(
     Path(name): Path<String>,
     Json(drain): Json<Drain>,
 ) -> Result<Json<Host>> {
+    drain.reason.as_ref().inspect(|reason| callers::audit_detail(format!("reason: {reason}")));
     hosts::drain(&app.db, &name, &admin.name, drain.reason.as_deref()).await?;
     Ok(Json(hosts::named(&app.db, &name).await?))
 }

@@ -8,13 +8,14 @@ use pacegate_core::ruling::Waiver;
 use pacegate_core::text::{check_name, excerpt};
 use pacegate_core::trigger::{Occasion, Trigger};
 use pacegate_store::{projects, triggers, waivers};
+use serde_json::json;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::App;
 use crate::auth::Admin;
 use crate::error::{AppError, Json, Path, Result};
 use crate::scope::ProjectReader;
+use crate::{App, callers};
 
 const LONGEST_WAIVER: Days = Days::new(366);
 
@@ -51,6 +52,7 @@ async fn add_trigger(
         )));
     }
     let next_at = trigger.check().and_then(|()| trigger.next_time(Utc::now())).map_err(AppError::invalid)?;
+    callers::audit_detail(json!(trigger).to_string());
     Ok((StatusCode::CREATED, Json(triggers::add(&app.db, project.id, &trigger, next_at).await?)))
 }
 
@@ -61,7 +63,10 @@ async fn remove_trigger(
     _: Admin,
     Path((name, id)): Path<(String, i64)>,
 ) -> Result<StatusCode> {
-    triggers::remove(&app.db, projects::named(&app.db, &name).await?.id, id).await?;
+    let project = projects::named(&app.db, &name).await?;
+    let removed = triggers::list(&app.db, Some(project.id)).await?.into_iter().find(|it| it.id == id);
+    triggers::remove(&app.db, project.id, id).await?;
+    removed.inspect(|it| callers::audit_detail(json!(it.trigger).to_string()));
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -86,7 +91,7 @@ async fn add_waiver(
     let project = projects::named(&app.db, &name).await?;
     waiver.reason = excerpt(waiver.reason.trim(), 200);
     check(&waiver).map_err(AppError::invalid)?;
-    crate::callers::audit_detail(format!("`{}` until {}: {}", waiver.check, waiver.until, waiver.reason));
+    callers::audit_detail(json!(waiver).to_string());
     Ok((StatusCode::CREATED, Json(waivers::add(&app.db, project.id, &waiver, &admin.name).await?)))
 }
 
@@ -97,7 +102,10 @@ async fn remove_waiver(
     _: Admin,
     Path((name, id)): Path<(String, i64)>,
 ) -> Result<StatusCode> {
-    waivers::remove(&app.db, projects::named(&app.db, &name).await?.id, id).await?;
+    let project = projects::named(&app.db, &name).await?;
+    let removed = waivers::list(&app.db, project.id).await?.into_iter().find(|it| it.id == id);
+    waivers::remove(&app.db, project.id, id).await?;
+    removed.inspect(|it| callers::audit_detail(json!(it.waiver).to_string()));
     Ok(StatusCode::NO_CONTENT)
 }
 

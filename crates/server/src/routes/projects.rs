@@ -2,6 +2,7 @@
 
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
+use itertools::Itertools;
 use pacegate_api::{NewProject, Project};
 use pacegate_core::git::Revision;
 use pacegate_core::text::{check_name, excerpt};
@@ -43,6 +44,7 @@ async fn add_project(
 }
 
 pub(super) async fn add(app: &App, mut new: NewProject) -> Result<Project> {
+    callers::audit_detail(format!("project `{}` at {}", new.name, new.repo));
     let (default_branch, github_id) = check(app, &mut new).await?;
     Ok(projects::add(&app.db, &new, &default_branch, github_id).await?)
 }
@@ -62,11 +64,17 @@ async fn replace_project(
     Path(name): Path<String>,
     Json(mut new): Json<NewProject>,
 ) -> Result<Json<Project>> {
-    if projects::named(&app.db, &name).await?.name != new.name {
+    let before = projects::named(&app.db, &name).await?;
+    if before.name != new.name {
         return Err(AppError::invalid("a project cannot be renamed"));
     }
     let (default_branch, github_id) = check(&app, &mut new).await?;
     let project = projects::replace(&app.db, &new, &default_branch, github_id).await?;
+    let has_new_address = before.notifies && new.notify_url.is_some_and(|url| !url.is_empty());
+    let changes = callers::changes(&before, &project).into_iter();
+    callers::audit_detail(
+        changes.chain(has_new_address.then(|| "notify_url: replaced".to_owned())).join("; "),
+    );
     Ok(Json(linked_from(&app, &headers, project).await?))
 }
 
@@ -84,7 +92,12 @@ async fn check(app: &App, new: &mut NewProject) -> Result<(Revision, Option<i64>
     if new.bisect_minutes.is_some_and(|minutes| minutes > MAX_MINUTES) {
         return Err(AppError::invalid(format!("a bisection gets at most {MAX_MINUTES} minutes")));
     }
-    callers::audit_detail(format!("project `{}` at {}", new.name, new.repo));
+    if !new.repo.is_local() && new.repo.as_str().contains('?') {
+        return Err(AppError::invalid(
+            "the repository URL has a query, which may hold a token and which pages would show; give the token \
+             to a git credential helper instead",
+        ));
+    }
     new.notify_url = new.notify_url.as_ref().map(|url| url.trim().to_owned());
     new.notify_url
         .iter()

@@ -18,10 +18,10 @@ use utoipa_axum::routes;
 use super::forms::SubmitterForm;
 use super::pages::{PageResult, render};
 use super::visitors::Visitor;
-use crate::App;
 use crate::error::{AppError, Json, Path, Query, Result};
 use crate::scope::{ProjectReader, Submitter};
 use crate::trends::TrendQuery;
+use crate::{App, callers};
 
 /// The chart on a regression's page ends so many commits after it.
 const COMMITS_SHOWN_AFTER: i32 = 40;
@@ -70,9 +70,12 @@ async fn triage_regression(
     if triage.note.as_ref().is_some_and(|note| note.chars().count() > MAX_NOTE_LENGTH) {
         return Err(AppError::invalid(format!("a note has at most {MAX_NOTE_LENGTH} characters")));
     }
-    regressions::triage(&app.db, by.own.regression(id).await?.id, &triage, &by.name).await?;
+    let before = by.own.regression(id).await?;
+    regressions::triage(&app.db, id, &triage, &by.name).await?;
     let triaged = regressions::get(&app.db, id).await?;
-    crate::callers::audit_detail(format!("now {}", triaged.state));
+    let [before, after] =
+        [&before, &triaged].map(|it| Triage { state: Some(it.state), note: Some(it.note.clone()) });
+    callers::audit_detail(callers::changes(&before, &after).join("; "));
     Ok(Json(triaged))
 }
 
@@ -119,6 +122,7 @@ async fn mute_series(
             )));
         }
     }
+    callers::audit_detail(mute.to_string());
     Ok((StatusCode::CREATED, Json(mutes::add(&app.db, project.id, &mute, &by.name).await?)))
 }
 
@@ -129,7 +133,10 @@ async fn unmute_series(
     by: Submitter,
     Path((name, id)): Path<(String, i64)>,
 ) -> Result<StatusCode> {
-    mutes::remove(&app.db, by.own.project(&name).await?.id, id).await?;
+    let project = by.own.project(&name).await?;
+    let lifted = mutes::list(&app.db, project.id).await?.into_iter().find(|it| it.id == id);
+    mutes::remove(&app.db, project.id, id).await?;
+    lifted.inspect(|it| callers::audit_detail(it.mute.to_string()));
     Ok(StatusCode::NO_CONTENT)
 }
 

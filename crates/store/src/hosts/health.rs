@@ -1,8 +1,9 @@
 //! What moves a host's health besides its own reports: time, spoiled runs and operators.
 
+use pacegate_api::AttemptEnding;
 use pacegate_core::text::excerpt;
 
-use crate::leases::Lease;
+use crate::leases::{self, Lease};
 use crate::{PgConnection, PgPool, Result, events};
 
 const RECENT_RUNS: i64 = 5;
@@ -34,6 +35,28 @@ pub async fn mark_offline(db: &PgPool, silent_seconds: f64) -> Result<()> {
             .await?;
     }
     Ok(tx.commit().await?)
+}
+
+/// For the hosts whose token has just been revoked. Their jobs go back to the queue at once.
+pub(crate) async fn cut_off(db: &mut PgConnection, token_id: i64) -> Result<()> {
+    let hosts = sqlx::query!(
+        "UPDATE hosts h SET offline = true WHERE token_id = $1 RETURNING id,
+             (SELECT ARRAY[id, job_id] FROM leases WHERE host_id = h.id AND ended_at IS NULL) AS lease",
+        token_id
+    );
+    for host in hosts.fetch_all(&mut *db).await? {
+        events::on_host(db, host.id, "Its token was revoked").await?;
+        if let Some(&[id, job_id]) = host.lease.as_deref() {
+            leases::end(
+                db,
+                Lease { id, job_id },
+                AttemptEnding::Interrupted,
+                "the agent's token was revoked",
+            )
+            .await?;
+        }
+    }
+    Ok(())
 }
 
 /// A host whose calibration failed stays unqualified while it tries again.

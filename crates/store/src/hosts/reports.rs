@@ -21,16 +21,17 @@ pub async fn report(db: &PgPool, token_id: i64, report: &HostReport) -> Result<H
     let rules = jsonb(&host.rules);
     let mut tx = db.begin().await?;
     let before = sqlx::query!(
-        r#"SELECT h.token_id, h.agent_key, h.failures, h.missing_tools, h.labels, h.offline, h.rules <> $2 AS has_new_rules,
-                  t.revoked_at IS NOT NULL AS "revoked!"
+        r#"SELECT h.agent_key, h.failures, h.missing_tools, h.labels, h.offline, h.rules <> $2 AS has_new_rules,
+                  t.revoked_at IS NOT NULL OR t.name = (SELECT name FROM tokens WHERE id = $3) AS "may_pass!"
            FROM hosts h JOIN tokens t ON t.id = h.token_id WHERE h.name = $1 FOR NO KEY UPDATE OF h"#,
         name,
         rules,
+        token_id,
     )
     .fetch_optional(&mut *tx)
     .await?;
     if let Some(before) = before.as_ref().filter(|before| before.agent_key != report.identity.key)
-        && (!before.offline || (before.token_id != token_id && !before.revoked))
+        && !(before.offline && before.may_pass)
     {
         return Err(StoreError::Conflict(format!(
             "another agent is host `{name}`; pass another --name, or stop that agent and enrol this one under the name"
