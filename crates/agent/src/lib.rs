@@ -116,7 +116,7 @@ fn work(mut options: Options) -> Result<()> {
         if let Some(&ClientError::Refused { status: status @ 400..500, .. }) = error.downcast_ref()
             && (agent.health.is_none() || status == 401)
         {
-            return Err(anyhow!("the server refused this agent: {error}"));
+            return Err(anyhow!("the server refused this agent: {error:#}"));
         }
         tracing::warn!("{error:#}; trying again");
         agent.next_probe = Instant::now();

@@ -150,6 +150,9 @@ fn a_revoked_agent_loses_its_job_at_once_and_stops_and_a_drained_host_is_seen_to
     );
     assert_eq!(eventually("the agent's end", || agent.0.try_wait().unwrap()).code(), Some(2));
     lab.json("host drain deck");
-    assert_has(&lab.page("/hosts/deck"), "its token was revoked");
+    assert_has(
+        &lab.page("/hosts/deck"),
+        "Its token was revoked; <code>pacegate host enrol deck</code> makes another",
+    );
     assert_has(&lab.page("/hosts"), "Offline; last seen");
 }
