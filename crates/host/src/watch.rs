@@ -113,7 +113,7 @@ impl<'a> Watch<'a> {
             sees_gpu = nvidia.observe(&mut seen, &self.cpu, may_start_tools);
         }
         // A part of the load that is too much by itself stands. Any less says nothing of the whole.
-        let is_raised = |percent: f64| percent > self.rules.max_foreign_gpu_percent / 2.0;
+        let is_raised = |percent: f64| percent > self.rules.quiet_gpu_percent();
         seen.sample.foreign_gpu_percent.take_if(|percent| !sees_gpu && !is_raised(*percent));
         self.sensors.observe(&mut seen);
         self.screen.observe(&mut seen, may_start_tools);
@@ -127,7 +127,8 @@ pub(crate) fn gpu_source(machine: &Machine, renderer: &str) -> Result<String, St
         return nvidia::check(machine).map(|()| "nvidia-smi pmon".to_owned());
     }
     let drm = Drm::start(machine, &Processes::of(machine).all()).ok_or("there is no /dev/dri")?;
-    drm.check().map(|()| "DRM fdinfo".to_owned())
+    drm.check()?;
+    Ok("DRM fdinfo".to_owned())
 }
 
 /// The clock that all of a run's evidence is on.

@@ -76,7 +76,7 @@ pub(crate) async fn if_finished(app: &App, job: &Job) -> Result<Option<Compariso
     let (headline, mut parts) = (job.message.clone().unwrap_or_default(), Vec::new());
     if let Some(plan) = plan {
         for (name, diff) in plan.parts().into_iter().zip(diffs(app, job, &plan, &runs).await?) {
-            parts.push(answer(job, &Part::of(comparisons::method(&plan), &runs, name), diff));
+            parts.push(answer(job, &Part::of(&plan, &runs, name), diff));
         }
     }
     let direction = match job.outcome {

@@ -11,8 +11,9 @@ use std::time::Duration;
 
 use pacegate_analysis::changes;
 use pacegate_core::metric::Metric;
+use pacegate_store::histories::Point;
 use pacegate_store::{
-    self as store, StoreError, bisections, histories, notices, queue, regressions, repeats,
+    self as store, PgConnection, StoreError, bisections, histories, notices, queue, regressions, repeats,
 };
 
 use crate::error::Result;
@@ -50,14 +51,8 @@ async fn search(app: &App) -> Result<()> {
         let values: Vec<_> = points.iter().map(|point| point.value).collect();
         let count_step = series.metric.step(seconds.unwrap_or(f64::INFINITY));
         let history = changes::detect_with_step(&values, count_step);
-        let mut later = Vec::new();
-        if known.iter().any(|moved| moved.series_id == series.id) {
-            for id in histories::later_series(tx.connection(), series.id).await? {
-                if (later.iter().map(Vec::len).sum::<usize>() as i64) < histories::MAX_COMMITS {
-                    later.push(histories::points(tx.connection(), id).await?);
-                }
-            }
-        }
+        let has_moved = known.iter().any(|moved| moved.series_id == series.id);
+        let later = if has_moved { later_epochs(tx.connection(), series.id).await? } else { Vec::new() };
         let mut later_steps = Vec::new();
         if !later.is_empty() {
             // A change in its last two points could not show by itself.
@@ -89,4 +84,18 @@ async fn search(app: &App) -> Result<()> {
         }
     }
     Ok(tx.commit().await?)
+}
+
+/// The series' points in each of its host's later epochs, until there are a history's worth.
+async fn later_epochs(db: &mut PgConnection, series_id: i64) -> Result<Vec<Vec<Point>>> {
+    let (mut epochs, mut count) = (Vec::new(), 0);
+    for id in histories::later_series(db, series_id).await? {
+        let points = histories::points(db, id).await?;
+        count += points.len() as i64;
+        epochs.push(points);
+        if count >= histories::MAX_COMMITS {
+            break;
+        }
+    }
+    Ok(epochs)
 }

@@ -1,5 +1,6 @@
 //! From what someone asked for to requests that can be stored: exact commits, with resolved plans.
 
+use pacegate_analysis::shift::MOST_PAIRS;
 use pacegate_api::{
     Commit, PRIORITIES, Project, Purpose, Range, Request, RequestSource, ShaOrigin, Submission,
 };
@@ -159,6 +160,12 @@ impl Intake {
         let errand =
             Errand { purpose: Purpose::Compare, baseline: Some(baseline.commit), ..Errand::default() };
         Ok(NewRequest { errand, ..request })
+    }
+
+    /// Against where `sha` left the branch whose tip is `tip`, for as many pairs as it takes.
+    pub(crate) async fn plan_against_branch(&self, ask: &Ask, sha: &Sha, tip: &Sha) -> Result<NewRequest> {
+        let base = self.mirror.merge_base(tip, sha).await?;
+        self.plan_pair(ask, sha, base.as_ref().unwrap_or(tip), MOST_PAIRS as u32).await
     }
 
     async fn plan_commit(&self, ask: &Ask, commit: Commit) -> Result<NewRequest> {

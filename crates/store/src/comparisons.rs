@@ -56,7 +56,8 @@ pub fn sides<'r>(runs: impl Iterator<Item = &'r Measured> + Clone) -> [Vec<Figur
 }
 
 impl Part {
-    pub fn of(method: Method, runs: &[Measured], part: (&str, &str)) -> Self {
+    pub fn of(plan: &Plan, runs: &[Measured], part: (&str, &str)) -> Self {
+        let method = method(plan);
         let own = runs.iter().filter(|run| (run.scenario.as_str(), run.preset.as_str()) == part);
         let [before, after] = sides(own.clone());
         let broken = own.clone().find(|run| !run.outcome.is_trustworthy());
@@ -143,8 +144,7 @@ pub(crate) async fn conclusion(
     );
     let Some(plan) = plan.fetch_optional(&mut *db).await? else { return Ok(None) };
     let runs = runs_of(db, job_id).await?;
-    let parts: Vec<_> =
-        plan.parts().into_iter().map(|name| (name, Part::of(method(&plan), &runs, name))).collect();
+    let parts: Vec<_> = plan.parts().into_iter().map(|name| (name, Part::of(&plan, &runs, name))).collect();
     let having = |outcome| parts.iter().find(|(_, part)| part.outcome() == outcome);
     let improved = parts.iter().find(|(_, part)| part.direction() == Direction::Better);
     let told = having(JobOutcome::Fail).or(having(JobOutcome::Inconclusive)).or(improved).or(parts.first());

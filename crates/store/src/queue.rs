@@ -19,7 +19,7 @@ pub struct OpenJob {
     pub host: Option<String>,
     pub seconds_left: f64,
     pub preferred_host: Option<String>,
-    /// Set with the preferred host, unless the job waits for that however long it takes.
+    /// Set with the preferred host, unless the job has a low priority and so waits for as long as that host is busy.
     pub queued_seconds: Option<f64>,
 }
 

@@ -98,6 +98,11 @@ impl From<Profile> for Rules {
 }
 
 impl Rules {
+    /// Up to here, other programs' use of the GPU is too small to ask whose it is.
+    pub fn quiet_gpu_percent(&self) -> f64 {
+        self.max_foreign_gpu_percent / 2.0
+    }
+
     /// Reads an operator's profile. `name` is used unless the file has one.
     pub fn parse(name: &str, text: &str) -> Result<Self, String> {
         let mut table: toml::Table =

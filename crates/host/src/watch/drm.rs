@@ -62,12 +62,11 @@ impl Drm {
     }
 
     /// Whether every user of the GPU can be seen.
-    pub(super) fn check(&self) -> Result<(), String> {
+    pub(super) fn check(&self) -> Result<(), &'static str> {
         if self.is_blind {
-            Err("other users' processes are closed to us, which takes root or the packaged service"
-                .to_owned())
+            Err("other users' processes are closed to us, which takes root or the packaged service")
         } else if self.clients.values().all(|client| client.engines.is_empty()) {
-            Err("the graphics driver counts no process's time in its `fdinfo`".to_owned())
+            Err("the graphics driver counts no process's time in its `fdinfo`")
         } else {
             Ok(())
         }

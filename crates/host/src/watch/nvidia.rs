@@ -77,7 +77,7 @@ impl<'a> Nvidia<'a> {
             Some(add_users(seen, &users, cpu))
         } else {
             // Nobody's use can be more than the whole.
-            busiest(&cards).filter(|&percent| percent <= self.rules.max_foreign_gpu_percent / 2.0)
+            busiest(&cards).filter(|&percent| percent <= self.rules.quiet_gpu_percent())
         };
         foreign_percent.inspect(|&percent| raise(&mut seen.sample.foreign_gpu_percent, percent));
 

@@ -1,6 +1,5 @@
 //! `pull_request`. A fork's commit waits until a writer has approved that very commit.
 
-use pacegate_analysis::shift::MOST_PAIRS;
 use pacegate_api::{DeliveryState, Project, RequestSource};
 use pacegate_core::ruling::Gate;
 use pacegate_core::text::counted;
@@ -128,9 +127,7 @@ async fn comparison(
     }
     let ask = Ask { priority: if project.gate == Gate::Budgets { -1 } else { 0 }, ..ask };
     intake.mirror.obtain(&pull.base.sha).await?;
-    let base =
-        intake.mirror.merge_base(&pull.base.sha, &pull.head.sha).await?.unwrap_or(pull.base.sha.clone());
-    intake.plan_pair(&ask, &pull.head.sha, &base, MOST_PAIRS as u32).await.map(Some)
+    intake.plan_against_branch(&ask, &pull.head.sha, &pull.base.sha).await.map(Some)
 }
 
 async fn hold(

@@ -1,6 +1,5 @@
 //! `push`.
 
-use pacegate_analysis::shift::MOST_PAIRS;
 use pacegate_api::RequestSource;
 use pacegate_core::git::{Revision, Sha};
 use pacegate_core::ruling::Gate;
@@ -53,6 +52,5 @@ fn queued_for(branch: &str) -> Option<&str> {
 async fn comparison(intake: &Intake, ask: &Ask, base_branch: &str, sha: &Sha) -> Result<NewRequest> {
     let name = format!("refs/heads/{base_branch}").parse::<Revision>();
     let tip = intake.mirror.resolve(&name.map_err(|error| AppError::invalid(error.to_string()))?).await?;
-    let base = intake.mirror.merge_base(&tip, sha).await?.unwrap_or(tip);
-    intake.plan_pair(ask, sha, &base, MOST_PAIRS as u32).await
+    intake.plan_against_branch(ask, sha, &tip).await
 }

@@ -15,24 +15,17 @@ const MAX_SMALL_BYTES: u64 = 16 << 20;
 /// Keeps a command line short.
 const PATHS_AT_ONCE: usize = 100;
 
+const FOLDER: &str = "040000";
+const EXECUTABLE: &str = "100755";
+const LINK: &str = "120000";
+const SUBMODULE: &str = "160000";
+
+/// What `git ls-tree --long` says of a path.
+#[derive(Clone)]
 pub(crate) struct GitFile {
     /// Of its content, or of the commit that its submodule is at.
     pub id: String,
-    kind: Kind,
-    bytes: u64,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Data,
-    Executable,
-    InSubmodule,
-}
-
-/// What `git ls-tree --long` says of a path.
-struct Entry {
     mode: String,
-    id: String,
     bytes: u64,
 }
 
@@ -45,17 +38,11 @@ impl Mirror {
             for _ in 0..MAX_LINKS_FOLLOWED {
                 let mut on_the_way =
                     Path::new(&path).ancestors().filter_map(|it| Some((it, entries.get(it.to_str()?)?)));
-                let Some((place, entry)) = on_the_way.find(|(_, entry)| entry.mode != "040000") else {
+                let Some((place, entry)) = on_the_way.find(|(_, entry)| entry.mode != FOLDER) else {
                     break;
                 };
-                let kind = match entry.mode.as_str() {
-                    "120000" => None,
-                    "160000" => Some(Kind::InSubmodule),
-                    "100755" => Some(Kind::Executable),
-                    _ => Some(Kind::Data),
-                };
-                if let Some(kind) = kind {
-                    file = Some(GitFile { id: entry.id.clone(), kind, bytes: entry.bytes });
+                if entry.mode != LINK {
+                    file = Some(entry.clone());
                     break;
                 }
                 let target = self.content(&entry.id, entry.bytes).await?.unwrap_or_default();
@@ -72,7 +59,7 @@ impl Mirror {
 
     /// Any file can be marked executable, as all are on some file systems.
     pub(crate) async fn is_program(&self, file: &GitFile) -> Result<bool> {
-        if file.kind != Kind::Executable {
+        if file.mode != EXECUTABLE {
             return Ok(false);
         }
         let content = self.content(&file.id, file.bytes).await?.unwrap_or_default();
@@ -81,7 +68,7 @@ impl Mirror {
 
     pub(crate) async fn small_file(&self, sha: &Sha, path: &str) -> Result<Option<Vec<u8>>> {
         match self.find_files(sha, &[path.to_owned()]).await?.pop().flatten() {
-            Some(file) if file.kind != Kind::InSubmodule => self.content(&file.id, file.bytes).await,
+            Some(file) if file.mode != SUBMODULE => self.content(&file.id, file.bytes).await,
             _ => Ok(None),
         }
     }
@@ -94,7 +81,7 @@ impl Mirror {
     }
 
     /// Of these paths and the folders above them, any of which may be a link or a submodule.
-    async fn entries(&self, sha: &Sha, paths: &[String]) -> Result<HashMap<String, Entry>> {
+    async fn entries(&self, sha: &Sha, paths: &[String]) -> Result<HashMap<String, GitFile>> {
         let places = paths.iter().flat_map(|path| Path::new(path).ancestors().filter_map(Path::to_str));
         let places = places.filter(|place| !place.is_empty() && !place.contains('\0')).unique().collect_vec();
         let mut entries = HashMap::new();
@@ -108,11 +95,11 @@ impl Mirror {
     }
 }
 
-fn parse_entry(line: &str) -> Option<(String, Entry)> {
+fn parse_entry(line: &str) -> Option<(String, GitFile)> {
     let (facts, path) = line.split_once('\t')?;
     let (mode, _, id, bytes) = facts.split_whitespace().collect_tuple()?;
     Some((
         path.to_owned(),
-        Entry { mode: mode.to_owned(), id: id.to_owned(), bytes: bytes.parse().unwrap_or(0) },
+        GitFile { mode: mode.to_owned(), id: id.to_owned(), bytes: bytes.parse().unwrap_or(0) },
     ))
 }

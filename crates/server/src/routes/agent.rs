@@ -171,7 +171,7 @@ async fn is_unclear(
     let lease = leases::held_by(&app.db, id, agent.token_id).await?;
     let ((plan, _), runs) =
         (leases::terms(&app.db, lease).await?, comparisons::runs_of(&app.db, lease.job_id).await?);
-    Ok(Json(!Part::of(comparisons::method(&plan), &runs, (&slot.scenario, &slot.preset)).is_settled()))
+    Ok(Json(!Part::of(&plan, &runs, (&slot.scenario, &slot.preset)).is_settled()))
 }
 
 /// Ends the attempt. The server decides the job's outcome from the runs that it has judged.
