@@ -5,6 +5,7 @@ mod auth;
 mod background;
 mod budgets;
 mod callers;
+mod captures;
 mod chores;
 mod comparing;
 mod connections;
@@ -40,6 +41,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::callers::Rates;
+use crate::captures::Captures;
 use crate::github::LinkCache;
 use crate::mirror::Mirrors;
 use crate::notices::Notices;
@@ -102,6 +104,7 @@ struct AppState {
     timing: Timing,
     notices: Notices,
     github: LinkCache,
+    captures: Captures,
     studies: Studies,
     shutdown: CancellationToken,
 }
@@ -122,6 +125,7 @@ pub async fn serve(listener: TcpListener, options: Options, shutdown: Cancellati
         timing: options.timing,
         notices: Notices::new(shutdown.clone()),
         github: LinkCache::default(),
+        captures: Captures::default(),
         studies: Studies::default(),
         shutdown: shutdown.clone(),
     });

@@ -16,6 +16,7 @@ mod policy;
 mod profiler;
 mod projects;
 mod regressions;
+mod set_aside;
 mod setup;
 mod storage;
 mod trends;
@@ -70,6 +71,7 @@ pub(crate) fn router(app: App) -> Router {
         .merge(access::routes())
         .merge(storage::routes())
         .merge(monitoring::routes())
+        .merge(set_aside::routes())
         .merge(agent::routes());
     let api = api.fallback(async || AppError::new(StatusCode::NOT_FOUND, "there is no such API route"));
     let (api, mut description) =

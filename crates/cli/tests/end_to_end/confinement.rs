@@ -1,0 +1,1 @@
+//! What a job can reach, and what it cannot.

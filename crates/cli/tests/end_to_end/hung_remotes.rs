@@ -1,0 +1,1 @@
+//! Repositories that accept a connection and never answer.

@@ -1,0 +1,1 @@
+//! Captures that are too much for the server.

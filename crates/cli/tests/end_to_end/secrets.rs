@@ -1,0 +1,1 @@
+//! A project's secrets never leave the host.

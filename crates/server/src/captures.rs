@@ -1,0 +1,4 @@
+//! The memory that all reading of captures shares.
+
+#[derive(Default)]
+pub(crate) struct Captures {}
