@@ -81,6 +81,14 @@ impl Client {
         self.send(self.request(Method::DELETE, path)).map(drop)
     }
 
+    pub fn delete_with<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &impl Serialize,
+    ) -> Result<T, ClientError> {
+        self.json(self.request(Method::DELETE, path).query(query))
+    }
+
     pub fn upload(&self, path: &str, query: &impl Serialize, file: File) -> Result<(), ClientError> {
         self.send(self.request(Method::PUT, path).query(query).body(file)).map(drop)
     }

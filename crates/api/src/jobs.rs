@@ -30,6 +30,23 @@ pub struct JobFilter {
     pub limit: Option<u32>,
 }
 
+/// Which of a project's open jobs to cancel. One that another request shares stays, unless that matches too.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cancellation {
+    /// Only those that this token or person asked for.
+    pub requested_by: Option<String>,
+    /// Only those of backfills.
+    pub backfill: bool,
+    /// Not those that are running.
+    pub queued: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Cancelled {
+    pub job_ids: Vec<i64>,
+}
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct JobWait {

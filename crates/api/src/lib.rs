@@ -6,6 +6,7 @@ mod budgets;
 #[cfg(feature = "client")]
 mod client;
 mod comparisons;
+mod deletion;
 mod deliveries;
 mod github;
 mod hosts;
@@ -25,6 +26,7 @@ pub use budgets::*;
 #[cfg(feature = "client")]
 pub use client::{Client, ClientError};
 pub use comparisons::*;
+pub use deletion::*;
 pub use deliveries::*;
 pub use github::*;
 pub use hosts::*;

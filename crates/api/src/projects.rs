@@ -25,8 +25,15 @@ pub struct NewProject {
     pub gate: Option<Gate>,
     pub compares_pull_requests: Option<bool>,
     pub bisect_minutes: Option<u32>,
+    pub max_jobs: Option<u32>,
     /// A webhook that hears of each regression, as Slack's do. An empty text removes it. It is never shown again.
     pub notify_url: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewName {
+    pub name: String,
 }
 
 impl Project {
@@ -54,6 +61,7 @@ impl NewProject {
             gate: None,
             compares_pull_requests: None,
             bisect_minutes: None,
+            max_jobs: None,
             notify_url: None,
         }
     }
@@ -81,6 +89,9 @@ pub struct Project {
     /// The host time that a new regression's bisection may take. With 0, none starts by itself.
     #[serde(default)]
     pub bisect_minutes: u32,
+    /// How many open jobs it may have.
+    #[serde(default)]
+    pub max_jobs: u32,
     /// It has a `notify_url`.
     #[serde(default)]
     pub notifies: bool,

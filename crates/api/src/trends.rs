@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 pub const MAX_TREND_COMMITS: u32 = 10_000;
 /// The JSON lists every run of up to so many commits.
 pub const MAX_COMMITS_IN_JSON: u32 = 200;
-/// And the CSV of up to so many.
+/// The CSV is read in parts of so many.
 pub const MAX_COMMITS_IN_FULL: u32 = 1000;
 
 /// One metric of one scenario and preset on one host, in first-parent order.

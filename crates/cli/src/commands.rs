@@ -8,6 +8,7 @@ mod capture_files;
 pub(crate) mod changes;
 pub(crate) mod compare;
 pub(crate) mod config;
+mod confirmation;
 pub(crate) mod convert;
 pub(crate) mod delivery;
 pub(crate) mod diff;

@@ -28,11 +28,13 @@ pub struct Turn {
 }
 
 /// Gives the next job in the queue to the suitable host that can start it first. Nothing, if none suits.
+/// A job that is not counted takes its time all the same.
 pub fn take_turn(
     lanes: &mut [Lane],
     needs: &Needs,
     preference: Option<Preference>,
     seconds: f64,
+    is_counted: bool,
 ) -> Option<Turn> {
     // A host that cannot take it now is not waited for without end.
     let can_take_it = |host: &str| lanes.iter().any(|lane| lane.name == host && needs.are_met_by(lane.offer));
@@ -45,7 +47,7 @@ pub fn take_turn(
     let lane = suitable.min_by(|a, b| start_on(a).total_cmp(&start_on(b)))?;
     let turn = Turn { jobs_ahead: lane.jobs, starts_in: start_on(lane), ends_in: start_on(lane) + seconds };
     lane.free_in = turn.ends_in;
-    lane.jobs += 1;
+    lane.jobs += usize::from(is_counted);
     Some(turn)
 }
 
@@ -66,7 +68,7 @@ mod tests {
         let mut lanes = [lane("a", &rig[..], 30.0, 1), lane("b", &[], 0.0, 0)];
         let mut turn = |label: Option<&str>, preference, seconds| {
             let needs = Needs { labels: label.into_iter().map(String::from).collect(), ..Needs::default() };
-            take_turn(&mut lanes, &needs, preference, seconds)
+            take_turn(&mut lanes, &needs, preference, seconds, true)
                 .map(|turn| (turn.jobs_ahead, turn.starts_in, turn.ends_in))
         };
         assert_eq!(turn(Some("rig"), None, 60.0), Some((1, 30.0, 90.0)));

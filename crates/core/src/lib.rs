@@ -9,6 +9,7 @@ pub mod credentials;
 pub mod criteria;
 pub mod detail;
 pub mod envelope;
+pub mod fair_share;
 pub mod fingerprint;
 pub mod forecast;
 pub mod frames;

@@ -36,6 +36,8 @@ pub struct Nav {
     pub signed_in: bool,
     /// Hosts and deliveries, besides their projects.
     pub sees_lab: bool,
+    /// The page leaves out logs, files and paths.
+    pub is_public: bool,
     /// Only an admin has one. Each form that changes something carries it.
     pub form_token: Option<String>,
     /// The same, for a submitter, who may upload captures and triage regressions.
@@ -118,6 +120,15 @@ pub struct RunPage {
     pub artifacts: Vec<Artifact>,
     /// From the job's traced run, if this one failed for asset work.
     pub creation_sites: Option<String>,
+}
+
+#[derive(Template)]
+#[template(path = "login_link.html")]
+pub struct LoginLink<'a> {
+    pub nav: Nav,
+    pub code: &'a str,
+    pub role: pacegate_api::Role,
+    pub next: &'a str,
 }
 
 #[derive(Template)]

@@ -25,6 +25,7 @@ pub enum Reach {
         query: ViewQuery,
         /// Parts of the query that every link keeps.
         kept: Vec<(&'static str, String)>,
+        /// Empty for a reader who may not export.
         export_url: String,
     },
     /// A file by itself, which holds these frames beside the selected one.
@@ -99,7 +100,7 @@ impl Profiler {
 
     fn export_url(&self) -> Option<&str> {
         let Reach::Served { export_url, .. } = &self.reach else { return None };
-        Some(export_url)
+        Some(export_url.as_str()).filter(|url| !url.is_empty())
     }
 
     /// The selected frame comes last, so that a style can hide it behind another.

@@ -2,11 +2,10 @@
 
 use pacegate_api::Trend;
 
-const COLUMNS: &str = "scenario,preset,host,epoch,metric,position,commit,subject,run,repeat,value,budget,outcome,level,noise_low,noise_high,changed_from";
+pub const HEADER: &str = "scenario,preset,host,epoch,metric,position,commit,subject,run,repeat,value,budget,outcome,level,noise_low,noise_high,changed_from\n";
 
-pub fn of_trends(trends: &[Trend]) -> csv::Result<Vec<u8>> {
+pub fn rows_of(trends: &[Trend]) -> csv::Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(COLUMNS.split(','))?;
     for (trend, point) in trends.iter().flat_map(|trend| trend.points.iter().map(move |point| (trend, point)))
     {
         let stretch = trend

@@ -5,10 +5,12 @@ use std::time::Duration;
 use itertools::Itertools;
 use pacegate_api::{Alert, Health, Host};
 use pacegate_core::text::{excerpt, rough_duration};
+use pacegate_store::keys::KEY_FILE;
 use pacegate_store::{self as store, alerts, hosts, jobs};
 
 use crate::background::{LONGEST_SLEEP, SOON};
 use crate::error::Result;
+use crate::visibility::Audience;
 use crate::{App, outlook, slack};
 
 /// One message tells of all that began together, as when a rack loses its network.
@@ -25,11 +27,23 @@ pub(crate) async fn current(app: &App) -> Result<Vec<Alert>> {
                 "is stalled: job {id} of {} has waited over {}; {}",
                 job.project,
                 rough_duration(app.timing.stall_after.as_secs_f64()),
-                outlook::why_blocked(&hosts, &job.needs)
+                outlook::why_blocked(&hosts, &job.needs, Audience::Lab)
             ),
         });
     }
+    alerts.extend(about_keys(&app.keys.locked_secrets(&app.db).await?));
     Ok(alerts)
+}
+
+pub(crate) fn about_keys(locked: &[String]) -> Option<Alert> {
+    (!locked.is_empty()).then(|| Alert {
+        subject: "The server".to_owned(),
+        message: format!(
+            "lacks the key to {}. Copy the old {KEY_FILE} into its data folder and restart it, or give them again \
+             with `pacegate github connect` and `pacegate project set NAME --notify-url URL`",
+            locked.join(", ")
+        ),
+    })
 }
 
 fn about_host(host: &Host) -> Option<Alert> {

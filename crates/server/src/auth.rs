@@ -9,19 +9,23 @@ use pacegate_store::enrolments;
 use pacegate_store::tokens::{self, Bearer, Kind};
 
 use crate::error::{AppError, Result};
+use crate::visibility::{Audience, Sight};
 use crate::{App, callers};
 
 pub(crate) const SESSION_COOKIE: &str = "pacegate_session";
 
 /// Someone who may read the whole lab.
-pub(crate) struct Reader;
+pub(crate) struct Reader(pub Sight);
 
 impl FromRequestParts<App> for Reader {
     type Rejection = AppError;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let bearer = any_reader(parts, app).await?.filter(|_| !app.public_read);
-        bearer.map_or(Ok(Self), |bearer| for_whole_lab(bearer).map(|_| Self))
+        match any_reader(parts, app).await?.map(for_whole_lab) {
+            Some(Ok(_)) => Ok(Self(Sight::of(Audience::Lab))),
+            Some(Err(refusal)) if !app.public_read => Err(refusal),
+            _ => Ok(Self(Sight::of(Audience::Public))),
+        }
     }
 }
 

@@ -10,6 +10,7 @@ use tokio::time::sleep;
 
 use crate::error::Result;
 use crate::github::{outbox, recovery};
+use crate::visibility::Audience;
 use crate::{App, alerting, deliveries, hunting, outlook, retention};
 
 pub(crate) const SOON: Duration = Duration::from_secs(2);
@@ -120,7 +121,7 @@ async fn sweep(app: &App, may_expire: bool) -> Result<Duration> {
             let reason = format!(
                 "gave up after {}: {}",
                 rough_duration(limit),
-                outlook::why_blocked(&hosts, &job.needs)
+                outlook::why_blocked(&hosts, &job.needs, Audience::Project)
             );
             queue::give_up(&app.db, job.id, &reason).await?;
         }

@@ -37,14 +37,19 @@ impl LinkCache {
     }
 }
 
-/// Nothing until an App is connected.
+/// Nothing until an App is connected. One whose key cannot be read counts as none, so that the rest of the lab
+/// works and the App can be connected again. An alert says so.
 pub(crate) async fn link(app: &App) -> Result<Option<Arc<Link>>> {
     let mut held = app.github.held.lock().await;
     let changes = app.github.changes.load(Ordering::SeqCst);
     if let Some((_, link)) = held.as_ref().filter(|(read_after, _)| *read_after == changes) {
         return Ok(link.clone());
     }
-    let link = github_app::load(&app.db).await?.map(Link::new).transpose()?.map(Arc::new);
+    let stored = match github_app::load(&app.db).await? {
+        Some(stored) => app.keys.decrypt_app(&app.db, stored).await?,
+        None => None,
+    };
+    let link = stored.map(Link::new).transpose()?.map(Arc::new);
     *held = Some((changes, link.clone()));
     Ok(link)
 }

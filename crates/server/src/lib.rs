@@ -9,6 +9,7 @@ mod captures;
 mod chores;
 mod comparing;
 mod connections;
+mod deletion;
 mod deliveries;
 mod error;
 mod github;
@@ -26,6 +27,7 @@ mod slack;
 mod studies;
 mod trends;
 mod uploads;
+mod visibility;
 mod workloads;
 
 use std::num::NonZeroU32;
@@ -36,6 +38,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use pacegate_github::WebhookSecret;
 use pacegate_store::PgPool;
+use pacegate_store::keys::Keys;
 use tokio::net::TcpListener;
 
 use tokio_util::sync::CancellationToken;
@@ -50,6 +53,7 @@ use crate::studies::Studies;
 
 pub struct Options {
     pub db: PgPool,
+    pub keys: Keys,
     /// A cache of the projects' repositories, which can be deleted.
     pub mirrors: PathBuf,
     pub webhook_secret: WebhookSecret,
@@ -93,6 +97,7 @@ type App = Arc<AppState>;
 
 struct AppState {
     db: PgPool,
+    keys: Keys,
     mirrors: Mirrors,
     webhook_secret: WebhookSecret,
     public_read: bool,
@@ -114,6 +119,7 @@ struct AppState {
 pub async fn serve(listener: TcpListener, options: Options, shutdown: CancellationToken) -> Result<()> {
     let app = Arc::new(AppState {
         db: options.db,
+        keys: options.keys,
         mirrors: Mirrors::new(options.mirrors),
         webhook_secret: options.webhook_secret,
         public_read: options.public_read,
@@ -129,6 +135,9 @@ pub async fn serve(listener: TcpListener, options: Options, shutdown: Cancellati
         studies: Studies::default(),
         shutdown: shutdown.clone(),
     });
+    if let Some(alert) = alerting::about_keys(&app.keys.locked_secrets(&app.db).await?) {
+        tracing::error!("{} {}", alert.subject, alert.message);
+    }
     let mut loops = background::start(&app);
     let places = connections::Places::new(options.max_connections, options.behind_proxy);
     tokio::select! {

@@ -11,22 +11,20 @@ use pacegate_store::{hosts, queue};
 
 use crate::App;
 use crate::error::Result;
+use crate::scope::ProjectReader;
+use crate::visibility::Audience;
 
 const MOST_HOSTS_NAMED: usize = 3;
 
-pub(crate) async fn added_to(app: &App, mut jobs: Vec<Job>) -> Result<Vec<Job>> {
+pub(crate) async fn added_to(app: &App, mut jobs: Vec<Job>, reader: &ProjectReader) -> Result<Vec<Job>> {
     if jobs.iter().any(|job| job.state != JobState::Finished) {
-        fill_in(app, &mut jobs, &hosts::list(&app.db).await?, &queue::open_jobs(&app.db).await?);
+        fill_in(app, &mut jobs, &hosts::list(&app.db).await?, &queue::open_jobs(&app.db).await?, reader);
     }
     Ok(jobs)
 }
 
-pub(crate) async fn added_to_one(app: &App, job: Job) -> Result<Job> {
-    Ok(added_to(app, vec![job]).await?.remove(0))
-}
-
-/// For a caller that has the hosts and the queue already.
-pub(crate) fn fill_in(app: &App, jobs: &mut [Job], hosts: &[Host], open: &[OpenJob]) {
+/// For a caller that has the hosts and the queue already. Only jobs that the reader sees count as ahead.
+pub(crate) fn fill_in(app: &App, jobs: &mut [Job], hosts: &[Host], open: &[OpenJob], reader: &ProjectReader) {
     let qualified = hosts.iter().filter(|host| host.health == Health::Qualified);
     let mut lanes: Vec<Lane> = qualified
         .map(|host| {
@@ -35,7 +33,7 @@ pub(crate) fn fill_in(app: &App, jobs: &mut [Job], hosts: &[Host], open: &[OpenJ
                 name: &host.name,
                 offer: host.offer(),
                 free_in: current.map_or(0.0, |job| job.seconds_left),
-                jobs: usize::from(current.is_some()),
+                jobs: usize::from(current.is_some_and(|job| reader.sees(&job.project))),
             }
         })
         .collect();
@@ -49,18 +47,24 @@ pub(crate) fn fill_in(app: &App, jobs: &mut [Job], hosts: &[Host], open: &[OpenJ
         let preference = preferred.map(|host| Preference { host, seconds_left });
         let outlook = match job.host {
             Some(_) => Some(Outlook { ends_in_seconds: Some(job.seconds_left), ..Outlook::default() }),
-            None => take_turn(&mut lanes, &job.needs, preference, job.seconds_left).map(|turn| Outlook {
-                jobs_ahead: turn.jobs_ahead,
-                starts_in_seconds: Some(turn.starts_in),
-                ends_in_seconds: Some(turn.ends_in),
-                preferred_host: preferred.map(String::from),
-                ..Outlook::default()
-            }),
+            None => {
+                take_turn(&mut lanes, &job.needs, preference, job.seconds_left, reader.sees(&job.project))
+                    .map(|turn| Outlook {
+                        jobs_ahead: turn.jobs_ahead,
+                        starts_in_seconds: Some(turn.starts_in),
+                        ends_in_seconds: Some(turn.ends_in),
+                        preferred_host: preferred.map(String::from),
+                        ..Outlook::default()
+                    })
+            }
         };
         outlooks.insert(job.id, outlook);
     }
     for job in jobs.iter_mut().filter(|job| job.state != JobState::Finished) {
-        let blocked = || Outlook { blocked: Some(why_blocked(hosts, &job.needs)), ..Outlook::default() };
+        let blocked = || Outlook {
+            blocked: Some(why_blocked(hosts, &job.needs, reader.sight(&*job.project).audience)),
+            ..Outlook::default()
+        };
         job.outlook = outlooks.remove(&job.id).map(|outlook| outlook.unwrap_or_else(blocked));
         job.outlook = job.outlook.clone().map(|outlook| Outlook { step: job.work_out_step(), ..outlook });
     }
@@ -71,7 +75,8 @@ pub(crate) fn no_host_suits(hosts: &[Host], needs: &Needs) -> bool {
     !hosts.is_empty() && !hosts.iter().any(|host| needs.are_met_by(host.usual_offer()))
 }
 
-pub(crate) fn why_blocked(hosts: &[Host], needs: &Needs) -> String {
+/// What ails a host is the lab's business.
+pub(crate) fn why_blocked(hosts: &[Host], needs: &Needs, audience: Audience) -> String {
     if hosts.is_empty() {
         return "no host has enrolled; `pacegate host enrol NAME` says how".to_owned();
     }
@@ -86,6 +91,11 @@ pub(crate) fn why_blocked(hosts: &[Host], needs: &Needs) -> String {
     let state = |host: &&Host| {
         let suits = needs.are_met_by(host.usual_offer());
         match (host.why_not().first().filter(|_| suits), needs.unmet(host.offer()).first()) {
+            (Some(_), _) if audience < Audience::Lab => match host.health {
+                Health::Maintenance => format!("{} is in maintenance", host.name),
+                Health::Unknown => format!("{} has yet to qualify", host.name),
+                health => format!("{} is {health}", host.name),
+            },
             (Some(why), _) if host.health == Health::Maintenance => {
                 format!("{} is in maintenance ({why})", host.name)
             }

@@ -4,6 +4,7 @@ mod access;
 mod agent;
 mod bisections;
 mod comparisons;
+mod deletions;
 mod deliveries;
 mod forms;
 mod github;
@@ -68,6 +69,7 @@ pub(crate) fn router(app: App) -> Router {
         .merge(github::routes())
         .merge(hosts::routes())
         .merge(deliveries::routes())
+        .merge(deletions::routes())
         .merge(access::routes())
         .merge(storage::routes())
         .merge(monitoring::routes())

@@ -17,15 +17,15 @@ use crate::error::{AppError, Result};
 
 const MAX_BRANCH_COMMITS: u32 = 2000;
 
-#[derive(Debug, Default, Deserialize, IntoParams)]
+#[derive(Debug, Clone, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(crate) struct TrendQuery {
     /// `interval_p95_ms` by default.
     pub metric: Option<Metric>,
     /// Only commits before this position.
     pub before: Option<i32>,
-    /// How many measured commits: 60 by default, and at most 10,000. A trend with over 200 is `thinned`, and
-    /// the CSV has the newest 1,000.
+    /// How many measured commits: 60 by default, and at most 10,000. A trend with over 200 is `thinned`. The
+    /// CSV has all by default, and no limit.
     pub commits: Option<u32>,
     pub scenario: Option<String>,
     pub preset: Option<String>,
@@ -58,10 +58,29 @@ impl TrendQuery {
         self.read_thinned_above(MAX_COMMITS_IN_JSON as usize, app, project).await
     }
 
+    /// The same query in parts that can each be read in full, oldest first. Without `commits`, they cover all.
+    pub(crate) async fn in_parts(&self, app: &App, project: &Project) -> Result<Vec<Self>> {
+        let (mut parts, mut reach) = (Vec::new(), self.reach(app, project).await?);
+        let mut left = self.commits.unwrap_or(u32::MAX).max(1);
+        while left > 0 {
+            reach.commits = left.min(MAX_COMMITS_IN_FULL);
+            let outlines = trends::outline(&app.db, project.id, &reach).await?;
+            let Some(&oldest) = outlines.iter().filter_map(|outline| outline.commits.first()).min() else {
+                break;
+            };
+            // Or a commit that is measured meanwhile would push one out.
+            let end =
+                outlines.iter().filter_map(|outline| outline.commits.last()).max().map(|newest| newest + 1);
+            parts.push(Self { before: end, commits: Some(reach.commits), ..self.clone() });
+            (left, reach.before) = (left - reach.commits, Some(oldest));
+        }
+        parts.reverse();
+        Ok(parts)
+    }
+
+    /// For one of those parts.
     pub(crate) async fn read_in_full(&self, app: &App, project: &Project) -> Result<Vec<Trend>> {
-        let reach =
-            Reach { commits: self.commits().min(MAX_COMMITS_IN_FULL), ..self.reach(app, project).await? };
-        host_effects::added_to(app, trends::read(&app.db, project.id, &reach).await?).await
+        Ok(trends::read(&app.db, project.id, &self.reach(app, project).await?).await?)
     }
 
     /// With no more points than a chart can tell apart.

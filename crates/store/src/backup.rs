@@ -9,12 +9,13 @@ use anyhow::{Context, Result, ensure};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use crate::{open, programs, schema};
+use crate::{Topic, keys, notify_about, open, programs, schema};
 
 const PREAMBLE_LINES: usize = 20;
 
 /// Waits for all tables at once, since taking them one by one would deadlock with a running server. It
-/// notes the ids in use, which agents and GitHub still know and so must not be given out again.
+/// notes the ids in use, which agents and GitHub still know and so must not be given out again. The
+/// schema itself stays, since on a managed database it is often another role's.
 const CLEAR: &str = "
     DO $$ DECLARE tables text := (SELECT string_agg(format('public.%I', tablename), ', ') FROM pg_tables WHERE schemaname = 'public');
     BEGIN
@@ -27,8 +28,17 @@ const CLEAR: &str = "
     END $$;
     SET LOCAL lock_timeout = 0;
     INSERT INTO used_ids SELECT format('public.%I', sequencename), last_value FROM pg_sequences WHERE schemaname = 'public';
-    DROP SCHEMA public CASCADE;
-    CREATE SCHEMA public;
+    DO $$ DECLARE object text;
+    BEGIN
+        FOR object IN
+            SELECT format('TABLE IF EXISTS public.%I', tablename) FROM pg_tables WHERE schemaname = 'public'
+            UNION ALL SELECT format('VIEW IF EXISTS public.%I', viewname) FROM pg_views WHERE schemaname = 'public'
+            UNION ALL SELECT format('SEQUENCE IF EXISTS public.%I', sequencename) FROM pg_sequences WHERE schemaname = 'public'
+        LOOP EXECUTE format('DROP %s CASCADE', object); END LOOP;
+        FOR object IN SELECT oid::regprocedure FROM pg_proc p
+            WHERE pronamespace = 'public'::regnamespace AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = p.oid AND deptype = 'e')
+        LOOP EXECUTE format('DROP ROUTINE %s CASCADE', object); END LOOP;
+    END $$;
 ";
 
 struct Postgres {
@@ -56,8 +66,9 @@ pub async fn save(url: &str, file: &Path) -> Result<()> {
     Ok(())
 }
 
-/// In one transaction, so a failure changes nothing. An older release's backup is then migrated.
-pub async fn restore(url: &str, backup: File, may_replace: bool) -> Result<()> {
+/// In one transaction, so a failure changes nothing. An older release's backup is then migrated. Returns the names
+/// of the secrets in it, which need their key.
+pub async fn restore(url: &str, backup: File, may_replace: bool) -> Result<Vec<String>> {
     let postgres = Postgres::at(url).await?;
     if postgres.has_tables {
         ensure!(
@@ -94,8 +105,10 @@ pub async fn restore(url: &str, backup: File, may_replace: bool) -> Result<()> {
     let db = crate::connect(url).await?;
     // No agent has called this database yet, and one from a new data folder must be able to take its host over.
     sqlx::raw_sql("UPDATE hosts SET offline = true; ANALYZE").execute(&db).await?;
+    notify_about(&mut *db.acquire().await?, Topic::App).await?;
+    let secrets = keys::stored(&db).await?;
     db.close().await;
-    Ok(())
+    Ok(secrets.into_iter().map(|secret| secret.name).collect())
 }
 
 /// Programs from version 17 on begin with a setting that older servers refuse.

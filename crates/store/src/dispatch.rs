@@ -2,6 +2,7 @@
 
 use pacegate_api::AttemptEnding;
 use pacegate_api::agent::{Assignment, Identity, Orders};
+use pacegate_core::fair_share::Waiting;
 use pacegate_core::fingerprint::Fingerprint;
 use pacegate_core::git::{RepoUrl, Sha};
 use pacegate_core::needs::{Needs, Offer};
@@ -10,6 +11,7 @@ use pacegate_core::profile::Rules;
 use sqlx::types::Json;
 
 use crate::leases::{self, Lease};
+use crate::queue::order;
 use crate::{PgConnection, PgPool, Result, events, hosts, jsonb, queue};
 
 /// Added to a plan's own time-outs: for waiting on the machine's lock, checking out and uploading.
@@ -74,11 +76,31 @@ async fn lease(
     if affinity_seconds > 0.0 {
         claim_new_target(db, host_id, suitable).await?;
     }
+    let firsts = order::firsts(&mut *db).await?;
+    for line in order::turns(&mut *db, Some(host_id)).await?.preferring(firsts) {
+        if let Some(assignment) = lease_from(db, line, host_id, rules, suitable, affinity_seconds).await? {
+            order::note_start(db, line).await?;
+            return Ok(Some(assignment));
+        }
+    }
+    Ok(None)
+}
+
+/// The oldest job that the host may take, of those with the project and priority of `line`.
+async fn lease_from(
+    db: &mut PgConnection,
+    line: Waiting,
+    host_id: i64,
+    rules: &Rules,
+    suitable: &[Needs],
+    affinity_seconds: f64,
+) -> Result<Option<Assignment>> {
     let job = sqlx::query!(
         r#"UPDATE jobs j SET state = 'running', blocked_since = NULL, preferred_host_id = NULL FROM projects p
            WHERE p.id = j.project_id AND j.id = (
                SELECT id FROM jobs next
-               WHERE state = 'queued' AND needs = ANY (ARRAY(SELECT jsonb_array_elements($1))) AND coalesce(host_id = $2, true)
+               WHERE state = 'queued' AND project_id BETWEEN $5 AND $5 AND priority BETWEEN $6 AND $6
+                 AND needs = ANY (ARRAY(SELECT jsonb_array_elements($1))) AND coalesce(host_id = $2, true)
                  AND NOT EXISTS (
                      SELECT FROM preferred_host(next) f WHERE f.id <> $2 AND (queued_seconds < $3
                          OR $3 > 0 AND next.priority < 0 AND (queued_seconds < $4 OR EXISTS (
@@ -88,7 +110,7 @@ async fn lease(
                          OR $2 IN (SELECT host_id FROM (SELECT * FROM leases WHERE job_id = next.id OFFSET 0) own WHERE ending = 'disturbed'))
                      OFFSET 0
                  )
-               ORDER BY priority DESC, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
+               ORDER BY project_id, priority, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
            )
            RETURNING j.id, j.from_fork, p.name AS project, to_jsonb(p.repo) AS "repo!: Json<RepoUrl>", to_jsonb(j.sha) AS "sha!: Json<Sha>",
                to_jsonb(j.base_sha) AS "base_sha: Json<Sha>",
@@ -97,6 +119,8 @@ async fn lease(
         host_id,
         affinity_seconds,
         IDLE_HOME_SECONDS,
+        line.project_id,
+        line.priority,
     );
     let Some(job) = job.fetch_optional(&mut *db).await? else { return Ok(None) };
     let lease = sqlx::query!(

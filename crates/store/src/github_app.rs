@@ -4,7 +4,8 @@ use chrono::{DateTime, Utc};
 
 use crate::{PgConnection, PgPool, Result, Topic, notify_about};
 
-/// It has no `Debug`, so that its secrets cannot be logged.
+/// It has no `Debug`, so that its secrets cannot be logged. They are stored as [`crate::keys::Keys`] encrypts them.
+#[derive(Clone)]
 pub struct StoredApp {
     pub site: String,
     pub app_id: i64,

@@ -42,7 +42,7 @@ async fn select(db: impl PgExecutor<'_>, name: Option<&str>) -> Result<Vec<Host>
            ) AS "host!: Json<Host>"
            FROM hosts h LEFT JOIN leases l ON l.host_id = h.id AND l.ended_at IS NULL,
            LATERAL (SELECT * FROM epochs WHERE host_id = h.id ORDER BY number DESC LIMIT 1) e
-           WHERE $1::text IS NULL OR h.name = $1 ORDER BY h.name"#,
+           WHERE ($1::text IS NULL OR h.name = $1) AND NOT h.is_deleted ORDER BY h.name"#,
         name
     );
     Ok(unwrapped(hosts.fetch_all(db).await?))

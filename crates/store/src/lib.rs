@@ -12,6 +12,7 @@ pub mod blobs;
 pub mod cluster;
 pub mod commits;
 pub mod comparisons;
+pub mod deletion;
 pub mod deliveries;
 pub mod digests;
 pub mod dispatch;
@@ -23,6 +24,7 @@ pub mod histories;
 pub mod holds;
 pub mod hosts;
 pub mod jobs;
+pub mod keys;
 pub mod leases;
 pub mod mutes;
 pub mod notices;
@@ -157,6 +159,8 @@ pub enum Topic {
     App,
     /// A series, a bisection or a regression.
     Hunt,
+    /// Something was deleted, of which a server may have a copy.
+    Deletions,
 }
 
 pub enum Notice {

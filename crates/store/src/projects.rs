@@ -8,6 +8,7 @@ use sqlx::types::Json;
 
 use crate::{PgConnection, PgPool, Result, StoreError, outbox, unwrapped};
 
+/// Here and in `replace`, the `notify_url` must have been through [`crate::keys::Keys::encrypt`].
 pub async fn add(
     db: &PgPool,
     new: &NewProject,
@@ -40,13 +41,15 @@ pub async fn add(
 async fn set_hunting(db: &mut PgConnection, id: i64, new: &NewProject) -> Result<Project> {
     let project = sqlx::query_scalar!(
         r#"UPDATE projects SET gate = coalesce($2, gate), compares_pull_requests = coalesce($3, compares_pull_requests),
-               bisect_minutes = coalesce($4, bisect_minutes), notify_url = nullif(coalesce($5, notify_url), '')
+               bisect_minutes = coalesce($4, bisect_minutes), notify_url = nullif(coalesce($5, notify_url), ''),
+               max_jobs = coalesce($6, max_jobs)
            WHERE id = $1 RETURNING to_jsonb(projects) AS "project!: Json<Project>""#,
         id,
         new.gate.map(|gate| gate.to_string()),
         new.compares_pull_requests,
         new.bisect_minutes.map(|minutes| minutes as i32),
         new.notify_url,
+        new.max_jobs.map(|jobs| jobs as i32),
     );
     Ok(project.fetch_one(db).await?.0)
 }
@@ -87,6 +90,28 @@ pub async fn replace(
     }
     tx.commit().await?;
     Ok(project)
+}
+
+/// Tokens that are limited to it follow.
+pub async fn rename(db: &PgPool, project: &Project, name: &str) -> Result<()> {
+    let mut tx = db.begin().await?;
+    let renamed = sqlx::query!(
+        "UPDATE projects SET name = $2 WHERE id = $1 AND NOT EXISTS (SELECT FROM projects WHERE name = $2)",
+        project.id,
+        name
+    );
+    if renamed.execute(&mut *tx).await?.rows_affected() == 0 {
+        return Err(StoreError::Conflict(format!("there is a project `{name}` already")));
+    }
+    sqlx::query!(
+        "WITH uncounted AS (DELETE FROM storage_counts)
+         UPDATE tokens SET projects = array_replace(projects, $1, $2) WHERE $1 = ANY (projects)",
+        project.name,
+        name
+    )
+    .execute(&mut *tx)
+    .await?;
+    Ok(tx.commit().await?)
 }
 
 /// Ties a project to a repository's id, and follows a repository that was renamed.

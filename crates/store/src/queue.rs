@@ -1,19 +1,31 @@
 //! The jobs that are waiting or running.
 
-use pacegate_api::WorkflowRun;
+pub(crate) mod order;
+
+use std::collections::{HashMap, HashSet};
+
+use pacegate_api::{Cancellation, WorkflowRun};
+use pacegate_core::fair_share::Waiting;
 use pacegate_core::git::Sha;
 use pacegate_core::needs::Needs;
 use pacegate_core::outcome::JobOutcome;
+use pacegate_core::text::printable;
 use sqlx::PgExecutor;
 use sqlx::types::Json;
 
 use crate::outcomes::{close, conclude};
-use crate::{PgConnection, PgPool, Result, StoreError, events, jsonb, requests, unwrapped};
+use crate::{
+    PgConnection, PgPool, Result, StoreError, Topic, events, jsonb, notify_about, requests, unwrapped,
+};
+
+const CANCELLED_AT_ONCE: usize = 100;
 
 /// An open job, for estimating waits.
 pub struct OpenJob {
     pub id: i64,
     pub project: String,
+    project_id: i64,
+    priority: i32,
     pub needs: Json<Needs>,
     /// Set while it runs.
     pub host: Option<String>,
@@ -44,6 +56,37 @@ pub async fn cancel(db: &PgPool, job_id: i64, by: &str) -> Result<()> {
     }
     stop(&mut tx, job_id, by).await?;
     Ok(tx.commit().await?)
+}
+
+/// Cancels the project's open jobs that match, the queued ones first, and returns their ids.
+pub async fn cancel_all(db: &PgPool, project_id: i64, which: &Cancellation, by: &str) -> Result<Vec<i64>> {
+    let wanted = sqlx::query_scalar!(
+        "SELECT id FROM jobs j WHERE project_id = $1 AND state <> 'finished' AND cancelled_by IS NULL AND (state = 'queued' OR NOT $2)
+           AND (SELECT bool_and(withdrawn OR coalesce(requested_by = $3, true) AND (source = 'backfill' OR NOT $4))
+                FROM request_jobs JOIN requests q ON q.id = request_id WHERE job_id = j.id)
+         ORDER BY state = 'running', id",
+        project_id,
+        which.queued,
+        which.requested_by.as_deref().map(printable),
+        which.backfill,
+    );
+    let mut cancelled = Vec::new();
+    for batch in wanted.fetch_all(db).await?.chunks(CANCELLED_AT_ONCE) {
+        let mut tx = db.begin().await?;
+        let open = sqlx::query_scalar!(
+            "SELECT id FROM jobs WHERE id = ANY ($1) AND state <> 'finished' AND (state = 'queued' OR NOT $2) ORDER BY id FOR NO KEY UPDATE",
+            batch,
+            which.queued
+        );
+        for job_id in open.fetch_all(&mut *tx).await? {
+            stop(&mut tx, job_id, by).await?;
+            cancelled.push(job_id);
+        }
+        // A delivery may be waiting for room.
+        notify_about(&mut tx, Topic::Deliveries).await?;
+        tx.commit().await?;
+    }
+    Ok(cancelled)
 }
 
 /// The caller holds the row of the job, which is open.
@@ -113,7 +156,7 @@ pub async fn withdraw(
     Ok(wanted.len())
 }
 
-/// Running jobs, then queued ones in the order in which they will be handed out. A job is expected to
+/// Running jobs, then queued ones in the order in which they are expected to be handed out. A job is expected to
 /// take its playing time plus what checking out and building lately took for its project.
 pub async fn open_jobs(db: &PgPool) -> Result<Vec<OpenJob>> {
     let jobs = sqlx::query_as!(
@@ -128,7 +171,7 @@ pub async fn open_jobs(db: &PgPool) -> Result<Vec<OpenJob>> {
                    ) recent
                ) AS seconds FROM projects p
            )
-           SELECT j.id, o.project AS "project!", j.needs AS "needs: Json<Needs>", l.host AS "host?", f.name AS "preferred_host?",
+           SELECT j.id, o.project AS "project!", o.project_id AS "project_id!", j.priority, j.needs AS "needs: Json<Needs>", l.host AS "host?", f.name AS "preferred_host?",
                   CASE WHEN j.priority >= 0 THEN f.queued_seconds END AS "queued_seconds?",
                   greatest(0, j.playing_seconds + greatest(0, o.seconds)
                               - coalesce(extract(epoch FROM now() - l.started_at)::float8, 0)) AS "seconds_left!"
@@ -136,9 +179,25 @@ pub async fn open_jobs(db: &PgPool) -> Result<Vec<OpenJob>> {
                SELECT started_at, (SELECT name FROM hosts WHERE id = host_id) AS host FROM leases
                WHERE j.state = 'running' AND job_id = j.id AND ended_at IS NULL LIMIT 1
            ) l ON true
-           WHERE j.state <> 'finished' ORDER BY j.state = 'queued', j.priority DESC, j.id"#
+           WHERE j.state <> 'finished' ORDER BY j.id"#
     );
-    Ok(jobs.fetch_all(db).await?)
+    let (mut jobs, queued): (Vec<_>, Vec<_>) =
+        jobs.fetch_all(db).await?.into_iter().partition(|job| job.host.is_some());
+    if queued.is_empty() {
+        return Ok(jobs);
+    }
+    let risen: HashSet<i64> =
+        order::firsts(db).await?.iter().filter(|it| it.has_risen).map(|it| it.id).collect();
+    let waiting = Vec::from_iter(queued.iter().map(|&OpenJob { id, project_id, priority, .. }| Waiting {
+        id,
+        project_id,
+        priority,
+        has_risen: risen.contains(&id),
+    }));
+    let mut queued: HashMap<i64, OpenJob> = queued.into_iter().map(|job| (job.id, job)).collect();
+    let in_order = order::turns(db, None).await?.forecast(waiting, |id| queued[&id].seconds_left);
+    jobs.extend(in_order.iter().filter_map(|job| queued.remove(&job.id)));
+    Ok(jobs)
 }
 
 /// The different needs of the queued jobs, which are few however long the queue is. It skips

@@ -11,8 +11,6 @@ use pacegate_core::text::excerpt;
 
 use crate::{PgConnection, Result, StoreError, artifacts, commits, events, jsonb, notify, outcomes};
 
-const MAX_OPEN_JOBS: i64 = 5000;
-
 /// A request for one commit, with its configuration already resolved.
 pub struct NewRequest {
     pub project_id: i64,
@@ -59,15 +57,38 @@ pub async fn submit(db: &mut PgConnection, requests: &[NewRequest]) -> Result<Ve
         let earlier = jobs_of_twin(&mut tx, new).await?;
         job_ids.extend(if earlier.is_empty() { insert(&mut tx, new).await? } else { earlier });
     }
-    let open = sqlx::query_scalar!(r#"SELECT count(*) AS "open!" FROM jobs WHERE state <> 'finished'"#);
-    if open.fetch_one(&mut *tx).await? > MAX_OPEN_JOBS {
-        return Err(StoreError::Conflict(format!(
-            "the queue is full: it holds at most {MAX_OPEN_JOBS} jobs"
-        )));
+    if let Some(new) = requests.first() {
+        check_room(&mut tx, new).await?;
     }
     notify(&mut tx).await?;
     tx.commit().await?;
     Ok(job_ids)
+}
+
+/// A tenth more than the limit is kept for those who have asked for no more than that, so that one token cannot shut
+/// out its own project's dispatches.
+async fn check_room(db: &mut PgConnection, new: &NewRequest) -> Result<()> {
+    let project = sqlx::query!(
+        r#"SELECT name, max_jobs::bigint AS "limit!", (SELECT count(*) FROM jobs WHERE project_id = $1 AND state <> 'finished') AS "open!"
+           FROM projects WHERE id = $1"#,
+        new.project_id
+    );
+    let project = project.fetch_one(&mut *db).await?;
+    let (name, limit, reserve) = (project.name, project.limit, project.limit / 10);
+    let own = sqlx::query_scalar!(
+        r#"SELECT count(*) AS "own!" FROM jobs j WHERE project_id = $1 AND state <> 'finished' AND EXISTS (
+               SELECT FROM request_jobs JOIN requests q ON q.id = request_id WHERE job_id = j.id AND requested_by = $2 OFFSET 0
+           )"#,
+        new.project_id,
+        excerpt(&new.request.requested_by, 100),
+    );
+    if project.open <= limit || project.open <= limit + reserve && own.fetch_one(db).await? <= reserve {
+        return Ok(());
+    }
+    Err(StoreError::Conflict(format!(
+        "the queue is full: `{name}` may have {limit} open jobs. `pacegate job cancel --project {name}` makes room, \
+         and `pacegate project set {name} --max-jobs N` raises the limit"
+    )))
 }
 
 /// Or two identical requests at once would each find no job to share.

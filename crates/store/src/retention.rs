@@ -102,16 +102,7 @@ async fn remove_files(db: &mut PgConnection, jobs: &[i64], runs: &[i64]) -> Resu
     );
     let files = files.fetch_all(&mut *db).await?;
     let contents: Vec<String> = files.iter().map(|file| file.sha256.clone()).collect();
-    // First, so that the next statement sees whoever else was adding or removing a file with this content.
-    sqlx::query!("SELECT FROM blobs WHERE sha256 = ANY ($1) ORDER BY sha256 FOR UPDATE", &contents)
-        .execute(&mut *db)
-        .await?;
-    sqlx::query!(
-        "DELETE FROM blobs b WHERE sha256 = ANY ($1) AND NOT EXISTS (SELECT FROM artifacts WHERE sha256 = b.sha256)",
-        &contents
-    )
-    .execute(&mut *db)
-    .await?;
+    remove_unused(db, &contents).await?;
     for &job_id in jobs {
         let sizes: Vec<u64> =
             files.iter().filter(|it| it.job_id == Some(job_id)).map(|it| it.size as u64).collect();
@@ -128,6 +119,21 @@ async fn remove_files(db: &mut PgConnection, jobs: &[i64], runs: &[i64]) -> Resu
         }
     }
     Ok(Pruned { files: files.len() as u64, bytes: files.iter().map(|file| file.size as u64).sum() })
+}
+
+/// Removes those of these contents that no file has any more.
+pub(crate) async fn remove_unused(db: &mut PgConnection, contents: &[String]) -> Result<()> {
+    // First, so that the next statement sees whoever else was adding or removing a file with this content.
+    sqlx::query!("SELECT FROM blobs WHERE sha256 = ANY ($1) ORDER BY sha256 FOR UPDATE", contents)
+        .execute(&mut *db)
+        .await?;
+    sqlx::query!(
+        "DELETE FROM blobs b WHERE sha256 = ANY ($1) AND NOT EXISTS (SELECT FROM artifacts WHERE sha256 = b.sha256)",
+        contents
+    )
+    .execute(db)
+    .await?;
+    Ok(())
 }
 
 pub async fn of_run(db: &PgPool, run_id: i64) -> Result<Keeping> {

@@ -27,6 +27,8 @@ pub struct Bearer {
     pub role: Role,
     /// The only projects that it is good for, if it is not for the whole lab.
     pub projects: Option<Vec<String>>,
+    /// The names of all admin tokens, if it is limited to some projects and so is not shown them.
+    pub admins: Vec<String>,
     is_lent: bool,
 }
 
@@ -143,7 +145,8 @@ pub(crate) async fn insert(
 
 pub async fn authenticate(db: &PgPool, kind: Kind, secret: &str) -> Result<Option<Bearer>> {
     let bearer = sqlx::query_scalar!(
-        r#"SELECT jsonb_build_object('token_id', api.id, 'name', api.name, 'role', api.role, 'projects', api.projects, 'is_lent', api.is_lent)
+        r#"SELECT jsonb_build_object('token_id', api.id, 'name', api.name, 'role', api.role, 'projects', api.projects, 'is_lent', api.is_lent,
+                   'admins', ARRAY(SELECT DISTINCT name FROM tokens WHERE api.projects IS NOT NULL AND role = 'admin' AND kind = 'api'))
                AS "bearer!: Json<Bearer>"
            FROM tokens shown JOIN tokens api ON api.id = coalesce(shown.parent_id, shown.id)
            WHERE shown.secret_sha256 = $1 AND shown.kind = $2 AND api.revoked_at IS NULL

@@ -26,7 +26,7 @@ const TWINS: &str = "/jobs /jobs?project=game /jobs?project=retired /jobs?host=r
 const PAGES: &str = "/ /projects/game /projects/retired /projects/game?metric=hitches_per_minute&before=100 /projects/game?host=rig-2
     /projects/game?branch=side /projects/game?commits={commits} /projects/game/badge.svg /storage /audit /metrics";
 const API: &str = "/projects /projects/game /projects/game/trends /projects/game/trends?branch=side /projects/game/trends?commits={commits}
-    /projects/game/trends.csv /projects/game/suggested-budgets /projects/game/mutes /projects/game/triggers /projects/game/waivers
+    /projects/game/trends.csv?commits=60 /projects/game/suggested-budgets /projects/game/mutes /projects/game/triggers /projects/game/waivers
     /jobs/{job}/log /jobs/{job}/report /jobs/{job}/artifacts /runs/{run}/explain /runs/{run}/view /bisections /tokens /audit /storage /alerts";
 const FOR_LIMITED_READER: &str =
     "/ /projects/demo /jobs /jobs?state=finished /jobs?state=queued /regressions /uploads /api/v1/projects

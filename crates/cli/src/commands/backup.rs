@@ -10,6 +10,7 @@ use clap::parser::ValueSource;
 use pacegate_runner::{Cancel, MachineLock};
 use pacegate_store::backup;
 use pacegate_store::cluster::Cluster;
+use pacegate_store::keys::KEY_FILE;
 use serde_json::json;
 use tokio::runtime::Runtime;
 
@@ -18,7 +19,7 @@ use crate::output::{Output, progress};
 
 #[derive(clap::Args)]
 pub(crate) struct Backup {
-    /// The file to write, which must be new. It holds the GitHub App's key
+    /// The file to write, which must be new. Keep the data folder's secrets.key and webhook.secret apart from it
     file: PathBuf,
     #[command(flatten)]
     database: Database,
@@ -44,7 +45,13 @@ impl Backup {
         database.visit(|url| Runtime::new()?.block_on(backup::save(url, &file)))?;
         let bytes = file.metadata()?.len();
         out.show(&json!({ "file": file, "bytes": bytes }), || {
-            format!("Saved {} ({})", file.display(), ByteSize(bytes))
+            format!(
+                "Saved {} ({}). It leaves out the server's {KEY_FILE}. The GitHub App's secrets and the notify \
+                 addresses can be read only with that file or with the webhook secret, so keep one of them, apart \
+                 from the backup.",
+                file.display(),
+                ByteSize(bytes)
+            )
         })
     }
 }
@@ -57,13 +64,21 @@ impl Restore {
             check_exists(&database)?;
         }
         let _lock = between_jobs();
-        database.visit(|url| Runtime::new()?.block_on(backup::restore(url, content, replace)))?;
+        let secrets =
+            database.visit(|url| Runtime::new()?.block_on(backup::restore(url, content, replace)))?;
         let target = match database.external_url()? {
             Some(_) => "the database that the URL names".to_owned(),
             None => database.data.display().to_string(),
         };
-        out.show(&json!({ "restored": file, "into": target }), || {
-            format!("Restored into {target}. Revoke again any token that you have revoked since the backup.")
+        out.show(&json!({ "restored": file, "into": target, "secrets": secrets }), || {
+            let done = format!("Restored into {target}. Revoke again any token that you have revoked since the backup.");
+            if secrets.is_empty() {
+                return done;
+            }
+            format!(
+                "{done}\nTo read {}, the server needs the old {KEY_FILE} in its data folder, or the old webhook secret.",
+                secrets.join(", ")
+            )
         })
     }
 }

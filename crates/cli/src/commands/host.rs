@@ -49,6 +49,14 @@ pub(crate) enum Command {
     },
     /// End a host's maintenance; it qualifies before it takes a job
     Resume(Named),
+    /// Delete a host that is offline; what it measured stays
+    #[command(alias = "remove")]
+    Delete {
+        #[command(flatten)]
+        host: Named,
+        #[command(flatten)]
+        confirm: super::confirmation::Confirm,
+    },
 }
 
 #[derive(clap::Args)]
@@ -72,6 +80,7 @@ impl Args {
                 out.show(&detail, || describe::detail(&detail))
             }
             Command::Enrol(Named { name }) => enrol(&client()?, name, out),
+            Command::Delete { host, confirm } => confirm.delete(&client()?, "hosts", host.name, out),
             Command::Resume(Named { name }) => show(&client()?.post(&format!("hosts/{name}/resume"), &())?),
             Command::Drain { host: Named { name }, reason, wait } => {
                 let host = client()?.post(&format!("hosts/{name}/drain"), &Drain { reason })?;

@@ -4,11 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use pacegate_api::{Artifact, Client, Job, JobFilter, JobLog, JobState};
+use pacegate_api::{Artifact, Cancellation, Cancelled, Client, Job, JobFilter, JobLog, JobState};
 use pacegate_core::metric::Metric;
 use pacegate_core::text::{counted, excerpt, is_contained_path};
 
-use super::{Connected, wait};
+use super::confirmation::Confirm;
+use super::{Connected, name_of, wait};
 use crate::output::{Output, table};
 
 pub(crate) type Args = Connected<Command>;
@@ -39,8 +40,30 @@ pub(crate) enum Command {
     Log { id: i64 },
     /// Follow a job to its end, and exit with its verdict
     Wait { id: i64 },
-    /// Cancel a job
-    Cancel { id: i64 },
+    /// Cancel a job, or a project's open jobs
+    Cancel {
+        #[arg(required_unless_present = "project", conflicts_with_all = ["project", "requested_by", "backfill", "queued"])]
+        id: Option<i64>,
+        /// All of this project's open jobs
+        #[arg(long, value_name = "NAME", value_parser = name_of("project"))]
+        project: Option<String>,
+        /// Only those that this token or person asked for
+        #[arg(long, value_name = "NAME")]
+        requested_by: Option<String>,
+        /// Only those of backfills
+        #[arg(long)]
+        backfill: bool,
+        /// Not those that are running
+        #[arg(long)]
+        queued: bool,
+    },
+    /// Delete a job that has ended, with its runs and files
+    #[command(alias = "remove")]
+    Delete {
+        id: i64,
+        #[command(flatten)]
+        confirm: Confirm,
+    },
     /// Accept that a job's branch plays something else than the default branch
     Accept { id: i64 },
     /// Save a job's artifacts in a folder
@@ -58,7 +81,14 @@ impl Args {
                 out.show(&jobs, || list(&jobs))
             }
             Command::Show { id } => show(client.get(&format!("jobs/{id}"))?),
-            Command::Cancel { id } => show(client.post(&format!("jobs/{id}/cancel"), &())?),
+            Command::Cancel { id: Some(id), .. } => show(client.post(&format!("jobs/{id}/cancel"), &())?),
+            Command::Cancel { id: None, project, requested_by, backfill, queued } => {
+                let path = format!("projects/{}/jobs/cancel", project.unwrap_or_default());
+                let cancelled: Cancelled =
+                    client.post(&path, &Cancellation { requested_by, backfill, queued })?;
+                out.show(&cancelled, || format!("Cancelled {}.", counted(cancelled.job_ids.len(), "job")))
+            }
+            Command::Delete { id, confirm } => confirm.delete(&client, "jobs", id, out),
             Command::Accept { id } => show(client.post(&format!("jobs/{id}/accept"), &())?),
             Command::Wait { id } => {
                 wait::for_verdicts(&client, vec![client.get(&format!("jobs/{id}"))?], out)

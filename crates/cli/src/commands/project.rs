@@ -4,10 +4,11 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
-use pacegate_api::{NewProject, Project};
+use pacegate_api::{NewName, NewProject, Project};
 use pacegate_core::git::{RepoUrl, Revision};
 use pacegate_core::ruling::Gate;
 
+use super::confirmation::Confirm;
 use super::{Connected, name_of};
 use crate::output::{Output, table};
 
@@ -34,6 +35,23 @@ pub(crate) enum Command {
         repo: Option<RepoUrl>,
         #[command(flatten)]
         settings: Settings,
+    },
+    /// Give a project another name; its history and its tokens follow
+    Rename {
+        #[arg(value_parser = name_of("project"))]
+        name: String,
+        #[arg(value_parser = name_of("project"))]
+        new_name: String,
+        #[command(flatten)]
+        confirm: Confirm,
+    },
+    /// Delete a project with all of its jobs, runs and files
+    #[command(alias = "remove")]
+    Delete {
+        #[arg(value_parser = name_of("project"))]
+        name: String,
+        #[command(flatten)]
+        confirm: Confirm,
     },
     /// List the projects
     List,
@@ -65,6 +83,9 @@ pub(crate) struct Settings {
     /// The host time that a new regression's bisection may take; with 0, none starts by itself [default: 60]
     #[arg(long, value_name = "N")]
     bisect_minutes: Option<u32>,
+    /// How many open jobs the project may have [default: 5000]
+    #[arg(long, value_name = "N")]
+    max_jobs: Option<u32>,
     /// A webhook, such as Slack's, that hears of each regression once; with no value, removes it
     #[arg(long, value_name = "URL", num_args = 0..=1, default_missing_value = "")]
     notify_url: Option<String>,
@@ -80,6 +101,7 @@ impl Settings {
             submodules,
             gate,
             bisect_minutes,
+            max_jobs,
             notify_url,
             ..
         } = self;
@@ -95,6 +117,7 @@ impl Settings {
             gate,
             compares_pull_requests,
             bisect_minutes,
+            max_jobs,
             notify_url,
         }
     }
@@ -107,6 +130,16 @@ impl Args {
             Command::List => {
                 let projects: Vec<Project> = client.get("projects")?;
                 return out.show(&projects, || describe(&projects));
+            }
+            Command::Delete { name, confirm } => return confirm.delete(&client, "projects", name, out),
+            Command::Rename { name, new_name, confirm } => {
+                client.get::<Project>(&format!("projects/{name}"))?;
+                let question = format!(
+                    "Links, badges, workflows and each host's projects.toml that say `{name}` will have to say \
+                     `{new_name}`. Confirm it with `{new_name}`"
+                );
+                confirm.ask(&question, &new_name)?;
+                client.put(&format!("projects/{name}/name"), &NewName { name: new_name })?
             }
             Command::Add { name, repo, settings } => client.post("projects", &settings.of(name, repo))?,
             Command::Set { name, repo, settings } => {

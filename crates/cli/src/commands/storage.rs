@@ -1,11 +1,12 @@
 //! `pacegate storage`.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bytesize::ByteSize;
-use pacegate_api::{Keeping, Pruned, Storage};
+use pacegate_api::{Artifact, Keeping, Pruned, Storage};
 use pacegate_core::text::counted;
 
 use super::Connected;
+use super::confirmation::Confirm;
 use crate::output::{Output, table};
 
 pub(crate) type Args = Connected<Command>;
@@ -20,6 +21,33 @@ pub(crate) enum Command {
     Pin { run: i64 },
     /// Leave them to retention again
     Unpin { run: i64 },
+    /// Delete a run, an upload or one file
+    #[command(subcommand, alias = "remove")]
+    Delete(Deleted),
+}
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Deleted {
+    /// A measured run with its files; its job keeps its outcome
+    Run {
+        id: i64,
+        #[command(flatten)]
+        confirm: Confirm,
+    },
+    /// An uploaded run with its file
+    Upload {
+        id: i64,
+        #[command(flatten)]
+        confirm: Confirm,
+    },
+    /// One file of a job
+    File {
+        job: i64,
+        /// As the job's page lists it
+        path: String,
+        #[command(flatten)]
+        confirm: Confirm,
+    },
 }
 
 impl Args {
@@ -35,6 +63,14 @@ impl Args {
                 out.show(&pruned, || {
                     format!("Removed {} ({})", counted(pruned.files as usize, "file"), ByteSize(pruned.bytes))
                 })
+            }
+            Command::Delete(Deleted::Run { id, confirm }) => confirm.delete(&client, "runs", id, out),
+            Command::Delete(Deleted::Upload { id, confirm }) => confirm.delete(&client, "uploads", id, out),
+            Command::Delete(Deleted::File { job, path, confirm }) => {
+                let files: Vec<Artifact> = client.get(&format!("jobs/{job}/artifacts"))?;
+                let file = files.iter().find(|file| file.path == path);
+                let file = file.with_context(|| format!("job {job} has no file `{path}`"))?;
+                confirm.delete(&client, "artifacts", file.id, out)
             }
             Command::Pin { run } => {
                 let keeping: Keeping = client.put(&format!("runs/{run}/pin"), &())?;

@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use pacegate_api::Role;
 use pacegate_github::WebhookSecret;
 use pacegate_server::check_notify_url;
+use pacegate_store::keys::Keys;
 use pacegate_store::tokens::{self, Bearer, Kind};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -129,10 +130,14 @@ impl Server {
         }
         let (admin_token, admin) =
             token_in_file(&db, &self.database.data.join("admin.token"), "admin", Role::Admin).await?;
+        let webhook_secret = self.webhook_secret()?;
+        // Not the secret itself, which its type does not give out. No delivery has this body.
+        let passphrase = webhook_secret.sign(b"the spare keys of pacegate");
         let options = pacegate_server::Options {
+            keys: Keys::open(&db, &self.database.data, &passphrase).await?,
             db,
             mirrors: self.database.data.join("mirrors"),
-            webhook_secret: self.webhook_secret()?,
+            webhook_secret,
             public_read: self.public_read,
             public_badges: self.public_badges,
             behind_proxy: self.behind_proxy,

@@ -14,11 +14,18 @@ fn status(request: reqwest::blocking::RequestBuilder) -> u16 {
 #[test]
 fn a_login_link_works_once_and_its_session_only_reads() {
     let lab = Lab::start("");
-    let link = format!("{}&next=//elsewhere.example", lab.login_url.strip_prefix(&lab.url).unwrap());
-    let response = lab.request("GET", &link).send().unwrap();
+    let link = lab.login_url.strip_prefix(&lab.url).unwrap();
+    for method in ["HEAD", "GET", "GET"] {
+        let preview = lab.request(method, link).send().unwrap();
+        assert_eq!((preview.status().as_u16(), preview.headers().get("set-cookie")), (200, None));
+    }
+    let fields = [("code", link.split_once("code=").unwrap().1), ("next", "//elsewhere.example")];
+    let confirm = || lab.request("POST", "/login").form(&fields);
+    assert_eq!(status(confirm().header("origin", "https://elsewhere.example")), 403);
+    let response = confirm().send().unwrap();
     assert_eq!(response.headers()["location"], "/");
     let cookie = response.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
-    assert_eq!(status(lab.request("GET", &link)), 401);
+    assert_eq!([status(lab.request("GET", link)), status(confirm())], [401, 401]);
 
     let signed_in = |method, path| status(lab.request(method, path).header("cookie", cookie));
     assert_eq!([signed_in("GET", "/"), signed_in("POST", "/api/v1/jobs/1/cancel")], [200, 401]);
@@ -88,7 +95,8 @@ fn the_audit_log_has_changes_refusals_and_sign_ins_and_no_secret() {
     let drain =
         lab.request("POST", "/api/v1/hosts/rig/drain").header("x-forwarded-for", "192.0.2.1, 192.0.2.7");
     assert_eq!(status(drain.bearer_auth(&viewer)), 403);
-    assert_eq!(status(lab.request("GET", lab.login_url.strip_prefix(&lab.url).unwrap())), 303);
+    let code = lab.login_url.split_once("code=").unwrap().1;
+    assert_eq!(status(lab.request("POST", "/login").form(&[("code", code)])), 303);
     lab.wait_until("rig", "qualified");
 
     let log = lab.json("audit");
@@ -96,7 +104,7 @@ fn the_audit_log_has_changes_refusals_and_sign_ins_and_no_secret() {
         json!(["actor", "action", "status", "address", "detail"].map(|field| each(&log, field))),
         json!([
             ["admin", "wall", "admin"],
-            ["GET /login", "POST /api/v1/hosts/rig/drain", "POST /api/v1/tokens"],
+            ["POST /login", "POST /api/v1/hosts/rig/drain", "POST /api/v1/tokens"],
             [303, 403, 201],
             ["127.0.0.1", "192.0.2.7", "127.0.0.1"],
             ["signed in", null, "token 4 `wall`: viewer of the whole lab"],

@@ -140,5 +140,10 @@ fn a_long_trend_is_thinned_and_keeps_its_one_slow_run() {
         assert_has(&page, "<title>44 ms");
         assert_has(&page, &format!("before={}&amp;commits={commits}\">← Older", 1300 - commits));
     }
-    assert_eq!(lab.page("/api/v1/projects/game/trends.csv?commits=10000").lines().count(), 1001);
+    let positions = |query: &str| {
+        let csv = lab.page(&format!("/api/v1/projects/game/trends.csv{query}"));
+        Vec::from_iter(csv.lines().skip(1).map(|row| row.split(',').nth(5).unwrap().parse::<i32>().unwrap()))
+    };
+    assert_eq!(positions(""), Vec::from_iter(0..1300));
+    assert_eq!(positions("?commits=1100&before=1250"), Vec::from_iter(150..1250));
 }

@@ -9,7 +9,7 @@ use crate::support::*;
 
 /// Who may call a route, besides an admin.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum OpenTo {
+pub(crate) enum OpenTo {
     All,
     /// It takes a credential of its own kind.
     NoToken,
@@ -66,6 +66,7 @@ fn openness(method: &str, path: &str) -> OpenTo {
         _ if has(&["/enrolments/claim", "/actions/"]) => NoToken,
         _ if has(&["/agent/"]) => Agents,
         _ if has(&["/tokens", "/github", "/audit", "/accept"]) => Admins,
+        "DELETE" if !has(&["/pin", "/mutes"]) => Admins,
         _ if has(&["/status"]) => AnyToken,
         _ if has(&["/login-links"]) => AnyReader,
         "GET" if has(&["/hosts", "/deliveries", "/storage", "/alerts"]) => LabReaders,
@@ -74,6 +75,20 @@ fn openness(method: &str, path: &str) -> OpenTo {
         _ if has(&submitted) => Submitters,
         _ => Admins,
     }
+}
+
+/// Each is a method and a path, such as `GET /jobs/{id}`.
+pub(crate) fn every_route(lab: &Lab) -> Vec<(OpenTo, String)> {
+    let mut routes = Vec::new();
+    for (path, methods) in lab.api("openapi.json")["paths"].as_object().unwrap() {
+        let methods = methods.as_object().unwrap().keys().map(|method| method.to_uppercase());
+        routes.extend(methods.map(|method| (openness(&method, path), format!("{method} {path}"))));
+    }
+    routes.extend(
+        PAGES.iter().flat_map(|&(open, list)| list.split(", ").map(move |route| (open, route.to_owned()))),
+    );
+    assert!(routes.len() > 100, "{}", routes.len());
+    routes
 }
 
 /// A body that gets as far as the check of its project.
@@ -174,17 +189,7 @@ fn every_route_needs_its_role_and_its_project() {
     let [viewer, submitter, agent] = ["viewer", "submitter", "agent"].map(token);
     let [own, foreign] = ["submitter --project secret-game", "submitter --project other"].map(token);
 
-    let description = walk.lab.api("openapi.json");
-    let mut routes: Vec<(OpenTo, String)> = Vec::new();
-    for (path, methods) in description["paths"].as_object().unwrap() {
-        let methods = methods.as_object().unwrap().keys().map(|method| method.to_uppercase());
-        routes.extend(methods.map(|method| (openness(&method, path), format!("{method} {path}"))));
-    }
-    routes.extend(
-        PAGES.iter().flat_map(|&(open, list)| list.split(", ").map(move |route| (open, route.to_owned()))),
-    );
-    assert!(routes.len() > 100, "{}", routes.len());
-
+    let (description, routes) = (walk.lab.api("openapi.json"), every_route(&walk.lab));
     for (open, route) in &routes {
         let status = |token: &str| walk.call(route, Some(token)).0;
         let strangers = [walk.call(route, None).0, status("guess")];

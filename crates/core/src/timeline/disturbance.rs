@@ -42,7 +42,7 @@ pub enum Cause {
     Unwatched,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Culprit {
     pub pid: i32,
     /// Its full path, or only its name if it is another user's.
@@ -72,6 +72,11 @@ impl Cause {
 }
 
 impl Culprit {
+    /// For a reader who may not know who it was.
+    pub fn unnamed() -> Self {
+        Self { executable: "another program".to_owned(), ..Self::default() }
+    }
+
     /// What it has in common with the same program's other visits.
     pub fn program(&self) -> &str {
         self.child.as_ref().unwrap_or(&self.executable)
@@ -98,6 +103,9 @@ impl fmt::Display for Disturbance {
 
 impl fmt::Display for Culprit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if *self == Self::unnamed() {
+            return f.write_str(&self.executable);
+        }
         match &self.child {
             Some(child) => write!(f, "{child} and other short-lived children of ")?,
             None if self.through_children => f.write_str("short-lived children of ")?,

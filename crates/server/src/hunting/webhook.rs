@@ -18,13 +18,21 @@ pub(super) async fn send_next(app: &App) -> Result<Option<Duration>> {
     if let Some(due) = notices::claim(tx.connection()).await? {
         let text = text(&regressions::get(&app.db, due.regression_id).await?, due.dashboard_url.as_deref());
         let problem = match &due.url {
-            Some(url) => slack::post(url, &text).await.err(),
+            Some(stored) => post(app, stored, &text).await?,
             None => None,
         };
         notices::settle(tx.connection(), &due, problem.as_deref()).await?;
     }
     tx.commit().await?;
     Ok(due_in)
+}
+
+/// Returns what went wrong.
+async fn post(app: &App, stored_url: &str, text: &str) -> Result<Option<String>> {
+    Ok(match app.keys.decrypt(&app.db, stored_url).await? {
+        Some(url) => slack::post(&url, text).await.err(),
+        None => Some("the server lacks the key to its address".to_owned()),
+    })
 }
 
 fn text(regression: &Regression, dashboard: Option<&str>) -> String {

@@ -41,13 +41,13 @@ async fn bisect(
     let mut tx = store::begin(&app.db).await?;
     let id = bisections::start(tx.connection(), &brief).await?;
     tx.commit().await?;
-    Ok((StatusCode::CREATED, Json(bisections::get(&app.db, id).await?)))
+    Ok((StatusCode::CREATED, Json(by.own.bisection(id).await?)))
 }
 
 /// The latest fifty, newest first.
 #[utoipa::path(get, path = "/bisections", responses((status = OK, body = Vec<Bisection>)))]
-async fn list_bisections(State(app): State<App>, reader: ProjectReader) -> Result<Json<Vec<Bisection>>> {
-    Ok(Json(bisections::list(&app.db, reader.only()).await?))
+async fn list_bisections(reader: ProjectReader) -> Result<Json<Vec<Bisection>>> {
+    Ok(Json(reader.bisections().await?))
 }
 
 /// Shows one, with its steps.
@@ -64,7 +64,7 @@ async fn cancel_bisection(
     Path(id): Path<i64>,
 ) -> Result<Json<Bisection>> {
     bisections::cancel(&app.db, by.own.bisection(id).await?.id, &by.name).await?;
-    Ok(Json(bisections::get(&app.db, id).await?))
+    Ok(Json(by.own.bisection(id).await?))
 }
 
 async fn page(Visitor { reader, nav }: Visitor, id: Result<Path<i64>>) -> PageResult {

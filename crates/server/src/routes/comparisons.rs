@@ -41,7 +41,7 @@ async fn compare(
     Json(new): Json<NewComparison>,
 ) -> Result<(StatusCode, Json<Vec<Job>>)> {
     let planned = comparing::plan(&app, &by.own.project(&name).await?, new, &by.name).await?;
-    Ok((StatusCode::CREATED, Json(enqueue(&app, &[planned]).await?)))
+    Ok((StatusCode::CREATED, Json(by.own.show_jobs(enqueue(&app, &[planned]).await?).await?)))
 }
 
 /// What such a job found, once it has ended.
@@ -51,7 +51,8 @@ async fn show_comparison(
     reader: ProjectReader,
     Path(id): Path<i64>,
 ) -> Result<Json<Comparison>> {
-    Ok(Json(comparing::of_job(&app, &reader.job(id).await?).await?))
+    let job = reader.job(id).await?;
+    Ok(Json(reader.sight(&*job.project).show(comparing::of_job(&app, &job).await?)))
 }
 
 /// What became of one commit's findings in another, from the runs that they have.
@@ -62,7 +63,11 @@ async fn diff_commits(
     Path(name): Path<String>,
     Query(query): Query<DiffQuery>,
 ) -> Result<Json<Vec<Diff>>> {
-    Ok(Json(comparing::of_commits(&app, &reader.project(&name).await?, &query).await?.1))
+    Ok(Json(
+        reader
+            .sight(&*name)
+            .show(comparing::of_commits(&app, &reader.project(&name).await?, &query).await?.1),
+    ))
 }
 
 /// What `pacegate diff` needs of a run.
@@ -72,7 +77,9 @@ async fn sketch_run(
     reader: ProjectReader,
     Path(id): Path<i64>,
 ) -> Result<Json<Sketch>> {
-    Ok(Json(reader.any_run(id).await?.sketch(&app).await?))
+    let (run, sight) = reader.studied_run(id).await?;
+    sight.require_sign_in()?;
+    Ok(Json(run.sketch(&app).await?))
 }
 
 async fn job_page(
@@ -81,7 +88,8 @@ async fn job_page(
     id: Result<Path<i64>>,
 ) -> PageResult {
     let job = reader.job(id?.0).await?;
-    let (project, comparison) = (reader.project(&job.project).await?, comparing::of_job(&app, &job).await?);
+    let (project, sight) = (reader.project(&job.project).await?, reader.sight(&*job.project));
+    let comparison = sight.show(comparing::of_job(&app, &job).await?);
     let commit = async |sha: &str| {
         commits::find(&app.db, project.id, sha)
             .await?
@@ -92,7 +100,7 @@ async fn job_page(
         nav,
         project: job.project,
         answer: Some((job.id, comparison.direction, comparison.headline)),
-        commits,
+        commits: commits.map(|commit| sight.show(commit)),
         parts: sections(
             &reader,
             comparison.parts.into_iter().map(|it| (it.direction.to_string(), it.summary, it.diff)).collect(),
@@ -108,6 +116,8 @@ async fn commits_page(
     query: Result<Query<DiffQuery>>,
 ) -> PageResult {
     let (commits, diffs) = comparing::of_commits(&app, &reader.project(&name).await?, &query?.0).await?;
+    let sight = reader.sight(&*name);
+    let (commits, diffs) = (commits.map(|commit| sight.show(commit)), sight.show(diffs));
     render(&ComparePage {
         nav,
         project: name,

@@ -47,14 +47,18 @@ pub(super) async fn detail(app: &App, name: &str) -> Result<HostDetail> {
 
 /// Lists the hosts.
 #[utoipa::path(get, path = "/hosts", responses((status = OK, body = Vec<HostStanding>)))]
-async fn list_hosts(State(app): State<App>, _: Reader) -> Result<Json<Vec<HostStanding>>> {
-    Ok(Json(standings(&app, hosts::list(&app.db).await?).await?))
+async fn list_hosts(State(app): State<App>, Reader(sight): Reader) -> Result<Json<Vec<HostStanding>>> {
+    Ok(Json(sight.show(standings(&app, hosts::list(&app.db).await?).await?)))
 }
 
 /// One host with its history.
 #[utoipa::path(get, path = "/hosts/{name}", params(("name" = String, Path)), responses((status = OK, body = HostDetail)))]
-async fn show_host(State(app): State<App>, _: Reader, Path(name): Path<String>) -> Result<Json<HostDetail>> {
-    Ok(Json(detail(&app, &name).await?))
+async fn show_host(
+    State(app): State<App>,
+    Reader(sight): Reader,
+    Path(name): Path<String>,
+) -> Result<Json<HostDetail>> {
+    Ok(Json(sight.show(detail(&app, &name).await?)))
 }
 
 /// Has a host qualify again before its next job. Needs the admin role.

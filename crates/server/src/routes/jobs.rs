@@ -6,10 +6,13 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use futures_util::{StreamExt, stream};
 use itertools::Itertools;
-use pacegate_api::{Artifact, Job, JobFilter, JobLog, JobReport, JobWait, Run, Submission};
-use pacegate_core::text::is_name_character;
+use pacegate_api::{
+    Artifact, Cancellation, Cancelled, Job, JobFilter, JobLog, JobReport, JobWait, Run, Submission,
+};
+use pacegate_core::text::{counted, is_name_character};
 use pacegate_store::requests::NewRequest;
-use pacegate_store::{StoreError, artifacts, blobs, jobs, queue, requests, workloads};
+use pacegate_store::{StoreError, blobs, jobs, queue, requests, workloads};
+use serde_json::json;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -19,7 +22,7 @@ use crate::error::{Json, Path, Query, Result};
 use crate::github::{self, checks};
 use crate::intake::Intake;
 use crate::scope::{ProjectReader, Submitter};
-use crate::{App, chores, outlook};
+use crate::{App, chores};
 
 /// Proxies commonly give up after a minute.
 const LONGEST_HOLD: std::time::Duration = std::time::Duration::from_secs(55);
@@ -30,6 +33,7 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(list_jobs))
         .routes(routes!(show_job))
         .routes(routes!(cancel_job))
+        .routes(routes!(cancel_jobs))
         .routes(routes!(accept_workload))
         .routes(routes!(show_log))
         .routes(routes!(show_report))
@@ -40,7 +44,7 @@ pub(super) fn routes() -> OpenApiRouter<App> {
 
 pub(super) async fn enqueue(app: &App, planned: &[NewRequest]) -> Result<Vec<Job>> {
     let ids = requests::submit(&mut *app.db.acquire().await.map_err(StoreError::from)?, planned).await?;
-    outlook::added_to(app, jobs::load(&app.db, &ids).await?).await
+    Ok(jobs::load(&app.db, &ids).await?)
 }
 
 /// Makes one job for each commit and target. Needs the submitter role.
@@ -53,7 +57,7 @@ async fn submit(
 ) -> Result<(StatusCode, Json<Vec<Job>>)> {
     let project = by.own.project(&name).await?;
     let planned = Intake::plan_submission(&app, &project, submission, &by.name).await?;
-    Ok((StatusCode::CREATED, Json(enqueue(&app, &planned).await?)))
+    Ok((StatusCode::CREATED, Json(by.own.show_jobs(enqueue(&app, &planned).await?).await?)))
 }
 
 /// Lists jobs, newest first.
@@ -75,7 +79,7 @@ async fn show_job(
 ) -> Result<Json<Job>> {
     let mut waiting = app.notices.for_jobs(LONGEST_HOLD);
     loop {
-        let job = outlook::added_to_one(&app, reader.job(id).await?).await?;
+        let job = reader.job_with_outlook(id).await?;
         let is_as_before = job.outlook.as_ref().is_some_and(|outlook| Some(outlook.step) == wait.after_step);
         if !is_as_before || !waiting.next(id).await {
             return Ok(Json(job));
@@ -87,7 +91,20 @@ async fn show_job(
 #[utoipa::path(post, path = "/jobs/{id}/cancel", params(("id" = i64, Path)), responses((status = OK, body = Job)))]
 async fn cancel_job(State(app): State<App>, by: Submitter, Path(id): Path<i64>) -> Result<Json<Job>> {
     queue::cancel(&app.db, by.own.job(id).await?.id, &by.name).await?;
-    Ok(Json(outlook::added_to_one(&app, jobs::get(&app.db, id).await?).await?))
+    Ok(Json(by.own.job_with_outlook(id).await?))
+}
+
+/// Cancels a project's open jobs, or some of them. Needs the submitter role.
+#[utoipa::path(post, path = "/projects/{name}/jobs/cancel", params(("name" = String, Path)), request_body = Cancellation, responses((status = OK, body = Cancelled)))]
+async fn cancel_jobs(
+    State(app): State<App>,
+    by: Submitter,
+    Path(name): Path<String>,
+    Json(which): Json<Cancellation>,
+) -> Result<Json<Cancelled>> {
+    let job_ids = queue::cancel_all(&app.db, by.own.project(&name).await?.id, &which, &by.name).await?;
+    crate::callers::audit_detail(format!("{}: {}", counted(job_ids.len(), "job"), json!(which)));
+    Ok(Json(Cancelled { job_ids }))
 }
 
 /// Accepts that a job plays something else than the default branch does. Needs the admin role.
@@ -95,12 +112,13 @@ async fn cancel_job(State(app): State<App>, by: Submitter, Path(id): Path<i64>) 
 async fn accept_workload(
     State(app): State<App>,
     Admin(admin): Admin,
+    reader: ProjectReader,
     Path(id): Path<i64>,
 ) -> Result<Json<Job>> {
     let changes = jobs::get(&app.db, id).await?.workload_changes;
     workloads::accept(&mut *app.db.acquire().await.map_err(StoreError::from)?, id, &admin.name).await?;
     crate::callers::audit_detail(changes.iter().join("; "));
-    Ok(Json(outlook::added_to_one(&app, jobs::get(&app.db, id).await?).await?))
+    Ok(Json(reader.job_with_outlook(id).await?))
 }
 
 /// A job's events and the end of its log.
@@ -110,7 +128,9 @@ async fn show_log(
     reader: ProjectReader,
     Path(id): Path<i64>,
 ) -> Result<Json<JobLog>> {
-    Ok(Json(jobs::log(&app.db, reader.job(id).await?.id).await?))
+    let sight = reader.sight(&*reader.job(id).await?.project);
+    sight.require_sign_in()?;
+    Ok(Json(sight.show(jobs::log(&app.db, id).await?)))
 }
 
 /// What a job's check run says, or would say.
@@ -122,20 +142,19 @@ async fn show_report(
     Path(id): Path<i64>,
 ) -> Result<Json<JobReport>> {
     let job = reader.job(id).await?;
+    let sight = reader.sight(&*job.project);
+    sight.require_sign_in()?;
     let dashboard =
         github::link(&app).await?.map_or(own_address(&headers), |link| link.stored.dashboard_url.clone());
-    Ok(Json(checks::report(&app, &reader.project(&job.project).await?, &job, &dashboard).await?))
+    Ok(Json(sight.show(checks::report(&app, &reader.project(&job.project).await?, &job, &dashboard).await?)))
 }
 
 /// Lists a job's files.
 #[utoipa::path(get, path = "/jobs/{id}/artifacts", params(("id" = i64, Path)), responses((status = OK, body = Vec<Artifact>)))]
-async fn list_artifacts(
-    State(app): State<App>,
-    reader: ProjectReader,
-    Path(id): Path<i64>,
-) -> Result<Json<Vec<Artifact>>> {
+async fn list_artifacts(reader: ProjectReader, Path(id): Path<i64>) -> Result<Json<Vec<Artifact>>> {
     let job = reader.job(id).await?;
-    Ok(Json(artifacts::of_job(&app.db, job.id).await?))
+    reader.sight(&*job.project).require_sign_in()?;
+    Ok(Json(reader.artifacts(&job.project, id).await?))
 }
 
 /// One file, always as a download.

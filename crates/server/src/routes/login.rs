@@ -7,26 +7,28 @@ use axum::routing::{get, post};
 use axum::{Form, Router};
 use axum_extra::extract::CookieJar;
 use pacegate_github::SignIn;
-use pacegate_report::pages::{Login, Nav};
+use pacegate_report::pages::{Login, LoginLink, Nav};
 use pacegate_store::projects;
 use pacegate_store::tokens::{self, Bearer, Kind, SESSION_DAYS};
 use serde::Deserialize;
 
 use super::forms::is_behind_tls;
 use super::pages::{PageResult, render};
-use crate::auth::{Reader, SESSION_COOKIE};
-use crate::error::{AppError, Result};
+use crate::auth::SESSION_COOKIE;
+use crate::error::{AppError, Query, Result};
 use crate::github::{self, Link};
+use crate::scope::ProjectReader;
 use crate::{App, callers};
 
 pub(super) const GITHUB_CALLBACK: &str = "/login/github/callback";
 const VISIT_COOKIE: &str = "pacegate_visit";
+const USED_LINK: &str = "This link has been used or has expired.";
 /// Short, since a loss of access on GitHub shows only at the next sign-in.
 const GITHUB_SESSION_HOURS: i32 = 8;
 
 pub(super) fn routes() -> Router<App> {
     Router::new()
-        .route("/login", get(open_link).post(submit_token))
+        .route("/login", get(show_form).post(submit_form))
         .route("/login/github", get(leave_for_github))
         .route(GITHUB_CALLBACK, get(return_from_github))
         .route("/logout", post(sign_out))
@@ -58,31 +60,39 @@ impl Fields {
     }
 }
 
-async fn open_link(
+/// A link only asks, since chats and mail scanners open every link that they see.
+async fn show_form(
     State(app): State<App>,
-    reader: Result<Reader>,
-    headers: HeaderMap,
-    Form(fields): Form<Fields>,
+    reader: Result<ProjectReader>,
+    Query(fields): Query<Fields>,
 ) -> PageResult {
-    let reader = match reader {
+    let is_signed_in = match reader {
         Err(refusal) if refusal.status == StatusCode::TOO_MANY_REQUESTS => return Err(refusal.into()),
-        reader => reader,
+        reader => reader.is_ok_and(|reader| reader.bearer.is_some()),
     };
     let Some(code) = &fields.code else { return fields.form(&app, None).await };
     match tokens::authenticate(&app.db, Kind::Login, code).await? {
-        Some(bearer) if tokens::use_up(&app.db, code).await? => {
-            start_session(&app, &bearer, &headers, fields.next()).await
+        Some(bearer) => {
+            render(&LoginLink { nav: Nav::default(), code, role: bearer.role, next: fields.next() })
         }
-        _ if reader.is_ok() => Ok(Redirect::to(fields.next()).into_response()),
-        _ => fields.form(&app, Some("This link has been used or has expired.")).await,
+        None if is_signed_in => Ok(Redirect::to(fields.next()).into_response()),
+        None => fields.form(&app, Some(USED_LINK)).await,
     }
 }
 
-async fn submit_token(State(app): State<App>, headers: HeaderMap, Form(fields): Form<Fields>) -> PageResult {
-    let bearer = tokens::authenticate(&app.db, Kind::Api, fields.token.trim()).await?;
+async fn submit_form(State(app): State<App>, headers: HeaderMap, Form(fields): Form<Fields>) -> PageResult {
+    let (kind, secret) =
+        fields.code.as_deref().map_or((Kind::Api, fields.token.trim()), |code| (Kind::Login, code));
+    let bearer = tokens::authenticate(&app.db, kind, secret).await?;
     callers::admit(&app, bearer.as_ref()).await?;
-    match bearer {
-        Some(bearer) if bearer.may_sign_in() => start_session(&app, &bearer, &headers, fields.next()).await,
+    match (bearer, &fields.code) {
+        (Some(bearer), Some(code)) if tokens::use_up(&app.db, code).await? => {
+            start_session(&app, &bearer, &headers, fields.next()).await
+        }
+        (_, Some(_)) => fields.form(&app, Some(USED_LINK)).await,
+        (Some(bearer), None) if bearer.may_sign_in() => {
+            start_session(&app, &bearer, &headers, fields.next()).await
+        }
         _ => fields.form(&app, Some("This token is unknown, expired, revoked or not allowed to read.")).await,
     }
 }

@@ -48,8 +48,8 @@ async fn show_status(Anyone(bearer): Anyone) -> Json<Status> {
 
 /// The hosts that are unqualified or offline, and a queue that is stalled.
 #[utoipa::path(get, path = "/alerts", responses((status = OK, body = Vec<Alert>)))]
-async fn list_alerts(State(app): State<App>, _: Reader) -> Result<Json<Vec<Alert>>> {
-    alerting::current(&app).await.map(Json)
+async fn list_alerts(State(app): State<App>, Reader(sight): Reader) -> Result<Json<Vec<Alert>>> {
+    Ok(Json(sight.show(alerting::current(&app).await?)))
 }
 
 async fn readiness(State(app): State<App>) -> (StatusCode, String) {

@@ -14,11 +14,9 @@ use pacegate_api::{
 };
 use pacegate_core::metric::Metric;
 use pacegate_core::standard_of_iron::{CREATION_SITES_FILE, traced_folder};
-use pacegate_report::pages::{self, ProjectStanding};
+use pacegate_report::pages::{self, Nav, ProjectStanding};
 use pacegate_report::{ASSETS, Template};
-use pacegate_store::{
-    artifacts, blobs, deliveries, hosts, jobs, mutes, queue, trends, triggers, uploads, waivers,
-};
+use pacegate_store::{blobs, deliveries, hosts, jobs, mutes, queue, trends, triggers, uploads, waivers};
 use serde::Deserialize;
 
 use super::forms::AdminForm;
@@ -26,6 +24,7 @@ use super::hosts::{detail, standings};
 use super::profiler;
 use super::visitors::{LabVisitor, Visitor};
 use crate::error::{AppError, Path, Query, Result};
+use crate::scope::ProjectReader;
 use crate::trends::TrendQuery;
 use crate::{App, outlook};
 
@@ -65,7 +64,7 @@ impl IntoResponse for PageError {
     fn into_response(self) -> Response {
         let AppError { status, message, .. } = self.0;
         let page = pages::Problem {
-            nav: pages::Nav::default(),
+            nav: Nav::default(),
             title: status.canonical_reason().unwrap_or("Error"),
             message: &message,
         };
@@ -86,14 +85,16 @@ fn unseen(project: Option<String>) -> RegressionFilter {
 }
 
 async fn overview(State(app): State<App>, Visitor { reader, nav }: Visitor) -> PageResult {
-    let projects = stream::iter(reader.projects().await?).map(|project| standing_of(&app, project));
+    let projects = stream::iter(reader.projects().await?).map(|project| standing_of(&app, project, &reader));
     let standings = projects.buffered(PROJECTS_AT_ONCE).try_collect().await?;
     let open = queue::open_jobs(&app.db).await?;
     let visible: Vec<_> = open.iter().filter(|job| reader.sees(&job.project)).collect();
     let next_up: Vec<i64> = visible.iter().take(JOBS_IN_BRIEF as usize).map(|job| job.id).collect();
     let running = visible.iter().filter(|job| job.host.is_some()).count();
-    let (mut open_jobs, hosts) = (jobs::load(&app.db, &next_up).await?, hosts::list(&app.db).await?);
-    outlook::fill_in(&app, &mut open_jobs, &hosts, &open);
+    let open_jobs = jobs::load(&app.db, &next_up).await?.into_iter();
+    let mut open_jobs = Vec::from_iter(open_jobs.map(|job| reader.show(job, |job| Some(&job.project))));
+    let hosts = hosts::list(&app.db).await?;
+    outlook::fill_in(&app, &mut open_jobs, &hosts, &open, &reader);
     let deliveries = if nav.sees_lab {
         deliveries::list(&app.db, &DeliveryFilter::default(), nav.form_token.is_some()).await?
     } else {
@@ -107,15 +108,16 @@ async fn overview(State(app): State<App>, Visitor { reader, nav }: Visitor) -> P
         queued: visible.len() - running,
         open_jobs,
         finished_jobs: reader.jobs(&JobFilter { state: Some(JobState::Finished), ..brief() }).await?,
-        hosts,
-        deliveries,
+        hosts: reader.sight(None).show(hosts),
+        deliveries: reader.sight(None).show(deliveries),
     })
 }
 
-async fn standing_of(app: &App, project: Project) -> Result<ProjectStanding> {
-    let jobs = jobs::standing(&app.db, project.id).await?;
+async fn standing_of(app: &App, project: Project, reader: &ProjectReader) -> Result<ProjectStanding> {
+    let sight = reader.sight(&*project.name);
+    let jobs = sight.show(jobs::standing(&app.db, project.id).await?);
     let trends = TrendQuery::default().showing_failure_of(&jobs).read_most_urgent(app, &project).await?;
-    Ok(ProjectStanding { jobs, trends, project })
+    Ok(ProjectStanding { jobs, trends: sight.show(trends), project: sight.show(project) })
 }
 
 async fn project(
@@ -148,24 +150,25 @@ async fn project(
         (jobs, regressions, uploads),
         ((metrics, choices), mutes, waivers, triggers),
     ) = tokio::try_join!(charts, lists, settings)?;
+    let sight = reader.sight(&*project.name);
     render(&pages::ProjectPage {
-        nav,
-        standing,
+        nav: Nav { is_public: sight.is_public(), ..nav },
+        standing: sight.show(standing),
         metric: query.metric(),
         metrics,
-        trends,
+        trends: sight.show(trends),
         commits_per_page: query.commits(),
         before: query.before,
         filters: query.filters().map(|it| it.unwrap_or_default().to_owned()),
         choices,
-        mutes,
+        mutes: sight.show(mutes),
         regressions,
-        triggers,
-        waivers,
+        triggers: sight.show(triggers),
+        waivers: sight.show(waivers),
         today: chrono::Utc::now().date_naive(),
         has_uploads: !uploads.is_empty(),
         jobs,
-        project,
+        project: sight.show(project),
     })
 }
 
@@ -182,9 +185,10 @@ async fn job_list(Visitor { reader, nav }: Visitor, filter: Result<Query<JobFilt
 }
 
 async fn job(State(app): State<App>, Visitor { reader, nav }: Visitor, id: Result<Path<i64>>) -> PageResult {
-    let job = outlook::added_to_one(&app, reader.job(id?.0).await?).await?;
-    let (log, artifacts) = (jobs::log(&app.db, job.id).await?, artifacts::of_job(&app.db, job.id).await?);
-    render(&pages::JobPage { nav, job, log, artifacts })
+    let job = reader.job_with_outlook(id?.0).await?;
+    let (sight, artifacts) = (reader.sight(&*job.project), reader.artifacts(&job.project, job.id).await?);
+    let log = sight.show(jobs::log(&app.db, job.id).await?);
+    render(&pages::JobPage { nav: Nav { is_public: sight.is_public(), ..nav }, job, log, artifacts })
 }
 
 async fn run(
@@ -194,8 +198,9 @@ async fn run(
     query: Result<Query<ViewQuery>>,
 ) -> PageResult {
     let run = reader.run(id?.0).await?;
-    let profiler = profiler::for_page(&app, &(&run).into(), query?.0).await?;
-    let mut artifacts = artifacts::of_job(&app.db, run.job_id).await?;
+    let (whole, sight) = reader.studied_run(run.id).await?;
+    let profiler = sight.show(profiler::for_page(&app, &whole, query?.0).await?);
+    let mut artifacts = reader.artifacts(&run.project, run.job_id).await?;
     let has_asset_work = run
         .verdict
         .checks
@@ -213,8 +218,8 @@ async fn run(
         };
     let creation_sites = creation_sites.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     render(&pages::RunPage {
-        nav,
-        keeping: pacegate_store::retention::of_run(&app.db, run.id).await?,
+        nav: Nav { is_public: sight.is_public(), ..nav },
+        keeping: sight.show(pacegate_store::retention::of_run(&app.db, run.id).await?),
         run,
         profiler,
         artifacts,
@@ -222,8 +227,9 @@ async fn run(
     })
 }
 
-async fn host_list(State(app): State<App>, LabVisitor(Visitor { nav, .. }): LabVisitor) -> PageResult {
-    render(&pages::Fleet { nav, hosts: standings(&app, hosts::list(&app.db).await?).await? })
+async fn host_list(State(app): State<App>, LabVisitor(Visitor { nav, reader }): LabVisitor) -> PageResult {
+    let hosts = standings(&app, hosts::list(&app.db).await?).await?;
+    render(&pages::Fleet { nav, hosts: reader.sight(None).show(hosts) })
 }
 
 async fn host(
@@ -231,11 +237,11 @@ async fn host(
     LabVisitor(Visitor { reader, nav }): LabVisitor,
     Path(name): Path<String>,
 ) -> PageResult {
-    let detail = detail(&app, &name).await?;
+    let detail = reader.sight(None).show(detail(&app, &name).await?);
     let next_up: Vec<i64> = detail.standing.queue.iter().take(JOBS_IN_BRIEF as usize).copied().collect();
     render(&pages::HostPage {
         nav,
-        queue: outlook::added_to(&app, jobs::load(&app.db, &next_up).await?).await?,
+        queue: reader.show_jobs(jobs::load(&app.db, &next_up).await?).await?,
         jobs: reader.jobs(&JobFilter { host: Some(name), ..brief() }).await?,
         detail,
     })
@@ -243,11 +249,12 @@ async fn host(
 
 async fn delivery_list(
     State(app): State<App>,
-    LabVisitor(Visitor { nav, .. }): LabVisitor,
+    LabVisitor(Visitor { nav, reader }): LabVisitor,
     filter: Result<Query<DeliveryFilter>>,
 ) -> PageResult {
     let Query(filter) = filter?;
-    let deliveries = deliveries::list(&app.db, &filter, nav.form_token.is_some()).await?;
+    let deliveries =
+        reader.sight(None).show(deliveries::list(&app.db, &filter, nav.form_token.is_some()).await?);
     let older_before = deliveries.get(deliveries::PAGE_LENGTH - 1).map(|last| last.number);
     render(&pages::DeliveryList { nav, state: filter.state, older_before, deliveries })
 }

@@ -34,7 +34,7 @@ async fn list_triggers(
     reader: ProjectReader,
     Path(name): Path<String>,
 ) -> Result<Json<Vec<StoredTrigger>>> {
-    Ok(Json(triggers::list(&app.db, Some(reader.project(&name).await?.id)).await?))
+    Ok(Json(reader.sight(&*name).show(triggers::list(&app.db, Some(reader.project(&name).await?.id)).await?)))
 }
 
 /// Adds a trigger. Needs the admin role.
@@ -77,7 +77,7 @@ async fn list_waivers(
     reader: ProjectReader,
     Path(name): Path<String>,
 ) -> Result<Json<Vec<StoredWaiver>>> {
-    Ok(Json(waivers::list(&app.db, reader.project(&name).await?.id).await?))
+    Ok(Json(reader.sight(&*name).show(waivers::list(&app.db, reader.project(&name).await?.id).await?)))
 }
 
 /// Waives a check for up to a year. Needs the admin role.

@@ -3,7 +3,7 @@
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use itertools::Itertools;
-use pacegate_api::{NewProject, Project};
+use pacegate_api::{NewName, NewProject, Project};
 use pacegate_core::git::Revision;
 use pacegate_core::text::{check_name, excerpt};
 use pacegate_store::projects;
@@ -19,17 +19,19 @@ use crate::{App, callers, github, mirror, slack};
 
 const DEFAULT_WORKFLOW: &str = "frame-pacing.yml";
 const MAX_SUBMODULES: usize = 100;
+const JOB_LIMITS: std::ops::RangeInclusive<u32> = 1..=20_000;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .routes(routes!(list_projects, add_project))
         .routes(routes!(show_project, replace_project))
+        .routes(routes!(rename_project))
 }
 
 /// Lists the projects.
 #[utoipa::path(get, path = "/projects", responses((status = OK, body = Vec<Project>)))]
 async fn list_projects(reader: ProjectReader) -> Result<Json<Vec<Project>>> {
-    Ok(Json(reader.projects().await?))
+    Ok(Json(reader.projects().await?.into_iter().map(|it| reader.show(it, |it| Some(&it.name))).collect()))
 }
 
 /// Adds a project, once its repository has been read. Needs the admin role.
@@ -52,7 +54,7 @@ pub(super) async fn add(app: &App, mut new: NewProject) -> Result<Project> {
 /// Shows one project.
 #[utoipa::path(get, path = "/projects/{name}", params(("name" = String, Path)), responses((status = OK, body = Project)))]
 async fn show_project(reader: ProjectReader, Path(name): Path<String>) -> Result<Json<Project>> {
-    Ok(Json(reader.project(&name).await?))
+    Ok(Json(reader.sight(&*name).show(reader.project(&name).await?)))
 }
 
 /// Replaces a project's settings, and keeps its history. Needs the admin role.
@@ -66,7 +68,9 @@ async fn replace_project(
 ) -> Result<Json<Project>> {
     let before = projects::named(&app.db, &name).await?;
     if before.name != new.name {
-        return Err(AppError::invalid("a project cannot be renamed"));
+        return Err(AppError::invalid(
+            "the body names another project; `PUT /projects/NAME/name` renames one",
+        ));
     }
     let (default_branch, github_id) = check(&app, &mut new).await?;
     let project = projects::replace(&app.db, &new, &default_branch, github_id).await?;
@@ -78,6 +82,20 @@ async fn replace_project(
     Ok(Json(linked_from(&app, &headers, project).await?))
 }
 
+/// Renames a project. Its history and its tokens follow. Needs the admin role.
+#[utoipa::path(put, path = "/projects/{name}/name", params(("name" = String, Path)), request_body = NewName, responses((status = OK, body = Project)))]
+async fn rename_project(
+    State(app): State<App>,
+    _: Admin,
+    Path(name): Path<String>,
+    Json(new): Json<NewName>,
+) -> Result<Json<Project>> {
+    check_name("project", &new.name).map_err(AppError::invalid)?;
+    projects::rename(&app.db, &projects::named(&app.db, &name).await?, &new.name).await?;
+    callers::audit_detail(format!("name: {name:?} → {:?}", new.name));
+    Ok(Json(projects::named(&app.db, &new.name).await?))
+}
+
 /// Its notices link to the address that the GitHub App has for us, or else to the one that the admin used.
 async fn linked_from(app: &App, headers: &HeaderMap, project: Project) -> Result<Project> {
     let dashboard =
@@ -86,7 +104,7 @@ async fn linked_from(app: &App, headers: &HeaderMap, project: Project) -> Result
     Ok(project)
 }
 
-/// Tidies the settings, and returns the default branch and the repository's id.
+/// Tidies the settings, encrypts the secret one, and returns the default branch and the repository's id.
 async fn check(app: &App, new: &mut NewProject) -> Result<(Revision, Option<i64>)> {
     check_name("project", &new.name).map_err(AppError::invalid)?;
     if new.bisect_minutes.is_some_and(|minutes| minutes > MAX_MINUTES) {
@@ -98,12 +116,15 @@ async fn check(app: &App, new: &mut NewProject) -> Result<(Revision, Option<i64>
              to a git credential helper instead",
         ));
     }
+    if new.max_jobs.is_some_and(|jobs| !JOB_LIMITS.contains(&jobs)) {
+        let (least, most) = JOB_LIMITS.into_inner();
+        return Err(AppError::invalid(format!("a project's limit goes from {least} to {most} jobs")));
+    }
     new.notify_url = new.notify_url.as_ref().map(|url| url.trim().to_owned());
-    new.notify_url
-        .iter()
-        .filter(|url| !url.is_empty())
-        .try_for_each(|url| slack::check_notify_url(url))
-        .map_err(AppError::invalid)?;
+    if let Some(url) = new.notify_url.as_mut().filter(|url| !url.is_empty()) {
+        slack::check_notify_url(url).map_err(AppError::invalid)?;
+        *url = app.keys.encrypt(&app.db, url).await?;
+    }
     let submodules = new.submodules.as_deref().unwrap_or_default();
     new.github.iter().chain(submodules).try_for_each(|name| github::check_repository_name(name))?;
     let owner = |name: &String| name.split('/').next().map(str::to_lowercase);

@@ -72,7 +72,7 @@ async fn triage_regression(
     }
     let before = by.own.regression(id).await?;
     regressions::triage(&app.db, id, &triage, &by.name).await?;
-    let triaged = regressions::get(&app.db, id).await?;
+    let triaged = by.own.regression(id).await?;
     let [before, after] =
         [&before, &triaged].map(|it| Triage { state: Some(it.state), note: Some(it.note.clone()) });
     callers::audit_detail(callers::changes(&before, &after).join("; "));
@@ -90,7 +90,7 @@ async fn bisect_regression(
     let mut tx = store::begin(&app.db).await?;
     let started = bisections::start_for(tx.connection(), id, Some(&by.name)).await?;
     tx.commit().await?;
-    Ok(Json(bisections::get(&app.db, started.ok_or_else(|| regressions::missing(id))?).await?))
+    Ok(Json(by.own.bisection(started.ok_or_else(|| regressions::missing(id))?).await?))
 }
 
 /// Lists a project's muted series.
@@ -100,7 +100,7 @@ async fn list_mutes(
     reader: ProjectReader,
     Path(name): Path<String>,
 ) -> Result<Json<Vec<StoredMute>>> {
-    Ok(Json(mutes::list(&app.db, reader.project(&name).await?.id).await?))
+    Ok(Json(reader.sight(&*name).show(mutes::list(&app.db, reader.project(&name).await?.id).await?)))
 }
 
 /// Keeps series from making regressions. Needs the submitter role.
@@ -165,7 +165,8 @@ async fn page(State(app): State<App>, Visitor { reader, nav }: Visitor, id: Resu
         Some(brief) => Some(reader.bisection(brief.id).await?),
         None => None,
     };
-    render(&RegressionPage { nav, trend: query.read(&app, &project).await?.pop(), regression, bisection })
+    let trend = reader.sight(&*project.name).show(query.read(&app, &project).await?.pop());
+    render(&RegressionPage { nav, trend, regression, bisection })
 }
 
 #[derive(Deserialize)]

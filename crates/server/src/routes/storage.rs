@@ -33,8 +33,8 @@ pub(super) fn pages() -> Router<App> {
 
 /// What the database's space is used for.
 #[utoipa::path(get, path = "/storage", responses((status = OK, body = Storage)))]
-async fn show_storage(State(app): State<App>, _: Reader) -> Result<Json<Storage>> {
-    Ok(Json(storage::report(&app.db).await?))
+async fn show_storage(State(app): State<App>, Reader(sight): Reader) -> Result<Json<Storage>> {
+    Ok(Json(sight.show(storage::report(&app.db).await?)))
 }
 
 /// Applies retention now, instead of within the hour. Needs the admin role.
@@ -58,8 +58,8 @@ async fn unpin_run(State(app): State<App>, by: Submitter, Path(id): Path<i64>) -
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn page(State(app): State<App>, LabVisitor(Visitor { nav, .. }): LabVisitor) -> PageResult {
-    render(&StoragePage { nav, storage: storage::report(&app.db).await? })
+async fn page(State(app): State<App>, LabVisitor(Visitor { nav, reader }): LabVisitor) -> PageResult {
+    render(&StoragePage { nav, storage: reader.sight(None).show(storage::report(&app.db).await?) })
 }
 
 #[derive(Deserialize)]

@@ -1,14 +1,18 @@
 //! The API for a project's history: its trends, and budgets tried on it.
 
+use std::io;
+
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
+use futures_util::{StreamExt, stream};
 use pacegate_api::{BudgetProposal, BudgetTrial, SuggestedBudget, Trend};
 use pacegate_report::spreadsheet;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::error::{AppError, Json, Path, Query, Result};
+use crate::error::{Json, Path, Query, Result};
 use crate::scope::{ProjectReader, Submitter};
 use crate::trends::TrendQuery;
 use crate::{App, budgets};
@@ -29,7 +33,7 @@ async fn read_trends(
     Path(name): Path<String>,
     Query(query): Query<TrendQuery>,
 ) -> Result<Json<Vec<Trend>>> {
-    Ok(Json(query.read(&app, &reader.project(&name).await?).await?))
+    Ok(Json(reader.sight(&*name).show(query.read(&app, &reader.project(&name).await?).await?)))
 }
 
 /// The same as CSV, with a row for each run.
@@ -41,8 +45,7 @@ async fn export_trends(
     Query(query): Query<TrendQuery>,
 ) -> Result<impl IntoResponse> {
     let project = reader.project(&name).await?;
-    let table =
-        spreadsheet::of_trends(&query.read_in_full(&app, &project).await?).map_err(AppError::internal)?;
+    let parts = query.in_parts(&app, &project).await?;
     let headers = [
         (header::CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
         (
@@ -50,7 +53,16 @@ async fn export_trends(
             format!("attachment; filename=\"{}-{}.csv\"", project.name, query.metric()),
         ),
     ];
-    Ok((headers, table))
+    // After an error the body ends without its last chunk, so that no client takes it for whole.
+    let rows = stream::iter(parts).then(move |part| {
+        let (app, project) = (app.clone(), project.clone());
+        async move {
+            let trends =
+                part.read_in_full(&app, &project).await.map_err(|error| io::Error::other(error.message))?;
+            Ok::<_, io::Error>(spreadsheet::rows_of(&trends)?)
+        }
+    });
+    Ok((headers, Body::from_stream(stream::iter([Ok(spreadsheet::HEADER.into())]).chain(rows))))
 }
 
 /// Judges stored captures under a proposed budget, and lists the verdicts that would flip. Needs the submitter role.

@@ -70,6 +70,7 @@ async fn admit<T: FromRequestParts<App, Rejection = AppError>>(
 pub(super) fn nav(bearer: Option<&Bearer>, seal: &Seal, app: &App) -> Nav {
     Nav {
         signed_in: bearer.is_some(),
+        is_public: bearer.is_none(),
         sees_lab: app.public_read || bearer.is_some_and(|bearer| bearer.projects.is_none()),
         submitter_token: bearer
             .filter(|bearer| bearer.role.includes(Role::Submitter))

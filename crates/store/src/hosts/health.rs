@@ -40,7 +40,7 @@ pub async fn mark_offline(db: &PgPool, silent_seconds: f64) -> Result<()> {
 /// For the hosts whose token has just been revoked. Their jobs go back to the queue at once.
 pub(crate) async fn cut_off(db: &mut PgConnection, token_id: i64) -> Result<()> {
     let hosts = sqlx::query!(
-        "UPDATE hosts h SET offline = true WHERE token_id = $1 RETURNING id,
+        "UPDATE hosts h SET offline = true WHERE token_id = $1 AND NOT is_deleted RETURNING id,
              (SELECT ARRAY[id, job_id] FROM leases WHERE host_id = h.id AND ended_at IS NULL) AS lease",
         token_id
     );
@@ -64,7 +64,7 @@ pub async fn expire_calibrations(db: &PgPool) -> Result<()> {
     let mut tx = db.begin().await?;
     let expired = sqlx::query!(
         "UPDATE hosts SET recheck = 'its calibration expired', recheck_at = now() WHERE id IN (
-             SELECT id FROM hosts WHERE recheck IS NULL AND drained IS NULL AND calibrated_until < now()
+             SELECT id FROM hosts WHERE recheck IS NULL AND drained IS NULL AND NOT is_deleted AND calibrated_until < now()
              FOR NO KEY UPDATE SKIP LOCKED
          ) RETURNING id, health"
     );

@@ -58,3 +58,20 @@ async fn a_crash_on_a_disturbed_host_is_not_measured_again() {
     lab.finish(&second, AttemptEnding::Completed).await;
     assert_eq!(jobs::get(&lab.db, 1).await.unwrap().status(), "inconclusive");
 }
+
+#[tokio::test]
+async fn a_line_that_has_stood_for_an_hour_gets_one_turn() {
+    let lab = Lab::with_jobs(0).await;
+    for (position, priority) in [(0, -1), (1, -1), (2, 100), (3, 100)] {
+        lab.submit(position, "", priority).await;
+    }
+    let forecast = async || Vec::from_iter(queue::open_jobs(&lab.db).await.unwrap().iter().map(|job| job.id));
+    assert_eq!(forecast().await, [3, 4, 1, 2]);
+    lab.sql("UPDATE jobs SET queued_at = now() - interval '61 min' WHERE priority < 0").await.unwrap();
+    assert_eq!(forecast().await, [1, 3, 4, 2]);
+    for expected in [1, 3, 4, 2] {
+        let assignment = lab.take("a").await;
+        assert_eq!(assignment.job_id, expected);
+        lab.complete(&assignment, 16.0).await;
+    }
+}

@@ -1,0 +1,196 @@
+//! Who may see which field of what they can read.
+//!
+//! Each type lists all of its fields under a rule, so a new field is shown to nobody until it has one: the server does
+//! not compile. `open` is for figures, and for names that the project itself chose.
+
+mod lab;
+mod projects;
+mod results;
+
+use axum::http::StatusCode;
+use pacegate_core::text::is_name_character;
+
+use crate::error::{AppError, Result};
+
+/// In place of a text that may quote a log, a path or a program of the host.
+const WITHHELD: &str = "Sign in to see why";
+const AN_ADMIN: &str = "an admin";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Audience {
+    /// Anyone, under `--public-read`.
+    Public,
+    /// A token or session that is limited to some projects, looking at one of them.
+    Project,
+    /// One that is not limited.
+    Lab,
+}
+
+/// What one reader may see of one project, or of the lab.
+#[derive(Clone)]
+pub(crate) struct Sight {
+    pub audience: Audience,
+    /// The names of the admins' tokens, for a project's readers.
+    pub admins: Vec<String>,
+}
+
+pub(crate) trait Shown {
+    /// Takes out what is not for this reader.
+    fn narrow(&mut self, sight: &Sight);
+}
+
+impl Sight {
+    pub(crate) fn of(audience: Audience) -> Self {
+        Self { audience, admins: Vec::new() }
+    }
+
+    pub(crate) fn show<T: Shown>(&self, mut value: T) -> T {
+        if self.audience < Audience::Lab {
+            value.narrow(self);
+        }
+        value
+    }
+
+    pub(crate) fn is_public(&self) -> bool {
+        self.audience == Audience::Public
+    }
+
+    /// For logs and files, which hold whatever a build, a game or an uploader put there.
+    pub(crate) fn require_sign_in(&self) -> Result<()> {
+        let refusal = "public reading leaves out logs and files; sign in, or set PACEGATE_TOKEN to a token of this project";
+        if self.is_public() { Err(AppError::new(StatusCode::FORBIDDEN, refusal)) } else { Ok(()) }
+    }
+
+    fn open<T>(&self, _: &mut T) {}
+
+    /// By its own rules.
+    fn each(&self, value: &mut impl Shown) {
+        value.narrow(self);
+    }
+
+    fn project<T: Default>(&self, value: &mut T) {
+        if self.is_public() {
+            *value = T::default();
+        }
+    }
+
+    fn lab<T: Default>(&self, value: &mut T) {
+        *value = T::default();
+    }
+
+    /// Of a person or a token.
+    fn name(&self, names: &mut impl Texts) {
+        for name in names.texts() {
+            if self.is_public() {
+                *name = "someone".to_owned();
+            } else if self.admins.contains(name) {
+                *name = AN_ADMIN.to_owned();
+            }
+        }
+    }
+
+    /// A sentence of ours that says who did something.
+    fn deed(&self, texts: &mut impl Texts) {
+        for text in texts.texts() {
+            for admin in &self.admins {
+                *text = without_actor(text, admin);
+            }
+        }
+    }
+
+    /// Why something went wrong.
+    fn reason(&self, texts: &mut impl Texts) {
+        self.deed(texts);
+        if self.is_public() {
+            texts.texts().for_each(|text| *text = WITHHELD.to_owned());
+        }
+    }
+
+    /// The reasons of a result. Those of a pass or a failure hold only figures.
+    fn reason_unless(&self, is_measured: bool, texts: &mut impl Texts) {
+        if !is_measured {
+            self.reason(texts);
+        }
+    }
+}
+
+/// An actor opens a sentence, or follows "by".
+fn without_actor(text: &str, actor: &str) -> String {
+    let (mut shown, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once(actor) {
+        shown += before;
+        let is_whole = !after.trim_start_matches('.').starts_with(is_name_character);
+        shown += if is_whole && (shown.is_empty() || shown.ends_with(" by ")) { AN_ADMIN } else { actor };
+        rest = after;
+    }
+    shown + rest
+}
+
+trait Texts {
+    fn texts(&mut self) -> impl Iterator<Item = &mut String>;
+}
+
+impl Texts for String {
+    fn texts(&mut self) -> impl Iterator<Item = &mut String> {
+        std::iter::once(self)
+    }
+}
+
+impl Texts for Option<String> {
+    fn texts(&mut self) -> impl Iterator<Item = &mut String> {
+        self.iter_mut()
+    }
+}
+
+impl Texts for Vec<String> {
+    fn texts(&mut self) -> impl Iterator<Item = &mut String> {
+        self.iter_mut()
+    }
+}
+
+impl<T: Shown> Shown for Vec<T> {
+    fn narrow(&mut self, sight: &Sight) {
+        self.iter_mut().for_each(|item| item.narrow(sight));
+    }
+}
+
+impl<T: Shown> Shown for Option<T> {
+    fn narrow(&mut self, sight: &Sight) {
+        self.iter_mut().for_each(|item| item.narrow(sight));
+    }
+}
+
+/// Each rule is a method of [`Sight`]. Fields under `custom` are left to the closure, which runs last.
+macro_rules! fields {
+    ($type:ident { $($rule:ident: $($field:ident),+;)+ } $(custom { $($own:ident),+ } $decide:expr)?) => {
+        impl $crate::visibility::Shown for $type {
+            fn narrow(&mut self, sight: &$crate::visibility::Sight) {
+                let $type { $($($field,)+)+ $($($own: _,)+)? } = self;
+                $($(sight.$rule($field);)+)+
+                $(
+                    let decide: fn(&mut Self, &$crate::visibility::Sight) = $decide;
+                    decide(self, sight);
+                )?
+            }
+        }
+    };
+}
+use fields;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_actor_is_replaced_and_the_same_word_elsewhere_is_not() {
+        for (text, expected) in [
+            ("Requested by admin, under the gate of 1a2b", "Requested by an admin, under the gate of 1a2b"),
+            ("admin asked the host to stop", "an admin asked the host to stop"),
+            ("Cancelled by admin.", "Cancelled by an admin."),
+            ("Cancelled by admin-2", "Cancelled by admin-2"),
+            ("If that is meant, an admin can accept it", "If that is meant, an admin can accept it"),
+        ] {
+            assert_eq!(without_actor(text, "admin"), expected);
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Projects, their settings and their history.
+
+use pacegate_api::{
+    Bisection, BisectionBrief, BisectionOutcome, BisectionStep, Commit, Culprit, JobState, Project,
+    Regression, StoredMute, StoredTrigger, StoredWaiver, Trend, TrendPoint,
+};
+use pacegate_core::ruling::Waiver;
+
+use super::{Sight, fields};
+
+fields!(Project {
+    open: id, name, github, workflows, default_branch, github_id, report_only, gate, compares_pull_requests,
+        bisect_minutes, max_jobs, notifies;
+    project: submodules;
+} custom { repo } |project, sight| {
+    if sight.is_public() {
+        project.repo = "https://withheld.invalid".parse().expect("it is a URL");
+    }
+});
+
+fields!(Commit {
+    open: sha, parents, subject, committed_at, position;
+    project: author;
+});
+
+fields!(StoredTrigger {
+    open: id, trigger, next_at, last_sha;
+});
+
+fields!(StoredWaiver {
+    open: id;
+    each: waiver;
+    name: granted_by;
+});
+
+fields!(Waiver {
+    open: check, scenario, target, until;
+    reason: reason;
+});
+
+fields!(StoredMute {
+    open: id, mute;
+    name: muted_by;
+});
+
+fields!(Trend {
+    open: scenario, preset, host, metric, epochs, stretches, culprits, host_effects, is_muted, thinned;
+    each: points;
+});
+
+// Only a run that passed or failed has a point.
+fields!(TrendPoint {
+    open: series_id, epoch, workload, profile, run_id, repeat, sha, subject, position, value, budget,
+        budget_description, outcome, headline;
+    project: tools;
+});
+
+fields!(Regression {
+    open: id, project, state, good, bad, bad_subject, suspects, series, created_at;
+    each: bisection;
+    name: changed_by;
+    project: note;
+    lab: notice_problem;
+});
+
+fields!(BisectionBrief {
+    open: id, scenario, preset, host, outcome;
+    each: culprit;
+} custom { message } |it, sight| narrow_ending(it.outcome, &mut it.message, sight));
+
+fields!(Bisection {
+    open: id, project, regression_id, scenario, preset, target, host, metric, good, bad, suspects, minutes,
+        spent_seconds, runs, outcome, range, created_at;
+    each: steps, culprit;
+    name: requested_by;
+} custom { message } |it, sight| narrow_ending(it.outcome, &mut it.message, sight));
+
+fields!(BisectionStep {
+    open: job_id, kind, sha, base_sha, values, base_values;
+} custom { status } |step, sight| {
+    // It is the job's state, and later its message.
+    sight.reason_unless(step.status.parse::<JobState>().is_ok(), &mut step.status);
+});
+
+fn narrow_ending(outcome: Option<BisectionOutcome>, message: &mut Option<String>, sight: &Sight) {
+    sight.reason_unless(outcome == Some(BisectionOutcome::Culprit), message);
+}
+
+fields!(Culprit {
+    open: sha, subject, job_id, metrics, owner;
+    each: finding;
+    name: author;
+});

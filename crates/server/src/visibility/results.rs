@@ -1,0 +1,212 @@
+//! Jobs, runs, uploads and what is said of them.
+
+use pacegate_analysis::diff::{Diff, Fix};
+use pacegate_analysis::{Explanation, Finding, FindingId};
+use pacegate_api::{
+    Attempt, ComparedPart, Comparison, Event, Job, JobLog, JobReport, Keeping, Outlook, Request, Run,
+    RunSummary, Upload, UploadRecord, UploadedRun,
+};
+use pacegate_core::fingerprint::{Fact, Fingerprint};
+use pacegate_core::gate::Verdict;
+use pacegate_core::outcome::JobOutcome;
+use pacegate_core::plan::workload::WorkloadChange;
+use pacegate_core::run::{Ending, RunRecord};
+use pacegate_core::timeline::{Culprit, Disturbance, Timeline};
+use pacegate_report::profiler::{Profiler, Reach};
+
+use super::{Shown, Sight, fields};
+
+fields!(Job {
+    open: id, project, target, labels, needs, priority, sha, subject, purpose, base_sha, bisection_id, config_sha,
+        from_fork, state, outcome, partial, provisional, planned_runs, created_at, finished_at;
+    each: request, shared_with, workload_changes, runs, earlier_runs, attempts, outlook;
+    name: cancelled_by;
+} custom { message } |job, sight| match (job.outcome, &job.cancelled_by) {
+    (Some(JobOutcome::Cancelled), Some(by)) => job.message = Some(format!("Cancelled by {by}")),
+    (outcome, _) => sight.reason_unless(matches!(outcome, Some(JobOutcome::Pass | JobOutcome::Fail)), &mut job.message),
+});
+
+fields!(Request {
+    open: source, git_ref, sha_origin, workflow_run, pull_request;
+    name: requested_by;
+});
+
+fields!(WorkloadChange {
+    open: scenario, differences, digest;
+    name: accepted_by;
+});
+
+fields!(Attempt {
+    open: number, host, profile, ending, started_at, ended_at;
+    reason: reason;
+} custom { phase } |attempt, sight| {
+    // It can name a build's command, or a program that is in the way.
+    if sight.is_public() {
+        attempt.phase = "At work".to_owned();
+    }
+});
+
+// `outlook::fill_in` knows its audience, since it has the hosts and the queue.
+fields!(Outlook {
+    open: blocked, jobs_ahead, starts_in_seconds, ends_in_seconds, preferred_host, step;
+});
+
+fields!(JobLog {
+    project: tail;
+} custom { events } |log, sight| {
+    sight.project(&mut log.events);
+    sight.each(&mut log.events);
+});
+
+fields!(Event {
+    open: at, health;
+    reason: message;
+});
+
+fields!(JobReport {
+    open: conclusion;
+    reason: title, summary;
+});
+
+fields!(RunSummary {
+    open: id, scenario, preset, repeat, attempt, is_baseline, outcome, summary, superseded;
+} custom { headline, failures } |run, sight| {
+    sight.reason_unless(run.outcome.is_trustworthy(), &mut run.headline);
+    sight.reason_unless(run.outcome.is_trustworthy(), &mut run.failures);
+    run.failures.dedup();
+});
+
+fields!(Run {
+    open: id, job_id, project, sha, subject, host, epoch, profile, superseded, envelope;
+    each: fingerprint, record, verdict;
+});
+
+fields!(RunRecord {
+    open: slot, workload, started_at, lived_seconds, retry, is_baseline;
+    each: ending, timeline;
+    project: command, env, capture, tools, require, observed;
+});
+
+impl Shown for Ending {
+    fn narrow(&mut self, sight: &Sight) {
+        match self {
+            Self::NotRecorded { reason } | Self::NotStarted { reason } => sight.reason(reason),
+            Self::Exited { code: _ }
+            | Self::Signalled { signal: _ }
+            | Self::Frozen { seconds: _ }
+            | Self::TimedOut { seconds: _ }
+            | Self::Died
+            | Self::Stopped
+            | Self::Cancelled
+            | Self::Interrupted
+            | Self::DisplayLost
+            | Self::DiskFull => {}
+        }
+    }
+}
+
+fields!(Timeline {
+    open: clock, launched_ns, enforced, max_foreign_cores, samples, frames_end_seconds;
+    each: disturbances;
+});
+
+fields!(Disturbance {
+    open: cause, detail, from_seconds, to_seconds;
+} custom { culprits } |disturbance, sight| {
+    if sight.is_public() && !disturbance.culprits.is_empty() {
+        disturbance.culprits = vec![Culprit::unnamed()];
+    }
+});
+
+impl Shown for Fingerprint {
+    fn narrow(&mut self, sight: &Sight) {
+        for fact in self.0.values_mut() {
+            match fact {
+                Fact::Value(_) => {}
+                Fact::Unknown(why) if sight.is_public() => *why = "its probe failed".to_owned(),
+                Fact::Unknown(_) => {}
+            }
+        }
+    }
+}
+
+fields!(Verdict {
+    open: outcome, checks, summary, metrics, worst_frame, clusters, ten_second_windows, interval_source, format,
+        from_report, budget, engine_version;
+    project: notes, details;
+} custom { failures } |verdict, sight| {
+    sight.reason_unless(verdict.outcome.is_trustworthy(), &mut verdict.failures);
+    verdict.failures.dedup();
+});
+
+fields!(Keeping {
+    open: pruned_at;
+    name: pinned_by;
+});
+
+fields!(UploadedRun {
+    open: envelope;
+    each: upload, verdict;
+    project: artifact_id;
+});
+
+fields!(Upload {
+    open: id, uploaded_at, project, sha, subject, host_qualified, outcome, summary;
+    each: record;
+} custom { headline } |upload, sight| sight.reason_unless(upload.outcome.is_trustworthy(), &mut upload.headline));
+
+fields!(UploadRecord {
+    open: categories;
+    name: uploaded_by;
+    project: label, choices;
+} custom { name } |record, sight| {
+    if sight.is_public() {
+        record.name = "capture".to_owned();
+    }
+});
+
+fields!(Profiler {
+    open: view;
+    each: explanation;
+} custom { reach } |profiler, sight| {
+    if let Reach::Served { export_url, .. } = &mut profiler.reach {
+        sight.project(export_url);
+    }
+});
+
+fields!(Explanation {
+    open: headline, not_bound_by, where_to_look, frame_ms, p95_ms, cpu_ms, gpu_ms, slow_frames, worst_frames;
+    each: findings;
+    project: notes;
+});
+
+fields!(Finding {
+    open: id, summary, frames, saving, saving_ms, lost_ms, confirm, is_estimate, period_frames, period_ms;
+} custom { subject, evidence } |it, sight| hide_culprit(it.id, &mut it.subject, &mut it.evidence, sight));
+
+fields!(Fix {
+    open: id, summary, answer;
+} custom { subject, evidence } |it, sight| hide_culprit(it.id, &mut it.subject, &mut it.evidence, sight));
+
+fn hide_culprit(id: FindingId, subject: &mut Option<String>, evidence: &mut String, sight: &Sight) {
+    if id == FindingId::HostContention {
+        sight.project(subject);
+        sight.reason(evidence);
+    }
+}
+
+// These quote their job's message, so make them from a job that has been narrowed.
+fields!(Comparison {
+    open: job_id, base_sha, sha, direction, headline;
+    each: parts;
+});
+
+fields!(ComparedPart {
+    open: direction, summary;
+    each: diff;
+});
+
+fields!(Diff {
+    open: title, answer, headline, owner, metrics, spans, notes, before, after;
+    each: findings, new_findings;
+});
