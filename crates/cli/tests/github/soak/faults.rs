@@ -9,7 +9,7 @@ use strum::{Display, EnumIter, IntoEnumIterator};
 
 use super::fleet::{AGENTS, Fleet, HOST_TIMEOUT, Part, SERVERS};
 use super::volumes::{OF_AGENT, OF_POSTGRES};
-use crate::support::{kill, read};
+use crate::support::{eventually, kill, read};
 
 /// This share of an agent's outages is long enough to lose its lease.
 const LONG_SHARE: f64 = 0.2;
@@ -26,11 +26,18 @@ pub(crate) enum Fault {
     AgentDiskFull,
     PostgresDiskFull,
     ClockShifted,
+    LeaseLost,
+    PoisonCapture,
+    RemoteHung,
+    BuildFillsDisk,
+    ProjectFloods,
 }
 
 impl Fault {
     pub(super) fn possible_in(fleet: &Fleet) -> Vec<Self> {
-        let needs_volumes = |fault: &Self| matches!(fault, Self::AgentDiskFull | Self::PostgresDiskFull);
+        let needs_volumes = |fault: &Self| {
+            matches!(fault, Self::AgentDiskFull | Self::PostgresDiskFull | Self::BuildFillsDisk)
+        };
         Self::iter().filter(|fault| fleet.volumes.is_some() || !needs_volumes(fault)).collect()
     }
 
@@ -65,9 +72,37 @@ impl Fault {
                 (Part::Disk(volume), brief * 2)
             }
             Self::ClockShifted => return fleet.set_clock(agent, random.random_range(-YEAR..YEAR)),
+            Self::LeaseLost => return lose_lease(fleet),
+            Self::PoisonCapture => return fleet.neighbours.as_mut().unwrap().send_poison(&fleet.lab),
+            Self::RemoteHung => return fleet.neighbours.as_mut().unwrap().hang(&fleet.lab),
+            Self::BuildFillsDisk => return fleet.neighbours.as_mut().unwrap().fill_disk(&fleet.lab),
+            Self::ProjectFloods => return fleet.neighbours.as_mut().unwrap().flood(&fleet.lab),
         };
         fleet.outages.push((part, Instant::now() + length));
     }
+}
+
+/// Freezes an agent in the middle of a job until its lease is gone. Other faults wait meanwhile, since a server that
+/// has been away gives every host time to report.
+fn lose_lease(fleet: &mut Fleet) {
+    eventually("the lab to be up", || (fleet.tend() && fleet.is_ready()).then_some(()));
+    let open = "SELECT l.id, right(h.name, 1) FROM leases l JOIN hosts h ON h.id = l.host_id JOIN jobs j ON j.id = job_id
+                WHERE ended_at IS NULL ORDER BY project_id, l.id DESC LIMIT 1";
+    let (lease, agent) = eventually("a lease", || {
+        fleet.tend();
+        let row = fleet.lab.sql(open);
+        if row.is_empty() {
+            fleet.lab.cli("submit flood --ref main");
+        }
+        row.split_once('|').map(|(lease, agent)| (lease.to_owned(), agent.parse::<usize>().unwrap()))
+    });
+    fleet.signal_agent(agent, Signal::STOP);
+    eventually("the lease to end", || {
+        fleet.tend();
+        (fleet.lab.sql(&format!("SELECT ended_at IS NULL FROM leases WHERE id = {lease}")) == "f")
+            .then_some(())
+    });
+    fleet.signal_agent(agent, Signal::CONT);
 }
 
 /// All of its processes at once, as a power cut would.

@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use pacegate_store::cluster::Cluster;
+use rustix::process::Signal;
 
+use super::neighbours::{Neighbours, SMALL_DISK};
 use super::orders::Desk;
 use super::relay::{Peer, Relay};
 use super::volumes::{OF_AGENT, OF_POSTGRES, Volumes};
@@ -36,6 +38,8 @@ pub(super) struct Fleet {
     pub outages: Vec<(Part, Instant)>,
     /// Daemons that ended without being killed, once they had been running.
     pub collapses: Vec<String>,
+    /// Set once the lab is up.
+    pub neighbours: Option<Neighbours>,
     pub github: Arc<GitHub>,
     pub postgres_folder: PathBuf,
     pub volumes: Option<Volumes>,
@@ -67,6 +71,7 @@ impl Fleet {
             postgres_link: Relay::to(Peer::Postgres(postgres_folder.join(".s.PGSQL.5432"))),
             outages: Vec::new(),
             collapses: Vec::new(),
+            neighbours: None,
             github: Arc::new(GitHub::start(&lab.path("github"))),
             agent_tokens: Vec::new(),
             _front: front,
@@ -98,6 +103,7 @@ impl Fleet {
             "project add game --repo {}/studio/game.git --github studio/game --bisect-minutes 0",
             github.url
         ));
+        self.neighbours = Some(Neighbours::move_into(lab));
         self.agent_tokens = (0..AGENTS).map(|_| lab.cli("token create rig --role agent").stdout).collect();
         (0..AGENTS).for_each(|number| self.set_clock(number, 0));
     }
@@ -175,9 +181,17 @@ impl Fleet {
             "DATABASE_URL",
             format!("postgres://pacegate@{}/postgres?sslmode=disable", self.postgres_link.address),
         );
-        server.stdout(File::create(welcome).unwrap());
+        server.env("PACEGATE_GITHUB_WEBHOOK_SECRET", WEBHOOK_SECRET).stdout(File::create(welcome).unwrap());
         self.servers[number] = Some(self.lab.spawn(server));
         false
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        self.lab.request("GET", "/healthz").send().is_ok_and(|answer| answer.status() == 200)
+    }
+
+    pub(super) fn signal_agent(&self, number: usize, signal: Signal) {
+        self.agents[number].iter().for_each(|agent| kill(&agent.0.id().to_string(), signal));
     }
 
     pub(super) fn kill_agent(&mut self, number: usize) {
@@ -198,6 +212,7 @@ impl Fleet {
         let mut agent =
             self.lab.command(&format!("agent --profile software --name rig-{number} --data {data}"));
         agent
+            .args(volumes.map(|_| format!("--label={SMALL_DISK}")))
             .env("PACEGATE_URL", &self.agent_links[number].address)
             .env("PACEGATE_TOKEN", &self.agent_tokens[number]);
         // Each is a machine of its own, as far as locks and clocks go.

@@ -22,6 +22,9 @@ pub(crate) struct Ledger {
     pub artifacts: usize,
     pub check_runs: usize,
     pub runs_on_shifted_clocks: usize,
+    pub neighbours_jobs: BTreeMap<String, usize>,
+    /// The longest time in which the healthy project had an open job and none of its jobs ended.
+    pub longest_standstill_seconds: f64,
     /// Each broken promise, with its cases.
     pub breaches: BTreeMap<&'static str, Vec<String>>,
 }
@@ -30,9 +33,8 @@ impl Ledger {
     pub(super) fn after_recovery(fleet: &mut Fleet, orders: &[Order]) -> Self {
         let mut ledger = Self::default();
         eventually("the lab to be up", || fleet.tend().then_some(()));
-        eventually("the database", || {
-            fleet.lab.request("GET", "/healthz").send().ok().filter(|it| it.status() == 200)
-        });
+        eventually("the database", || fleet.is_ready().then_some(()));
+        fleet.neighbours.as_mut().unwrap().calm_down(&fleet.lab);
         let open = format!(
             "SELECT (SELECT count(*) FROM jobs WHERE outcome IS NULL), (SELECT count(*) FROM outbox),
                     {} - (SELECT count(*) FROM deliveries WHERE state <> 'pending')",
@@ -46,6 +48,7 @@ impl Ledger {
         ledger
             .expect(left == "0|0|0", "the work ends", || format!("jobs, checks and deliveries left: {left}"));
         ledger.check_jobs(&fleet.lab, orders);
+        ledger.check_neighbours(&fleet.lab);
         ledger.check_github(fleet, orders);
         ledger.check_records(fleet);
         if !ledger.breaches.is_empty() {
@@ -54,14 +57,19 @@ impl Ledger {
         ledger
     }
 
-    fn expect(&mut self, holds: bool, promise: &'static str, case: impl FnOnce() -> String) {
+    pub(super) fn is_given_up(job: &Value) -> bool {
+        job["outcome"] == "error"
+            && GIVEN_UP.iter().any(|why| job["message"].as_str().unwrap().starts_with(why))
+    }
+
+    pub(super) fn expect(&mut self, holds: bool, promise: &'static str, case: impl FnOnce() -> String) {
         if !holds {
             self.breaches.entry(promise).or_default().push(case());
         }
     }
 
     fn check_jobs(&mut self, lab: &Lab, orders: &[Order]) {
-        let jobs = lab.api("jobs?limit=1000");
+        let jobs = lab.api("jobs?project=game&limit=1000");
         for order in orders {
             let own: Vec<&Value> =
                 jobs.as_array().unwrap().iter().filter(|job| job["sha"] == order.sha).collect();
@@ -83,10 +91,12 @@ impl Ledger {
             *self.attempts.entry(attempt["ending"].as_str().unwrap_or("none").to_owned()).or_default() += 1;
         }
         self.expect(events.matches("Ended as").count() == 1, "a job has exactly one outcome", case);
-        let is_given_up = outcome == "error"
-            && GIVEN_UP.iter().any(|why| job["message"].as_str().unwrap().starts_with(why));
         let is_true = outcome == if order.stutters { "fail" } else { "pass" };
-        self.expect(is_true || is_given_up, "an outcome is the commit's own, or names the lab's fault", case);
+        self.expect(
+            is_true || Self::is_given_up(job),
+            "an outcome is the commit's own, or names the lab's fault",
+            case,
+        );
         let artifacts = lab.api(&format!("jobs/{id}/artifacts"));
         let artifacts = artifacts.as_array().unwrap();
         for run in job["runs"]
@@ -152,6 +162,12 @@ impl Ledger {
         let shifted = "SELECT count(*) FROM runs r JOIN latest_verdicts v ON v.run_id = r.id
                        WHERE abs(extract(epoch FROM (r.record ->> 'started_at')::timestamptz - v.created_at)) > 3600";
         self.runs_on_shifted_clocks = lab.sql(shifted).parse().unwrap();
+        let standstill = "SELECT max(extract(epoch FROM finished_at - greatest(since, last_end))) FROM (
+                              SELECT finished_at, lag(finished_at) OVER (ORDER BY finished_at) AS last_end,
+                                     min(created_at) OVER (ORDER BY finished_at DESC) AS since
+                              FROM jobs WHERE project_id = 1 AND finished_at IS NOT NULL
+                          ) ends";
+        self.longest_standstill_seconds = lab.sql(standstill).parse().unwrap();
         let log = read(lab.path("daemon.log"));
         for line in log
             .lines()

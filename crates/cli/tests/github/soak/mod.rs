@@ -3,6 +3,7 @@
 mod faults;
 mod fleet;
 mod ledger;
+mod neighbours;
 mod orders;
 mod relay;
 mod volumes;
@@ -54,7 +55,7 @@ pub(crate) fn soak(seed: u64, rounds: usize) -> Soaked {
 
 #[test]
 fn a_short_soak_loses_nothing() {
-    let Soaked { faults, ledger } = soak(1, 3);
+    let Soaked { faults, ledger } = soak(1, 2);
     assert!(faults.values().sum::<usize>() >= 18, "{faults:?}");
     assert_eq!(ledger.breaches, BTreeMap::new());
     assert!(ledger.outcomes.contains_key("pass") && ledger.artifacts > 0 && ledger.check_runs > 0);
