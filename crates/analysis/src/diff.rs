@@ -81,7 +81,7 @@ pub enum Answer {
     NotComparable,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Method {
     /// Whatever runs there are, of what should be the same play.
     Once,
@@ -118,6 +118,11 @@ pub fn diff(before: &[Sketch], after: &[Sketch], method: Method) -> Diff {
     diff.notes
         .push(format!("Left out: {} that the host disturbed, as {spoiler}.", counted(spoilers.len(), "run")));
     diff
+}
+
+/// For runs whose frames could not be had.
+pub fn unmade(why: &str) -> Diff {
+    refusal(&[], &[], Answer::Inconclusive, format!("The frames are not compared: {why}"))
 }
 
 fn refusal(before: &[Sketch], after: &[Sketch], answer: Answer, headline: String) -> Diff {

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use pacegate_core::detail::Detail;
 use pacegate_core::frames::Capture;
+use serde::{Deserialize, Serialize};
 
 use crate::view::{View, ViewQuery};
 use crate::{Explanation, Setting, Trace, explain};
@@ -21,6 +22,7 @@ pub struct Study {
 }
 
 /// What a run's page shows before anyone moves about in it.
+#[derive(Serialize, Deserialize)]
 pub struct Digest {
     pub explanation: Explanation,
     /// Nothing, if the capture has no frames.
@@ -84,10 +86,6 @@ impl<K: PartialEq> Shelf<K> {
             shelved.pop_front();
         }
         study
-    }
-
-    pub fn remove(&self, key: &K) {
-        lock(&self.0).retain(|(own, _)| own != key);
     }
 }
 

@@ -15,11 +15,13 @@ use pacegate_core::gate::Verdict;
 use pacegate_core::metric::Metric;
 use pacegate_core::profile::is_software_renderer;
 use pacegate_core::timeline::{Clock, Timeline};
+use serde::{Deserialize, Serialize};
 
 use self::costs::Costs;
 pub(crate) use self::slow::SlowFrame;
 
 /// What is known of a run beside its capture.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Setting {
     /// It supplies the budget and the warm-up.
     pub verdict: Verdict,

@@ -74,6 +74,7 @@ impl<'a> Text<'a> {
             Err(error) if error.kind() == ErrorKind::FileTooLarge => {
                 return Err(ReadError::PastLimit(error.to_string()));
             }
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => return Err(error.into()),
             Err(error) => {
                 self.note_damage(format!("the file is cut or corrupt after line {}: {error}", self.lines))?
             }

@@ -53,7 +53,7 @@ fn decoded<'a, D: Read + Send + 'a>(decoder: D, packed_bytes: fn(&D) -> u64) -> 
 
 impl<D: Read> Read for Bounded<D> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.decoder.read(buffer)?;
+        let length = self.decoder.read(buffer).map_err(with_its_kind)?;
         self.bytes += length as u64;
         let limit = if self.bytes > MAX_TEXT_GIB << 30 {
             format!("{MAX_TEXT_GIB} GiB of text")
@@ -64,4 +64,9 @@ impl<D: Read> Read for Bounded<D> {
         };
         Err(io::Error::new(io::ErrorKind::FileTooLarge, limit))
     }
+}
+
+/// zstd gives all of its errors one kind, and a lack of memory is no damage to the file.
+fn with_its_kind(error: io::Error) -> io::Error {
+    if error.to_string().starts_with("Allocation error") { io::ErrorKind::OutOfMemory.into() } else { error }
 }

@@ -7,11 +7,13 @@ use pacegate_analysis::suggest;
 use pacegate_api::{BudgetProposal, BudgetTrial, Flip, Project, SuggestedBudget};
 use pacegate_core::budget::Budget;
 use pacegate_core::config::Config;
-use pacegate_core::run::Circumstances;
-use pacegate_store::{blobs, runs, trends};
+use pacegate_core::gate::Verdict;
+use pacegate_store::{runs, trends};
 
+use crate::App;
+use crate::captures::tasks::{RunTerms, Task};
+use crate::captures::{Caller, Reading};
 use crate::error::{AppError, Result};
-use crate::{App, chores};
 
 const MAX_RUNS: u32 = 1000;
 const COMMITS_SUGGESTED_FROM: i64 = 30;
@@ -36,14 +38,15 @@ pub(crate) async fn try_out(app: &App, project: &Project, proposal: BudgetPropos
             continue;
         };
         // The game cannot be passed another name after the fact.
-        let budget = &Budget { game_preset: stored.game_preset.clone(), ..proposed };
-        let _chore = chores::turn().await;
-        let file = blobs::copy_to_file(&app.db, sha256).await?;
-        let verdict = tokio::task::block_in_place(|| {
-            let capture = pacegate_capture::read(file, &scenario.read).map_err(|error| error.to_string());
-            Circumstances { record: &run.record, scenario, budget, profile: run.profile }
-                .judge(Some(&capture))
-        });
+        let budget = Budget { game_preset: stored.game_preset.clone(), ..proposed };
+        let terms =
+            RunTerms { record: run.record.clone(), scenario: scenario.clone(), budget, profile: run.profile };
+        let task = Task::JudgeAgain(terms.into());
+        // One that is past the server's limits is left out, like one whose capture is gone.
+        let Ok(verdict) = Reading::of_stored(app, Caller::Visitor, sha256).answer::<Verdict>(&task).await?
+        else {
+            continue;
+        };
         trial.runs += 1;
         trial.flips.extend((verdict.outcome != run.verdict.outcome).then(|| Flip {
             run_id: id,

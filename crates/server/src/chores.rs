@@ -1,5 +1,7 @@
 //! Git, compression and judging wait while a game is being measured on this machine.
 
+use std::time::Duration;
+
 use pacegate_host::Chore;
 use tokio::sync::{Mutex, oneshot};
 
@@ -14,4 +16,16 @@ pub(crate) async fn turn() -> Option<Chore> {
     // Not one of the runtime's threads, for which a shutdown would wait.
     std::thread::spawn(move || sender.send(Chore::begin().ok()).ok());
     receiver.await.ok().flatten()
+}
+
+/// Gives up the turn if `answer` is slow to come, since waiting must not hold a measurement back.
+pub(crate) async fn wait_for<T>(answer: impl Future<Output = T>, chore: &mut Option<Chore>) -> T {
+    let mut answer = std::pin::pin!(answer);
+    if let Ok(answer) = tokio::time::timeout(Duration::from_secs(2), &mut answer).await {
+        return answer;
+    }
+    *chore = None;
+    let answer = answer.await;
+    *chore = turn().await;
+    answer
 }

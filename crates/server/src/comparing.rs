@@ -2,7 +2,7 @@
 
 use axum::http::StatusCode;
 use itertools::Itertools;
-use pacegate_analysis::diff::{self, Answer, Diff, MAX_RUNS_A_SIDE, Method, Sketch};
+use pacegate_analysis::diff::{self, Answer, Diff, MAX_RUNS_A_SIDE, Method};
 use pacegate_analysis::shift::{Direction, LEAST_PAIRS, MOST_PAIRS};
 use pacegate_api::{
     Commit, ComparedPart, Comparison, DiffQuery, Job, JobState, NewComparison, Project, RequestSource,
@@ -16,9 +16,11 @@ use pacegate_store::runs::Trusted;
 use pacegate_store::{commits, comparisons, runs};
 
 use crate::App;
+use crate::captures::Reading;
+use crate::captures::tasks::Task;
 use crate::error::{AppError, Result};
 use crate::intake::{Ask, Intake, checked_priority};
-use crate::studies::StoredRun;
+use crate::studies::{PAST_LIMIT, StoredRun};
 
 const MAX_PARTS: usize = 20;
 
@@ -193,17 +195,19 @@ fn choose_runs(runs: &[&Trusted], shas: &[String; 2]) -> Option<[Vec<i64>; 2]> {
     Some([alike(&before)?, alike(&after)?])
 }
 
-async fn of_runs(app: &App, [before, after]: [Vec<i64>; 2], method: Method) -> Result<Diff> {
-    let (before, after) = (sketches(app, before).await?, sketches(app, after).await?);
-    Ok(tokio::task::block_in_place(|| diff::diff(&before, &after, method)))
-}
-
-async fn sketches(app: &App, ids: Vec<i64>) -> Result<Vec<Sketch>> {
-    let mut sketches = Vec::new();
-    for id in ids {
-        sketches.push(StoredRun::from(&runs::get(&app.db, id).await?).sketch(app).await?);
+/// Runs that are past the server's limits get a diff that says so, since their verdicts stand without one.
+async fn of_runs(app: &App, sides: [Vec<i64>; 2], method: Method) -> Result<Diff> {
+    let (ids, mut sketches) = (sides.concat(), tempfile::tempfile()?);
+    for &id in &ids {
+        let mut sketch = match StoredRun::from(&runs::get(&app.db, id).await?).sketch_file(app).await {
+            Err(error) if error.status == PAST_LIMIT => return Ok(diff::unmade(&error.message)),
+            sketch => sketch?,
+        };
+        tokio::task::block_in_place(|| std::io::copy(&mut sketch, &mut sketches))?;
     }
-    Ok(sketches)
+    let mut reading = Reading::of_file(app, format!("diff of {}", ids.iter().join(" ")), sketches);
+    let made = reading.answer(&Task::Diff { before: sides[0].len(), method }).await?;
+    Ok(made.unwrap_or_else(|refusal| diff::unmade(&refusal.into_message())))
 }
 
 /// Nothing is fetched, since a commit that has been measured is known.

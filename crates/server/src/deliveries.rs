@@ -2,8 +2,10 @@
 
 mod buttons;
 mod dispatches;
+mod fetching;
 mod pull_requests;
 mod pushes;
+mod repeats;
 pub(crate) mod schedules;
 
 use std::sync::Arc;
@@ -12,6 +14,7 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use chrono::{DateTime, Utc};
 use pacegate_api::{DeliveryState, Project, RequestSource};
+use pacegate_core::git::{Revision, Sha};
 use pacegate_core::plan::Selection;
 use pacegate_core::text::{counted, excerpt};
 use pacegate_core::trigger::{Occasion, Trigger};
@@ -21,18 +24,24 @@ use pacegate_store::requests::{self, NewRequest};
 use pacegate_store::{
     self as store, PgConnection, StoreError, Topic, Transaction, github_app, outbox, projects, triggers,
 };
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::JoinSet;
 
-use crate::App;
+use self::fetching::Fetched;
 use crate::background::{LONGEST_SLEEP, SOON};
 use crate::error::{AppError, Result};
 use crate::github::{self, Link};
 use crate::intake::Ask;
+use crate::{App, mirror};
 
 /// With a doubling pause, this rides out about ten minutes of trouble with the repository or GitHub.
 const MAX_TRIES: i32 = 8;
-const REPOSITORIES_AT_ONCE: usize = 4;
 const ASKS_NOTHING: &str = "this event asks for nothing";
+/// A delivery that met a full queue is tried again after a tenth of its age, within these bounds.
+const FULL_QUEUE_PAUSES: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(300)];
+
+/// A delivery holds one while it is in a transaction, and none while its repository is fetched.
+static WORKERS: Semaphore = Semaphore::const_new(4);
 
 /// What came of a delivery, and why.
 type Handled = (DeliveryState, String);
@@ -46,6 +55,16 @@ struct Handling<'a> {
     sender: &'a str,
     /// Set when the delivery came from our App.
     link: Option<Arc<Link>>,
+    fetched: &'a mut Fetched,
+    /// Set by a delivery that waits without using up a try.
+    pause: &'a mut Option<Duration>,
+}
+
+/// A delivery that is kept from other servers.
+struct Claimed {
+    delivery: Pending,
+    tx: Transaction<'static>,
+    _worker: SemaphorePermit<'static>,
 }
 
 /// False if it was stored before.
@@ -68,13 +87,12 @@ pub(crate) async fn store(
 }
 
 pub(crate) async fn process(app: App) {
+    // An error is logged where it arises, and costs only a fetch.
+    mirror::adopt_named_folders(&app).await.ok();
     let (mut tasks, mut busy) = (JoinSet::new(), Vec::new());
     loop {
         let mut waiting = app.notices.about(Topic::Deliveries, LONGEST_SLEEP);
-        let mut pause = LONGEST_SLEEP;
-        if tasks.len() < REPOSITORIES_AT_ONCE {
-            pause = start_next(&app, &mut tasks, &mut busy).await.unwrap_or(SOON);
-        }
+        let pause = start_next(&app, &mut tasks, &mut busy).await.unwrap_or(SOON);
         tokio::select! {
             biased;
             Some(done) = tasks.join_next() => {
@@ -92,34 +110,60 @@ async fn start_next(app: &App, tasks: &mut JoinSet<String>, busy: &mut Vec<Strin
     if !due_in.is_zero() {
         return Ok(due_in);
     }
-    let mut tx = store::begin(&app.db).await?;
     // Another server has it.
-    let Some(delivery) = deliveries::claim(tx.connection(), busy).await? else { return Ok(SOON) };
-    busy.push(delivery.repository.clone());
-    let app = app.clone();
+    let Some(claimed) = claim(app, busy, None).await? else { return Ok(SOON) };
+    let (app, repository) = (app.clone(), claimed.delivery.repository.clone());
+    busy.push(repository.clone());
     tasks.spawn(async move {
         // An error is logged where it arises, and the delivery stays pending.
-        if settle(&app, tx, &delivery).await.is_err() {
+        if see_through(&app, claimed).await.is_err() {
             tokio::time::sleep(SOON).await;
         }
-        delivery.repository
+        repository
     });
     Ok(Duration::ZERO)
 }
 
-/// The jobs and the delivery's new state are stored together or not at all.
-async fn settle(app: &App, mut tx: Transaction<'static>, delivery: &Pending) -> Result<()> {
+/// The delivery `id` if it is still due, or else the next.
+async fn claim(app: &App, busy: &[String], id: Option<i64>) -> Result<Option<Claimed>> {
+    let _worker = WORKERS.acquire().await.map_err(AppError::internal)?;
+    let mut tx = store::begin(&app.db).await?;
+    let delivery = match id {
+        Some(id) => deliveries::claim_again(tx.connection(), id).await?,
+        None => deliveries::claim(tx.connection(), busy).await?,
+    };
+    Ok(delivery.map(|delivery| Claimed { delivery, tx, _worker }))
+}
+
+async fn see_through(app: &App, mut claimed: Claimed) -> Result<()> {
+    let (id, mut fetched) = (claimed.delivery.id, Fetched::default());
+    loop {
+        settle(app, claimed, &mut fetched).await?;
+        let Some(wanted) = fetched.wanted.take() else { return Ok(()) };
+        fetched.fetch(app, wanted).await;
+        let Some(again) = claim(app, &[], Some(id)).await? else { return Ok(()) };
+        claimed = again;
+    }
+}
+
+/// The jobs and the delivery's new state are stored together, or not at all. Nothing is, if a fetch is wanted.
+async fn settle(app: &App, claimed: Claimed, fetched: &mut Fetched) -> Result<()> {
+    let Claimed { ref delivery, mut tx, _worker } = claimed;
     deliveries::take_turn(tx.connection(), delivery).await?;
-    let mut changes = tx.nested().await?;
-    let (mut pause, handled) = (None, act_on(app, changes.connection(), delivery).await);
-    if handled.is_ok() {
+    let (mut changes, mut pause) = (tx.nested().await?, None);
+    let handled = act_on(app, changes.connection(), delivery, fetched, &mut pause).await;
+    if handled.is_ok() && fetched.wanted.is_none() {
         changes.commit().await?
     } else {
         drop(changes)
     }
+    if fetched.wanted.is_some() {
+        // Awaited, so that the delivery is free before it is claimed again.
+        return Ok(tx.commit().await?);
+    }
     let (state, message) = handled.unwrap_or_else(|error| {
         pause = error.retry_after;
-        // A repository that hangs gets one try.
+        // A fetch that ran into its overall limit gets one try.
         let is_passing = error.status.is_server_error() && error.status != StatusCode::GATEWAY_TIMEOUT;
         if pause.is_some() || is_passing && has_tries_left(delivery) {
             return (DeliveryState::Pending, format!("{}; trying again", error.message));
@@ -137,9 +181,20 @@ fn has_tries_left(delivery: &Pending) -> bool {
     delivery.tries + 1 < MAX_TRIES
 }
 
-async fn act_on(app: &App, db: &mut PgConnection, delivery: &Pending) -> Result<Handled> {
+async fn act_on(
+    app: &App,
+    db: &mut PgConnection,
+    delivery: &Pending,
+    fetched: &mut Fetched,
+    pause: &mut Option<Duration>,
+) -> Result<Handled> {
     if delivery.event == schedules::EVENT {
-        return schedules::on_time(app, db, delivery).await;
+        let Some((project, trigger)) = schedules::trigger_of(app, db, delivery).await? else {
+            return ignored("its trigger has been removed");
+        };
+        let handling =
+            &mut Handling { app, db, delivery, project, sender: "pacegate", link: None, fetched, pause };
+        return schedules::on_time(handling, trigger).await;
     }
     let (envelope, event) = parse(&delivery.event, &delivery.body)?;
     let link = if envelope.installation.is_some() { github::link(app).await? } else { None };
@@ -158,7 +213,8 @@ async fn act_on(app: &App, db: &mut PgConnection, delivery: &Pending) -> Result<
             ignored(message)
         };
     };
-    let handling = &mut Handling { app, db, delivery, project, sender: envelope.sender(), link };
+    let handling =
+        &mut Handling { app, db, delivery, project, sender: envelope.sender(), link, fetched, pause };
     match event {
         Event::Dispatch(dispatch) => dispatches::on_dispatch(handling, &dispatch).await,
         Event::Run(run) => dispatches::on_run(handling, &run).await,
@@ -259,10 +315,16 @@ impl Handling<'_> {
                 Err(error) => return Err(error),
             }
         }
+        if let Some(first) = accepted.first()
+            && let Some(held_back) = repeats::hold_back(self, first).await?
+        {
+            return Ok(held_back);
+        }
         let jobs = match requests::submit(self.db, &accepted).await {
             Err(StoreError::Conflict(queue_is_full)) => {
-                refusals.push(queue_is_full);
-                Vec::new()
+                let age = (Utc::now() - self.delivery.sent_at).to_std().unwrap_or_default();
+                let pause = (age / 10).clamp(FULL_QUEUE_PAUSES[0], FULL_QUEUE_PAUSES[1]);
+                return Ok(self.wait(pause, format!("{queue_is_full}; trying again")));
             }
             jobs => jobs?,
         };
@@ -272,6 +334,29 @@ impl Handling<'_> {
             false if jobs.is_empty() => (DeliveryState::Rejected, refusals.join("; ")),
             false => (DeliveryState::Rejected, format!("{made}, but {}", refusals.join("; "))),
         })
+    }
+
+    /// Its other changes are kept meanwhile, such as a pairing or a cancellation.
+    fn wait(&mut self, pause: Duration, why: String) -> Handled {
+        *self.pause = Some(pause);
+        (DeliveryState::Pending, why)
+    }
+
+    /// For a delivery whose own changes would make its next try look like old news.
+    fn undone_if_waiting(&self, handled: Handled) -> Result<Handled> {
+        let Some(pause) = *self.pause else { return Ok(handled) };
+        let why = handled.1.trim_end_matches("; trying again");
+        Err(AppError { retry_after: Some(pause), ..AppError::new(StatusCode::CONFLICT, why) })
+    }
+
+    /// The ref's tip when the delivery was first handled, which a later try or a replay does not move.
+    async fn tip_at_receipt(&mut self, git_ref: &Revision) -> Result<Sha> {
+        if let Some(sha) = self.delivery.sha.as_ref().and_then(|sha| sha.parse().ok()) {
+            return self.obtain(&sha, false).await.map(|()| sha);
+        }
+        let tip = self.intake(None)?.mirror.resolve(git_ref).await?;
+        deliveries::note_commit(self.db, self.delivery.id, &tip).await?;
+        Ok(tip)
     }
 
     /// The event that an earlier delivery brought.

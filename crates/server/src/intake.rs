@@ -1,5 +1,6 @@
 //! From what someone asked for to requests that can be stored: exact commits, with resolved plans.
 
+use axum::http::StatusCode;
 use pacegate_analysis::shift::MOST_PAIRS;
 use pacegate_api::{
     Commit, PRIORITIES, Project, Purpose, Range, Request, RequestSource, ShaOrigin, Submission,
@@ -8,25 +9,24 @@ use pacegate_core::config::{CONFIG_FILE, Config};
 use pacegate_core::git::{Revision, Sha};
 use pacegate_core::plan::{BASELINE_FAILED, PlanError, Resolved, Selection, resolve, targets_of};
 use pacegate_core::text::excerpt;
-use pacegate_host::Chore;
 use pacegate_store::requests::{BrokenConfig, Errand, NewRequest};
-use pacegate_store::{self as store, commits, projects};
+use pacegate_store::{self as store, PgConnection, commits, projects};
 
+use crate::App;
 use crate::error::{AppError, Result};
 use crate::mirror::Mirror;
 use crate::workloads::{self, Version};
-use crate::{App, chores};
 
 const MAX_BACKFILL_COMMITS: usize = 500;
+const MAX_FETCHES_IN_A_ROW: usize = 3;
 
 /// A project's repository, freshly fetched, and the gate that its default branch sets.
 pub(crate) struct Intake {
     pub mirror: Mirror,
-    project_id: i64,
+    pub project_id: i64,
     pub policy_sha: Sha,
     policy_file: Result<Option<String>, String>,
     policy: Result<Option<Config>, String>,
-    _chore: Option<Chore>,
 }
 
 /// A request, all but its commit.
@@ -54,39 +54,65 @@ impl Ask {
 }
 
 impl Intake {
-    /// Open only one in a transaction, and before it has stored a commit: fetching stores commits apart.
+    /// Never inside a transaction, since a remote can keep it waiting.
     pub(crate) async fn open(app: &App, project: &Project) -> Result<Self> {
         Self::open_for(app, project, None).await
     }
 
-    /// For a request whose commit will be known shortly. A failure shows again then.
-    pub(crate) async fn fetch_ahead(app: &App, project: &Project) {
-        let mut mirror = app.mirrors.open(project).await;
-        let _chore = chores::turn().await;
-        synchronise(app, project, &mut mirror).await.ok();
+    /// For a request that will come shortly. A failure shows again then.
+    pub(crate) fn fetch_ahead(app: &App, project: &Project) {
+        if !app.mirrors.is_locked(project) {
+            let (app, project) = (app.clone(), project.clone());
+            tokio::spawn(async move { Self::open(&app, &project).await.map(drop) });
+        }
     }
 
     /// Does not fetch again if `commit` has only just been fetched.
     pub(crate) async fn open_for(app: &App, project: &Project, commit: Option<&Sha>) -> Result<Self> {
-        let mut mirror = app.mirrors.open(project).await;
-        let _chore = chores::turn().await;
+        let mirror = app.mirrors.lock(project).await;
         let fresh_tip = match commit {
             Some(commit) => mirror.tip_fetched_with(commit).await?,
             None => None,
         };
-        let policy_sha = match fresh_tip {
-            Some(tip) => tip,
-            None => synchronise(app, project, &mut mirror).await?,
+        let (mirror, policy_sha) = match fresh_tip {
+            Some(tip) => (mirror, tip),
+            // It outlives a caller who hangs up, or a first fetch that takes long would never end.
+            None => tokio::spawn(synchronise(app.clone(), project.clone(), mirror))
+                .await
+                .map_err(AppError::internal)??,
         };
+        let intake = Self::at(mirror, project, policy_sha).await?;
+        if let Ok(Some(policy)) = &intake.policy {
+            let targets: Vec<String> = targets_of(policy).into_iter().map(|target| target.name).collect();
+            projects::note_targets(&app.db, project.id, &targets).await?;
+        }
+        Ok(intake)
+    }
+
+    /// As the repository was when it was last fetched, for a loop that serves every project and so must wait for
+    /// no remote. If the mirror lacks one of `commits`, it is fetched for a later try.
+    pub(crate) async fn last_fetched(app: &App, project: &Project, commits: &[&Sha]) -> Result<Self> {
+        let mirror = app.mirrors.open(project).await.in_turn().await;
+        let mut tip = mirror.resolve(&project.default_branch).await.ok();
+        for commit in commits {
+            tip = if mirror.has(commit).await? { tip } else { None };
+        }
+        let Some(tip) = tip else {
+            Self::fetch_ahead(app, project);
+            return Err(AppError::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the repository has yet to be fetched",
+            ));
+        };
+        Self::at(mirror, project, tip).await
+    }
+
+    async fn at(mirror: Mirror, project: &Project, policy_sha: Sha) -> Result<Self> {
         let policy_file = mirror.config(&policy_sha).await?;
         let policy = parse(&policy_file).map_err(|problem| {
             format!("the default branch, which sets the gate, is broken at {}: {problem}", policy_sha.short())
         });
-        if let Ok(Some(policy)) = &policy {
-            let targets: Vec<String> = targets_of(policy).into_iter().map(|target| target.name).collect();
-            projects::note_targets(&app.db, project.id, &targets).await?;
-        }
-        Ok(Self { mirror, project_id: project.id, policy_sha, policy_file, policy, _chore })
+        Ok(Self { mirror, project_id: project.id, policy_sha, policy_file, policy })
     }
 
     pub(crate) async fn plan_submission(
@@ -119,9 +145,10 @@ impl Intake {
         Ok(requests)
     }
 
-    /// The default branch's budgets.
-    pub(crate) fn budgets(&self) -> Result<Config> {
-        self.policy.clone().map(Option::unwrap_or_default).map_err(AppError::invalid)
+    /// The default branch's configuration, if it has one. A broken one is an error.
+    pub(crate) fn policy_text(&self) -> Result<Option<String>> {
+        self.policy.as_ref().map_err(AppError::invalid)?;
+        self.policy_file.clone().map_err(AppError::invalid)
     }
 
     pub(crate) async fn commit(&self, revision: &Revision) -> Result<Commit> {
@@ -277,37 +304,52 @@ async fn backfill_commits(mirror: &Mirror, tip: &Sha, range: &Range) -> Result<V
 }
 
 /// Fetches, and brings the stored first-parent line of the default branch up to its tip, which it returns.
-async fn synchronise(app: &App, project: &Project, mirror: &mut Mirror) -> Result<Sha> {
-    let mut tx = store::begin(&app.db).await?;
-    // Locked before fetching, so that a server with an older view cannot overwrite a newer one.
-    let stored = commits::lock_line(tx.connection(), project.id).await?;
-    let tip = mirror.fetch(app, project).await?;
+async fn synchronise(app: App, project: Project, mut mirror: Mirror) -> Result<(Mirror, Sha)> {
+    for _ in 0..MAX_FETCHES_IN_A_ROW {
+        let before = commits::tip(&app.db, project.id).await?.map(|commit| commit.sha);
+        let tip = mirror.fetch(&app, &project).await?;
+        let mut tx = store::begin(&app.db).await?;
+        let stored = commits::lock_line(tx.connection(), project.id).await?;
+        match stored.as_ref().map(|commit| &commit.sha) {
+            Some(sha) if *sha == tip => {}
+            // Another server has stored its view meanwhile, which may be newer than ours.
+            sha if sha != before.as_ref() => continue,
+            _ => store_line(tx.connection(), &project, &mirror, stored, &tip).await?,
+        }
+        tx.commit().await?;
+        return Ok((mirror, tip));
+    }
+    Err(AppError::new(StatusCode::SERVICE_UNAVAILABLE, "the default branch keeps moving; try again"))
+}
+
+async fn store_line(
+    db: &mut PgConnection,
+    project: &Project,
+    mirror: &Mirror,
+    stored: Option<Commit>,
+    tip: &Sha,
+) -> Result<()> {
     let mut extension = None;
-    if let Some(stored) = stored {
-        if stored.sha == tip {
-            return Ok(tip);
-        }
-        if mirror.is_ancestor(&stored.sha, &tip).await? {
-            let newer = mirror.line(&tip, Some(&stored.sha), None).await?;
-            let joins = newer
-                .last()
-                .and_then(|oldest| oldest.parents.first())
-                .is_some_and(|parent| parent == stored.sha.as_str());
-            extension = stored.position.filter(|_| joins).map(|position| (position + 1, newer));
-        }
+    if let Some(stored) = stored
+        && mirror.is_ancestor(&stored.sha, tip).await?
+    {
+        let newer = mirror.line(tip, Some(&stored.sha), None).await?;
+        let joins = newer
+            .last()
+            .and_then(|oldest| oldest.parents.first())
+            .is_some_and(|parent| parent == stored.sha.as_str());
+        extension = stored.position.filter(|_| joins).map(|position| (position + 1, newer));
     }
     let is_rewritten = extension.is_none();
     let (first_position, mut line) = match extension {
         Some(extension) => extension,
-        None => (0, mirror.line(&tip, None, None).await?),
+        None => (0, mirror.line(tip, None, None).await?),
     };
     for (commit, position) in line.iter_mut().rev().zip(first_position..) {
         commit.position = Some(position);
     }
     if is_rewritten {
-        commits::forget_places(tx.connection(), project.id, &line).await?;
+        commits::forget_places(db, project.id, &line).await?;
     }
-    commits::save(tx.connection(), project.id, &line).await?;
-    tx.commit().await?;
-    Ok(tip)
+    Ok(commits::save(db, project.id, &line).await?)
 }

@@ -1,6 +1,7 @@
 //! The server's bare copies of the projects' repositories, for resolving refs and reading configuration.
 
 pub(crate) mod files;
+mod remote;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -14,12 +15,15 @@ use pacegate_core::config::{CONFIG_FILE, MAX_CONFIG_BYTES};
 use pacegate_core::git::{GitAccess, RepoUrl, Revision, Sha, UNATTENDED};
 use pacegate_core::text::excerpt;
 use pacegate_core::trigger::Trigger;
+use pacegate_host::Chore;
+use pacegate_store::projects;
 use tempfile::TempDir;
 use tokio::process::Command;
 use tokio::sync::OwnedMutexGuard;
+use tokio_util::sync::CancellationToken;
 
 use crate::error::{AppError, Result};
-use crate::{App, github};
+use crate::{App, chores, github};
 
 const STALE_LOCK_AGE: Duration = Duration::from_secs(120);
 const JUST_NOW: Duration = Duration::from_secs(5);
@@ -28,9 +32,16 @@ const GIT_PATIENCE: Duration = Duration::from_secs(1800);
 /// Leaves a token of an hour enough time for the longest fetch.
 const TOKEN_REUSE: Duration = Duration::from_secs(1500);
 
+/// Each lies under its project's id, which no rename changes and no later project gets.
 pub(crate) struct Mirrors {
     root: PathBuf,
-    in_use: Mutex<HashMap<i64, Arc<tokio::sync::Mutex<Memory>>>>,
+    in_use: Mutex<HashMap<i64, Shared>>,
+}
+
+#[derive(Default, Clone)]
+struct Shared {
+    memory: Arc<tokio::sync::Mutex<Memory>>,
+    removed: CancellationToken,
 }
 
 /// What one use of a mirror leaves for the next.
@@ -39,6 +50,8 @@ struct Memory {
     lent: Option<Lent>,
     /// When the last fetch ended, and the default branch's tip then.
     fetched: Option<(Instant, Sha)>,
+    /// When the remote was last given up on, and why.
+    given_up: Option<(Instant, AppError)>,
 }
 
 /// The App's token for a project's last fetch.
@@ -47,13 +60,17 @@ struct Lent {
     at: Instant,
 }
 
-/// Exclusive use of one project's mirror.
+/// One use of a project's mirror.
 pub(crate) struct Mirror {
     folder: PathBuf,
     repo: RepoUrl,
     default_branch: Revision,
     memory: OwnedMutexGuard<Memory>,
+    removed: CancellationToken,
+    /// When its user began to wait for it.
+    asked_at: Instant,
     quarantine: Option<TempDir>,
+    chore: Option<Chore>,
 }
 
 pub(crate) enum Changes<'a> {
@@ -67,18 +84,85 @@ impl Mirrors {
         Self { root, in_use: Mutex::default() }
     }
 
+    /// For reading what was last fetched, which git allows beside a fetch. So it waits for nobody.
     pub(crate) async fn open(&self, project: &Project) -> Mirror {
-        let turn =
-            self.in_use.lock().unwrap_or_else(PoisonError::into_inner).entry(project.id).or_default().clone();
-        let folder = self.root.join(format!("{}.git", project.name));
-        let (repo, default_branch) = (project.repo.clone(), project.default_branch.clone());
-        Mirror { folder, repo, default_branch, memory: turn.lock_owned().await, quarantine: None }
+        self.mirror(project, Shared::default()).await
+    }
+
+    /// For fetching, and for reading refs that no other fetch moves meanwhile.
+    pub(crate) async fn lock(&self, project: &Project) -> Mirror {
+        self.mirror(project, self.shared(project)).await.in_turn().await
+    }
+
+    pub(crate) fn is_locked(&self, project: &Project) -> bool {
+        self.shared(project).memory.try_lock().is_err()
+    }
+
+    /// Call once the project has been deleted. It ends a fetch that is under way, and refuses any later one.
+    pub(crate) async fn remove(&self, project: &Project) -> Result<()> {
+        let shared = self.shared(project);
+        shared.removed.cancel();
+        let mut memory = shared.memory.lock().await;
+        *memory = Memory::default();
+        remove_folder(&self.folder(project)).await
+    }
+
+    async fn mirror(&self, project: &Project, Shared { memory, removed }: Shared) -> Mirror {
+        let asked_at = Instant::now();
+        Mirror {
+            folder: self.folder(project),
+            repo: project.repo.clone(),
+            default_branch: project.default_branch.clone(),
+            memory: memory.lock_owned().await,
+            removed,
+            asked_at,
+            quarantine: None,
+            chore: None,
+        }
+    }
+
+    fn shared(&self, project: &Project) -> Shared {
+        self.in_use.lock().unwrap_or_else(PoisonError::into_inner).entry(project.id).or_default().clone()
+    }
+
+    fn folder(&self, project: &Project) -> PathBuf {
+        self.root.join(project.id.to_string())
+    }
+}
+
+/// Takes over the mirrors that lie under their projects' names, as earlier releases left them.
+pub(crate) async fn adopt_named_folders(app: &App) -> Result<()> {
+    for project in projects::list(&app.db).await? {
+        let named = app.mirrors.root.join(format!("{}.git", project.name));
+        if tokio::fs::rename(&named, app.mirrors.folder(&project)).await.is_err() {
+            remove_folder(&named).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn remove_folder(folder: &Path) -> Result<()> {
+    match tokio::fs::remove_dir_all(folder).await {
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+impl AppError {
+    pub(crate) fn copy(&self) -> Self {
+        Self { retry_after: self.retry_after, ..Self::new(self.status, &self.message) }
     }
 }
 
 impl Mirror {
+    /// No measurement starts on this machine during its use, unless a remote keeps it waiting.
+    pub(crate) async fn in_turn(self) -> Self {
+        Self { chore: chores::turn().await, ..self }
+    }
+
     /// Returns the default branch's tip.
     pub(crate) async fn fetch(&mut self, app: &App, project: &Project) -> Result<Sha> {
+        self.check_is_worth_asking()?;
         tokio::task::block_in_place(|| self.remove_stale_locks());
         let branch = format!("refs/heads/{}", project.default_branch);
         // Each process that is spared here is time that an idle host does not wait.
@@ -98,7 +182,9 @@ impl Mirror {
         let has_token = self.memory.lent.as_ref().is_some_and(|lent| lent.at.elapsed() < TOKEN_REUSE);
         // GitHub can end a token early.
         if !has_token || self.download(&everything).await.is_err() {
-            let access = github::lend_access(app, &project.repo, project.github.as_deref(), &[]).await?;
+            self.check_is_worth_asking()?;
+            let access = github::lend_access(app, &project.repo, project.github.as_deref(), &[]);
+            let access = chores::wait_for(access, &mut self.chore).await?;
             self.memory.lent = access.map(|access| Lent { access, at: Instant::now() });
             self.download(&everything).await?;
         }
@@ -120,28 +206,46 @@ impl Mirror {
         Ok(self.has(sha).await?.then(|| tip.clone()))
     }
 
-    async fn has(&self, sha: &Sha) -> Result<bool> {
+    pub(crate) async fn has(&self, sha: &Sha) -> Result<bool> {
         let is_tip = self.memory.fetched.as_ref().is_some_and(|(_, tip)| tip == sha);
         Ok(is_tip || self.try_resolve(sha.as_str()).await?.is_some())
     }
 
     /// For a commit that GitHub named, which its branch may have left since.
-    pub(crate) async fn obtain(&self, sha: &Sha) -> Result<()> {
+    pub(crate) async fn obtain(&mut self, sha: &Sha) -> Result<()> {
         if self.has(sha).await? {
             return Ok(());
         }
-        self.download(&["--no-tags", "--no-auto-gc", "--", self.repo.as_str(), sha.as_str()]).await
+        let repo = self.repo.clone();
+        self.download(&["--no-tags", "--no-auto-gc", "--", repo.as_str(), sha.as_str()]).await
     }
 
     /// What is fetched from now on is gone after this use, so that no later request can name a fork's
     /// commit as if it were the repository's.
     pub(crate) fn quarantine(&mut self) -> Result<()> {
-        self.quarantine = Some(TempDir::with_prefix("pacegate-fork-")?);
+        if self.quarantine.is_none() {
+            self.quarantine = Some(TempDir::with_prefix("pacegate-fork-")?);
+        }
         Ok(())
     }
 
-    async fn download(&self, arguments: &[&str]) -> Result<()> {
-        let fetched = self.run(&[&["fetch", "--quiet"], arguments].concat()).await?;
+    /// Those who waited behind a fetch that was given up share its end, or each would wait as long again.
+    fn check_is_worth_asking(&self) -> Result<()> {
+        match &self.memory.given_up {
+            _ if self.removed.is_cancelled() => Err(removed()),
+            Some((at, error)) if *at > self.asked_at => Err(error.copy()),
+            _ => Ok(()),
+        }
+    }
+
+    async fn download(&mut self, arguments: &[&str]) -> Result<()> {
+        self.check_is_worth_asking()?;
+        let mut git = self.command();
+        git.args(["fetch", "--quiet"]).args(arguments);
+        let fetched = self.removed.run_until_cancelled(remote::run(git, &self.repo, &mut self.chore)).await;
+        let fetched = fetched
+            .ok_or_else(removed)?
+            .inspect_err(|error| self.memory.given_up = Some((Instant::now(), error.copy())))?;
         // Git leaves such a ref as it was, with only a warning.
         if String::from_utf8_lossy(&fetched.stderr).contains("shallow roots are not allowed") {
             return Err(AppError::invalid(format!(
@@ -275,12 +379,16 @@ impl Mirror {
     }
 
     async fn run(&self, arguments: &[&str]) -> Result<Output> {
+        run(self.command(), arguments).await
+    }
+
+    fn command(&self) -> Command {
         let mut git = command(&self.folder, self.memory.lent.as_ref().map(|lent| &lent.access));
         if let Some(quarantine) = &self.quarantine {
             git.env("GIT_OBJECT_DIRECTORY", quarantine.path())
                 .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", self.folder.join("objects"));
         }
-        run(git, arguments).await
+        git
     }
 
     async fn git(&self, arguments: &[&str]) -> Result<String> {
@@ -302,13 +410,11 @@ pub(crate) async fn default_branch(
     access: Option<&GitAccess>,
     wanted: Option<&Revision>,
 ) -> Result<Revision> {
-    let _chore = crate::chores::turn().await;
-    let listed = run(
-        command(Path::new("/nonexistent"), access),
-        &["ls-remote", "--symref", "--", repo.as_str(), "HEAD", "refs/heads/*"],
-    )
-    .await?;
-    let listing = from_remote(repo, listed).map_err(|error| AppError::invalid(error.message))?;
+    let mut git = command(Path::new("/nonexistent"), access);
+    git.args(["ls-remote", "--symref", "--", repo.as_str(), "HEAD", "refs/heads/*"]);
+    let listed = remote::run(git, repo, &mut chores::turn().await).await;
+    let listing =
+        listed.and_then(|it| from_remote(repo, it)).map_err(|error| AppError::invalid(error.message))?;
     let head = listing.lines().find_map(|line| line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD"));
     let candidates = match wanted {
         Some(wanted) => vec![Some(wanted.as_str().trim_start_matches("refs/heads/"))],
@@ -323,6 +429,10 @@ pub(crate) async fn default_branch(
             None => format!("{repo} has no default branch; push a commit, or name one with --default-branch"),
         })
     })
+}
+
+fn removed() -> AppError {
+    AppError::new(StatusCode::NOT_FOUND, "the project has been deleted")
 }
 
 fn from_remote(repo: &RepoUrl, output: Output) -> Result<String> {

@@ -1,32 +1,28 @@
 //! Answers questions about stored runs: from the database where it can, and else from the capture.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::fs::File;
+use std::io::BufReader;
 
 use axum::http::StatusCode;
 use pacegate_analysis::diff::Sketch;
-use pacegate_analysis::{Digest, Setting, Shelf, Study};
+use pacegate_analysis::{Digest, Explanation, Setting, Study};
 use pacegate_api::{Run, UploadRecord, UploadedRun};
 use pacegate_core::gate::Verdict;
 use pacegate_core::outcome::RunOutcome;
 use pacegate_core::plan::Plan;
 use pacegate_core::profile::Profile;
 use pacegate_core::run::RunRecord;
-use pacegate_store::{StoreError, blobs, digests, runs, uploads};
-use tokio::sync::{Mutex, Semaphore};
+use pacegate_store::{StoreError, digests, runs, uploads};
+use serde::de::DeserializeOwned;
 
+use crate::App;
+pub(crate) use crate::captures::shelf::Studies;
+use crate::captures::tasks::{Provenance, Question, Subject, Task};
+use crate::captures::{Reading, Refusal};
 use crate::error::{AppError, Result};
-use crate::{App, chores};
 
-const KEPT_FOR: Duration = Duration::from_secs(600);
-/// A question about a smaller trace costs what any page does, and need not wait for a measurement to end.
-const LARGE: usize = 200_000;
-
-/// So that only one capture is being read, however many are asked for.
-static READING: Mutex<()> = Mutex::const_new(());
-static LARGE_QUESTIONS: Semaphore = Semaphore::const_new(2);
-
-pub(crate) type Studies = Shelf<i64>;
+/// The status of a question that is past the server's limits.
+pub(crate) const PAST_LIMIT: StatusCode = StatusCode::PAYLOAD_TOO_LARGE;
 
 /// A run that its reader may see.
 pub(crate) struct StoredRun {
@@ -68,6 +64,27 @@ pub(crate) fn setting_of(verdict: &Verdict, record: &RunRecord, profile: Profile
     }
 }
 
+/// A capture that is too large to explain gets one that says so.
+pub(crate) async fn digest_of(reading: &mut Reading<'_>, subject: Subject) -> Result<Digest> {
+    let digest = reading.answer(&Task::Ask(subject.into(), Question::Digest)).await?;
+    Ok(digest.unwrap_or_else(|refusal| {
+        let headline = format!("The capture is not explained, as {}", refusal.into_message());
+        Digest { explanation: Explanation { headline, ..Explanation::default() }, view: None }
+    }))
+}
+
+pub(crate) fn digest_without_frames(
+    verdict: &Verdict,
+    record: &RunRecord,
+    profile: Profile,
+    plan: &Plan,
+) -> Option<Digest> {
+    (verdict.summary.frames == 0).then(|| {
+        Study::new(Default::default(), Default::default(), setting_of(verdict, record, profile, plan))
+            .digest()
+    })
+}
+
 impl StoredRun {
     pub(crate) fn has_evidence(&self) -> bool {
         self.verdict.summary.frames > 0
@@ -77,37 +94,69 @@ impl StoredRun {
         if let Some(digest) = digests::get(&app.db, self.id).await? {
             return Ok(digest);
         }
-        let digest = self.ask(app, |study| Ok(study.digest())).await?;
+        let (sha256, subject) = self.subject(app).await?;
+        let mut reading = Reading::of_run(app, self.id, sha256);
+        let digest = digest_of(&mut reading, subject).await?;
+        reading.keep();
         digests::save(&mut *app.db.acquire().await.map_err(StoreError::from)?, self.id, &digest).await?;
         Ok(digest)
     }
 
     pub(crate) async fn sketch(&self, app: &App) -> Result<Sketch> {
-        let mut sketch = self.ask(app, |study| Ok(Sketch::of(study))).await?;
-        sketch.run_id = Some(self.id);
+        let file = BufReader::new(self.sketch_file(app).await?);
+        tokio::task::block_in_place(|| serde_json::from_reader(file)).map_err(AppError::internal)
+    }
+
+    /// As JSON.
+    pub(crate) async fn sketch_file(&self, app: &App) -> Result<File> {
+        let mut provenance = Provenance { run_id: self.id, ..Provenance::default() };
         if let Origin::Measured(record, _, epoch) = &self.origin {
-            (sketch.workload, sketch.epoch) = (Some(record.workload.clone()), Some(epoch.clone()));
-            let outcome = self.verdict.outcome;
-            sketch.flaw = (outcome == RunOutcome::Invalid)
-                .then(|| format!("run {} is {outcome}: {}", self.id, self.verdict.headline()));
+            (provenance.workload, provenance.epoch) = (Some(record.workload.clone()), Some(epoch.clone()));
+            provenance.verdict = Some(match self.verdict.outcome {
+                outcome @ RunOutcome::Invalid => {
+                    Err(format!("run {} is {outcome}: {}", self.id, self.verdict.headline()))
+                }
+                _ => Ok(()),
+            });
         }
-        Ok(sketch)
+        self.ask_for_file(app, Question::Sketch(provenance)).await
     }
 
-    pub(crate) async fn ask<T>(&self, app: &App, question: impl FnOnce(&Study) -> Result<T>) -> Result<T> {
-        let study = match app.studies.get(&self.id) {
-            Some(study) => study,
-            None => self.read(app).await?,
-        };
-        let _turn = if study.trace.size() > LARGE {
-            Some((LARGE_QUESTIONS.acquire().await, chores::turn().await))
-        } else {
-            None
-        };
-        tokio::task::block_in_place(|| question(&study))
+    pub(crate) async fn ask<T: DeserializeOwned>(&self, app: &App, question: Question) -> Result<T> {
+        serde_json::from_slice(&self.ask_for_bytes(app, question).await?).map_err(AppError::internal)
     }
 
-    async fn read(&self, app: &App) -> Result<Arc<Study>> {
+    pub(crate) async fn ask_for_bytes(&self, app: &App, question: Question) -> Result<Vec<u8>> {
+        let (mut reading, subject) = self.study(app).await?;
+        let answer = reading.bytes(&Task::Ask(subject, question)).await?;
+        reading.keep();
+        answer.map_err(|refusal| self.refused(refusal))
+    }
+
+    pub(crate) async fn ask_for_file(&self, app: &App, question: Question) -> Result<File> {
+        let (mut reading, subject) = self.study(app).await?;
+        let answer = reading.file(&Task::Ask(subject, question)).await?;
+        reading.keep();
+        answer.map_err(|refusal| self.refused(refusal))
+    }
+
+    /// Apart from any question, so that a run which cannot be studied at all is tried only once.
+    async fn study<'a>(&self, app: &'a App) -> Result<(Reading<'a>, Box<Subject>)> {
+        let (sha256, subject) = self.subject(app).await?;
+        let mut reading = Reading::of_run(app, self.id, sha256);
+        match reading.bytes(&Task::Ask(subject.clone().into(), Question::Nothing)).await? {
+            Ok(_) => Ok((reading, subject.into())),
+            Err(refusal) => {
+                if let Refusal::PastLimit(why) = &refusal {
+                    app.studies.note_refusal(self.id, why.clone());
+                }
+                Err(self.refused(refusal))
+            }
+        }
+    }
+
+    /// With the hash of its capture.
+    async fn subject(&self, app: &App) -> Result<(String, Subject)> {
         let missing = || AppError::new(StatusCode::NOT_FOUND, format!("run {} left no frames", self.id));
         if !self.has_evidence() {
             return Err(missing());
@@ -115,34 +164,28 @@ impl StoredRun {
         let gone = || {
             AppError::new(StatusCode::GONE, format!("retention has removed the capture of run {}", self.id))
         };
-        let _reading = READING.lock().await;
-        if let Some(study) = app.studies.get(&self.id) {
-            return Ok(study);
-        }
-        let (sha256, place, choices, setting) = match &self.origin {
+        match &self.origin {
             Origin::Measured(record, profile, _) => {
                 let (sha256, plan) = runs::capture(&app.db, self.id).await?.ok_or_else(gone)?;
-                let (scenario, _) = plan.find(&record.slot).ok_or_else(missing)?;
-                (sha256, 0, scenario.read.clone(), setting_of(&self.verdict, record, *profile, &plan))
+                let choices = plan.find(&record.slot).ok_or_else(missing)?.0.read.clone();
+                let setting = setting_of(&self.verdict, record, *profile, &plan);
+                Ok((sha256, Subject { place: 0, choices, setting }))
             }
             Origin::Uploaded(record) => {
                 let (sha256, place) = uploads::capture(&app.db, self.id).await?.ok_or_else(gone)?;
                 let setting = Setting::unwatched(self.verdict.clone(), record.categories.clone());
-                (sha256, place, record.choices.clone(), setting)
+                Ok((sha256, Subject { place, choices: record.choices.clone(), setting }))
             }
-        };
-        let _chore = chores::turn().await;
-        let file = blobs::copy_to_file(&app.db, sha256).await?;
-        let study = tokio::task::block_in_place(|| {
-            let runs = pacegate_capture::read_all_in_detail(file, &choices).map_err(AppError::internal)?;
-            let (capture, detail) = runs.into_iter().nth(place).ok_or_else(missing)?;
-            Ok::<_, AppError>(Study::new(capture, detail, setting))
-        })?;
-        let (id, owner) = (self.id, app.clone());
-        tokio::spawn(async move {
-            tokio::time::sleep(KEPT_FOR).await;
-            owner.studies.remove(&id);
-        });
-        Ok(app.studies.put(id, study))
+        }
+    }
+
+    fn refused(&self, refusal: Refusal) -> AppError {
+        match refusal {
+            Refusal::Invalid(problem) => AppError::invalid(problem),
+            Refusal::PastLimit(why) => AppError::new(
+                PAST_LIMIT,
+                format!("the capture of run {} cannot be studied here, as {why}", self.id),
+            ),
+        }
     }
 }

@@ -6,13 +6,13 @@ use std::pin::pin;
 use axum::body::Bytes;
 use axum::http::StatusCode;
 use futures_util::{Stream, TryStreamExt};
-use pacegate_analysis::{Setting, Study};
+use pacegate_analysis::Setting;
 use pacegate_api::{Commit, NewUpload, UploadRecord};
-use pacegate_capture::ReadError;
 use pacegate_core::choices::Choices;
 use pacegate_core::config::Config;
 use pacegate_core::criteria::Criteria;
-
+use pacegate_core::envelope::Envelope;
+use pacegate_core::gate::Verdict;
 use pacegate_core::run::MAX_ARTIFACT_BYTES;
 use pacegate_core::text::excerpt;
 use pacegate_store::uploads::{self, JudgedFile};
@@ -22,13 +22,15 @@ use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 
+use crate::captures::Reading;
+use crate::captures::tasks::{Subject, Task};
 use crate::error::{AppError, Result};
 use crate::intake::Intake;
 use crate::scope::{ProjectReader, Submitter};
-use crate::{App, chores};
+use crate::{App, chores, studies};
 
-/// A capture at the limits takes a few hundred MiB to judge.
-static JUDGES: Semaphore = Semaphore::const_new(2);
+/// Each holds the verdicts of a file in several forms.
+static STORING: Semaphore = Semaphore::const_new(2);
 
 pub(crate) struct Options {
     pub place: NewUpload,
@@ -113,7 +115,9 @@ pub(crate) async fn accept(
     by: &Submitter,
 ) -> Result<Vec<i64>> {
     let (Options { place, criteria, choices }, Received { mut file, sha256 }) = (options, received);
-    let (project_id, commit, budgets) = locate(app, &place, &by.own).await?;
+    let (project_id, commit, config) = locate(app, &place, &by.own).await?;
+    let budgets =
+        config.as_deref().map(Config::parse).transpose().map_err(AppError::invalid)?.unwrap_or_default();
     criteria.check(&budgets).map_err(AppError::invalid)?;
     let name = place
         .name
@@ -128,32 +132,30 @@ pub(crate) async fn accept(
         categories: budgets.categories.clone(),
     };
 
-    let _judge = JUDGES.acquire().await.map_err(AppError::internal)?;
-    let _chore = chores::turn().await;
-    let runs = tokio::task::block_in_place(|| {
-        file.rewind()?;
-        let captures =
-            pacegate_capture::read_all_in_detail(&file, &record.choices).map_err(|error| match error {
-                ReadError::Io(error) => error.into(),
-                error => AppError::invalid(format!("cannot read {}: {error}", record.name)),
-            })?;
-        file.rewind()?;
-        let judged = captures.into_iter().map(|(capture, detail)| {
-            let (verdict, envelope) = criteria.judge(&budgets, &capture);
-            let setting = Setting::unwatched(verdict.clone(), record.categories.clone());
-            (verdict, envelope, Study::new(capture, detail, setting).digest())
-        });
-        Ok::<_, AppError>(judged.collect())
+    let mut reading = Reading::of_file(app, sha256.clone(), file.try_clone()?);
+    let task = Task::JudgeFile { choices: record.choices.clone().into(), criteria, config };
+    let verdicts: Vec<(Verdict, Envelope)> = reading.answer(&task).await?.map_err(|refusal| {
+        AppError::invalid(format!("cannot read {}: {}", record.name, refusal.into_message()))
     })?;
+    let mut runs = Vec::new();
+    for (place, (verdict, envelope)) in verdicts.into_iter().enumerate() {
+        let setting = Setting::unwatched(verdict.clone(), record.categories.clone());
+        let subject = Subject { place, choices: record.choices.clone(), setting };
+        runs.push((verdict, envelope, studies::digest_of(&mut reading, subject).await?));
+    }
+    let _chore = reading.into_chore();
+    let _storing = STORING.acquire().await;
+    file.rewind()?;
     let judged = JudgedFile { project_id, commit, record, sha256, runs };
     Ok(uploads::add(&app.db, &judged, tokio::fs::File::from_std(file)).await?)
 }
 
+/// The project, the commit, and the text of the configuration whose budgets apply.
 async fn locate(
     app: &App,
     place: &NewUpload,
     own: &ProjectReader,
-) -> Result<(Option<i64>, Option<Commit>, Config)> {
+) -> Result<(Option<i64>, Option<Commit>, Option<String>)> {
     let Some(name) = &place.project else {
         let refusal =
             AppError::new(StatusCode::FORBIDDEN, "this token uploads only to its own projects; name one");
@@ -165,5 +167,5 @@ async fn locate(
         Some(revision) => Some(intake.commit(revision).await?),
         None => None,
     };
-    Ok((Some(project.id), commit, intake.budgets()?))
+    Ok((Some(project.id), commit, intake.policy_text()?))
 }

@@ -64,6 +64,15 @@ async fn add(
     Ok(())
 }
 
+/// Whether the lease's job still wants its files judged, which it does unless it was cancelled.
+pub async fn are_wanted(db: &PgPool, lease: Lease) -> Result<bool> {
+    let wanted = sqlx::query_scalar!(
+        r#"SELECT cancelled_by IS NULL AS "wanted!" FROM jobs WHERE id = $1"#,
+        lease.job_id
+    );
+    Ok(wanted.fetch_one(db).await?)
+}
+
 /// The hash of what the lease uploaded under this path.
 pub async fn uploaded(db: &PgPool, lease: Lease, path: &str) -> Result<Option<String>> {
     let path = excerpt(path, MAX_PATH_BYTES);

@@ -96,3 +96,36 @@ pub async fn copy_to_file(db: &PgPool, sha256: String) -> Result<std::fs::File> 
     file.rewind().await?;
     Ok(file.into_std().await)
 }
+
+/// How many other servers have begun to read this in the last day, and never said that they were done.
+pub async fn crashes(db: &PgPool, subject: &str, server: i64) -> Result<i64> {
+    let count = sqlx::query_scalar!(
+        r#"SELECT count(*) AS "count!" FROM readings
+           WHERE subject = $1 AND server <> $2 AND began_at > now() - interval '1 day'"#,
+        subject,
+        server
+    );
+    Ok(count.fetch_one(db).await?)
+}
+
+pub async fn begin_reading(db: &PgPool, subject: &str, server: i64) -> Result<()> {
+    sqlx::query!(
+        "INSERT INTO readings (subject, server) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+        subject,
+        server
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+pub async fn end_reading(db: &PgPool, subject: &str, server: i64) -> Result<()> {
+    sqlx::query!(
+        "DELETE FROM readings WHERE subject = $1 AND server = $2 OR began_at < now() - interval '1 day'",
+        subject,
+        server
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}

@@ -2,16 +2,21 @@
 
 use pacegate_api::Commit;
 use pacegate_core::git::Sha;
+use sqlx::PgExecutor;
 use sqlx::types::Json;
 
 use crate::{PgConnection, PgPool, Result, histories, jsonb};
 
-/// The newest commit of the stored first-parent line. Holds off other writers of the line until the
-/// transaction ends.
+/// Returns the line's tip, and holds off its other writers until the transaction ends.
 pub async fn lock_line(db: &mut PgConnection, project_id: i64) -> Result<Option<Commit>> {
     sqlx::query!("SELECT FROM projects WHERE id = $1 FOR NO KEY UPDATE", project_id)
         .execute(&mut *db)
         .await?;
+    tip(db, project_id).await
+}
+
+/// The newest commit of the stored first-parent line.
+pub async fn tip(db: impl PgExecutor<'_>, project_id: i64) -> Result<Option<Commit>> {
     let tip = sqlx::query_scalar!(
         r#"SELECT to_jsonb(commits) AS "commit!: Json<Commit>" FROM commits
            WHERE project_id = $1 AND position IS NOT NULL ORDER BY position DESC LIMIT 1"#,

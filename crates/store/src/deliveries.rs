@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use pacegate_api::{Delivery, DeliveryFilter, DeliveryState};
+use pacegate_core::git::Sha;
 use pacegate_core::text::{excerpt, printable};
 use sqlx::PgExecutor;
 use sqlx::types::Json;
@@ -35,6 +36,8 @@ pub struct Pending {
     pub body: Vec<u8>,
     pub sent_at: DateTime<Utc>,
     pub tries: i32,
+    /// Its commit, if it named only a ref and has been handled before.
+    pub sha: Option<String>,
 }
 
 /// False if this delivery was stored before. One statement, since GitHub is waiting.
@@ -94,16 +97,71 @@ pub async fn next_due(db: &PgPool, busy: &[String]) -> Result<Option<Duration>> 
     Ok(from_now(seconds.fetch_one(db).await?))
 }
 
-/// The oldest delivery that is due, kept from other servers until the transaction ends.
+/// The oldest delivery that is due, kept from other servers until the transaction ends. New ones go before those
+/// that are being tried again, so that a backlog of those delays no cancellation.
 pub async fn claim(db: &mut PgConnection, busy: &[String]) -> Result<Option<Pending>> {
     let pending = sqlx::query_as!(
         Pending,
-        r#"SELECT id, event, repository, body, tries, coalesce(missed_at, received_at) AS "sent_at!" FROM deliveries
+        r#"SELECT id, event, repository, body, tries, sha, coalesce(missed_at, received_at) AS "sent_at!" FROM deliveries
            WHERE state = 'pending' AND next_try_at <= now() AND repository <> ALL ($1)
-           ORDER BY id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED"#,
+           ORDER BY message IS NOT NULL, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED"#,
         busy
     );
     Ok(pending.fetch_optional(db).await?)
+}
+
+/// Nothing, if another server has taken or handled it meanwhile.
+pub async fn claim_again(db: &mut PgConnection, id: i64) -> Result<Option<Pending>> {
+    let pending = sqlx::query_as!(
+        Pending,
+        r#"SELECT id, event, repository, body, tries, sha, coalesce(missed_at, received_at) AS "sent_at!" FROM deliveries
+           WHERE id = $1 AND state = 'pending' AND next_try_at <= now() FOR NO KEY UPDATE SKIP LOCKED"#,
+        id
+    );
+    Ok(pending.fetch_optional(db).await?)
+}
+
+pub async fn note_commit(db: &mut PgConnection, id: i64, sha: &Sha) -> Result<()> {
+    sqlx::query!("UPDATE deliveries SET sha = $2 WHERE id = $1", id, sha.as_str()).execute(db).await?;
+    Ok(())
+}
+
+/// How often deliveries with this one's body have had the commit measured in the last day, and the time since the
+/// last. Those that shared a job count once. Nothing if none has, or if this one has its jobs already.
+pub async fn times_measured(
+    db: &mut PgConnection,
+    id: i64,
+    project_id: i64,
+    sha: &Sha,
+) -> Result<Option<(u32, Duration)>> {
+    let row = sqlx::query!(
+        r#"WITH copies AS (
+               SELECT min(job_id) AS job_id, min(q.created_at) AS at
+               FROM requests q JOIN deliveries d ON d.id = q.delivery_id JOIN request_jobs ON request_id = q.id
+               WHERE q.project_id = $2 AND q.sha = $3 AND q.created_at > now() - interval '1 day'
+                 AND d.body = (SELECT body FROM deliveries WHERE id = $1)
+               GROUP BY d.id
+           )
+           SELECT count(*) AS "times!", extract(epoch FROM now() - max(at))::float8 AS seconds
+           FROM (SELECT min(at) AS at FROM copies GROUP BY job_id) firsts
+           WHERE NOT EXISTS (SELECT FROM requests WHERE delivery_id = $1)"#,
+        id,
+        project_id,
+        sha.as_str(),
+    );
+    let row = row.fetch_one(db).await?;
+    Ok(from_now(row.seconds).map(|since_last| (row.times as u32, since_last)))
+}
+
+/// The id of another delivery with this one's body and commit that is waiting, if there is one.
+pub async fn waiting_copy(db: &mut PgConnection, id: i64) -> Result<Option<String>> {
+    let guid = sqlx::query_scalar!(
+        "SELECT other.guid FROM deliveries own JOIN deliveries other ON other.body = own.body AND other.event = own.event
+         WHERE own.id = $1 AND other.state = 'pending' AND other.id < $1 AND other.sha IS NOT DISTINCT FROM own.sha
+         ORDER BY other.id LIMIT 1",
+        id
+    );
+    Ok(guid.fetch_optional(db).await?)
 }
 
 /// Waits until no other server is acting on a delivery of the same repository.

@@ -12,7 +12,6 @@ use pacegate_store::{jobs, workloads};
 use super::{Handled, Handling, ignored, pull_requests};
 use crate::error::{AppError, Result};
 use crate::github::checks::{self, Content};
-use crate::intake::Intake;
 
 /// Without a `name`, it is about all of the commit's checks.
 pub(super) async fn on_press(
@@ -52,7 +51,8 @@ async fn approve(handling: &mut Handling<'_>, sha: &Sha) -> Result<Handled> {
     if let Some(held) = waiting
         && let Event::PullRequest(pull) = handling.recall("pull_request", held.delivery_id).await?
     {
-        return pull_requests::on_change(handling, &pull, true).await;
+        let handled = pull_requests::on_change(handling, &pull, true).await?;
+        return handling.undone_if_waiting(handled);
     }
     ignored(format!("commit {} is not waiting for approval", sha.short()))
 }
@@ -73,11 +73,8 @@ async fn measure_again(handling: &mut Handling<'_>, sha: &Sha, name: Option<&str
         return ignored("no job that has ended stands behind this check");
     }
 
-    let mut intake = Intake::open(handling.app, &handling.project).await?;
-    if ended.iter().any(|job| job.from_fork) {
-        intake.mirror.quarantine()?;
-    }
-    intake.mirror.obtain(sha).await?;
+    let intake = handling.intake(None)?;
+    handling.obtain(sha, ended.iter().any(|job| job.from_fork)).await?;
     let mut planned = Vec::new();
     for job in ended {
         let mut ask =

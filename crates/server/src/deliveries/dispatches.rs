@@ -42,7 +42,7 @@ pub(super) async fn on_dispatch(handling: &mut Handling<'_>, dispatch: &Dispatch
         }
         None if has_tries_left(handling.delivery) => {
             if handling.delivery.tries == 0 {
-                Intake::fetch_ahead(handling.app, &handling.project).await;
+                Intake::fetch_ahead(handling.app, &handling.project);
             }
             Ok((DeliveryState::Pending, "waiting for its workflow run, which knows the commit".to_owned()))
         }
@@ -63,7 +63,8 @@ pub(super) async fn on_run(handling: &mut Handling<'_>, run: &events::WorkflowRu
             // GitHub sends no second dispatch.
             Some(id) if is_rerun => {
                 if let Event::Dispatch(dispatch) = handling.recall(DISPATCH_EVENT, id).await? {
-                    handled = measure(handling, &dispatch, &stored).await?;
+                    let measured = measure(handling, &dispatch, &stored).await?;
+                    handled = handling.undone_if_waiting(measured)?;
                 }
             }
             Some(_) => {}
@@ -165,12 +166,12 @@ async fn plan(
         dispatch.selection().map_err(AppError::invalid)?,
     );
     ask.request.workflow_run = run.map(|run| WorkflowRun { id: run.id, attempt: run.attempt });
-    let intake = Intake::open_for(handling.app, &handling.project, run.map(|run| &run.sha)).await?;
+    let intake = handling.intake(run.map(|run| &run.sha))?;
     let (tip, origin) = match run {
         Some(run) => {
-            (intake.mirror.obtain(&run.sha).await.map(|()| run.sha.clone())?, ShaOrigin::WorkflowRun)
+            (handling.obtain(&run.sha, false).await.map(|()| run.sha.clone())?, ShaOrigin::WorkflowRun)
         }
-        None => (intake.mirror.resolve(&git_ref).await?, ShaOrigin::TipAtReceipt),
+        None => (handling.tip_at_receipt(&git_ref).await?, ShaOrigin::TipAtReceipt),
     };
     let sha = match pinned {
         Some(pinned) => intake.ancestor(&pinned, &tip, git_ref.as_str()).await?,

@@ -1,6 +1,6 @@
 //! `pull_request`. A fork's commit waits until a writer has approved that very commit.
 
-use pacegate_api::{DeliveryState, Project, RequestSource};
+use pacegate_api::{DeliveryState, RequestSource};
 use pacegate_core::ruling::Gate;
 use pacegate_core::text::counted;
 use pacegate_core::trigger::{Occasion, Trigger};
@@ -73,10 +73,7 @@ pub(super) async fn on_change(
 
 async fn measure(handling: &mut Handling<'_>, pull: &PullRequest, triggers: Vec<Trigger>) -> Result<Handled> {
     let sha = &pull.head.sha;
-    let mut intake = Intake::open(handling.app, &handling.project).await?;
-    if pull.is_from_fork() {
-        intake.mirror.quarantine()?;
-    }
+    let intake = handling.intake(None)?;
     let holds = holds::of_commit(&mut *handling.db, handling.project.id, sha).await?;
     let must_wait = pull.is_from_fork() && holds.iter().all(|held| held.approved_by.is_none());
 
@@ -84,7 +81,7 @@ async fn measure(handling: &mut Handling<'_>, pull: &PullRequest, triggers: Vec<
     for trigger in triggers {
         // A stranger's commit is not even fetched, unless its paths decide.
         if !must_wait || !trigger.paths.is_empty() {
-            intake.mirror.obtain(sha).await?;
+            handling.obtain(sha, pull.is_from_fork()).await?;
         }
         let why = if !intake.mirror.touches(&trigger, Changes::SinceBranching(&pull.base.sha, sha)).await? {
             Why::Skipped
@@ -100,7 +97,7 @@ async fn measure(handling: &mut Handling<'_>, pull: &PullRequest, triggers: Vec<
             let is_sound = request.as_ref().is_ok_and(|request| request.work.is_ok());
             planned.push(request);
             if is_sound {
-                planned.extend(comparison(&handling.project, &intake, pull, ask).await.transpose());
+                planned.extend(comparison(handling, &intake, pull, ask).await.transpose());
             }
             let Some(refusal) = refusal else { continue };
             Why::Refused(refusal)
@@ -117,16 +114,17 @@ async fn measure(handling: &mut Handling<'_>, pull: &PullRequest, triggers: Vec<
 
 /// With its merge base. One that gates nothing waits behind other work.
 async fn comparison(
-    project: &Project,
+    handling: &mut Handling<'_>,
     intake: &Intake,
     pull: &PullRequest,
     ask: Ask,
 ) -> Result<Option<NewRequest>> {
+    let project = &handling.project;
     if project.gate == Gate::Budgets && !project.compares_pull_requests {
         return Ok(None);
     }
     let ask = Ask { priority: if project.gate == Gate::Budgets { -1 } else { 0 }, ..ask };
-    intake.mirror.obtain(&pull.base.sha).await?;
+    handling.obtain(&pull.base.sha, pull.is_from_fork()).await?;
     intake.plan_against_branch(&ask, &pull.head.sha, &pull.base.sha).await.map(Some)
 }
 

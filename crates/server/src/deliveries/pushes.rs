@@ -21,8 +21,8 @@ pub(super) async fn on_push(handling: &mut Handling<'_>, push: &Push) -> Result<
     if triggers.is_empty() {
         return ignored(format!("{} has no trigger for pushes to this branch", handling.project.name));
     }
-    let intake = Intake::open(handling.app, &handling.project).await?;
-    intake.mirror.obtain(&push.after).await?;
+    let intake = handling.intake(None)?;
+    handling.obtain(&push.after, false).await?;
     let mut planned = Vec::new();
     for trigger in triggers {
         if intake.mirror.touches(&trigger, Changes::Between(&push.before, &push.after)).await? {

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use pacegate_api::RequestSource;
-use pacegate_api::ShaOrigin;
+use pacegate_api::{DeliveryState, Project, RequestSource, ShaOrigin, StoredTrigger};
 use pacegate_store::deliveries::{self, Arrival, Pending};
 use pacegate_store::{self as store, PgConnection, projects, triggers};
 use serde::{Deserialize, Serialize};
@@ -11,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use super::{Handled, Handling, ignored};
 use crate::App;
 use crate::error::{AppError, Result};
-use crate::intake::Intake;
 use crate::mirror::Changes;
 
 pub(super) const EVENT: &str = "schedule";
@@ -43,30 +41,41 @@ pub(crate) async fn fire_next(app: App) -> Result<Option<Duration>> {
     Ok(triggers::next_due(&app.db).await?)
 }
 
-pub(super) async fn on_time(app: &App, db: &mut PgConnection, delivery: &Pending) -> Result<Handled> {
+/// Nothing, if it has been removed. A trigger's id finds it even after its project was renamed.
+pub(super) async fn trigger_of(
+    app: &App,
+    db: &mut PgConnection,
+    delivery: &Pending,
+) -> Result<Option<(Project, StoredTrigger)>> {
     let payload: Payload =
         serde_json::from_slice(&delivery.body).map_err(|error| AppError::invalid(error.to_string()))?;
-    let project = projects::named(&app.db, &payload.project).await?;
-    let stored = triggers::list(&mut *db, Some(project.id))
-        .await?
-        .into_iter()
-        .find(|stored| stored.id == payload.trigger);
-    let Some(stored) = stored else { return ignored("its trigger has been removed") };
-    let branch =
-        stored.trigger.branches.first().map_or(project.default_branch.as_str(), |branch| branch.trim());
+    for project in projects::list(&app.db).await? {
+        let own = triggers::list(&mut *db, Some(project.id)).await?;
+        if let Some(stored) = own.into_iter().find(|stored| stored.id == payload.trigger) {
+            return Ok(Some((project, stored)));
+        }
+    }
+    Ok(None)
+}
+
+pub(super) async fn on_time(handling: &mut Handling<'_>, stored: StoredTrigger) -> Result<Handled> {
+    let default_branch = handling.project.default_branch.as_str();
+    let branch = stored.trigger.branches.first().map_or(default_branch, |branch| branch.trim());
     let git_ref = format!("refs/heads/{}", branch.trim_start_matches("refs/heads/"));
 
-    let intake = Intake::open(app, &project).await?;
-    let tip = intake.mirror.resolve(&git_ref.parse().map_err(AppError::internal)?).await?;
+    let intake = handling.intake(None)?;
+    let tip = handling.tip_at_receipt(&git_ref.parse().map_err(AppError::internal)?).await?;
     if let Some(last) = &stored.last_sha
         && !intake.mirror.touches(&stored.trigger, Changes::Between(last, &tip)).await?
     {
         return ignored("none of the trigger's paths has changed since its last job");
     }
-    let mut handling = Handling { app, db, delivery, project, sender: "pacegate", link: None };
     let mut ask = handling.ask(RequestSource::Schedule, &git_ref, stored.trigger.selection);
     ask.request.sha_origin = ShaOrigin::TipAtReceipt;
     let request = intake.plan(&ask, &tip).await?;
-    triggers::note_commit(handling.db, stored.id, &tip).await?;
-    handling.submit(vec![Ok(request)]).await
+    let handled = handling.submit(vec![Ok(request)]).await?;
+    if handled.0 == DeliveryState::Accepted {
+        triggers::note_commit(handling.db, stored.id, &tip).await?;
+    }
+    Ok(handled)
 }

@@ -1,5 +1,6 @@
 //! Takes a bisection one job further, or ends it. All that it knows is read again from its jobs.
 
+use axum::http::StatusCode;
 use itertools::Itertools;
 use pacegate_analysis::bisect::{self, Answer, Next, Search, Step};
 use pacegate_analysis::diff::{self, Figures, Row};
@@ -41,7 +42,8 @@ pub(super) async fn advance_one(app: &App) -> Result<bool> {
     match advanced {
         Ok(None) => {}
         Ok(Some(ending)) => bisections::finish(tx.connection(), due.id, &ending).await?,
-        Err(error) if error.status.is_client_error() => {
+        // A conflict is a full queue, which passes.
+        Err(error) if error.status.is_client_error() && error.status != StatusCode::CONFLICT => {
             bisections::finish(tx.connection(), due.id, &ended(BisectionOutcome::Error, error.message))
                 .await?;
         }
@@ -138,7 +140,8 @@ impl Bisection<'_> {
         let selection = Selection { targets, scenarios, presets, repeats: None };
         let ask = Ask::new(RequestSource::Bisection, &self.brief.requested_by, sha.as_str(), selection);
         let ask = Ask { config_sha: self.brief.config_sha.clone(), priority: PRIORITY, ..ask };
-        let intake = Intake::open(self.app, &self.project).await?;
+        let needed = [base, sha].into_iter().chain(&ask.config_sha).collect_vec();
+        let intake = Intake::last_fetched(self.app, &self.project, &needed).await?;
         let mut request = match step {
             Step::Probe { .. } => intake.plan(&ask, sha).await?,
             Step::Reproduce { pairs, .. } | Step::Verify { pairs, .. } => {

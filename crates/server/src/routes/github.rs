@@ -103,15 +103,16 @@ async fn submit_from_actions(
         ask.request.sha_origin = ShaOrigin::WorkflowRun;
     }
     let request = {
-        let intake = Intake::open(&app, &project).await?;
-        intake.plan(&ask, &commit_of(&intake, &identity, submission.sha).await?).await?
+        let mut intake = Intake::open(&app, &project).await?;
+        let sha = commit_of(&mut intake, &identity, submission.sha).await?;
+        intake.plan(&ask, &sha).await?
     };
     let jobs = enqueue(&app, &[request]).await?;
     let token = tokens::lend(&app.db, Kind::Api, &run.to_string(), &[project.name], RECEIPT_HOURS).await?;
     Ok((StatusCode::CREATED, Json(ActionsReceipt { jobs, token })))
 }
 
-async fn commit_of(intake: &Intake, identity: &ActionsIdentity, pinned: Option<Revision>) -> Result<Sha> {
+async fn commit_of(intake: &mut Intake, identity: &ActionsIdentity, pinned: Option<Revision>) -> Result<Sha> {
     if !identity.is_for_pull_request() {
         intake.mirror.obtain(&identity.sha).await?;
         let Some(pinned) = pinned else { return Ok(identity.sha.clone()) };

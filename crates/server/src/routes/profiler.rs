@@ -1,21 +1,20 @@
 //! Why a run is slow: the API's queries, and the same answers for its page.
 
-use std::io::{BufWriter, Seek};
-
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use pacegate_analysis::view::{View, ViewQuery};
-use pacegate_analysis::{Blame, BlameQuery, Explanation, blame};
-use pacegate_report::export::{ExportQuery, export};
-use pacegate_report::png::{PngQuery, png};
+use pacegate_analysis::view::ViewQuery;
+use pacegate_analysis::{Blame, BlameQuery, Explanation};
+use pacegate_report::export::ExportQuery;
+use pacegate_report::png::PngQuery;
 use pacegate_report::profiler::{Profiler, Reach};
 use tokio_util::io::ReaderStream;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::App;
+use crate::captures::tasks::Question;
 use crate::error::{AppError, Json, Path, Query, Result};
 use crate::scope::ProjectReader;
 use crate::studies::StoredRun;
@@ -37,7 +36,7 @@ pub(super) async fn for_page(app: &App, run: &StoredRun, query: ViewQuery) -> Re
         digest => digest?,
     };
     let view = match digest.view {
-        Some(_) if query != ViewQuery::default() => Some(view_of(app, run, &query).await?),
+        Some(_) if query != ViewQuery::default() => Some(run.ask(app, Question::View(spelt(&query)?)).await?),
         stored => stored,
     };
     let reach =
@@ -45,8 +44,8 @@ pub(super) async fn for_page(app: &App, run: &StoredRun, query: ViewQuery) -> Re
     Ok(Some(Profiler { explanation: digest.explanation, view, reach }))
 }
 
-async fn view_of(app: &App, run: &StoredRun, query: &ViewQuery) -> Result<View> {
-    run.ask(app, |study| study.view(query).map_err(AppError::invalid)).await
+fn spelt(query: &ViewQuery) -> Result<String> {
+    serde_urlencoded::to_string(query).map_err(AppError::internal)
 }
 
 /// What a measured or uploaded run is bound by, and what owns its slow frames.
@@ -68,7 +67,7 @@ async fn blame_run(
     Query(query): Query<BlameQuery>,
 ) -> Result<Json<Blame>> {
     let run = reader.any_run(id).await?;
-    run.ask(&app, |study| blame(&study.trace, &query).map_err(AppError::invalid)).await.map(Json)
+    run.ask(&app, Question::Blame(query)).await.map(Json)
 }
 
 /// One of the drawings of a run's page, as PNG.
@@ -80,8 +79,7 @@ async fn draw_run(
     Query(picture): Query<PngQuery>,
     Query(query): Query<ViewQuery>,
 ) -> Result<impl IntoResponse> {
-    let view = view_of(&app, &reader.any_run(id).await?, &query).await?;
-    let bytes = tokio::task::block_in_place(|| png(&view, &picture)).map_err(AppError::invalid)?;
+    let bytes = reader.any_run(id).await?.ask_for_bytes(&app, Question::Png(spelt(&query)?, picture)).await?;
     Ok(([(header::CONTENT_TYPE, "image/png")], bytes))
 }
 
@@ -95,13 +93,8 @@ async fn export_run(
 ) -> Result<impl IntoResponse> {
     let run = reader.any_run(id).await?;
     // To a file first, since a slow reader must not hold a measurement back.
-    let written = run.ask(&app, |study| {
-        let mut file = tempfile::tempfile()?;
-        export(&study.trace, &query, BufWriter::new(&file))?;
-        file.rewind()?;
-        Ok(file)
-    });
-    let content = ReaderStream::with_capacity(tokio::fs::File::from_std(written.await?), 1 << 16);
+    let written = run.ask_for_file(&app, Question::Export(query)).await?;
+    let content = ReaderStream::with_capacity(tokio::fs::File::from_std(written), 1 << 16);
     let headers = [
         (header::CONTENT_TYPE, "application/json".to_owned()),
         (header::CONTENT_DISPOSITION, format!("attachment; filename=\"run-{id}.trace.json\"")),

@@ -1,13 +1,16 @@
 //! Uploaded captures: their API, their pages and their form.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use axum::Router;
 use axum::body::Body;
-use axum::extract::multipart::{MultipartError, MultipartRejection};
-use axum::extract::{DefaultBodyLimit, Multipart, State};
+use axum::extract::multipart::MultipartError;
+use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Redirect};
 use axum::routing::get;
-use futures_util::TryStreamExt;
+use futures_util::{TryStreamExt, future};
 use pacegate_analysis::view::ViewQuery;
 use pacegate_api::{NewUpload, Role, Upload, UploadFilter, UploadedRun};
 use pacegate_core::choices::Choices;
@@ -29,6 +32,8 @@ use crate::{App, auth};
 const MAX_FIELDS: usize = 32;
 const MAX_FIELD_BYTES: usize = 4096;
 const MAX_FORM_BYTES: u64 = MAX_ARTIFACT_BYTES + (1 << 20);
+/// The parser keeps all that comes before a boundary, or before the end of a part's headers.
+const MAX_UNPARSED_BYTES: usize = 1 << 20;
 
 type Fields = Vec<(String, String)>;
 
@@ -140,16 +145,10 @@ async fn upload_page(
     })
 }
 
-async fn send_form(
-    State(app): State<App>,
-    seal: Seal,
-    headers: HeaderMap,
-    form: Result<Multipart, MultipartRejection>,
-) -> PageResult {
+async fn send_form(State(app): State<App>, seal: Seal, headers: HeaderMap, request: Request) -> PageResult {
     let by = Submitter::of(auth::require(Role::Submitter, auth::credential(&headers), &app).await?, &app);
     check_length(&headers, MAX_FORM_BYTES)?;
-    let (fields, received) =
-        read_form(form.map_err(|error| AppError::new(error.status(), error.body_text()))?, &seal).await?;
+    let (fields, received) = read_form(request, &seal).await?;
     let accepted = async {
         let received = received.ok_or_else(|| AppError::invalid("choose a file"))?;
         accept(&app, Options::of(fields.clone())?, received, &by).await
@@ -166,15 +165,26 @@ async fn send_form(
 }
 
 /// The form's token comes first, so that nothing is read from another site's form.
-async fn read_form(mut form: Multipart, seal: &Seal) -> Result<(Fields, Option<Received>)> {
-    let broken = |error: MultipartError| AppError::new(error.status(), error.body_text());
+async fn read_form(request: Request, seal: &Seal) -> Result<(Fields, Option<Received>)> {
+    let unparsed = Arc::new(AtomicUsize::new(0));
+    let request = request.map(|body| with_bounded_backlog(body, unparsed.clone()));
+    let form = Multipart::from_request(request, &()).await;
+    let mut form = form.map_err(|error| AppError::new(error.status(), error.body_text()))?;
+    let broken = |error: MultipartError| match unparsed.load(Ordering::Relaxed) {
+        ..=MAX_UNPARSED_BYTES => AppError::new(error.status(), error.body_text()),
+        _ => AppError::invalid(format!(
+            "the form has over {} MiB outside its fields",
+            MAX_UNPARSED_BYTES >> 20
+        )),
+    };
     let (mut fields, mut received, mut is_vouched_for) = (Vec::new(), None, false);
     while let Some(mut field) = form.next_field().await.map_err(broken)? {
         if let Some(file_name) =
             field.file_name().filter(|name| is_vouched_for && received.is_none() && !name.is_empty())
         {
             fields.push(("name".to_owned(), file_name.to_owned()));
-            received = Some(Received::from(field.map_err(broken)).await?);
+            let content = field.inspect_ok(|_| unparsed.store(0, Ordering::Relaxed)).map_err(broken);
+            received = Some(Received::from(content).await?);
             continue;
         }
         let mut value = Vec::new();
@@ -196,4 +206,14 @@ async fn read_form(mut form: Multipart, seal: &Seal) -> Result<(Fields, Option<R
         }
     }
     Ok((fields, received))
+}
+
+/// Fails once `unparsed`, to which it adds, is past its limit.
+fn with_bounded_backlog(body: Body, unparsed: Arc<AtomicUsize>) -> Body {
+    Body::from_stream(body.into_data_stream().and_then(move |chunk| {
+        future::ready(match unparsed.fetch_add(chunk.len(), Ordering::Relaxed) {
+            ..=MAX_UNPARSED_BYTES => Ok(chunk),
+            _ => Err(axum::Error::new("too much is unparsed")),
+        })
+    }))
 }

@@ -1,0 +1,109 @@
+//! What the server asks of a worker. Both are one build, so nothing here has to stay compatible.
+//!
+//! An order is a line of JSON. Two messages come back: the answer, and then a refusal, which is empty unless the
+//! answer is void. A message is a series of chunks, each after its length, that ends with an empty one.
+
+use pacegate_analysis::diff::Method;
+use pacegate_analysis::{BlameQuery, Setting};
+use pacegate_core::budget::Budget;
+use pacegate_core::choices::Choices;
+use pacegate_core::criteria::Criteria;
+use pacegate_core::envelope::Envelope;
+use pacegate_core::frames::Capture;
+use pacegate_core::gate::Verdict;
+use pacegate_core::plan::PlannedScenario;
+use pacegate_core::profile::Profile;
+use pacegate_core::run::{Circumstances, RunRecord};
+use pacegate_report::export::ExportQuery;
+use pacegate_report::png::PngQuery;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) struct Limits {
+    pub memory_mib: u64,
+    /// For each task.
+    pub cpu_seconds: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Task {
+    /// Gives a [`JudgedRun`].
+    JudgeRun(Box<RunTerms>),
+    /// Gives a verdict, for a record that has been judged before.
+    JudgeAgain(Box<RunTerms>),
+    /// Gives each run's verdict and envelope. `config` is the text of a `pacegate.toml`.
+    JudgeFile {
+        choices: Box<Choices>,
+        criteria: Criteria,
+        config: Option<String>,
+    },
+    Ask(Box<Subject>, Question),
+    /// The file holds sketches. The first few are the side before.
+    Diff {
+        before: usize,
+        method: Method,
+    },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct RunTerms {
+    pub record: RunRecord,
+    pub scenario: PlannedScenario,
+    pub budget: Budget,
+    pub profile: Profile,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct JudgedRun {
+    /// With its timeline on the capture's clock.
+    pub record: RunRecord,
+    pub verdict: Verdict,
+    pub envelope: Envelope,
+}
+
+/// One of the file's runs.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Subject {
+    pub place: usize,
+    pub choices: Choices,
+    pub setting: Setting,
+}
+
+/// A view's query is spelt as in its URL.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Question {
+    /// Only whether the run can be studied at all.
+    Nothing,
+    Digest,
+    View(String),
+    Png(String, PngQuery),
+    Blame(BlameQuery),
+    Export(ExportQuery),
+    Sketch(Provenance),
+}
+
+/// What a sketch says of its run that the capture does not.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Provenance {
+    pub run_id: i64,
+    pub workload: Option<String>,
+    pub epoch: Option<String>,
+    /// Nothing for an upload, whose capture has the last word on whether it is flawed.
+    pub verdict: Option<Result<(), String>>,
+}
+
+impl RunTerms {
+    /// `capture` is nothing if the run left none, and an error if it could not be read.
+    pub(crate) fn judge(mut self, capture: Option<Result<Capture, String>>) -> JudgedRun {
+        self.record.align(capture.as_ref());
+        let verdict = self.verdict(capture.as_ref());
+        let (mut capture, summary) = (capture.and_then(Result::ok).unwrap_or_default(), &verdict.summary);
+        capture.interval_ms.truncate(summary.end_frame.unwrap_or(usize::MAX));
+        JudgedRun { record: self.record, envelope: Envelope::of(&capture, summary.warmup_frames), verdict }
+    }
+
+    pub(super) fn verdict(&self, capture: Option<&Result<Capture, String>>) -> Verdict {
+        let Self { record, scenario, budget, profile } = self;
+        Circumstances { record, scenario, budget, profile: *profile }.judge(capture)
+    }
+}

@@ -1,0 +1,199 @@
+//! The process that reads a capture for the server. Its standard input is the file, and its standard output is a
+//! socket on which orders come and answers go.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
+use std::os::fd::AsFd;
+use std::sync::mpsc;
+
+use pacegate_analysis::diff::{self, Sketch};
+use pacegate_analysis::view::View;
+use pacegate_analysis::{Study, blame};
+use pacegate_capture::ReadError;
+use pacegate_core::config::Config;
+use pacegate_core::detail::Detail;
+use pacegate_core::frames::Capture;
+use pacegate_report::export::export;
+use pacegate_report::png::png;
+use rustix::process::{DumpableBehavior, Resource, getrlimit, set_dumpable_behavior, setrlimit};
+use rustix::time::{ClockId, clock_gettime};
+use serde::Serialize;
+
+use super::tasks::{Limits, Provenance, Question, Subject, Task};
+
+const CHUNK_BYTES: usize = 64 << 10;
+
+struct Worker {
+    file: File,
+    /// The file's runs that have been read and not yet studied.
+    runs: Vec<Option<(Capture, Detail)>>,
+    /// With its place among them.
+    study: Option<(usize, Study)>,
+}
+
+enum Fault {
+    /// Told to whoever asked.
+    Refusal(String),
+    Io(io::Error),
+}
+
+/// Writes a message's chunks.
+struct Chunks<'s>(&'s File);
+
+impl crate::Options {
+    /// Carries out a server's orders, until that server hangs up.
+    pub fn run_worker() -> io::Result<()> {
+        // The kernel should take this process first, and `top` would call it "exe".
+        std::fs::write("/proc/self/oom_score_adj", "1000").ok();
+        std::fs::write("/proc/self/comm", "pacegate").ok();
+        // Meeting a limit is an ordinary end, which must leave no core dump.
+        set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+
+        let file = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+        let socket = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        let mut worker = Worker { file, runs: Vec::new(), study: None };
+        for order in orders_on(socket.try_clone()?) {
+            let (limits, task): (Limits, Task) = serde_json::from_str(&order)?;
+            impose(limits)?;
+            let mut out = BufWriter::with_capacity(CHUNK_BYTES, Chunks(&socket));
+            let refusal = match worker.carry_out(task, &mut out) {
+                Ok(()) => String::new(),
+                Err(Fault::Refusal(refusal)) => refusal,
+                Err(Fault::Io(error)) if error.kind() == io::ErrorKind::OutOfMemory => std::process::abort(),
+                Err(Fault::Io(error)) => return Err(error),
+            };
+            end_message(&mut out)?;
+            out.write_all(refusal.as_bytes())?;
+            end_message(&mut out)?;
+        }
+        Ok(())
+    }
+}
+
+/// A thread listens, so that the worker ends with its server even in the middle of a task.
+fn orders_on(socket: File) -> mpsc::Receiver<String> {
+    let (sender, orders) = mpsc::channel();
+    std::thread::spawn(move || {
+        BufReader::new(socket).lines().map_while(Result::ok).try_for_each(|order| sender.send(order)).ok();
+        std::process::exit(0)
+    });
+    orders
+}
+
+fn impose(limits: Limits) -> io::Result<()> {
+    let spent_seconds = clock_gettime(ClockId::ProcessCPUTime).tv_sec.cast_unsigned();
+    for (resource, most) in
+        [(Resource::Data, limits.memory_mib << 20), (Resource::Cpu, spent_seconds + limits.cpu_seconds)]
+    {
+        let mut limit = getrlimit(resource);
+        limit.current = Some(most.min(limit.maximum.unwrap_or(u64::MAX)));
+        setrlimit(resource, limit)?;
+    }
+    Ok(())
+}
+
+impl Worker {
+    fn carry_out(&mut self, task: Task, out: &mut impl Write) -> Result<(), Fault> {
+        self.file.rewind()?;
+        match task {
+            Task::JudgeRun(terms) => {
+                let capture = readable(pacegate_capture::read(&self.file, &terms.scenario.read))?;
+                send(out, &terms.judge(Some(capture)))
+            }
+            Task::JudgeAgain(terms) => {
+                let capture = readable(pacegate_capture::read(&self.file, &terms.scenario.read))?;
+                send(out, &terms.verdict(Some(&capture)))
+            }
+            Task::JudgeFile { choices, criteria, config } => {
+                let config = config.as_deref().map(Config::parse).transpose()?.unwrap_or_default();
+                let runs = readable(pacegate_capture::read_all(&self.file, &choices))??;
+                send(out, &Vec::from_iter(runs.iter().map(|capture| criteria.judge(&config, capture))))
+            }
+            Task::Ask(subject, question) => answer(self.study(*subject)?, question, out),
+            Task::Diff { before, method } => {
+                let sketches = serde_json::Deserializer::from_reader(BufReader::new(&self.file)).into_iter();
+                let sketches: Vec<Sketch> = sketches.collect::<Result<_, _>>().map_err(io::Error::from)?;
+                send(out, &diff::diff(&sketches[..before], &sketches[before..], method))
+            }
+        }
+    }
+
+    fn study(&mut self, Subject { place, choices, setting }: Subject) -> Result<&Study, Fault> {
+        let study = match self.study.take().filter(|(own, _)| *own == place) {
+            Some((_, study)) => study,
+            None => {
+                if self.runs.get(place).is_none_or(Option::is_none) {
+                    let runs = readable(pacegate_capture::read_all_in_detail(&self.file, &choices))??;
+                    self.runs = runs.into_iter().map(Some).collect();
+                }
+                let run = self.runs.get_mut(place).and_then(Option::take);
+                let (capture, detail) = run.ok_or_else(|| "the file has no such run".to_owned())?;
+                Study::new(capture, detail, setting)
+            }
+        };
+        Ok(&self.study.insert((place, study)).1)
+    }
+}
+
+fn answer(study: &Study, question: Question, out: &mut impl Write) -> Result<(), Fault> {
+    let view = |query: &str| -> Result<View, String> {
+        study.view(&serde_urlencoded::from_str(query).map_err(|error| error.to_string())?)
+    };
+    match question {
+        Question::Nothing => Ok(()),
+        Question::Digest => send(out, &study.digest()),
+        Question::View(query) => send(out, &view(&query)?),
+        Question::Png(query, picture) => Ok(out.write_all(&png(&view(&query)?, &picture)?)?),
+        Question::Blame(query) => send(out, &blame(&study.trace, &query)?),
+        Question::Export(query) => Ok(export(&study.trace, &query, out)?),
+        Question::Sketch(Provenance { run_id, workload, epoch, verdict }) => {
+            let mut sketch = Sketch::of(study);
+            (sketch.run_id, sketch.workload, sketch.epoch) = (Some(run_id), workload, epoch);
+            sketch.flaw = verdict.map_or(sketch.flaw, Result::err);
+            send(out, &sketch)
+        }
+    }
+}
+
+/// The inner error is the file's own fault.
+fn readable<T>(read: Result<T, ReadError>) -> io::Result<Result<T, String>> {
+    match read {
+        Err(ReadError::Io(error)) => Err(error),
+        read => Ok(read.map_err(|error| error.to_string())),
+    }
+}
+
+fn send(out: &mut impl Write, answer: &impl Serialize) -> Result<(), Fault> {
+    Ok(serde_json::to_writer(out, answer).map_err(io::Error::from)?)
+}
+
+fn end_message(out: &mut BufWriter<Chunks>) -> io::Result<()> {
+    out.flush()?;
+    out.get_mut().0.write_all(&0u64.to_be_bytes())
+}
+
+impl Write for Chunks<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let chunk = &bytes[..bytes.len().min(CHUNK_BYTES)];
+        if !chunk.is_empty() {
+            self.0.write_all(&[&(chunk.len() as u64).to_be_bytes(), chunk].concat())?;
+        }
+        Ok(chunk.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl From<String> for Fault {
+    fn from(refusal: String) -> Self {
+        Self::Refusal(refusal)
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
