@@ -36,6 +36,7 @@ pub(crate) struct Installed {
 pub struct Registration {
     pub id: u64,
     pub slug: String,
+    pub html_url: Option<String>,
     pub client_id: Option<String>,
     pub client_secret: Option<String>,
     pub webhook_secret: Option<String>,

@@ -32,6 +32,7 @@ pub struct ActionsIdentity {
     pub event_name: String,
     pub actor: String,
     workflow_ref: String,
+    iss: String,
 }
 
 #[derive(Default)]
@@ -64,7 +65,6 @@ impl GitHubApp {
         let key = key.ok_or_else(|| refused(&format!("was not signed by {}", self.site.oidc_issuer())))?;
         let mut validation = Validation::new(Algorithm::RS256);
         validation.set_audience(&[audience]);
-        validation.set_issuer(&[self.site.oidc_issuer()]);
         validation.set_required_spec_claims(&["exp", "aud", "iss"]);
         validation.validate_nbf = true;
         let decoded = jsonwebtoken::decode(token, &key, &validation).map_err(|error| match error.kind() {
@@ -72,7 +72,11 @@ impl GitHubApp {
             ErrorKind::InvalidAudience => refused(&format!("is for another audience; ask for `{audience}`")),
             _ => refused(&format!("is not valid: {error}")),
         });
-        Ok(decoded?.claims)
+        let identity: ActionsIdentity = decoded?.claims;
+        if !self.site.is_oidc_issuer(&identity.iss) {
+            return Err(refused(&format!("was not issued by {}", self.site.oidc_issuer())));
+        }
+        Ok(identity)
     }
 
     async fn signing_key(&self, id: &str) -> Result<Option<DecodingKey>> {

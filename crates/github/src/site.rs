@@ -1,7 +1,7 @@
 //! Where a GitHub's services are, given the address of its web pages.
 
 use pacegate_core::git::RepoUrl;
-use pacegate_core::text::excerpt;
+use pacegate_core::text::{excerpt, is_name_character};
 use url::{Host, Url};
 
 /// A web address with no login, query or trailing slash. Without a scheme it is `https`.
@@ -77,10 +77,22 @@ impl Site {
         }
     }
 
-    /// The page on which an App is installed.
-    pub fn install_page(&self, slug: &str) -> String {
+    /// An enterprise can have its slug added to the issuer.
+    pub(crate) fn is_oidc_issuer(&self, issuer: &str) -> bool {
+        let is_slug = |slug: &str| !slug.is_empty() && slug.chars().all(is_name_character);
+        issuer
+            .strip_prefix(&self.oidc_issuer())
+            .is_some_and(|rest| rest.is_empty() || rest.strip_prefix('/').is_some_and(is_slug))
+    }
+
+    /// The page on which an App is installed. `own_page` is what GitHub gives as the App's `html_url`, which on
+    /// some sites holds its owner too.
+    pub fn install_page(&self, slug: &str, own_page: Option<&str>) -> String {
         let apps = if self.is_server() { "github-apps" } else { "apps" };
-        format!("{}/{apps}/{slug}/installations/new", self.origin)
+        match own_page.filter(|page| page.starts_with(&format!("{}/", self.origin))) {
+            Some(page) => format!("{}/installations/new", page.trim_end_matches('/')),
+            None => format!("{}/{apps}/{slug}/installations/new", self.origin),
+        }
     }
 
     /// Whether git would fetch this URL from `owner/name` on this site, over HTTP.

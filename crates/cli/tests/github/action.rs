@@ -184,7 +184,9 @@ fn an_actions_token_is_good_only_for_its_own_repository_workflow_and_commit() {
     for (changes, sha, status, message) in [
         (&json!({ "exp": now - 300 }), None, 401, "has expired"),
         (&json!({ "aud": "https://other.test" }), None, 401, "another audience"),
-        (&json!({ "iss": "https://other.test" }), None, 401, "InvalidIssuer"),
+        (&json!({ "iss": "https://other.test" }), None, 401, "was not issued by"),
+        (&json!({ "iss": format!("{}/_services/token.test", github.url) }), None, 401, "was not issued by"),
+        (&json!({ "iss": format!("{}/_services/token/studio-inc", github.url) }), None, 201, root),
         (&json!({ "repository_id": "1" }), None, 403, "no project is linked"),
         (
             &json!({ "workflow_ref": "studio/game/.github/workflows/docs.yml@refs/heads/frame-pacing.yml" }),

@@ -215,3 +215,12 @@ fn signing_in_with_github_shows_only_the_projects_that_one_can_read() {
         assert!(!get(path).text().unwrap().contains("secret"), "{path}");
     }
 }
+
+#[test]
+fn the_link_that_installs_the_app_is_the_one_that_github_gives() {
+    let Studio { lab, github, .. } = &Studio::start("");
+    assert_eq!(
+        lab.api("github")["app"]["install_url"],
+        format!("{}/apps/studio/pacing/installations/new", github.url)
+    );
+}

@@ -76,11 +76,13 @@ pub(crate) async fn status(app: &App) -> Result<GitHubStatus> {
     };
     let Some(link) = link(app).await? else { return Ok(status) };
     let (stored, polling) = (&link.stored, github_app::polling(&app.db).await?);
+    // If GitHub cannot be asked, the next call says why.
+    let own_page = link.api.registration().await.ok().and_then(|registration| registration.html_url);
     status.app = Some(ConnectedApp {
         site: stored.site.clone(),
         app_id: stored.app_id,
         slug: stored.slug.clone(),
-        install_url: link.api.site.install_page(&stored.slug),
+        install_url: link.api.site.install_page(&stored.slug, own_page.as_deref()),
         dashboard_url: stored.dashboard_url.clone(),
         signs_in: link.client().is_some(),
         polled_at: polling.polled_at,

@@ -137,7 +137,7 @@ async fn created(
         dashboard_url: dashboard_url.to_owned(),
     };
     setup::save(&app, &stored).await?;
-    Ok(Redirect::to(&site.install_page(&stored.slug)).into_response())
+    Ok(Redirect::to(&site.install_page(&stored.slug, made.html_url.as_deref())).into_response())
 }
 
 async fn connect(State(app): State<App>, AdminForm { fields: new, .. }: AdminForm<Existing>) -> PageResult {

@@ -149,7 +149,11 @@ impl World {
 
     fn registration(&self) -> Value {
         let (permissions, events) = (&self.app["default_permissions"], &self.app["default_events"]);
-        json!({ "id": APP_ID, "slug": "pacing", "client_id": "client", "permissions": permissions, "events": events })
+        // With its owner, as on ghe.com, so that the address cannot be guessed from the slug.
+        let page = format!("{}/apps/studio/pacing", self.url);
+        json!({
+            "id": APP_ID, "slug": "pacing", "html_url": page, "client_id": "client", "permissions": permissions, "events": events,
+        })
     }
 
     fn installations(&self) -> Vec<Value> {

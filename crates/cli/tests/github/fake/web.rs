@@ -34,7 +34,7 @@ impl World {
                 self.codes.insert(code.clone(), manifest.clone());
                 back_to(&manifest["redirect_url"])
             }
-            "/github-apps/pacing/installations/new" => {
+            "/apps/studio/pacing/installations/new" => {
                 let page = format!("<a href='{}'>Install</a>", self.app["setup_url"].as_str().unwrap());
                 Answer { status: 200, body: page.into(), ..Answer::default() }
                     .with("content-type", "text/html")
