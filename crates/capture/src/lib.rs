@@ -14,7 +14,7 @@ use std::io::{self, Read};
 pub use native::FORMAT as NATIVE_FORMAT;
 use pacegate_core::choices::Choices;
 use pacegate_core::detail::{Detail, MAX_NAME_LENGTH, MAX_NAMES, OTHER_NAMES};
-use pacegate_core::frames::{Capture, NamedValues, Span};
+use pacegate_core::frames::{Capture, NamedValues, Span, push_gently};
 pub use writer::write;
 
 use crate::text::Text;
@@ -54,6 +54,8 @@ enum Sink<'a> {
     /// With every key, to be written out again.
     Whole(&'a mut Vec<Span>),
     Packed(&'a mut Detail),
+    /// No spans, and not even the jobs that no verdict would quote.
+    Verdict,
 }
 
 /// Every run in a plain, gzip or zstd file. There is at least one.
@@ -64,6 +66,15 @@ pub fn read_all(source: impl Read + Send, choices: &Choices) -> Result<Vec<Captu
 /// The file's only run, or the chosen one.
 pub fn read(source: impl Read + Send, choices: &Choices) -> Result<Capture> {
     only(read_all(source, choices)?)
+}
+
+/// As [`read_all`], but a very long native trace keeps the jobs of only its slowest frames.
+pub fn read_all_for_verdicts(source: impl Read + Send, choices: &Choices) -> Result<Vec<Capture>> {
+    read_text(Text::new(unpack::text_of(source)?), choices, Some(Sink::Verdict))
+}
+
+pub fn read_for_verdict(source: impl Read + Send, choices: &Choices) -> Result<Capture> {
+    only(read_all_for_verdicts(source, choices)?)
 }
 
 pub fn read_with_spans(source: impl Read + Send, choices: &Choices) -> Result<(Capture, Vec<Span>)> {
@@ -111,7 +122,7 @@ fn only<T>(mut runs: Vec<T>) -> Result<T> {
 
 /// Adds a frame and returns its index.
 fn push_frame(capture: &mut Capture, interval_ms: f64) -> Result<usize> {
-    capture.interval_ms.push(interval_ms);
+    push_gently(&mut capture.interval_ms, interval_ms);
     check_frame_count(capture.interval_ms.len()).map(|()| capture.interval_ms.len() - 1)
 }
 

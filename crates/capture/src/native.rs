@@ -1,6 +1,7 @@
 //! `pacegate-trace/1`: a header line, then one JSON object for each frame.
 
 mod detail;
+mod slowest;
 mod span_clock;
 
 use std::collections::BTreeMap;
@@ -103,6 +104,9 @@ pub(crate) fn read(text: &mut Text, header: Value, mut sink: SpanSink) -> Result
                 }
                 span_clock.read(capture.interval_ms.len(), frame.interval_ms.0, frame.spans);
                 add(&mut capture, frame)?;
+                if matches!(sink, Some(Sink::Verdict)) {
+                    slowest::thin(&mut capture);
+                }
             }
             Err(error) => text.reject(&error.to_string().replace("line 1 column", "column"))?,
         }

@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 use sha2::{Digest, Sha256};
 
 use crate::category::Category;
-use crate::frames::NamedValues;
+use crate::frames::{NamedValues, push_gently};
 use crate::text::excerpt;
 
 pub const MAX_SPANS: usize = 10_000_000;
@@ -127,7 +127,7 @@ impl Detail {
         let arguments = text
             .arguments
             .filter(|json| json.len() <= MAX_NAME_LENGTH && self.arguments.len() < MAX_ARGUMENTS);
-        self.spans.push(PackedSpan {
+        let span = PackedSpan {
             start_ns: nanoseconds(start_ms),
             end_ns: nanoseconds(start_ms + duration_ms),
             name,
@@ -136,7 +136,8 @@ impl Detail {
             arguments: arguments.map_or(NONE, |_| self.arguments.len() as u32),
             parent: NONE,
             depth: 0,
-        });
+        };
+        push_gently(&mut self.spans, span);
         self.arguments.extend(arguments.map(Box::from));
     }
 

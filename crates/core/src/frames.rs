@@ -119,7 +119,7 @@ impl Capture {
         cut.displayed.retain(|&(frame, _)| (frame as usize) < end);
         cut.untimed_frames.retain(|&frame| frame < end);
         for table in [&mut cut.phases, &mut cut.events, &mut cut.counts] {
-            table.entries.retain(|entry| (entry.0 as usize) < end);
+            table.retain(|frame| frame < end);
         }
         Cow::Owned(cut)
     }
@@ -143,6 +143,14 @@ impl Capture {
         }
         sums.into_iter().chain(rest.iter().copied().map(duration)).sum::<f64>() / 1000.0
     }
+}
+
+/// Grows a list by an eighth where it would double, since a limit on memory counts the unused room too.
+pub fn push_gently<T>(list: &mut Vec<T>, item: T) {
+    if list.len() == list.capacity() {
+        list.reserve_exact(list.len() / 8 + 64);
+    }
+    list.push(item);
 }
 
 pub(crate) fn is_usable(interval_ms: f64) -> bool {
@@ -179,7 +187,7 @@ impl Column {
     /// Frames must be set in order.
     pub fn set(&mut self, frame: usize, value: f64) {
         self.values.resize(frame, f64::NAN);
-        self.values.push(value);
+        push_gently(&mut self.values, value);
     }
 
     /// Marks the column as measured even if no frame carries a value.
@@ -213,7 +221,16 @@ impl NamedValues {
     /// Frames must be pushed in order.
     pub fn push(&mut self, frame: usize, name: &str, value: f64) {
         let index = self.names.get_index_of(name).unwrap_or_else(|| self.names.insert_full(name.into()).0);
-        self.entries.push((frame as u32, index as u32, value));
+        push_gently(&mut self.entries, (frame as u32, index as u32, value));
+    }
+
+    /// Those that have a value, in order.
+    pub fn frames(&self) -> impl Iterator<Item = usize> {
+        self.entries.chunk_by(|a, b| a.0 == b.0).map(|entries| entries[0].0 as usize)
+    }
+
+    pub fn retain(&mut self, is_kept: impl Fn(usize) -> bool) {
+        self.entries.retain(|entry| is_kept(entry.0 as usize));
     }
 
     pub fn has_name(&self, name: &str) -> bool {

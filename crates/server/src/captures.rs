@@ -28,7 +28,7 @@ use crate::{App, chores};
 /// hold up only each other. With the server's own memory, all workers together stay under 512 MiB.
 const SMALL: Limits = Limits { memory_mib: 32, cpu_seconds: 5 };
 const SMALL_WORKERS: usize = 2;
-const LARGE: Limits = Limits { memory_mib: 336, cpu_seconds: 120 };
+const LARGE: Limits = Limits { memory_mib: 304, cpu_seconds: 120 };
 
 /// For an answer that the server holds in its own memory.
 const MAX_ANSWER_BYTES: u64 = 4 << 20;
@@ -77,6 +77,8 @@ pub(crate) struct Reading<'a> {
     place: Option<SemaphorePermit<'a>>,
     /// One for all of the tasks, or each could wait for another measurement.
     chore: Option<Chore>,
+    /// The limit that a task has met. No other is tried then, or a file of many runs could meet it for each.
+    refusal: Option<String>,
 }
 
 impl Default for Captures {
@@ -104,6 +106,7 @@ impl<'a> Reading<'a> {
             process: None,
             place: None,
             chore: None,
+            refusal: None,
         }
     }
 
@@ -177,14 +180,14 @@ impl<'a> Reading<'a> {
                 }
                 Err(Failure::PastLimit(limit)) => limit,
             };
-            return Ok(Err(Refusal::PastLimit(format!(
+            self.refusal = Some(format!(
                 "it is past the server's limit of {limit}; the command line can still read it at a desk"
-            ))));
+            ));
         }
     }
 
     fn known_refusal(&self) -> Option<Refusal> {
-        self.app.studies.refusal(self.run_id?).map(Refusal::PastLimit)
+        self.refusal.clone().or_else(|| self.app.studies.refusal(self.run_id?)).map(Refusal::PastLimit)
     }
 
     async fn try_in_lane(

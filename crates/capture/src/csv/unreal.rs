@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use pacegate_core::choices::Choices;
-use pacegate_core::frames::{Capture, UNREAL_FRAME};
+use pacegate_core::frames::{Capture, UNREAL_FRAME, push_gently};
 
 use super::table::{Header, Row, Table, Trouble};
 use crate::clock::disagreement;
@@ -149,7 +149,9 @@ impl Profile {
             } else {
                 row.number(column).ok()
             };
-            self.values.extend(value.filter(is_work_time).map(|ms| (frame as u32, column as u32, ms)));
+            if let Some(ms) = value.filter(is_work_time) {
+                push_gently(&mut self.values, (frame as u32, column as u32, ms));
+            }
         }
         if self.values.len() > MAX_NAMED_VALUES {
             return Err(ReadError::PastLimit(format!("{MAX_NAMED_VALUES} job times")).into());

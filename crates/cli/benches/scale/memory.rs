@@ -1,9 +1,11 @@
-//! The server's memory at rest, and while a large artifact passes through it.
+//! The server's memory at rest, while a large artifact passes through it, and while it is sent poison captures.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use pacegate_runner::sha256_of;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -11,11 +13,13 @@ use rand::{RngExt, SeedableRng};
 use crate::agent::Agent;
 use crate::figures::{figure, verdict};
 use crate::site::Site;
+use crate::support::read;
 use crate::{game, share, storage};
 
 const ARTIFACT_MIB: usize = 1024;
 const MAX_PEAK_MIB: f64 = 128.0;
 const MAX_IDLE_MIB: f64 = 50.0;
+const MAX_POISONED_MIB: f64 = 512.0;
 
 pub(crate) fn run(size: f64) -> bool {
     let mebibytes = share(ARTIFACT_MIB, size);
@@ -43,7 +47,103 @@ pub(crate) fn run(size: f64) -> bool {
     assert_eq!(sha256_of(&received).unwrap(), sha256, "the artifact came back changed");
 
     met &= verdict("The server's peak", site.mebibytes("VmHWM"), "MiB", MAX_PEAK_MIB);
-    met & is_small_when_idle(&site, "Idle server, afterwards")
+    met &= is_small_when_idle(&site, "Idle server, afterwards");
+    met & survives_poison(&site, size)
+}
+
+/// Uploads all the files at once, and asks for the blame of each that is kept.
+fn survives_poison(site: &Site, size: f64) -> bool {
+    let native = "{\"format\":\"pacegate-trace/1\"}\n";
+    let names = Vec::from_iter((0..45).map(|name| format!(r#""n{name}":1"#))).join(",");
+    let named = format!(r#""phases":{{{names}}},"events":{{{names}}},"counts":{{{names}}}"#);
+    let line = |ms: f64, more: &str| format!("{{\"interval_ms\":{ms},{more}}}\n");
+    let mark = r#"{"name":"frame","ph":"X","ts":0,"dur":9,"args":{"a":0}}"#;
+    let files = [
+        (
+            "An hour at 500 fps",
+            packed(native, share(1_800_000, size), |ms| line(ms, r#""cpu_ms":1,"gpu_ms":1"#)),
+        ),
+        ("Ten million frames", packed(native, share(10_000_000, size), |ms| line(ms, r#""timed":true"#))),
+        ("A million frames with 135 names", packed(native, share(1_000_000, size), |ms| line(ms, &named))),
+        ("Twenty million rows", packed("FrameTime\n", share(19_000_000, size), |ms| format!("{ms}\n"))),
+        (
+            "CapFrameX's arrays",
+            packed(r#"{"Runs":[{"CaptureData":{"MsBetweenPresents":["#, share(19_000_000, size), |ms| {
+                format!("{ms},")
+            }),
+        ),
+        (
+            "A header of small objects",
+            packed(r#"{"details":["#, 2_000_000, |_| r#"{"":0},"#.to_owned())
+                .into_iter()
+                .chain(packed("0]}", 0, |_| String::new()))
+                .collect(),
+        ),
+        (
+            "Chrome events without an end",
+            packed("[", share(2_000_000, size), |_| format!("{},", mark.replace('X', "B"))),
+        ),
+    ];
+    let lab = site.lab();
+    let server = lab.daemon.as_ref().unwrap().0.id();
+    let ask = |method, path: &str, body: Vec<u8>| {
+        let request = lab.request(method, path).bearer_auth(lab.token()).timeout(Duration::from_secs(3600));
+        let response = request.body(body).send().unwrap();
+        (response.status(), response.json::<serde_json::Value>().unwrap())
+    };
+    let (mut peak, mut is_answered) = (0.0f64, true);
+    std::thread::scope(|scope| {
+        let sending = files.map(|(what, file)| {
+            scope.spawn(move || {
+                let started = Instant::now();
+                let column = if what.ends_with("rows") { "&column=FrameTime&unit=ms" } else { "" };
+                let (mut status, runs) = ask("POST", &format!("/api/v1/uploads?fps=60{column}"), file);
+                figure(&format!("{what}: {}", status.as_u16()), started.elapsed().as_secs_f64(), "s");
+                if status.is_success() {
+                    status = ask("GET", &format!("/api/v1/runs/{}/blame", runs[0]["id"]), Vec::new()).0;
+                    figure(
+                        &format!("  then its blame: {}", status.as_u16()),
+                        started.elapsed().as_secs_f64(),
+                        "s",
+                    );
+                }
+                !status.is_server_error()
+            })
+        });
+        while !sending.iter().all(|thread| thread.is_finished()) {
+            peak = peak.max(resident_with_children(server));
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        sending.into_iter().for_each(|thread| is_answered &= thread.join().unwrap());
+    });
+    figure("The server's own peak", site.mebibytes("VmHWM"), "MiB");
+    verdict("With its workers", peak, "MiB", MAX_POISONED_MIB) && is_answered
+}
+
+/// `start` and then `count` items, each of which is given an interval of about 2 ms.
+fn packed(start: &str, count: usize, item: impl Fn(f64) -> String) -> Vec<u8> {
+    let mut random = StdRng::seed_from_u64(1);
+    let gzip = |text: &str| {
+        let mut file = GzEncoder::new(Vec::new(), Compression::fast());
+        file.write_all(text.as_bytes()).unwrap();
+        file.finish().unwrap()
+    };
+    let block = String::from_iter((0..1000).map(|_| item(f64::from(random.random_range(180..220)) / 100.0)));
+    [gzip(start), gzip(&block).repeat(count / 1000)].concat()
+}
+
+/// In MiB. The program's pages count once for each process, though they share them.
+fn resident_with_children(process: u32) -> f64 {
+    let field = |status: &str, name: &str| {
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse::<u32>().ok())
+    };
+    let statuses =
+        std::fs::read_dir("/proc").unwrap().flatten().map(|entry| read(entry.path().join("status")));
+    let family =
+        statuses.filter(|status| [field(status, "Pid:"), field(status, "PPid:")].contains(&Some(process)));
+    family.filter_map(|status| field(&status, "VmRSS:")).map(f64::from).sum::<f64>() / 1024.0
 }
 
 pub(crate) fn is_small_when_idle(site: &Site, what: &str) -> bool {

@@ -39,6 +39,8 @@ impl Process {
         // It is this very build, even after an upgrade has replaced the program's file.
         let mut command = Command::new("/proc/self/exe");
         command.arg0("pacegate").args(WORKER_COMMAND).env("RUST_BACKTRACE", "0");
+        // Or glibc would raise it, and lists that grow would leave holes which count against the limit.
+        command.env("MALLOC_MMAP_THRESHOLD_", "262144");
         command.stdin(file).stdout(OwnedFd::from(theirs)).stderr(Stdio::piped());
         // In a group of its own, so that a terminal's Ctrl-C leaves it to the server.
         let child = command.process_group(0).kill_on_drop(true).spawn()?;

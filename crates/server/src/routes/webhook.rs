@@ -1,26 +1,33 @@
 //! `POST /github/webhook`: verify, store, answer. The work is done afterwards.
 
-use axum::body::Bytes;
+use std::io::{Read, Seek, Write};
+
+use axum::body::Body;
 use axum::extract::{FromRequest, Request, State};
 use axum::http::StatusCode;
-use pacegate_github::{DELIVERY_HEADER, EVENT_HEADER, SIGNATURE_HEADER};
+use futures_util::TryStreamExt;
+use pacegate_github::{DELIVERY_HEADER, EVENT_HEADER, MAX_BODY_BYTES, SIGNATURE_HEADER};
 use pacegate_store::deliveries;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::error::{AppError, Json, Result};
 use crate::{App, callers, github};
 
 const MAX_HEADER_LENGTH: usize = 200;
 const SMALL_BYTES: u64 = 256 << 10;
+/// A longer body waits on disk until all of it has come, since anyone can send one on every connection.
+const SPOOL_BYTES: usize = 32 << 10;
 
-/// A body is in memory before its signature can be checked.
+/// A body is kept whole before its signature can be checked.
 static LARGE_BODIES: Semaphore = Semaphore::const_new(4);
+static BYTES_IN_MEMORY: Semaphore = Semaphore::const_new(MAX_BODY_BYTES);
 
 /// Exists only for a body whose signature is right.
 pub(super) struct SignedDelivery {
     guid: String,
     event: String,
-    body: Bytes,
+    body: Vec<u8>,
+    _room: SemaphorePermit<'static>,
 }
 
 impl FromRequest<App> for SignedDelivery {
@@ -34,9 +41,7 @@ impl FromRequest<App> for SignedDelivery {
             [DELIVERY_HEADER, EVENT_HEADER, SIGNATURE_HEADER, "content-length"].map(header);
         let is_small = length.parse().is_ok_and(|bytes: u64| bytes <= SMALL_BYTES);
         let _turn = if is_small { None } else { Some(LARGE_BODIES.acquire().await) };
-        let body = Bytes::from_request(request, app)
-            .await
-            .map_err(|error| AppError::new(error.status(), error.body_text()))?;
+        let (body, _room) = read_whole(request.into_body()).await?;
         let is_signed = app.webhook_secret.verifies(&signature, &body)
             || github::link(app).await?.is_some_and(|link| link.verifies(&signature, &body));
         if !is_signed {
@@ -51,8 +56,27 @@ impl FromRequest<App> for SignedDelivery {
                 "X-GitHub-Delivery and X-GitHub-Event are both needed",
             ));
         }
-        Ok(Self { guid, event, body })
+        Ok(Self { guid, event, body, _room })
     }
+}
+
+async fn read_whole(body: Body) -> Result<(Vec<u8>, SemaphorePermit<'static>)> {
+    let broken = |error| AppError::new(StatusCode::BAD_REQUEST, format!("the body broke off: {error}"));
+    let (mut chunks, mut spool, mut length) =
+        (body.into_data_stream(), tempfile::spooled_tempfile(SPOOL_BYTES), 0);
+    while let Some(chunk) = chunks.try_next().await.map_err(broken)? {
+        length += chunk.len();
+        if length > MAX_BODY_BYTES {
+            let message = format!("a delivery can be at most {} MiB", MAX_BODY_BYTES >> 20);
+            return Err(AppError::new(StatusCode::PAYLOAD_TOO_LARGE, message));
+        }
+        spool.write_all(&chunk)?;
+    }
+    let room = BYTES_IN_MEMORY.acquire_many(length as u32).await.map_err(AppError::internal)?;
+    let mut whole = Vec::with_capacity(length);
+    spool.rewind()?;
+    spool.read_to_end(&mut whole)?;
+    Ok((whole, room))
 }
 
 pub(super) async fn receive(

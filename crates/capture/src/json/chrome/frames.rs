@@ -208,6 +208,7 @@ impl<'t, 's> Cutter<'t, 's> {
                             .into_iter()
                             .collect(),
                     }),
+                    Sink::Verdict => {}
                     Sink::Packed(detail) => {
                         detail.add_span(
                             SpanText { name, track, category, ..SpanText::default() },
