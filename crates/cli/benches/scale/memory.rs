@@ -91,7 +91,7 @@ fn survives_poison(site: &Site, size: f64) -> bool {
         let response = request.body(body).send().unwrap();
         (response.status(), response.json::<serde_json::Value>().unwrap())
     };
-    let (mut peak, mut is_answered) = (0.0f64, true);
+    let (mut peak, mut is_answered) = ([0.0f64; 2], true);
     std::thread::scope(|scope| {
         let sending = files.map(|(what, file)| {
             scope.spawn(move || {
@@ -111,13 +111,15 @@ fn survives_poison(site: &Site, size: f64) -> bool {
             })
         });
         while !sending.iter().all(|thread| thread.is_finished()) {
-            peak = peak.max(resident_with_children(server));
+            let now = resident_with_children(server);
+            peak = [peak[0].max(now[0]), peak[1].max(now[1])];
             std::thread::sleep(Duration::from_millis(20));
         }
         sending.into_iter().for_each(|thread| is_answered &= thread.join().unwrap());
     });
     figure("The server's own peak", site.mebibytes("VmHWM"), "MiB");
-    verdict("With its workers", peak, "MiB", MAX_POISONED_MIB) && is_answered
+    figure("With workers, shared pages counted for each", peak[1], "MiB");
+    verdict("With its workers", peak[0], "MiB", MAX_POISONED_MIB) && is_answered
 }
 
 /// `start` and then `count` items, each of which is given an interval of about 2 ms.
@@ -132,8 +134,8 @@ fn packed(start: &str, count: usize, item: impl Fn(f64) -> String) -> Vec<u8> {
     [gzip(start), gzip(&block).repeat(count / 1000)].concat()
 }
 
-/// In MiB. The program's pages count once for each process, though they share them.
-fn resident_with_children(process: u32) -> f64 {
+/// In MiB: with the program's pages, which all of them share, counted once, and then as the plain sum.
+fn resident_with_children(process: u32) -> [f64; 2] {
     let field = |status: &str, name: &str| {
         status
             .lines()
@@ -143,7 +145,11 @@ fn resident_with_children(process: u32) -> f64 {
         std::fs::read_dir("/proc").unwrap().flatten().map(|entry| read(entry.path().join("status")));
     let family =
         statuses.filter(|status| [field(status, "Pid:"), field(status, "PPid:")].contains(&Some(process)));
-    family.filter_map(|status| field(&status, "VmRSS:")).map(f64::from).sum::<f64>() / 1024.0
+    family.fold([0.0; 2], |[once, plain], status| {
+        let mebibytes = |name| f64::from(field(&status, name).unwrap_or(0)) / 1024.0;
+        let own = if field(&status, "Pid:") == Some(process) { "VmRSS:" } else { "RssAnon:" };
+        [once + mebibytes(own), plain + mebibytes("VmRSS:")]
+    })
 }
 
 pub(crate) fn is_small_when_idle(site: &Site, what: &str) -> bool {
