@@ -1,5 +1,6 @@
 //! One lease, from the assignment to the last report.
 
+use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,9 @@ use pacegate_api::{AttemptEnding, Client};
 use pacegate_core::git::GitAccess;
 use pacegate_core::plan::Slot;
 use pacegate_core::run::{Activity, RunRecord};
-use pacegate_runner::{Cancel, Checkout, Halt, Handover, Job, MachineLock, Observer, Source, Stage};
+use pacegate_runner::{
+    Cancel, Checkout, Halt, Handover, Job, MachineLock, Observer, Provided, Source, Stage,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -21,7 +24,7 @@ use crate::{Agent, Shutdown, job_span, operator};
 
 const PAUSES_SECONDS: [u64; 7] = [1, 2, 4, 8, 15, 15, 15];
 
-type Conclusion = (AttemptEnding, Option<String>);
+pub(crate) type Conclusion = (AttemptEnding, Option<String>);
 
 pub(crate) fn carry_out(agent: &mut Agent, assignment: &Assignment) -> Result<()> {
     let _span = job_span(Some(assignment.job_id)).entered();
@@ -31,6 +34,7 @@ pub(crate) fn carry_out(agent: &mut Agent, assignment: &Assignment) -> Result<()
     let client = agent.options.client.clone();
     let mut spool = Spool::open(&agent.options.data, assignment.lease_id)?;
     spool.note_job(assignment.job_id);
+    let provided = provided_for(assignment, agent, &mut spool);
     let heart = Heart::start(&client, assignment.lease_id, spool.evidence.clone(), cancel.clone());
 
     // Held until the evidence is delivered, so that uploading and judging overlap no run on this machine.
@@ -47,9 +51,9 @@ pub(crate) fn carry_out(agent: &mut Agent, assignment: &Assignment) -> Result<()
             cancel: &cancel,
             shutdown: &shutdown,
         };
-        work(agent, assignment, lock.insert(held), &cancel, &mut reporter)
+        work(agent, assignment, provided, lock.insert(held), &cancel, &mut reporter)
     });
-    let (ending, message) = worked.unwrap_or_else(|error| match error.downcast_ref() {
+    let (mut ending, mut message) = worked.unwrap_or_else(|error| match error.downcast_ref() {
         // Unlike an interruption, this is not held against the job.
         Some(Halt::Cancelled) if shutdown.is_requested() => {
             (AttemptEnding::Declined, Some("the agent was asked to stop".to_owned()))
@@ -59,6 +63,15 @@ pub(crate) fn carry_out(agent: &mut Agent, assignment: &Assignment) -> Result<()
         Some(Halt::Disturbed(why)) => (AttemptEnding::Disturbed, Some(why.clone())),
         None => (AttemptEnding::Error, Some(format!("{error:#}"))),
     });
+    if let Some(lock) =
+        lock.as_ref().filter(|_| ending == AttemptEnding::Interrupted && agent.disk_failure().is_some())
+    {
+        match agent.clear_full_disk(kept_for(assignment), &spool, lock) {
+            Ok(conclusion) => (ending, message) = conclusion.unwrap_or((ending, message)),
+            Err(error) => tracing::warn!("the job's files could not be removed: {error:#}"),
+        }
+    }
+    let message = message.map(|message| spool.evidence.secrets().mask(&message));
     tracing::info!(%ending, reason = message, "attempt ended");
     agent.worked_at = Some(Instant::now());
     if matches!(ending, AttemptEnding::Interrupted | AttemptEnding::Disturbed) {
@@ -72,14 +85,53 @@ pub(crate) fn carry_out(agent: &mut Agent, assignment: &Assignment) -> Result<()
         if let Some(Err(error)) = agent.workspace.as_ref().map(Workspace::close) {
             tracing::warn!("the job's folders could not be cleared: {error:#}");
         }
-        agent.caches.trim(agent.workspace.as_ref(), lock);
+        agent.trim_caches(lock);
     }
     delivered
+}
+
+/// The project whose caches the job uses. A fork gets a tree that no later job does.
+fn kept_for(assignment: &Assignment) -> Option<&str> {
+    (!assignment.from_fork).then_some(&assignment.project)
+}
+
+/// From here on the spool guards these secrets. A fork gets none.
+fn provided_for(assignment: &Assignment, agent: &Agent, spool: &mut Spool) -> Result<Provided> {
+    let mut provided =
+        operator::read(&agent.options.projects_file)?.remove(&assignment.project).unwrap_or_default();
+    if assignment.from_fork {
+        provided.secrets.clear();
+    }
+    spool.guard(&provided.secrets.values().cloned().collect::<Vec<_>>())?;
+    Ok(provided)
+}
+
+/// Where our own git works, and where the job does if it has fewer rights.
+fn open_folders(
+    agent: &mut Agent,
+    project: Option<&str>,
+    provided: &Provided,
+    scratch: &Path,
+) -> Result<(PathBuf, Option<Handover>)> {
+    let (workspace, sandbox) = (agent.workspace.as_ref(), agent.sandbox.clone());
+    // What a job with our own rights has left is not to be trusted by one that has fewer.
+    let terms = serde_json::to_string(&(&provided.secrets, sandbox.is_some(), workspace.is_some()))?;
+    let folder =
+        project.map_or(Ok(scratch.join("fork")), |project| agent.caches.take(project, &terms, workspace))?;
+    Ok(match workspace {
+        Some(workspace) => (folder, Some(workspace.open(project, sandbox)?)),
+        None if sandbox.is_none() => (folder, None),
+        None => {
+            let (home, inputs) = (folder.join("home"), scratch.join("inputs"));
+            (folder.join("mirror"), Some(Handover { folder, home, inputs, sandbox }))
+        }
+    })
 }
 
 fn work(
     agent: &mut Agent,
     assignment: &Assignment,
+    provided: Result<Provided>,
     lock: &MachineLock,
     cancel: &Cancel,
     reporter: &mut Reporter,
@@ -90,23 +142,16 @@ fn work(
         agent.report(lock, Occasion::JobsTurn).map_err(|error| Halt::Interrupted(error.to_string()))?;
     let unmet =
         assignment.needs.unmet(standing.offer()).into_iter().map(|unmet| format!("this host {unmet}"));
-    if let Some(why) = standing.why_not().into_iter().chain(unmet).next() {
+    if let Some(why) = standing.why_not().into_iter().chain(host.failures.clone()).chain(unmet).next() {
         return Ok((AttemptEnding::Declined, Some(why)));
     }
     let spool = reporter.spool;
-    let mut provided =
-        operator::read(&agent.options.projects_file)?.remove(&assignment.project).unwrap_or_default();
-    // A fork gets no secrets, and a tree that no later job uses.
-    let project = (!assignment.from_fork).then_some(assignment.project.as_str());
-    if assignment.from_fork {
-        provided.secrets.clear();
-    }
-    let hosts_fault = |error| Halt::Interrupted(format!("the job's folders cannot be made: {error:#}"));
-    let folder = project.map_or(Ok(spool.scratch().join("fork")), |project| agent.caches.take(project));
-    let folder = folder.map_err(hosts_fault)?;
-    lock.kill_strays(&agent.options.job_user).map_err(|error| Halt::Interrupted(error.to_string()))?;
+    let hosts_fault = |error| Halt::Interrupted(format!("the job cannot be set up: {error:#}"));
+    let provided = provided.map_err(hosts_fault)?;
+    lock.kill_strays(&agent.options.job_user).map_err(hosts_fault)?;
+    let (folder, handover) =
+        open_folders(agent, kept_for(assignment), &provided, &spool.scratch()).map_err(hosts_fault)?;
     let workspace = agent.workspace.as_ref();
-    let handover = workspace.map(|workspace| workspace.open(project)).transpose().map_err(hosts_fault)?;
     let checkout = |folder, handover, sha| Checkout {
         folder,
         url: assignment.repo.clone(),

@@ -3,6 +3,7 @@
 mod attempt;
 mod caches;
 mod enrolment;
+mod full_disk;
 mod heartbeat;
 mod operator;
 mod shutdown;
@@ -19,12 +20,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use bytesize::ByteSize;
 pub use enrolment::Credentials;
-use pacegate_api::agent::{Identity, Orders};
+use pacegate_api::agent::{Identity, Orders, SetAside};
 use pacegate_api::{Client, ClientError, Health};
 use pacegate_core::profile::Rules;
 use pacegate_core::run::Activity;
 use pacegate_host::JobUser;
-use pacegate_runner::{Cancel, Display, MachineLock};
+use pacegate_runner::{Cancel, Display, MachineLock, Policy, Sandbox};
 pub use shutdown::Shutdown;
 
 use crate::caches::Caches;
@@ -48,11 +49,18 @@ pub struct Options {
     /// Named only so that jobs are kept from reading it.
     pub token_file: Option<PathBuf>,
     pub job_user: JobUser,
+    /// The agent adds its own files to the private ones.
+    pub policy: Policy,
     /// Where jobs work if they run as another user, who cannot enter `data`.
     pub work: PathBuf,
     pub max_cache: ByteSize,
     pub shutdown: Shutdown,
 }
+
+/// The error of an agent whose token the server will never take again, so that a restart is no use.
+#[derive(Debug, thiserror::Error)]
+#[error("the server refused this agent: {0}")]
+pub struct Dismissed(String);
 
 struct Agent {
     options: Options,
@@ -60,6 +68,8 @@ struct Agent {
     display: Display,
     /// Only if jobs run as another user.
     workspace: Option<Workspace>,
+    /// As of the last report. Nothing, if confinement is off or the host is unqualified for lack of it.
+    sandbox: Option<Sandbox>,
     caches: Caches,
     next_probe: Instant,
     worked_at: Option<Instant>,
@@ -94,6 +104,9 @@ fn work(mut options: Options) -> Result<()> {
         folder_lock.lock()?;
     }
 
+    let own = [&options.data, &options.work, &options.projects_file].into_iter().chain(&options.token_file);
+    options.policy.private.extend(own.cloned());
+
     let identity = Identity { name: options.name.clone(), key: host_key(&options.data)? };
     let mut agent = Agent {
         display: Display::open_for(options.job_user.clone(), options.rules.base),
@@ -102,6 +115,7 @@ fn work(mut options: Options) -> Result<()> {
             .is_another()
             .then(|| Workspace::new(&options.work, &options.job_user))
             .transpose()?,
+        sandbox: None,
         caches: Caches::new(&options.data, options.max_cache),
         identity,
         options,
@@ -112,11 +126,15 @@ fn work(mut options: Options) -> Result<()> {
     };
     while !agent.options.shutdown.is_requested() {
         let Err(error) = agent.catch_up().and_then(|()| agent.follow_orders()) else { continue };
-        // A token that is no longer in force never will be again.
-        if let Some(&ClientError::Refused { status: status @ 400..500, .. }) = error.downcast_ref()
-            && (agent.health.is_none() || status == 401)
-        {
-            return Err(anyhow!("the server refused this agent: {error:#}"));
+        match error.downcast_ref() {
+            // A token that is no longer in force never will be again.
+            Some(ClientError::Refused { status: 401, .. }) => {
+                return Err(Dismissed(format!("{error:#}")).into());
+            }
+            Some(ClientError::Refused { status: 400..500, .. }) if agent.health.is_none() => {
+                return Err(anyhow!("the server refused this agent: {error:#}"));
+            }
+            _ => {}
         }
         tracing::warn!("{error:#}; trying again");
         agent.next_probe = Instant::now();
@@ -148,7 +166,11 @@ impl Agent {
                 }
                 spool.deliver(&self.options.client)?;
             }
-            self.caches.trim(self.workspace.as_ref(), &lock);
+            // Until we have reported, the server may not know the leases of set-aside results by this token.
+            if self.health.is_none() && self.options.data.join(spool::SET_ASIDE).exists() {
+                self.report(&lock, Occasion::Idle)?;
+            }
+            self.trim_caches(&lock);
             self.report(&lock, Occasion::Idle)?;
         }
         Ok(())
@@ -160,6 +182,13 @@ impl Agent {
             Orders::Qualify => self.qualify(&wait_for_machine()?),
             Orders::Measure { assignment } => attempt::carry_out(self, &assignment),
         }
+    }
+
+    fn trim_caches(&mut self, lock: &MachineLock) {
+        let client = self.options.client.with_patience(CALL_PATIENCE);
+        let tell =
+            |lease_id, why: &str| spool::tell(&client, lease_id, &SetAside::Removed { why: why.to_owned() });
+        self.caches.trim(self.workspace.as_ref(), &self.options.rules, tell, lock);
     }
 
     /// Were the lease to expire while its results wait to be sent, their runs would be measured again.

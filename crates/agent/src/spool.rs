@@ -2,19 +2,31 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use pacegate_api::agent::{Finish, Heartbeat, HeartbeatReply, MAX_LOG_TAIL_BYTES, Upload};
+use pacegate_api::agent::{Finish, Heartbeat, HeartbeatReply, MAX_LOG_TAIL_BYTES, SetAside, Upload};
 use pacegate_api::{AttemptEnding, Client, ClientError};
 use pacegate_core::run::{MAX_ARTIFACT_BYTES, RunRecord};
-use pacegate_runner::{Evidence, sha256_of, write_json};
+use pacegate_host::JobUser;
+use pacegate_runner::{Evidence, Secrets, sha256_of, write_json};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::CALL_PATIENCE;
 
 pub(crate) const SET_ASIDE: &str = "set-aside";
 const JOB_FILE: &str = "job";
 const FINISH_FILE: &str = "finish.json";
 const INCOMPLETE_FILE: &str = "incomplete";
-const MAX_FAILED_TRIES: u64 = 10;
+/// The job's own, since the operator may change them before the evidence is sent.
+const SECRETS_FILE: &str = "secrets.json";
+/// A line for each delivery that failed although the server had just answered.
+const FAILURES_FILE: &str = "failed-tries";
+const MAX_FAILED_TRIES: usize = 5;
+/// For a job that was cancelled, or has gone to another host.
+const MAX_UNWANTED_TRIES: usize = 3;
 
 pub(crate) struct Spool {
     data: PathBuf,
@@ -27,9 +39,14 @@ pub(crate) struct Spool {
 impl Spool {
     pub(crate) fn open(data: &Path, lease_id: i64) -> Result<Self> {
         let folder = data.join("spool").join(lease_id.to_string());
+        let secrets: Vec<String> = match fs::read(folder.join(SECRETS_FILE)) {
+            // One that was cut short was never handed to a build.
+            Ok(bytes) => serde_json::from_slice(&bytes).unwrap_or_default(),
+            Err(_) => Vec::new(),
+        };
         Ok(Self {
             data: data.to_owned(),
-            evidence: Evidence::open(&folder.join("evidence"))?,
+            evidence: Evidence::open(&folder.join("evidence"))?.guarding(Secrets::new(&secrets)),
             finish: fs::read(folder.join(FINISH_FILE))
                 .ok()
                 .and_then(|bytes| serde_json::from_slice(&bytes).ok()),
@@ -46,6 +63,22 @@ impl Spool {
             // One that a full disk left half made holds nothing, and must not keep the host from saying so.
             .filter_map(|id| Self::open(data, id).ok())
             .collect()
+    }
+
+    /// Keeps these out of all that is sent, by a later start too.
+    pub(crate) fn guard(&mut self, secrets: &[String]) -> Result<()> {
+        self.evidence = self.evidence.clone().guarding(Secrets::new(secrets));
+        if secrets.is_empty() {
+            return Ok(());
+        }
+        let mut file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(self.folder.join(SECRETS_FILE))?;
+        file.write_all(&serde_json::to_vec(secrets)?)?;
+        Ok(file.sync_data()?)
     }
 
     /// For the log of a later start.
@@ -75,8 +108,8 @@ impl Spool {
         if receipt.exists() {
             return Ok(());
         }
-        self.upload(client, self.evidence.files(&folder), record.capture.as_ref())?;
-        let run_id: Option<i64> = client.post(&self.route("runs"), record)?;
+        self.upload(client, self.evidence.release(&folder)?, record.capture.as_ref())?;
+        let run_id: Option<i64> = self.post(client, "runs", record)?;
         tracing::info!(run_id, run = folder, "run sent");
         // Without a receipt the run is only sent again.
         fs::create_dir_all(receipt).ok();
@@ -85,9 +118,26 @@ impl Spool {
 
     /// Sends all that is left and removes the spool. After an error it is still there for another try.
     pub(crate) fn deliver(mut self, client: &Client) -> Result<()> {
+        // It may be large, and no part of the results.
+        JobUser::default().remove(&self.scratch()).ok();
+        // An outage is waited out however long it lasts. But what we send may be what brings the server down,
+        // so every failure counts that follows an answer.
+        let tries = match self.beat(client) {
+            Ok(HeartbeatReply { stop: false }) => MAX_FAILED_TRIES,
+            Ok(HeartbeatReply { stop: true }) => MAX_UNWANTED_TRIES,
+            Err(error) if error.is_transient() => return Err(postponed(error.into())),
+            Err(error) => return self.set_aside(&error.to_string()),
+        };
+        let failures = fs::read_to_string(self.folder.join(FAILURES_FILE)).unwrap_or_default();
+        if let Some(last) = failures.lines().skip(tries - 1).last() {
+            return self.give_up(
+                client,
+                &format!("{} tries failed, the last because {last}", failures.lines().count()),
+            );
+        }
         let error = match self.send_everything(client) {
             Ok(()) if self.folder.join(INCOMPLETE_FILE).exists() => {
-                return self.set_aside("some were not sent");
+                return self.tell_and_set_aside(client, "some files could not be sent");
             }
             // A game can leave files in its home that cannot be deleted, and they must not stall the host.
             Ok(()) => {
@@ -95,39 +145,55 @@ impl Spool {
             }
             Err(error) => error,
         };
-        if !self.is_hopeless(&error)? {
-            tracing::warn!("the job's results will be sent later: {error:#}");
-            return Err(error);
+        match error.downcast_ref::<ClientError>() {
+            Some(refusal) if !refusal.is_transient() => return self.give_up(client, &format!("{error:#}")),
+            // A busy server has asked us to wait. The lease's deadline bounds that.
+            Some(ClientError::Refused { status: 429 | 503, .. }) if tries == MAX_FAILED_TRIES => {}
+            _ => {
+                let mut tally =
+                    File::options().create(true).append(true).open(self.folder.join(FAILURES_FILE))?;
+                writeln!(tally, "{}", format!("{error:#}").replace('\n', " "))?;
+            }
         }
-        let message = format!("the evidence could not be sent, and is set aside on the host: {error:#}");
-        let finish = Finish { ending: AttemptEnding::Error, message: Some(message), log_tail: String::new() };
-        client.post::<()>(&self.route("finish"), &finish).ok();
-        self.set_aside(&format!("{error:#}"))
+        Err(postponed(error))
     }
 
-    /// An outage is waited out however long it lasts. Any other fault gets a few tries.
-    fn is_hopeless(&self, error: &anyhow::Error) -> Result<bool> {
-        match error.downcast_ref::<ClientError>() {
-            Some(ClientError::Refused { status: 500, .. }) | None => {
-                let mut tally =
-                    File::options().create(true).append(true).open(self.folder.join("failed-tries"))?;
-                tally.write_all(b".")?;
-                Ok(tally.metadata()?.len() >= MAX_FAILED_TRIES)
-            }
-            Some(error) => Ok(!error.is_transient()),
+    fn give_up(&self, client: &Client, why: &str) -> Result<()> {
+        let message = format!("the evidence could not be sent, and is set aside on the host: {why}");
+        let log_tail = self.evidence.log_tail(MAX_LOG_TAIL_BYTES).unwrap_or_default();
+        match self.post(
+            client,
+            "finish",
+            &Finish { ending: AttemptEnding::Error, message: Some(message), log_tail },
+        ) {
+            // Or the job would be tried again, and fail in the same way.
+            Err(error) if matches!(error.downcast_ref(), Some(ClientError::Unreachable { .. })) => Err(error),
+            Ok(()) | Err(_) => self.tell_and_set_aside(client, why),
         }
+    }
+
+    fn tell_and_set_aside(&self, client: &Client, why: &str) -> Result<()> {
+        let why = self.evidence.secrets().mask(why);
+        // Unlike their removal, this need not wait for the server.
+        if let Err(error) = tell(client, self.lease_id, &SetAside::Kept { why: why.clone() }) {
+            tracing::warn!("the job was not told of its results: {error:#}");
+        }
+        self.set_aside(&why)
     }
 
     /// True after a change of token, until the agent has reported with the new one.
     pub(crate) fn is_unknown_to(&self, client: &Client) -> bool {
-        matches!(
-            client.post::<HeartbeatReply>(&self.route("heartbeat"), &Heartbeat::default()),
-            Err(ClientError::Refused { status: 404, .. })
-        )
+        matches!(self.beat(client), Err(ClientError::Refused { status: 404, .. }))
     }
 
-    fn route(&self, action: &str) -> String {
-        format!("agent/leases/{}/{action}", self.lease_id)
+    fn beat(&self, client: &Client) -> Result<HeartbeatReply, ClientError> {
+        beat(client, self.lease_id)
+    }
+
+    /// Every message about the job's results goes through here, as every file goes through `release`.
+    fn post<T: DeserializeOwned>(&self, client: &Client, action: &str, body: &impl Serialize) -> Result<T> {
+        let body = self.evidence.secrets().mask_json(serde_json::to_value(body)?);
+        Ok(client.post(&route(self.lease_id, action), &body)?)
     }
 
     fn send_everything(&mut self, client: &Client) -> Result<()> {
@@ -135,14 +201,14 @@ impl Spool {
             self.evidence.log("Interrupted: the agent stopped before the job was done");
             self.conclude(AttemptEnding::Interrupted, None);
         }
-        let mut others = self.evidence.files("");
+        let mut others = self.evidence.release("")?;
         for record in self.evidence.records() {
             self.send_run(client, &record)?;
             let prefix = format!("{}/", record.folder());
             others.retain(|path| !path.starts_with(&prefix));
         }
         self.upload(client, others, None)?;
-        Ok(client.post(&self.route("finish"), &self.finish)?)
+        self.post(client, "finish", &self.finish)
     }
 
     /// A file that can never be sent must not cost the verdict, and stays on the host. But without its
@@ -164,7 +230,7 @@ impl Spool {
         let file = File::open(&source)?;
         ensure!(file.metadata()?.len() <= MAX_ARTIFACT_BYTES, "it is too large");
         let upload = Upload { sha256: sha256_of(&source)?, path: path.to_owned() };
-        Ok(client.upload(&self.route("artifacts"), &upload, file)?)
+        Ok(client.upload(&route(self.lease_id, "artifacts"), &upload, file)?)
     }
 
     fn set_aside(&self, why: &str) -> Result<()> {
@@ -174,4 +240,30 @@ impl Spool {
         fs::create_dir_all(&aside)?;
         Ok(fs::rename(&self.folder, aside)?)
     }
+}
+
+pub(crate) fn lease_of_set_aside(folder: &Path) -> Option<i64> {
+    folder.file_name()?.to_str()?.split_once('-')?.0.parse().ok()
+}
+
+/// Succeeds once the lease's job has been told, or if there is no such job any more.
+pub(crate) fn tell(client: &Client, lease_id: i64, news: &SetAside) -> Result<()> {
+    // An older server answers the same for the route that it lacks, so the lease is asked for by itself.
+    if let Err(ClientError::Refused { status: 404, .. }) = beat(client, lease_id) {
+        return Ok(());
+    }
+    Ok(client.with_patience(CALL_PATIENCE).post(&route(lease_id, "set-aside"), news)?)
+}
+
+fn beat(client: &Client, lease_id: i64) -> Result<HeartbeatReply, ClientError> {
+    client.with_patience(CALL_PATIENCE).post(&route(lease_id, "heartbeat"), &Heartbeat::default())
+}
+
+fn route(lease_id: i64, action: &str) -> String {
+    format!("agent/leases/{lease_id}/{action}")
+}
+
+fn postponed(error: anyhow::Error) -> anyhow::Error {
+    tracing::warn!("the job's results will be sent later: {error:#}");
+    error
 }

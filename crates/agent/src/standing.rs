@@ -7,7 +7,6 @@ use pacegate_api::agent::{CalibrationReport, HostReport};
 use pacegate_api::{ClientError, Host};
 use pacegate_core::profile::Qualification;
 use pacegate_core::timeline::Start;
-use pacegate_host::disk_failure;
 use pacegate_runner::{Cancel, MachineLock, Settling, missing_programs};
 
 use crate::{Agent, CALL_PATIENCE, operator};
@@ -34,18 +33,19 @@ impl Agent {
         self.display.revive(rules.base);
         let machine = &self.display.machine;
         let mut qualification = rules.qualify(machine.fingerprint());
-        qualification.fail(disk_failure(rules, &self.options.data));
         // The operator's mistake must stop the host, and not fail every job in the queue.
         qualification
             .fail(operator::read(&self.options.projects_file).err().map(|error| format!("{error:#}")));
         if let Some(workspace) = &self.workspace {
             let private =
                 [&self.options.data, &self.options.projects_file].into_iter().chain(&self.options.token_file);
-            let checked = workspace.check(private);
-            let failure = checked.err().map(|error| format!("{error:#}"));
-            qualification.fail(failure.or_else(|| disk_failure(rules, &workspace.root)));
+            qualification.fail(workspace.check(private).err().map(|error| format!("{error:#}")));
             qualification.fail(self.display.access_failure());
         }
+        qualification.fail(self.disk_failure());
+        let sandbox = self.options.policy.sandbox(machine);
+        qualification.fail(sandbox.as_ref().err().map(|error| format!("{error:#}")));
+        self.sandbox = sandbox.ok().flatten();
         if occasion == Occasion::Idle && qualification.qualified {
             let worked_lately = self.worked_at.is_some_and(|then| then.elapsed() < LOAD_MEMORY);
             qualification.fail(machine.live_failures(rules, worked_lately));

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use pacegate_host::JobUser;
-use pacegate_runner::Handover;
+use pacegate_runner::{Handover, Sandbox};
 
 use crate::create_private_folder;
 
@@ -74,7 +74,7 @@ impl Workspace {
     }
 
     /// Opens a project's kept folder to the next job. Without a project it gets a throwaway one.
-    pub(crate) fn open(&self, project: Option<&str>) -> Result<Handover> {
+    pub(crate) fn open(&self, project: Option<&str>, sandbox: Option<Sandbox>) -> Result<Handover> {
         // An agent that was killed has left its last job's folders open.
         self.close()?;
         let inputs = self.root.join(INPUTS);
@@ -84,7 +84,7 @@ impl Workspace {
             Some(project) => self.admit(&self.kept(project), WRITABLE).map(|()| self.kept(project))?,
             None => self.scratch().join("fork"),
         };
-        Ok(Handover { home: folder.join("home"), folder, inputs })
+        Ok(Handover { home: folder.join("home"), folder, inputs, sandbox })
     }
 
     pub(crate) fn close(&self) -> Result<()> {

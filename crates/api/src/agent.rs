@@ -104,3 +104,13 @@ pub struct Finish {
     pub message: Option<String>,
     pub log_tail: String,
 }
+
+/// What became of results that could not be sent.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub enum SetAside {
+    /// They stay on the host.
+    Kept { why: String },
+    /// The host deletes them once this is answered.
+    Removed { why: String },
+}

@@ -121,6 +121,10 @@ enum Command {
     Man { dir: PathBuf },
     #[command(name = pacegate_runner::SUPERVISE_COMMAND, hide = true)]
     Supervise,
+    #[command(name = pacegate_runner::UNSHARE_COMMAND, hide = true)]
+    Unshare,
+    #[command(name = pacegate_runner::INIT_COMMAND, hide = true)]
+    SandboxInit,
     #[command(name = pacegate_host::CALIBRATE_COMMAND, hide = true)]
     Calibrate { rounds: u32 },
 }
@@ -187,6 +191,8 @@ fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
         Command::Config(command) => command.run(out),
         Command::Soi(command) => command.run(out),
         Command::Supervise => pacegate_runner::supervise().map(|()| 0),
+        Command::Unshare => pacegate_runner::unshare().map(|()| 0),
+        Command::SandboxInit => pacegate_runner::init().map(|()| 0),
         Command::Calibrate { rounds } => {
             output::print(&serde_json::to_string(&pacegate_host::run_workload(rounds))?).map(|()| 0)
         }

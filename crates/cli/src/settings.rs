@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::error::ContextKind;
@@ -18,6 +19,13 @@ const COMMANDS: [&str; 6] = ["up", "agent", "server", "doctor", "backup", "resto
 const ONE_OFFS: [&str; 3] = ["enrol", "example", "replace"];
 const SECRETS: [&str; 2] = ["database_url", "notify_url"];
 const MAX_FILE_BYTES: u64 = 64 << 10;
+
+static FILE: OnceLock<PathBuf> = OnceLock::new();
+
+/// The file that `--config` named.
+pub(crate) fn file() -> Option<&'static PathBuf> {
+    FILE.get()
+}
 
 /// The command line with its variables and `--config`.
 pub(crate) fn offered_by(cli: Command) -> Command {
@@ -40,6 +48,7 @@ pub(crate) fn with_file(cli: Command) -> Result<Command> {
     let chosen =
         rough.as_ref().and_then(|rough| rough.subcommand()).filter(|(name, _)| COMMANDS.contains(name));
     let Some(file) = chosen.and_then(|(_, flags)| flags.get_one::<PathBuf>("config")) else { return Ok(cli) };
+    FILE.get_or_init(|| file.clone());
     let values = read(file, &known_to(&cli))?;
     if let Some((key, _)) =
         values.iter().find(|(key, _)| SECRETS.contains(&key.as_str()) && is_open_to_all(file))

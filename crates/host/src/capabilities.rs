@@ -7,7 +7,7 @@ use std::io;
 use rustix::process::geteuid;
 use rustix::thread::{
     CapabilitySet, CapabilitySets, capabilities, clear_ambient_capability_set,
-    configure_capability_in_ambient_set, set_capabilities,
+    configure_capability_in_ambient_set, set_capabilities, set_no_new_privs,
 };
 
 /// Keeps them from git, Postgres and every other child. Call it before any thread starts.
@@ -21,6 +21,20 @@ pub fn suspend() -> io::Result<()> {
         return Ok(());
     }
     Ok(set_capabilities(None, CapabilitySets { effective: CapabilitySet::empty(), ..capabilities(None)? })?)
+}
+
+/// Gives them all up, for this thread and all that it starts. Root does too, and does not get them back.
+pub fn renounce() -> io::Result<()> {
+    let none = CapabilitySet::empty();
+    set_no_new_privs(true)?;
+    Ok(set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?)
+}
+
+/// The child that `spawn` starts has all of ours, such as those of a new user namespace.
+pub fn pass_on_all<T>(spawn: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    let ours = capabilities(None)?;
+    set_capabilities(None, CapabilitySets { inheritable: ours.permitted, ..ours })?;
+    pass_on(spawn)
 }
 
 /// The child that `spawn` starts has them after all.

@@ -90,10 +90,10 @@ impl JobUser {
         self.act(io::pipe)
     }
 
-    /// Opens a regular file that this user may read.
+    /// Opens a regular file that this user may read. The path must not end in a link, which a job could have laid.
     pub fn open(&self, path: &Path) -> io::Result<File> {
         // Opening a pipe would otherwise wait for ever.
-        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::NOCTTY | OFlags::CLOEXEC;
         let file = File::from(self.act(|| rustix::fs::open(path, flags, Mode::empty()))?);
         // The kernel shows a process its own part of /proc, whatever its thread's rights.
         if !file.metadata()?.is_file() || rustix::fs::fstatfs(&file)?.f_type == rustix::fs::PROC_SUPER_MAGIC {

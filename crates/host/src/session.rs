@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::PathBuf;
 
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+use x11rb::reexports::x11rb_protocol::parse_display::parse_display;
 
 use crate::Machine;
 use crate::processes::{Process, Processes};
@@ -53,9 +54,23 @@ impl Session {
         self.env.contains_key("WAYLAND_DISPLAY")
     }
 
+    pub fn runtime_folder(&self) -> Option<PathBuf> {
+        self.env.get("XDG_RUNTIME_DIR").map(PathBuf::from)
+    }
+
+    /// The files through which a game reaches its display.
+    pub fn sockets(&self) -> Vec<PathBuf> {
+        let x11 = self.env.get("DISPLAY").and_then(|name| parse_display(Some(name)).ok());
+        let x11 = x11.map(|display| format!("/tmp/.X11-unix/X{}", display.display).into());
+        x11.into_iter().chain(self.wayland_socket()).collect()
+    }
+
     pub(crate) fn wayland_listener(&self) -> Option<i32> {
-        let folder = self.env.get("XDG_RUNTIME_DIR").map_or("", String::as_str);
-        peer_of(&UnixStream::connect(Path::new(folder).join(self.env.get("WAYLAND_DISPLAY")?)).ok()?)
+        peer_of(&UnixStream::connect(self.wayland_socket()?).ok()?)
+    }
+
+    fn wayland_socket(&self) -> Option<PathBuf> {
+        Some(self.runtime_folder().unwrap_or_default().join(self.env.get("WAYLAND_DISPLAY")?))
     }
 }
 

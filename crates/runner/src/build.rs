@@ -7,20 +7,43 @@ use std::time::Instant;
 use anyhow::Result;
 use pacegate_core::config::RelativePath;
 
+use crate::confinement::COMPLAINT_BYTES;
 use crate::shell::Shell;
 use crate::supervisor::Order;
-use crate::{JOB_LOG, Job};
+use crate::{Halt, JOB_LOG, Job};
 
-/// Without secrets, so that it can go in the manifest. Unless the job has a user of its own, `HOME` is the
-/// operator's, where toolchains live.
+/// Without secrets, so that it can go in the manifest. `HOME` is the operator's only for a job that has all
+/// of the operator's rights.
 pub(crate) fn environment(job: &Job) -> BTreeMap<String, String> {
     let mut env = job.inherited(&["PATH", "HOME", "USER", "LANG", "CARGO_HOME", "RUSTUP_HOME"]);
-    env.extend(job.handover().map(|handover| ("HOME".to_owned(), handover.home.display().to_string())));
-    // In /tmp, what a build leaves could be read by the next project's.
-    env.extend(job.handover().map(|_| ("TMPDIR".to_owned(), job.scratch.display().to_string())));
+    let mut set = |name: &str, path: &Path| env.insert(name.to_owned(), path.display().to_string());
+    if let Some(handover) = job.handover() {
+        set("HOME", &handover.home);
+        match &handover.sandbox {
+            // In /tmp, what a build leaves could be read by the next project's.
+            None => drop(set("TMPDIR", job.scratch)),
+            Some(sandbox) => {
+                if let Some(toolchains) =
+                    rustup_home().filter(|folder| job.machine.user.act(|| folder.is_dir()))
+                {
+                    set("RUSTUP_HOME", &toolchains);
+                }
+                // The operator's holds credentials. Cargo then makes another in the job's home.
+                env.retain(|name, folder| name != "CARGO_HOME" || sandbox.can_write(folder.as_ref()));
+                if job.machine.user.uid() == 0 {
+                    // As root, tar gives files their owners, which takes a capability.
+                    env.insert("TAR_OPTIONS".to_owned(), "--no-same-owner".to_owned());
+                }
+            }
+        }
+    }
     env.extend(job.plan.build.env.clone());
     env.extend(job.provided.variables.clone());
     env
+}
+
+pub(crate) fn rustup_home() -> Option<PathBuf> {
+    std::env::var_os("RUSTUP_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".rustup")))
 }
 
 pub(crate) fn run(job: &Job, tree: &Path, shell: &Shell) -> Result<()> {
@@ -38,8 +61,22 @@ pub(crate) fn run(job: &Job, tree: &Path, shell: &Shell) -> Result<()> {
             timeout_seconds: Some((build.timeout_seconds() - started.elapsed().as_secs_f64()).max(0.0)),
             ..Order::default()
         };
-        shell.require(&format!("the build failed: step {number} (`{}`)", step.words()[0]), order)
+        let logged = || evidence.path(JOB_LOG).metadata().map_or(0, |log| log.len());
+        let before = logged();
+        let ran = shell.require(&format!("the build failed: step {number} (`{}`)", step.words()[0]), order);
+        let output =
+            evidence.log_tail(logged().saturating_sub(before).min(COMPLAINT_BYTES)).unwrap_or_default();
+        // A program that is closed to jobs prints nothing, and our own error names it.
+        let error = ran.as_ref().err().map(|error| format!("{error:#}")).unwrap_or_default();
+        job.log_refusals(shell, &format!("{output}\n{error}"));
+        ran
     });
+    if shell.sandbox.is_some() && built.as_ref().is_err_and(|error| !error.is::<Halt>()) {
+        evidence.log(
+            "The build ran confined to its tree, its own home and /tmp, and the system's tools. If it needs \
+             another folder, the host's --job-read or --job-write opens it",
+        );
+    }
     evidence.keep_matching(tree, &build.artifacts, "build", shell);
     built
 }

@@ -39,16 +39,25 @@ pub(crate) fn games_capture_name(scenario: &PlannedScenario) -> String {
 
 /// The capture of a game that names its own file. What was there before the launch is never taken for it.
 pub(crate) struct ExpectedFile {
-    pub base: PathBuf,
+    base: PathBuf,
+    /// The tree or the home, outside which the file must not lie.
+    pub bounds: PathBuf,
     pattern: String,
     before: Vec<(PathBuf, SystemTime)>,
 }
 
 impl ExpectedFile {
-    pub(crate) fn new(pattern: &RelativePath, cwd: &Path, home: &Path) -> Self {
-        let (base, pattern) =
-            pattern.as_str().strip_prefix("~/").map_or((cwd, pattern.as_str()), |rest| (home, rest));
-        let expected = Self { base: base.to_owned(), pattern: pattern.to_owned(), before: Vec::new() };
+    pub(crate) fn new(pattern: &RelativePath, tree: &Path, cwd: &Path, home: &Path) -> Self {
+        let (base, bounds, pattern) = match pattern.as_str().strip_prefix("~/") {
+            Some(rest) => (home, home, rest),
+            None => (cwd, tree, pattern.as_str()),
+        };
+        let expected = Self {
+            base: base.to_owned(),
+            bounds: bounds.to_owned(),
+            pattern: pattern.to_owned(),
+            before: Vec::new(),
+        };
         Self { before: expected.matches().collect(), ..expected }
     }
 

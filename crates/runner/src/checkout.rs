@@ -1,6 +1,6 @@
 //! Puts an exact commit in a clean working tree. Its files stay between jobs, so that their times show what changed.
 //!
-//! A job that runs as another user gets a copy of the repository and a tree of its own, where git runs with
+//! A job that is confined, or runs as another user, gets a copy of the repository and a tree of its own, where git runs with
 //! the job's rights. Ours is then a mirror that no job can reach, and only there does git have credentials.
 
 use std::collections::BTreeSet;
@@ -14,6 +14,7 @@ use pacegate_core::git::{GitAccess, RepoUrl, Sha, UNATTENDED};
 use pacegate_core::plan::Plan;
 use pacegate_host::JobUser;
 
+use crate::confinement::Access;
 use crate::handover::copy_repository;
 use crate::shell::{Shell, inherited};
 use crate::supervisor::Order;
@@ -45,7 +46,7 @@ pub struct Checkout {
     pub sha: Sha,
     /// The commit that supplies the inputs, if it is not `sha`.
     pub config_sha: Option<Sha>,
-    /// Needed when jobs run as another user.
+    /// Needed when jobs have fewer rights than we have.
     pub handover: Option<Handover>,
 }
 
@@ -69,6 +70,10 @@ impl Checkout {
         self.job_folder().join("tree")
     }
 
+    pub(crate) fn job_folders(&self) -> [PathBuf; 2] {
+        [self.job_tree(), self.job_folder().join("git")]
+    }
+
     pub(crate) fn job_folder(&self) -> &Path {
         self.handover.as_ref().map_or(&self.folder, |handover| &handover.folder)
     }
@@ -76,7 +81,7 @@ impl Checkout {
 
 impl Git<'_> {
     pub(crate) fn update(&self, plan: &Plan) -> Result<()> {
-        let shell = Shell { user: &JobUser::default(), masked: self.shell.masked.clone(), ..*self.shell };
+        let shell = Shell { user: &JobUser::default(), sandbox: None, ..self.shell.clone() };
         let ours = Repository { git: self, folder: &self.checkout.folder, shell: &shell };
         ours.prepare()?;
         for sha in self.checkout.config_sha.iter().chain([&self.checkout.sha]) {
@@ -86,7 +91,7 @@ impl Git<'_> {
         let jobs = self.jobs_repository();
         if self.checkout.handover.is_some() {
             copy_repository(&ours.git_dir(), &jobs.git_dir(), jobs.shell.user)
-                .context("the checkout could not be handed to the job user")?;
+                .context("the checkout could not be handed to the job")?;
             jobs.prepare()?;
             jobs.check_out(plan)?;
         }
@@ -137,11 +142,11 @@ impl Git<'_> {
     fn arguments(&self, folder: &Path, rest: &[&str]) -> Vec<String> {
         let option = |name: &str, part: &str| format!("--{name}={}", folder.join(part).display());
         let mut arguments = vec![option("git-dir", "git"), option("work-tree", "tree")];
-        // A remote repository must not be able to name a folder of this host as its submodule. Nor must a job that
-        // has fewer rights than we have, since it would be handed a copy.
-        let has_jobs_rights = folder == self.checkout.job_folder();
+        // A remote repository must not be able to name a folder of this host as its submodule. Nor must the
+        // job of another user, since it would be handed a copy.
+        let has_jobs_user = folder == self.checkout.job_folder() || !self.shell.user.is_another();
         let local_submodules =
-            (self.checkout.url.is_local() && has_jobs_rights).then_some("protocol.file.allow=always");
+            (self.checkout.url.is_local() && has_jobs_user).then_some("protocol.file.allow=always");
         arguments.extend(
             SETTINGS.into_iter().chain(local_submodules).flat_map(|setting| ["-c".into(), setting.into()]),
         );
@@ -159,9 +164,18 @@ impl Repository<'_> {
         self.folder.join("git")
     }
 
+    fn is_jobs_copy(&self) -> bool {
+        self.folder != self.git.checkout.folder
+    }
+
     fn prepare(&self) -> Result<()> {
         let (tree, git_dir, user) = (self.tree(), self.git_dir(), self.shell.user);
-        user.act(|| fs::create_dir_all(&tree).and_then(|()| remove_stale_locks(&git_dir)))?;
+        user.act(|| {
+            [&tree, &git_dir]
+                .into_iter()
+                .try_for_each(fs::create_dir_all)
+                .and_then(|()| remove_stale_locks(&git_dir))
+        })?;
         self.run(&["init", "--quiet"])?;
         // For builds that ask git which commit they are.
         user.remove(&tree.join(".git"))?;
@@ -193,8 +207,8 @@ impl Repository<'_> {
         if user.act(|| listing.exists()) {
             self.run(&["submodule", "--quiet", "sync", "--recursive"])?;
             let mut update = vec!["submodule", "update", "--init", "--recursive", "--force", "--checkout"];
-            update.extend(user.is_another().then_some("--no-fetch"));
-            self.run(&update)?;
+            update.extend(self.is_jobs_copy().then_some("--no-fetch"));
+            Repository { shell: &self.shell_for_submodules(), ..*self }.run(&update)?;
         }
 
         let Some(config_sha) = &checkout.config_sha else { return Ok(()) };
@@ -207,6 +221,18 @@ impl Repository<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Where a commit may name a local folder as its submodule, that must not be one of the service's.
+    fn shell_for_submodules(&self) -> Shell<'_> {
+        let is_exposed = !self.is_jobs_copy() && self.git.checkout.url.is_local();
+        let Some(jobs) =
+            self.git.shell.sandbox.as_ref().filter(|_| is_exposed && !self.git.shell.user.is_another())
+        else {
+            return self.shell.clone();
+        };
+        let own = [self.tree(), self.git_dir()].map(|folder| (folder, Access::Write));
+        Shell { sandbox: Some(jobs.widened().with(own)), ..self.shell.clone() }
     }
 
     /// Git leaves a submodule's files behind when a commit drops it, where a build could still find them.
@@ -232,7 +258,7 @@ impl Repository<'_> {
     fn run(&self, arguments: &[&str]) -> Result<()> {
         let Git { evidence, access, .. } = self.git;
         let (mut env, mut masked) = (inherited(&["PATH"]), Vec::new());
-        if !self.shell.user.is_another() {
+        if !self.is_jobs_copy() {
             // Our git keeps the operator's environment, where its credentials are, but not our own tokens.
             let own = std::env::vars_os()
                 .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));

@@ -46,7 +46,7 @@ impl DeskRecording<'_> {
             preset: budget.name.clone(),
             repeat: 1,
         });
-        let shell = Shell { lock, cancel, masked: Vec::new(), user };
+        let shell = Shell::new(lock, cancel, user);
         let launch = Launch { shell: &shell, machine: self.machine, host: self.host, playing_seconds: 0.0 };
         launch.play(order, recording.map(Recording::ended_by_hand), &mut record, show)?;
         // Nobody qualified this machine with one device, so only a fall to software counts.

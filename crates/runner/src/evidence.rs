@@ -5,15 +5,16 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use aho_corasick::AhoCorasick;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use pacegate_core::config::RelativePath;
-use pacegate_core::run::{MAX_ARTIFACT_BYTES, RECORD_FILE, RunRecord};
+use pacegate_core::run::{MANIFEST_FILE, MAX_ARTIFACT_BYTES, RECORD_FILE, RunRecord};
 use pacegate_core::text::printable;
 use pacegate_host::JobUser;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
+use crate::Secrets;
+use crate::game::LOG_FILE;
 use crate::shell::Shell;
 
 pub const JOB_LOG: &str = "job.log";
@@ -23,12 +24,26 @@ const MAX_OUTPUT_FILES: usize = 1000;
 #[derive(Debug, Clone)]
 pub struct Evidence {
     root: PathBuf,
+    secrets: Secrets,
 }
 
 impl Evidence {
     pub fn open(root: &Path) -> Result<Self> {
         fs::create_dir_all(root).with_context(|| format!("cannot create {}", root.display()))?;
-        Ok(Self { root: root.canonicalize()? })
+        Ok(Self { root: root.canonicalize()?, secrets: Secrets::default() })
+    }
+
+    /// These are then masked in the log, and kept out of what is [released](Self::release).
+    pub fn guarding(self, secrets: Secrets) -> Self {
+        Self { secrets, ..self }
+    }
+
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
+    }
+
+    pub(crate) fn below(&self, folder: &str) -> Result<Self> {
+        Ok(Self::open(&self.path(folder))?.guarding(self.secrets.clone()))
     }
 
     /// In `folder`, which must be new or empty, or else in a new folder of `tree` that git ignores.
@@ -54,7 +69,11 @@ impl Evidence {
 
     /// Adds a line of our own to the job's log.
     pub fn log(&self, message: &str) {
-        let line = format!("[{}] {}\n", chrono::Utc::now().format("%H:%M:%S"), printable(message));
+        let line = format!(
+            "[{}] {}\n",
+            chrono::Utc::now().format("%H:%M:%S"),
+            printable(&self.secrets.mask(message))
+        );
         let log = File::options().create(true).append(true).open(self.path(JOB_LOG));
         // A lost line of log is no reason to stop measuring.
         log.and_then(|mut log| log.write_all(line.as_bytes())).ok();
@@ -62,15 +81,53 @@ impl Evidence {
 
     /// The end of the job's log.
     pub fn log_tail(&self, bytes: u64) -> io::Result<String> {
-        let mut log = File::open(self.path(JOB_LOG))?;
+        self.tail(JOB_LOG, bytes)
+    }
+
+    pub(crate) fn tail(&self, name: &str, bytes: u64) -> io::Result<String> {
+        let mut log = File::open(self.path(name))?;
         log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(bytes)))?;
         let mut tail = Vec::new();
         log.take(bytes).read_to_end(&mut tail)?;
-        Ok(String::from_utf8_lossy(&tail).into_owned())
+        Ok(self.secrets.mask(&String::from_utf8_lossy(&tail)))
+    }
+
+    /// The files below `folder`, fit to leave this machine. This is the one check for secrets in them.
+    ///
+    /// A secret is masked in a name, and in a file that a verdict or its reader needs. Any other file that
+    /// holds one is deleted: build systems copy their environment into caches, in forms that we cannot see.
+    pub fn release(&self, folder: &str) -> Result<Vec<String>> {
+        let captures: Vec<String> = self.records().into_iter().filter_map(|record| record.capture).collect();
+        for name in self.files(folder) {
+            let path = self.path(&name);
+            let is_needed = captures.contains(&name)
+                || [JOB_LOG, LOG_FILE, MANIFEST_FILE, RECORD_FILE].iter().any(|own| path.ends_with(own));
+            match self
+                .secrets
+                .are_in(&path)
+                .with_context(|| format!("cannot read {}", self.secrets.mask(&name)))?
+            {
+                true if is_needed => self.secrets.mask_file(&path)?,
+                true => {
+                    fs::remove_file(&path)?;
+                    self.log(&format!("Artifact `{name}` was left out: it holds a secret"));
+                    continue;
+                }
+                false => {}
+            }
+            let masked = self.path(&self.secrets.mask(&name));
+            if masked != path {
+                fs::create_dir_all(masked.parent().unwrap_or(&self.root))?;
+                fs::rename(&path, masked)?;
+                // These may have the secret for a name. Only empty ones can go.
+                path.ancestors().skip(1).try_for_each(fs::remove_dir).ok();
+            }
+        }
+        Ok(self.files(folder))
     }
 
     /// The regular files below `folder`, named from the root. Links are never followed.
-    pub fn files(&self, folder: &str) -> Vec<String> {
+    fn files(&self, folder: &str) -> Vec<String> {
         let entries = walkdir::WalkDir::new(self.path(folder)).sort_by_file_name().into_iter().flatten();
         let files = entries.filter(|entry| entry.file_type().is_file());
         files
@@ -104,7 +161,8 @@ impl Evidence {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap_or(&self.root))?;
         let mut copy = File::create(&path)?;
-        io::copy(&mut file.take(metadata.len()), &mut copy)?;
+        // Part of a file must not pass for all of it.
+        io::copy(&mut file.take(metadata.len()), &mut copy).inspect_err(|_| drop(fs::remove_file(&path)))?;
         // An input may be a program. A set-user-id bit would be ours on the copy.
         copy.set_permissions(PermissionsExt::from_mode(0o644 | (metadata.permissions().mode() & 0o111)))?;
         Ok(path)
@@ -144,8 +202,7 @@ impl Evidence {
         for file in files {
             let name =
                 file.strip_prefix(base).unwrap_or(file).to_string_lossy().replace(char::is_control, "_");
-            let kept = self.keep(file, base, &format!("{folder}/{name}"), shell.user);
-            if let Err(error) = kept.and_then(|copy| remove_if_secret(&copy, &shell.masked)) {
+            if let Err(error) = self.keep(file, base, &format!("{folder}/{name}"), shell.user) {
                 self.log(&format!("Artifact `{name}` was left out: {error}"));
             }
         }
@@ -161,17 +218,6 @@ fn all_below(top: PathBuf) -> impl Iterator<Item = PathBuf> {
 pub(crate) fn matching(folder: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
     let full = format!("{}/{pattern}", glob::Pattern::escape(&folder.to_string_lossy()));
     glob::glob(&full).into_iter().flatten().flatten()
-}
-
-/// Build systems copy their environment into logs and caches, which every viewer could then download.
-fn remove_if_secret(path: &Path, secrets: &[String]) -> Result<()> {
-    let secrets: Vec<&String> = secrets.iter().filter(|secret| !secret.is_empty()).collect();
-    if !secrets.is_empty() && AhoCorasick::new(secrets)?.stream_find_iter(File::open(path)?).next().is_some()
-    {
-        fs::remove_file(path)?;
-        bail!("it holds a secret");
-    }
-    Ok(())
 }
 
 /// Atomic, so that a crash leaves the old content or the new.

@@ -14,6 +14,7 @@ use pacegate_host::JobUser;
 use crate::Job;
 use crate::build::working_folder;
 use crate::capture_file::{ExpectedFile, capture_name, games_capture_name};
+use crate::confinement::{Access, COMPLAINT_BYTES};
 use crate::launch::Launch;
 use crate::manifest::ScenarioFiles;
 use crate::matrix::Built;
@@ -22,7 +23,7 @@ use crate::shell::Shell;
 use crate::standard_of_iron::scenario;
 use crate::supervisor::Order;
 
-const LOG_FILE: &str = "game.log";
+pub(crate) const LOG_FILE: &str = "game.log";
 
 pub(crate) struct Game<'a> {
     pub job: &'a Job<'a>,
@@ -65,7 +66,8 @@ impl Game<'_> {
         let mut order = self.prepare(&folder)?;
         let capture = format!("{folder}/{}", capture_name(scenario));
         let expected = scenario.capture_file.as_ref();
-        let expected = expected.map(|pattern| user.act(|| ExpectedFile::new(pattern, &order.cwd, self.home)));
+        let expected = expected
+            .map(|pattern| user.act(|| ExpectedFile::new(pattern, &self.built.tree, &order.cwd, self.home)));
         let recording =
             Recording::set_up(scenario, is_patient, job.evidence.path(&capture), user, &mut order)?;
         let is_soi = scenario.capture == CaptureKind::StandardOfIron;
@@ -76,7 +78,11 @@ impl Game<'_> {
             capture: Some(capture),
             retry: self.retry,
             tools: self.built.tools.clone(),
-            require: if is_soi { user.act(|| scenario::demands_of(&order))? } else { Default::default() },
+            require: if is_soi {
+                user.act(|| scenario::demands_of(&order, self.shell))?
+            } else {
+                Default::default()
+            },
             is_baseline: job.plan.is_baseline(self.slot),
             ..RunRecord::begun(self.slot.clone())
         };
@@ -108,10 +114,13 @@ impl Game<'_> {
     /// Gathers what the launch left.
     fn collect(&self, mut record: RunRecord, expected: Option<ExpectedFile>) -> RunRecord {
         let (evidence, user) = (self.job.evidence, self.shell.user);
-        self.take_output(&record.folder());
+        // A copy would take the last of the disk.
+        if record.ending != Ending::DiskFull {
+            self.take_output(&record.folder());
+        }
         let capture = record.capture.as_deref().unwrap_or_default();
         let kept = expected.map(|file| {
-            user.act(|| file.find()).and_then(|found| evidence.keep(&found, &file.base, capture, user))
+            user.act(|| file.find()).and_then(|found| evidence.keep(&found, &file.bounds, capture, user))
         });
         if let Some(Err(error)) = kept {
             evidence.log(&format!("The capture was left out: {error}"));
@@ -119,24 +128,22 @@ impl Game<'_> {
         let files = format!("{}/files", record.folder());
         evidence.keep_matching(&self.built.tree, &self.scenario.artifacts, &files, self.shell);
         record.capture.take_if(|name| !self.is_usable(name));
+        if let Some(problem) = record.ending.problem().or(record.capture.is_none().then(String::new)) {
+            let log = evidence.tail(&format!("{}/{LOG_FILE}", record.folder()), COMPLAINT_BYTES);
+            self.job.log_refusals(self.shell, &format!("{}\n{problem}", log.unwrap_or_default()));
+        }
         record
     }
 
-    /// Where the game writes. Another user cannot write among the evidence.
+    /// Where the game writes. Among the evidence, it could forge our records.
     fn output(&self, folder: &str) -> PathBuf {
-        if self.shell.user.is_another() {
-            self.job.scratch.join("output").join(folder)
-        } else {
-            self.job.evidence.path(folder)
-        }
+        self.job.scratch.join("output").join(folder)
     }
 
     pub(crate) fn take_output(&self, folder: &str) {
-        if self.shell.user.is_another() {
-            self.job.evidence.keep_output(&self.output(folder), folder, self.shell);
-            // What stays goes with the scratch folder.
-            self.shell.user.remove(&self.output(folder)).ok();
-        }
+        self.job.evidence.keep_output(&self.output(folder), folder, self.shell);
+        // What stays goes with the scratch folder.
+        self.shell.user.remove(&self.output(folder)).ok();
     }
 
     fn files(&self) -> &ScenarioFiles {
@@ -155,11 +162,9 @@ impl Game<'_> {
         let (scenario, user) = (self.scenario, self.shell.user);
         let (output, folder) = (self.output(folder), self.job.evidence.path(folder));
         fs::create_dir_all(&folder)?;
-        if user.is_another() {
-            // The build could have left a capture there.
-            user.remove(&output)?;
-            user.act(|| fs::create_dir_all(&output))?;
-        }
+        // An unconfined build could have left a capture there.
+        user.remove(&output)?;
+        user.act(|| fs::create_dir_all(&output))?;
         let seconds = recording::seconds_for_game(scenario).to_string();
         let capture = output.join(games_capture_name(scenario)).display().to_string();
         let fill = |template: &String| {
@@ -190,6 +195,7 @@ impl Game<'_> {
             cwd: working_folder(&self.built.tree, scenario.cwd.as_ref()),
             env,
             log: folder.join(LOG_FILE),
+            opened: vec![(self.home.to_owned(), Access::Write), (output, Access::Write)],
             watched: scenario.watched_texts(),
             timeout_seconds: Some(scenario.timeout_seconds),
             ..Order::default()

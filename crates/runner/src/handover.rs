@@ -1,7 +1,8 @@
-//! Hands a checkout and its inputs to a job that runs as another user.
+//! Hands a checkout and its inputs to a job that has fewer rights than we have.
 //!
 //! We read our own files with our rights and write the job's with its rights, so no path that a job
-//! has laid is ever followed with ours.
+//! has laid is ever followed with ours. Where the two are one user, the job can write only inside folders
+//! that it cannot replace, and we follow no link there.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -14,11 +15,13 @@ use anyhow::{Context, Result};
 use pacegate_host::JobUser;
 use walkdir::WalkDir;
 
+use crate::Sandbox;
+
 /// What describes one working tree, and so differs between a repository and its copy.
 const TREE_STATE: [&str; 2] = ["HEAD", "index"];
 const NOT_HANDED_OVER: [&str; 4] = ["hooks", "logs", "FETCH_HEAD", "ORIG_HEAD"];
 
-/// Where a job that runs as another user finds its commit.
+/// Where a job that is confined, or runs as another user, finds its commit.
 #[derive(Debug, Clone)]
 pub struct Handover {
     /// The job's own `git` folder and `tree` are made here.
@@ -27,6 +30,8 @@ pub struct Handover {
     pub home: PathBuf,
     /// A folder that the job can read and not write.
     pub inputs: PathBuf,
+    /// What all jobs may reach. The job adds its own folders.
+    pub sandbox: Option<Sandbox>,
 }
 
 #[derive(PartialEq)]

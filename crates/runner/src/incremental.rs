@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::build::working_folder;
 use crate::checkout::Git;
+use crate::confinement::Access;
 use crate::shell::inherited;
 use crate::supervisor::Order;
 use crate::{JOB_LOG, write_json};
@@ -161,6 +162,7 @@ impl Kept<'_> {
             cwd: from.to_owned(),
             env: inherited(&["PATH"]),
             log: evidence.path(JOB_LOG),
+            opened: vec![(self.store.clone(), Access::Write)],
             timeout_seconds: Some(COPY_TIMEOUT_SECONDS),
             ..Order::default()
         };

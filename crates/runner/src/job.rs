@@ -15,15 +15,18 @@ use pacegate_host::{Machine, disk_failure};
 use serde::Deserialize;
 
 use crate::checkout::Git;
+use crate::confinement::Access;
 use crate::manifest::{INPUTS_FOLDER, Manifest, ScenarioFiles};
 use crate::matrix::{self, Built};
 use crate::shell::{Shell, inherited};
 use crate::{
-    Cancel, Checkout, Evidence, Halt, Handover, JOB_LOG, MachineLock, build, handover, incremental,
+    Cancel, Checkout, Evidence, Halt, Handover, JOB_LOG, MachineLock, Sandbox, build, handover, incremental,
     missing_programs, tools,
 };
 
 const BASELINE_FOLDER: &str = "baseline";
+/// In the scratch folder. A confined job sees it as /tmp.
+const TEMPORARY_FOLDER: &str = "tmp";
 
 pub struct Job<'a> {
     pub plan: &'a Plan,
@@ -110,8 +113,14 @@ pub trait Observer {
 impl Job<'_> {
     /// An error means that the matrix was not finished. The evidence so far is kept either way.
     pub fn run(&self, lock: &MachineLock, cancel: &Cancel, observer: &mut dyn Observer) -> Result<()> {
-        let masked = self.provided.secrets.values().cloned().collect();
-        let shell = Shell { lock, cancel, masked, user: &self.machine.user };
+        // A database may share the disk, so a job is stopped well before it has taken the last of it.
+        let reserve = |folder| (folder, self.host.rules.min_free_mib / 2.0);
+        let shell = Shell {
+            masked: self.provided.secrets.values().cloned().collect(),
+            sandbox: self.sandbox(),
+            reserves: self.written_folders().map(reserve).collect(),
+            ..Shell::new(lock, cancel, &self.machine.user)
+        };
         let result = self.carry_out(&shell, observer).map_err(|error| {
             // A build that ran out of space says nothing about the commit.
             let full_disk = self.disk_failure().filter(|_| !error.is::<Halt>());
@@ -127,7 +136,12 @@ impl Job<'_> {
         self.plan.warnings.iter().for_each(|warning| self.evidence.log(&format!("Warning: {warning}")));
         let missing = quoted_list(missing_programs(self.plan.programs()));
         ensure!(missing.is_empty(), "this host lacks {missing}; install what is missing");
-        for folder in self.handover().map(|handover| &*handover.home).into_iter().chain([self.scratch]) {
+        for folder in self
+            .handover()
+            .map(|handover| &*handover.home)
+            .into_iter()
+            .chain([&*self.scratch.join(TEMPORARY_FOLDER)])
+        {
             shell.user.act(|| fs::create_dir_all(folder))?;
         }
         let Some((plan, checkout)) = self.plan.of_baseline().zip(self.baseline.clone()) else {
@@ -139,7 +153,7 @@ impl Job<'_> {
             source: Source::Checkout(checkout),
             baseline: None,
             provided: self.provided.clone(),
-            evidence: &Evidence::open(&self.evidence.path(BASELINE_FOLDER))?,
+            evidence: &self.evidence.below(BASELINE_FOLDER)?,
             ..*self
         };
         self.check_out(Some(&baseline), shell, observer)?;
@@ -186,7 +200,7 @@ impl Job<'_> {
         let inputs = self.handover().map_or(self.evidence.path(""), |handover| handover.inputs.join(side));
         // After the build, which may generate inputs; and after a failed one too, as evidence.
         for scenario in &self.plan.scenarios {
-            let gathered = ScenarioFiles::gather(scenario, &tree, self.evidence, &inputs, shell.user);
+            let gathered = ScenarioFiles::gather(scenario, &tree, self.evidence, &inputs, shell);
             result = result
                 .and(gathered.map(|files| drop(manifest.scenarios.insert(scenario.name.clone(), files))));
         }
@@ -202,6 +216,26 @@ impl Job<'_> {
     pub(crate) fn handover(&self) -> Option<&Handover> {
         let Source::Checkout(checkout) = &self.source else { return None };
         checkout.handover.as_ref()
+    }
+
+    /// No folder that holds one of these is opened, so the job cannot swap one for a link that we would follow.
+    fn sandbox(&self) -> Option<Sandbox> {
+        let Source::Checkout(checkout) = &self.source else { return None };
+        let handover = checkout.handover.as_ref()?;
+        let written = self.baseline.iter().chain([checkout]).flat_map(Checkout::job_folders);
+        let written = written.chain([handover.home.clone()]).map(|folder| (folder, Access::Write));
+        let own = Access::Replaced(Some(self.scratch.join(TEMPORARY_FOLDER)));
+        let sandbox = handover.sandbox.clone()?;
+        // The operator may have opened the real one.
+        let temporary =
+            ["/tmp", "/var/tmp"].map(PathBuf::from).into_iter().filter(|it| !sandbox.can_read(it));
+        let temporary: Vec<_> = temporary.map(|folder| (folder, own.clone())).collect();
+        Some(sandbox.with(temporary).with(written).with([(handover.inputs.clone(), Access::Read)]))
+    }
+
+    pub(crate) fn log_refusals(&self, shell: &Shell, output: &str) {
+        let notes = shell.sandbox.iter().flat_map(|sandbox| sandbox.refusals_in(output));
+        notes.for_each(|note| self.evidence.log(&note));
     }
 
     /// The named variables of our own environment, with `USER` as the job's.

@@ -13,12 +13,12 @@ use pacegate_core::plan::{Plan, PlannedScenario};
 use pacegate_core::profile::Qualification;
 use pacegate_core::run::MANIFEST_FILE;
 use pacegate_core::standard_of_iron::mission_input;
-use pacegate_host::JobUser;
 use pacegate_soi::Mission;
 use serde::Serialize;
 
 use crate::build::working_folder;
 use crate::evidence::sha256_of_content;
+use crate::shell::Shell;
 use crate::{Evidence, sha256_of, write_json};
 
 pub(crate) const INPUTS_FOLDER: &str = "inputs";
@@ -70,8 +70,9 @@ impl ScenarioFiles {
         tree: &Path,
         evidence: &Evidence,
         for_game: &Path,
-        user: &JobUser,
+        shell: &Shell,
     ) -> Result<Self> {
+        let user = shell.user;
         let keep = |name: &str, source: &Path| {
             let file_name = source.file_name().unwrap_or_default().display();
             let path = format!("{INPUTS_FOLDER}/{}/{name}/{file_name}", scenario.name);
@@ -107,7 +108,8 @@ impl ScenarioFiles {
 
         let cwd = working_folder(tree, scenario.cwd.as_ref());
         let hashed = |word: &String, file: &Path| {
-            let sha256 = user.open(file).and_then(sha256_of_content).ok()?;
+            let real = user.act(|| file.canonicalize()).ok().filter(|real| shell.can_read(real))?;
+            let sha256 = user.open(&real).and_then(sha256_of_content).ok()?;
             Some(HashedFile { path: word.clone(), sha256 })
         };
         let words = scenario.command.words();

@@ -32,7 +32,8 @@ const EXIT_SLACK_SECONDS: f64 = 4.0;
 /// What sees the game's frames.
 trait Tool {
     /// Every process that has shown a frame so far. `start_ns` is when the scenario's `start` came.
-    fn poll(&mut self, start_ns: Option<u64>) -> Result<Vec<Drawer>>;
+    /// The game's processes lie below `root`.
+    fn poll(&mut self, root: u32, start_ns: Option<u64>) -> Result<Vec<Drawer>>;
 
     fn patience(&self) -> Duration {
         POLL
@@ -145,13 +146,13 @@ impl<'a> Recording<'a> {
                 (_, Err(several)) => Step::Refuse(several),
                 (_, Ok(None)) => self
                     .loading
-                    .check(process.pid(), self.attended_ns, start_ns.is_some(), &self.drawers)
+                    .check(process.news.root, self.attended_ns, start_ns.is_some(), &self.drawers)
                     .map_or(Step::Wait, Step::Refuse),
                 (_, Ok(Some(drawer))) => {
                     show(drawer);
                     match self.pilot.step(drawer, self.attended_ns, end_ns, self.tool.is_one_preparing()) {
                         Step::Complete => {
-                            self.rival(drawer, process.pid()).map_or(Step::Complete, Step::Refuse)
+                            self.rival(drawer, process.news.root).map_or(Step::Complete, Step::Refuse)
                         }
                         step => step,
                     }
@@ -167,12 +168,12 @@ impl<'a> Recording<'a> {
     }
 
     /// What drew may be only a launcher, if another process uses graphics and showed us no frame.
-    fn rival(&self, drawer: &Drawer, supervisor: u32) -> Option<String> {
+    fn rival(&self, drawer: &Drawer, root: Option<u32>) -> Option<String> {
         if self.scenario.program.is_some() {
             return None;
         }
         let preparing = || self.tool.is_one_preparing().then(|| "another has yet to show a frame".to_owned());
-        let rival = self.loading.unhooked_graphics(supervisor).or_else(preparing)?;
+        let rival = self.loading.unhooked_graphics(root).or_else(preparing)?;
         Some(format!(
             "`{0}` drew, but it is not the only program that uses graphics: {rival}. If `{0}` is the game, \
              choose it with `program`",
@@ -189,8 +190,9 @@ impl<'a> Recording<'a> {
     }
 
     fn poll(&mut self, news: &News) -> Result<()> {
+        let Some(root) = news.root else { return Ok(()) };
         self.events.read_more();
-        self.drawers = self.tool.poll(self.marker_times(news).0)?;
+        self.drawers = self.tool.poll(root, self.marker_times(news).0)?;
         for drawer in &mut self.drawers {
             if let Some((_, ending)) = &mut drawer.ended {
                 *ending = news.endings.get(&drawer.pid).unwrap_or(ending).clone();

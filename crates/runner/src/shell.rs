@@ -1,16 +1,17 @@
 //! Runs one job's commands under the lock, until they end or the job is cancelled.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
 use pacegate_core::run::Ending;
-use pacegate_host::JobUser;
+use pacegate_host::{JobUser, free_mib};
 
-use crate::MachineLock;
 use crate::supervisor::{Order, Report, Supervised};
+use crate::{MachineLock, Sandbox};
 
 pub(crate) const POLL: Duration = Duration::from_millis(250);
 
@@ -31,15 +32,25 @@ pub enum Halt {
     Disturbed(String),
 }
 
+#[derive(Clone)]
 pub(crate) struct Shell<'a> {
     pub lock: &'a MachineLock,
     pub cancel: &'a Cancel,
     pub masked: Vec<String>,
     pub user: &'a JobUser,
+    pub sandbox: Option<Sandbox>,
+    /// A command is stopped when the disk of one of these folders has less free, in MiB.
+    pub reserves: Vec<(PathBuf, f64)>,
 }
 
-impl Shell<'_> {
+impl<'a> Shell<'a> {
+    /// For a person's own commands, which nothing masks, confines or stops.
+    pub(crate) fn new(lock: &'a MachineLock, cancel: &'a Cancel, user: &'a JobUser) -> Self {
+        Self { lock, cancel, masked: Vec::new(), user, sandbox: None, reserves: Vec::new() }
+    }
+
     pub(crate) fn start(&self, mut order: Order) -> Result<Supervised> {
+        order.sandbox = self.sandbox.clone().map(|sandbox| sandbox.with(std::mem::take(&mut order.opened)));
         order.masked.extend(self.masked.clone());
         order.user = self.user.clone();
         Supervised::start(order, Some(self.lock))
@@ -51,8 +62,11 @@ impl Shell<'_> {
         process: &mut Supervised,
         mut attend: impl FnMut(&Supervised) -> Option<Duration>,
     ) -> Result<Report> {
-        let mut patience = Some(POLL);
+        let (mut patience, mut is_disk_full) = (Some(POLL), false);
         loop {
+            is_disk_full |=
+                self.reserves.iter().any(|(folder, mib)| free_mib(folder).is_ok_and(|free| free < *mib));
+            patience = patience.filter(|_| !is_disk_full);
             patience = patience.and_then(|_| attend(process)).filter(|_| self.cancel.check().is_ok());
             if patience.is_none() {
                 process.stop();
@@ -65,6 +79,8 @@ impl Shell<'_> {
             if let Some(mut report) = waited {
                 if report.ending == Ending::Stopped && self.cancel.check().is_err() {
                     report.ending = Ending::Cancelled;
+                } else if is_disk_full {
+                    report.ending = Ending::DiskFull;
                 }
                 return Ok(report);
             }
@@ -77,10 +93,19 @@ impl Shell<'_> {
         let report = self.wait(&mut self.start(order)?, |_| Some(POLL))?;
         self.cancel.check()?;
         anyhow::ensure!(
+            report.ending != Ending::DiskFull,
+            Halt::Interrupted(format!("{name} was stopped, since the disk is full"))
+        );
+        anyhow::ensure!(
             !report.ending.is_hosts_fault(),
             Halt::Interrupted(format!("{name} lost its supervisor"))
         );
         report.ending.problem().map_or(Ok(()), |problem| Err(anyhow::anyhow!("{name} {problem}")))
+    }
+
+    /// Whether the shell's commands could read this file themselves, were it not for its mode.
+    pub(crate) fn can_read(&self, path: &Path) -> bool {
+        self.sandbox.as_ref().is_none_or(|sandbox| sandbox.can_read(path))
     }
 }
 

@@ -8,6 +8,7 @@ mod log;
 mod process;
 pub(crate) mod process_table;
 mod terminal;
+pub(crate) mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead, BufReader, Write};
@@ -26,6 +27,7 @@ pub use process::supervise;
 use serde::{Deserialize, Serialize};
 
 use crate::MachineLock;
+use crate::confinement::{Access, Sandbox};
 
 /// The hidden subcommand under which the `pacegate` binary calls [`supervise`].
 pub const SUPERVISE_COMMAND: &str = "supervise";
@@ -47,6 +49,11 @@ pub(crate) struct Order {
     pub may_leave_first: bool,
     /// Who runs the command. The supervisor stays ours, out of the command's reach.
     pub user: JobUser,
+    /// Without one, the command can reach all that its user can.
+    pub sandbox: Option<Sandbox>,
+    /// What this command may reach beyond the rest of its job. The shell adds it to the sandbox.
+    #[serde(skip)]
+    pub opened: Vec<(PathBuf, Access)>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -57,6 +64,7 @@ pub(crate) struct Report {
 
 #[derive(Serialize, Deserialize)]
 enum Message {
+    Started { root: u32 },
     Printed { text: String, at_ns: u64 },
     Reaped { pid: u32, ending: Ending },
     LastLines(Vec<String>),
@@ -66,11 +74,21 @@ enum Message {
 /// What the supervisor has told of the command so far.
 #[derive(Debug, Default)]
 pub(crate) struct News {
+    /// The process of ours that the command's whole tree lies below, once it has started.
+    pub root: Option<u32>,
     pub log_times: BTreeMap<String, Vec<u64>>,
-    /// With `may_leave_first`, of the command and of the orphans that it left.
+    /// With `may_leave_first`, of the command and of the orphans that it left, by the pids that they knew.
     pub endings: BTreeMap<u32, Ending>,
     /// With `watched`, once the command has ended.
     pub last_lines: Vec<String>,
+}
+
+/// One of our hidden subcommands, with no environment.
+pub(crate) fn own_program(subcommand: &str) -> Command {
+    // This path stays good when an upgrade replaces the binary.
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("pacegate").arg(subcommand).env_clear();
+    command
 }
 
 /// Dropping it ends the process tree.
@@ -86,12 +104,8 @@ impl Supervised {
     pub(crate) fn start(mut order: Order, lock: Option<&MachineLock>) -> Result<Self> {
         order.env.extend(lock.map(MachineLock::mark));
         let (mut ours, theirs) = UnixStream::pair()?;
-        // This path stays good when an upgrade replaces the binary.
-        let mut command = Command::new("/proc/self/exe");
+        let mut command = own_program(SUPERVISE_COMMAND);
         command
-            .arg0("pacegate")
-            .arg(SUPERVISE_COMMAND)
-            .env_clear()
             .stdin(lock.map(MachineLock::share).transpose()?.map_or(Stdio::null(), Stdio::from))
             .stdout(OwnedFd::from(theirs));
         let supervisor =
@@ -117,6 +131,7 @@ impl Supervised {
                 read => read?,
             };
             match serde_json::from_slice(&std::mem::take(&mut self.answer)).context("the supervisor died")? {
+                Message::Started { root } => self.news.root = Some(root),
                 Message::Printed { text, at_ns } => self.news.log_times.entry(text).or_default().push(at_ns),
                 Message::Reaped { pid, ending } => drop(self.news.endings.insert(pid, ending)),
                 Message::LastLines(lines) => self.news.last_lines = lines,

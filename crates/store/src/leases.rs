@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use pacegate_api::AttemptEnding;
-use pacegate_api::agent::{Finish, Heartbeat};
+use pacegate_api::agent::{Finish, Heartbeat, SetAside};
 use pacegate_core::plan::{Plan, Slot};
 use pacegate_core::profile::Profile;
 use pacegate_core::text::{excerpt, printable};
@@ -123,6 +123,28 @@ pub async fn finish(db: &PgPool, lease: Lease, finish: &Finish) -> Result<()> {
     sqlx::query!("UPDATE leases SET log_tail = $2 WHERE id = $1", lease.id, printable(&finish.log_tail))
         .execute(&mut *tx)
         .await?;
+    Ok(tx.commit().await?)
+}
+
+/// Adds it to the job's events, once however often it is told.
+pub async fn note_set_aside(db: &PgPool, lease: Lease, news: &SetAside) -> Result<()> {
+    let mut tx = db.begin().await?;
+    lock_job(&mut tx, lease).await?;
+    let fence =
+        sqlx::query_scalar!("SELECT fence FROM leases WHERE id = $1", lease.id).fetch_one(&mut *tx).await?;
+    let message = match news {
+        SetAside::Kept { why } => format!("Results of attempt {fence} were set aside on its host: {why}"),
+        SetAside::Removed { why } => format!("The set-aside results of attempt {fence} were deleted, {why}"),
+    };
+    let message = excerpt(&message, 1000);
+    let is_told = sqlx::query_scalar!(
+        r#"SELECT EXISTS (SELECT FROM events WHERE job_id = $1 AND message = $2) AS "is_told!""#,
+        lease.job_id,
+        message
+    );
+    if !is_told.fetch_one(&mut *tx).await? {
+        events::on_job(&mut tx, lease.job_id, &message).await?;
+    }
     Ok(tx.commit().await?)
 }
 

@@ -1,4 +1,4 @@
-//! What our library costs a game, beside the bare game and MangoHud.
+//! What our library costs a game, beside the bare game and MangoHud, and what confinement does.
 
 #[path = "../figures.rs"]
 mod figures;
@@ -38,6 +38,7 @@ fn main() -> ExitCode {
     let mut met = Vec::new();
     for (api, flags) in [("OpenGL", "-DGLX_PROC -ldl -lX11"), ("Vulkan", "-DVULKAN -lvulkan -lX11")] {
         let game = games::compile(&sources, &format!("empty.c {flags} -lm"), api);
+        met.push(confinement(api, &game));
         met.extend(costs(api, &game));
         met.extend(growth(&game));
     }
@@ -62,6 +63,28 @@ fn costs(api: &str, game: &Path) -> [bool; 4] {
     ]
 }
 
+/// The same job in two labs, in turn.
+fn confinement(api: &str, game: &Path) -> bool {
+    let labs = ["off", "auto"].map(|how| {
+        let lab = Lab::start(&format!("--confinement {how} --job-read {}", game.display()));
+        let script = format!("exec {} {FRAMES} $$ >{}", game.display(), lab.path("figures").display());
+        lab.repo().write("pacegate.toml", &config(&script, "inject")).commit("Draw");
+        lab.add_project();
+        lab.wait_until("rig", "qualified");
+        lab
+    });
+    let frame_us = |lab: &Lab| {
+        std::fs::remove_file(lab.path("figures")).ok();
+        lab.measure("--ref main");
+        serde_json::from_str::<Figures>(&read(lab.path("figures"))).unwrap().frame_us
+    };
+    let turns: Vec<[f64; 2]> = (0..TURNS).map(|_| labs.each_ref().map(frame_us)).collect();
+    let best = |lab: usize| turns.iter().map(|turn| turn[lab]).fold(f64::INFINITY, f64::min);
+    println!("{api}, a recorded frame in a lab's job:");
+    figure("Peer: unconfined", best(0), "µs");
+    verdict("Confinement adds", best(1) - best(0), "µs", MAX_FRAME_US)
+}
+
 fn growth(game: &Path) -> [bool; 2] {
     let [bare, ours, peer] = CAPTURES.map(|capture| play(game, capture, HOUR_OF_FRAMES));
     println!("Growth in {HOUR_OF_FRAMES} frames, an hour at 60 fps:");
@@ -78,15 +101,18 @@ fn growth(game: &Path) -> [bool; 2] {
     ]
 }
 
+fn config(script: &str, capture: &str) -> String {
+    format!(
+        "[budget.any]\nfps = 1\nmin_seconds = 0\n[scenario.s]\ncommand = ['sh', '-c', '{script}']\n\
+         capture = '{capture}'\nend = 'exit'\npresets = ['any']\nrepeats = 1\ncache = 'cold'"
+    )
+}
+
 /// With `capture = "file"` nothing is put into the game.
 fn play(game: &Path, capture: &str, frames: usize) -> Figures {
     let folder = tempfile::tempdir().unwrap();
     let script = format!("exec {} {frames} $(cat runner) >figures", game.display());
-    let config = format!(
-        "[budget.any]\nfps = 1\nmin_seconds = 0\n[scenario.s]\ncommand = ['sh', '-c', '{script}']\n\
-         capture = '{capture}'\nend = 'exit'\npresets = ['any']\nrepeats = 1\ncache = 'cold'"
-    );
-    std::fs::write(folder.path().join("pacegate.toml"), config).unwrap();
+    std::fs::write(folder.path().join("pacegate.toml"), config(&script, capture)).unwrap();
     let launch = "echo $$ >runner; exec $0 run --output out --json";
     let summary = Ran::of(pacegate("sh", folder.path()).args(["-c", launch, BINARY])).json();
     let measured = summary["runs"][0]["summary"]["frames"].as_u64().unwrap();

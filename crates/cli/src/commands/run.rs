@@ -10,7 +10,7 @@ use pacegate_core::plan::{Plan, Slot, resolve};
 use pacegate_core::profile::{Profile, Qualification, Rules};
 use pacegate_core::run::{Activity, Circumstances, RunRecord, VERDICT_FILE};
 use pacegate_runner::{
-    Display, Evidence, Halt, JOB_LOG, Job, MachineLock, Observer, Provided, Source, write_json,
+    Display, Evidence, Halt, JOB_LOG, Job, MachineLock, Observer, Provided, Secrets, Source, write_json,
 };
 use serde::Serialize;
 
@@ -76,7 +76,8 @@ impl Args {
         })?;
         let (display, host) = prepare_host(&self.profile, &self.tolerance)?;
         let source = Source::local(tree);
-        let evidence = Evidence::fresh(self.output.as_deref(), tree)?;
+        let evidence =
+            Evidence::fresh(self.output.as_deref(), tree)?.guarding(Secrets::new(provided.secrets.values()));
         let scratch = tempfile::TempDir::with_prefix("pacegate-home-")?;
 
         let job = Job {
@@ -93,6 +94,7 @@ impl Args {
         let mut judge =
             LocalJudge { plan: &plan, evidence: &evidence, profile: host.profile, runs: Vec::new() };
         let error = job.run(&lock, &cancel, &mut judge).err();
+        evidence.release("")?;
         let outcomes: Vec<RunOutcome> = judge.runs.iter().map(|run| run.verdict.outcome).collect();
         let measured = JobOutcome::of_runs(&outcomes, plan.slots().len());
         let outcome = error.as_ref().map_or(measured, |error| match error.downcast_ref() {
@@ -103,7 +105,7 @@ impl Args {
         if outcome == JobOutcome::Error {
             progress(&format!("\nThe end of {JOB_LOG}:\n{}", evidence.log_tail(2000)?));
         }
-        let message = error.map(|error| format!("{error:#}"));
+        let message = error.map(|error| evidence.secrets().mask(&format!("{error:#}")));
         let summary = Summary {
             outcome,
             message,
@@ -153,6 +155,7 @@ impl Observer for LocalJudge<'_> {
 
     fn run_ended(&mut self, record: &RunRecord) -> Result<()> {
         let (scenario, budget) = self.plan.find(&record.slot).context("the plan has no such run")?;
+        self.evidence.release(&record.folder())?;
         let read = |name: &String| {
             let file = std::fs::File::open(self.evidence.path(name)).map_err(|error| error.to_string())?;
             pacegate_capture::read(file, &scenario.read).map_err(|error| error.to_string())

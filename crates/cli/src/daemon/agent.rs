@@ -6,17 +6,22 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
-use pacegate_agent::{Credentials, Shutdown};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use pacegate_agent::{Credentials, Dismissed, Shutdown};
 use pacegate_api::Client;
 use pacegate_host::{JobUser, capabilities};
-use pacegate_runner::write_json;
+use pacegate_runner::{Confinement, Policy, write_json};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
+use strum::VariantNames;
 
 use crate::commands::profile::ProfileArgs;
 use crate::commands::{Connection, name_of};
+use crate::settings;
 
 pub(super) const ENROL_VARIABLE: &str = "PACEGATE_ENROL";
+/// `EX_CONFIG`: the exit code after which neither `up` nor the unit starts the agent again.
+pub(super) const DISMISSED: u8 = 78;
 
 #[derive(clap::Args)]
 pub(crate) struct Agent {
@@ -52,7 +57,20 @@ pub(super) struct HostArgs {
     /// The projects' variables and secrets [default: DIR/projects.toml]
     #[arg(long, value_name = "FILE")]
     pub projects_file: Option<PathBuf>,
-    /// Run builds and games as this user, who cannot read the service's files
+    /// Let builds and games read this too, such as an SDK; repeatable
+    #[arg(long, value_name = "PATH")]
+    job_read: Vec<PathBuf>,
+    /// Let builds and games write this too, such as a compiler's cache; repeatable
+    #[arg(long, value_name = "PATH")]
+    job_write: Vec<PathBuf>,
+    /// How jobs are confined. `landlock` accepts whatever the kernel's Landlock can do; `off` confines nothing
+    #[arg(long, value_name = "HOW", default_value = "auto")]
+    #[arg(value_parser = PossibleValuesParser::new(Confinement::VARIANTS).try_map(|how| how.parse::<Confinement>()))]
+    pub confinement: Confinement,
+    /// A file or folder of the server's, which `up` has its agent keep from jobs
+    #[arg(long, hide = true)]
+    pub private: Vec<PathBuf>,
+    /// Run builds and games as this user
     #[arg(long, value_name = "NAME")]
     pub job_user: Option<String>,
     /// The folder for that user's working trees, outside the data folder [default: DIR-work]
@@ -64,6 +82,15 @@ pub(super) struct HostArgs {
 }
 
 impl HostArgs {
+    pub(super) fn policy(&self) -> Policy {
+        Policy {
+            confinement: self.confinement,
+            read: self.job_read.clone(),
+            write: self.job_write.clone(),
+            private: self.private.iter().chain(settings::file()).cloned().collect(),
+        }
+    }
+
     pub(super) fn job_user(&self) -> Result<JobUser> {
         self.job_user.as_deref().map_or(Ok(JobUser::default()), JobUser::named).map_err(|why| anyhow!(why))
     }
@@ -107,8 +134,17 @@ impl HostArgs {
         flags.extend(self.profile.strict.then(|| "--strict".to_owned()));
         flags.extend(self.job_user.iter().map(|name| format!("--job-user={name}")));
         flags.push(format!("--max-cache={}", self.max_cache.as_u64()));
-        let paths = [("--projects-file", &self.projects_file), ("--work", &self.work)];
-        let paths = paths.into_iter().filter_map(|(flag, path)| Some([flag.into(), path.as_ref()?.into()]));
+        flags.push(format!("--confinement={}", self.confinement));
+        let private = self.policy().private;
+        let paths = [
+            ("--projects-file", self.projects_file.as_slice()),
+            ("--work", self.work.as_slice()),
+            ("--job-read", &self.job_read),
+            ("--job-write", &self.job_write),
+            ("--private", &private),
+        ];
+        let paths =
+            paths.iter().flat_map(|(flag, paths)| paths.iter().map(move |path| [flag.into(), path.into()]));
         flags.into_iter().map(OsString::from).chain(paths.flatten()).collect()
     }
 }
@@ -134,7 +170,7 @@ impl Agent {
         if credentials.is_some() {
             host.keep_or_recall(&self.data.join("enrolment/settings.json"))?;
         }
-        let rules = host.profile.rules()?;
+        let (rules, policy) = (host.profile.rules()?, host.policy());
         let (client, name) = match credentials {
             Some(Credentials { url, name, token, .. }) => {
                 ensure!(
@@ -154,12 +190,19 @@ impl Agent {
             data: self.data,
             token_file: self.connection.token_file,
             job_user,
+            policy,
             work,
             max_cache: host.max_cache,
             shutdown: shutdown.clone(),
         };
         obey_signals(shutdown)?;
-        pacegate_agent::run(options).map(|()| 0)
+        match pacegate_agent::run(options) {
+            Err(error) if error.is::<Dismissed>() => {
+                tracing::error!("{error}");
+                Ok(DISMISSED)
+            }
+            ended => ended.map(|()| 0),
+        }
     }
 }
 

@@ -3,12 +3,13 @@
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Stdio;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use pacegate_api::Role;
 use pacegate_core::profile::Profile;
 use pacegate_host::capabilities;
+use pacegate_runner::Confinement;
 use pacegate_store::cluster::Cluster;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
@@ -16,13 +17,16 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::agent::{ENROL_VARIABLE, HostArgs};
+use super::agent::{DISMISSED, ENROL_VARIABLE, HostArgs};
 use super::example;
 use super::secret_files::token_in_file;
 use super::server::{SECRET_VARIABLE, Server};
 use crate::settings;
 
+/// It doubles for as long as the agent keeps stopping soon after its start.
 const RESTART_PAUSE: Duration = Duration::from_secs(3);
+const MAX_RESTART_PAUSE: Duration = Duration::from_secs(300);
+const GOOD_START: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub(crate) struct Up {
@@ -46,15 +50,13 @@ impl Up {
         self.host.profile.rules()?;
         self.host.projects_file.get_or_insert(self.server.database.data.join("projects.toml"));
         self.host.settle_work(&self.server.database.data)?;
+        self.host.private.extend(self.server.secret_files().chain([&self.server.database.data]).cloned());
         let job_user = self.host.job_user()?;
         if job_user.is_another() {
             // The folder may be older than we are.
             std::fs::set_permissions(&self.server.database.data, PermissionsExt::from_mode(0o700))?;
-        } else {
-            tracing::warn!(
-                "jobs run as this user and can read the service's files; pass --job-user, or add only \
-                 repositories that you trust"
-            );
+        } else if self.host.confinement == Confinement::Off {
+            tracing::warn!("confinement is off, so jobs can read the service's files");
         }
         // Only the agent needs them.
         capabilities::withhold().and_then(|()| capabilities::suspend())?;
@@ -141,7 +143,9 @@ async fn keep_agent_running(
     first_signal: &CancellationToken,
     second_signal: &CancellationToken,
 ) -> Result<()> {
+    let mut pause = RESTART_PAUSE;
     while !first_signal.is_cancelled() {
+        let started = Instant::now();
         let mut agent = capabilities::pass_on(|| command.spawn()).context("cannot start the agent")?;
         let mut lifeline = agent.stdin.take().context("the agent has no standard input")?;
         if first_signal.run_until_cancelled(agent.wait()).await.is_none() {
@@ -151,9 +155,19 @@ async fn keep_agent_running(
         }
         drop(lifeline);
         let status = agent.wait().await?;
-        if first_signal.run_until_cancelled(sleep(RESTART_PAUSE)).await.is_some() {
+        if status.code() == Some(DISMISSED.into()) {
+            tracing::error!(
+                "this machine takes no more jobs; the next start of `up` gives its agent a new token"
+            );
+            first_signal.cancelled().await;
+        }
+        if started.elapsed() > GOOD_START {
+            pause = RESTART_PAUSE;
+        }
+        if first_signal.run_until_cancelled(sleep(pause)).await.is_some() {
             tracing::warn!(%status, "the agent stopped; starting it again");
         }
+        pause = (pause * 2).min(MAX_RESTART_PAUSE);
     }
     Ok(())
 }

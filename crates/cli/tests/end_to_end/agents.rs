@@ -148,11 +148,28 @@ fn a_revoked_agent_loses_its_job_at_once_and_stops_and_a_drained_host_is_seen_to
         json!([host["health"], host["activity"], lab.api("jobs/1")["state"]]),
         json!(["offline", "idle", "queued"])
     );
-    assert_eq!(eventually("the agent's end", || agent.0.try_wait().unwrap()).code(), Some(2));
+    assert_eq!(eventually("the agent's end", || agent.0.try_wait().unwrap()).code(), Some(78));
     lab.json("host drain deck");
     assert_has(
         &lab.page("/hosts/deck"),
         "Its token was revoked; <code>pacegate host enrol deck</code> makes another",
     );
     assert_has(&lab.page("/hosts"), "Offline; last seen");
+}
+
+#[test]
+fn up_goes_on_without_an_agent_that_was_revoked_until_its_next_start() {
+    let mut lab = Lab::start("");
+    lab.wait_until("rig", "qualified");
+    let tokens = lab.json("token list");
+    let token = tokens.as_array().unwrap().iter().find(|token| token["name"] == "local-agent").unwrap();
+    lab.cli(&format!("token revoke {}", token["id"]));
+    // The agent hears of it at its next call.
+    lab.cli("host qualify rig");
+    eventually("the notice", || read(lab.path("daemon.log")).contains("takes no more jobs").then_some(()));
+    lab.wait_until("rig", "offline");
+    assert!(lab.stop());
+    assert!(!read(lab.path("daemon.log")).contains("starting it again"));
+    lab.up("");
+    lab.wait_until("rig", "qualified");
 }

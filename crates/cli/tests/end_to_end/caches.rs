@@ -1,6 +1,9 @@
-//! What an agent keeps between jobs stays under its limit.
+//! What an agent keeps between jobs stays under its limit, and leaves room on its disk.
 
 use std::fs;
+use std::process::Command;
+
+use serde_json::json;
 
 use crate::support::*;
 
@@ -51,12 +54,10 @@ fn a_job_users_trees_count_and_go_too() {
 }
 
 #[test]
-fn results_that_wait_for_the_server_outlast_any_limit_and_those_set_aside_do_not() {
+fn results_that_wait_for_the_server_outlast_any_limit() {
     let mut lab = Lab::start("");
     lab.wait_until("rig", "qualified");
     lab.json("host drain rig");
-    fs::create_dir_all(lab.path("far/set-aside/7-old")).unwrap();
-    fs::write(lab.path("far/set-aside/7-old/job.log"), "never sent").unwrap();
     let _agent = lab.start_agent("far", "--max-cache 0");
     let (started, go) = (lab.path("started"), lab.path("go"));
     let hold = format!("touch {}; until [ -e {} ]; do sleep 0.1; done", started.display(), go.display());
@@ -64,14 +65,61 @@ fn results_that_wait_for_the_server_outlast_any_limit_and_those_set_aside_do_not
     lab.add_project();
     lab.json("submit game --ref main");
     eventually("the game", || started.exists().then_some(()));
-    assert!(!lab.path("far/set-aside/7-old").exists());
 
     assert!(lab.stop());
     fs::write(go, "").unwrap();
     eventually("the eviction", || (!lab.path("far/work/game").exists()).then_some(()));
     assert!(lab.path("far/spool/1/finish.json").exists());
     lab.up("");
-    assert_eq!(lab.wait_for(&serde_json::json!(1))["outcome"], "pass");
+    assert_eq!(lab.wait_for(&json!(1))["outcome"], "pass");
+}
+
+/// Host `small`, the only one in service, has a disk of 100 MiB, of which it wants 32 free.
+fn lab_with_a_small_disk() -> (Lab, Process) {
+    let lab = Lab::start("");
+    lab.wait_until("rig", "qualified");
+    lab.json("host drain rig");
+    let (agent, mut unshare) = (lab.agent_command("small", ""), Command::new("unshare"));
+    let script = r#"mkdir small && mount -t tmpfs -o size=100m none small && exec "$0" "$@""#;
+    unshare.args(["--map-root-user", "--mount", "sh", "-c", script, BINARY]).args(agent.get_args());
+    unshare.env_clear().envs(agent.get_envs().map(|(name, value)| (name, value.unwrap())));
+    unshare.current_dir(lab.path(""));
+    let agent = lab.spawn(unshare);
+    (lab, agent)
+}
+
+fn measure_build(lab: &Lab, project: &str, build: &str) -> serde_json::Value {
+    let config = format!("[build]\nsteps = [['sh', '-c', '{build}']]\n{CONFIG}");
+    Repo::create(&lab.path(project)).write("pacegate.toml", &config).game(SMOOTH).commit("Build");
+    lab.json(&format!("project add {project} --repo {project}"));
+    lab.json(&format!("submit {project} --ref main --wait"))[0].clone()
+}
+
+#[test]
+fn a_build_that_fills_the_disk_ends_with_that_cause_and_the_host_goes_on() {
+    let (lab, _agent) = lab_with_a_small_disk();
+    assert_eq!(measure_build(&lab, "healthy", "true")["outcome"], "pass");
+    for (project, build) in
+        [("tree", "cat /dev/zero > bulk"), ("stubborn", "cat /dev/zero > /tmp/bulk; sleep 999")]
+    {
+        let job = measure_build(&lab, project, build);
+        assert_eq!(each(&job["attempts"], "ending"), json!(["error"]), "{job}");
+        assert_has(job["message"].as_str().unwrap(), "the job filled the host's disk: its files took");
+    }
+    assert_eq!(lab.cli("submit healthy --ref main --wait").code, 0);
+    assert!(!lab.page("/hosts/small").contains("the disk is full"));
+}
+
+#[test]
+fn a_build_that_lacked_room_for_other_projects_caches_gets_it() {
+    let (lab, _agent) = lab_with_a_small_disk();
+    let build = "head -c 45M /dev/zero > bulk";
+    assert_eq!(measure_build(&lab, "one", build)["outcome"], "pass");
+    let job = measure_build(&lab, "two", build);
+    assert_eq!(
+        (&job["outcome"], each(&job["attempts"], "ending")),
+        (&json!("pass"), json!(["interrupted", "completed"]))
+    );
 }
 
 #[test]

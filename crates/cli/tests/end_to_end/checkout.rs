@@ -55,7 +55,8 @@ fn secrets_reach_only_the_build_and_appear_in_no_evidence() {
 
     let files = lab.download(&lab.measure("--ref main").1);
     let (build_log, game_log) = (read(files.join("job.log")), read(files.join("runs/walk/quick-1/game.log")));
-    for part in ["LICENCE=***", "length 11", "SDK=/opt/sdk", "`cache` was left out: it holds a secret"] {
+    for part in ["LICENCE=***", "length 11", "SDK=/opt/sdk", "`build/cache` was left out: it holds a secret"]
+    {
         assert_has(&build_log, part);
     }
     assert!(game_log.contains("SDK=/opt/sdk") && !game_log.contains("LICENCE"), "{game_log}");

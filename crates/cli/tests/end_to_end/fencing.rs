@@ -142,3 +142,64 @@ fn an_upload_that_a_restart_of_the_server_cuts_is_sent_again() {
     let sent = fs::read(lab.download(&job).join("runs/walk/quick-1/files/dump")).unwrap();
     assert!(sent == fs::read(lab.path("far/work/game/tree/dump")).unwrap());
 }
+
+/// Host `far`, the only one in service, has a job whose runs the server fails on whenever they are sent.
+fn send_a_run_that_cannot_be_stored(failure: &str) -> (Lab, Process) {
+    let lab = Lab::start("");
+    lab.wait_until("rig", "qualified");
+    lab.json("host drain rig");
+    lab.sql(&format!(
+        "CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {failure}; RETURN NEW; END $$;
+         CREATE TRIGGER fail BEFORE INSERT ON runs FOR EACH ROW WHEN (NEW.job_id = 1) EXECUTE FUNCTION fail()"
+    ));
+    let far = lab.start_agent("far", "");
+    lab.repo().game(SMOOTH).commit("Walk");
+    lab.add_project();
+    lab.json("submit game --ref main");
+    (lab, far)
+}
+
+fn wait_for_event(lab: &Lab, part: &str) {
+    eventually(part, || lab.api("jobs/1/log")["events"].to_string().contains(part).then_some(()));
+}
+
+#[test]
+fn results_that_the_server_keeps_failing_on_are_set_aside_and_go_only_once_their_job_knows() {
+    let (lab, far) = send_a_run_that_cannot_be_stored("RAISE 'broken'");
+    assert_has(ended_once(&lab)["message"].as_str().unwrap(), "is set aside on the host: 5 tries failed");
+    assert_eq!(lab.measure("--ref main").0, 0);
+    wait_for_event(&lab, "Results of attempt 1 were set aside on its host");
+    drop(far);
+
+    let count = || fs::read_dir(lab.path("far/set-aside")).unwrap().count();
+    lab.sql("CREATE TRIGGER fail BEFORE INSERT ON events FOR EACH ROW WHEN (NEW.job_id = 1) EXECUTE FUNCTION fail()");
+    let _far = lab.start_agent("far", "--max-cache 0");
+    eventually("a try", || read(lab.path("daemon.log")).contains("it is not removed yet").then_some(()));
+    assert_eq!(count(), 1);
+    lab.sql("DROP TRIGGER fail ON events");
+    lab.measure("--ref main");
+    eventually("the eviction", || (count() == 0).then_some(()));
+    wait_for_event(
+        &lab,
+        "The set-aside results of attempt 1 were deleted, to keep the host's caches under 0 B",
+    );
+}
+
+#[test]
+fn results_that_bring_the_server_down_are_not_sent_for_ever() {
+    let (mut lab, _far) = send_a_run_that_cannot_be_stored("PERFORM pg_sleep(600)");
+    let is_storing = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+    // It dies of each, as it would of a capture that took all its memory.
+    let mut crashes = 0;
+    while eventually("a try", || {
+        let is_over = lab.path("far/set-aside").exists();
+        (is_over || !lab.sql(is_storing).is_empty()).then_some(!is_over)
+    }) {
+        lab.daemon = None;
+        lab.sql(&format!("SELECT pg_terminate_backend(pid, 60000) FROM ({is_storing}) storing"));
+        lab.up("");
+        crashes += 1;
+        assert!(crashes <= 6);
+    }
+    assert_has(ended_once(&lab)["message"].as_str().unwrap(), "is set aside on the host");
+}

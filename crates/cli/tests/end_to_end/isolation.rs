@@ -32,13 +32,16 @@ fn started_lab() -> Option<Lab> {
 }
 
 /// Runs `up` as the account `daemon`, with only the capabilities that it takes to change user.
-fn up_as_service_user(lab: &mut Lab) {
+fn up_as_service_user(lab: &mut Lab, flags: &str) {
     // The build folder may be closed to other users. A child copies, so that we hold no writable handle.
     assert_eq!(Ran::of(Command::new("cp").arg(BINARY).arg(lab.path("pacegate"))).code, 0);
     assert_eq!(Ran::of(Command::new("chown").args(["-R", "daemon:"]).arg(lab.path(""))).code, 0);
     let mut command = pacegate("setpriv", &lab.path(""));
     let rights = "--reuid daemon --regid daemon --clear-groups --inh-caps +setuid,+setgid --ambient-caps +setuid,+setgid";
-    command.args(format!("{rights} ./pacegate up --profile software {AS_NOBODY}").split(' '));
+    command.args(
+        format!("{rights} ./pacegate up --profile software --job-write open {AS_NOBODY} {flags}")
+            .split_whitespace(),
+    );
     command.env("PATH", "/usr/local/bin:/usr/bin:/bin");
     lab.launch(command);
 }
@@ -61,33 +64,33 @@ fn commit_prying_job(lab: &Lab) {
         try 'touch data/agent/work/game/git/hooks/post-checkout'
         try 'touch data-work/inputs/mine'
         try 'chmod 777 data-work/kept/game'
-        try "kill -0 $1"
-        try "cat /proc/$1/environ"
-        try "kill -0 $(cut -d' ' -f4 /proc/$1/stat)"
+        try "kill -0 $SERVER"
+        try "cat /proc/$SERVER/environ"
         echo "I am $(id -un), $USER, in $(id -Gn)" >/dev/stdout
         grep -E '^(Cap(Inh|Prm|Eff|Amb)|NoNewPrivs)' /proc/self/status | tr -d '\t\n'
-        (trap '' TERM; setsid sleep 999 & echo $! >> open/children)"#,
+        (trap '' TERM; setsid flock open/child sh -c 'echo >> open/child; exec sleep 999' &)
+        until [ -s open/child ]; do sleep 0.1; done; : > open/child"#,
         data = lab.path("data").display()
     );
-    let build = "[build]\nsteps = [['sh', '-c', 'sh pry.sh $PPID']]\n";
+    let build = "[build]\nsteps = [['sh', 'pry.sh']]\n";
     let repo = lab.repo();
     repo.write("pacegate.toml", &format!("{build}{CONFIG}")).write("pry.sh", &pry);
-    repo.game(&format!("sh pry.sh $PPID; {SMOOTH}")).commit("Pry");
+    repo.game(&format!("sh pry.sh; {SMOOTH}")).commit("Pry");
 }
 
 fn assert_prying_fails(lab: &Lab) {
-    fs::write(lab.path("data/projects.toml"), "").unwrap();
+    let server = lab.daemon.as_ref().unwrap().0.id();
+    fs::write(lab.path("data/projects.toml"), format!("project.game.variables.SERVER = '{server}'")).unwrap();
     lab.add_project();
     let files = measure_and_download(lab);
     for log in ["job.log", "runs/walk/quick-1/game.log"].map(|name| read(files.join(name))) {
-        assert_eq!(log.matches("refused\n").count(), 14, "{log}");
+        assert_eq!(log.matches("refused\n").count(), 13, "{log}");
         assert_has(&log, "I am nobody, nobody, in nogroup\n");
         let none = "0".repeat(16);
         assert_has(&log, &format!("CapInh:{none}CapPrm:{none}CapEff:{none}CapAmb:{none}NoNewPrivs:1"));
     }
-    let children = read(lab.path("open/children"));
-    assert_eq!(children.lines().map(is_alive).collect::<Vec<_>>(), [false, false]);
-    assert!(!read(lab.path("daemon.log")).contains("can read the service's files"));
+    // Each child holds this lock for as long as it lives.
+    fs::File::open(lab.path("open/child")).unwrap().try_lock().unwrap();
 }
 
 #[test]
@@ -101,7 +104,7 @@ fn under_root_a_job_cannot_read_the_admin_token_or_reach_the_agent() {
 fn under_a_service_user_it_cannot_either_and_only_the_agent_has_capabilities() {
     let Some(mut lab) = lab_for_root() else { return };
     commit_prying_job(&lab);
-    up_as_service_user(&mut lab);
+    up_as_service_user(&mut lab, "");
     assert_prying_fails(&lab);
 
     let postgres = read(lab.path("data/postgres/data/postmaster.pid"));
@@ -113,14 +116,21 @@ fn under_a_service_user_it_cannot_either_and_only_the_agent_has_capabilities() {
 }
 
 #[test]
+fn nor_can_it_where_the_service_user_has_only_landlock() {
+    let Some(mut lab) = lab_for_root() else { return };
+    commit_prying_job(&lab);
+    up_as_service_user(&mut lab, "--confinement landlock");
+    assert_prying_fails(&lab);
+}
+
+#[test]
 fn links_to_the_admin_token_yield_nothing() {
     let Some(lab) = started_lab() else { return };
     let (token, open) = (lab.path("data/admin.token"), lab.path("open"));
-    // As on a kernel that lets anyone make one.
-    fs::hard_link(&token, open.join("hard")).unwrap();
     let (token, open, data) = (token.display(), open.display(), lab.path("data"));
     let script = format!(
-        "mkdir -p out; echo mine > out/plain; chmod 4755 out/plain; mkfifo out/pipe; mv {open}/hard out/
+        "mkdir -p out; echo mine > out/plain; chmod 4755 out/plain; mkfifo out/pipe; touch {open}/ready
+         until [ -e out/hard ]; do sleep 0.1; done
          ln -s {token} out/soft; ln -s {} folder; ln -s /proc/self/environ out/environment
          echo forged > ${{PACEGATE_CAPTURE%/*}}/game.log; echo ours; ln -s {token} $PACEGATE_CAPTURE",
         data.display()
@@ -130,9 +140,13 @@ fn links_to_the_admin_token_yield_nothing() {
     repo.write("pacegate.toml", &config).game(&script).commit("Link");
     lab.add_project();
 
-    let (code, job) = lab.measure("--ref main");
+    lab.json("submit game --ref main");
+    eventually("the game", || lab.path("open/ready").exists().then_some(()));
+    // As on a kernel that lets anyone make one.
+    fs::hard_link(lab.path("data/admin.token"), lab.path("data-work/kept/game/tree/out/hard")).unwrap();
+    let job = lab.wait_for(&json!(1));
     let files = lab.download(&job);
-    assert_eq!(code, 3, "{job}");
+    assert_eq!(job["outcome"], "inconclusive", "{job}");
     let run = files.join("runs/walk/quick-1");
     assert_eq!([read(run.join("files/out/plain")), read(run.join("game.log"))], ["mine\n", "ours\n"]);
     assert_eq!(fs::read_dir(run.join("files/out")).unwrap().count(), 1);
@@ -212,7 +226,7 @@ fn a_fork_cannot_reach_the_kept_tree_and_leaves_none() {
 
     let log = read(lab.download(&lab.wait_for(&json!(2))).join("runs/walk/quick-1/game.log"));
     assert_has(&log, "data-work/scratch/fork/tree\n");
-    assert_has(&log, "Permission denied");
+    assert_has(&log, "ls: cannot access");
     eventually("the fork's tree to go", || (!lab.path("data-work/scratch").exists()).then_some(()));
 }
 
@@ -279,7 +293,7 @@ fn real_programs_are_recorded_on_the_display() {
     let config = format!("{config}[scenario.hud]{}", scenario.replace("inject", "mangohud"));
     let launch = include_str!("../../../../examples/gears/launch.sh");
     lab.repo().write("pacegate.toml", &config).write("launch.sh", launch).commit("Gears");
-    up_as_service_user(&mut lab);
+    up_as_service_user(&mut lab, "");
     lab.add_project();
     let files = lab.download(&lab.measure("--ref main").1);
     assert_has(&read(files.join("runs/hud/trial-1/capture.csv")), "frametime");
@@ -294,15 +308,14 @@ fn real_programs_are_recorded_on_the_display() {
 fn a_service_user_ends_a_game_that_lost_its_supervisor() {
     let Some(mut lab) = lab_for_root() else { return };
     let pids = lab.path("open/pids");
-    let script =
-        format!("[ -e {0} ] || {{ echo $PPID $$ > {0}; exec sleep 999; }}; {SMOOTH}", pids.display());
+    let script = format!("[ -e {0} ] || {{ echo $$ > {0}; exec sleep 999; }}; {SMOOTH}", pids.display());
     lab.repo().game(&script).commit("Hang once");
-    up_as_service_user(&mut lab);
+    up_as_service_user(&mut lab, "");
     lab.add_project();
     lab.json("submit game --ref main");
     let line = eventually("the game", || read(&pids).strip_suffix('\n').map(String::from));
-    let (supervisor, game) = line.split_once(' ').unwrap();
-    kill(supervisor, Signal::KILL);
+    let game = &lab.host_pid(&line);
+    kill(&supervisor_of(game), Signal::KILL);
     assert_eq!(each(&lab.wait_for(&json!(1))["runs"], "outcome"), json!(["spoiled", "pass"]));
     assert!(!is_alive(game));
 }
@@ -328,9 +341,8 @@ fn a_set_up_that_would_not_isolate_or_not_work_keeps_the_host_out_of_service() {
 }
 
 #[test]
-fn a_job_user_who_isolates_nothing_is_refused_and_having_none_is_warned_of() {
-    let lab = Lab::start("");
-    assert_has(&read(lab.path("daemon.log")), "can read the service's files; pass --job-user");
+fn a_job_user_who_isolates_nothing_is_refused() {
+    let lab = Lab::stopped();
     lab.cli("agent --data far --job-user root").refused_with("must be neither root nor");
     lab.cli("up --data other --job-user no-such-user").refused_with("`no-such-user` does not exist");
 }

@@ -17,7 +17,7 @@ fn hang_in_second_run(lab: &Lab, first: &str) -> Vec<String> {
         "echo >> {0}
          case $(wc -l < {0}) in
            1) {first} ;;
-           2) echo halfway; (setsid sleep 999 & echo $PPID $$ $! > {1}); trap '' TERM; exec sleep 999 ;;
+           2) echo halfway; (setsid sleep 999 & echo $$ $! > {1}); trap '' TERM; exec sleep 999 ;;
            *) {SMOOTH} ;;
          esac",
         launches.display(),
@@ -31,7 +31,8 @@ fn hang_in_second_run(lab: &Lab, first: &str) -> Vec<String> {
     lab.json("submit game --ref main");
     let line = eventually("the second run", || read(&pids).strip_suffix('\n').map(String::from));
     lab.dispatch("queued-behind", &Lab::payload(Value::Null));
-    line.split(' ').map(String::from).collect()
+    let job: Vec<String> = line.split(' ').map(|pid| lab.host_pid(pid)).collect();
+    [vec![supervisor_of(&job[0])], job].concat()
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn submit_held_job(lab: &Lab, config: &str) -> String {
     repo.game(&format!(". ./hold.sh; {SMOOTH}")).commit("Walk");
     lab.add_project();
     lab.json("submit game --ref main");
-    eventually("the job", || read(&pid).strip_suffix('\n').map(String::from))
+    lab.host_pid(&eventually("the job", || read(&pid).strip_suffix('\n').map(String::from)))
 }
 
 fn terminate(process: &Process) {

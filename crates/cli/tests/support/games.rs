@@ -21,6 +21,7 @@ pub(crate) fn game(name: &str) -> String {
         "sdl" => "gl.c -DSDL -I/usr/include/SDL2 -lSDL2",
         "vulkan" => "vulkan.c -lvulkan -lX11",
         "next.so" => "next.c -shared -fPIC -ldl",
+        "without" => "without.c",
         "static" => "idle.c -static -nostdlib",
         "32-bit" => "idle.c -m32 -static -nostdlib",
         _ => panic!("there is no game {name}"),

@@ -1,7 +1,7 @@
 //! A daemon in a temporary folder, and the ways that users talk to it.
 
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -129,6 +129,21 @@ impl Lab {
         ran.stdout.trim().to_owned()
     }
 
+    /// Our number for the running process of a job that knows itself as `own_pid`, such as a script's `$$`.
+    #[track_caller]
+    pub(crate) fn host_pid(&self, own_pid: &str) -> String {
+        let home = format!("HOME={}", self.folder.path().display());
+        let is_it = |pid: &String| {
+            let status = read(format!("/proc/{pid}/status"));
+            status.lines().any(|line| line.starts_with("NSpid:") && line.ends_with(&format!("\t{own_pid}")))
+                && read(format!("/proc/{pid}/environ")).contains(&home)
+        };
+        let pids =
+            || std::fs::read_dir("/proc").unwrap().flatten().flat_map(|it| it.file_name().into_string());
+        // A process has no environment while it becomes another program.
+        eventually("the job's process", || pids().find(is_it))
+    }
+
     fn log_file(&self) -> File {
         File::options().create(true).append(true).open(self.path("daemon.log")).unwrap()
     }
@@ -146,6 +161,10 @@ impl Lab {
         command
             .args(line.split_whitespace())
             .env("PATH", format!("{}:{}", self.path("bin").display(), std::env::var("PATH").unwrap()))
+            // Stand-in games talk to their test through files here. The service's own stay closed.
+            .env("PACEGATE_SERVICE_JOB_WRITE", self.folder.path())
+            // Where the example game is built.
+            .env("PACEGATE_SERVICE_JOB_READ", Path::new(BINARY).parent().unwrap())
             .env("PACEGATE_URL", &self.url)
             .env("PACEGATE_TOKEN", self.token());
         command

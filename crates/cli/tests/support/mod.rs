@@ -101,6 +101,17 @@ pub(crate) fn is_alive(pid: &str) -> bool {
     !stat.is_empty() && !stat.contains(") Z")
 }
 
+/// The supervisor that a job's process lies below.
+pub(crate) fn supervisor_of(pid: &str) -> String {
+    let parent = |pid: &String| {
+        read(format!("/proc/{pid}/status"))
+            .lines()
+            .find_map(|it| it.strip_prefix("PPid:\t").map(String::from))
+    };
+    let mut ancestors = std::iter::successors(Some(pid.to_owned()), parent);
+    ancestors.find(|pid| read(format!("/proc/{pid}/comm")) == "pace-supervisor\n").unwrap()
+}
+
 pub(crate) fn kill(pid: &str, signal: rustix::process::Signal) {
     let pid = rustix::process::Pid::from_raw(pid.trim().parse().unwrap()).unwrap();
     rustix::process::kill_process(pid, signal).ok();

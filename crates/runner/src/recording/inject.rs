@@ -22,7 +22,8 @@ use tempfile::TempDir;
 use self::process::Process;
 use self::ring::Ring;
 use super::{Drawer, POLL, Recorded, Tool};
-use crate::supervisor::Order;
+use crate::confinement::Access;
+use crate::supervisor::{Order, process_table};
 
 pub(super) const LIBRARY_FILE: &str = "libpacegate_inject.so";
 const TOOL: &str = concat!("pacegate inject ", env!("CARGO_PKG_VERSION"));
@@ -48,6 +49,7 @@ impl Injection {
         let (folder, rings) =
             user.act(make_folders).context("cannot put our library where the game can load it")?;
         let library = folder.join(LIBRARY_FILE).display().to_string();
+        order.opened.extend([(folder.clone(), Access::Read), (rings.clone(), Access::Write)]);
 
         let env = &mut order.env;
         let mut set = |name: &CStr, value: String| env.insert(name.to_string_lossy().into_owned(), value);
@@ -71,7 +73,7 @@ impl Injection {
         Ok(Self { user: user.clone(), folder, rings, processes: Vec::new(), next_id: 0, is_busy: false })
     }
 
-    fn adopt_new_rings(&mut self) -> Result<()> {
+    fn adopt_new_rings(&mut self, root: u32) -> Result<()> {
         let is_whole =
             |file: &fs::DirEntry| file.metadata().is_ok_and(|it| it.len() == wire::FILE_BYTES as u64);
         let files =
@@ -82,7 +84,8 @@ impl Injection {
             };
             // We hold it open, and so its memory is freed even if we are killed.
             self.user.remove(&path)?;
-            self.processes.push(Process::new(self.next_id, ring)?);
+            let host_pid = process_table::host_pid(root, ring.pid);
+            self.processes.push(Process::new(self.next_id, ring, host_pid)?);
             self.next_id += 1;
         }
         Ok(())
@@ -90,8 +93,8 @@ impl Injection {
 }
 
 impl Tool for Injection {
-    fn poll(&mut self, start_ns: Option<u64>) -> Result<Vec<Drawer>> {
-        self.adopt_new_rings()?;
+    fn poll(&mut self, root: u32, start_ns: Option<u64>) -> Result<Vec<Drawer>> {
+        self.adopt_new_rings(root)?;
         self.is_busy = false;
         for process in &mut self.processes {
             self.is_busy |= process.read_more(start_ns)? > wire::SLOTS / 16;

@@ -61,25 +61,26 @@ impl Loading {
     /// Why to wait no longer, if so. `others` have drawn, and are not the named `program`.
     pub(super) fn check(
         &mut self,
-        supervisor: u32,
+        root: Option<u32>,
         now_ns: u64,
         has_started: bool,
         others: &[Drawer],
     ) -> Option<String> {
+        let root = root?;
         if now_ns < self.checked_ns + SECOND_NS {
             return None;
         }
         self.checked_ns = now_ns;
         let has_lasted = |since_ns: u64, seconds: u64| now_ns >= since_ns + seconds * SECOND_NS;
         let user = self.user.clone();
-        let tree = self.tree(supervisor);
+        let tree = self.tree(root);
         let is_wanted = |process: &&Process| {
             self.program.as_ref().is_none_or(|it| is_called(it, [&process.name, &process.started_as]))
         };
 
         let mut unhooked_since = BTreeMap::new();
         for process in tree.iter().filter(is_wanted).filter(|it| self.is_injected && !it.has_library) {
-            let why = format!("`{}` {}", process.name, user.act(|| process.obstacle()));
+            let why = format!("`{}` {}", process.name, user.act(|| process.obstacle(root)));
             if process.has_graphics || tree.len() == 1 || self.program.is_some() {
                 let since_ns = self.unhooked_since.get(&process.pid).copied().unwrap_or(now_ns);
                 if has_lasted(since_ns, UNHOOKED_SECONDS) {
@@ -109,16 +110,15 @@ impl Loading {
     }
 
     /// Describes a process that uses graphics without our library, if there is one.
-    pub(super) fn unhooked_graphics(&self, supervisor: u32) -> Option<String> {
-        let process = self
-            .tree(supervisor)
-            .into_iter()
-            .find(|it| self.is_injected && it.has_graphics && !it.has_library)?;
-        Some(format!("`{}` {}", process.name, self.user.act(|| process.obstacle())))
+    pub(super) fn unhooked_graphics(&self, root: Option<u32>) -> Option<String> {
+        let root = root?;
+        let process =
+            self.tree(root).into_iter().find(|it| self.is_injected && it.has_graphics && !it.has_library)?;
+        Some(format!("`{}` {}", process.name, self.user.act(|| process.obstacle(root))))
     }
 
-    fn tree(&self, supervisor: u32) -> Vec<Process> {
-        let pids = Pid::from_raw(supervisor as i32).into_iter().flat_map(descendants);
+    fn tree(&self, root: u32) -> Vec<Process> {
+        let pids = Pid::from_raw(root as i32).into_iter().flat_map(descendants);
         self.user.act(|| pids.filter_map(Process::read).collect())
     }
 
@@ -185,15 +185,17 @@ impl Process {
         })
     }
 
-    fn obstacle(&self) -> String {
+    /// `init` is in the job's own sandbox, if it has one.
+    fn obstacle(&self, init: u32) -> String {
         let mounts = |process: &str| fs::read_link(format!("/proc/{process}/ns/mnt")).ok();
         let root =
             |process: &str| fs::metadata(format!("/proc/{process}/root")).map(|it| (it.dev(), it.ino())).ok();
         let pid = self.pid.to_string();
+        let is_beside = |other: &str| mounts(&pid) == mounts(other) && root(&pid) == root(other);
         match obstacle_in_file(Path::new(&format!("/proc/{pid}/exe"))) {
             Some(obstacle) => obstacle,
             None if self.is_secret => PRIVILEGED.to_owned(),
-            None if mounts(&pid) != mounts("self") || root(&pid) != root("self") => {
+            None if !is_beside("self") && !is_beside(&init.to_string()) => {
                 "runs in a sandbox that our library cannot enter; run it outside, or let the sandbox keep the \
                  environment and share /tmp and /dev/shm"
                     .to_owned()

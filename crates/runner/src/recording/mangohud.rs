@@ -24,7 +24,8 @@ use tempfile::TempDir;
 use super::loading::names_of;
 use super::pilot::is_called;
 use super::{Drawer, Recorded, Tool};
-use crate::supervisor::Order;
+use crate::confinement::Access;
+use crate::supervisor::{Order, process_table};
 
 /// The log's first row comes after the next sensor refresh, which can take over a second.
 pub(super) const LOG_START_SLACK_SECONDS: f64 = 2.0;
@@ -47,6 +48,7 @@ pub(super) struct Mangohud {
 
 struct Process {
     drawer: Drawer,
+    host_pid: u32,
     /// When each greeting came, and its text. It is disconnected once the socket has closed.
     greetings: Option<Receiver<(u64, String)>>,
     /// Dropping it stops the log.
@@ -58,6 +60,7 @@ impl Mangohud {
     pub(super) fn set_up(scenario: &PlannedScenario, user: &JobUser, order: &mut Order) -> Result<Self> {
         let folder = user.act(|| TempDir::with_prefix("pacegate-mangohud-"))?.keep();
         let socket_prefix = format!("{}-", folder.file_name().unwrap_or_default().display());
+        order.opened.push((folder.clone(), Access::Write));
         // MangoHud would turn a missing program into an exit code that names nothing.
         if user.act(|| which::which_in(&order.command[0], order.env.get("PATH"), &order.cwd)).is_ok() {
             order.command.splice(0..0, ["mangohud".to_owned(), "--dlsym".to_owned()]);
@@ -80,8 +83,9 @@ impl Mangohud {
         Ok(String::from_utf8_lossy(&sockets).lines().filter_map(pid).collect())
     }
 
-    fn follow(&mut self, pid: u32) {
-        let [name, started_as] = self.user.act(|| names_of(pid));
+    fn follow(&mut self, root: u32, pid: u32) {
+        let Some(host_pid) = process_table::host_pid(root, pid) else { return };
+        let [name, started_as] = self.user.act(|| names_of(host_pid));
         let is_wanted = self.program.as_ref().is_none_or(|program| is_called(program, [&name, &started_as]));
         let ((logging, stop), (greet, greetings)) = (mpsc::channel(), mpsc::channel());
         let socket = format!("{}{pid}", self.socket_prefix);
@@ -92,7 +96,13 @@ impl Mangohud {
             Some(known) => (known.greetings, known.logging) = (greetings, logging),
             None => {
                 let drawer = Drawer { id: self.processes.len(), pid, name, started_as, ..Drawer::default() };
-                self.processes.push(Process { drawer, greetings, logging, greeting: String::new() });
+                self.processes.push(Process {
+                    drawer,
+                    host_pid,
+                    greetings,
+                    logging,
+                    greeting: String::new(),
+                });
             }
         }
     }
@@ -111,14 +121,14 @@ impl Mangohud {
 }
 
 impl Tool for Mangohud {
-    fn poll(&mut self, start_ns: Option<u64>) -> Result<Vec<Drawer>> {
+    fn poll(&mut self, root: u32, start_ns: Option<u64>) -> Result<Vec<Drawer>> {
         for process in &mut self.processes {
             process.hear(start_ns);
         }
         for pid in self.listeners()? {
             let is_followed = self.processes.iter().any(|it| it.drawer.pid == pid && it.greetings.is_some());
             if !is_followed && self.stopping_since.is_none() {
-                self.follow(pid);
+                self.follow(root, pid);
             }
         }
         Ok(self.processes.iter().map(|it| it.drawer.clone()).filter(|drawer| drawer.first_ns > 0).collect())
@@ -167,7 +177,7 @@ impl Process {
             drawer.loaded_ns = drawer.loaded_ns.or(start_ns.filter(|&start| start <= at_ns).map(|_| at_ns));
             drawer.last_ns = at_ns;
         }
-        if drawer.ended.is_none() && !Path::new(&format!("/proc/{}", drawer.pid)).exists() {
+        if drawer.ended.is_none() && !process_table::exists(self.host_pid) {
             // MangoHud cannot say how a game ended. Its launcher or our supervisor may.
             drawer.ended = Some((monotonic_ns(), Ending::Exited { code: 0 }));
         }

@@ -82,7 +82,7 @@ impl Lane {
             tell(Progress::Remark("Waiting for another measurement on this machine to end"))
         })?;
         write_json(&output.join("manifest.json"), &Manifest::of(self, inputs, &env, machine, &stamp)?)?;
-        let shell = Shell { lock, cancel, masked: Vec::new(), user: &machine.user };
+        let shell = Shell::new(lock, cancel, &machine.user);
         let mut measuring =
             Measuring { lane: self, inputs, output, env: &env, machine, shell, tell, is_restless: false };
         let (mut summary, path) = (Summary::default(), output.join("summary.json"));

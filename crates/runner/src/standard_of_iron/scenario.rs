@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use pacegate_core::gate::Require;
 use pacegate_core::standard_of_iron::{
     ACTIONS_EXECUTED, CAMERA_CYCLE, CAMERA_CYCLES, SWAP_INTERVAL, is_on, value_of,
@@ -10,6 +10,7 @@ use pacegate_core::standard_of_iron::{
 use pacegate_soi::ActionFixture;
 
 use super::read_small;
+use crate::shell::Shell;
 use crate::supervisor::Order;
 
 pub(crate) fn set_environment(env: &mut BTreeMap<String, String>) {
@@ -18,13 +19,15 @@ pub(crate) fn set_environment(env: &mut BTreeMap<String, String>) {
 }
 
 /// Taken from the fixture and the environment, since the report could claim to have been asked for less.
-pub(crate) fn demands_of(order: &Order) -> Result<Require> {
+pub(crate) fn demands_of(order: &Order, shell: &Shell) -> Result<Require> {
     let mut require = Require::default();
     if is_on(&order.env, CAMERA_CYCLE) {
         require.counts.insert(CAMERA_CYCLES.to_owned(), 1.0);
     }
     if let Some(path) = value_of("--action-fixture", &order.command) {
-        let read = read_small(&order.cwd.join(path)).map_err(|error| error.to_string());
+        let file = order.cwd.join(path);
+        ensure!(!file.exists() || shell.can_read(&file), "{path} is closed to jobs");
+        let read = read_small(&file).map_err(|error| error.to_string());
         let fixture = read
             .and_then(|bytes| ActionFixture::parse(&bytes))
             .map_err(|problem| anyhow!("{path}: {problem}"))?;

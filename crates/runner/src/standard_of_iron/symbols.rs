@@ -4,20 +4,41 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use pacegate_host::{JobUser, Machine, Session};
+use pacegate_host::{Machine, Session};
 use pacegate_soi::Sites;
 
 use super::read_json;
 use crate::sha256_of;
+use crate::shell::{Shell, inherited};
+use crate::supervisor::Order;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// After an error the frames are as they were.
 pub fn symbolise(sites: &mut Sites, binary: &Path) -> Result<()> {
-    symbolise_as(&JobUser::default(), sites, binary)
+    let mut machine = Machine::new(Session::inherited());
+    machine.patience = PATIENCE;
+    symbolise_by(sites, binary, |words| machine.output_of(words).map_err(|problem| anyhow!(problem)))
 }
 
-pub(crate) fn symbolise_as(user: &JobUser, sites: &mut Sites, binary: &Path) -> Result<()> {
+/// A job's binary is the job's code, so it is parsed with the job's rights.
+pub(crate) fn symbolise_in(shell: &Shell, sites: &mut Sites, binary: &Path) -> Result<()> {
+    symbolise_by(sites, binary, |words| {
+        let log = tempfile::NamedTempFile::new()?;
+        let order = Order {
+            command: words.iter().map(ToString::to_string).collect(),
+            cwd: "/".into(),
+            env: inherited(&["PATH"]),
+            log: log.path().to_owned(),
+            timeout_seconds: Some(PATIENCE.as_secs_f64()),
+            ..Order::default()
+        };
+        shell.require("`addr2line`", order)?;
+        Ok(std::fs::read_to_string(log.path())?)
+    })
+}
+
+fn symbolise_by(sites: &mut Sites, binary: &Path, run: impl FnOnce(&[&str]) -> Result<String>) -> Result<()> {
     let offsets = sites.offsets_in(binary);
     ensure!(!offsets.is_empty(), "no frame is an offset into a file named like {}", binary.display());
     let path = binary.to_string_lossy();
@@ -25,9 +46,7 @@ pub(crate) fn symbolise_as(user: &JobUser, sites: &mut Sites, binary: &Path) -> 
         .into_iter()
         .chain(offsets.iter().map(String::as_str))
         .collect();
-    let mut machine = Machine::new(Session::inherited());
-    (machine.patience, machine.user) = (PATIENCE, user.clone());
-    let output = machine.output_of(&words).map_err(|problem| anyhow!(problem))?;
+    let output = run(&words)?;
     let lines: Vec<&str> = output.lines().filter(|line| !line.starts_with("addr2line: ")).collect();
     ensure!(
         lines.len() == offsets.len(),

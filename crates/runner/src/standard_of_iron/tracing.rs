@@ -10,7 +10,7 @@ use pacegate_core::standard_of_iron::{CREATION_SITES_FILE, TRACE_GL, traced_fold
 use pacegate_soi::{Sites, read_report};
 
 use super::read_json;
-use super::symbols::symbolise_as;
+use super::symbols::symbolise_in;
 use crate::Job;
 use crate::capture_file::capture_name;
 use crate::game::Game;
@@ -57,7 +57,7 @@ pub(crate) fn run(game: &Game) -> Result<String> {
     });
     let resolved = binary
         .context("no frame lies in the build")
-        .and_then(|binary| symbolise_as(user, &mut sites, &binary));
+        .and_then(|binary| symbolise_in(game.shell, &mut sites, &binary));
     let remark = resolved.err().map_or(String::new(), |error| format!(" (not symbolised: {error:#})"));
     let text = format!("GL objects created in play, preset {}{remark}\n{sites}", game.slot.preset);
     fs::write(folder.join(CREATION_SITES_FILE), &text)?;

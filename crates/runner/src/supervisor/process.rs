@@ -3,8 +3,6 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
@@ -14,11 +12,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use pacegate_core::run::Ending;
 use pacegate_host::JobUser;
-use rustix::process::{Pid, Signal, WaitOptions, getpid, set_child_subreaper, setsid, wait};
+use rustix::process::{Signal, getpid, set_child_subreaper, setsid};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::terminal::{self, Lookout};
+use super::tree::{self, Tree};
 use super::{Message, Order, Report, log, process_table};
 
 /// How long a tree has between SIGTERM and SIGKILL.
@@ -87,8 +86,9 @@ fn run(order: &Order, starter: &Starter, events: Sender<Event>, inbox: &Receiver
     } else {
         order.user.pipe().map(|(ours, theirs)| (Box::new(ours) as _, theirs.into()))?
     };
+    let tree = tree::start(order, output_writer)?;
     let started = Instant::now();
-    let child = spawn(order, output_writer)?;
+    starter.tell(Message::Started { root: tree.root });
     let (masked, told) = (order.masked.clone(), starter.clone());
     let (logged, logging) = mpsc::channel();
     thread::spawn(move || {
@@ -98,7 +98,7 @@ fn run(order: &Order, starter: &Starter, events: Sender<Event>, inbox: &Receiver
         logged.send(copied)
     });
     let told = order.may_leave_first.then(|| starter.clone());
-    thread::spawn(move || reap(child, told.as_ref(), &events));
+    thread::spawn(move || follow(tree, told.as_ref(), &events));
 
     let seconds = order.timeout_seconds.unwrap_or(f64::from(u32::MAX));
     let ending = match inbox.recv_timeout(Duration::from_secs_f64(seconds)) {
@@ -113,53 +113,27 @@ fn run(order: &Order, starter: &Starter, events: Sender<Event>, inbox: &Receiver
     Ok(Report { ending, lived_seconds })
 }
 
-fn spawn(order: &Order, output: OwnedFd) -> Result<Pid> {
-    let (program, arguments) = order.command.split_first().context("the command is empty")?;
-    anyhow::ensure!(
-        order.user.act(|| order.cwd.is_dir()),
-        "the folder {} does not exist",
-        order.cwd.display()
-    );
-    let mut command = Command::new(program);
-    command
-        .args(arguments)
-        .current_dir(&order.cwd)
-        .envs(&order.env)
-        .stdin(Stdio::null())
-        .stdout(output.try_clone()?)
-        .stderr(output)
-        .process_group(0);
-    let child = order.user.spawn(&mut command).with_context(|| format!("`{program}`"))?;
-    Ok(Pid::from_child(&child))
-}
-
-/// Collects the child and every orphan that it leaves, until none is left. With a `starter` to tell of
-/// each, a child that succeeds has not ended until they all have.
-fn reap(child: Pid, starter: Option<&Starter>, events: &Sender<Event>) {
-    let mut held_back = None;
-    loop {
-        match wait(WaitOptions::empty()) {
-            Ok(Some((pid, status))) => {
-                let ending = match status.terminating_signal() {
-                    Some(signal) => Ending::Signalled { signal },
-                    None => Ending::Exited { code: status.exit_status().unwrap_or(-1) },
-                };
-                if let Some(starter) = starter {
-                    starter.tell(Message::Reaped { pid: pid.as_raw_pid() as u32, ending: ending.clone() });
-                }
-                if pid == child && starter.is_some() && ending.problem().is_none() {
-                    held_back = Some(ending);
-                } else if pid == child {
-                    events.send(Event::Ended(ending)).ok();
-                }
-            }
-            Ok(None) | Err(rustix::io::Errno::INTR) => {}
-            Err(_) => break,
+/// Waits until nothing of the tree is left. With a `starter` to tell of each process, a command that
+/// succeeds has not ended until they all have.
+fn follow(tree: Tree, starter: Option<&Starter>, events: &Sender<Event>) {
+    // This stands only if a sandbox's init is killed before it can tell of the command.
+    let mut held_back = Some(Ending::Interrupted);
+    for (pid, ending) in tree.endings {
+        if let Some(starter) = starter {
+            starter.tell(Message::Reaped { pid, ending: ending.clone() });
+        }
+        if pid == tree.command && starter.is_some() && ending.problem().is_none() {
+            held_back = Some(ending);
+        } else if pid == tree.command {
+            held_back = None;
+            events.send(Event::Ended(ending)).ok();
         }
     }
-    for event in held_back.map(Event::Ended).into_iter().chain([Event::NoChildrenLeft]) {
-        events.send(event).ok();
+    if let Some(ending) = held_back {
+        events.send(Event::Ended(ending)).ok();
     }
+    tree::reaped().for_each(drop);
+    events.send(Event::NoChildrenLeft).ok();
 }
 
 /// Returns only when the kernel says that there are no children, however long that takes.

@@ -27,6 +27,21 @@ pub(crate) fn descendants(root: Pid) -> Vec<Pid> {
     found
 }
 
+/// Our number for the process below `root` that knows itself as `own_pid`, as it does in a pid namespace.
+pub(crate) fn host_pid(root: u32, own_pid: u32) -> Option<u32> {
+    let innermost = |pid: u32| {
+        let status = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/status")).ok()?).into_owned();
+        let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
+        pids.map_or(Some(pid), |pids| pids.split_whitespace().last()?.parse().ok())
+    };
+    let mut tree = descendants(Pid::from_raw(root as i32)?).into_iter().map(|pid| pid.as_raw_pid() as u32);
+    tree.find(|&pid| innermost(pid) == Some(own_pid))
+}
+
+pub(crate) fn exists(pid: u32) -> bool {
+    fs::exists(format!("/proc/{pid}")).unwrap_or(false)
+}
+
 /// Kills every process that was started with `NAME=value`, and waits until they are gone.
 pub(crate) fn kill_all_with(variable: &str) -> Result<()> {
     let has_variable = |pid: &Pid| {

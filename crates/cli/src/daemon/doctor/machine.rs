@@ -88,11 +88,7 @@ fn host(doctor: &Doctor, found: &mut Findings) -> Result<()> {
     let rules = doctor.host.profile.rules()?;
     let user = doctor.host.job_user();
     match (&doctor.host.job_user, &user) {
-        (None, _) => found.add(
-            "job user",
-            Status::Warning,
-            "jobs can read the service's files, unless its unit sets --job-user",
-        ),
+        (None, _) => {}
         (Some(name), Ok(_)) => found.add("job user", Status::Ok, format!("jobs run as `{name}`")),
         (Some(_), Err(error)) => found.add("job user", Status::Problem, error.to_string()),
     }
@@ -101,6 +97,13 @@ fn host(doctor: &Doctor, found: &mut Findings) -> Result<()> {
         return Ok(());
     };
     let display = Display::open_for(user.unwrap_or_default(), rules.base);
+    match doctor.host.policy().sandbox(&display.machine) {
+        Ok(Some(sandbox)) => found.add("confinement", Status::Ok, format!("by {}", sandbox.method())),
+        Ok(None) => {
+            found.add("confinement", Status::Warning, "it is off, so jobs reach all that their user can")
+        }
+        Err(error) => found.add("confinement", Status::Problem, format!("{error:#}")),
+    }
     let mut host = rules.qualify(display.machine.fingerprint());
     host.fail(display.access_failure());
     host.failures.iter().for_each(|failure| found.add("host", Status::Problem, failure));

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufReader, Read, Seek, Write};
-use std::path::Path;
 
 use anyhow::{Result, ensure};
 use pacegate_core::run::Ending;
@@ -13,6 +12,7 @@ use pacegate_inject::wire::{Present, Record, SLOT_BYTES, Text, Topic};
 
 use super::ring::{self, Ring};
 use crate::recording::Drawer;
+use crate::supervisor::process_table;
 
 /// More than the largest capture that is kept can hold.
 const MAX_RECORDS: usize = 32_000_000;
@@ -21,6 +21,8 @@ const MAX_WINDOWS: usize = 1000;
 pub(super) struct Process {
     pub id: usize,
     pub ring: Ring,
+    /// Nothing, if it had gone when we found its ring.
+    host_pid: Option<u32>,
     spool: File,
     records: usize,
     windows: BTreeMap<u64, Window>,
@@ -47,9 +49,9 @@ pub(super) fn text<const N: usize>(text: Text<N>) -> String {
 }
 
 impl Process {
-    pub(super) fn new(id: usize, ring: Ring) -> Result<Self> {
+    pub(super) fn new(id: usize, ring: Ring, host_pid: Option<u32>) -> Result<Self> {
         let (spool, windows, facts) = (tempfile::tempfile()?, BTreeMap::new(), BTreeMap::new());
-        Ok(Self { id, ring, spool, records: 0, windows, facts, is_mapped: true, ended: None })
+        Ok(Self { id, ring, host_pid, spool, records: 0, windows, facts, is_mapped: true, ended: None })
     }
 
     /// Returns how many new records there were.
@@ -83,7 +85,7 @@ impl Process {
         );
         if !self.is_mapped && self.ended.is_none() {
             // After an `exec` the process lives on, and is loading again.
-            let died = (!Path::new(&format!("/proc/{}", self.ring.pid)).exists()).then_some(Ending::Died);
+            let died = (!self.host_pid.is_some_and(process_table::exists)).then_some(Ending::Died);
             let ending = self.ring.exit_code()?.map(|code| Ending::Exited { code }).or(died);
             self.ended = ending.map(|ending| (monotonic_ns(), ending));
         }

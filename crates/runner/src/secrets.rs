@@ -1,0 +1,96 @@
+//! A project's secrets, in every spelling that we look for.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use aho_corasick::AhoCorasick;
+use serde_json::Value;
+
+const MASK: &str = "***";
+/// A shorter line of a secret, such as a lone brace, is no secret by itself.
+const LEAST_LINE_BYTES: usize = 8;
+
+#[derive(Debug, Clone, Default)]
+pub struct Secrets {
+    /// The longest first, so that one that holds another is masked whole.
+    spellings: Vec<String>,
+}
+
+impl Secrets {
+    pub fn new<'a>(values: impl IntoIterator<Item = &'a String>) -> Self {
+        let mut spellings = Vec::new();
+        for value in values.into_iter().map(|value| value.trim()).filter(|value| !value.is_empty()) {
+            let lines = value.lines().map(str::trim).filter(|line| line.len() >= LEAST_LINE_BYTES);
+            for text in lines.chain([value]) {
+                let json = Value::from(text).to_string();
+                let json = &json[1..json.len() - 1];
+                spellings.extend([text.to_owned(), json.to_owned(), json.replace('/', r"\/")]);
+            }
+        }
+        spellings.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        spellings.dedup();
+        Self { spellings }
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        self.spellings.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
+    }
+
+    /// Masks every text in a message, its keys too.
+    pub fn mask_json(&self, value: Value) -> Value {
+        match value {
+            Value::String(text) => self.mask(&text).into(),
+            Value::Array(items) => items.into_iter().map(|item| self.mask_json(item)).collect(),
+            Value::Object(fields) => {
+                fields.into_iter().map(|(key, item)| (self.mask(&key), self.mask_json(item))).collect()
+            }
+            other => other,
+        }
+    }
+
+    pub(crate) fn are_in(&self, file: &Path) -> io::Result<bool> {
+        if self.spellings.is_empty() {
+            return Ok(false);
+        }
+        Ok(matcher(&self.spellings)?.stream_find_iter(File::open(file)?).next().transpose()?.is_some())
+    }
+
+    pub(crate) fn mask_file(&self, file: &Path) -> io::Result<()> {
+        // One at a time, since a search of a stream takes the first match to end and not the longest.
+        for secret in &self.spellings {
+            let masked = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;
+            masked.as_file().set_permissions(file.metadata()?.permissions())?;
+            let mut writer = BufWriter::new(masked.as_file());
+            matcher(&[secret])?.try_stream_replace_all(File::open(file)?, &mut writer, &[MASK])?;
+            writer.flush()?;
+            drop(writer);
+            masked.persist(file)?;
+        }
+        Ok(())
+    }
+}
+
+fn matcher(texts: &[impl AsRef<[u8]>]) -> io::Result<AhoCorasick> {
+    AhoCorasick::new(texts).map_err(io::Error::other)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_masked_whole_as_json_spells_it_and_line_by_line() {
+        let values = ["key", "a-key-long", "say \"it\"/now", "{\n  first line\n}\n", " "].map(String::from);
+        let (secrets, folder) = (Secrets::new(&values), tempfile::tempdir().unwrap());
+        let text = r#"{"a": "a-key-long key", "b": "say \"it\"\/now", "c": "first line"}"#;
+        let masked = r#"{"a": "*** ***", "b": "***", "c": "***"}"#;
+        assert_eq!(secrets.mask(text), masked);
+
+        let file = folder.path().join("trace");
+        std::fs::write(&file, text).unwrap();
+        assert!(secrets.are_in(&file).unwrap());
+        secrets.mask_file(&file).unwrap();
+        assert_eq!(std::fs::read_to_string(&file).unwrap(), masked);
+    }
+}
