@@ -244,7 +244,7 @@ fn a_full_disk_takes_the_host_out_of_service_and_loses_no_result() {
     }
     let token = lab.json("host enrol small")["token"].clone();
     let mut command = with_small_disk(&format!(
-        "exec {BINARY} agent --data small --enrol {token} --profile software --label small"
+        "exec {BINARY} agent --data small/data --enrol {token} --profile software --label small"
     ));
     command
         .env_clear()

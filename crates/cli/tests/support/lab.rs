@@ -163,8 +163,8 @@ impl Lab {
             .env("PATH", format!("{}:{}", self.path("bin").display(), std::env::var("PATH").unwrap()))
             // Stand-in games talk to their test through files here. The service's own stay closed.
             .env("PACEGATE_SERVICE_JOB_WRITE", self.folder.path())
-            // Where the example game is built.
-            .env("PACEGATE_SERVICE_JOB_READ", Path::new(BINARY).parent().unwrap())
+            // Where the tests build their games.
+            .env("PACEGATE_SERVICE_JOB_READ", Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap())
             .env("PACEGATE_URL", &self.url)
             .env("PACEGATE_TOKEN", self.token());
         command
