@@ -20,8 +20,8 @@ use crate::manifest::{INPUTS_FOLDER, Manifest, ScenarioFiles};
 use crate::matrix::{self, Built};
 use crate::shell::{Shell, inherited};
 use crate::{
-    Cancel, Checkout, Evidence, Halt, Handover, JOB_LOG, MachineLock, Sandbox, build, handover, incremental,
-    missing_programs, tools,
+    Cancel, Checkout, Evidence, Halt, Handover, JOB_LOG, MachineLock, Sandbox, build, cargo_settings,
+    handover, incremental, missing_programs, tools,
 };
 
 const BASELINE_FOLDER: &str = "baseline";
@@ -191,6 +191,17 @@ impl Job<'_> {
                 .map(|git| format!(" {}", git.checkout.sha.short()));
             self.announce(observer, Activity::Building, &format!("Building{}", which.unwrap_or_default()));
         }
+        // They are not another user's, and a build that was given the whole folder has them already.
+        let lacks_settings = |handover: &&Handover| {
+            handover.sandbox.is_some()
+                && !shell.user.is_another()
+                && !build::environment(self).contains_key("CARGO_HOME")
+        };
+        if let Some(Err(error)) =
+            self.handover().filter(lacks_settings).map(|it| cargo_settings::copy_to(&it.folder))
+        {
+            self.evidence.log(&format!("Warning: the host's settings for Cargo were left out: {error:#}"));
+        }
         manifest.tools = tools::versions(self, &tree, shell)?;
         let run_steps = || build::run(self, &tree, shell);
         let mut result = match &git {
@@ -222,7 +233,10 @@ impl Job<'_> {
     fn sandbox(&self) -> Option<Sandbox> {
         let Source::Checkout(checkout) = &self.source else { return None };
         let handover = checkout.handover.as_ref()?;
-        let written = self.baseline.iter().chain([checkout]).flat_map(Checkout::job_folders);
+        let checkouts = || self.baseline.iter().chain([checkout]);
+        let read = checkouts().map(|checkout| checkout.job_folder().join(cargo_settings::FOLDER));
+        let read = read.chain([handover.inputs.clone()]).map(|folder| (folder, Access::Read));
+        let written = checkouts().flat_map(Checkout::job_folders);
         let written = written.chain([handover.home.clone()]).map(|folder| (folder, Access::Write));
         let own = Access::Replaced(Some(self.scratch.join(TEMPORARY_FOLDER)));
         let sandbox = handover.sandbox.clone()?;
@@ -230,7 +244,7 @@ impl Job<'_> {
         let temporary =
             ["/tmp", "/var/tmp"].map(PathBuf::from).into_iter().filter(|it| !sandbox.can_read(it));
         let temporary: Vec<_> = temporary.map(|folder| (folder, own.clone())).collect();
-        Some(sandbox.with(temporary).with(written).with([(handover.inputs.clone(), Access::Read)]))
+        Some(sandbox.with(temporary).with(written).with(read))
     }
 
     pub(crate) fn log_refusals(&self, shell: &Shell, output: &str) {

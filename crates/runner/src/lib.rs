@@ -2,6 +2,7 @@
 
 mod build;
 mod capture_file;
+mod cargo_settings;
 mod checkout;
 mod confinement;
 mod desk;

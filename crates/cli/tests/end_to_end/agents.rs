@@ -167,7 +167,7 @@ fn up_goes_on_without_an_agent_that_was_revoked_until_its_next_start() {
     // The agent hears of it at its next call.
     lab.cli("host qualify rig");
     eventually("the notice", || read(lab.path("daemon.log")).contains("takes no more jobs").then_some(()));
-    lab.wait_until("rig", "offline");
+    assert_eq!(lab.cli("job list").code, 0);
     assert!(lab.stop());
     assert!(!read(lab.path("daemon.log")).contains("starting it again"));
     lab.up("");

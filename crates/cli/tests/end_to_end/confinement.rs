@@ -217,6 +217,29 @@ fn the_agent_follows_no_link_and_runs_no_setting_that_a_job_has_laid() {
     assert_has(lab.measure("--ref main").1["message"].as_str().unwrap(), "`git submodule`");
 }
 
+#[test]
+fn a_build_has_the_operators_rust_toolchain_and_settings_but_no_credentials() {
+    let mut lab = Lab::stopped();
+    let settings = "[build]\nrustflags = ['--cfg', 'operators']\n[http]\nproxy = 'me:hunter2@proxy.test'\n\
+                    [registries.ours]\nindex = 'https://me:hunter2@crates.test'\ntoken = 'hunter2'";
+    write(&lab, ".cargo/config.toml", settings);
+    write(&lab, ".cargo/credentials.toml", "registry.token = 'hunter2'");
+    let build = format!(
+        r#"printf '[package]\nname = "game"\nedition = "2021"\n[workspace]' > Cargo.toml; mkdir src
+        echo '#[cfg(operators)] fn main() {{ println!("compiled") }}' > src/main.rs
+        cargo run --quiet; cat ../.cargo/* {}/* || true"#,
+        lab.path(".cargo").display()
+    );
+    commit_build(&lab, &build, SMOOTH);
+    let mut up = pacegate(BINARY, &lab.path(""));
+    let toolchains = std::env::var_os("RUSTUP_HOME").map(|folder| ("RUSTUP_HOME", folder));
+    up.args(["up", "--profile", "software"]).envs(toolchains);
+    lab.launch(up);
+    lab.add_project();
+    let [log, _] = logs_of(&lab, &lab.measure("--ref main").1);
+    assert!(log.contains("\ncompiled\n[build]") && !log.contains("hunter2") && !log.contains("***"), "{log}");
+}
+
 fn assert_real_games_are_recorded(start: Start) {
     let mut lab = Lab::stopped();
     let mut config = "[budget.any]\nfps = 1\nmin_seconds = 0\nmin_frames = 1\n".to_owned();
