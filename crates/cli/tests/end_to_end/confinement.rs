@@ -25,7 +25,10 @@ impl Start<'_> {
     fn up(self, lab: &mut Lab) {
         let run = |command: &mut Command| assert_eq!(Ran::of(command).code, 0);
         // The build folder may be closed to other users. A child copies, so that we hold no writable handle.
-        run(Command::new("cp").args([BINARY, &games::game("without")]).arg(lab.path("")));
+        // Once only, since a supervisor of the last start may still be running the copy.
+        if !lab.path("pacegate").exists() {
+            run(Command::new("cp").args([BINARY, &games::game("without")]).arg(lab.path("")));
+        }
         let mut line =
             format!("./without {}, ./pacegate up --profile software --name rig {}", self.without, self.flags);
         if self.as_ordinary_user && rustix::process::geteuid().is_root() {
