@@ -109,13 +109,19 @@ fn provided_for(assignment: &Assignment, agent: &Agent, spool: &mut Spool) -> Re
 /// Where our own git works, and where the job does if it has fewer rights.
 fn open_folders(
     agent: &mut Agent,
-    project: Option<&str>,
+    assignment: &Assignment,
     provided: &Provided,
     scratch: &Path,
 ) -> Result<(PathBuf, Option<Handover>)> {
-    let (workspace, sandbox) = (agent.workspace.as_ref(), agent.sandbox.clone());
+    let (project, workspace, sandbox) =
+        (kept_for(assignment), agent.workspace.as_ref(), agent.sandbox.clone());
     // What a job with our own rights has left is not to be trusted by one that has fewer.
-    let terms = serde_json::to_string(&(&provided.secrets, sandbox.is_some(), workspace.is_some()))?;
+    let terms = serde_json::to_string(&(
+        assignment.project_id,
+        &provided.secrets,
+        sandbox.is_some(),
+        workspace.is_some(),
+    ))?;
     let folder =
         project.map_or(Ok(scratch.join("fork")), |project| agent.caches.take(project, &terms, workspace))?;
     Ok(match workspace {
@@ -150,7 +156,7 @@ fn work(
     let provided = provided.map_err(hosts_fault)?;
     lock.kill_strays(&agent.options.job_user).map_err(hosts_fault)?;
     let (folder, handover) =
-        open_folders(agent, kept_for(assignment), &provided, &spool.scratch()).map_err(hosts_fault)?;
+        open_folders(agent, assignment, &provided, &spool.scratch()).map_err(hosts_fault)?;
     let workspace = agent.workspace.as_ref();
     let checkout = |folder, handover, sha| Checkout {
         folder,

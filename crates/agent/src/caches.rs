@@ -114,11 +114,14 @@ impl Caches {
         Ok(caches.iter().map(|cache| cache.bytes).sum())
     }
 
+    pub(crate) fn projects(&self, workspace: Option<&Workspace>) -> BTreeSet<String> {
+        let handed_over = workspace.into_iter().flat_map(Workspace::projects);
+        names_in(&self.data.join(PROJECTS)).into_iter().chain(handed_over).collect()
+    }
+
     fn list(&mut self, workspace: Option<&Workspace>) -> Vec<Cache> {
         let (projects, aside) = (self.data.join(PROJECTS), self.data.join(SET_ASIDE));
-        let mut names = BTreeSet::from_iter(names_in(&projects));
-        names.extend(workspace.into_iter().flat_map(Workspace::projects));
-        let folders = names.into_iter().map(|name| (projects.join(&name), Some(name)));
+        let folders = self.projects(workspace).into_iter().map(|name| (projects.join(&name), Some(name)));
         let folders = folders.chain(names_in(&aside).into_iter().map(|name| (aside.join(name), None)));
         let describe = |(folder, project): (PathBuf, Option<String>)| {
             let handed_over = || workspace?.inspect(project.as_ref()?, bytes_on_disk);

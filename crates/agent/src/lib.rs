@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use bytesize::ByteSize;
 pub use enrolment::Credentials;
-use pacegate_api::agent::{Identity, Orders, SetAside};
+use pacegate_api::agent::{self as api, Identity, Orders, SetAside};
 use pacegate_api::{Client, ClientError, Health};
 use pacegate_core::profile::Rules;
 use pacegate_core::run::Activity;
@@ -186,6 +186,13 @@ impl Agent {
 
     fn trim_caches(&mut self, lock: &MachineLock) {
         let client = self.options.client.with_patience(CALL_PATIENCE);
+        let held = api::Caches { projects: Vec::from_iter(self.caches.projects(self.workspace.as_ref())) };
+        // A server that does not answer is asked again next time.
+        let unused: api::Caches = client.post("agent/unused-caches", &held).unwrap_or_default();
+        let is_unused = |name: &str| unused.projects.iter().any(|project| project == name);
+        if let Err(error) = self.caches.remove_projects(self.workspace.as_ref(), is_unused) {
+            tracing::warn!("a deleted project's caches are not removed yet: {error:#}");
+        }
         let tell =
             |lease_id, why: &str| spool::tell(&client, lease_id, &SetAside::Removed { why: why.to_owned() });
         self.caches.trim(self.workspace.as_ref(), &self.options.rules, tell, lock);

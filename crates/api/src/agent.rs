@@ -55,6 +55,9 @@ pub struct Assignment {
     pub lease_id: i64,
     pub job_id: i64,
     pub project: String,
+    /// Unlike its name, no later project gets it.
+    #[serde(default)]
+    pub project_id: i64,
     pub repo: RepoUrl,
     pub sha: Sha,
     /// The commit that it is compared with.
@@ -113,4 +116,10 @@ pub enum SetAside {
     Kept { why: String },
     /// The host deletes them once this is answered.
     Removed { why: String },
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Caches {
+    pub projects: Vec<String>,
 }

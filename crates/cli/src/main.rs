@@ -47,9 +47,9 @@ enum Command {
     Backup(backup::Backup),
     /// Fill a database from a backup
     Restore(backup::Restore),
-    /// Show what is stored, and pin runs against retention
+    /// Show what is stored, pin runs against retention, and delete runs and files
     Storage(storage::Args),
-    /// Add, list and change projects
+    /// Add, list, change and delete projects
     Project(project::Args),
     /// Write a starter pacegate.toml and GitHub workflow into a game's repository
     Init(init::Args),
@@ -73,7 +73,7 @@ enum Command {
     Regression(regression::Args),
     /// Try a budget on stored runs, or have one suggested
     Budget(budget::Args),
-    /// List, show, wait for, cancel and download jobs
+    /// List, show, wait for, cancel, download and delete jobs
     Job(job::Args),
     /// Check this machine, or enrol, inspect and drain the lab's hosts
     Host(host::Args),
@@ -125,6 +125,8 @@ enum Command {
     Unshare,
     #[command(name = pacegate_runner::INIT_COMMAND, hide = true)]
     SandboxInit,
+    #[command(name = pacegate_server::WORKER_COMMAND, hide = true)]
+    ReadCapture,
     #[command(name = pacegate_host::CALIBRATE_COMMAND, hide = true)]
     Calibrate { rounds: u32 },
 }
@@ -193,6 +195,7 @@ fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
         Command::Supervise => pacegate_runner::supervise().map(|()| 0),
         Command::Unshare => pacegate_runner::unshare().map(|()| 0),
         Command::SandboxInit => pacegate_runner::init().map(|()| 0),
+        Command::ReadCapture => Ok(pacegate_server::run_worker().map(|()| 0)?),
         Command::Calibrate { rounds } => {
             output::print(&serde_json::to_string(&pacegate_host::run_workload(rounds))?).map(|()| 0)
         }

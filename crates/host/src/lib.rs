@@ -10,6 +10,7 @@ mod machine;
 mod nvidia_smi;
 mod probes;
 mod processes;
+pub mod progress;
 mod readiness;
 mod session;
 #[cfg(test)]

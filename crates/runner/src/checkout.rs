@@ -277,6 +277,7 @@ impl Repository<'_> {
             log: evidence.path(JOB_LOG),
             masked,
             timeout_seconds: Some(GIT_TIMEOUT_SECONDS),
+            must_progress: !self.is_jobs_copy(),
             ..Order::default()
         };
         self.shell.require(&format!("the checkout failed: `git {}`", arguments[0]), order)

@@ -45,6 +45,8 @@ pub(crate) struct Order {
     /// Texts whose every appearance in the output is reported at once.
     pub watched: BTreeSet<String>,
     pub timeout_seconds: Option<f64>,
+    /// It also times out when its whole tree has done nothing for as long as a remote may be silent.
+    pub must_progress: bool,
     /// The command may be a launcher: after it has succeeded, what it started goes on.
     pub may_leave_first: bool,
     /// Who runs the command. The supervisor stays ours, out of the command's reach.

@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use crate::error::Result;
 use crate::github::{outbox, recovery};
 use crate::visibility::Audience;
-use crate::{App, alerting, deliveries, hunting, outlook, retention};
+use crate::{App, alerting, deletion, deliveries, hunting, outlook, retention};
 
 pub(crate) const SOON: Duration = Duration::from_secs(2);
 /// In case a notice was lost.
@@ -33,6 +33,7 @@ pub(crate) fn start(app: &App) -> JoinSet<()> {
     loops.spawn(until_shutdown(app.clone(), end_overdue_work(app.clone())));
     loops.spawn(until_shutdown(app.clone(), retention::keep_pruning(app.clone())));
     loops.spawn(until_shutdown(app.clone(), keep_up(app.clone(), Topic::Work, alerting::step)));
+    loops.spawn(until_shutdown(app.clone(), keep_up(app.clone(), Topic::Deletions, deletion::forget)));
     loops
 }
 

@@ -19,8 +19,10 @@ use serde::de::DeserializeOwned;
 use tokio::io::AsyncWrite;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
+pub use self::process::WORKER_COMMAND;
 use self::process::{Failure, Process};
 use self::tasks::{Limits, Task};
+pub use self::worker::run_worker;
 use crate::error::{AppError, Result};
 use crate::{App, chores};
 

@@ -1,4 +1,6 @@
-//! Deletes what an admin has confirmed.
+//! Deletes what an admin has confirmed, and this server's copies of it.
+
+use std::time::Duration;
 
 use axum::http::StatusCode;
 use pacegate_api::{Confirmation, Deletion};
@@ -21,4 +23,11 @@ pub(crate) async fn delete(app: &App, subject: Subject, given: Confirmation, by:
         .await
         .map_err(AppError::internal)??;
     Ok(deletion)
+}
+
+/// Every server does this after a deletion, and when it may have missed one.
+pub(crate) async fn forget(app: App) -> Result<Option<Duration>> {
+    app.studies.clear();
+    app.mirrors.remove_unused(&app.db).await?;
+    Ok(Some(Duration::from_secs(86_400)))
 }

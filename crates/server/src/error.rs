@@ -12,7 +12,7 @@ use pacegate_store::StoreError;
 
 pub(crate) type Result<T, E = AppError> = std::result::Result<T, E>;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct AppError {
     pub status: StatusCode,
     pub message: String,

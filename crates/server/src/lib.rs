@@ -45,6 +45,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::callers::Rates;
 use crate::captures::Captures;
+pub use crate::captures::{WORKER_COMMAND, run_worker};
 use crate::github::LinkCache;
 use crate::mirror::Mirrors;
 use crate::notices::Notices;

@@ -98,13 +98,20 @@ impl Mirrors {
         self.shared(project).memory.try_lock().is_err()
     }
 
-    /// Call once the project has been deleted. It ends a fetch that is under way, and refuses any later one.
-    pub(crate) async fn remove(&self, project: &Project) -> Result<()> {
-        let shared = self.shared(project);
-        shared.removed.cancel();
-        let mut memory = shared.memory.lock().await;
-        *memory = Memory::default();
-        remove_folder(&self.folder(project)).await
+    /// Removes those of deleted projects. It ends a fetch that is under way.
+    pub(crate) async fn remove_unused(&self, db: &pacegate_store::PgPool) -> Result<()> {
+        // Before the projects, so that one which is being added is not taken for deleted.
+        let folders = std::fs::read_dir(&self.root).into_iter().flatten().flatten();
+        let ids: Vec<i64> = folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok()).collect();
+        let projects = projects::list(db).await?;
+        for id in ids.into_iter().filter(|&id| projects.iter().all(|project| project.id != id)) {
+            let shared =
+                self.in_use.lock().unwrap_or_else(PoisonError::into_inner).remove(&id).unwrap_or_default();
+            shared.removed.cancel();
+            let _unused = shared.memory.lock().await;
+            remove_folder(&self.root.join(id.to_string())).await?;
+        }
+        Ok(())
     }
 
     async fn mirror(&self, project: &Project, Shared { memory, removed }: Shared) -> Mirror {
@@ -145,12 +152,6 @@ async fn remove_folder(folder: &Path) -> Result<()> {
     match tokio::fs::remove_dir_all(folder).await {
         Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
         _ => Ok(()),
-    }
-}
-
-impl AppError {
-    pub(crate) fn copy(&self) -> Self {
-        Self { retry_after: self.retry_after, ..Self::new(self.status, &self.message) }
     }
 }
 
@@ -233,7 +234,7 @@ impl Mirror {
     fn check_is_worth_asking(&self) -> Result<()> {
         match &self.memory.given_up {
             _ if self.removed.is_cancelled() => Err(removed()),
-            Some((at, error)) if *at > self.asked_at => Err(error.copy()),
+            Some((at, error)) if *at > self.asked_at => Err(error.clone()),
             _ => Ok(()),
         }
     }
@@ -245,7 +246,7 @@ impl Mirror {
         let fetched = self.removed.run_until_cancelled(remote::run(git, &self.repo, &mut self.chore)).await;
         let fetched = fetched
             .ok_or_else(removed)?
-            .inspect_err(|error| self.memory.given_up = Some((Instant::now(), error.copy())))?;
+            .inspect_err(|error| self.memory.given_up = Some((Instant::now(), error.clone())))?;
         // Git leaves such a ref as it was, with only a warning.
         if String::from_utf8_lossy(&fetched.stderr).contains("shallow roots are not allowed") {
             return Err(AppError::invalid(format!(

@@ -8,6 +8,7 @@ mod deletions;
 mod deliveries;
 mod forms;
 mod github;
+mod host_files;
 mod hosts;
 mod jobs;
 mod login;
@@ -17,7 +18,6 @@ mod policy;
 mod profiler;
 mod projects;
 mod regressions;
-mod set_aside;
 mod setup;
 mod storage;
 mod trends;
@@ -46,6 +46,8 @@ use crate::{App, callers, metrics};
 
 /// The longest silence within a request's body.
 const BODY_PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
+/// Any stranger can send one on each connection.
+const MAX_SIGN_IN_BYTES: usize = 16 << 10;
 const WEBHOOK_PATH: &str = "/github/webhook";
 
 #[derive(OpenApi)]
@@ -73,7 +75,7 @@ pub(crate) fn router(app: App) -> Router {
         .merge(access::routes())
         .merge(storage::routes())
         .merge(monitoring::routes())
-        .merge(set_aside::routes())
+        .merge(host_files::routes())
         .merge(agent::routes());
     let api = api.fallback(async || AppError::new(StatusCode::NOT_FOUND, "there is no such API route"));
     let (api, mut description) =
@@ -84,7 +86,7 @@ pub(crate) fn router(app: App) -> Router {
     let always = |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
     api.route("/api/v1/openapi.json", get(async move |_: ProjectReader| Json(description)))
         .route(WEBHOOK_PATH, post(webhook::receive).layer(DefaultBodyLimit::max(pacegate_github::MAX_BODY_BYTES)))
-        .merge(login::routes())
+        .merge(login::routes().layer(DefaultBodyLimit::max(MAX_SIGN_IN_BYTES)))
         .merge(setup::routes())
         .merge(uploads::pages())
         .merge(comparisons::pages())

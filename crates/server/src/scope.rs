@@ -47,14 +47,17 @@ impl FromRequestParts<App> for Submitter {
 }
 
 impl Submitter {
-    /// Public reading widens no scope here.
     pub(crate) fn of(bearer: Bearer, app: &App) -> Self {
-        let (name, only) = (bearer.name.clone(), bearer.projects.clone());
-        Self { name, own: ProjectReader { bearer: Some(bearer), only, app: app.clone() } }
+        Self { name: bearer.name.clone(), own: ProjectReader::of(bearer, app) }
     }
 }
 
 impl ProjectReader {
+    /// Public reading widens no scope here.
+    pub(crate) fn of(bearer: Bearer, app: &App) -> Self {
+        Self { only: bearer.projects.clone(), bearer: Some(bearer), app: app.clone() }
+    }
+
     /// Of one project, or else of what belongs to the whole lab.
     pub(crate) fn sight<'a>(&self, project: impl Into<Option<&'a str>>) -> Sight {
         let project = project.into();

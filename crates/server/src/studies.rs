@@ -1,10 +1,8 @@
 //! Answers questions about stored runs: from the database where it can, and else from the capture.
 
 use std::fs::File;
-use std::io::BufReader;
 
 use axum::http::StatusCode;
-use pacegate_analysis::diff::Sketch;
 use pacegate_analysis::{Digest, Explanation, Setting, Study};
 use pacegate_api::{Run, UploadRecord, UploadedRun};
 use pacegate_core::gate::Verdict;
@@ -102,11 +100,6 @@ impl StoredRun {
         Ok(digest)
     }
 
-    pub(crate) async fn sketch(&self, app: &App) -> Result<Sketch> {
-        let file = BufReader::new(self.sketch_file(app).await?);
-        tokio::task::block_in_place(|| serde_json::from_reader(file)).map_err(AppError::internal)
-    }
-
     /// As JSON.
     pub(crate) async fn sketch_file(&self, app: &App) -> Result<File> {
         let mut provenance = Provenance { run_id: self.id, ..Provenance::default() };
@@ -162,7 +155,10 @@ impl StoredRun {
             return Err(missing());
         }
         let gone = || {
-            AppError::new(StatusCode::GONE, format!("retention has removed the capture of run {}", self.id))
+            AppError::new(
+                StatusCode::GONE,
+                format!("the capture of run {} was deleted, or removed by retention", self.id),
+            )
         };
         match &self.origin {
             Origin::Measured(record, profile, _) => {

@@ -35,6 +35,12 @@ pub async fn next(db: &PgPool, token_id: i64, identity: &Identity, affinity_seco
         token_id
     );
     let host = host.fetch_optional(&mut *tx).await?.ok_or_else(|| hosts::unknown_agent(identity))?;
+    // It may have happened during a long poll. The agent's next call tells it so.
+    let is_revoked =
+        sqlx::query_scalar!(r#"SELECT revoked_at IS NOT NULL AS "is!" FROM tokens WHERE id = $1"#, token_id);
+    if is_revoked.fetch_one(&mut *tx).await? {
+        return Ok(Orders::Idle);
+    }
     hosts::note_contact(&mut tx, host.id).await?;
     // An agent that asks for work has none, so a lease in its name is one that it never heard of or forgot.
     if let Some((id, job_id)) = host.lease_id.zip(host.job_id) {
@@ -143,6 +149,7 @@ async fn lease_from(
         lease_id: lease.id,
         job_id: job.id,
         project: job.project,
+        project_id: line.project_id,
         repo: job.repo.0,
         sha: job.sha.0,
         base_sha: job.base_sha.map(|sha| sha.0),

@@ -15,15 +15,10 @@ pub(crate) struct Args {
     file: PathBuf,
     #[command(flatten)]
     choices: Choices,
-    #[arg(long, hide = true)]
-    for_server: bool,
 }
 
 impl Args {
     pub(crate) fn run(self) -> Result<u8> {
-        if self.for_server {
-            return Ok(pacegate_server::Options::run_worker().map(|()| 0)?);
-        }
         let (capture, spans) = capture_files::read(&self.file, |source| {
             pacegate_capture::read_with_spans(source, &self.choices)
         })?;

@@ -13,7 +13,7 @@ fn an_engineer_clicks_from_the_trend_to_a_run_and_downloads_its_capture() {
     lab.measure("--ref main");
 
     let browser = Browser::open(&lab);
-    browser.visit(&lab.login_url);
+    browser.sign_in(&lab.login_url);
     browser.click(Locator::LinkText("game"));
     assert_has(&browser.text("figure[data-commits='1']"), "budget 18 ms");
 

@@ -109,6 +109,13 @@ fn a_project_is_renamed_with_its_tokens_and_deleted_with_all_that_it_has() {
     assert!(!rest.contains("planted") && !rest.contains(&shas[0]) && !rest.contains(&hex::encode("planted")));
     assert_no_content_is_orphaned(&lab);
     lab.download(&lab.api("jobs/1"));
+    lab.json("host resume rig");
+    lab.cli("submit kept --ref main --wait");
+    eventually("its caches to go", || {
+        let left = ["mirrors/1", "mirrors/2", "agent/work/game", "agent/work/kept"]
+            .map(|it| lab.path("data").join(it).exists());
+        (left == [false, true, false, true]).then_some(())
+    });
     lab.json("project add new --repo kept");
     lab.cli("project list --token-file ci").refused_with("unknown, expired or revoked");
 }

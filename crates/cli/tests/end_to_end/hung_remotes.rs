@@ -76,6 +76,23 @@ fn silent_remotes_hold_up_no_other_project_and_are_given_up() {
 }
 
 #[test]
+fn a_silent_submodule_ends_its_job_and_frees_the_host() {
+    let (lab, (address, _connections)) = (Lab::start(""), silent_remote());
+    let repo = lab.repo();
+    let sha = repo.game(SMOOTH).commit("Walk");
+    repo.write(".gitmodules", &format!("[submodule \"art\"]\npath = art\nurl = git://{address}/art.git\n"));
+    repo.git("add .gitmodules");
+    repo.git(&format!("update-index --add --cacheinfo 160000,{sha},art"));
+    repo.git("commit --message Art");
+    lab.add_project();
+    assert_eq!(
+        lab.measure("--ref main").1["message"],
+        "the checkout failed: `git submodule` timed out after 30 s"
+    );
+    assert_eq!(lab.measure("--ref main~1").0, 0);
+}
+
+#[test]
 fn a_mirror_stays_with_its_project_whatever_that_is_called() {
     let mut lab = Lab::start("");
     let first = lab.repo().game(SMOOTH).commit("Walk");
@@ -88,7 +105,7 @@ fn a_mirror_stays_with_its_project_whatever_that_is_called() {
     lab.up("");
     eventually("the mirror to move", || lab.path("data/mirrors/1/HEAD").exists().then_some(()));
 
-    lab.sql("UPDATE projects SET name = 'old'");
+    lab.json("project rename game old --yes");
     Repo::create(&lab.path("other")).game(STUTTERING).commit("Run");
     lab.json("project add game --repo other");
     lab.cli(&format!("submit game --ref {first}")).refused_with("unknown ref");

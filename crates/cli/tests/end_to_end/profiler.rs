@@ -19,7 +19,7 @@ fn bar(frame: usize) -> String {
 fn an_engineer_selects_a_spike_reads_its_timeline_and_zooms() {
     let lab = lab_with_a_stutter(HOSTILE);
     let browser = Browser::open(&lab);
-    browser.visit(&lab.login_url);
+    browser.sign_in(&lab.login_url);
     browser.visit(&format!("{}/runs/1", lab.url));
     assert_has(&browser.text("#findings"), "<img src=x onerror=alert(1)>");
 

@@ -95,7 +95,7 @@ fn cancelling_stops_the_game_and_keeps_its_evidence() {
         .commit("Hang");
 
     let running = lab.json("submit game --ref hang")[0]["id"].clone();
-    let pid = eventually("the game", || read(&pid_file).strip_suffix('\n').map(String::from));
+    let pid = lab.host_pid(&eventually("the game", || read(&pid_file).strip_suffix('\n').map(String::from)));
     eventually("the live log", || lab.page("/jobs/1").contains("] Measuring walk / quick").then_some(()));
     let backfill = lab.json("backfill game main")[0]["id"].clone();
     let queued = lab.json("submit game --ref main --repeats 2")[0].clone();

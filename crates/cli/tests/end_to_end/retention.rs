@@ -37,7 +37,7 @@ fn old_bulky_files_go_and_verdicts_pins_and_evidence_stay() {
     assert_eq!(lab.json("storage prune")["files"], 0);
 
     let browser = Browser::open(&lab);
-    browser.visit(&format!("{}&next=/runs/2", lab.login_url));
+    browser.sign_in(&format!("{}&next=/runs/2", lab.login_url));
     browser.click(fantoccini::Locator::Css("#downloads button"));
     browser.wait_for("#downloads", "pinned by admin");
     drop(browser);
@@ -76,7 +76,7 @@ fn old_bulky_files_go_and_verdicts_pins_and_evidence_stay() {
     for page in ["/runs/1?frame=3", "/uploads/7"] {
         assert_has(&lab.page(page), "Retention removed its bulky files");
     }
-    lab.cli("blame run:1").refused_with("retention has removed the capture of run 1");
+    lab.cli("blame run:1").refused_with("the capture of run 1 was deleted, or removed by retention");
     lab.cli("storage pin 1").refused_with("retention removed the bulky files of run 1");
     lab.cli("delivery replay old").refused_with("whose body is kept");
 

@@ -98,6 +98,7 @@ fn body(path: &str, job: &Value) -> Value {
         "bisections" => json!({ "good": job["base_sha"], "bad": "main" }),
         "budget-trials" => json!({ "config": "[budget.quick]\nfps = 30" }),
         "finish" => json!({ "ending": "completed", "log_tail": "" }),
+        "set-aside" => json!({ "state": "kept", "why": "x" }),
         "checked-out" => json!({ "token": "x" }),
         "unclear" => json!({ "scenario": "walk", "preset": "quick", "repeat": 1 }),
         _ => json!({}),

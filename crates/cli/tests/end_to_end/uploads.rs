@@ -72,7 +72,7 @@ fn a_capture_is_dropped_on_the_dashboard_and_its_stream_is_chosen_there() {
     let lab = Lab::start("");
     fs::write(lab.path("rig.csv"), presentmon(&intervals(5))).unwrap();
     let browser = Browser::open(&lab);
-    browser.visit(&lab.login_url);
+    browser.sign_in(&lab.login_url);
     browser.click(Locator::LinkText("Uploads"));
     browser.choose_file("#file", &lab.path("rig.csv"));
     browser.click(Locator::Css("#send"));

@@ -21,7 +21,7 @@ fn an_admin_clicks_from_nothing_to_a_check_on_a_commit() {
     let root = repo.game(SMOOTH).commit("Walk");
 
     let browser = Browser::open(&lab);
-    browser.visit(&lab.login_url);
+    browser.sign_in(&lab.login_url);
     browser.click(Locator::LinkText("set up the GitHub App"));
     for (name, text) in [("organisation", "studio"), ("site", &github.url), ("webhook_url", &lab.url)] {
         browser.fill(&format!("[name={name}]"), text);
@@ -93,7 +93,7 @@ fn an_app_is_connected_only_with_a_working_key_and_from_the_admins_own_session()
     connect(&Key::generate().pem, "").refused_with("does not accept this key");
     connect(&KEY.pem, "--webhook-secret /dev/null").refused_with("the webhook secret is empty");
 
-    let session = lab.request("GET", lab.login_url.strip_prefix(&lab.url).unwrap()).send().unwrap();
+    let session = lab.request("POST", "/login").form(&[("token", lab.token())]).send().unwrap();
     let session = session.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
     for path in ["/github/review", "/github/connect", "/github/projects", "/deliveries"] {
         assert_eq!(

@@ -10,7 +10,7 @@ const FILL_QUEUE: &str = "
     DO $$ DECLARE columns text; BEGIN
         SELECT string_agg(column_name, ', ') INTO columns FROM information_schema.columns
         WHERE table_name = 'jobs' AND table_schema = 'public' AND is_generated = 'NEVER' AND column_name NOT IN ('id', 'priority');
-        EXECUTE format('INSERT INTO jobs (priority, %1$s) SELECT -9, %1$s FROM jobs, generate_series(1, 5001) WHERE id = 1', columns);
+        EXECUTE format('INSERT INTO jobs (priority, %1$s) SELECT -9, %1$s FROM jobs, generate_series(1, 5501) WHERE id = 1', columns);
     END $$";
 const RETRY_NOW: &str = "UPDATE deliveries SET next_try_at = now(); NOTIFY pacegate_wake, 'Deliveries'";
 

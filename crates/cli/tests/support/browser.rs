@@ -59,6 +59,13 @@ impl Browser {
         self.runtime.block_on(self.client.goto(url)).unwrap();
     }
 
+    /// Opens a sign-in link, and confirms it.
+    pub(crate) fn sign_in(&self, link: &str) {
+        self.visit(link);
+        self.click(Locator::Id("confirm"));
+        eventually("the sign-in", || (!self.url().contains("/login")).then_some(()));
+    }
+
     pub(crate) fn fill(&self, selector: &str, text: &str) {
         self.with(Locator::Css(selector), async |element| {
             element.clear().await.and(element.send_keys(text).await).ok()

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use pacegate_core::run::Ending;
 use pacegate_host::JobUser;
+use pacegate_host::progress::{Progress, REMOTE_SILENCE, Work};
 use rustix::process::{Signal, getpid, set_child_subreaper, setsid};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -22,6 +23,7 @@ use super::{Message, Order, Report, log, process_table};
 
 /// How long a tree has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
+const PROGRESS_CHECKS: Duration = Duration::from_secs(2);
 
 enum Event {
     Ended(Ending),
@@ -100,17 +102,30 @@ fn run(order: &Order, starter: &Starter, events: Sender<Event>, inbox: &Receiver
     let told = order.may_leave_first.then(|| starter.clone());
     thread::spawn(move || follow(tree, told.as_ref(), &events));
 
-    let seconds = order.timeout_seconds.unwrap_or(f64::from(u32::MAX));
-    let ending = match inbox.recv_timeout(Duration::from_secs_f64(seconds)) {
-        Ok(Event::Ended(ending)) => ending,
-        _ => Ending::TimedOut { seconds },
-    };
+    let ending = wait_for_ending(order, inbox);
     let lived_seconds = Some(started.elapsed().as_secs_f64());
     is_stopped.store(matches!(ending, Ending::Stopped | Ending::TimedOut { .. }), Ordering::Relaxed);
     end_tree(inbox, &order.user);
     // Bounded, since the pipe may have been handed to a process outside the tree.
     logging.recv_timeout(Duration::from_secs(5)).ok();
     Ok(Report { ending, lived_seconds })
+}
+
+fn wait_for_ending(order: &Order, inbox: &Receiver<Event>) -> Ending {
+    let seconds = order.timeout_seconds.unwrap_or(f64::from(u32::MAX));
+    let (deadline, mut progress) = (Instant::now() + Duration::from_secs_f64(seconds), Progress::begin());
+    loop {
+        let left = deadline.saturating_duration_since(Instant::now());
+        match inbox.recv_timeout(if order.must_progress { left.min(PROGRESS_CHECKS) } else { left }) {
+            Ok(Event::Ended(ending)) => return ending,
+            Err(RecvTimeoutError::Timeout) if Instant::now() < deadline => {}
+            _ => return Ending::TimedOut { seconds },
+        }
+        let tree = process_table::descendants(getpid());
+        if progress.has_stalled(Work::of(|stat| tree.iter().any(|pid| pid.as_raw_pid() == stat.pid))) {
+            return Ending::TimedOut { seconds: REMOTE_SILENCE.as_secs_f64() };
+        }
+    }
 }
 
 /// Waits until nothing of the tree is left. With a `starter` to tell of each process, a command that

@@ -14,7 +14,8 @@ use tokio::process::{Child, Command};
 
 use super::tasks::{Limits, Task};
 
-const WORKER_COMMAND: [&str; 3] = ["convert", "-", "--for-server"];
+/// The hidden subcommand under which the `pacegate` binary calls [`super::run_worker`].
+pub const WORKER_COMMAND: &str = "read-capture";
 const MAX_REFUSAL_BYTES: u64 = 64 << 10;
 const PANICKED: i32 = 101;
 
@@ -38,7 +39,7 @@ impl Process {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         // It is this very build, even after an upgrade has replaced the program's file.
         let mut command = Command::new("/proc/self/exe");
-        command.arg0("pacegate").args(WORKER_COMMAND).env("RUST_BACKTRACE", "0");
+        command.arg0("pacegate").arg(WORKER_COMMAND).env("RUST_BACKTRACE", "0");
         // Or glibc would raise it, and lists that grow would leave holes which count against the limit.
         command.env("MALLOC_MMAP_THRESHOLD_", "262144");
         command.stdin(file).stdout(OwnedFd::from(theirs)).stderr(Stdio::piped());

@@ -40,34 +40,32 @@ enum Fault {
 /// Writes a message's chunks.
 struct Chunks<'s>(&'s File);
 
-impl crate::Options {
-    /// Carries out a server's orders, until that server hangs up.
-    pub fn run_worker() -> io::Result<()> {
-        // The kernel should take this process first, and `top` would call it "exe".
-        std::fs::write("/proc/self/oom_score_adj", "1000").ok();
-        std::fs::write("/proc/self/comm", "pacegate").ok();
-        // Meeting a limit is an ordinary end, which must leave no core dump.
-        set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+/// Carries out a server's orders, until that server hangs up.
+pub fn run_worker() -> io::Result<()> {
+    // The kernel should take this process first, and `top` would call it "exe".
+    std::fs::write("/proc/self/oom_score_adj", "1000").ok();
+    std::fs::write("/proc/self/comm", "pacegate").ok();
+    // Meeting a limit is an ordinary end, which must leave no core dump.
+    set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
 
-        let file = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-        let socket = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-        let mut worker = Worker { file, runs: Vec::new(), study: None };
-        for order in orders_on(socket.try_clone()?) {
-            let (limits, task): (Limits, Task) = serde_json::from_str(&order)?;
-            impose(limits)?;
-            let mut out = BufWriter::with_capacity(CHUNK_BYTES, Chunks(&socket));
-            let refusal = match worker.carry_out(task, &mut out) {
-                Ok(()) => String::new(),
-                Err(Fault::Refusal(refusal)) => refusal,
-                Err(Fault::Io(error)) if error.kind() == io::ErrorKind::OutOfMemory => std::process::abort(),
-                Err(Fault::Io(error)) => return Err(error),
-            };
-            end_message(&mut out)?;
-            out.write_all(refusal.as_bytes())?;
-            end_message(&mut out)?;
-        }
-        Ok(())
+    let file = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let socket = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let mut worker = Worker { file, runs: Vec::new(), study: None };
+    for order in orders_on(socket.try_clone()?) {
+        let (limits, task): (Limits, Task) = serde_json::from_str(&order)?;
+        impose(limits)?;
+        let mut out = BufWriter::with_capacity(CHUNK_BYTES, Chunks(&socket));
+        let refusal = match worker.carry_out(task, &mut out) {
+            Ok(()) => String::new(),
+            Err(Fault::Refusal(refusal)) => refusal,
+            Err(Fault::Io(error)) if error.kind() == io::ErrorKind::OutOfMemory => std::process::abort(),
+            Err(Fault::Io(error)) => return Err(error),
+        };
+        end_message(&mut out)?;
+        out.write_all(refusal.as_bytes())?;
+        end_message(&mut out)?;
     }
+    Ok(())
 }
 
 /// A thread listens, so that the worker ends with its server even in the middle of a task.

@@ -61,7 +61,7 @@ impl Handling<'_> {
     pub(super) fn intake(&mut self, commit: Option<&Sha>) -> Result<Arc<Intake>> {
         match &self.fetched.intake {
             Some(Ok(intake)) if intake.project_id == self.project.id => Ok(intake.clone()),
-            Some(Err(error)) => Err(error.copy()),
+            Some(Err(error)) => Err(error.clone()),
             _ => self
                 .fetched
                 .want(Wanted::Repository { project: self.project.clone().into(), commit: commit.cloned() }),
@@ -71,7 +71,7 @@ impl Handling<'_> {
     /// For a commit that GitHub named, which its branch may have left since. A fork's never enters the mirror.
     pub(super) async fn obtain(&mut self, sha: &Sha, is_forks: bool) -> Result<()> {
         if let Some(obtained) = self.fetched.commits.get(sha.as_str()) {
-            return obtained.as_ref().copied().map_err(AppError::copy);
+            return obtained.as_ref().copied().map_err(AppError::clone);
         }
         if self.intake(None)?.mirror.has(sha).await? {
             return Ok(());

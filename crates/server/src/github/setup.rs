@@ -44,7 +44,7 @@ pub(crate) async fn connect(app: &App, new: NewApp) -> Result<()> {
 }
 
 pub(crate) async fn save(app: &App, stored: &StoredApp) -> Result<()> {
-    github_app::save(&app.db, stored).await?;
+    github_app::save(&app.db, &app.keys.encrypt_app(&app.db, stored).await?).await?;
     app.github.invalidate();
     tracing::info!(app = stored.slug, site = stored.site, "GitHub App connected");
     Ok(())

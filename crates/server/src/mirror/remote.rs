@@ -1,13 +1,12 @@
 //! Runs a git command that talks to a remote, which may be slow or may never answer.
 
 use std::process::{Output, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::http::StatusCode;
 use pacegate_core::git::RepoUrl;
 use pacegate_host::Chore;
-use procfs_core::FromRead;
-use procfs_core::process::{Io, Stat};
+use pacegate_host::progress::{Progress, REMOTE_SILENCE, Work};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
@@ -16,22 +15,12 @@ use super::GIT_PATIENCE;
 use crate::chores;
 use crate::error::{AppError, Result};
 
-/// A remote that is busy packing still sends a few bytes every five seconds.
-const SILENCE: Duration = Duration::from_secs(30);
 const TICK: Duration = Duration::from_secs(1);
-/// Git's polling of a silent socket takes far less, even in the whole time of [`SILENCE`].
-const NOTABLE_CPU_TICKS: u64 = 10;
 const NOTABLE_BYTES: u64 = 64 << 10;
 const MAX_OUTPUT_BYTES: u64 = 8 << 20;
 
 /// Git and its helpers. Dropping it ends them with a signal on which git removes its lock files.
 struct Group(Option<Pid>);
-
-#[derive(Default, Clone, Copy)]
-struct Work {
-    bytes: u64,
-    cpu_ticks: u64,
-}
 
 /// While git works, `chore` keeps a measurement from starting. While git only waits, a measurement may go first,
 /// and git is stopped until that is over.
@@ -41,7 +30,7 @@ pub(super) async fn run(mut git: Command, repo: &RepoUrl, chore: &mut Option<Cho
     let mut group = Group(child.id().and_then(|pid| Pid::from_raw(pid.cast_signed())));
     let (stdout, stderr) = (start_of(child.stdout.take()), start_of(child.stderr.take()));
     let mut ended = std::pin::pin!(async { tokio::try_join!(child.wait(), stdout, stderr) });
-    let (mut last, mut progress) = (Work::default(), (Work::default(), Instant::now()));
+    let (mut last, mut progress) = (Work::default(), Progress::begin());
     for _ in 0..GIT_PATIENCE.as_secs() / TICK.as_secs() {
         if let Ok(ended) = tokio::time::timeout(TICK, &mut ended).await {
             let (status, stdout, stderr) = ended?;
@@ -49,11 +38,11 @@ pub(super) async fn run(mut git: Command, repo: &RepoUrl, chore: &mut Option<Cho
             return Ok(Output { status, stdout, stderr });
         }
         let now = tokio::task::block_in_place(|| group.work());
-        if now.is_ahead_of(progress.0, 1) {
-            progress = (now, Instant::now());
-        } else if progress.1.elapsed() > SILENCE {
-            let message =
-                format!("cannot read the repository {repo}: it was silent for {} s", SILENCE.as_secs());
+        if progress.has_stalled(now) {
+            let message = format!(
+                "cannot read the repository {repo}: it was silent for {} s",
+                REMOTE_SILENCE.as_secs()
+            );
             return Err(AppError::new(StatusCode::BAD_GATEWAY, message));
         }
         if !now.is_ahead_of(std::mem::replace(&mut last, now), NOTABLE_BYTES) {
@@ -82,19 +71,8 @@ impl Group {
         self.0.map(|group| kill_process_group(group, signal));
     }
 
-    /// From the kernel's counts, since git has long steps during which it prints nothing.
     fn work(&self) -> Work {
-        let mut work = Work::default();
-        for process in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
-            let stat = Stat::from_file(process.path().join("stat")).ok();
-            if let Some(stat) =
-                stat.filter(|stat| self.0.is_some_and(|group| stat.pgrp == group.as_raw_pid()))
-            {
-                work.cpu_ticks += stat.utime + stat.stime;
-                work.bytes += Io::from_file(process.path().join("io")).map_or(0, |io| io.rchar + io.wchar);
-            }
-        }
-        work
+        Work::of(|stat| self.0.is_some_and(|group| stat.pgrp == group.as_raw_pid()))
     }
 }
 
@@ -102,13 +80,5 @@ impl Drop for Group {
     fn drop(&mut self) {
         self.signal(Signal::TERM);
         self.signal(Signal::CONT);
-    }
-}
-
-impl Work {
-    /// A helper that ends takes its counts with it, and that is progress too.
-    fn is_ahead_of(self, earlier: Self, least_bytes: u64) -> bool {
-        self.bytes.abs_diff(earlier.bytes) >= least_bytes
-            || self.cpu_ticks.abs_diff(earlier.cpu_ticks) >= NOTABLE_CPU_TICKS
     }
 }

@@ -1,13 +1,16 @@
 //! The API and the pages for two commits side by side.
 
 use axum::Router;
+use axum::body::Body;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
 use axum::routing::get;
 use pacegate_analysis::diff::{Diff, Sketch};
 use pacegate_api::{Comparison, DiffQuery, Job, NewComparison};
 use pacegate_report::pages::{ComparePage, Section};
 use pacegate_store::commits;
+use tokio_util::io::ReaderStream;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -76,10 +79,11 @@ async fn sketch_run(
     State(app): State<App>,
     reader: ProjectReader,
     Path(id): Path<i64>,
-) -> Result<Json<Sketch>> {
+) -> Result<impl IntoResponse> {
     let (run, sight) = reader.studied_run(id).await?;
     sight.require_sign_in()?;
-    Ok(Json(run.sketch(&app).await?))
+    let file = tokio::fs::File::from_std(run.sketch_file(&app).await?);
+    Ok(([(header::CONTENT_TYPE, "application/json")], Body::from_stream(ReaderStream::new(file))))
 }
 
 async fn job_page(

@@ -18,11 +18,11 @@ pub(super) fn routes() -> OpenApiRouter<App> {
 #[utoipa::path(get, path = "/deliveries", params(DeliveryFilter), responses((status = OK, body = Vec<Delivery>)))]
 async fn list_deliveries(
     State(app): State<App>,
-    _: Reader,
+    Reader(sight): Reader,
     admin: Result<Admin>,
     Query(filter): Query<DeliveryFilter>,
 ) -> Result<Json<Vec<Delivery>>> {
-    Ok(Json(deliveries::list(&app.db, &filter, admin.is_ok()).await?))
+    Ok(Json(sight.show(deliveries::list(&app.db, &filter, admin.is_ok()).await?)))
 }
 
 /// Has a delivery acted on again. It makes no job that it has made before. Needs the admin role.

@@ -19,6 +19,7 @@ use crate::auth::{Admin, bearer_token};
 use crate::error::{AppError, Json, Result};
 use crate::github::{self, setup};
 use crate::intake::{Ask, Intake};
+use crate::scope::ProjectReader;
 use crate::{App, callers};
 
 /// A job that waits in the queue for a day can still be followed to its end.
@@ -109,6 +110,9 @@ async fn submit_from_actions(
     };
     let jobs = enqueue(&app, &[request]).await?;
     let token = tokens::lend(&app.db, Kind::Api, &run.to_string(), &[project.name], RECEIPT_HOURS).await?;
+    let bearer = tokens::authenticate(&app.db, Kind::Api, &token).await?;
+    let bearer = bearer.ok_or_else(|| AppError::internal("a token was revoked as it was lent"))?;
+    let jobs = ProjectReader::of(bearer, &app).show_jobs(jobs).await?;
     Ok((StatusCode::CREATED, Json(ActionsReceipt { jobs, token })))
 }
 

@@ -55,7 +55,8 @@ async fn explain_run(
     reader: ProjectReader,
     Path(id): Path<i64>,
 ) -> Result<Json<Explanation>> {
-    Ok(Json(reader.any_run(id).await?.digest(&app).await?.explanation))
+    let (run, sight) = reader.studied_run(id).await?;
+    Ok(Json(sight.show(run.digest(&app).await?.explanation)))
 }
 
 /// Cost by job, span or entity, over a range of a run's frames.
@@ -91,7 +92,8 @@ async fn export_run(
     Path(id): Path<i64>,
     Query(query): Query<ExportQuery>,
 ) -> Result<impl IntoResponse> {
-    let run = reader.any_run(id).await?;
+    let (run, sight) = reader.studied_run(id).await?;
+    sight.require_sign_in()?;
     // To a file first, since a slow reader must not hold a measurement back.
     let written = run.ask_for_file(&app, Question::Export(query)).await?;
     let content = ReaderStream::with_capacity(tokio::fs::File::from_std(written), 1 << 16);

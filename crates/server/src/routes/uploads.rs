@@ -90,7 +90,8 @@ async fn visible(app: &App, reader: &ProjectReader, filter: &UploadFilter) -> Re
     if let Some(name) = &filter.project {
         reader.project(name).await?;
     }
-    Ok(uploads::list(&app.db, filter, reader.only()).await?)
+    let found = uploads::list(&app.db, filter, reader.only()).await?;
+    Ok(found.into_iter().map(|upload| reader.show(upload, |it| it.project.as_deref())).collect())
 }
 
 fn check_length(headers: &HeaderMap, most: u64) -> Result<()> {
@@ -135,12 +136,16 @@ async fn upload_page(
     query: Result<Query<ViewQuery>>,
 ) -> PageResult {
     let run = reader.upload(id?.0).await?;
-    let profiler = super::profiler::for_page(&app, &(&run).into(), query?.0).await?;
+    let (whole, sight) = reader.studied_run(run.upload.id).await?;
     render(&UploadPage {
-        nav,
-        keeping: retention::of_run(&app.db, run.upload.id).await?,
-        profiler,
-        artifacts: artifacts::of_upload(&app.db, run.upload.id).await?,
+        nav: Nav { is_public: sight.is_public(), ..nav },
+        keeping: sight.show(retention::of_run(&app.db, whole.id).await?),
+        profiler: sight.show(super::profiler::for_page(&app, &whole, query?.0).await?),
+        artifacts: if sight.is_public() {
+            Vec::new()
+        } else {
+            artifacts::of_upload(&app.db, whole.id).await?
+        },
         run,
     })
 }

@@ -75,3 +75,10 @@ async fn a_line_that_has_stood_for_an_hour_gets_one_turn() {
         lab.complete(&assignment, 16.0).await;
     }
 }
+
+#[tokio::test]
+async fn an_agent_that_was_revoked_while_it_waited_gets_no_job() {
+    let lab = Lab::with_jobs(1).await;
+    tokens::revoke(&lab.db, 1).await.unwrap();
+    assert_eq!([lab.state("a").await, lab.state("a").await], ["offline, idle"; 2]);
+}
