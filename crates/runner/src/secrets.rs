@@ -10,6 +10,9 @@ use serde_json::Value;
 const MASK: &str = "***";
 /// A shorter line of a secret, such as a lone brace, is no secret by itself.
 const LEAST_LINE_BYTES: usize = 8;
+const LEAST_WORD_BYTES: usize = 4;
+/// A shorter run of digits turns up by chance in a frame time, a date or a hash.
+const LEAST_NUMBER_BYTES: usize = 12;
 
 #[derive(Debug, Clone, Default)]
 pub struct Secrets {
@@ -34,7 +37,7 @@ impl Secrets {
     }
 
     pub fn mask(&self, text: &str) -> String {
-        self.spellings.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
+        self.distinctive().fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
     }
 
     /// Masks every text in a message, its keys too.
@@ -58,7 +61,7 @@ impl Secrets {
 
     pub(crate) fn mask_file(&self, file: &Path) -> io::Result<()> {
         // One at a time, since a search of a stream takes the first match to end and not the longest.
-        for secret in &self.spellings {
+        for secret in self.distinctive() {
             let masked = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;
             masked.as_file().set_permissions(file.metadata()?.permissions())?;
             let mut writer = BufWriter::new(masked.as_file());
@@ -68,6 +71,15 @@ impl Secrets {
             masked.persist(file)?;
         }
         Ok(())
+    }
+
+    /// Masking a secret such as `1` or `true` would wreck a capture or a record, where it means something else.
+    fn distinctive(&self) -> impl Iterator<Item = &String> {
+        self.spellings.iter().filter(|secret| {
+            let is_number = secret.chars().all(|c| c.is_ascii_hexdigit() || ".:-".contains(c));
+            let least = if is_number { LEAST_NUMBER_BYTES } else { LEAST_WORD_BYTES };
+            secret.len() >= least && !["true", "false", "null"].contains(&secret.as_str())
+        })
     }
 }
 
@@ -81,9 +93,9 @@ mod tests {
 
     #[test]
     fn a_secret_is_masked_whole_as_json_spells_it_and_line_by_line() {
-        let values = ["key", "a-key-long", "say \"it\"/now", "{\n  first line\n}\n", " "].map(String::from);
+        let values = ["keys", "a-keys-long", "say \"it\"/now", "{\n  first line\n}\n", " "].map(String::from);
         let (secrets, folder) = (Secrets::new(&values), tempfile::tempdir().unwrap());
-        let text = r#"{"a": "a-key-long key", "b": "say \"it\"\/now", "c": "first line"}"#;
+        let text = r#"{"a": "a-keys-long keys", "b": "say \"it\"\/now", "c": "first line"}"#;
         let masked = r#"{"a": "*** ***", "b": "***", "c": "***"}"#;
         assert_eq!(secrets.mask(text), masked);
 

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use crate::support::*;
 use crate::{Intruder, PROFILE, SPIN, alone};
 
-/// Each launch waits for a file `go-N`, where N counts the launches, and then plays `first` or smoothly.
+/// Each launch waits for a file `go-N`, where N counts the launches, and then plays `first` or smoothly. In `build`,
+/// `LAB/` stands for the lab's folder.
 fn strict_lab(rules: &str, build: &str, first: &str) -> Lab {
     let mut lab = Lab::stopped();
     fs::write(lab.path("strict.toml"), format!("{PROFILE}{rules}")).unwrap();
@@ -22,6 +23,7 @@ fn strict_lab(rules: &str, build: &str, first: &str) -> Lab {
          if [ $n = 1 ]; then {first}; else {SMOOTH}; fi",
         lab.path("").display()
     );
+    let build = build.replace("LAB/", &lab.path("").display().to_string());
     lab.repo().write("pacegate.toml", &format!("{CONFIG}{build}")).game(&script).commit("Walk");
     lab.add_project();
     lab.wait_until("rig", "qualified");
@@ -110,7 +112,7 @@ fn a_crash_beside_an_intruder_is_not_tried_again() {
 #[test]
 fn the_first_run_waits_for_what_the_build_left_behind() {
     let _turn = alone();
-    let build = "[build]\nsteps = [['sh', '-c', 'until [ -e ~/built ]; do sleep 0.2; done']]";
+    let build = "[build]\nsteps = [['sh', '-c', 'until [ -e LAB/built ]; do sleep 0.2; done']]";
     let lab = strict_lab("retries = 5", build, SMOOTH);
     wait_for_phase(&lab, "Building");
     assert_eq!(lab.json("host list")[0]["activity"], "building");

@@ -75,7 +75,7 @@ fn planted_lab() -> Lab {
     admin("storage pin 1");
     admin("regression mute game --scenario walk");
     let until = chrono::Utc::now().date_naive() + chrono::Days::new(7);
-    admin(&format!("waiver add game --check interval_p99_ms --until {until} --reason project-reason"));
+    admin(&format!("waiver add game interval_p99_ms --until {until} --reason project-reason"));
     admin("host drain rig --reason lab-drain-reason");
     admin("backfill other main --last 2");
     admin("submit game --ref main");

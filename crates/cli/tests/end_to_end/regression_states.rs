@@ -37,7 +37,7 @@ fn reverting_one_of_two_regressions_closes_that_one_and_calling_the_other_fixed_
     assert_eq!(states(&lab), json!(["fixed", "new"]));
 
     let browser = Browser::open(&lab);
-    browser.visit(lab.json("login")["url"].as_str().unwrap());
+    browser.sign_in(lab.json("login")["url"].as_str().unwrap());
     browser.visit(&format!("{}/regressions/2", lab.url));
     lab.json("regression set 2 --state fixed --note Colleague");
     browser.fill("textarea", "Mine");

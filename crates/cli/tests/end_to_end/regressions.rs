@@ -55,7 +55,7 @@ fn a_regression_is_noticed_bisected_announced_once_and_closed_by_its_fix() {
     assert_eq!(lab.api("projects/game/trends")[0]["points"].as_array().unwrap().len(), 7);
 
     let browser = Browser::open(&lab);
-    browser.visit(lab.json("login")["url"].as_str().unwrap());
+    browser.sign_in(lab.json("login")["url"].as_str().unwrap());
     browser.click(Locator::Css("a[href='/regressions/1']"));
     browser.wait_for("main", "<!channel> <b>30");
     browser.click(Locator::Css("option[value=acknowledged]"));

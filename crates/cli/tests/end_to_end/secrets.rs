@@ -114,3 +114,14 @@ fn a_run_at_a_desk_keeps_them_out_of_its_artifacts_too() {
     assert_eq!(ran.code, 0, "{}{}", ran.stdout, ran.stderr);
     assert_clean(&lab.path("out"));
 }
+
+#[test]
+fn a_secret_that_is_a_small_number_spoils_no_result() {
+    let lab = Lab::start("");
+    fs::write(lab.path("data/projects.toml"), "project.game.secrets = { A = '1', B = '16', C = 'null' }")
+        .unwrap();
+    lab.repo().game(SMOOTH).commit("Walk");
+    lab.add_project();
+    let (code, job) = lab.measure("--ref main");
+    assert_eq!((code, &job["runs"][0]["summary"]["interval_max_ms"]), (0, &json!(16.0)), "{job}");
+}
