@@ -78,6 +78,8 @@ fn planted_lab() -> Lab {
     admin(&format!("waiver add game interval_p99_ms --until {until} --reason project-reason"));
     admin("host drain rig --reason lab-drain-reason");
     admin("backfill other main --last 2");
+    // Its own readers may see where it lies.
+    lab.sql("UPDATE projects SET repo = 'https://git.invalid/other' WHERE name = 'other'");
     admin("submit game --ref main");
     admin(&format!("bisect game --good {first} --bad main"));
     admin("bisection cancel 1");

@@ -48,12 +48,11 @@ fields!(Trend {
     each: points;
 });
 
-// Only a run that passed or failed has a point.
 fields!(TrendPoint {
     open: series_id, epoch, workload, profile, run_id, repeat, sha, subject, position, value, budget,
-        budget_description, outcome, headline;
+        budget_description, outcome;
     project: tools;
-});
+} custom { headline } |point, sight| sight.reason_unless(point.outcome.is_trustworthy(), &mut point.headline));
 
 fields!(Regression {
     open: id, project, state, good, bad, bad_subject, suspects, series, created_at;
