@@ -84,7 +84,7 @@ fn planted_lab() -> Lab {
     admin(&format!("bisect game --good {first} --bad main"));
     admin("bisection cancel 1");
     let mut stray = Lab::payload(json!({}));
-    stray["repository"]["full_name"] = "studio/lab-repository".into();
+    stray["repository"]["full_name"] = "studio/admin-repository".into();
     lab.dispatch("stray", &stray);
     plant_disturbance(&lab);
     lab.sql(&format!(
@@ -175,14 +175,16 @@ fn each_reader_finds_what_is_theirs_and_nothing_else() {
     assert_eq!(beyond(&of_member, 1), none);
     let of_viewer = found_by(&lab, Some(&viewer));
     assert_eq!(beyond(&of_viewer, 2), none);
-    assert_eq!(beyond(&found_by(&lab, Some(&lab.token())), 3), none);
+    let of_admin = found_by(&lab, Some(&lab.token()));
+    assert_eq!(beyond(&of_admin, 3), none);
 
     // So the search can find what was planted.
     let names = |found: &BTreeMap<String, String>| found.keys().cloned().collect::<Vec<_>>().join(" ");
     let own = "project-colleague project-compiler-error project-detail project-file-name project-folder project-label \
                project-local-path project-login project-note project-output project-program project-reason project-user project-variable";
     assert_eq!(names(&of_member), own);
-    assert_eq!(names(&of_viewer), format!("lab-admin-name lab-drain-reason lab-repository {own}"));
+    assert_eq!(names(&of_viewer), format!("lab-admin-name lab-drain-reason {own}"));
+    assert_eq!(names(&of_admin), format!("admin-repository {}", names(&of_viewer)));
 
     lab.stop();
     lab.up("--projects-file projects.toml");

@@ -53,7 +53,6 @@ fields!(Alert {
     open: subject;
 } custom { message } |alert, _| alert.message = "needs attention".to_owned());
 
-// The App also hears of repositories that are no projects.
 fields!(Delivery {
     open: id, number, event, action, recovered, state, job_ids, received_at;
     lab: repository, message;
