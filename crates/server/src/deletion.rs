@@ -13,6 +13,7 @@ pub(crate) async fn delete(app: &App, subject: Subject, given: Confirmation, by:
     let deletion = deletion::survey(&app.db, &subject).await?;
     let label = subject.label();
     if given.confirm.as_ref() != Some(&label) {
+        callers::audit_detail("not confirmed");
         let message = format!("This deletes {deletion}, for good. Confirm it with `{label}`");
         return Err(AppError::new(StatusCode::PRECONDITION_REQUIRED, message));
     }

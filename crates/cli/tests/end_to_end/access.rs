@@ -206,3 +206,26 @@ fn a_caller_past_a_limit_is_refused_and_the_others_are_not() {
     stream.read_exact(&mut answer).unwrap();
     assert_eq!(&answer, b"HTTP/1.1 413");
 }
+
+#[test]
+fn the_audit_log_names_a_rule_that_was_removed() {
+    let lab = Lab::start("");
+    lab.repo().game(SMOOTH).commit("Walk");
+    lab.add_project();
+    lab.measure("--ref main");
+    let until = chrono::Utc::now().date_naive() + chrono::Days::new(7);
+    let waiver = format!("waiver add game interval_p99_ms --reason Known --until {until}");
+    let rules = [
+        ("triggers", "trigger add game push", "push"),
+        ("waivers", &waiver, "Known"),
+        ("mutes", "regression mute game --scenario walk", "walk"),
+    ];
+    for (kind, command, named) in rules {
+        lab.json(command);
+        let removal = lab.request("DELETE", &format!("/api/v1/projects/game/{kind}/1"));
+        assert_eq!(status(removal.bearer_auth(lab.token())), 204);
+        let details = each(&lab.json("audit"), "detail");
+        assert_eq!(details[0], details[1]);
+        assert_has(details[0].as_str().unwrap(), named);
+    }
+}
