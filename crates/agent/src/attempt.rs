@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use pacegate_api::agent::{Assignment, CheckedOut};
 use pacegate_api::{AttemptEnding, Client};
-use pacegate_core::git::GitAccess;
-use pacegate_core::plan::Slot;
-use pacegate_core::run::{Activity, RunRecord};
+use pacegate_plan::git::GitAccess;
+use pacegate_plan::plan::Slot;
+use pacegate_plan::run::{Activity, RunRecord};
 use pacegate_runner::{
     Cancel, Checkout, Halt, Handover, Job, MachineLock, Observer, Provided, Source, Stage,
 };

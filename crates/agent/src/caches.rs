@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use pacegate_core::profile::Rules;
+use pacegate_hardware::profile::Rules;
 use pacegate_host::{JobUser, disk_failure};
 use pacegate_runner::MachineLock;
 use sha2::{Digest, Sha256};

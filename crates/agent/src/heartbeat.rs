@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use pacegate_api::Client;
 use pacegate_api::agent::{Heartbeat, HeartbeatReply, MAX_LOG_TAIL_BYTES};
-use pacegate_core::run::Activity;
+use pacegate_plan::run::Activity;
 use pacegate_runner::{Cancel, Evidence};
 
 pub(crate) const SENDING: &str = "Sending the evidence";

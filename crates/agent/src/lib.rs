@@ -22,9 +22,9 @@ use bytesize::ByteSize;
 pub use enrolment::Credentials;
 use pacegate_api::agent::{self as api, Identity, Orders, SetAside};
 use pacegate_api::{Client, ClientError, Health};
-use pacegate_core::profile::Rules;
-use pacegate_core::run::Activity;
+use pacegate_hardware::profile::Rules;
 use pacegate_host::JobUser;
+use pacegate_plan::run::Activity;
 use pacegate_runner::{Cancel, Display, MachineLock, Policy, Sandbox};
 pub use shutdown::Shutdown;
 

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use pacegate_api::agent::{CalibrationReport, HostReport};
 use pacegate_api::{ClientError, Host};
-use pacegate_core::profile::Qualification;
-use pacegate_core::timeline::Start;
+use pacegate_hardware::profile::Qualification;
+use pacegate_hardware::timeline::Start;
 use pacegate_runner::{Cancel, MachineLock, Settling, missing_programs};
 
 use crate::{Agent, CALL_PATIENCE, operator};

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
-use pacegate_core::category::Category;
-use pacegate_core::detail::NONE;
+use pacegate_frames::category::Category;
+use pacegate_frames::detail::NONE;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 use utoipa::{IntoParams, ToSchema};

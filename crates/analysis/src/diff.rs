@@ -6,7 +6,7 @@ mod rows;
 mod sketch;
 
 use itertools::Itertools;
-use pacegate_core::text::counted;
+use pacegate_frames::text::counted;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;

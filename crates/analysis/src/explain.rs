@@ -14,9 +14,9 @@ mod usual;
 use std::ops::Range;
 
 use itertools::Itertools;
-use pacegate_core::category::Category;
-use pacegate_core::metric::Metric;
-use pacegate_core::text::counted;
+use pacegate_frames::category::Category;
+use pacegate_frames::metric::Metric;
+use pacegate_frames::text::counted;
 
 use self::step::Step;
 use self::usual::Usual;

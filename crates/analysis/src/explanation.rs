@@ -1,6 +1,6 @@
 //! What is said of a capture. Fields are only ever added, and a game's names stand in backticks.
 
-use pacegate_core::metric::Metric;
+use pacegate_frames::metric::Metric;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;

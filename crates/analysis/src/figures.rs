@@ -1,11 +1,11 @@
 //! Small sums, and how they are written.
 
 use itertools::Itertools;
-use pacegate_core::text::{decimal, excerpt};
+use pacegate_frames::text::{decimal, excerpt};
 
 /// By nearest rank, as the gate's are.
 pub(crate) fn percentile(values: impl IntoIterator<Item = f64>, percent: usize) -> Option<f64> {
-    pacegate_core::gate::percentile(&mut values.into_iter().collect_vec(), percent)
+    pacegate_frames::statistics::percentile(&mut values.into_iter().collect_vec(), percent)
 }
 
 pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use pacegate_core::detail::Detail;
-use pacegate_core::frames::Capture;
+use pacegate_frames::capture::Capture;
+use pacegate_frames::detail::Detail;
 use serde::{Deserialize, Serialize};
 
 use crate::view::{View, ViewQuery};

@@ -1,6 +1,6 @@
 //! A first budget, from what a game has measured so far.
 
-use pacegate_core::metric::Metric;
+use pacegate_frames::metric::Metric;
 
 use crate::figures::{median, percentile};
 

@@ -8,13 +8,13 @@ mod slow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use pacegate_core::category::{Categories, Category};
-use pacegate_core::detail::{Detail, NONE, PackedSpan, is_gpu_track, nanoseconds};
-use pacegate_core::frames::Capture;
-use pacegate_core::gate::Verdict;
-use pacegate_core::metric::Metric;
-use pacegate_core::profile::is_software_renderer;
-use pacegate_core::timeline::{Clock, Timeline};
+use pacegate_frames::capture::Capture;
+use pacegate_frames::category::{Categories, Category};
+use pacegate_frames::detail::{Detail, NONE, PackedSpan, is_gpu_track, nanoseconds};
+use pacegate_frames::gate::Verdict;
+use pacegate_frames::metric::Metric;
+use pacegate_hardware::profile::is_software_renderer;
+use pacegate_hardware::timeline::{Clock, Timeline};
 use serde::{Deserialize, Serialize};
 
 use self::costs::Costs;

@@ -1,11 +1,11 @@
 //! The protocol between an agent and the server. Every call is safe to repeat.
 
-use pacegate_core::calibration::Calibration;
-use pacegate_core::git::{RepoUrl, Sha};
-use pacegate_core::needs::Needs;
-use pacegate_core::plan::{Plan, Slot};
-use pacegate_core::profile::Qualification;
-use pacegate_core::run::Activity;
+use pacegate_hardware::calibration::Calibration;
+use pacegate_hardware::needs::Needs;
+use pacegate_hardware::profile::Qualification;
+use pacegate_plan::git::{RepoUrl, Sha};
+use pacegate_plan::plan::{Plan, Slot};
+use pacegate_plan::run::Activity;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 

@@ -2,8 +2,8 @@
 
 use chrono::{DateTime, Utc};
 use pacegate_analysis::Finding;
-use pacegate_core::git::{Revision, Sha};
-use pacegate_core::metric::Metric;
+use pacegate_frames::metric::Metric;
+use pacegate_plan::git::{Revision, Sha};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use pacegate_core::git::Sha;
-use pacegate_core::metric::Metric;
-use pacegate_core::outcome::RunOutcome;
+use pacegate_frames::metric::Metric;
+use pacegate_frames::outcome::RunOutcome;
+use pacegate_plan::git::Sha;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

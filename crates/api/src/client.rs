@@ -4,7 +4,7 @@ use std::error::Error;
 use std::fs::File;
 use std::time::Duration;
 
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
 use reqwest::Method;
 use reqwest::blocking::{RequestBuilder, Response};
 use serde::Serialize;

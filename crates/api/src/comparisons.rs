@@ -2,7 +2,7 @@
 
 use pacegate_analysis::diff::Diff;
 use pacegate_analysis::shift::Direction;
-use pacegate_core::git::{Revision, Sha};
+use pacegate_plan::git::{Revision, Sha};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 

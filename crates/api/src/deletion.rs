@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use pacegate_core::text::counted;
+use pacegate_frames::text::counted;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 

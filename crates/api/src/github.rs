@@ -1,9 +1,9 @@
 //! The lab's GitHub App, and what a workflow sends and gets.
 
 use chrono::{DateTime, Utc};
-use pacegate_core::git::{Revision, Sha};
-use pacegate_core::plan::Selection;
-use pacegate_core::ruling::Conclusion;
+use pacegate_lab::ruling::Conclusion;
+use pacegate_plan::git::{Revision, Sha};
+use pacegate_plan::plan::Selection;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

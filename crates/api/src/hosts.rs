@@ -1,12 +1,12 @@
 //! The lab's machines.
 
 use chrono::{DateTime, Utc};
-use pacegate_core::calibration::Calibration;
-use pacegate_core::fingerprint::Fingerprint;
-use pacegate_core::needs::{Needs, Offer};
-use pacegate_core::profile::{Profile, Rules};
-use pacegate_core::run::Activity;
-use pacegate_core::timeline::Cause;
+use pacegate_hardware::calibration::Calibration;
+use pacegate_hardware::fingerprint::Fingerprint;
+use pacegate_hardware::needs::{Needs, Offer};
+use pacegate_hardware::profile::{Profile, Rules};
+use pacegate_hardware::timeline::Cause;
+use pacegate_plan::run::Activity;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
 use utoipa::ToSchema;

@@ -1,7 +1,7 @@
 //! What an operator asks of the lab itself: its state, its audit log and its storage.
 
 use chrono::{DateTime, Utc};
-use pacegate_core::text::{counted, rough_duration};
+use pacegate_frames::text::{counted, rough_duration};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 

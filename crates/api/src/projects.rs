@@ -1,9 +1,9 @@
 //! Projects and their history.
 
 use chrono::{DateTime, Utc};
-use pacegate_core::git::{RepoUrl, Revision, Sha};
-use pacegate_core::ruling::{Gate, Waiver};
-use pacegate_core::trigger::Trigger;
+use pacegate_lab::ruling::{Gate, Waiver};
+use pacegate_lab::trigger::Trigger;
+use pacegate_plan::git::{RepoUrl, Revision, Sha};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

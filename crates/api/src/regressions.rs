@@ -1,9 +1,9 @@
 //! Series that got worse together, and what people made of it.
 
 use chrono::{DateTime, Utc};
-use pacegate_core::git::Sha;
-use pacegate_core::metric::Metric;
-use pacegate_core::text::{counted, excerpt};
+use pacegate_frames::metric::Metric;
+use pacegate_frames::text::{counted, excerpt};
+use pacegate_plan::git::Sha;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
 use utoipa::{IntoParams, ToSchema};

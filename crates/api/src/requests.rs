@@ -1,6 +1,6 @@
 //! What someone asks to have measured.
 
-use pacegate_core::git::Revision;
+use pacegate_plan::git::Revision;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;

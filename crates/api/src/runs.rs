@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use pacegate_analysis::Explanation;
-use pacegate_core::envelope::Envelope;
-use pacegate_core::fingerprint::Fingerprint;
-use pacegate_core::gate::{Check, FrameEvidence, Verdict};
-use pacegate_core::git::Sha;
-use pacegate_core::metric::Metric;
-use pacegate_core::outcome::RunOutcome;
-use pacegate_core::profile::Profile;
-use pacegate_core::run::RunRecord;
+use pacegate_frames::envelope::Envelope;
+use pacegate_frames::gate::{Check, FrameEvidence, Verdict};
+use pacegate_frames::metric::Metric;
+use pacegate_frames::outcome::RunOutcome;
+use pacegate_hardware::fingerprint::Fingerprint;
+use pacegate_hardware::profile::Profile;
+use pacegate_plan::git::Sha;
+use pacegate_plan::run::RunRecord;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -27,7 +27,7 @@ pub struct RunSummary {
     pub outcome: RunOutcome,
     pub headline: String,
     pub failures: Vec<String>,
-    pub summary: pacegate_core::gate::Summary,
+    pub summary: pacegate_frames::gate::Summary,
     /// It arrived after its lease had ended: kept as evidence, and counted nowhere.
     pub superseded: bool,
 }

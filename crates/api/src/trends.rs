@@ -1,11 +1,11 @@
 //! Series across commits, and where they changed.
 
 use pacegate_analysis::shift::Shift;
-use pacegate_core::fingerprint::Fingerprint;
-use pacegate_core::git::Sha;
-use pacegate_core::metric::Metric;
-use pacegate_core::outcome::RunOutcome;
-use pacegate_core::profile::Profile;
+use pacegate_frames::metric::Metric;
+use pacegate_frames::outcome::RunOutcome;
+use pacegate_hardware::fingerprint::Fingerprint;
+use pacegate_hardware::profile::Profile;
+use pacegate_plan::git::Sha;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

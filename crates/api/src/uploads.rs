@@ -1,12 +1,12 @@
 //! Captures that were made outside the lab. Their hosts are unqualified, and they enter no series.
 
 use chrono::{DateTime, Utc};
-use pacegate_core::category::Categories;
-use pacegate_core::choices::Choices;
-use pacegate_core::envelope::Envelope;
-use pacegate_core::gate::{Summary, Verdict};
-use pacegate_core::git::{Revision, Sha};
-use pacegate_core::outcome::RunOutcome;
+use pacegate_frames::category::Categories;
+use pacegate_frames::choices::Choices;
+use pacegate_frames::envelope::Envelope;
+use pacegate_frames::gate::{Summary, Verdict};
+use pacegate_frames::outcome::RunOutcome;
+use pacegate_plan::git::{Revision, Sha};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 

@@ -12,9 +12,9 @@ mod streams;
 mod table;
 mod unreal;
 
-use pacegate_core::choices::Choices;
-use pacegate_core::frames::Capture;
-use pacegate_core::text::{excerpt, quoted_list};
+use pacegate_frames::capture::Capture;
+use pacegate_frames::choices::Choices;
+use pacegate_frames::text::{excerpt, quoted_list};
 
 use self::cells::Cells;
 use self::numbers::Numbers;

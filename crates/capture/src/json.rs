@@ -5,9 +5,9 @@ mod chrome;
 mod cursor;
 mod godot;
 
-use pacegate_core::choices::Choices;
-use pacegate_core::frames::Capture;
-use pacegate_core::text::excerpt;
+use pacegate_frames::capture::Capture;
+use pacegate_frames::choices::Choices;
+use pacegate_frames::text::excerpt;
 use serde_json::{Map, Value};
 
 use self::cursor::Cursor;

@@ -12,9 +12,9 @@ mod writer;
 use std::io::{self, Read};
 
 pub use native::FORMAT as NATIVE_FORMAT;
-use pacegate_core::choices::Choices;
-use pacegate_core::detail::{Detail, MAX_NAME_LENGTH, MAX_NAMES, OTHER_NAMES};
-use pacegate_core::frames::{Capture, NamedValues, Span, push_gently};
+use pacegate_frames::capture::{Capture, NamedValues, Span, push_gently};
+use pacegate_frames::choices::Choices;
+use pacegate_frames::detail::{Detail, MAX_NAME_LENGTH, MAX_NAMES, OTHER_NAMES};
 pub use writer::write;
 
 use crate::text::Text;
@@ -133,8 +133,8 @@ fn check_frame_count(frames: usize) -> Result<()> {
 fn push_named(table: &mut NamedValues, frame: usize, name: &str, value: f64) -> Result<()> {
     if table.name_count() >= MAX_NAMES && !table.has_name(name) {
         table.push(frame, OTHER_NAMES, value);
-    } else if name.len() > MAX_NAME_LENGTH || name.contains(pacegate_core::text::is_unprintable) {
-        table.push(frame, &pacegate_core::text::excerpt(name, MAX_NAME_LENGTH), value);
+    } else if name.len() > MAX_NAME_LENGTH || name.contains(pacegate_frames::text::is_unprintable) {
+        table.push(frame, &pacegate_frames::text::excerpt(name, MAX_NAME_LENGTH), value);
     } else {
         table.push(frame, name, value);
     }

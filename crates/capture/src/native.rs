@@ -6,8 +6,8 @@ mod span_clock;
 
 use std::collections::BTreeMap;
 
-use pacegate_core::frames::{Capture, Column, Span};
-use pacegate_core::text::excerpt;
+use pacegate_frames::capture::{Capture, Column, Span};
+use pacegate_frames::text::excerpt;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;

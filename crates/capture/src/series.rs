@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::ops::Range;
 
-use pacegate_core::text::{counted, excerpt};
+use pacegate_frames::text::{counted, excerpt};
 
 use crate::unpack::Source;
 use crate::{ReadError, Result};

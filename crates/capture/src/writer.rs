@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use pacegate_core::frames::{Capture, Span};
+use pacegate_frames::capture::{Capture, Span};
 use serde_json::{Map, Value, json};
 
 use crate::native::FORMAT;

@@ -36,9 +36,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use pacegate_api::Client;
-use pacegate_core::metric::Metric;
-use pacegate_core::plan::Selection;
-use pacegate_core::text::{check_name, quoted_list};
+use pacegate_frames::metric::Metric;
+use pacegate_frames::text::{check_name, quoted_list};
+use pacegate_plan::plan::Selection;
 use pacegate_runner::Cancel;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use strum::IntoEnumIterator;

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::Result;
-use pacegate_core::text::{excerpt, printable};
+use pacegate_frames::text::{excerpt, printable};
 use serde::Serialize;
 
 #[derive(Clone, Copy)]

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::error::ContextKind;
 use clap::{Arg, ArgAction, Command, ValueHint, value_parser};
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
 use toml::{Spanned, Value};
 
 use crate::output::progress;
@@ -187,7 +187,7 @@ fn takes_many(arg: &Arg) -> bool {
 /// Such a value starts from the file's own folder, since a service's working folder is anyone's guess.
 fn names_a_file(arg: &Arg, value: &str) -> bool {
     let is_profile_file =
-        arg.get_long() == Some("profile") && value.parse::<pacegate_core::profile::Profile>().is_err();
+        arg.get_long() == Some("profile") && value.parse::<pacegate_hardware::profile::Profile>().is_err();
     !value.is_empty() && (arg.get_value_hint() == ValueHint::AnyPath || is_profile_file)
 }
 

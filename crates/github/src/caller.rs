@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use http::{HeaderMap, Method, StatusCode};
 use octocrab::{Octocrab, OctocrabBuilder};
-use pacegate_core::text::{excerpt, rough_duration};
+use pacegate_frames::text::{excerpt, rough_duration};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 

@@ -1,7 +1,7 @@
 //! What we post: check runs, and comments on pull requests.
 
-use pacegate_core::git::Sha;
-use pacegate_core::ruling::Conclusion;
+use pacegate_lab::ruling::Conclusion;
+use pacegate_plan::git::Sha;
 use serde::Serialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};

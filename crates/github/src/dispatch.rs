@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use pacegate_core::git::Revision;
-use pacegate_core::plan::Selection;
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
+use pacegate_plan::git::Revision;
+use pacegate_plan::plan::Selection;
 use serde::Deserialize;
 use serde_json::Value;
 

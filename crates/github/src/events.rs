@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 
 use chrono::{DateTime, Utc};
-use pacegate_core::git::Sha;
+use pacegate_plan::git::Sha;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 

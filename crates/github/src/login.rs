@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::jwk::JwkSet;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
-use pacegate_core::git::Sha;
+use pacegate_plan::git::Sha;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 

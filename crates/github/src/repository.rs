@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use http::Method;
-use pacegate_core::git::Sha;
+use pacegate_plan::git::Sha;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use url::form_urlencoded::byte_serialize;

@@ -1,7 +1,7 @@
 //! Where a GitHub's services are, given the address of its web pages.
 
-use pacegate_core::git::RepoUrl;
-use pacegate_core::text::{excerpt, is_name_character};
+use pacegate_frames::text::{excerpt, is_name_character};
+use pacegate_plan::git::RepoUrl;
 use url::{Host, Url};
 
 /// A web address with no login, query or trailing slash. Without a scheme it is `https`.

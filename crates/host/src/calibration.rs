@@ -5,8 +5,8 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use pacegate_core::calibration::{Calibration, Timings};
-use pacegate_core::profile::{Profile, Rules};
+use pacegate_hardware::calibration::{Calibration, Timings};
+use pacegate_hardware::profile::{Profile, Rules};
 
 use crate::{JobUser, Machine, Session};
 

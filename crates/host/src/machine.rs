@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
 
 use crate::{JobUser, Session};
 

@@ -10,7 +10,7 @@ mod tests;
 mod wayland_info;
 mod xrandr;
 
-use pacegate_core::fingerprint::{Fingerprint, facts};
+use pacegate_hardware::fingerprint::{Fingerprint, facts};
 
 use crate::Machine;
 
@@ -26,7 +26,7 @@ impl Machine {
         std::thread::scope(|scope| {
             let running = probes.map(|probe| scope.spawn(move || probe(self)));
             for (name, fact) in running.into_iter().flat_map(|probe| probe.join()).flatten() {
-                fingerprint.set(name, fact.map(|value| pacegate_core::text::excerpt(&value, 300)));
+                fingerprint.set(name, fact.map(|value| pacegate_frames::text::excerpt(&value, 300)));
             }
         });
         let gpu_source = match (fingerprint.get(facts::RENDERER), fingerprint.get(facts::RENDERING)) {

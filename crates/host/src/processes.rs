@@ -6,8 +6,8 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use pacegate_core::text::excerpt;
-use pacegate_core::timeline::{Culprit, thousandths};
+use pacegate_frames::text::excerpt;
+use pacegate_hardware::timeline::{Culprit, thousandths};
 use procfs_core::FromRead;
 use procfs_core::process::{Stat, StatFlags};
 use rustix::process::Signal;

@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::Instant;
 
-use pacegate_core::profile::Rules;
-use pacegate_core::timeline::{Cause, Start, obstacles};
+use pacegate_hardware::profile::Rules;
+use pacegate_hardware::timeline::{Cause, Start, obstacles};
 
 use crate::processes::{Process, Processes};
 use crate::{Machine, Watch};

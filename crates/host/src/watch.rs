@@ -14,8 +14,8 @@ mod tests;
 
 use std::time::{Duration, Instant};
 
-use pacegate_core::profile::Rules;
-use pacegate_core::timeline::{Observation, Sample, Timeline, excuse_own_mode_changes, thousandths};
+use pacegate_hardware::profile::Rules;
+use pacegate_hardware::timeline::{Observation, Sample, Timeline, excuse_own_mode_changes, thousandths};
 use rustix::time::{ClockId, clock_gettime};
 
 use self::{cpu::Cpu, drm::Drm, nvidia::Nvidia, screen::Screen, sensors::Sensors};

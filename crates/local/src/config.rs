@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use pacegate_core::config::{CONFIG_FILE, Config, MAX_CONFIG_BYTES};
+use pacegate_plan::config::{CONFIG_FILE, Config, MAX_CONFIG_BYTES};
 
 /// The file's absolute path, and its content.
 pub fn load(given: Option<&Path>) -> Result<(PathBuf, Config)> {

@@ -11,9 +11,9 @@ use pacegate_analysis::view::ViewQuery;
 use pacegate_analysis::{Blame, BlameQuery, Explanation, Setting, Shelf, Study};
 use pacegate_api::Client;
 use pacegate_capture::ReadError;
-use pacegate_core::choices::Choices;
-use pacegate_core::config::Config;
-use pacegate_core::criteria::Criteria;
+use pacegate_frames::choices::Choices;
+use pacegate_plan::config::Config;
+use pacegate_plan::criteria::Criteria;
 use pacegate_report::export::ExportQuery;
 use pacegate_report::png::PngQuery;
 

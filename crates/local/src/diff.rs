@@ -8,7 +8,7 @@ use itertools::Itertools;
 use pacegate_analysis::diff::{self, Diff, MAX_RUNS_A_SIDE, Method, Sketch};
 use pacegate_api::DiffQuery;
 use pacegate_capture::ReadError;
-use pacegate_core::text::{check_name, quoted_list};
+use pacegate_frames::text::{check_name, quoted_list};
 
 use crate::measured::MeasuredRun;
 use crate::{Desk, Reading, Source, files};

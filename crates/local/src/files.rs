@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
-use pacegate_core::run::RECORD_FILE;
+use pacegate_plan::run::RECORD_FILE;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::measured;

@@ -7,7 +7,7 @@ mod lab;
 use std::sync::Arc;
 
 use anyhow::{Error, Result};
-use pacegate_core::text::printable;
+use pacegate_frames::text::printable;
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, ContentBlock, Implementation, ServerCapabilities, ServerConfig};
 use rmcp::{ServerHandler, ServiceExt, tool, tool_handler, tool_router};

@@ -5,14 +5,14 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use pacegate_analysis::Setting;
-use pacegate_core::choices::Choices;
-use pacegate_core::config::Config;
-use pacegate_core::criteria::Criteria;
-use pacegate_core::frames::Capture;
-use pacegate_core::gate::Verdict;
-use pacegate_core::plan::Plan;
-use pacegate_core::profile::{Profile, Qualification};
-use pacegate_core::run::{Circumstances, MANIFEST_FILE, RECORD_FILE, RunRecord};
+use pacegate_frames::capture::Capture;
+use pacegate_frames::choices::Choices;
+use pacegate_frames::gate::Verdict;
+use pacegate_hardware::profile::{Profile, Qualification};
+use pacegate_plan::config::Config;
+use pacegate_plan::criteria::Criteria;
+use pacegate_plan::plan::Plan;
+use pacegate_plan::run::{Circumstances, MANIFEST_FILE, RECORD_FILE, RunRecord};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use pacegate_analysis::diff::{self, Answer, Diff, MAX_RUNS_A_SIDE, Method, Sketch};
-use pacegate_core::config::{Command, Config};
-use pacegate_core::plan::{Plan, Selection, resolve};
-use pacegate_core::run::{Activity, RunRecord};
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
+use pacegate_plan::config::{Command, Config};
+use pacegate_plan::plan::{Plan, Selection, resolve};
+use pacegate_plan::run::{Activity, RunRecord};
 use pacegate_runner::{Cancel, Display, Evidence, Halt, JOB_LOG, Job, MachineLock, Observer, Provided};
 
 use crate::diff::{like, only_part};

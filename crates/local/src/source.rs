@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
 
 use crate::game::Game;
 

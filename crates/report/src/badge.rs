@@ -2,7 +2,7 @@
 
 use askama::Template;
 use pacegate_api::Job;
-use pacegate_core::outcome::JobOutcome;
+use pacegate_frames::outcome::JobOutcome;
 
 const LABEL_WIDTH: usize = 86;
 const LETTER_WIDTH: usize = 7;

@@ -8,7 +8,7 @@ mod trend;
 
 pub(crate) use calibration::CalibrationChart;
 pub(crate) use frames::FrameChart;
-use pacegate_core::text::decimal;
+use pacegate_frames::text::decimal;
 pub(crate) use timeline::TimelineChart;
 pub(crate) use trend::TrendChart;
 

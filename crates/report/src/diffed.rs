@@ -2,7 +2,7 @@
 
 use pacegate_analysis::diff::{Diff, Row};
 use pacegate_api::{ComparedPart, Comparison};
-use pacegate_core::text::{counted, excerpt};
+use pacegate_frames::text::{counted, excerpt};
 
 const SPANS_SHOWN: usize = 10;
 

@@ -1,7 +1,7 @@
 //! Explanations and blame as plain text, for a terminal and for a model alike.
 
 use pacegate_analysis::{Blame, By, Explanation, ms};
-use pacegate_core::text::{counted, excerpt};
+use pacegate_frames::text::{counted, excerpt};
 
 pub fn explanation(it: &Explanation) -> String {
     let mut text = format!("{}\n", it.headline);

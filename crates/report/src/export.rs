@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 
 use pacegate_analysis::Trace;
-use pacegate_core::detail::{NONE, nanoseconds};
+use pacegate_frames::detail::{NONE, nanoseconds};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};

@@ -5,9 +5,9 @@ mod junit;
 use std::collections::BTreeMap;
 
 pub use junit::junit;
-use pacegate_core::envelope::Envelope;
-use pacegate_core::gate::Verdict;
-use pacegate_core::outcome::JobOutcome;
+use pacegate_frames::envelope::Envelope;
+use pacegate_frames::gate::Verdict;
+use pacegate_frames::outcome::JobOutcome;
 use serde::Serialize;
 use serde_json::{Value, json};
 

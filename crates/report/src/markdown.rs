@@ -5,12 +5,12 @@ pub mod hunting;
 use std::collections::{BTreeMap, BTreeSet};
 
 use pacegate_api::{Job, JobReport, JobState, RunFigures};
-use pacegate_core::gate::Check;
-use pacegate_core::git::Sha;
-use pacegate_core::metric::Metric;
-use pacegate_core::outcome::JobOutcome;
-use pacegate_core::ruling::{Conclusion, Excuse, Leniency, Waiver};
-use pacegate_core::text::{counted, excerpt};
+use pacegate_frames::gate::Check;
+use pacegate_frames::metric::Metric;
+use pacegate_frames::outcome::JobOutcome;
+use pacegate_frames::text::{counted, excerpt};
+use pacegate_lab::ruling::{Conclusion, Excuse, Leniency, Waiver};
+use pacegate_plan::git::Sha;
 
 use crate::words::{check_rows, worst_frame_facts};
 

@@ -16,13 +16,13 @@ use pacegate_api::{
     Artifact, Delivery, DeliveryState, Health, Host, Job, JobFilter, JobLog, JobState, Keeping, Project,
     Regression, Run, ShaOrigin, StoredMute, StoredTrigger, StoredWaiver, Trend,
 };
-use pacegate_core::metric::Metric;
-use pacegate_core::outcome::JobOutcome;
+use pacegate_frames::metric::Metric;
+use pacegate_frames::outcome::JobOutcome;
 pub use uploads::{UploadList, UploadPage};
 pub use viewer::{LiveGame, ViewerPage, ViewerProblem};
 
-use pacegate_core::text;
-use pacegate_core::timeline::Clock;
+use pacegate_frames::text;
+use pacegate_hardware::timeline::Clock;
 
 use crate::charts::{FrameChart, TimelineChart, TrendChart};
 use crate::profiler::Profiler;

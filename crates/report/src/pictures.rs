@@ -8,8 +8,8 @@ mod timeline;
 use askama::Template;
 pub(crate) use flame::flame;
 pub(crate) use heat::heat;
-use pacegate_core::category::Category;
-use pacegate_core::text::excerpt;
+use pacegate_frames::category::Category;
+use pacegate_frames::text::excerpt;
 pub(crate) use strip::{distribution, strip};
 pub(crate) use timeline::timeline;
 
@@ -130,5 +130,5 @@ fn category_name(category: Option<Category>) -> String {
 }
 
 fn short(value: &f64) -> String {
-    pacegate_core::text::decimal(*value, 2)
+    pacegate_frames::text::decimal(*value, 2)
 }

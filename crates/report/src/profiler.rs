@@ -3,7 +3,7 @@
 use askama::Template;
 use pacegate_analysis::view::{FrameTimeline, View, ViewQuery};
 use pacegate_analysis::{Explanation, FrameRange, ms};
-use pacegate_core::text;
+use pacegate_frames::text;
 
 use crate::pictures::{self, Picture};
 use crate::words;

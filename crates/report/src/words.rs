@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use pacegate_api::HostStanding;
-use pacegate_core::calibration::Calibration;
-use pacegate_core::gate::{Check, FrameEvidence, Verdict};
-use pacegate_core::metric::Metric;
-use pacegate_core::text::{counted, decimal};
+use pacegate_frames::gate::{Check, FrameEvidence, Verdict};
+use pacegate_frames::metric::Metric;
+use pacegate_frames::text::{counted, decimal};
+use pacegate_hardware::calibration::Calibration;
 
 pub const FPS_DEFINITIONS: &str = "Mean FPS is frames ÷ elapsed time. 1% low is 1000 ÷ the mean interval, in ms, of the slowest 1% of the frames.";
 pub const NO_FRAMES: &str =

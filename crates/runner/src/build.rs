@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::Result;
-use pacegate_core::config::RelativePath;
+use pacegate_plan::config::RelativePath;
 
 use crate::confinement::COMPLAINT_BYTES;
 use crate::shell::Shell;

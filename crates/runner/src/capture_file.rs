@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
-use pacegate_core::config::{CaptureKind, RelativePath};
-use pacegate_core::plan::PlannedScenario;
+use pacegate_plan::config::{CaptureKind, RelativePath};
+use pacegate_plan::plan::PlannedScenario;
 
 use crate::evidence::matching;
 

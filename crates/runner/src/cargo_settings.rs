@@ -6,8 +6,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use pacegate_core::credentials;
 use pacegate_host::JobUser;
+use pacegate_plan::credentials;
 use toml::{Table, Value};
 
 /// Cargo reads this folder in each one above its working folder.

@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use pacegate_core::git::{GitAccess, RepoUrl, Sha, UNATTENDED};
-use pacegate_core::plan::Plan;
 use pacegate_host::JobUser;
+use pacegate_plan::git::{GitAccess, RepoUrl, Sha, UNATTENDED};
+use pacegate_plan::plan::Plan;
 
 use crate::confinement::Access;
 use crate::handover::copy_repository;

@@ -17,8 +17,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 pub(crate) use init::start;
 pub use init::{INIT_COMMAND, init};
 pub use namespaces::{UNSHARE_COMMAND, unshare};
-use pacegate_core::run::Ending;
 use pacegate_host::{JobUser, Machine};
+use pacegate_plan::run::Ending;
 pub(crate) use refusals::COMPLAINT_BYTES;
 use serde::{Deserialize, Serialize};
 

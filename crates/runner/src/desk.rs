@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use pacegate_core::plan::{PlannedScenario, Slot};
-use pacegate_core::profile::Qualification;
-use pacegate_core::run::RunRecord;
+use pacegate_hardware::profile::Qualification;
 use pacegate_host::Machine;
+use pacegate_plan::plan::{PlannedScenario, Slot};
+use pacegate_plan::run::RunRecord;
 
 use crate::launch::Launch;
 use crate::recording::{Drawer, Recording};

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use pacegate_core::fingerprint::facts;
-use pacegate_core::profile::{Profile, Qualification, Rules};
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
+use pacegate_hardware::fingerprint::facts;
+use pacegate_hardware::profile::{Profile, Qualification, Rules};
 use pacegate_host::{JobUser, Machine, Session};
 
 use crate::shell::inherited;

@@ -6,10 +6,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use pacegate_core::config::RelativePath;
-use pacegate_core::run::{MANIFEST_FILE, MAX_ARTIFACT_BYTES, RECORD_FILE, RunRecord};
-use pacegate_core::text::printable;
+use pacegate_frames::text::printable;
 use pacegate_host::JobUser;
+use pacegate_plan::config::RelativePath;
+use pacegate_plan::run::{MANIFEST_FILE, MAX_ARTIFACT_BYTES, RECORD_FILE, RunRecord};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 

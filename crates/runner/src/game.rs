@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
 use anyhow::{Result, anyhow};
-use pacegate_core::budget::Budget;
-use pacegate_core::config::{CaptureKind, Placeholder, expand};
-use pacegate_core::plan::{PlannedScenario, Slot};
-use pacegate_core::run::{Ending, MAX_ARTIFACT_BYTES, RunRecord};
+use pacegate_frames::budget::Budget;
 use pacegate_host::JobUser;
+use pacegate_plan::config::{CaptureKind, Placeholder, expand};
+use pacegate_plan::plan::{PlannedScenario, Slot};
+use pacegate_plan::run::{Ending, MAX_ARTIFACT_BYTES, RunRecord};
 
 use crate::Job;
 use crate::build::working_folder;

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use pacegate_core::config::RelativePath;
-use pacegate_core::fingerprint::Fingerprint;
-use pacegate_core::git::Sha;
-use pacegate_core::plan::Plan;
-use pacegate_core::text::quoted_list;
+use pacegate_frames::text::quoted_list;
+use pacegate_hardware::fingerprint::Fingerprint;
+use pacegate_plan::config::RelativePath;
+use pacegate_plan::git::Sha;
+use pacegate_plan::plan::Plan;
 use serde::{Deserialize, Serialize};
 
 use crate::build::working_folder;

@@ -5,13 +5,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use pacegate_core::fingerprint::Fingerprint;
-use pacegate_core::git::{GitAccess, Sha};
-use pacegate_core::plan::{BASELINE_FAILED, Plan, Slot};
-use pacegate_core::profile::Qualification;
-use pacegate_core::run::{Activity, RunRecord};
-use pacegate_core::text::quoted_list;
+use pacegate_frames::text::quoted_list;
+use pacegate_hardware::fingerprint::Fingerprint;
+use pacegate_hardware::profile::Qualification;
 use pacegate_host::{Machine, disk_failure};
+use pacegate_plan::git::{GitAccess, Sha};
+use pacegate_plan::plan::{BASELINE_FAILED, Plan, Slot};
+use pacegate_plan::run::{Activity, RunRecord};
 use serde::Deserialize;
 
 use crate::checkout::Git;

@@ -1,9 +1,9 @@
 //! Plays a game once, with the host watched, and says in its record how that went.
 
 use anyhow::Result;
-use pacegate_core::profile::Qualification;
-use pacegate_core::run::{HostGpu, RunRecord};
+use pacegate_hardware::profile::Qualification;
 use pacegate_host::{Machine, Watch};
+use pacegate_plan::run::{HostGpu, RunRecord};
 
 use crate::recording::{Drawer, Recording};
 use crate::shell::Shell;

@@ -7,12 +7,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use chrono::{DateTime, Utc};
-use pacegate_core::fingerprint::Fingerprint;
-use pacegate_core::git::Sha;
-use pacegate_core::plan::{Plan, PlannedScenario};
-use pacegate_core::profile::Qualification;
-use pacegate_core::run::MANIFEST_FILE;
-use pacegate_core::standard_of_iron::mission_input;
+use pacegate_hardware::fingerprint::Fingerprint;
+use pacegate_hardware::profile::Qualification;
+use pacegate_plan::git::Sha;
+use pacegate_plan::plan::{Plan, PlannedScenario};
+use pacegate_plan::run::MANIFEST_FILE;
+use pacegate_plan::standard_of_iron::mission_input;
 use pacegate_soi::Mission;
 use serde::Serialize;
 

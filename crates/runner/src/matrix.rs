@@ -5,12 +5,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use pacegate_core::config::Cache;
-use pacegate_core::fingerprint::Fingerprint;
-use pacegate_core::plan::Slot;
-use pacegate_core::run::{Activity, Ending, RunRecord};
-use pacegate_core::timeline::{Cause, Disturbance, Start};
+use pacegate_hardware::fingerprint::Fingerprint;
+use pacegate_hardware::timeline::{Cause, Disturbance, Start};
 use pacegate_host::free_mib;
+use pacegate_plan::config::Cache;
+use pacegate_plan::plan::Slot;
+use pacegate_plan::run::{Activity, Ending, RunRecord};
 
 use crate::game::Game;
 use crate::manifest::ScenarioFiles;

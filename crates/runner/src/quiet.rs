@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use pacegate_core::profile::Rules;
-use pacegate_core::timeline::Start;
+use pacegate_hardware::profile::Rules;
+use pacegate_hardware::timeline::Start;
 use pacegate_host::{Hush, Machine};
 
 use crate::Cancel;

@@ -10,10 +10,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use pacegate_core::config::{CaptureKind, Marker};
-use pacegate_core::plan::PlannedScenario;
-use pacegate_core::run::{Ending, FREEZE_SECONDS, RunRecord};
 use pacegate_host::{JobUser, monotonic_ns};
+use pacegate_plan::config::{CaptureKind, Marker};
+use pacegate_plan::plan::PlannedScenario;
+use pacegate_plan::run::{Ending, FREEZE_SECONDS, RunRecord};
 
 use self::events::GameEvents;
 use self::inject::Injection;

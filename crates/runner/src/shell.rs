@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
-use pacegate_core::run::Ending;
 use pacegate_host::{JobUser, free_mib};
+use pacegate_plan::run::Ending;
 
 use crate::supervisor::{Order, Report, Supervised};
 use crate::{MachineLock, Sandbox};

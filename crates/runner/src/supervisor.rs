@@ -21,8 +21,8 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use pacegate_core::run::Ending;
 use pacegate_host::{JobUser, capabilities};
+use pacegate_plan::run::Ending;
 pub use process::supervise;
 use serde::{Deserialize, Serialize};
 

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
-use pacegate_core::fingerprint::Fingerprint;
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
+use pacegate_hardware::fingerprint::Fingerprint;
 
 use crate::shell::Shell;
 use crate::supervisor::Order;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use pacegate_api::{Alert, Health, Host};
-use pacegate_core::text::{excerpt, rough_duration};
+use pacegate_frames::text::{excerpt, rough_duration};
 use pacegate_store::keys::KEY_FILE;
 use pacegate_store::{self as store, alerts, hosts, jobs};
 

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use pacegate_core::text::rough_duration;
+use pacegate_frames::text::rough_duration;
 use pacegate_store::{self as store, Notice, Topic, hosts, leases, queue};
 use tokio::task::JoinSet;
 use tokio::time::sleep;

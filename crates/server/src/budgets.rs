@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use pacegate_analysis::suggest;
 use pacegate_api::{BudgetProposal, BudgetTrial, Flip, Project, SuggestedBudget};
-use pacegate_core::budget::Budget;
-use pacegate_core::config::Config;
-use pacegate_core::gate::Verdict;
+use pacegate_frames::budget::Budget;
+use pacegate_frames::gate::Verdict;
+use pacegate_plan::config::Config;
 use pacegate_store::{runs, trends};
 
 use crate::App;

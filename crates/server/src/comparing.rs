@@ -7,9 +7,9 @@ use pacegate_analysis::shift::{Direction, LEAST_PAIRS, MOST_PAIRS};
 use pacegate_api::{
     Commit, ComparedPart, Comparison, DiffQuery, Job, JobState, NewComparison, Project, RequestSource,
 };
-use pacegate_core::git::{Revision, Sha};
-use pacegate_core::outcome::JobOutcome;
-use pacegate_core::plan::{Plan, Selection};
+use pacegate_frames::outcome::JobOutcome;
+use pacegate_plan::git::{Revision, Sha};
+use pacegate_plan::plan::{Plan, Selection};
 use pacegate_store::comparisons::{Measured, Part};
 use pacegate_store::requests::NewRequest;
 use pacegate_store::runs::Trusted;

@@ -14,11 +14,11 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use chrono::{DateTime, Utc};
 use pacegate_api::{DeliveryState, Project, RequestSource};
-use pacegate_core::git::{Revision, Sha};
-use pacegate_core::plan::Selection;
-use pacegate_core::text::{counted, excerpt};
-use pacegate_core::trigger::{Occasion, Trigger};
+use pacegate_frames::text::{counted, excerpt};
 use pacegate_github::events::{Envelope, Event, PayloadError};
+use pacegate_lab::trigger::{Occasion, Trigger};
+use pacegate_plan::git::{Revision, Sha};
+use pacegate_plan::plan::Selection;
 use pacegate_store::deliveries::{self, Arrival, Pending};
 use pacegate_store::requests::{self, NewRequest};
 use pacegate_store::{

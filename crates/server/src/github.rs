@@ -9,9 +9,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use pacegate_api::Project;
-use pacegate_core::git::{GitAccess, RepoUrl};
-use pacegate_core::text::{excerpt, is_name_character};
+use pacegate_frames::text::{excerpt, is_name_character};
 use pacegate_github::{GitHubApp, Repository, Site, WebhookSecret};
+use pacegate_plan::git::{GitAccess, RepoUrl};
 use pacegate_store::github_app::{self, StoredApp};
 use tokio::sync::Mutex;
 

@@ -10,7 +10,7 @@ mod webhook;
 use std::time::Duration;
 
 use pacegate_analysis::changes;
-use pacegate_core::metric::Metric;
+use pacegate_frames::metric::Metric;
 use pacegate_store::histories::Point;
 use pacegate_store::{
     self as store, PgConnection, StoreError, bisections, histories, notices, queue, regressions, repeats,

@@ -5,10 +5,10 @@ use pacegate_analysis::shift::MOST_PAIRS;
 use pacegate_api::{
     Commit, PRIORITIES, Project, Purpose, Range, Request, RequestSource, ShaOrigin, Submission,
 };
-use pacegate_core::config::{CONFIG_FILE, Config};
-use pacegate_core::git::{Revision, Sha};
-use pacegate_core::plan::{BASELINE_FAILED, PlanError, Resolved, Selection, resolve, targets_of};
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
+use pacegate_plan::config::{CONFIG_FILE, Config};
+use pacegate_plan::git::{Revision, Sha};
+use pacegate_plan::plan::{BASELINE_FAILED, PlanError, Resolved, Selection, resolve, targets_of};
 use pacegate_store::requests::{BrokenConfig, Errand, NewRequest};
 use pacegate_store::{self as store, PgConnection, commits, projects};
 

@@ -1,8 +1,8 @@
 //! Judges a run from the raw capture that its agent uploaded.
 
 use pacegate_analysis::Digest;
-use pacegate_core::plan::Plan;
-use pacegate_core::run::RunRecord;
+use pacegate_plan::plan::Plan;
+use pacegate_plan::run::RunRecord;
 use pacegate_store::leases::{self, Lease};
 use pacegate_store::{artifacts, runs};
 use tokio::sync::Semaphore;

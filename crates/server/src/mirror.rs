@@ -11,11 +11,11 @@ use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use pacegate_api::{Commit, Project};
-use pacegate_core::config::{CONFIG_FILE, MAX_CONFIG_BYTES};
-use pacegate_core::git::{GitAccess, RepoUrl, Revision, Sha, UNATTENDED};
-use pacegate_core::text::excerpt;
-use pacegate_core::trigger::Trigger;
+use pacegate_frames::text::excerpt;
 use pacegate_host::Chore;
+use pacegate_lab::trigger::Trigger;
+use pacegate_plan::config::{CONFIG_FILE, MAX_CONFIG_BYTES};
+use pacegate_plan::git::{GitAccess, RepoUrl, Revision, Sha, UNATTENDED};
 use pacegate_store::projects;
 use tempfile::TempDir;
 use tokio::process::Command;

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use pacegate_api::{Health, Host, Job, JobState, Outlook};
-use pacegate_core::forecast::{Lane, Preference, take_turn};
-use pacegate_core::needs::Needs;
-use pacegate_core::text::quoted_list;
+use pacegate_frames::text::quoted_list;
+use pacegate_hardware::needs::Needs;
+use pacegate_lab::forecast::{Lane, Preference, take_turn};
 use pacegate_store::queue::OpenJob;
 use pacegate_store::{hosts, queue};
 

@@ -54,7 +54,7 @@ const WEBHOOK_PATH: &str = "/github/webhook";
 #[openapi(
     info(title = "pacegate", description = "A refusal has a 4xx or 5xx status and a `Problem` as its body."),
     security(("token" = [])),
-    components(schemas(pacegate_api::Problem, pacegate_api::JobState, pacegate_api::DeliveryState, pacegate_api::RegressionState, pacegate_core::metric::Metric, pacegate_core::choices::Interval, pacegate_core::choices::Unit, pacegate_analysis::By))
+    components(schemas(pacegate_api::Problem, pacegate_api::JobState, pacegate_api::DeliveryState, pacegate_api::RegressionState, pacegate_frames::metric::Metric, pacegate_frames::choices::Interval, pacegate_frames::choices::Unit, pacegate_analysis::By))
 )]
 struct ApiDescription;
 

@@ -5,11 +5,11 @@ use std::fs::File;
 use axum::http::StatusCode;
 use pacegate_analysis::{Digest, Explanation, Setting, Study};
 use pacegate_api::{Run, UploadRecord, UploadedRun};
-use pacegate_core::gate::Verdict;
-use pacegate_core::outcome::RunOutcome;
-use pacegate_core::plan::Plan;
-use pacegate_core::profile::Profile;
-use pacegate_core::run::RunRecord;
+use pacegate_frames::gate::Verdict;
+use pacegate_frames::outcome::RunOutcome;
+use pacegate_hardware::profile::Profile;
+use pacegate_plan::plan::Plan;
+use pacegate_plan::run::RunRecord;
 use pacegate_store::{StoreError, digests, runs, uploads};
 use serde::de::DeserializeOwned;
 

@@ -4,9 +4,9 @@ mod host_effects;
 mod thinning;
 
 use pacegate_api::{Job, MAX_COMMITS_IN_FULL, MAX_COMMITS_IN_JSON, MAX_TREND_COMMITS, Project, Trend};
-use pacegate_core::git::Revision;
-use pacegate_core::metric::Metric;
-use pacegate_core::outcome::RunOutcome;
+use pacegate_frames::metric::Metric;
+use pacegate_frames::outcome::RunOutcome;
+use pacegate_plan::git::Revision;
 use pacegate_store::commits;
 use pacegate_store::trends::{self, Branch, Outline, Reach};
 use serde::Deserialize;

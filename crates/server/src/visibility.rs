@@ -8,7 +8,7 @@ mod projects;
 mod results;
 
 use axum::http::StatusCode;
-use pacegate_core::text::is_name_character;
+use pacegate_frames::text::is_name_character;
 
 use crate::error::{AppError, Result};
 

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use pacegate_core::config::{Config, Scenario};
-use pacegate_core::git::Sha;
-use pacegate_core::plan::Plan;
-use pacegate_core::plan::workload::{Workload, WorkloadChange, named_paths, within_repository};
-use pacegate_core::standard_of_iron::mission_input;
+use pacegate_plan::config::{Config, Scenario};
+use pacegate_plan::git::Sha;
+use pacegate_plan::plan::Plan;
+use pacegate_plan::plan::workload::{Workload, WorkloadChange, named_paths, within_repository};
+use pacegate_plan::standard_of_iron::mission_input;
 use pacegate_soi::Mission;
 
 use crate::error::Result;

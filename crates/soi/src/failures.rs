@@ -1,11 +1,11 @@
 //! What is wrong with a report, in the words and the order of the game's own runner.
 
-use pacegate_core::budget::Budget;
-use pacegate_core::frames::Capture;
-use pacegate_core::gate::{Breach, Reported, check};
-use pacegate_core::metric::Metric;
-use pacegate_core::outcome::RunOutcome;
-use pacegate_core::standard_of_iron::INTERVAL_SOURCE;
+use pacegate_frames::budget::Budget;
+use pacegate_frames::capture::Capture;
+use pacegate_frames::gate::{Breach, Reported, check};
+use pacegate_frames::metric::Metric;
+use pacegate_frames::outcome::RunOutcome;
+use pacegate_plan::standard_of_iron::INTERVAL_SOURCE;
 use serde_json::Value;
 
 use crate::read_report;

@@ -1,9 +1,9 @@
 //! Standard of Iron's view of the gate: its `frame_pacing` object, key for key.
 
-use pacegate_core::budget::Budget;
-use pacegate_core::frames::{Capture, Column};
-use pacegate_core::gate::{Absent, HitchRun, UNKNOWN_PRESET, check, measure};
-use pacegate_core::standard_of_iron::INTERVAL_SOURCE;
+use pacegate_frames::budget::Budget;
+use pacegate_frames::capture::{Capture, Column};
+use pacegate_frames::gate::{Absent, HitchRun, UNKNOWN_PRESET, check, measure};
+use pacegate_plan::standard_of_iron::INTERVAL_SOURCE;
 use serde_json::{Map, Value, json};
 
 /// The game's phases in its own order, less `sim` and `present`, which it never blames.

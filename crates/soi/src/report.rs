@@ -1,12 +1,12 @@
 //! The game's runtime report as a capture without frames. Its verdicts are not believed, only its figures.
 
-use pacegate_core::frames::Capture;
-use pacegate_core::gate::{
+use pacegate_frames::capture::Capture;
+use pacegate_frames::gate::{
     Breach, HitchRun, Measurements, Reported, Require, TimedFrame, UNKNOWN_PRESET, Window,
 };
-use pacegate_core::metric::Metric;
-use pacegate_core::standard_of_iron::{ACTIONS_EXECUTED, CAMERA_CYCLES, HITCH_MS, INTERVAL_SOURCE};
-use pacegate_core::text::excerpt;
+use pacegate_frames::metric::Metric;
+use pacegate_frames::text::excerpt;
+use pacegate_plan::standard_of_iron::{ACTIONS_EXECUTED, CAMERA_CYCLES, HITCH_MS, INTERVAL_SOURCE};
 use serde::Deserialize;
 use serde_json::Value;
 use strum::IntoEnumIterator;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pacegate_core::outcome::RunOutcome;
+use pacegate_frames::outcome::RunOutcome;
 use serde::Serialize;
 use serde_json::{Map, Value};
 

@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
-use pacegate_core::budget::Budget;
-use pacegate_core::config::Config;
-use pacegate_core::criteria::Criteria;
-use pacegate_core::frames::Capture;
-use pacegate_core::gate::{Terms, judge};
+use pacegate_frames::budget::Budget;
+use pacegate_frames::capture::Capture;
+use pacegate_frames::gate::{Terms, judge};
+use pacegate_plan::config::Config;
+use pacegate_plan::criteria::Criteria;
 use pacegate_soi::{ActionFixture, Expectation, frame_pacing, read_report};
 use serde_json::{Value, json};
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use pacegate_api::Alert;
-use pacegate_core::text::printable;
+use pacegate_frames::text::printable;
 
 use crate::{PgConnection, PgPool, Result, from_now};
 

@@ -1,7 +1,7 @@
 //! The files of a job or an upload, by name.
 
 use pacegate_api::Artifact;
-use pacegate_core::text::{excerpt, is_contained_path};
+use pacegate_frames::text::{excerpt, is_contained_path};
 use sha2::{Digest, Sha256};
 use sqlx::types::Json;
 use tokio::io::AsyncRead;

@@ -1,8 +1,8 @@
 //! Who asked for which change, and what they were answered.
 
 use pacegate_api::{AuditEntry, AuditFilter};
-use pacegate_core::credentials;
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
+use pacegate_plan::credentials;
 use sqlx::types::Json;
 
 use crate::{PgPool, Result, unwrapped};

@@ -2,9 +2,9 @@
 
 use pacegate_analysis::bisect::Step;
 use pacegate_api::{Bisection, BisectionOutcome, Culprit};
-use pacegate_core::git::Sha;
-use pacegate_core::metric::Metric;
-use pacegate_core::text::printable;
+use pacegate_frames::metric::Metric;
+use pacegate_frames::text::printable;
+use pacegate_plan::git::Sha;
 use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 

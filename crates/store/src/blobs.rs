@@ -3,7 +3,7 @@
 use std::io;
 
 use futures_util::{Stream, TryStreamExt, stream};
-use pacegate_core::run::MAX_ARTIFACT_BYTES;
+use pacegate_plan::run::MAX_ARTIFACT_BYTES;
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 

@@ -1,7 +1,7 @@
 //! Commits, and their places on the default branch.
 
 use pacegate_api::Commit;
-use pacegate_core::git::Sha;
+use pacegate_plan::git::Sha;
 use sqlx::PgExecutor;
 use sqlx::types::Json;
 

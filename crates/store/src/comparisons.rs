@@ -3,9 +3,9 @@
 use pacegate_analysis::ANALYSIS_VERSION;
 use pacegate_analysis::diff::{self, Diff, Figures, Method, Row};
 use pacegate_analysis::shift::{self, Direction, LEAST_PAIRS};
-use pacegate_core::outcome::{JobOutcome, RunOutcome};
-use pacegate_core::plan::Plan;
-use pacegate_core::text::counted;
+use pacegate_frames::outcome::{JobOutcome, RunOutcome};
+use pacegate_frames::text::counted;
+use pacegate_plan::plan::Plan;
 use sqlx::PgExecutor;
 use sqlx::types::Json;
 

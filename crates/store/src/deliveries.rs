@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use pacegate_api::{Delivery, DeliveryFilter, DeliveryState};
-use pacegate_core::git::Sha;
-use pacegate_core::text::{excerpt, printable};
+use pacegate_frames::text::{excerpt, printable};
+use pacegate_plan::git::Sha;
 use sqlx::PgExecutor;
 use sqlx::types::Json;
 

@@ -2,12 +2,12 @@
 
 use pacegate_api::AttemptEnding;
 use pacegate_api::agent::{Assignment, Identity, Orders};
-use pacegate_core::fair_share::Waiting;
-use pacegate_core::fingerprint::Fingerprint;
-use pacegate_core::git::{RepoUrl, Sha};
-use pacegate_core::needs::{Needs, Offer};
-use pacegate_core::plan::Plan;
-use pacegate_core::profile::Rules;
+use pacegate_hardware::fingerprint::Fingerprint;
+use pacegate_hardware::needs::{Needs, Offer};
+use pacegate_hardware::profile::Rules;
+use pacegate_lab::fair_share::Waiting;
+use pacegate_plan::git::{RepoUrl, Sha};
+use pacegate_plan::plan::Plan;
 use sqlx::types::Json;
 
 use crate::leases::{self, Lease};

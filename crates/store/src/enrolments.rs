@@ -1,7 +1,7 @@
 //! One-time tokens with which a new agent gets a token of its own.
 
 use pacegate_api::{Enrolment, Role};
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
 
 use crate::tokens::{self, Kind};
 use crate::{PgPool, Result, StoreError};

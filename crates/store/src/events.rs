@@ -1,7 +1,7 @@
 //! What happened to a job or a host, in sentences. Each event wakes whoever waits for it.
 
 use pacegate_api::Event;
-use pacegate_core::text::printable;
+use pacegate_frames::text::printable;
 use sqlx::types::Json;
 
 use crate::{PgConnection, PgPool, Result, notify, notify_job, outbox, unwrapped};

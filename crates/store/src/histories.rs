@@ -1,8 +1,8 @@
 //! The series that must be searched for changes, and what was found in them.
 
 use pacegate_api::Stretch;
-use pacegate_core::fingerprint::Fingerprint;
-use pacegate_core::metric::Metric;
+use pacegate_frames::metric::Metric;
+use pacegate_hardware::fingerprint::Fingerprint;
 use sqlx::types::Json;
 
 use crate::{PgConnection, PgPool, Result, Topic, jsonb, notify_about};

@@ -1,7 +1,7 @@
 //! Why a commit that was asked for has no job.
 
 use pacegate_api::WorkflowRun;
-use pacegate_core::git::Sha;
+use pacegate_plan::git::Sha;
 use serde::{Deserialize, Serialize};
 use sqlx::PgExecutor;
 use sqlx::types::Json;

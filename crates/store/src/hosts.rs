@@ -8,7 +8,7 @@ use std::collections::HashMap;
 pub(crate) use health::{cut_off, note_contact, note_spoiled_run};
 pub use health::{drain, expire_calibrations, mark_offline, requalify, resume};
 use pacegate_api::{CalibrationRecord, Epoch, Host, TrackRecord};
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
 pub(crate) use reports::unknown_agent;
 pub use reports::{record_calibration, report};
 use sqlx::PgExecutor;

@@ -1,8 +1,8 @@
 //! Reading jobs. Their outlook is the server's to fill in.
 
 use pacegate_api::{Job, JobFilter, JobLog};
-use pacegate_core::outcome::JobOutcome;
-use pacegate_core::text::printable;
+use pacegate_frames::outcome::JobOutcome;
+use pacegate_frames::text::printable;
 use sqlx::types::Json;
 
 use crate::{PgPool, Result, StoreError, events, unwrapped};

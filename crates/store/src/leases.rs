@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use pacegate_api::AttemptEnding;
 use pacegate_api::agent::{Finish, Heartbeat, SetAside};
-use pacegate_core::plan::{Plan, Slot};
-use pacegate_core::profile::Profile;
-use pacegate_core::text::{excerpt, printable};
+use pacegate_frames::text::{excerpt, printable};
+use pacegate_hardware::profile::Profile;
+use pacegate_plan::plan::{Plan, Slot};
 use sqlx::types::Json;
 
 use crate::{PgConnection, PgPool, Result, StoreError, events, from_now, hosts, notify_job, outcomes};

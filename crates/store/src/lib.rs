@@ -54,7 +54,7 @@ pub mod workloads;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use pacegate_core::text::printable;
+use pacegate_frames::text::printable;
 use serde::Serialize;
 use serde_json::Value;
 use sqlx::ConnectOptions;

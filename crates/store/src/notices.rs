@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pacegate_core::git::Sha;
+use pacegate_plan::git::Sha;
 use sqlx::types::Json;
 
 use crate::{PgConnection, PgPool, Result, from_now, outbox};

@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use pacegate_api::{Unsent, WorkflowRun};
-use pacegate_core::git::Sha;
-use pacegate_core::plan::Selection;
+use pacegate_plan::git::Sha;
+use pacegate_plan::plan::Selection;
 use serde::Deserialize;
 use sqlx::types::Json;
 

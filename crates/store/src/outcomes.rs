@@ -1,10 +1,10 @@
 //! What becomes of a job when an attempt ends.
 
 use pacegate_api::AttemptEnding;
-use pacegate_core::needs::Needs;
-use pacegate_core::outcome::{JobOutcome, RunOutcome};
-use pacegate_core::plan::Slot;
-use pacegate_core::text::{counted, printable};
+use pacegate_frames::outcome::{JobOutcome, RunOutcome};
+use pacegate_frames::text::{counted, printable};
+use pacegate_hardware::needs::Needs;
+use pacegate_plan::plan::Slot;
 use sqlx::types::Json;
 
 use crate::leases::Lease;

@@ -1,8 +1,8 @@
 //! Projects.
 
 use pacegate_api::{NewProject, Project};
-use pacegate_core::git::Revision;
-use pacegate_core::text::{excerpt, quoted_list};
+use pacegate_frames::text::{excerpt, quoted_list};
+use pacegate_plan::git::Revision;
 use sqlx::PgExecutor;
 use sqlx::types::Json;
 

@@ -1,7 +1,7 @@
 //! Where each pull request's head is.
 
 use chrono::{DateTime, Utc};
-use pacegate_core::git::Sha;
+use pacegate_plan::git::Sha;
 
 use crate::{PgConnection, PgPool, Result};
 

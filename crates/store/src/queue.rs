@@ -5,11 +5,11 @@ pub(crate) mod order;
 use std::collections::{HashMap, HashSet};
 
 use pacegate_api::{Cancellation, WorkflowRun};
-use pacegate_core::fair_share::Waiting;
-use pacegate_core::git::Sha;
-use pacegate_core::needs::Needs;
-use pacegate_core::outcome::JobOutcome;
-use pacegate_core::text::printable;
+use pacegate_frames::outcome::JobOutcome;
+use pacegate_frames::text::printable;
+use pacegate_hardware::needs::Needs;
+use pacegate_lab::fair_share::Waiting;
+use pacegate_plan::git::Sha;
 use sqlx::PgExecutor;
 use sqlx::types::Json;
 

@@ -1,8 +1,8 @@
 //! Regressions, and the series that moved in each.
 
 use pacegate_api::{Regression, RegressionFilter, RegressionState, Triage};
-use pacegate_core::git::Sha;
-use pacegate_core::text::printable;
+use pacegate_frames::text::printable;
+use pacegate_plan::git::Sha;
 use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 

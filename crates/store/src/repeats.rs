@@ -1,7 +1,7 @@
 //! Jobs that pacegate repeats on one host by itself, so that a series can be read.
 
 use pacegate_api::{Purpose, RequestSource};
-use pacegate_core::needs::Needs;
+use pacegate_hardware::needs::Needs;
 use sqlx::types::Json;
 
 use crate::outcomes::JOBS_THAT_CHOOSE_A_HOME;

@@ -2,12 +2,12 @@
 
 use pacegate_analysis::bisect::Step;
 use pacegate_api::{Commit, Purpose, Request, RequestSource};
-use pacegate_core::config::CONFIG_FILE;
-use pacegate_core::git::Sha;
-use pacegate_core::needs::Needs;
-use pacegate_core::outcome::JobOutcome;
-use pacegate_core::plan::{Plan, Resolved, Selection};
-use pacegate_core::text::excerpt;
+use pacegate_frames::outcome::JobOutcome;
+use pacegate_frames::text::excerpt;
+use pacegate_hardware::needs::Needs;
+use pacegate_plan::config::CONFIG_FILE;
+use pacegate_plan::git::Sha;
+use pacegate_plan::plan::{Plan, Resolved, Selection};
 
 use crate::{PgConnection, Result, StoreError, artifacts, commits, events, jsonb, notify, outcomes};
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use pacegate_api::{Keeping, Pruned};
-use pacegate_core::text::counted;
+use pacegate_frames::text::counted;
 
 use crate::{PgConnection, PgPool, Result, StoreError};
 

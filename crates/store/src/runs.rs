@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use pacegate_analysis::Digest;
 use pacegate_analysis::diff::Figures;
 use pacegate_api::{Run, RunFigures};
-use pacegate_core::envelope::Envelope;
-use pacegate_core::gate::Verdict;
-use pacegate_core::outcome::RunOutcome;
-use pacegate_core::plan::Plan;
-use pacegate_core::run::{RunRecord, VERDICT_FILE};
-use pacegate_core::text::{excerpt, printable};
+use pacegate_frames::envelope::Envelope;
+use pacegate_frames::gate::Verdict;
+use pacegate_frames::outcome::RunOutcome;
+use pacegate_frames::text::{excerpt, printable};
+use pacegate_plan::plan::Plan;
+use pacegate_plan::run::{RunRecord, VERDICT_FILE};
 use sqlx::types::Json;
 
 use crate::leases::{self, Lease};

@@ -1,7 +1,7 @@
 //! API tokens, one-time login codes and browser sessions. Only hashes are stored.
 
 use pacegate_api::{IssuedToken, NewToken, Role, Token};
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use sqlx::types::Json;

@@ -7,10 +7,10 @@ use std::collections::HashMap;
 
 pub use outlines::{Dot, Outline, outline};
 use pacegate_api::{Trend, TrendPoint};
-use pacegate_core::fingerprint::Fingerprint;
-use pacegate_core::git::Sha;
-use pacegate_core::metric::Metric;
-use pacegate_core::outcome::RunOutcome;
+use pacegate_frames::metric::Metric;
+use pacegate_frames::outcome::RunOutcome;
+use pacegate_hardware::fingerprint::Fingerprint;
+use pacegate_plan::git::Sha;
 use sqlx::types::Json;
 
 use crate::{PgPool, Result};

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use pacegate_api::StoredTrigger;
-use pacegate_core::git::Sha;
-use pacegate_core::trigger::Trigger;
+use pacegate_lab::trigger::Trigger;
+use pacegate_plan::git::Sha;
 use sqlx::PgExecutor;
 use sqlx::types::Json;
 

@@ -2,8 +2,8 @@
 
 use pacegate_analysis::Digest;
 use pacegate_api::{Commit, Upload, UploadFilter, UploadRecord, UploadedRun};
-use pacegate_core::envelope::Envelope;
-use pacegate_core::gate::Verdict;
+use pacegate_frames::envelope::Envelope;
+use pacegate_frames::gate::Verdict;
 use sqlx::types::Json;
 use tokio::io::AsyncRead;
 

@@ -1,8 +1,8 @@
 //! Dispatched workflow runs, and the dispatch that each is paired with.
 
 use chrono::{DateTime, Utc};
-use pacegate_core::git::Sha;
-use pacegate_core::text::printable;
+use pacegate_frames::text::printable;
+use pacegate_plan::git::Sha;
 use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 

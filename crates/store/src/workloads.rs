@@ -1,6 +1,6 @@
 //! Changes to what a scenario plays, and who accepted them.
 
-use pacegate_core::plan::workload::WorkloadChange;
+use pacegate_plan::plan::workload::WorkloadChange;
 use sqlx::types::Json;
 
 use crate::{PgConnection, Result, StoreError, events, outcomes, unwrapped};

@@ -1,7 +1,7 @@
 //! What became of each finding. The frames decide: a job that got shorter while they did not is no win.
 
 use itertools::Itertools;
-use pacegate_core::metric::Metric;
+use pacegate_frames::metric::Metric;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

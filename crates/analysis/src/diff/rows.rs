@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use pacegate_core::gate::Verdict;
-use pacegate_core::metric::Metric;
+use pacegate_frames::gate::Verdict;
+use pacegate_frames::metric::Metric;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use itertools::Itertools;
-use pacegate_core::category::Category;
-use pacegate_core::metric::Metric;
-use pacegate_core::outcome::RunOutcome;
+use pacegate_frames::category::Category;
+use pacegate_frames::metric::Metric;
+use pacegate_frames::outcome::RunOutcome;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

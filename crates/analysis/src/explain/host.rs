@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use itertools::Itertools;
-use pacegate_core::detail::nanoseconds;
-use pacegate_core::timeline::{Cause, Clock, Disturbance};
+use pacegate_frames::detail::nanoseconds;
+use pacegate_hardware::timeline::{Cause, Clock, Disturbance};
 
 use super::owners::Suspect;
 use crate::Trace;

@@ -1,7 +1,7 @@
 //! What an explanation could not see, and what to doubt in it.
 
-use pacegate_core::detail::{MAX_NAMES, MAX_SPANS, OTHER_NAMES};
-use pacegate_core::text::counted;
+use pacegate_frames::detail::{MAX_NAMES, MAX_SPANS, OTHER_NAMES};
+use pacegate_frames::text::counted;
 
 use crate::Trace;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use pacegate_core::category::Category;
+use pacegate_frames::category::Category;
 
 use super::usual::Usual;
 use crate::Trace;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use pacegate_core::category::Category;
-use pacegate_core::metric::Metric;
+use pacegate_frames::category::Category;
+use pacegate_frames::metric::Metric;
 
 use super::FRAMES_SHOWN;
 use super::usual::Usual;

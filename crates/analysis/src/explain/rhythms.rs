@@ -1,8 +1,8 @@
 //! The rhythms among the slow frames, and whose they are.
 
 use itertools::Itertools;
-use pacegate_core::category::Category;
-use pacegate_core::text::counted;
+use pacegate_frames::category::Category;
+use pacegate_frames::text::counted;
 
 use super::owners::Suspect;
 use super::rhythm::{self, Rhythm};

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use pacegate_core::category::Category;
-use pacegate_core::frames::NamedValues;
-use pacegate_core::text::counted;
+use pacegate_frames::capture::NamedValues;
+use pacegate_frames::category::Category;
+use pacegate_frames::text::counted;
 
 use super::host::{self, Overlap};
 use super::owners::{self, Growth, Suspect};

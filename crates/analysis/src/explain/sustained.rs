@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use pacegate_core::category::Category;
-use pacegate_core::detail::NONE;
-use pacegate_core::text::counted;
+use pacegate_frames::category::Category;
+use pacegate_frames::detail::NONE;
+use pacegate_frames::text::counted;
 
 use super::usual::{Bound, Usual};
 use super::{Ranked, Urgency, owners};

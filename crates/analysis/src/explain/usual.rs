@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use itertools::Itertools;
-use pacegate_core::category::Category;
-use pacegate_core::frames::UNREAL_FRAME;
-use pacegate_core::metric::Metric;
+use pacegate_frames::capture::UNREAL_FRAME;
+use pacegate_frames::category::Category;
+use pacegate_frames::metric::Metric;
 
 use super::owners;
 use crate::Trace;

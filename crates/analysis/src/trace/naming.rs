@@ -1,6 +1,6 @@
 //! What a name is shown as, and what kind of work it stands for.
 
-use pacegate_core::category::{Categories, Category};
+use pacegate_frames::category::{Categories, Category};
 
 use super::Trace;
 

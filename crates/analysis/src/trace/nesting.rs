@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use pacegate_core::detail::{NONE, PackedSpan};
+use pacegate_frames::detail::{NONE, PackedSpan};
 
 /// Deeper spans become their parents' siblings.
 const MAX_DEPTH: usize = 128;

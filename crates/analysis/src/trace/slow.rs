@@ -1,7 +1,7 @@
 //! Which frames a player would feel.
 
 use itertools::Itertools;
-use pacegate_core::metric::Metric;
+use pacegate_frames::metric::Metric;
 
 use super::Trace;
 use crate::figures::median;

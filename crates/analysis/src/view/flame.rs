@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use pacegate_core::category::Category;
-use pacegate_core::detail::NONE;
-use pacegate_core::text::excerpt;
+use pacegate_frames::category::Category;
+use pacegate_frames::detail::NONE;
+use pacegate_frames::text::excerpt;
 use serde::{Deserialize, Serialize};
 
 use crate::{FrameRange, Trace};

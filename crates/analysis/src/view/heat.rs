@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use pacegate_core::detail::NONE;
-use pacegate_core::text::{excerpt, quoted_list};
+use pacegate_frames::detail::NONE;
+use pacegate_frames::text::{excerpt, quoted_list};
 use serde::{Deserialize, Serialize};
 
 use super::columns;

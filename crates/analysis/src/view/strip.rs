@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use pacegate_core::category::Category;
-use pacegate_core::timeline::thousandths;
+use pacegate_frames::category::Category;
+use pacegate_hardware::timeline::thousandths;
 use serde::{Deserialize, Serialize};
 
 use super::columns;

@@ -1,10 +1,10 @@
 //! One frame's spans, track by track, with the GPU and the host.
 
 use itertools::Itertools;
-use pacegate_core::category::Category;
-use pacegate_core::detail::{NONE, PackedSpan};
-use pacegate_core::text::{decimal, excerpt};
-use pacegate_core::timeline::Clock;
+use pacegate_frames::category::Category;
+use pacegate_frames::detail::{NONE, PackedSpan};
+use pacegate_frames::text::{decimal, excerpt};
+use pacegate_hardware::timeline::Clock;
 use serde::{Deserialize, Serialize};
 
 use crate::{Trace, Track};
@@ -192,7 +192,7 @@ fn host_lane(trace: &Trace, frame: usize) -> Lane {
     });
     lane.remark += if timeline.clock == Clock::Capture { "" } else { ", approximately" };
     let disturbances = timeline.disturbances.iter().filter(|it| trace.disturbed_frames(it).contains(&frame));
-    let slice = |(it, depth): (&pacegate_core::timeline::Disturbance, u32)| Slice {
+    let slice = |(it, depth): (&pacegate_hardware::timeline::Disturbance, u32)| Slice {
         depth,
         ..Slice::new(&it.to_string(), Category::Other, trace.interval_ms(frame))
     };

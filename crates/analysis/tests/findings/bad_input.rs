@@ -2,7 +2,7 @@
 
 use pacegate_analysis::view::ViewQuery;
 use pacegate_analysis::{BlameQuery, By, blame};
-use pacegate_core::detail::MAX_NAMES;
+use pacegate_frames::detail::MAX_NAMES;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};

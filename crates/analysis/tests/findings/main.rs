@@ -9,9 +9,9 @@ mod stutter;
 mod sustained;
 
 use pacegate_analysis::{Explanation, Setting, Study};
-use pacegate_core::choices::Choices;
-use pacegate_core::config::Config;
-use pacegate_core::criteria::Criteria;
+use pacegate_frames::choices::Choices;
+use pacegate_plan::config::Config;
+use pacegate_plan::criteria::Criteria;
 use serde_json::{Value, json};
 
 /// Scripts a native trace.
@@ -87,8 +87,10 @@ fn study_with(content: &[u8], choices: &Choices, adjust: impl FnOnce(&mut Settin
 }
 
 fn of_intervals(intervals: impl IntoIterator<Item = f64>) -> Study {
-    let capture =
-        pacegate_core::frames::Capture { interval_ms: intervals.into_iter().collect(), ..Default::default() };
+    let capture = pacegate_frames::capture::Capture {
+        interval_ms: intervals.into_iter().collect(),
+        ..Default::default()
+    };
     let (verdict, _) = Criteria::default().judge(&Config::default(), &capture);
     Study::new(capture, Default::default(), Setting::unwatched(verdict, Default::default()))
 }

@@ -1,7 +1,7 @@
 //! What owns the slow frames.
 
 use pacegate_analysis::FindingId;
-use pacegate_core::timeline::{Cause, Clock, Disturbance, Timeline};
+use pacegate_hardware::timeline::{Cause, Clock, Disturbance, Timeline};
 
 use crate::*;
 

@@ -1,7 +1,7 @@
 //! A clock in someone's own table. Its name says that it could be one, and its values that it is.
 
-use pacegate_core::choices::Unit;
-use pacegate_core::text::excerpt;
+use pacegate_frames::choices::Unit;
+use pacegate_frames::text::excerpt;
 
 use super::numbers::Numbers;
 use super::table::Row;

@@ -1,7 +1,7 @@
 //! MangoHud's log.
 
-use pacegate_core::choices::Choices;
-use pacegate_core::frames::Capture;
+use pacegate_frames::capture::Capture;
+use pacegate_frames::choices::Choices;
 
 use super::plain_block::Layout;
 use super::plain_rows;

@@ -1,8 +1,8 @@
 //! Any CSV, by the column and the unit that the user names. It holds each frame's length, or its timestamp.
 
-use pacegate_core::choices::{Choices, Unit};
-use pacegate_core::frames::Capture;
-use pacegate_core::text::{decimal, excerpt};
+use pacegate_frames::capture::Capture;
+use pacegate_frames::choices::{Choices, Unit};
+use pacegate_frames::text::{decimal, excerpt};
 
 use super::clock_column::ClockColumn;
 use super::table::{Row, Table, Trouble};

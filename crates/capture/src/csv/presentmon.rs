@@ -1,8 +1,8 @@
 //! PresentMon's four dialects, and the tools that build on the first: OCAT, FrameView and CapFrameX.
 
-use pacegate_core::choices::{Choices, Interval};
-use pacegate_core::frames::Capture;
-use pacegate_core::text::counted;
+use pacegate_frames::capture::Capture;
+use pacegate_frames::choices::{Choices, Interval};
+use pacegate_frames::text::counted;
 
 use super::streams::Streams;
 use super::table::{Header, Row, Table, Trouble};

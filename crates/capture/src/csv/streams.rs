@@ -2,9 +2,9 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use pacegate_core::choices::{Choices, address};
-use pacegate_core::frames::Capture;
-use pacegate_core::text::{counted, excerpt};
+use pacegate_frames::capture::Capture;
+use pacegate_frames::choices::{Choices, address};
+use pacegate_frames::text::{counted, excerpt};
 
 use super::table::{Header, Row, Trouble};
 use crate::{ReadError, Result, check_frame_count, listing};

@@ -1,6 +1,6 @@
 //! Rows under a header, as a tool writes them or as a spreadsheet saves them again.
 
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
 
 use super::cells::Cells;
 use super::numbers::Numbers;

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use pacegate_core::choices::Choices;
-use pacegate_core::frames::{Capture, UNREAL_FRAME, push_gently};
+use pacegate_frames::capture::{Capture, UNREAL_FRAME, push_gently};
+use pacegate_frames::choices::Choices;
 
 use super::table::{Header, Row, Table, Trouble};
 use crate::clock::disagreement;

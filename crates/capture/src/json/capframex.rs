@@ -1,8 +1,8 @@
 //! CapFrameX's JSON: runs of parallel arrays. Each run is a repeat of its own.
 
-use pacegate_core::choices::{Choices, Interval};
-use pacegate_core::frames::Capture;
-use pacegate_core::text::counted;
+use pacegate_frames::capture::Capture;
+use pacegate_frames::choices::{Choices, Interval};
+use pacegate_frames::text::counted;
 use serde_json::Value;
 
 use super::cursor::Cursor;

@@ -10,11 +10,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 
 use indexmap::{IndexMap, IndexSet};
-use pacegate_core::category::Category;
-use pacegate_core::choices::Choices;
-use pacegate_core::detail::{OTHER_NAMES, is_gpu_track};
-use pacegate_core::frames::Capture;
-use pacegate_core::text::excerpt;
+use pacegate_frames::capture::Capture;
+use pacegate_frames::category::Category;
+use pacegate_frames::choices::Choices;
+use pacegate_frames::detail::{OTHER_NAMES, is_gpu_track};
+use pacegate_frames::text::excerpt;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;

@@ -1,6 +1,6 @@
 //! Walks a JSON document one value at a time, so that it may be huge, be cut, or have a trailing comma.
 
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
 use serde::de::DeserializeOwned;
 
 use crate::text::Text;

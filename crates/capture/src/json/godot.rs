@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use pacegate_core::frames::Capture;
-use pacegate_core::text::excerpt;
+use pacegate_frames::capture::Capture;
+use pacegate_frames::text::excerpt;
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use pacegate_core::detail::{Detail, SpanText, token};
+use pacegate_frames::detail::{Detail, SpanText, token};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;

@@ -1,6 +1,6 @@
 //! A verdict quotes the jobs of only its worst frames, so a very long trace need keep no others.
 
-use pacegate_core::frames::Capture;
+use pacegate_frames::capture::Capture;
 
 /// Below this, all are kept. Even with a hundred jobs a frame, half of it is many times what a verdict quotes.
 const MAX_KEPT_VALUES: usize = if cfg!(test) { 8 } else { 1_000_000 };
@@ -21,7 +21,7 @@ pub(super) fn thin(capture: &mut Capture) {
 
 #[cfg(test)]
 mod tests {
-    use pacegate_core::criteria::Criteria;
+    use pacegate_plan::criteria::Criteria;
 
     #[test]
     fn a_verdict_is_the_same_without_the_jobs_of_ordinary_frames() {

@@ -1,6 +1,6 @@
 //! A game that clamps its intervals hides its stalls, but its spans still follow the real clock.
 
-use pacegate_core::frames::Capture;
+use pacegate_frames::capture::Capture;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;

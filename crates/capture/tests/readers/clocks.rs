@@ -1,7 +1,7 @@
 //! Frames are checked against every clock that their file has.
 
-use pacegate_core::budget::Budget;
-use pacegate_core::gate::{Terms, Verdict, judge};
+use pacegate_frames::budget::Budget;
+use pacegate_frames::gate::{Terms, Verdict, judge};
 
 use crate::*;
 

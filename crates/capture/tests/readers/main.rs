@@ -16,8 +16,8 @@ mod unreal;
 use std::io::Write;
 
 use pacegate_capture::{read, read_all};
-use pacegate_core::choices::Choices;
-use pacegate_core::frames::{Capture, Column, NamedValues};
+use pacegate_frames::capture::{Capture, Column, NamedValues};
+use pacegate_frames::choices::Choices;
 use serde_json::{Value, json};
 
 fn choices(given: Value) -> Choices {

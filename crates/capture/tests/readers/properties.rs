@@ -1,9 +1,9 @@
 use std::io::Read;
 
 use pacegate_capture::{read_with_spans, write};
-use pacegate_core::budget::Budget;
-use pacegate_core::envelope::Envelope;
-use pacegate_core::gate::{Terms, Verdict, judge};
+use pacegate_frames::budget::Budget;
+use pacegate_frames::envelope::Envelope;
+use pacegate_frames::gate::{Terms, Verdict, judge};
 use proptest::collection::{btree_map, vec};
 use proptest::option::of as maybe;
 use proptest::prelude::*;

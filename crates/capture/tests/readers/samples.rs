@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-use pacegate_core::budget::Budget;
-use pacegate_core::gate::{Terms, judge};
+use pacegate_frames::budget::Budget;
+use pacegate_frames::gate::{Terms, judge};
 
 use crate::*;
 

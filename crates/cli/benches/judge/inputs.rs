@@ -31,7 +31,7 @@ pub(crate) fn mangohud_log(path: &Path, rows: usize) -> Result<()> {
 
 /// As a C++ stream prints a float.
 fn six_digits(value: f64) -> String {
-    pacegate_core::text::decimal(value, 5 - value.log10() as usize)
+    pacegate_frames::text::decimal(value, 5 - value.log10() as usize)
 }
 
 /// Short whole-span events on four threads, each written when it ends. Returns the number of frames.

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use chrono::Utc;
 use pacegate_api::agent::{Assignment, Orders};
-use pacegate_core::plan::Slot;
-use pacegate_core::profile::{Profile, Qualification, Rules};
+use pacegate_hardware::profile::{Profile, Qualification, Rules};
+use pacegate_plan::plan::Slot;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use reqwest::Method;

@@ -4,8 +4,8 @@ use std::fmt::Write;
 use std::fs::File;
 use std::process::Command;
 
-use pacegate_core::profile::{Profile, Rules};
-use pacegate_core::timeline::{Observation, Sample, Timeline, thousandths};
+use pacegate_hardware::profile::{Profile, Rules};
+use pacegate_hardware::timeline::{Observation, Sample, Timeline, thousandths};
 use rand::RngExt;
 use rand::rngs::StdRng;
 

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use pacegate_api::{Bisection, Client, NewBisection};
-use pacegate_core::git::Revision;
-use pacegate_core::metric::Metric;
-use pacegate_core::text::{counted, excerpt, rough_duration};
+use pacegate_frames::metric::Metric;
+use pacegate_frames::text::{counted, excerpt, rough_duration};
+use pacegate_plan::git::Revision;
 
 use super::submit::SLOW_SERVER;
 use super::{Connected, Connection, metric_named, name_of, wait};

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use pacegate_api::{BudgetProposal, BudgetTrial, Flip, SuggestedBudget};
-use pacegate_core::config::MAX_CONFIG_BYTES;
-use pacegate_core::text::counted;
+use pacegate_frames::text::counted;
 use pacegate_local::config;
+use pacegate_plan::config::MAX_CONFIG_BYTES;
 
 use super::{Connected, name_of};
 use crate::output::{Output, remarking_if_slow, table};

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use pacegate_api::{Comparison, Job, NewComparison};
-use pacegate_core::git::Revision;
-use pacegate_core::outcome::JobOutcome;
+use pacegate_frames::outcome::JobOutcome;
+use pacegate_plan::git::Revision;
 use pacegate_report::diffed;
 use serde::Serialize;
 

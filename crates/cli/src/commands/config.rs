@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use pacegate_core::config::Config;
-use pacegate_core::plan::{Selection, resolve};
-use pacegate_core::text::{counted, rough_duration};
+use pacegate_frames::text::{counted, rough_duration};
 use pacegate_local::config::load;
+use pacegate_plan::config::Config;
+use pacegate_plan::plan::{Selection, resolve};
 use serde_json::json;
 
 use crate::output::{Output, progress, table};

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, ErrorKind};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use pacegate_core::choices::Choices;
+use pacegate_frames::choices::Choices;
 
 use super::capture_files;
 use crate::output::progress;

@@ -5,8 +5,8 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use pacegate_core::config::CONFIG_FILE;
 use pacegate_github::Address;
+use pacegate_plan::config::CONFIG_FILE;
 use serde_json::json;
 
 use crate::output::Output;

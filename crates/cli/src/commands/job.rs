@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use pacegate_api::{Artifact, Cancellation, Cancelled, Client, Job, JobFilter, JobLog, JobState};
-use pacegate_core::metric::Metric;
-use pacegate_core::text::{counted, excerpt, is_contained_path};
+use pacegate_frames::metric::Metric;
+use pacegate_frames::text::{counted, excerpt, is_contained_path};
 
 use super::confirmation::Confirm;
 use super::{Connected, name_of, wait};

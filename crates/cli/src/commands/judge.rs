@@ -5,14 +5,14 @@ pub(super) mod describe;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use pacegate_core::choices::Choices;
-use pacegate_core::config::Config;
-use pacegate_core::criteria::Criteria;
-use pacegate_core::envelope::Envelope;
-use pacegate_core::frames::Capture;
-use pacegate_core::outcome::JobOutcome;
-use pacegate_core::text::counted;
+use pacegate_frames::capture::Capture;
+use pacegate_frames::choices::Choices;
+use pacegate_frames::envelope::Envelope;
+use pacegate_frames::outcome::JobOutcome;
+use pacegate_frames::text::counted;
 use pacegate_local::measured::{self, MeasuredRun};
+use pacegate_plan::config::Config;
+use pacegate_plan::criteria::Criteria;
 use pacegate_report::judged::{self, Judged, Judgement};
 
 use super::capture_files::{self, CaptureFile};

@@ -3,11 +3,11 @@
 use anyhow::Result;
 use chrono::{NaiveDate, Utc};
 use pacegate_api::{Client, StoredTrigger, StoredWaiver};
-use pacegate_core::metric::Metric;
-use pacegate_core::plan::Selection;
-use pacegate_core::ruling::Waiver;
-use pacegate_core::text::quoted_list;
-use pacegate_core::trigger::{Occasion, Trigger};
+use pacegate_frames::metric::Metric;
+use pacegate_frames::text::quoted_list;
+use pacegate_lab::ruling::Waiver;
+use pacegate_lab::trigger::{Occasion, Trigger};
+use pacegate_plan::plan::Selection;
 use strum::IntoEnumIterator;
 
 use super::{Connected, Matrix, name_of};

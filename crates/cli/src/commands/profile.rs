@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
-use pacegate_core::profile::{Profile, Rules};
+use pacegate_hardware::profile::{Profile, Rules};
 
 const MAX_FILE_BYTES: u64 = 64 << 10;
 

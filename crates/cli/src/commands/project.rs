@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use pacegate_api::{NewName, NewProject, Project};
-use pacegate_core::git::{RepoUrl, Revision};
-use pacegate_core::ruling::Gate;
+use pacegate_lab::ruling::Gate;
+use pacegate_plan::git::{RepoUrl, Revision};
 
 use super::confirmation::Confirm;
 use super::{Connected, name_of};

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use pacegate_api::{Client, Mute, Regression, RegressionFilter, RegressionState, StoredMute, Triage};
-use pacegate_core::metric::Metric;
-use pacegate_core::text::quoted_list;
+use pacegate_frames::metric::Metric;
+use pacegate_frames::text::quoted_list;
 use strum::IntoEnumIterator;
 
 use super::{Connected, bisect, metric_named, name_of};

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use pacegate_core::gate::Verdict;
-use pacegate_core::outcome::{JobOutcome, RunOutcome};
-use pacegate_core::plan::{Plan, Slot, resolve};
-use pacegate_core::profile::{Profile, Qualification, Rules};
-use pacegate_core::run::{Activity, Circumstances, RunRecord, VERDICT_FILE};
+use pacegate_frames::gate::Verdict;
+use pacegate_frames::outcome::{JobOutcome, RunOutcome};
+use pacegate_hardware::profile::{Profile, Qualification, Rules};
+use pacegate_plan::plan::{Plan, Slot, resolve};
+use pacegate_plan::run::{Activity, Circumstances, RunRecord, VERDICT_FILE};
 use pacegate_runner::{
     Display, Evidence, Halt, JOB_LOG, Job, MachineLock, Observer, Provided, Secrets, Source, write_json,
 };

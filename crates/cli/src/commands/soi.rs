@@ -5,8 +5,8 @@ mod lane;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use pacegate_core::choices::Choices;
-use pacegate_core::profile::Rules;
+use pacegate_frames::choices::Choices;
+use pacegate_hardware::profile::Rules;
 use pacegate_runner::standard_of_iron::{HostRecord, binary_mismatch, read_json, symbolise};
 use pacegate_runner::write_json;
 use pacegate_soi::Sites;

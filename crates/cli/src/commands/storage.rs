@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use pacegate_api::{Artifact, Keeping, Pruned, Storage};
-use pacegate_core::text::counted;
+use pacegate_frames::text::counted;
 
 use super::Connected;
 use super::confirmation::Confirm;

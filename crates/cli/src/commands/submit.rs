@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use pacegate_api::{Job, Range, Submission};
-use pacegate_core::git::Revision;
-use pacegate_core::outcome::JobOutcome;
+use pacegate_frames::outcome::JobOutcome;
+use pacegate_plan::git::Revision;
 
 use super::{Connection, Matrix, job, name_of, wait};
 use crate::output::{Output, remarking_if_slow};

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use pacegate_api::{Client, ClientError, NewUpload, UploadedRun};
-use pacegate_core::choices::Choices;
-use pacegate_core::criteria::Criteria;
-use pacegate_core::git::Revision;
-use pacegate_core::outcome::{JobOutcome, RunOutcome};
-use pacegate_core::run::MAX_ARTIFACT_BYTES;
+use pacegate_frames::choices::Choices;
+use pacegate_frames::outcome::{JobOutcome, RunOutcome};
 use pacegate_local::measured::MeasuredRun;
+use pacegate_plan::criteria::Criteria;
+use pacegate_plan::git::Revision;
+use pacegate_plan::run::MAX_ARTIFACT_BYTES;
 
 use super::capture_files::{self, CaptureFile};
 use super::profile::Tolerance;

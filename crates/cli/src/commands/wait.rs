@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use indicatif::ProgressBar;
 use pacegate_api::{Client, Job, JobLog, JobWait};
-use pacegate_core::outcome::{JobOutcome, RunOutcome};
-use pacegate_core::text::excerpt;
+use pacegate_frames::outcome::{JobOutcome, RunOutcome};
+use pacegate_frames::text::excerpt;
 
 use super::job;
 use crate::output::{Output, progress};

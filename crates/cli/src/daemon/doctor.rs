@@ -78,7 +78,7 @@ impl Doctor {
         out.show(&findings, || {
             let line = |it: &Finding| format!("{:8} {:13} {}\n", it.status, it.check, it.message);
             let lines: String = findings.iter().map(line).collect();
-            format!("{lines}\n{}", pacegate_core::text::counted(problems, "problem"))
+            format!("{lines}\n{}", pacegate_frames::text::counted(problems, "problem"))
         })?;
         Ok(u8::from(problems > 0))
     }

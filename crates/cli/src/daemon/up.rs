@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use pacegate_api::Role;
-use pacegate_core::profile::Profile;
+use pacegate_hardware::profile::Profile;
 use pacegate_host::capabilities;
 use pacegate_runner::Confinement;
 use pacegate_store::cluster::Cluster;

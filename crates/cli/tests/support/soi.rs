@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use pacegate_core::frames::Capture;
+use pacegate_frames::capture::Capture;
 use serde_json::{Value, json};
 
 use super::Ran;

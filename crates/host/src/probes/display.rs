@@ -1,6 +1,6 @@
 //! The display that a game opens on, and what composes it.
 
-use pacegate_core::fingerprint::facts;
+use pacegate_hardware::fingerprint::facts;
 
 use super::{Facts, wayland_info, xrandr};
 use crate::Machine;

@@ -1,7 +1,7 @@
 //! The renderer and its driver, from `glxinfo -B`.
 
-use pacegate_core::fingerprint::facts;
-use pacegate_core::profile::is_software_renderer;
+use pacegate_hardware::fingerprint::facts;
+use pacegate_hardware::profile::is_software_renderer;
 
 use super::Facts;
 use crate::Machine;

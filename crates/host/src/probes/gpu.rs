@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use pacegate_core::fingerprint::facts;
-use pacegate_core::text::decimal;
+use pacegate_frames::text::decimal;
+use pacegate_hardware::fingerprint::facts;
 
 use super::Facts;
 use crate::Machine;

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use pacegate_core::profile::{Profile, Rules};
+use pacegate_hardware::profile::{Profile, Rules};
 
 use crate::testing::{FakeMachine, recorded};
 

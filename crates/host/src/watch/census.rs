@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use pacegate_core::timeline::Culprit;
+use pacegate_hardware::timeline::Culprit;
 
 use crate::processes::{Process, Processes};
 

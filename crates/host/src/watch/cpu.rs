@@ -1,7 +1,7 @@
 //! Foreign CPU: the machine's busy time, less that of the game's tree and of those who work for it.
 
-use pacegate_core::profile::Rules;
-use pacegate_core::timeline::{Cause, Condition, Observation, thousandths};
+use pacegate_hardware::profile::Rules;
+use pacegate_hardware::timeline::{Cause, Condition, Observation, thousandths};
 
 use super::census::Census;
 use super::cpu_clock::CpuClock;

@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
-use pacegate_core::timeline::Observation;
+use pacegate_hardware::timeline::Observation;
 
 use super::{cpu::Cpu, raise};
 use crate::Machine;

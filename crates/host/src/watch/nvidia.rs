@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use pacegate_core::profile::Rules;
-use pacegate_core::text::excerpt;
-use pacegate_core::timeline::{Cause, Condition, Culprit, Observation};
+use pacegate_frames::text::excerpt;
+use pacegate_hardware::profile::Rules;
+use pacegate_hardware::timeline::{Cause, Condition, Culprit, Observation};
 
 use super::{cpu::Cpu, raise};
 use crate::Machine;

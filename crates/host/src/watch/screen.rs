@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use pacegate_core::timeline::{Cause, Condition, Observation};
+use pacegate_hardware::timeline::{Cause, Condition, Observation};
 
 use crate::Machine;
 use crate::kernel_file::KernelFile;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use pacegate_core::timeline::{Cause, Condition, Observation, thousandths};
+use pacegate_hardware::timeline::{Cause, Condition, Observation, thousandths};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::raise;

@@ -1,7 +1,7 @@
 //! The watch on a scripted machine of two CPUs. Real processes are tried in the binary's own tests.
 
-use pacegate_core::profile::Profile;
-use pacegate_core::timeline::Cause;
+use pacegate_hardware::profile::Profile;
+use pacegate_hardware::timeline::Cause;
 
 use super::drm::Client;
 use super::*;
@@ -44,7 +44,7 @@ fn watched(fake: &FakeMachine, before: &str, steps: &[&str]) -> Vec<String> {
         watch.observe_until(second as f64, false);
     }
     let timeline = Timeline::of(&watch.observations, 0, &rules);
-    let brief = |it: &pacegate_core::timeline::Disturbance| {
+    let brief = |it: &pacegate_hardware::timeline::Disturbance| {
         let culprits =
             it.culprits.iter().map(|who| format!(" {}:{}:{}", who.pid, who.program(), who.busy_seconds));
         format!("{} {}-{}{}", it.cause, it.from_seconds, it.to_seconds, culprits.collect::<String>())

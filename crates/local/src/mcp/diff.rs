@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Error, Result, ensure};
 use itertools::Itertools;
 use pacegate_api::DiffQuery;
-use pacegate_core::criteria::Criteria;
+use pacegate_plan::criteria::Criteria;
 use pacegate_report::diffed;
 use rmcp::model::ContentBlock;
 use rmcp::schemars::{self, JsonSchema};

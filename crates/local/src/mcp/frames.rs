@@ -7,7 +7,7 @@ use anyhow::{Context, Error, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pacegate_analysis::BlameQuery;
 use pacegate_analysis::view::ViewQuery;
-use pacegate_core::criteria::Criteria;
+use pacegate_plan::criteria::Criteria;
 use pacegate_report::explained;
 use pacegate_report::export::ExportQuery;
 use pacegate_report::png::PngQuery;

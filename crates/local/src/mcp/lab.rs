@@ -3,7 +3,7 @@
 use anyhow::{Error, Result};
 use itertools::Itertools;
 use pacegate_api::{Client, Host, Job, JobState, JobWait, Project, Submission, Trend};
-use pacegate_core::text::{check_name, excerpt, quoted_list};
+use pacegate_frames::text::{check_name, excerpt, quoted_list};
 use rmcp::model::ContentBlock;
 use rmcp::schemars::{self, JsonSchema};
 use serde::{Deserialize, Serialize};

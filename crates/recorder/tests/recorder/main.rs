@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use pacegate_core::frames::Capture;
+use pacegate_frames::capture::Capture;
 use pacegate_recorder::*;
 use serde_json::{Value, json};
 

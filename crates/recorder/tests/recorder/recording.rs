@@ -122,7 +122,7 @@ fn a_players_recording_is_30_s_after_2_s_and_passes_the_gate_as_it_is() {
     assert!(file.to_str().unwrap().ends_with("-Dark-Wood.jsonl"));
     let capture = read(&file);
     assert_eq!(capture.interval_ms, [10.0; 3001]);
-    let (verdict, _) = pacegate_core::criteria::Criteria::default().judge(&Default::default(), &capture);
+    let (verdict, _) = pacegate_plan::criteria::Criteria::default().judge(&Default::default(), &capture);
     assert_eq!(verdict.headline(), "Within budget");
 }
 

@@ -1,9 +1,9 @@
 //! One run's frame intervals along its clock.
 
-use pacegate_core::envelope::{Envelope, Peak};
-use pacegate_core::gate::Verdict;
-use pacegate_core::metric::Metric;
-use pacegate_core::text::decimal;
+use pacegate_frames::envelope::{Envelope, Peak};
+use pacegate_frames::gate::Verdict;
+use pacegate_frames::metric::Metric;
+use pacegate_frames::text::decimal;
 
 use super::{Axis, Tick, rounded};
 use crate::words::ms;

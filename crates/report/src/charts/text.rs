@@ -1,8 +1,8 @@
 //! Frame intervals in block characters. Each column shows its longest frame.
 
-use pacegate_core::envelope::Envelope;
-use pacegate_core::gate::Verdict;
-use pacegate_core::text::decimal;
+use pacegate_frames::envelope::Envelope;
+use pacegate_frames::gate::Verdict;
+use pacegate_frames::text::decimal;
 
 const BLOCKS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const HITCH: char = '!';

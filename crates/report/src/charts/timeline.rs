@@ -1,7 +1,7 @@
 //! The host's readings during a run, in lanes on the same axis as the frame chart above them.
 
-use pacegate_core::text::decimal;
-use pacegate_core::timeline::{Clock, Sample, Timeline};
+use pacegate_frames::text::decimal;
+use pacegate_hardware::timeline::{Clock, Sample, Timeline};
 
 use super::{Axis, Tick, rounded};
 

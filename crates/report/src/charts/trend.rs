@@ -5,8 +5,8 @@ mod levels;
 use std::collections::BTreeMap;
 
 use pacegate_api::{Trend, TrendPoint};
-use pacegate_core::outcome::RunOutcome;
-use pacegate_core::profile::Profile;
+use pacegate_frames::outcome::RunOutcome;
+use pacegate_hardware::profile::Profile;
 
 use self::levels::{Band, Step};
 use super::{Axis, Tick, rounded};
@@ -194,7 +194,7 @@ fn median(points: &[TrendPoint]) -> f64 {
 #[cfg(test)]
 mod tests {
     use pacegate_api::EpochChange;
-    use pacegate_core::metric::Metric;
+    use pacegate_frames::metric::Metric;
 
     use super::*;
 

@@ -1,8 +1,8 @@
 //! A suite for each run: one case for its evidence, and one for each check.
 
 use askama::Template;
-use pacegate_core::gate::{Breach, Verdict};
-use pacegate_core::text::excerpt;
+use pacegate_frames::gate::{Breach, Verdict};
+use pacegate_frames::text::excerpt;
 
 use super::Judged;
 use crate::{CheckRow, check_rows};

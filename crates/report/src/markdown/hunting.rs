@@ -3,9 +3,9 @@
 use pacegate_analysis::diff::Row;
 use pacegate_analysis::shift::{Direction, LEAST_PAIRS};
 use pacegate_api::{ComparedPart, Comparison, Job, JobReport, Regression};
-use pacegate_core::outcome::{JobOutcome, RunOutcome};
-use pacegate_core::ruling::Conclusion;
-use pacegate_core::text::counted;
+use pacegate_frames::outcome::{JobOutcome, RunOutcome};
+use pacegate_frames::text::counted;
+use pacegate_lab::ruling::Conclusion;
 
 use super::{code, prose};
 

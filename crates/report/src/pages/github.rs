@@ -2,7 +2,7 @@
 
 use askama::Template;
 use pacegate_api::{Delivery, DeliveryState, GitHubStatus};
-use pacegate_core::text;
+use pacegate_frames::text;
 
 use super::Nav;
 use crate::words;

@@ -2,8 +2,8 @@
 
 use askama::Template;
 use pacegate_api::{Event, Health, Host, HostDetail, HostStanding, Job, TrackRecord};
-use pacegate_core::profile::Profile;
-use pacegate_core::text;
+use pacegate_frames::text;
+use pacegate_hardware::profile::Profile;
 
 use crate::charts::CalibrationChart;
 use crate::words;

@@ -6,7 +6,7 @@ use pacegate_analysis::shift::Direction;
 use pacegate_api::{
     Bisection, Commit, MAX_NOTE_LENGTH, Regression, RegressionFilter, RegressionState, Run, Trend,
 };
-use pacegate_core::text;
+use pacegate_frames::text;
 use strum::IntoEnumIterator;
 
 use super::Nav;

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use pacegate_api::{AuditEntry, Storage};
-use pacegate_core::text;
+use pacegate_frames::text;
 
 use super::Nav;
 use crate::words;

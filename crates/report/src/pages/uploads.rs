@@ -2,7 +2,7 @@
 
 use askama::Template;
 use pacegate_api::{Artifact, Keeping, Upload, UploadedRun};
-use pacegate_core::text;
+use pacegate_frames::text;
 
 use super::Nav;
 use crate::profiler::Profiler;

@@ -1,8 +1,8 @@
 //! A capture's page without a lab around it.
 
 use askama::Template;
-use pacegate_core::gate::Verdict;
-use pacegate_core::text;
+use pacegate_frames::gate::Verdict;
+use pacegate_frames::text;
 
 use crate::profiler::{Profiler, Reach};
 use crate::{PAGE_STYLE, PICTURE_STYLE, words};

@@ -2,7 +2,7 @@
 
 use pacegate_analysis::ms;
 use pacegate_analysis::view::View;
-use pacegate_core::text::{decimal, excerpt};
+use pacegate_frames::text::{decimal, excerpt};
 
 use super::{Cell, Picture, ROW, WIDTH};
 

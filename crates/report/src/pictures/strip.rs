@@ -2,7 +2,7 @@
 
 use pacegate_analysis::ms;
 use pacegate_analysis::view::{Bar, View};
-use pacegate_core::text::{counted, decimal};
+use pacegate_frames::text::{counted, decimal};
 
 use super::{Cell, Line, Picture, WIDTH, category_name, colour};
 use crate::charts::Axis;

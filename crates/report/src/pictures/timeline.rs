@@ -2,7 +2,7 @@
 
 use pacegate_analysis::ms;
 use pacegate_analysis::view::FrameTimeline;
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
 
 use super::{Cell, Line, Picture, ROW, WIDTH, colour};
 use crate::charts::Axis;

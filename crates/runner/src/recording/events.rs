@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::PathBuf;
 
-use pacegate_core::config::Marker;
-use pacegate_core::plan::PlannedScenario;
 use pacegate_host::{JobUser, monotonic_ns};
+use pacegate_plan::config::Marker;
+use pacegate_plan::plan::PlannedScenario;
 use serde::Deserialize;
 
 const MAX_LINE_BYTES: u64 = 16 << 20;

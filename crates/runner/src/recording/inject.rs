@@ -11,10 +11,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use pacegate_core::plan::PlannedScenario;
-use pacegate_core::run::RunRecord;
 use pacegate_host::JobUser;
 use pacegate_inject::{LIBRARY, wire};
+use pacegate_plan::plan::PlannedScenario;
+use pacegate_plan::run::RunRecord;
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use serde_json::json;
 use tempfile::TempDir;

@@ -5,11 +5,11 @@ use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use pacegate_core::config::CaptureKind;
-use pacegate_core::plan::PlannedScenario;
-use pacegate_core::run::Ending;
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
 use pacegate_host::JobUser;
+use pacegate_plan::config::CaptureKind;
+use pacegate_plan::plan::PlannedScenario;
+use pacegate_plan::run::Ending;
 use procfs_core::FromRead;
 use procfs_core::process::Stat;
 use rustix::process::Pid;

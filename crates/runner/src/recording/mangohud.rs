@@ -14,11 +14,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use pacegate_core::plan::PlannedScenario;
-use pacegate_core::profile::is_software_renderer;
-use pacegate_core::run::{Ending, MAX_ARTIFACT_BYTES, RunRecord};
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
+use pacegate_hardware::profile::is_software_renderer;
 use pacegate_host::{JobUser, monotonic_ns};
+use pacegate_plan::plan::PlannedScenario;
+use pacegate_plan::run::{Ending, MAX_ARTIFACT_BYTES, RunRecord};
 use tempfile::TempDir;
 
 use super::loading::names_of;

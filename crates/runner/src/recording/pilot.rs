@@ -1,8 +1,8 @@
 //! Decides which program is measured, and when to stop it. It knows no clock but the times that it is given.
 
-use pacegate_core::config::Marker;
-use pacegate_core::plan::PlannedScenario;
-use pacegate_core::run::{Ending, FREEZE_AT_EXIT_SECONDS, FREEZE_SECONDS};
+use pacegate_plan::config::Marker;
+use pacegate_plan::plan::PlannedScenario;
+use pacegate_plan::run::{Ending, FREEZE_AT_EXIT_SECONDS, FREEZE_SECONDS};
 
 /// When the time-out comes first, this is stall enough to explain it.
 pub(super) const FREEZE_AT_TIME_OUT_SECONDS: f64 = 2.0;
@@ -129,8 +129,8 @@ impl Pilot<'_> {
 
 #[cfg(test)]
 mod tests {
-    use pacegate_core::config::Config;
-    use pacegate_core::plan::{Selection, resolve};
+    use pacegate_plan::config::Config;
+    use pacegate_plan::plan::{Selection, resolve};
 
     use super::*;
 

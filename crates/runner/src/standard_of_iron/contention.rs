@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use pacegate_core::profile::Rules;
-use pacegate_core::timeline::{Cause, Timeline};
+use pacegate_hardware::profile::Rules;
+use pacegate_hardware::timeline::{Cause, Timeline};
 use pacegate_host::{Machine, Watch};
 use pacegate_soi::Competitor;
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use pacegate_core::profile::Rules;
-use pacegate_core::standard_of_iron::HITCH_MS;
+use pacegate_hardware::profile::Rules;
 use pacegate_host::{Machine, Session, load_average};
+use pacegate_plan::standard_of_iron::HITCH_MS;
 use pacegate_soi::Competitor;
 use serde::Serialize;
 

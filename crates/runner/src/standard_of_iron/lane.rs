@@ -5,14 +5,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use pacegate_core::budget::Budget;
-use pacegate_core::config::Config;
-use pacegate_core::outcome::RunOutcome;
-use pacegate_core::profile::Rules;
-use pacegate_core::run::Ending;
-use pacegate_core::standard_of_iron::{CAMERA_CYCLE, diagnostics_in};
-use pacegate_core::timeline::Start;
+use pacegate_frames::budget::Budget;
+use pacegate_frames::outcome::RunOutcome;
+use pacegate_hardware::profile::Rules;
+use pacegate_hardware::timeline::Start;
 use pacegate_host::{Machine, Session, Watch, load_average};
+use pacegate_plan::config::Config;
+use pacegate_plan::run::Ending;
+use pacegate_plan::standard_of_iron::{CAMERA_CYCLE, diagnostics_in};
 use pacegate_soi::{Assessment, Expectation, RunRow, Summary};
 
 use super::contention::Contention;

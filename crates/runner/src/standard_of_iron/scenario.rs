@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow, ensure};
-use pacegate_core::gate::Require;
-use pacegate_core::standard_of_iron::{
+use pacegate_frames::gate::Require;
+use pacegate_plan::standard_of_iron::{
     ACTIONS_EXECUTED, CAMERA_CYCLE, CAMERA_CYCLES, SWAP_INTERVAL, is_on, value_of,
 };
 use pacegate_soi::ActionFixture;

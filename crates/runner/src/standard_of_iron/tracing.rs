@@ -3,10 +3,10 @@
 use std::fs;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use pacegate_core::metric::Metric;
-use pacegate_core::plan::Slot;
-use pacegate_core::run::RunRecord;
-use pacegate_core::standard_of_iron::{CREATION_SITES_FILE, TRACE_GL, traced_folder};
+use pacegate_frames::metric::Metric;
+use pacegate_plan::plan::Slot;
+use pacegate_plan::run::RunRecord;
+use pacegate_plan::standard_of_iron::{CREATION_SITES_FILE, TRACE_GL, traced_folder};
 use pacegate_soi::{Sites, read_report};
 
 use super::read_json;

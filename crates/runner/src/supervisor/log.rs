@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, BufRead, Read, Write};
 
 use anstream::adapter::strip_str;
-use pacegate_core::credentials;
+use pacegate_plan::credentials;
 
 const HEAD_BYTES: usize = 8 << 20;
 /// A failing build says why at its end, so the end of a long log is kept too.

@@ -10,9 +10,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use pacegate_core::run::Ending;
 use pacegate_host::JobUser;
 use pacegate_host::progress::{Progress, REMOTE_SILENCE, Work};
+use pacegate_plan::run::Ending;
 use rustix::process::{Signal, getpid, set_child_subreaper, setsid};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;

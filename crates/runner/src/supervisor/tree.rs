@@ -7,8 +7,8 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use pacegate_core::run::Ending;
 use pacegate_host::JobUser;
+use pacegate_plan::run::Ending;
 use rustix::process::{WaitOptions, wait};
 
 use super::Order;

@@ -5,15 +5,15 @@
 
 use pacegate_analysis::diff::Method;
 use pacegate_analysis::{BlameQuery, Setting};
-use pacegate_core::budget::Budget;
-use pacegate_core::choices::Choices;
-use pacegate_core::criteria::Criteria;
-use pacegate_core::envelope::Envelope;
-use pacegate_core::frames::Capture;
-use pacegate_core::gate::Verdict;
-use pacegate_core::plan::PlannedScenario;
-use pacegate_core::profile::Profile;
-use pacegate_core::run::{Circumstances, RunRecord};
+use pacegate_frames::budget::Budget;
+use pacegate_frames::capture::Capture;
+use pacegate_frames::choices::Choices;
+use pacegate_frames::envelope::Envelope;
+use pacegate_frames::gate::Verdict;
+use pacegate_hardware::profile::Profile;
+use pacegate_plan::criteria::Criteria;
+use pacegate_plan::plan::PlannedScenario;
+use pacegate_plan::run::{Circumstances, RunRecord};
 use pacegate_report::export::ExportQuery;
 use pacegate_report::png::PngQuery;
 use serde::{Deserialize, Serialize};

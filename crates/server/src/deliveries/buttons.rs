@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use pacegate_api::{DeliveryState, JobState, RequestSource};
-use pacegate_core::git::Sha;
 use pacegate_github::checks::{ACCEPT, APPROVE, MEASURE_AGAIN};
 use pacegate_github::events::Event;
+use pacegate_plan::git::Sha;
 use pacegate_store::holds::{self, Why};
 use pacegate_store::{jobs, workloads};
 

@@ -1,11 +1,11 @@
 //! `workflow_dispatch`, and the workflow run that knows its commit.
 
 use pacegate_api::{DeliveryState, RequestSource, ShaOrigin, WorkflowRun};
-use pacegate_core::git::Revision;
-use pacegate_core::text::{counted, excerpt, quoted_list};
+use pacegate_frames::text::{counted, excerpt, quoted_list};
 use pacegate_github::events::{self, Event};
 use pacegate_github::pairing::{self, Candidate, Pairing};
 use pacegate_github::{DISPATCH_EVENT, Dispatch};
+use pacegate_plan::git::Revision;
 use pacegate_store::deliveries;
 use pacegate_store::holds::{self, Hold, Why};
 use pacegate_store::queue::{self, Withdrawal};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use pacegate_api::Project;
-use pacegate_core::git::Sha;
+use pacegate_plan::git::Sha;
 
 use super::Handling;
 use crate::App;

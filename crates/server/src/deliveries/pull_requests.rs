@@ -1,10 +1,10 @@
 //! `pull_request`. A fork's commit waits until a writer has approved that very commit.
 
 use pacegate_api::{DeliveryState, RequestSource};
-use pacegate_core::ruling::Gate;
-use pacegate_core::text::counted;
-use pacegate_core::trigger::{Occasion, Trigger};
+use pacegate_frames::text::counted;
 use pacegate_github::events::PullRequest;
+use pacegate_lab::ruling::Gate;
+use pacegate_lab::trigger::{Occasion, Trigger};
 use pacegate_store::holds::{self, Hold, Why};
 use pacegate_store::pull_requests;
 use pacegate_store::queue::{self, Withdrawal};

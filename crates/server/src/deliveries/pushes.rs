@@ -1,10 +1,10 @@
 //! `push`.
 
 use pacegate_api::RequestSource;
-use pacegate_core::git::{Revision, Sha};
-use pacegate_core::ruling::Gate;
-use pacegate_core::trigger::Occasion;
 use pacegate_github::events::Push;
+use pacegate_lab::ruling::Gate;
+use pacegate_lab::trigger::Occasion;
+use pacegate_plan::git::{Revision, Sha};
 use pacegate_store::requests::NewRequest;
 
 use super::{Handled, Handling, ignored};

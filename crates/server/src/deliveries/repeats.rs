@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use pacegate_api::{DeliveryState, RequestSource};
-use pacegate_core::text::{counted, rough_duration};
+use pacegate_frames::text::{counted, rough_duration};
 use pacegate_store::deliveries;
 use pacegate_store::requests::NewRequest;
 

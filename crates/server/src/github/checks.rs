@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 
 use pacegate_api::{Job, JobReport, JobState, Project, Purpose, Regression, WorkflowRun};
-use pacegate_core::git::Sha;
-use pacegate_core::outcome::JobOutcome;
-use pacegate_core::ruling::{Conclusion, Gate, Leniency};
-use pacegate_core::text::excerpt;
+use pacegate_frames::outcome::JobOutcome;
+use pacegate_frames::text::excerpt;
 use pacegate_github::checks::{ACCEPT, APPROVE, CheckRun, MEASURE_AGAIN, Status};
+use pacegate_lab::ruling::{Conclusion, Gate, Leniency};
+use pacegate_plan::git::Sha;
 use pacegate_report::markdown::{self, code, hunting};
 use pacegate_store::holds::{self, StoredHold, Why};
 use pacegate_store::outbox::{self, Reported};

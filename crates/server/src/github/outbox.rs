@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use pacegate_core::git::Sha;
-use pacegate_core::ruling::Conclusion;
 use pacegate_github::checks::{CheckRun, Post, Status};
 use pacegate_github::{GitHubError, Repository};
+use pacegate_lab::ruling::Conclusion;
+use pacegate_plan::git::Sha;
 use pacegate_report::markdown::{self, CommentRow};
 use pacegate_store::outbox::{self, Due};
 use pacegate_store::posts::{self, Posted};

@@ -1,8 +1,8 @@
 //! Connecting the App, tying projects to its repositories, and saying what state it is in.
 
 use pacegate_api::{ConnectedApp, GitHubStatus, Installation, InstalledRepository, NewApp, Project};
-use pacegate_core::trigger::Occasion;
 use pacegate_github::{Address, Features, GitHubApp, GitHubError, Site};
+use pacegate_lab::trigger::Occasion;
 use pacegate_store::github_app::{self, StoredApp};
 use pacegate_store::{outbox, projects, triggers};
 

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 use pacegate_api::{NewBisection, Project, RequestSource};
-use pacegate_core::plan::Selection;
-use pacegate_core::text::quoted_list;
+use pacegate_frames::text::quoted_list;
+use pacegate_plan::plan::Selection;
 use pacegate_store::bisections::{Brief, DEFAULT_MINUTES, MAX_SUSPECTS};
 
 use crate::error::{AppError, Result};

@@ -2,7 +2,7 @@
 
 use pacegate_analysis::changes::{Change, History};
 use pacegate_api::Stretch;
-use pacegate_core::metric::Metric;
+use pacegate_frames::metric::Metric;
 use pacegate_store::histories::{MAX_COMMITS, Point, Series};
 use pacegate_store::regressions::Move;
 

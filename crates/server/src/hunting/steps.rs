@@ -2,8 +2,8 @@
 
 use pacegate_analysis::bisect::{Outcome, Step};
 use pacegate_analysis::diff::{self, Method, Row};
-use pacegate_core::metric::Metric;
-use pacegate_core::plan::BASELINE_FAILED;
+use pacegate_frames::metric::Metric;
+use pacegate_plan::plan::BASELINE_FAILED;
 use pacegate_store::bisections::Taken;
 use pacegate_store::comparisons::{self, Measured};
 

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use itertools::Itertools;
-use pacegate_core::git::Sha;
-use pacegate_core::plan::workload::within_repository;
+use pacegate_plan::git::Sha;
+use pacegate_plan::plan::workload::within_repository;
 
 use super::Mirror;
 use crate::error::Result;

@@ -4,9 +4,9 @@ use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use pacegate_core::git::RepoUrl;
 use pacegate_host::Chore;
 use pacegate_host::progress::{Progress, REMOTE_SILENCE, Work};
+use pacegate_plan::git::RepoUrl;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;

@@ -5,7 +5,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
 use pacegate_api::{AuditEntry, AuditFilter, IssuedToken, LoginLink, NewToken, Role, Token};
-use pacegate_core::text::{check_name, quoted_list};
+use pacegate_frames::text::{check_name, quoted_list};
 use pacegate_report::pages::AuditPage;
 use pacegate_store::tokens::Kind;
 use pacegate_store::{audit, projects, tokens};

@@ -8,10 +8,10 @@ use pacegate_api::Host;
 use pacegate_api::agent::{
     CalibrationReport, CheckedOut, Finish, Heartbeat, HeartbeatReply, HostReport, Identity, Orders, Upload,
 };
-use pacegate_core::git::GitAccess;
-use pacegate_core::plan::Slot;
-use pacegate_core::run::RunRecord;
-use pacegate_core::text::check_name;
+use pacegate_frames::text::check_name;
+use pacegate_plan::git::GitAccess;
+use pacegate_plan::plan::Slot;
+use pacegate_plan::run::RunRecord;
 use pacegate_store::comparisons::{self, Part};
 use pacegate_store::{StoreError, Topic, artifacts, dispatch, hosts, leases, projects};
 use tokio_util::io::StreamReader;

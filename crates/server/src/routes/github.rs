@@ -6,9 +6,9 @@ use axum::http::request::Parts;
 use pacegate_api::{
     ActionsReceipt, ActionsSubmission, GitHubStatus, NewApp, Project, RequestSource, ShaOrigin, WorkflowRun,
 };
-use pacegate_core::git::{Revision, Sha};
-use pacegate_core::text::quoted_list;
+use pacegate_frames::text::quoted_list;
 use pacegate_github::{ActionsIdentity, GitHubError};
+use pacegate_plan::git::{Revision, Sha};
 use pacegate_store::projects;
 use pacegate_store::tokens::{self, Kind};
 use utoipa_axum::router::OpenApiRouter;

@@ -3,7 +3,7 @@
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use pacegate_api::{Drain, Enrolment, Host, HostDetail, HostStanding, NewEnrolment};
-use pacegate_core::text::check_name;
+use pacegate_frames::text::check_name;
 use pacegate_store::{enrolments, events, hosts, queue};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;

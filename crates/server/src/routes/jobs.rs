@@ -9,7 +9,7 @@ use itertools::Itertools;
 use pacegate_api::{
     Artifact, Cancellation, Cancelled, Job, JobFilter, JobLog, JobReport, JobWait, Run, Submission,
 };
-use pacegate_core::text::{counted, is_name_character};
+use pacegate_frames::text::{counted, is_name_character};
 use pacegate_store::requests::NewRequest;
 use pacegate_store::{StoreError, blobs, jobs, queue, requests, workloads};
 use serde_json::json;

@@ -12,8 +12,8 @@ use pacegate_analysis::view::ViewQuery;
 use pacegate_api::{
     DeliveryFilter, JobFilter, JobState, Project, RegressionFilter, RegressionState, UploadFilter,
 };
-use pacegate_core::metric::Metric;
-use pacegate_core::standard_of_iron::{CREATION_SITES_FILE, traced_folder};
+use pacegate_frames::metric::Metric;
+use pacegate_plan::standard_of_iron::{CREATION_SITES_FILE, traced_folder};
 use pacegate_report::pages::{self, Nav, ProjectStanding};
 use pacegate_report::{ASSETS, Template};
 use pacegate_store::{blobs, deliveries, hosts, jobs, mutes, queue, trends, triggers, uploads, waivers};

@@ -8,7 +8,7 @@ use axum::routing::{get, post};
 use pacegate_api::{
     Bisection, MAX_NOTE_LENGTH, Mute, Regression, RegressionFilter, RegressionState, StoredMute, Triage,
 };
-use pacegate_core::text::{excerpt, quoted_list};
+use pacegate_frames::text::{excerpt, quoted_list};
 use pacegate_report::pages::{RegressionList, RegressionPage};
 use pacegate_store::{self as store, bisections, commits, mutes, regressions, trends};
 use serde::Deserialize;

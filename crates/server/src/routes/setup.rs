@@ -6,7 +6,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Redirect};
 use axum::routing::{get, post};
 use pacegate_api::{NewApp, NewProject};
-use pacegate_core::text::check_name;
+use pacegate_frames::text::check_name;
 use pacegate_github::{Address, Features, Manifest, Site, convert_manifest};
 use pacegate_report::pages::{AppReview, GitHubPage};
 use pacegate_store::github_app::StoredApp;

@@ -56,7 +56,7 @@ fn effects(trend: &Trend, figures: &HashMap<i64, Figures>) -> Vec<HostEffect> {
 #[cfg(test)]
 mod tests {
     use pacegate_analysis::shift::Direction;
-    use pacegate_core::metric::Metric;
+    use pacegate_frames::metric::Metric;
     use serde_json::json;
 
     use super::*;

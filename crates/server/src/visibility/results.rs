@@ -6,12 +6,12 @@ use pacegate_api::{
     Attempt, ComparedPart, Comparison, Event, Job, JobLog, JobReport, Keeping, Outlook, Request, Run,
     RunSummary, Upload, UploadRecord, UploadedRun,
 };
-use pacegate_core::fingerprint::{Fact, Fingerprint};
-use pacegate_core::gate::Verdict;
-use pacegate_core::outcome::JobOutcome;
-use pacegate_core::plan::workload::WorkloadChange;
-use pacegate_core::run::{Ending, RunRecord};
-use pacegate_core::timeline::{Culprit, Disturbance, Timeline};
+use pacegate_frames::gate::Verdict;
+use pacegate_frames::outcome::JobOutcome;
+use pacegate_hardware::fingerprint::{Fact, Fingerprint};
+use pacegate_hardware::timeline::{Culprit, Disturbance, Timeline};
+use pacegate_plan::plan::workload::WorkloadChange;
+use pacegate_plan::run::{Ending, RunRecord};
 use pacegate_report::profiler::{Profiler, Reach};
 
 use super::{Shown, Sight, fields};

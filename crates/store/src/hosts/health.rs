@@ -1,7 +1,7 @@
 //! What moves a host's health besides its own reports: time, spoiled runs and operators.
 
 use pacegate_api::AttemptEnding;
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
 
 use crate::leases::{self, Lease};
 use crate::{PgConnection, PgPool, Result, events};

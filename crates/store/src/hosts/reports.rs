@@ -2,9 +2,9 @@
 
 use pacegate_api::Host;
 use pacegate_api::agent::{CalibrationReport, HostReport, Identity};
-use pacegate_core::fingerprint::Fingerprint;
-use pacegate_core::profile::Qualification;
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
+use pacegate_hardware::fingerprint::Fingerprint;
+use pacegate_hardware::profile::Qualification;
 use sqlx::types::Json;
 
 use super::health::{ask_to_qualify, note_contact};

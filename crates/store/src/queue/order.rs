@@ -1,6 +1,6 @@
 //! What the fair share needs to know of the queue.
 
-use pacegate_core::fair_share::{RISE_AFTER_SECONDS, Turns, Waiting};
+use pacegate_lab::fair_share::{RISE_AFTER_SECONDS, Turns, Waiting};
 use sqlx::PgExecutor;
 
 use crate::{PgConnection, Result};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use pacegate_core::text::printable;
+use pacegate_frames::text::printable;
 
 use super::{Branch, Dot, Reach};
 use crate::{PgPool, Result};

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use pacegate_api::{EpochChange, MAX_COMMITS_IN_FULL, ProvenRise, Stretch, Trend};
-use pacegate_core::profile::Profile;
+use pacegate_hardware::profile::Profile;
 use sqlx::types::Json;
 
 use super::Reach;

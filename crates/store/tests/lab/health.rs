@@ -1,7 +1,7 @@
 //! Only a qualified host gets jobs.
 
 use pacegate_api::AttemptEnding;
-use pacegate_core::run::Ending;
+use pacegate_plan::run::Ending;
 use pacegate_store::*;
 
 use crate::support::*;

@@ -1,7 +1,7 @@
 //! Trends and standings, which are read without going through the whole history.
 
 use pacegate_api::Commit;
-use pacegate_core::metric::Metric;
+use pacegate_frames::metric::Metric;
 use pacegate_store::trends::{Branch, Reach};
 use pacegate_store::*;
 

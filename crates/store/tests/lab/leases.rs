@@ -2,7 +2,7 @@
 
 use futures_util::TryStreamExt;
 use pacegate_api::agent::Heartbeat;
-use pacegate_core::outcome::JobOutcome;
+use pacegate_frames::outcome::JobOutcome;
 use pacegate_store::*;
 use sha2::{Digest, Sha256};
 

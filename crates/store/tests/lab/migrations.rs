@@ -34,7 +34,7 @@ async fn a_lab_of_the_first_schema_opens_whole() {
 
     // The job that was queued can still be leased.
     sqlx::query("UPDATE hosts SET recheck = NULL, rules = $1")
-        .bind(serde_json::json!(pacegate_core::profile::Rules::from(host.profile)))
+        .bind(serde_json::json!(pacegate_hardware::profile::Rules::from(host.profile)))
         .execute(&db)
         .await
         .unwrap();

@@ -2,16 +2,16 @@
 
 use pacegate_api::agent::{Assignment, CalibrationReport, Finish, HostReport, Identity, Orders};
 use pacegate_api::{AttemptEnding, Commit, Host, NewProject, Request, RequestSource, Role, ShaOrigin};
-use pacegate_core::config::Config;
-use pacegate_core::envelope::Envelope;
-use pacegate_core::fingerprint::Fingerprint;
-use pacegate_core::frames::Capture;
-use pacegate_core::git::Sha;
-use pacegate_core::metric::Metric;
-use pacegate_core::plan::{Selection, resolve};
-use pacegate_core::profile::{Profile, Rules};
-use pacegate_core::run::{Circumstances, Ending, RunRecord};
-use pacegate_core::timeline::{Cause, Condition, Observation, Timeline};
+use pacegate_frames::capture::Capture;
+use pacegate_frames::envelope::Envelope;
+use pacegate_frames::metric::Metric;
+use pacegate_hardware::fingerprint::Fingerprint;
+use pacegate_hardware::profile::{Profile, Rules};
+use pacegate_hardware::timeline::{Cause, Condition, Observation, Timeline};
+use pacegate_plan::config::Config;
+use pacegate_plan::git::Sha;
+use pacegate_plan::plan::{Selection, resolve};
+use pacegate_plan::run::{Circumstances, Ending, RunRecord};
 use pacegate_store::cluster::Cluster;
 use pacegate_store::leases::Lease;
 use pacegate_store::requests::NewRequest;

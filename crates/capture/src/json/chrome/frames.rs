@@ -2,11 +2,11 @@
 
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
-use pacegate_core::category::Category;
-use pacegate_core::detail::SpanText;
-use pacegate_core::frames::{Capture, NamedValues, Span};
-use pacegate_core::run::FREEZE_SECONDS;
-use pacegate_core::text::decimal;
+use pacegate_frames::capture::{Capture, NamedValues, Span};
+use pacegate_frames::category::Category;
+use pacegate_frames::detail::SpanText;
+use pacegate_frames::text::decimal;
+use pacegate_plan::run::FREEZE_SECONDS;
 
 use super::Track;
 use super::marker::Marker;

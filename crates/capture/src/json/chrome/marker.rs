@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use itertools::Itertools;
-use pacegate_core::choices::Choices;
-use pacegate_core::text::{excerpt, quoted_list};
+use pacegate_frames::choices::Choices;
+use pacegate_frames::text::{excerpt, quoted_list};
 
 use super::{Starts, Trace, Track};
 use crate::{MAX_NAME_LENGTH, ReadError, Result, listing};

@@ -1,8 +1,8 @@
 //! `pacegate host check`.
 
 use anyhow::Result;
-use pacegate_core::calibration::Calibration;
-use pacegate_core::profile::{Qualification, Rules};
+use pacegate_hardware::calibration::Calibration;
+use pacegate_hardware::profile::{Qualification, Rules};
 use pacegate_host::disk_failure;
 use pacegate_runner::{Cancel, Display, MachineLock};
 use serde::Serialize;

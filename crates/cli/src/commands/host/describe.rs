@@ -1,8 +1,8 @@
 //! Hosts as text.
 
 use pacegate_api::{Host, HostDetail, HostStanding};
-use pacegate_core::calibration::Calibration;
-use pacegate_core::fingerprint::Fingerprint;
+use pacegate_hardware::calibration::Calibration;
+use pacegate_hardware::fingerprint::Fingerprint;
 use pacegate_report::{calibration_facts, percent_or_dash, record_facts};
 
 use crate::output::table;

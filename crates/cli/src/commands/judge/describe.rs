@@ -1,8 +1,8 @@
 //! Verdicts for a person at a terminal.
 
-use pacegate_core::envelope::Envelope;
-use pacegate_core::gate::Verdict;
-use pacegate_core::text::{counted, decimal};
+use pacegate_frames::envelope::Envelope;
+use pacegate_frames::gate::Verdict;
+use pacegate_frames::text::{counted, decimal};
 use pacegate_report::judged::{Judged, Judgement, OVERVIEW};
 use pacegate_report::{
     FPS_DEFINITIONS, NO_FRAMES, bar_chart, capture_facts, check_rows, fps_or_dash, other_reasons,

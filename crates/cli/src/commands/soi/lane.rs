@@ -4,11 +4,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use pacegate_core::budget::BUILT_IN_PRESETS;
-use pacegate_core::config::Config;
-use pacegate_core::profile::Rules;
-use pacegate_core::standard_of_iron::check_budget;
-use pacegate_core::text::quoted_list;
+use pacegate_frames::budget::BUILT_IN_PRESETS;
+use pacegate_frames::text::quoted_list;
+use pacegate_hardware::profile::Rules;
+use pacegate_plan::config::Config;
+use pacegate_plan::standard_of_iron::check_budget;
 use pacegate_runner::standard_of_iron::{Lane, Missions, Progress};
 
 use super::ContentionRules;

@@ -3,8 +3,8 @@
 use pacegate_analysis::diff::Row;
 use pacegate_analysis::shift::Direction;
 use pacegate_api::{HostEffect, Trend, TrendPoint};
-use pacegate_core::git::Sha;
-use pacegate_core::metric::Metric;
+use pacegate_frames::metric::Metric;
+use pacegate_plan::git::Sha;
 
 use crate::charts::rounded;
 

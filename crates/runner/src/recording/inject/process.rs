@@ -5,10 +5,10 @@ use std::fs::File;
 use std::io::{BufReader, Read, Seek, Write};
 
 use anyhow::{Result, ensure};
-use pacegate_core::run::Ending;
-use pacegate_core::text::excerpt;
+use pacegate_frames::text::excerpt;
 use pacegate_host::monotonic_ns;
 use pacegate_inject::wire::{Present, Record, SLOT_BYTES, Text, Topic};
+use pacegate_plan::run::Ending;
 
 use super::ring::{self, Ring};
 use crate::recording::Drawer;

@@ -8,9 +8,9 @@ use std::slice;
 
 use anyhow::Result;
 use pacegate_capture::NATIVE_FORMAT;
-use pacegate_core::category::Category;
-use pacegate_core::frames::DRAWS;
-use pacegate_core::profile::is_software_renderer;
+use pacegate_frames::capture::DRAWS;
+use pacegate_frames::category::Category;
+use pacegate_hardware::profile::is_software_renderer;
 use pacegate_inject::wire::{CallKind, GpuWork, Present, Record, SlowCall, Topic};
 use serde::Serialize;
 use serde_json::json;

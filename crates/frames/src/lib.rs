@@ -1,0 +1,15 @@
+//! Captures in memory, the table of metrics, budgets and the gate.
+//!
+//! It never knows a file, a clock, SQL, HTTP or where a capture came from.
+
+pub mod budget;
+pub mod capture;
+pub mod category;
+pub mod choices;
+pub mod detail;
+pub mod envelope;
+pub mod gate;
+pub mod metric;
+pub mod outcome;
+pub mod statistics;
+pub mod text;

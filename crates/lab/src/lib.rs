@@ -1,0 +1,9 @@
+//! The rules of the service, as pure functions: whose turn it is, what starts a job, how a job ends, and
+//! whether a commit may merge.
+//!
+//! It never knows a file, a clock, SQL or HTTP.
+
+pub mod fair_share;
+pub mod forecast;
+pub mod ruling;
+pub mod trigger;

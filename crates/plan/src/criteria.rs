@@ -1,0 +1,148 @@
+//! How to judge a capture that no scenario made.
+
+use pacegate_frames::budget::{Budget, FPS_RANGE};
+use pacegate_frames::capture::Capture;
+use pacegate_frames::envelope::Envelope;
+use pacegate_frames::gate::{Terms, UNKNOWN_PRESET, Verdict, judge};
+use pacegate_frames::outcome::RunOutcome;
+use pacegate_frames::text::{excerpt, quoted_list};
+use serde::{Deserialize, Serialize};
+use utoipa::IntoParams;
+
+use crate::config::Config;
+use crate::plan::PlannedScenario;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, IntoParams)]
+#[cfg_attr(feature = "flags", derive(clap::Args), command(next_help_heading = "How to judge"))]
+#[into_params(parameter_in = Query)]
+pub struct Criteria {
+    /// The budget [default: the trace's preset, else 60 fps]
+    #[cfg_attr(feature = "flags", arg(long, value_name = "NAME", conflicts_with = "fps"))]
+    pub preset: Option<String>,
+    /// Judge intervals alone, at this frame rate
+    #[cfg_attr(feature = "flags", arg(long, value_name = "N", value_parser = typed_number))]
+    pub fps: Option<f64>,
+    /// Leave out the frames that end within this many seconds of the start
+    #[cfg_attr(feature = "flags", arg(long, value_name = "SECONDS", value_parser = typed_number))]
+    pub warmup: Option<f64>,
+    /// How many seconds of frames are enough, instead of the budget's 30
+    #[cfg_attr(feature = "flags", arg(long, value_name = "SECONDS", value_parser = typed_number))]
+    pub min_seconds: Option<f64>,
+}
+
+impl Criteria {
+    /// `config` supplies budgets beside the built-in ones.
+    pub fn check(&self, config: &Config) -> Result<(), String> {
+        if self.preset.is_some() && self.fps.is_some() {
+            return Err("give a preset or a frame rate, not both".to_owned());
+        }
+        if self.fps.is_some_and(|fps| !FPS_RANGE.contains(&fps)) {
+            return Err(format!(
+                "`fps`: expected a number from {} to {}",
+                FPS_RANGE.start(),
+                FPS_RANGE.end()
+            ));
+        }
+        if [self.warmup, self.min_seconds].iter().flatten().any(|seconds| !(0.0..1e9).contains(seconds)) {
+            return Err("a number of seconds must be 0 or more".to_owned());
+        }
+        match self.preset.as_ref().filter(|name| config.budget(name).is_none()) {
+            Some(name) => Err(format!(
+                "unknown preset `{}`; choose from {}, or give a frame rate",
+                excerpt(name, 80),
+                quoted_list(config.budget_names())
+            )),
+            None => Ok(()),
+        }
+    }
+
+    pub fn judge(&self, config: &Config, capture: &Capture) -> (Verdict, Envelope) {
+        self.judge_despite(Vec::new(), config, capture)
+    }
+
+    /// `objections` are as in [`Terms`].
+    pub fn judge_despite(
+        &self,
+        objections: Vec<(RunOutcome, String)>,
+        config: &Config,
+        capture: &Capture,
+    ) -> (Verdict, Envelope) {
+        let first_frame = capture.first_frame_after(capture.load_frames, self.warmup.unwrap_or(0.0));
+        let mut envelope = Envelope::default();
+        let verdict = std::thread::scope(|scope| {
+            scope.spawn(|| envelope = Envelope::of(capture, first_frame));
+            self.verdict(objections, config, capture, first_frame)
+        });
+        (verdict, envelope)
+    }
+
+    /// A scenario and its budget, with whatever these criteria say in place of their own.
+    pub fn applied_to(
+        &self,
+        config: &Config,
+        scenario: &PlannedScenario,
+        own: &Budget,
+    ) -> (PlannedScenario, Budget) {
+        let asked = self.fps.map(fps_budget).or_else(|| config.budget(self.preset.as_ref()?));
+        let mut budget = asked.map_or(own.clone(), |asked| Budget {
+            game_preset: own.game_preset.clone(),
+            min_seconds: own.min_seconds,
+            min_frames: own.min_frames,
+            ..asked
+        });
+        budget.min_seconds = self.min_seconds.unwrap_or(budget.min_seconds);
+        let warmup_seconds = self.warmup.unwrap_or(scenario.warmup_seconds);
+        let seconds = (scenario.total_seconds() - warmup_seconds).max(0.0);
+        (PlannedScenario { seconds, warmup_seconds, ..scenario.clone() }, budget)
+    }
+
+    fn verdict(
+        &self,
+        mut objections: Vec<(RunOutcome, String)>,
+        config: &Config,
+        capture: &Capture,
+        first_frame: usize,
+    ) -> Verdict {
+        let mut budget = match self.preset.as_ref().or(capture.preset.as_ref()).filter(|_| self.fps.is_none())
+        {
+            Some(name) => config.budget(name).unwrap_or_else(|| {
+                objections.push((RunOutcome::Invalid, UNKNOWN_PRESET.to_owned()));
+                Budget::preset_or_high(name)
+            }),
+            None => fps_budget(self.fps.unwrap_or(60.0)),
+        };
+        budget.min_seconds = self.min_seconds.unwrap_or(budget.min_seconds);
+        let require = capture.reported.as_ref().map(|reported| reported.require.clone()).unwrap_or_default();
+        let mut verdict = judge(capture, Terms { budget: &budget, first_frame, require, objections });
+        if let Some(recorded) =
+            capture.preset.as_ref().filter(|&it| self.preset.is_some() && *it != budget.game_preset)
+        {
+            verdict.notes.push(format!(
+                "the game ran preset `{recorded}`; it was judged as `{}` on request",
+                budget.name
+            ));
+        }
+        let seconds = verdict.summary.elapsed_seconds;
+        if seconds > 0.0 && seconds < budget.min_seconds && capture.flaws.is_empty() {
+            let seconds = (seconds * 100.0).floor() / 100.0;
+            verdict
+                .notes
+                .push(format!("{seconds} s were judged; `--min-seconds` lets a shorter capture qualify"));
+        }
+        if verdict.from_report && self.warmup.is_some() {
+            verdict
+                .notes
+                .push("a warm-up cannot be dropped from a report, so all of it was judged".to_owned());
+        }
+        verdict
+    }
+}
+
+fn fps_budget(fps: f64) -> Budget {
+    Budget::for_fps(&format!("{fps} fps"), fps)
+}
+
+#[cfg(feature = "flags")]
+fn typed_number(text: &str) -> Result<f64, &'static str> {
+    text.replace(',', ".").parse().map_err(|_| "expected a number")
+}
