@@ -10,6 +10,7 @@ mod step;
 mod stutter;
 mod sustained;
 mod usual;
+mod workers;
 
 use std::ops::Range;
 

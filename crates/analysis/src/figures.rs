@@ -1,15 +1,12 @@
 //! Small sums, and how they are written.
 
 use itertools::Itertools;
+pub(crate) use pacegate_frames::statistics::median;
 use pacegate_frames::text::{decimal, excerpt};
 
 /// By nearest rank, as the gate's are.
 pub(crate) fn percentile(values: impl IntoIterator<Item = f64>, percent: usize) -> Option<f64> {
     pacegate_frames::statistics::percentile(&mut values.into_iter().collect_vec(), percent)
-}
-
-pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    percentile(values, 50)
 }
 
 pub(crate) fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {

@@ -1,6 +1,6 @@
 //! A first budget, from what a game has measured so far.
 
-use pacegate_frames::metric::Metric;
+use pacegate_frames::metric::{Metric, Source, Statistic};
 
 use crate::figures::{median, percentile};
 
@@ -12,12 +12,15 @@ pub fn limit(metric: Metric, values: &[f64]) -> Option<f64> {
     let typical = median(values.iter().copied()).filter(|_| values.len() >= LEAST_RUNS)?;
     let deviation = 1.4826 * median(values.iter().map(|value| (value - typical).abs()))?;
     let often = percentile(values.iter().copied(), 80)?;
-    let limit = match metric {
-        Metric::PostPlayableAssetWork => often,
+    let limit = match metric.source() {
+        Source::Frames(_, Statistic::Sum) => often,
         // One stray hitch must not fail a run.
-        Metric::LongestClusterFrames => often.max(1.0),
-        Metric::HitchesPerMinute => (typical + 4.0 * deviation).max(1.5 * typical).max(2.0),
-        _ => typical + f64::max(4.0 * deviation, 2.0 * metric.least_change(typical)),
+        Source::LongestCluster => often.max(1.0),
+        Source::HitchRate => (typical + 4.0 * deviation).max(1.5 * typical).max(2.0),
+        Source::Frames(_, Statistic::Percentile(_) | Statistic::Max)
+        | Source::UntimedFrames
+        | Source::MissingGpuSamples
+        | Source::LoadTime => typical + f64::max(4.0 * deviation, 2.0 * metric.least_change(typical)),
     };
     Some(rounded_up(limit))
 }

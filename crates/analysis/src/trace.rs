@@ -114,8 +114,7 @@ impl Trace {
 
     /// The budget of a check that was measured, and failed.
     pub(crate) fn exceeded_limit(&self, metric: Metric) -> Option<f64> {
-        let check = self.verdict.checks.get(&metric)?;
-        check.budget.filter(|_| check.passed == Some(false) && check.measured.is_some())
+        self.verdict.checks.get(&metric)?.exceeded_limit()
     }
 
     pub fn interval_ms(&self, frame: usize) -> f64 {

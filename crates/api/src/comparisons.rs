@@ -1,10 +1,13 @@
 //! Two commits, side by side.
 
 use pacegate_analysis::diff::Diff;
-use pacegate_analysis::shift::Direction;
+use pacegate_analysis::shift::{Direction, LEAST_PAIRS};
+use pacegate_frames::outcome::RunOutcome;
 use pacegate_plan::git::{Revision, Sha};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
+
+use crate::Job;
 
 /// An empty list asks for all that the project requires.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -47,6 +50,16 @@ pub struct ComparedPart {
     pub summary: String,
     #[serde(flatten)]
     pub diff: Diff,
+}
+
+impl Comparison {
+    /// Whether each part has enough runs for an answer, and none of the job's is invalid.
+    pub fn has_enough_runs(&self, job: &Job) -> bool {
+        let is_enough =
+            |it: &Diff| !it.metrics.is_empty() && it.before.runs.min(it.after.runs) >= LEAST_PAIRS;
+        self.parts.iter().all(|part| is_enough(&part.diff))
+            && job.runs.iter().all(|run| run.superseded || run.outcome != RunOutcome::Invalid)
+    }
 }
 
 /// Two commits that have been measured.

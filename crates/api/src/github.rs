@@ -1,7 +1,7 @@
 //! The lab's GitHub App, and what a workflow sends and gets.
 
 use chrono::{DateTime, Utc};
-use pacegate_lab::ruling::Conclusion;
+use pacegate_lab::merge::Conclusion;
 use pacegate_plan::git::{Revision, Sha};
 use pacegate_plan::plan::Selection;
 use serde::{Deserialize, Serialize};

@@ -6,10 +6,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use chrono::{DateTime, Utc};
 use pacegate_frames::metric::Metric;
 use pacegate_frames::outcome::{JobOutcome, RunOutcome};
+use pacegate_frames::reason::Reason;
 use pacegate_frames::text::{counted, rough_duration};
 use pacegate_hardware::needs::Needs;
 use pacegate_hardware::profile::Profile;
-use pacegate_lab::ruling::Findings;
+use pacegate_lab::merge::{JobKind, Measured, Workload};
 use pacegate_plan::git::Sha;
 use pacegate_plan::plan::workload::WorkloadChange;
 use serde::{Deserialize, Serialize};
@@ -129,6 +130,26 @@ pub enum Purpose {
     Fill,
 }
 
+/// What sets a job apart from a full check on a reference host.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Caveat {
+    Comparison,
+    Bisection,
+    #[strum(to_string = "new epoch")]
+    NewEpoch,
+    #[strum(to_string = "gap in a series")]
+    Gap,
+    Flaky,
+    #[strum(to_string = "changed workload")]
+    ChangedWorkload,
+    Partial,
+    Provisional,
+    ConfigRef,
+    Fork,
+    Software,
+}
+
 /// One host's lease on a job.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Attempt {
@@ -234,37 +255,47 @@ impl Job {
         hasher.finish() as u32
     }
 
-    /// What sets this job apart from a full check on a reference host.
-    pub fn caveats(&self) -> Vec<&'static str> {
+    pub fn caveats(&self) -> Vec<Caveat> {
         let on_software = self.attempts.iter().any(|attempt| attempt.profile == Profile::Software);
         let caveats = [
-            (self.purpose == Purpose::Compare, "comparison"),
-            (self.purpose == Purpose::Bisect, "bisection"),
-            (self.purpose == Purpose::Bridge, "new epoch"),
-            (self.purpose == Purpose::Fill, "gap in a series"),
-            (self.is_flaky(), "flaky"),
-            (!self.workload_changes.is_empty(), "changed workload"),
-            (self.partial && self.purpose == Purpose::Check, "partial"),
-            (!self.provisional.is_empty(), "provisional"),
-            (self.config_sha.is_some(), "config-ref"),
-            (self.from_fork, "fork"),
-            (on_software, "software"),
+            (self.purpose == Purpose::Compare, Caveat::Comparison),
+            (self.purpose == Purpose::Bisect, Caveat::Bisection),
+            (self.purpose == Purpose::Bridge, Caveat::NewEpoch),
+            (self.purpose == Purpose::Fill, Caveat::Gap),
+            (self.is_flaky(), Caveat::Flaky),
+            (!self.workload_changes.is_empty(), Caveat::ChangedWorkload),
+            (self.partial && self.purpose == Purpose::Check, Caveat::Partial),
+            (!self.provisional.is_empty(), Caveat::Provisional),
+            (self.config_sha.is_some(), Caveat::ConfigRef),
+            (self.from_fork, Caveat::Fork),
+            (on_software, Caveat::Software),
         ];
         caveats.into_iter().filter_map(|(applies, name)| applies.then_some(name)).collect()
     }
 
     /// The first check that a failed run exceeded.
     pub fn failed_metric(&self) -> Option<Metric> {
-        self.exceeded().next().map(|(_, metric)| metric)
+        self.reasons().find_map(|(_, reason)| reason.exceeded_check())
     }
 
-    /// Nothing until the end.
-    pub fn findings(&self) -> Option<Findings<'_>> {
+    /// What the merge decision needs to know.
+    pub fn measured(&self) -> Measured<'_> {
         let judged = self.runs.iter().filter(|run| !run.superseded && run.outcome.is_trustworthy());
-        let has_frozen =
-            self.failed_runs().flat_map(|run| &run.failures).any(|it| Metric::of_failure(it).is_none());
-        let is_whole = judged.count() >= self.planned_runs && !self.awaits_acceptance();
-        Some(Findings { outcome: self.outcome?, exceeded: self.exceeded().collect(), has_frozen, is_whole })
+        Measured {
+            kind: match self.purpose {
+                _ if self.base_sha.is_some() => JobKind::Comparison,
+                Purpose::Check => JobKind::Check,
+                _ => JobKind::Other,
+            },
+            outcome: self.outcome,
+            reasons: self.reasons().collect(),
+            has_every_run: judged.count() >= self.planned_runs,
+            workload: match &self.workload_changes[..] {
+                [] => Workload::Unchanged,
+                _ if self.awaits_acceptance() => Workload::AwaitsAcceptance,
+                _ => Workload::Accepted,
+            },
+        }
     }
 
     pub fn awaits_acceptance(&self) -> bool {
@@ -287,11 +318,8 @@ impl Job {
         self.evidence().filter(|run| run.outcome == RunOutcome::Fail)
     }
 
-    fn exceeded(&self) -> impl Iterator<Item = (&str, Metric)> {
-        self.failed_runs().flat_map(|run| {
-            let metrics = run.failures.iter().filter_map(|failure| Metric::of_failure(failure));
-            metrics.map(|metric| (run.scenario.as_str(), metric))
-        })
+    fn reasons(&self) -> impl Iterator<Item = (&str, &Reason)> {
+        self.failed_runs().flat_map(|run| run.reasons.iter().map(|reason| (run.scenario.as_str(), reason)))
     }
 
     /// Runs that fill a place in the matrix.

@@ -1,7 +1,7 @@
 //! Projects and their history.
 
 use chrono::{DateTime, Utc};
-use pacegate_lab::ruling::{Gate, Waiver};
+use pacegate_lab::merge::{Gate, Waiver};
 use pacegate_lab::trigger::Trigger;
 use pacegate_plan::git::{RepoUrl, Revision, Sha};
 use serde::{Deserialize, Serialize};

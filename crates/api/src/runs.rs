@@ -7,6 +7,7 @@ use pacegate_frames::envelope::Envelope;
 use pacegate_frames::gate::{Check, FrameEvidence, Verdict};
 use pacegate_frames::metric::Metric;
 use pacegate_frames::outcome::RunOutcome;
+use pacegate_frames::reason::Reason;
 use pacegate_hardware::fingerprint::Fingerprint;
 use pacegate_hardware::profile::Profile;
 use pacegate_plan::git::Sha;
@@ -26,6 +27,9 @@ pub struct RunSummary {
     pub is_baseline: bool,
     pub outcome: RunOutcome,
     pub headline: String,
+    #[serde(default)]
+    pub reasons: Vec<Reason>,
+    /// The same reasons, in words.
     pub failures: Vec<String>,
     pub summary: pacegate_frames::gate::Summary,
     /// It arrived after its lease had ended: kept as evidence, and counted nowhere.

@@ -1,5 +1,7 @@
 //! A file's own clock shows whether every frame is in it.
 
+use pacegate_frames::statistics::median;
+
 /// From 20,000 frames a second to one in two seconds. Outside that, the unit is wrong.
 pub(crate) const USUAL_FRAME_MS: std::ops::Range<f64> = 0.05..2000.0;
 /// The length of a tick is settled by this many frames.
@@ -42,7 +44,7 @@ impl Clock {
     /// the like. Any other's rate is estimated.
     pub(crate) fn rate(&self, is_metric: bool) -> Option<(f64, f64)> {
         // A spreadsheet can round a long counter until it no longer moves.
-        let usual = median(&mut self.ticks_per_ms.clone()).filter(|&ratio| ratio > 0.0)?;
+        let usual = median(self.ticks_per_ms.iter().copied()).filter(|&ratio| ratio > 0.0)?;
         Some(if is_metric { (1000f64.powf(usual.log(1000.0).round()), 0.0) } else { (usual, 0.002) })
     }
 
@@ -69,9 +71,4 @@ pub(crate) fn disagreement(frames: usize, frames_ms: f64, clock_ms: f64, slack_m
             clock_ms / 1000.0
         )
     })
-}
-
-pub(crate) fn median(values: &mut [f64]) -> Option<f64> {
-    let middle = values.len() / 2;
-    (!values.is_empty()).then(|| *values.select_nth_unstable_by(middle, f64::total_cmp).1)
 }

@@ -18,7 +18,7 @@ use pacegate_frames::text::{excerpt, quoted_list};
 
 use self::cells::Cells;
 use self::numbers::Numbers;
-use self::table::{Header, Table, column_number};
+use self::table::{Header, Reader, Table, Tool, column_number};
 use crate::text::Text;
 use crate::{ReadError, Result, json};
 
@@ -37,7 +37,8 @@ const SUMMARY_COLUMNS: [&str; 7] = [
     "1% Low FPS",
 ];
 
-type Reader = fn(&mut Table, &Choices) -> Result<Capture>;
+/// Every tool whose table is known by its header. The first that claims a header reads the file.
+const TOOLS: [Tool; 3] = [presentmon::TOOL, unreal::TOOL, mangohud::TOOL];
 
 /// Nothing, if the lines that were read turn out to lie above a JSON trace.
 pub(crate) fn read(text: &mut Text, choices: &Choices) -> Result<Option<Capture>> {
@@ -124,24 +125,13 @@ fn first_numbered_row(
 fn recognise(header: &Header, choices: &Choices) -> Result<Option<Reader>> {
     let named = choices.column.as_deref().filter(|name| header.has(&[name]) && header.words() > 0);
     // Someone's own table can have a tool's plainer names, so a named column yields only to the others too.
-    let is_like =
-        |plain: &[&str], telling: &[&str]| header.has(plain) && (named.is_none() || header.has(telling));
-    let known: Option<(&str, Reader)> = if header.has(&["Application", "ProcessID", "SwapChainAddress"]) {
-        Some(("PresentMon", presentmon::read))
-    } else if header.find(&["EVENTS"]) == Some(0) && is_like(&["FrameTime"], &["GameThreadTime"]) {
-        Some(("Unreal", unreal::read))
-    } else if is_like(&["fps", "frametime"], &["cpu_load", "elapsed"])
-        && header.find(&["elapsed", "cpu_load"]).is_some()
-    {
-        Some(("MangoHud", mangohud::read))
-    } else {
-        None
-    };
-    match (known, named) {
-        (Some((tool, _)), Some(_)) => Err(ReadError::Unusable(format!(
-            "it has {tool}'s columns; leave out --column, which would skip that format's checks"
+    let claims =
+        |tool: &&Tool| (tool.is_header)(header) && (named.is_none() || header.has(tool.telling_columns));
+    match (TOOLS.iter().find(claims), named) {
+        (Some(Tool { name, .. }), Some(_)) => Err(ReadError::Unusable(format!(
+            "it has {name}'s columns; leave out --column, which would skip that format's checks"
         ))),
-        (Some((_, reader)), None) => Ok(Some(reader)),
+        (Some(tool), None) => Ok(Some(tool.read)),
         (None, named) => Ok(named.map(|_| named_column::read as Reader)),
     }
 }

@@ -6,11 +6,10 @@ use std::collections::BTreeMap;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-use crate::gate::Reported;
+use crate::metric::Series;
+use crate::reported::Reported;
 use crate::text::excerpt;
 
-/// The count that has a trend.
-pub const DRAWS: &str = "draws";
 /// The source of intervals whose phases belong to several threads.
 pub const UNREAL_FRAME: &str = "Unreal engine frame";
 const MAX_DETAILS: usize = 64;
@@ -85,6 +84,17 @@ impl Capture {
             ("upload_bytes", &self.upload_bytes),
             ("asset_work", &self.asset_work),
         ]
+    }
+
+    pub fn value(&self, series: Series, frame: usize) -> Option<f64> {
+        match series {
+            Series::Interval => Some(self.duration_ms(frame)),
+            Series::Cpu => self.cpu_ms.get(frame),
+            Series::Gpu => self.gpu_ms.get(frame),
+            Series::UploadBytes => self.upload_bytes.get(frame),
+            Series::AssetWork => self.asset_work.get(frame),
+            Series::Count(name) => self.counts.of_frame(frame).find(|it| it.0 == name).map(|it| it.1),
+        }
     }
 
     /// Leaves out what tools write for "unknown".

@@ -3,29 +3,24 @@
 mod checks;
 mod display;
 mod measure;
-mod reported;
 #[cfg(test)]
 mod tests;
 mod verdict;
 
-use std::collections::BTreeMap;
-
-pub use checks::{Breach, Check, check};
-
-pub use measure::{Absent, HitchRun, Measurements, TimedFrame, Window, measure};
-pub use reported::Reported;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+pub use checks::{Check, check};
+pub use measure::{Absent, measure};
 pub use verdict::{Cluster, FrameEvidence, Summary, Verdict};
 
 use crate::budget::{Budget, MAX_MISSING_SAMPLE_FRACTION};
 use crate::capture::Capture;
+use crate::measurements::{HitchRun, Measurements};
 use crate::metric::Metric;
 use crate::outcome::RunOutcome;
+use crate::reason::Reason;
+use crate::require::Require;
 
 /// Raised whenever the same capture and budget could get another verdict.
 const ENGINE_VERSION: u32 = 2;
-pub const UNKNOWN_PRESET: &str = "unknown graphics preset";
 const DEBUG_BUILD: &str =
     "it is over budget in a debug build, which is slower than what ships; measure a release build";
 const MAX_CLUSTERS_KEPT: usize = 100;
@@ -38,20 +33,7 @@ pub struct Terms<'a> {
     pub first_frame: usize,
     pub require: Require,
     /// Reasons against the run that its frames cannot show, such as a crash.
-    pub objections: Vec<(RunOutcome, String)>,
-}
-
-/// What must be seen, so that an empty scene cannot pass.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Require {
-    /// Each must happen at least once after the warm-up.
-    pub events: Vec<String>,
-    /// Each must reach its number in some frame after the warm-up.
-    pub counts: BTreeMap<String, f64>,
-    /// Each must be in some line of the game's output, whenever that was printed.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub log: Vec<String>,
+    pub objections: Vec<Reason>,
 }
 
 impl<'a> Terms<'a> {
@@ -67,54 +49,52 @@ pub fn judge(capture: &Capture, terms: Terms) -> Verdict {
         Some(reported) => reported.measured.clone(),
         None => measure(capture, terms.first_frame, budget.hitch_ms, Absent::IsUnmeasured),
     };
-    let (checks, breaches) = check(&measured, budget);
+    let (checks, broken) = check(&measured, budget);
+    let fails = |reason: &Reason| reason.outcome() == RunOutcome::Fail;
+    let presents_fail = broken.iter().any(Reason::is_about_pacing);
 
-    let mut doubts = sample_doubts(&measured, budget);
-    doubts.extend(reported.and_then(|reported| reported.doubt(budget)));
-    let differences = reported.into_iter().flat_map(|reported| reported.differences(budget));
     let mut reasons = terms.objections;
-    if measured.frames > 0 {
-        doubts.extend(terms.require.unmet(capture, terms.first_frame));
-    } else if reasons.is_empty() || terms.first_frame > 0 {
-        doubts.push("the capture has no frames to judge".to_owned());
-    }
-    let mut of_frames: Vec<_> = doubts.into_iter().map(|doubt| (RunOutcome::Invalid, doubt)).collect();
-    let presents_fail = breaches.iter().any(|breach| breach.of_pacing().is_some());
+    let mut of_frames = sample_doubts(&measured, budget);
+    of_frames.extend(reported.and_then(|reported| reported.doubt(budget)));
     // Without frames every limit is unmet, and listing them would bury the cause.
     if measured.frames > 0 {
+        of_frames.extend(unmet(&terms.require, capture, terms.first_frame));
         // Frames that fill the time and are too slow are few for that very reason.
         let is_slow =
             measured.elapsed_ms >= budget.min_seconds * 1000.0 && presents_fail && reported.is_none();
-        let telling =
-            breaches.iter().filter(|breach| !(is_slow && matches!(breach, Breach::TooShort { .. })));
-        of_frames.extend(telling.map(|breach| (breach.outcome(), breach.to_string())));
+        of_frames.extend(broken.into_iter().filter(|it| !(is_slow && matches!(it, Reason::TooShort { .. }))));
+    } else if reasons.is_empty() || terms.first_frame > 0 {
+        of_frames.push(Reason::bad_evidence("the capture has no frames to judge"));
     }
     let mut notes = capture.notes.clone();
-    match display::breaches(capture, terms.first_frame, budget) {
+    match display::broken_limits(capture, terms.first_frame, budget) {
         Some(on_display) if presents_fail && on_display.is_empty() => notes.push(
             "the display is even, and only the presents are not, as with frame generation; `--interval display` \
              judges the display alone"
                 .to_owned(),
         ),
-        Some(on_display) if !presents_fail => of_frames.extend(on_display.into_iter().map(|it| (RunOutcome::Fail, it))),
+        Some(on_display) if !presents_fail => of_frames.extend(on_display),
         _ => {}
     }
-    if capture.is_debug_build && of_frames.iter().any(|&(outcome, _)| outcome == RunOutcome::Fail) {
-        of_frames.insert(0, (RunOutcome::Invalid, DEBUG_BUILD.to_owned()));
+    if capture.is_debug_build && of_frames.iter().any(fails) {
+        of_frames.insert(0, Reason::bad_evidence(DEBUG_BUILD));
     } else if capture.is_debug_build {
         notes.push("it was recorded in a debug build, which is slower than what ships".to_owned());
     }
     // A game that froze has failed, and the frames that it then did not draw are no lack of evidence.
-    if reasons.iter().any(|&(outcome, _)| outcome == RunOutcome::Fail) {
-        of_frames.retain(|&(outcome, _)| outcome == RunOutcome::Fail);
+    if reasons.iter().any(fails) {
+        of_frames.retain(fails);
     }
-    reasons.extend(capture.flaws.iter().map(|flaw| (RunOutcome::Invalid, flaw.clone())));
+    reasons.extend(reported.into_iter().flat_map(|reported| reported.objections.clone()));
+    reasons.extend(capture.flaws.iter().map(Reason::bad_evidence));
     reasons.extend(of_frames);
-    reasons.sort_by_key(|&(outcome, _)| outcome);
+    reasons.sort_by_key(Reason::outcome);
+    let differences = reported.into_iter().flat_map(|reported| reported.differences(budget));
 
     Verdict {
-        outcome: reasons.first().map_or(RunOutcome::Pass, |&(outcome, _)| outcome),
-        failures: reasons.into_iter().map(|(_, reason)| reason).collect(),
+        outcome: reasons.first().map_or(RunOutcome::Pass, Reason::outcome),
+        failures: reasons.iter().map(Reason::to_string).collect(),
+        reasons,
         notes: notes.into_iter().chain(differences).collect(),
         checks,
         summary: summarise(&measured, terms.first_frame),
@@ -131,7 +111,7 @@ pub fn judge(capture: &Capture, terms: Terms) -> Verdict {
     }
 }
 
-fn sample_doubts(measured: &Measurements, budget: &Budget) -> Vec<String> {
+fn sample_doubts(measured: &Measurements, budget: &Budget) -> Vec<Reason> {
     let mut doubts = Vec::new();
     if let Some(first) = measured.invalid_frames.first() {
         let count = measured.invalid_frames.len();
@@ -143,7 +123,7 @@ fn sample_doubts(measured: &Measurements, budget: &Budget) -> Vec<String> {
         let percent = measured.missing_cpu_fraction * 100.0;
         doubts.push(format!("cpu_ms is missing from {percent:.1}% of the frames"));
     }
-    doubts
+    doubts.into_iter().map(Reason::bad_evidence).collect()
 }
 
 fn summarise(measured: &Measurements, warmup_frames: usize) -> Summary {
@@ -177,35 +157,18 @@ fn worst_clusters(capture: &Capture, mut clusters: Vec<HitchRun>) -> Vec<Cluster
     clusters.into_iter().map(describe).collect()
 }
 
-impl Require {
-    pub fn is_empty(&self) -> bool {
-        self.events.is_empty() && self.counts.is_empty() && self.log.is_empty()
-    }
-
-    /// All that either demands.
-    pub fn and(&self, other: &Self) -> Self {
-        let mut both = self.clone();
-        both.events.extend(other.events.iter().filter(|event| !self.events.contains(event)).cloned());
-        both.log.extend(other.log.iter().filter(|text| !self.log.contains(text)).cloned());
-        for (name, &needed) in &other.counts {
-            both.counts.entry(name.clone()).and_modify(|own| *own = own.max(needed)).or_insert(needed);
+fn unmet(require: &Require, capture: &Capture, first_frame: usize) -> Vec<Reason> {
+    let unseen = require
+        .events
+        .iter()
+        .filter(|event| !capture.events.named(event, first_frame).any(|times| times > 0.0))
+        .map(|event| format!("required behaviour was never observed: {event}"));
+    let too_few = require.counts.iter().filter_map(|(name, &needed)| {
+        match capture.counts.named(name, first_frame).reduce(f64::max) {
+            Some(most) if most >= needed => None,
+            Some(most) => Some(format!("the scene must have {needed} {name}, and had at most {most}")),
+            None => Some(format!("the scene must have {needed} {name}, which were not counted")),
         }
-        both
-    }
-
-    fn unmet(&self, capture: &Capture, first_frame: usize) -> Vec<String> {
-        let unseen = self
-            .events
-            .iter()
-            .filter(|event| !capture.events.named(event, first_frame).any(|times| times > 0.0))
-            .map(|event| format!("required behaviour was never observed: {event}"));
-        let too_few = self.counts.iter().filter_map(|(name, &needed)| {
-            match capture.counts.named(name, first_frame).reduce(f64::max) {
-                Some(most) if most >= needed => None,
-                Some(most) => Some(format!("the scene must have {needed} {name}, and had at most {most}")),
-                None => Some(format!("the scene must have {needed} {name}, which were not counted")),
-            }
-        });
-        unseen.chain(too_few).collect()
-    }
+    });
+    unseen.chain(too_few).map(Reason::wrong_scene).collect()
 }

@@ -1,12 +1,24 @@
-//! The numbers that the gate measures and a trend follows.
+//! The table of metrics. A new one needs a variant and a row here, and everything else follows from the row.
 
+mod definition;
+
+pub use definition::{Definition, Role, Series, Source, Statistic, Unit};
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumIter, EnumString, IntoEnumIterator};
+use strum::{Display, EnumIter, EnumString};
 use utoipa::ToSchema;
 
 use crate::text::decimal;
 
-/// The eleven checks, in the order in which their failures are listed, and then what only has a trend.
+/// The name of a capture's count of draw calls.
+pub const DRAWS: &str = "draws";
+
+const COUNT: Unit = Unit { symbol: "", size: 1.0 };
+const MILLISECONDS: Unit = Unit { symbol: "ms", size: 1.0 };
+const SECONDS: Unit = Unit { symbol: "s", size: 1.0 };
+const MEBIBYTES: Unit = Unit { symbol: "MiB", size: 1_048_576.0 };
+const PERCENT: Unit = Unit { symbol: "%", size: 0.01 };
+
+/// The checks, in the order in which their failures are listed, and then what only has a trend.
 #[derive(
     Debug,
     Clone,
@@ -42,93 +54,138 @@ pub enum Metric {
 }
 
 impl Metric {
-    pub fn title(self) -> &'static str {
+    pub fn definition(self) -> Definition {
+        use {Series::*, Statistic::*};
+        const SLOW_FRAMES: &str = "The worst frames, the ten-second windows and the host";
         match self {
-            Self::UntimedPresentationFrames => "Untimed frames",
-            Self::IntervalP95Ms => "Interval p95",
-            Self::IntervalP99Ms => "Interval p99",
-            Self::IntervalMaxMs => "Longest interval",
-            Self::CpuP95Ms => "CPU p95",
-            Self::GpuP95Ms => "GPU p95",
-            Self::UploadMaxBytes => "Largest upload",
-            Self::PostPlayableAssetWork => "Asset work in play",
-            Self::HitchesPerMinute => "Hitches per minute",
-            Self::LongestClusterFrames => "Hitches in a row",
-            Self::MissingGpuSampleFraction => "Missing GPU samples",
-            Self::LoadSeconds => "Load time",
-            Self::DrawsP95 => "Draws p95",
+            Self::UntimedPresentationFrames => Definition {
+                title: "Untimed frames",
+                unit: COUNT,
+                role: Role::EvidenceCheck,
+                source: Source::UntimedFrames,
+                least_change: (0.1, 0.5),
+                look_at: "The instrumentation: no presentation was seen",
+            },
+            Self::IntervalP95Ms => Definition {
+                title: "Interval p95",
+                unit: MILLISECONDS,
+                role: Role::Check,
+                source: Source::Frames(Interval, Percentile(95)),
+                least_change: (0.02, 0.1),
+                look_at: SLOW_FRAMES,
+            },
+            Self::IntervalP99Ms => Definition {
+                title: "Interval p99",
+                unit: MILLISECONDS,
+                role: Role::Check,
+                source: Source::Frames(Interval, Percentile(99)),
+                least_change: (0.05, 0.5),
+                look_at: SLOW_FRAMES,
+            },
+            Self::IntervalMaxMs => Definition {
+                title: "Longest interval",
+                unit: MILLISECONDS,
+                role: Role::Check,
+                source: Source::Frames(Interval, Max),
+                least_change: (0.1, 2.0),
+                look_at: SLOW_FRAMES,
+            },
+            Self::CpuP95Ms => Definition {
+                title: "CPU p95",
+                unit: MILLISECONDS,
+                role: Role::Check,
+                source: Source::Frames(Cpu, Percentile(95)),
+                least_change: (0.02, 0.1),
+                look_at: "The phases of the frames that are over",
+            },
+            Self::GpuP95Ms => Definition {
+                title: "GPU p95",
+                unit: MILLISECONDS,
+                role: Role::Check,
+                source: Source::Frames(Gpu, Percentile(95)),
+                least_change: (0.02, 0.1),
+                look_at: "The GPU's passes",
+            },
+            Self::UploadMaxBytes => Definition {
+                title: "Largest upload",
+                unit: MEBIBYTES,
+                role: Role::Check,
+                source: Source::Frames(UploadBytes, Max),
+                least_change: (0.1, 65_536.0),
+                look_at: "The frames that upload too much",
+            },
+            Self::PostPlayableAssetWork => Definition {
+                title: "Asset work in play",
+                unit: COUNT,
+                role: Role::Check,
+                source: Source::Frames(AssetWork, Sum),
+                least_change: (0.1, 0.5),
+                look_at: "The creation sites: what makes assets after the game is playable",
+            },
+            Self::HitchesPerMinute => Definition {
+                title: "Hitches per minute",
+                unit: COUNT,
+                role: Role::Check,
+                source: Source::HitchRate,
+                least_change: (0.1, 0.5),
+                look_at: SLOW_FRAMES,
+            },
+            Self::LongestClusterFrames => Definition {
+                title: "Hitches in a row",
+                unit: COUNT,
+                role: Role::Check,
+                source: Source::LongestCluster,
+                least_change: (0.1, 0.5),
+                look_at: "An event that lasts for several frames, such as a load, a spawn or a change of scene",
+            },
+            Self::MissingGpuSampleFraction => Definition {
+                title: "Missing GPU samples",
+                unit: PERCENT,
+                role: Role::EvidenceCheck,
+                source: Source::MissingGpuSamples,
+                least_change: (0.1, 0.01),
+                look_at: "The instrumentation: GPU timers that are off, sampled or read too late",
+            },
+            Self::LoadSeconds => Definition {
+                title: "Load time",
+                unit: SECONDS,
+                role: Role::Trend,
+                source: Source::LoadTime,
+                least_change: (0.05, 0.1),
+                look_at: "What runs before the game is playable",
+            },
+            Self::DrawsP95 => Definition {
+                title: "Draws p95",
+                unit: COUNT,
+                role: Role::Trend,
+                source: Source::Frames(Count(DRAWS), Percentile(95)),
+                least_change: (0.05, 2.0),
+                look_at: "What the scene holds, and how it is batched and culled",
+            },
         }
+    }
+
+    pub fn title(self) -> &'static str {
+        self.definition().title
+    }
+
+    pub fn source(self) -> Source {
+        self.definition().source
     }
 
     /// Whether a budget can limit it.
     pub fn is_check(self) -> bool {
-        !matches!(self, Self::LoadSeconds | Self::DrawsP95)
+        self.definition().role != Role::Trend
     }
 
-    /// Checks on the evidence rather than the game: past one of these a run is invalid, not failed.
     pub fn judges_evidence(self) -> bool {
-        matches!(self, Self::UntimedPresentationFrames | Self::MissingGpuSampleFraction)
-    }
-
-    /// Whether frame intervals are all that it takes to measure this.
-    pub fn needs_intervals_only(self) -> bool {
-        !matches!(
-            self,
-            Self::CpuP95Ms
-                | Self::GpuP95Ms
-                | Self::UploadMaxBytes
-                | Self::PostPlayableAssetWork
-                | Self::MissingGpuSampleFraction
-                | Self::LoadSeconds
-                | Self::DrawsP95
-        )
+        self.definition().role == Role::EvidenceCheck
     }
 
     /// The smallest change from `typical` that is worth anyone's attention.
     pub fn least_change(self, typical: f64) -> f64 {
-        let (share, least) = match self {
-            Self::IntervalP95Ms | Self::CpuP95Ms | Self::GpuP95Ms => (0.02, 0.1),
-            Self::IntervalP99Ms => (0.05, 0.5),
-            Self::IntervalMaxMs => (0.1, 2.0),
-            Self::UploadMaxBytes => (0.1, 65_536.0),
-            Self::LoadSeconds => (0.05, 0.1),
-            Self::DrawsP95 => (0.05, 2.0),
-            Self::MissingGpuSampleFraction => (0.1, 0.01),
-            _ => (0.1, 0.5),
-        };
+        let (share, least) = self.definition().least_change;
         f64::max(share * typical, least)
-    }
-
-    pub fn is_interval(self) -> bool {
-        matches!(self, Self::IntervalP95Ms | Self::IntervalP99Ms | Self::IntervalMaxMs)
-    }
-
-    /// The check that one of a verdict's failures is about.
-    pub fn of_failure(failure: &str) -> Option<Self> {
-        let on_display =
-            || Self::iter().find(|it| failure.starts_with(&format!("{} on the display", it.title())));
-        failure.split(' ').next()?.parse().ok().or_else(on_display)
-    }
-
-    /// For a count, what one more adds in a run of this length. Otherwise 0.
-    pub fn step(self, seconds: f64) -> f64 {
-        match self {
-            Self::HitchesPerMinute => 60.0 / seconds.max(1e-3),
-            Self::UntimedPresentationFrames | Self::PostPlayableAssetWork | Self::LongestClusterFrames => 1.0,
-            _ => 0.0,
-        }
-    }
-
-    /// The unit that people read, and how many stored units make one.
-    pub fn display_unit(self) -> (&'static str, f64) {
-        match self {
-            Self::IntervalP95Ms | Self::IntervalP99Ms | Self::IntervalMaxMs => ("ms", 1.0),
-            Self::CpuP95Ms | Self::GpuP95Ms => ("ms", 1.0),
-            Self::UploadMaxBytes => ("MiB", 1_048_576.0),
-            Self::MissingGpuSampleFraction => ("%", 0.01),
-            Self::LoadSeconds => ("s", 1.0),
-            _ => ("", 1.0),
-        }
     }
 
     pub fn format(self, value: f64) -> String {
@@ -143,13 +200,15 @@ impl Metric {
     }
 
     fn format_to(self, value: f64, places: usize) -> String {
-        let (unit, size) = self.display_unit();
-        format!("{} {unit}", decimal(value / size, places)).trim_end().to_owned()
+        let Unit { symbol, size } = self.definition().unit;
+        format!("{} {symbol}", decimal(value / size, places)).trim_end().to_owned()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use strum::IntoEnumIterator;
+
     use super::*;
 
     #[test]
@@ -158,16 +217,6 @@ mod tests {
             assert_eq!(serde_json::to_value(metric).unwrap(), metric.to_string());
         }
         assert_eq!(Metric::IntervalP95Ms.to_string(), "interval_p95_ms");
-    }
-
-    #[test]
-    fn a_failure_on_the_display_is_of_its_check_and_a_freeze_is_of_none() {
-        let failures =
-            ["interval_p99_ms exceeded budget", "Interval p99 on the display is 33 ms", "the game froze"];
-        assert_eq!(
-            failures.map(Metric::of_failure),
-            [Some(Metric::IntervalP99Ms), Some(Metric::IntervalP99Ms), None]
-        );
     }
 
     #[test]

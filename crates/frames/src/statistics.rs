@@ -1,4 +1,4 @@
-//! Percentiles by nearest rank: the k-th smallest value, with k = ⌈n·p/100⌉.
+//! The median, and percentiles by nearest rank: the k-th smallest value, with k = ⌈n·p/100⌉.
 
 /// A float's bits rise with its value, and these many of the lowest are ignored in finding its bucket.
 const FINE_BITS: u32 = 40;
@@ -47,9 +47,11 @@ fn bucket(ms: f64) -> usize {
     ((ms.to_bits() >> FINE_BITS).saturating_sub(FIRST_BUCKET) as usize).min(BUCKETS - 1)
 }
 
-/// Always one of the values, and the lower of two in the middle.
+/// Always one of the values, and the higher of two in the middle.
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    percentile(&mut Vec::from_iter(values), 50)
+    let mut values = Vec::from_iter(values);
+    let middle = values.len() / 2;
+    (!values.is_empty()).then(|| *values.select_nth_unstable_by(middle, f64::total_cmp).1)
 }
 
 /// Reorders `values`.

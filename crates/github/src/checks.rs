@@ -1,6 +1,6 @@
 //! What we post: check runs, and comments on pull requests.
 
-use pacegate_lab::ruling::Conclusion;
+use pacegate_lab::merge::Conclusion;
 use pacegate_plan::git::Sha;
 use serde::Serialize;
 use serde_json::{Value, json};

@@ -5,5 +5,5 @@
 
 pub mod fair_share;
 pub mod forecast;
-pub mod ruling;
+pub mod merge;
 pub mod trigger;

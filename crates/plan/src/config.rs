@@ -15,7 +15,7 @@ pub use marker::Marker;
 use pacegate_frames::budget::{BUILT_IN_PRESETS, Budget, FPS_RANGE};
 use pacegate_frames::category::Categories;
 use pacegate_frames::choices::Choices;
-use pacegate_frames::gate::Require;
+use pacegate_frames::require::Require;
 use pacegate_frames::text::printable;
 use pacegate_hardware::needs::{RefreshRate, Resolution};
 pub use placeholders::{Placeholder, expand};

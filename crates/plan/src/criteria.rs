@@ -3,8 +3,8 @@
 use pacegate_frames::budget::{Budget, FPS_RANGE};
 use pacegate_frames::capture::Capture;
 use pacegate_frames::envelope::Envelope;
-use pacegate_frames::gate::{Terms, UNKNOWN_PRESET, Verdict, judge};
-use pacegate_frames::outcome::RunOutcome;
+use pacegate_frames::gate::{Terms, Verdict, judge};
+use pacegate_frames::reason::Reason;
 use pacegate_frames::text::{excerpt, quoted_list};
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
@@ -63,7 +63,7 @@ impl Criteria {
     /// `objections` are as in [`Terms`].
     pub fn judge_despite(
         &self,
-        objections: Vec<(RunOutcome, String)>,
+        objections: Vec<Reason>,
         config: &Config,
         capture: &Capture,
     ) -> (Verdict, Envelope) {
@@ -98,7 +98,7 @@ impl Criteria {
 
     fn verdict(
         &self,
-        mut objections: Vec<(RunOutcome, String)>,
+        mut objections: Vec<Reason>,
         config: &Config,
         capture: &Capture,
         first_frame: usize,
@@ -106,7 +106,7 @@ impl Criteria {
         let mut budget = match self.preset.as_ref().or(capture.preset.as_ref()).filter(|_| self.fps.is_none())
         {
             Some(name) => config.budget(name).unwrap_or_else(|| {
-                objections.push((RunOutcome::Invalid, UNKNOWN_PRESET.to_owned()));
+                objections.push(Reason::UnknownPreset);
                 Budget::preset_or_high(name)
             }),
             None => fps_budget(self.fps.unwrap_or(60.0)),

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use pacegate_frames::budget::Budget;
 use pacegate_frames::category::Categories;
 use pacegate_frames::choices::Choices;
-use pacegate_frames::gate::Require;
+use pacegate_frames::require::Require;
 use pacegate_hardware::profile::Rules;
 pub use pairing::{BASELINE_FAILED, Pairing};
 pub use resolve::{PlanError, Resolved, ResolvedTarget, resolve, targets_of};

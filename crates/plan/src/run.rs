@@ -10,8 +10,8 @@ use chrono::{DateTime, Utc};
 pub use circumstances::Circumstances;
 pub use gpu::HostGpu;
 use pacegate_frames::capture::Capture;
-use pacegate_frames::gate::Require;
-use pacegate_frames::outcome::RunOutcome;
+use pacegate_frames::reason::Reason;
+use pacegate_frames::require::Require;
 use pacegate_hardware::fingerprint::Fingerprint;
 use pacegate_hardware::timeline::Timeline;
 use serde::{Deserialize, Serialize};
@@ -121,16 +121,18 @@ impl RunRecord {
     }
 
     /// What its ending and its host hold against it, whatever its frames show.
-    pub fn objections(&self) -> Vec<(RunOutcome, String)> {
-        let outcome = match &self.ending {
-            Ending::Frozen { .. } => RunOutcome::Fail,
-            ending if ending.is_hosts_fault() => RunOutcome::Spoiled,
-            _ => RunOutcome::Invalid,
-        };
-        let ending = self.ending.problem().map(|problem| (outcome, format!("the game {problem}")));
+    pub fn objections(&self) -> Vec<Reason> {
+        let ending = self.ending.problem().map(|problem| {
+            let detail = format!("the game {problem}");
+            match &self.ending {
+                Ending::Frozen { .. } => Reason::Froze { detail },
+                ending if ending.is_hosts_fault() => Reason::Host { detail },
+                _ => Reason::BadEvidence { detail },
+            }
+        });
         let spoilers =
             self.timeline.iter().flat_map(|timeline| timeline.spoilers().map(|it| timeline.tell(it)));
-        ending.into_iter().chain(spoilers.map(|told| (RunOutcome::Spoiled, told))).collect()
+        ending.into_iter().chain(spoilers.map(|detail| Reason::Host { detail })).collect()
     }
 
     pub fn folder(&self) -> String {

@@ -1,17 +1,20 @@
 //! Check runs' summaries and pull requests' comments. All text from outside goes through [`code`].
 
-pub mod hunting;
+pub mod regressions;
+mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pacegate_api::{Job, JobReport, JobState, RunFigures};
+use pacegate_api::{Caveat, Comparison, Job, JobReport, JobState, RunFigures};
 use pacegate_frames::gate::Check;
 use pacegate_frames::metric::Metric;
-use pacegate_frames::outcome::JobOutcome;
+use pacegate_frames::outcome::RunOutcome;
 use pacegate_frames::text::{counted, excerpt};
-use pacegate_lab::ruling::{Conclusion, Excuse, Leniency, Waiver};
+use pacegate_lab::merge::{Conclusion, Decision, Excuse, Ruling, Waiver, Waivers};
 use pacegate_plan::git::Sha;
 
+pub use self::text::code;
+use self::text::prose;
 use crate::words::{check_rows, worst_frame_facts};
 
 /// GitHub takes 65,535, and the rest is left for what surrounds the tables.
@@ -26,14 +29,45 @@ pub struct CommentRow<'a> {
     pub url: &'a str,
 }
 
-/// One code span, in which GitHub makes no mention, link or markup, and which cannot end a table's cell.
-pub fn code(text: &str) -> String {
-    format!("` {} `", excerpt(text.trim(), 500).replace('`', "'").replace('|', "¦"))
+/// All that a job's check run shows.
+pub struct CheckedJob<'a> {
+    pub job: &'a Job,
+    pub runs: &'a [RunFigures],
+    pub waivers: &'a Waivers<'a>,
+    pub decision: Decision,
+    /// The job that compares the commit with its merge base, and its result if there is one.
+    pub compared: Option<(&'a Job, Option<&'a Comparison>)>,
 }
 
-pub fn job_report(job: &Job, runs: &[RunFigures], leniency: &Leniency, dashboard: &str) -> JobReport {
-    let (conclusion, excuse) = job.findings().map(|findings| leniency.rule(&findings)).unzip();
-    let title = title(job, conclusion, excuse.flatten());
+pub fn job_report(checked: &CheckedJob, dashboard: &str) -> JobReport {
+    let &CheckedJob { job, decision, .. } = checked;
+    let (mut title, conclusion) = (title_of(job, decision.on_runs), decision.conclusion());
+    let mut summary = if decision.on_runs == Ruling::NoRegression {
+        String::new()
+    } else {
+        summary_of_runs(checked, &title, dashboard)
+    };
+    if let Some((compared, result)) = checked.compared.filter(|_| decision.is_compared) {
+        let section = regressions::comparison(compared, result, dashboard);
+        if let Some(stricter) = decision.on_comparison {
+            title = title_of(job, stricter);
+            summary = format!("**{title}**\n{section}---\n\n{summary}");
+        } else {
+            let is_worse = result.is_some_and(|it| it.parts.iter().any(regressions::is_worse));
+            title.extend(
+                (is_worse && decision.on_runs.lets_through()).then_some(", but worse than the merge base"),
+            );
+            summary += &section;
+        }
+    }
+    JobReport { conclusion, title, summary }
+}
+
+fn summary_of_runs(
+    &CheckedJob { job, runs, waivers, decision, .. }: &CheckedJob,
+    title: &str,
+    dashboard: &str,
+) -> String {
     let link = |text: &str, path: String| format!("[{text}]({dashboard}{path})");
     let mut summary = format!("**{title}**\n\n");
     summary.extend(job.message.iter().map(|message| format!("{}\n\n", code(message))));
@@ -42,19 +76,18 @@ pub fn job_report(job: &Job, runs: &[RunFigures], leniency: &Leniency, dashboard
         summary += &format!(", host {}", link(&code(&attempt.host), format!("/hosts/{}", attempt.host)));
     }
     summary += ".\n\n";
-    summary.extend(remarks(job, excuse.flatten()).map(|remark| format!("> {remark}\n\n")));
+    summary.extend(remarks(job, decision.excuse).map(|remark| format!("> {remark}\n\n")));
     // While it runs the text stays the same, which spares the rate limit.
-    if conclusion.is_some() {
+    if job.outcome.is_some() {
         summary += &explanations(runs, dashboard);
-        summary += &tables(runs, leniency);
+        summary += &tables(runs, waivers);
         summary.extend(
             worst_frame(runs)
                 .map(|(id, text)| format!("{text} {}\n\n", link("See its run.", format!("/runs/{id}")))),
         );
     }
     let job_link = link(&format!("Job {}, with its logs and captures", job.id), format!("/jobs/{}", job.id));
-    summary += &format!("{job_link} · {}\n", link("Trend", format!("/projects/{}", job.project)));
-    JobReport { conclusion, title, summary }
+    summary + &format!("{job_link} · {}\n", link("Trend", format!("/projects/{}", job.project)))
 }
 
 pub fn comment(sha: &Sha, rows: &[CommentRow]) -> String {
@@ -74,47 +107,48 @@ pub fn comment(sha: &Sha, rows: &[CommentRow]) -> String {
 }
 
 /// Our own words only, since a title is also printed in a workflow's log.
-fn title(job: &Job, conclusion: Option<Conclusion>, excuse: Option<Excuse>) -> String {
-    let title = match (job.outcome, excuse) {
-        (None, _) if job.state == JobState::Running => "Measuring",
-        (None, _) => "Queued",
-        (Some(JobOutcome::Pass), _) => "Within budget",
-        (Some(JobOutcome::Fail), None) => {
+fn title_of(job: &Job, ruling: Ruling) -> String {
+    let title = match ruling {
+        Ruling::Measuring if job.state == JobState::Running => "Measuring",
+        Ruling::Measuring => "Queued",
+        Ruling::WithinBudget => "Within budget",
+        Ruling::OverBudget => {
             let metric =
                 job.failed_metric().map(|metric| format!(": {}", metric.title())).unwrap_or_default();
             return format!("Over budget{metric}{}", if job.is_flaky() { " (flaky)" } else { "" });
         }
-        (Some(JobOutcome::Fail | JobOutcome::Inconclusive), _) if job.awaits_acceptance() => {
-            "Inconclusive: the commit changes what is played"
-        }
-        (Some(JobOutcome::Fail), _) if conclusion != Some(Conclusion::Neutral) => {
-            "Inconclusive: over budget, and some runs are missing or invalid"
-        }
-        (Some(JobOutcome::Fail), Some(Excuse::ReportOnly)) => "Over budget (report only)",
-        (Some(JobOutcome::Fail), Some(Excuse::Waived)) => "Over budget (waived)",
-        (Some(JobOutcome::Inconclusive), _) => "Inconclusive: the evidence is not enough",
-        (Some(JobOutcome::Error), _) => "Error: the commit could not be measured",
-        (Some(JobOutcome::Cancelled), _) => "Cancelled",
+        Ruling::Excused(Excuse::ReportOnly) => "Over budget (report only)",
+        Ruling::Excused(Excuse::Waived) => "Over budget (waived)",
+        Ruling::Incomplete => "Inconclusive: over budget, and some runs are missing or invalid",
+        Ruling::AwaitsAcceptance => "Inconclusive: the commit changes what is played",
+        Ruling::NotEnoughEvidence => "Inconclusive: the evidence is not enough",
+        Ruling::Error => "Error: the commit could not be measured",
+        Ruling::Cancelled => "Cancelled",
+        Ruling::Comparing => "Comparing with the merge base",
+        Ruling::NoRegression => "No regression",
+        Ruling::Worse => "Worse than the merge base",
+        Ruling::TooNoisy => "No regression is confirmed, but some metrics are too noisy to tell",
+        Ruling::NoAnswer => "The comparison with the merge base gave no answer",
     };
     title.to_owned()
 }
 
 fn remarks(job: &Job, excuse: Option<Excuse>) -> impl Iterator<Item = String> {
     let caveats = job.caveats().into_iter().map(|caveat| match caveat {
-        "partial" => "This is a part of the matrix, and does not stand in for the full check.".to_owned(),
-        "software" => "A trial host measured this, which certifies nothing about real hardware.".to_owned(),
-        "provisional" => format!("Not on the default branch yet: {}", code(&job.provisional.join(", "))),
-        "flaky" => "Some of this commit's runs passed and some failed. Measuring it again adds runs, and takes none away.".to_owned(),
-        "changed workload" => {
+        Caveat::Partial => "This is a part of the matrix, and does not stand in for the full check.".to_owned(),
+        Caveat::Software => "A trial host measured this, which certifies nothing about real hardware.".to_owned(),
+        Caveat::Provisional => format!("Not on the default branch yet: {}", code(&job.provisional.join(", "))),
+        Caveat::Flaky => "Some of this commit's runs passed and some failed. Measuring it again adds runs, and takes none away.".to_owned(),
+        Caveat::ChangedWorkload => {
             let told = job.workload_changes.iter().take(MAX_CHANGES_SHOWN).map(|change| match &change.accepted_by {
                 Some(by) => format!("The {}, which {} accepted.", prose(&change.to_string()), code(by)),
                 None => format!("The {}. If that is meant, press **Accept the workload**.", prose(&change.to_string())),
             });
             told.collect::<Vec<_>>().join(" ")
         }
-        "fork" => "The commit is a fork's, so it was built afresh and without secrets.".to_owned(),
-        "config-ref" => "The configuration came from another commit.".to_owned(),
-        purpose => format!("This job was for a {purpose}, and is no check of its commit."),
+        Caveat::Fork => "The commit is a fork's, so it was built afresh and without secrets.".to_owned(),
+        Caveat::ConfigRef => "The configuration came from another commit.".to_owned(),
+        Caveat::Comparison | Caveat::Bisection | Caveat::NewEpoch | Caveat::Gap => format!("This job was for a {caveat}, and is no check of its commit."),
     });
     let report_only = "This project is report-only: being over budget blocks no merge.";
     caveats.chain((excuse == Some(Excuse::ReportOnly)).then(|| report_only.to_owned()))
@@ -159,16 +193,8 @@ fn explanations(runs: &[RunFigures], dashboard: &str) -> String {
     first.map_or(text, |(run, it)| format!("{}: {}.\n\n", place(run), prose(&it.headline)))
 }
 
-/// Our own words, with the outside text among them in backticks.
-fn prose(text: &str) -> String {
-    text.split('`')
-        .zip([false, true].into_iter().cycle())
-        .map(|(part, is_name)| if is_name { code(part) } else { part.to_owned() })
-        .collect()
-}
-
 /// One for each scenario and preset. Those that are over budget come first, in case not all fit.
-fn tables(runs: &[RunFigures], leniency: &Leniency) -> String {
+fn tables(runs: &[RunFigures], waivers: &Waivers) -> String {
     let mut groups: BTreeMap<_, (usize, BTreeMap<Metric, Check>)> = BTreeMap::new();
     for run in runs {
         let (count, worst) = groups.entry((&run.scenario, &run.preset)).or_default();
@@ -187,7 +213,7 @@ fn tables(runs: &[RunFigures], leniency: &Leniency) -> String {
     for (shown, ((scenario, preset), (count, checks))) in groups.iter().enumerate() {
         let mut table = format!("#### {} at {}\n\n", code(scenario), code(preset));
         let heading = if *count == 1 { "Measured".to_owned() } else { format!("Worst of {count} runs") };
-        table += &check_table(checks, &heading, |metric| leniency.waiver_of(scenario, metric));
+        table += &check_table(checks, &heading, |metric| waivers.find(scenario, metric));
         if text.len() + table.len() > MAX_BYTES {
             return format!("{text}The job's page has {} more.\n\n", counted(groups.len() - shown, "table"));
         }
@@ -203,14 +229,14 @@ pub(crate) fn check_table<'a>(
 ) -> String {
     let mut table = format!("| Check | {heading} | Budget | Result |\n|---|--:|--:|---|\n");
     for row in check_rows(checks) {
-        let result = match (row.status, waiver_of(row.metric)) {
-            ("fail", Some(waiver)) => {
+        let result = match (row.outcome, waiver_of(row.metric)) {
+            (Some(RunOutcome::Fail), Some(waiver)) => {
                 format!("➖ over, waived until {}: {}", waiver.until, code(&waiver.reason))
             }
-            ("fail", None) => "❌ **over**".to_owned(),
-            ("pass", _) => "✅ within".to_owned(),
-            ("invalid", _) => "⚠️ not enough evidence".to_owned(),
-            _ => "off".to_owned(),
+            (Some(RunOutcome::Fail), None) => "❌ **over**".to_owned(),
+            (Some(RunOutcome::Pass), _) => "✅ within".to_owned(),
+            (Some(_), _) => "⚠️ not enough evidence".to_owned(),
+            (None, _) => "off".to_owned(),
         };
         table += &format!("| {} | {} | {} | {result} |\n", row.metric.title(), row.measured, row.budget);
     }
@@ -240,8 +266,7 @@ mod tests {
     #[test]
     fn a_matrix_too_large_for_github_keeps_its_failures_and_each_checks_worst_run() {
         let run = |scenario: usize, measured: f64| {
-            let check =
-                Check { measured: Some(measured), budget: Some(18.0), passed: Some(measured <= 18.0) };
+            let check = Check::new(Some(measured), Some(18.0));
             let checks = [(Metric::IntervalP95Ms, check)].into();
             RunFigures {
                 id: 1,
@@ -254,7 +279,7 @@ mod tests {
         };
         let runs: Vec<_> =
             (0..1000).map(|scenario| run(scenario, 16.0)).chain([run(999, 24.0), run(999, 20.0)]).collect();
-        let text = tables(&runs, &Leniency::new(false, [].iter(), "pc", chrono::NaiveDate::MIN));
+        let text = tables(&runs, &Waivers::default());
         assert!(
             text.starts_with("#### ` s999 ` at ` high `\n\n| Check | Worst of 3 runs |"),
             "{}",

@@ -6,6 +6,8 @@ use chrono::{DateTime, Utc};
 use pacegate_api::HostStanding;
 use pacegate_frames::gate::{Check, FrameEvidence, Verdict};
 use pacegate_frames::metric::Metric;
+use pacegate_frames::outcome::RunOutcome;
+use pacegate_frames::reason::Reason;
 use pacegate_frames::text::{counted, decimal};
 use pacegate_hardware::calibration::Calibration;
 
@@ -17,10 +19,16 @@ pub struct CheckRow {
     pub metric: Metric,
     pub measured: String,
     pub budget: String,
-    /// `pass`, `fail`, `invalid` or `off`.
-    pub status: &'static str,
+    /// What the check alone would make of its run. Nothing, if it is off.
+    pub outcome: Option<RunOutcome>,
     /// The share of the budget that is used, where it has a size.
     pub used: Option<f64>,
+}
+
+impl CheckRow {
+    pub fn status(&self) -> String {
+        self.outcome.map_or("off".to_owned(), |outcome| outcome.to_string())
+    }
 }
 
 /// The game's checks first, then those on the evidence.
@@ -31,12 +39,7 @@ pub fn check_rows(checks: &BTreeMap<Metric, Check>) -> Vec<CheckRow> {
             .measured
             .map_or("not measured".to_owned(), |value| metric.format_against(value, check.budget)),
         budget: check.budget.map_or("none".to_owned(), |limit| metric.format(limit)),
-        status: match check.passed {
-            None => "off",
-            Some(true) => "pass",
-            Some(false) if check.measured.is_none() || metric.judges_evidence() => "invalid",
-            Some(false) => "fail",
-        },
+        outcome: check.passed.map(|_| check.reason(metric).map_or(RunOutcome::Pass, |it| it.outcome())),
         used: check
             .measured
             .zip(check.budget.filter(|&limit| limit > 0.0))
@@ -49,7 +52,7 @@ pub fn check_rows(checks: &BTreeMap<Metric, Check>) -> Vec<CheckRow> {
 
 /// Every reason but the headline's.
 pub fn other_reasons(verdict: &Verdict) -> impl Iterator<Item = String> {
-    verdict.failures.iter().skip(1).map(|failure| verdict.in_figures(failure))
+    verdict.reasons.iter().skip(1).map(Reason::in_figures)
 }
 
 /// What is known about the frame, leaving out what was not measured. Phases come longest first.

@@ -49,7 +49,7 @@ async fn search(app: &App) -> Result<()> {
             _ => None,
         };
         let values: Vec<_> = points.iter().map(|point| point.value).collect();
-        let count_step = series.metric.step(seconds.unwrap_or(f64::INFINITY));
+        let count_step = series.metric.source().step(seconds.unwrap_or(f64::INFINITY));
         let history = changes::detect_with_step(&values, count_step);
         let has_moved = known.iter().any(|moved| moved.series_id == series.id);
         let later = if has_moved { later_epochs(tx.connection(), series.id).await? } else { Vec::new() };

@@ -2,16 +2,18 @@
 
 use pacegate_frames::budget::Budget;
 use pacegate_frames::capture::Capture;
-use pacegate_frames::gate::{Breach, Reported, check};
+use pacegate_frames::gate::check;
 use pacegate_frames::metric::Metric;
 use pacegate_frames::outcome::RunOutcome;
+use pacegate_frames::reason::Reason;
+use pacegate_frames::reported::Reported;
 use pacegate_plan::standard_of_iron::INTERVAL_SOURCE;
 use serde_json::Value;
 
 use crate::read_report;
 use crate::report::{
-    BAD_CLUSTER, INVALID, NO_BARRIER, NO_SOLDIERS, UNPACED, UNTIMED, has_soldiers, is_about_a_limit,
-    own_failures,
+    BAD_CLUSTER, INVALID, NO_BARRIER, NO_SOLDIERS, UNPACED, UNTIMED, exceeded_name, has_soldiers,
+    is_about_a_limit, own_failures,
 };
 
 /// What a run was asked to be.
@@ -46,16 +48,13 @@ impl Expectation<'_> {
         let ours = Some(&reported).filter(|_| pacing["preset"] == self.preset);
         found.doubt(ours.is_none(), "measured preset does not match requested preset");
         found.notes.extend(ours.into_iter().flat_map(|reported| reported.differences(self.budget)));
-        let breaches = ours.map(|reported| check(&reported.measured, self.budget).1).unwrap_or_default();
+        let (checks, broken) = ours.map(|it| check(&it.measured, self.budget)).unwrap_or_default();
         let is_overruled = self.overrules_game && ours.is_some();
-        found.failures.extend(self.budget_failures(pacing, ours, &breaches, is_overruled));
+        found.failures.extend(self.budget_failures(pacing, ours, broken, is_overruled));
 
         let has_failed = |metric: Metric| {
             let games_own = !is_overruled && pacing["checks"][metric.to_string()]["passed"] != true;
-            games_own
-                || [Breach::Exceeded(metric), Breach::Unmeasured(metric)]
-                    .iter()
-                    .any(|it| breaches.contains(it))
+            games_own || checks.get(&metric).is_some_and(|check| check.passed == Some(false))
         };
         found.doubt(report["asset_counters"]["load_barrier_marked"] != true, NO_BARRIER);
         found.doubt(
@@ -84,30 +83,32 @@ impl Expectation<'_> {
         &self,
         pacing: &Value,
         ours: Option<&Reported>,
-        breaches: &[Breach],
+        broken: Vec<Reason>,
         is_overruled: bool,
     ) -> Vec<(RunOutcome, String)> {
-        let mut failures: Vec<String> = own_failures(pacing).collect();
+        let mut failures: Vec<_> = own_failures(pacing).map(|it| (outcome_of(&it), it)).collect();
         let is_unexplained = pacing["passed"] != true && failures.is_empty();
-        failures.retain(|failure| !(is_overruled && is_about_a_limit(failure)));
-        for failure in breaches.iter().map(Breach::to_string).chain(ours.and_then(|it| it.doubt(self.budget)))
-        {
+        failures.retain(|(_, failure)| !(is_overruled && is_about_a_limit(failure)));
+        for reason in broken.into_iter().chain(ours.and_then(|it| it.doubt(self.budget))) {
+            let failure = (reason.outcome(), reason.to_string());
             if !failures.contains(&failure) {
                 failures.push(failure);
             }
         }
         if is_unexplained || !failures.is_empty() {
-            failures.insert(0, "frame-pacing budget failed".to_owned());
+            failures.insert(0, (RunOutcome::Fail, "frame-pacing budget failed".to_owned()));
         }
-        let outcome = |failure: &str| match failure.strip_suffix(" exceeded budget").map(str::parse::<Metric>)
-        {
-            Some(Ok(metric)) => Breach::Exceeded(metric).outcome(),
-            Some(Err(_)) => RunOutcome::Fail,
-            None if failure.ends_with("budget failed") => RunOutcome::Fail,
-            None => RunOutcome::Invalid,
-        };
-        failures.into_iter().map(|failure| (outcome(&failure), failure)).collect()
+        failures
     }
+}
+
+/// What one of the game's own failures makes of the run.
+fn outcome_of(failure: &str) -> RunOutcome {
+    let is_over = match exceeded_name(failure) {
+        Some(name) => !name.parse().is_ok_and(Metric::judges_evidence),
+        None => failure.ends_with("budget failed"),
+    };
+    if is_over { RunOutcome::Fail } else { RunOutcome::Invalid }
 }
 
 impl Assessment {

@@ -2,7 +2,9 @@
 
 use pacegate_frames::budget::Budget;
 use pacegate_frames::capture::{Capture, Column};
-use pacegate_frames::gate::{Absent, HitchRun, UNKNOWN_PRESET, check, measure};
+use pacegate_frames::gate::{Absent, check, measure};
+use pacegate_frames::measurements::HitchRun;
+use pacegate_frames::reason::Reason;
 use pacegate_plan::standard_of_iron::INTERVAL_SOURCE;
 use serde_json::{Map, Value, json};
 
@@ -24,12 +26,12 @@ const CPU_PHASES: [&str; 10] = [
 pub fn frame_pacing(capture: &Capture, preset: &str) -> Value {
     let budget = Budget::preset_or_high(preset);
     let measured = measure(capture, 0, budget.hitch_ms, Absent::IsZero);
-    let (checks, breaches) = check(&measured, &budget);
+    let (checks, broken) = check(&measured, &budget);
 
     let mut failures = vec!["invalid frame sample".to_owned(); measured.invalid_frames.len()];
-    failures.extend(breaches.iter().map(ToString::to_string));
+    failures.extend(broken.iter().map(ToString::to_string));
     if Budget::built_in(preset).is_none() {
-        failures.push(UNKNOWN_PRESET.to_owned());
+        failures.push(Reason::UnknownPreset.to_string());
     }
     json!({
         "passed": failures.is_empty(),

@@ -1,10 +1,11 @@
 //! The game's runtime report as a capture without frames. Its verdicts are not believed, only its figures.
 
 use pacegate_frames::capture::Capture;
-use pacegate_frames::gate::{
-    Breach, HitchRun, Measurements, Reported, Require, TimedFrame, UNKNOWN_PRESET, Window,
-};
+use pacegate_frames::measurements::{HitchRun, Measurements, TimedFrame, Window};
 use pacegate_frames::metric::Metric;
+use pacegate_frames::reason::Reason;
+use pacegate_frames::reported::Reported;
+use pacegate_frames::require::Require;
 use pacegate_frames::text::excerpt;
 use pacegate_plan::standard_of_iron::{ACTIONS_EXECUTED, CAMERA_CYCLES, HITCH_MS, INTERVAL_SOURCE};
 use serde::Deserialize;
@@ -55,7 +56,6 @@ pub fn read_report(report: &Value) -> Result<Capture, String> {
     }
     add_scene(&mut capture, report);
     let lacking = [
-        (NO_SOLDIERS, !has_soldiers(report)),
         (NO_BARRIER, report["asset_counters"]["load_barrier_marked"] != true),
         (UNTIMED, pacing["interval_source"] != INTERVAL_SOURCE),
     ];
@@ -63,8 +63,8 @@ pub fn read_report(report: &Value) -> Result<Capture, String> {
         .flaws
         .extend(lacking.into_iter().filter(|&(_, applies)| applies).map(|(flaw, _)| flaw.to_owned()));
     // Such as an invalid sample, or a check that a later build adds.
-    for failure in
-        own_failures(pacing).filter(|it| !is_about_a_limit(it) && it != NO_SOLDIERS && it != UNKNOWN_PRESET)
+    for failure in own_failures(pacing)
+        .filter(|it| !is_about_a_limit(it) && it != NO_SOLDIERS && *it != Reason::UnknownPreset.to_string())
     {
         let flaw = format!("the game reports: {}", excerpt(&failure, 200));
         if !capture.flaws.contains(&flaw) && capture.flaws.len() < MAX_OWN_FAILURES {
@@ -85,6 +85,7 @@ pub fn read_report(report: &Value) -> Result<Capture, String> {
         hitch_ms,
         limits: of_checks(pacing, "budget").collect(),
         require: own_demands(&report["action_fixture"]),
+        objections: Vec::from_iter((!has_soldiers(report)).then(|| Reason::wrong_scene(NO_SOLDIERS))),
     });
     Ok(capture)
 }
@@ -100,8 +101,13 @@ pub(crate) fn own_failures(pacing: &Value) -> impl Iterator<Item = String> {
 
 /// Whether we can work this failure out again, from the figures and a budget.
 pub(crate) fn is_about_a_limit(failure: &str) -> bool {
-    let is_check = |metric: Metric| metric.is_check() && Breach::Exceeded(metric).to_string() == failure;
-    failure.starts_with("requires at least ") || Metric::iter().any(is_check)
+    let check = exceeded_name(failure).and_then(|name| name.parse().ok());
+    failure.starts_with("requires at least ") || check.is_some_and(Metric::is_check)
+}
+
+/// The game gives its failures only as text.
+pub(crate) fn exceeded_name(failure: &str) -> Option<&str> {
+    failure.strip_suffix(" exceeded budget")
 }
 
 /// Anything else is "not measured".

@@ -81,7 +81,7 @@ pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
                    SELECT r.id, r.job_id, l.fence, json_build_object(
                        'id', r.id, 'scenario', r.scenario, 'preset', r.preset, 'repeat', r.repeat, 'is_baseline', r.is_baseline,
                        'attempt', l.fence, 'superseded', r.superseded, 'outcome', v.outcome, 'headline', v.headline,
-                       'failures', v.gist -> 'failures', 'summary', v.gist -> 'summary'
+                       'reasons', coalesce(v.gist -> 'reasons', '[]'), 'failures', v.gist -> 'failures', 'summary', v.gist -> 'summary'
                    ) AS run
                    FROM unnest(ARRAY(SELECT id FROM runs WHERE job_id = j.id) || j.earlier_runs) run_id,
                    LATERAL (SELECT id, job_id, lease_id, scenario, preset, repeat, is_baseline, superseded FROM runs WHERE id = run_id LIMIT 1) r,

@@ -1,7 +1,7 @@
 //! A project's waivers. One that has run out stays listed until it is removed.
 
 use pacegate_api::StoredWaiver;
-use pacegate_lab::ruling::Waiver;
+use pacegate_lab::merge::Waiver;
 use sqlx::types::Json;
 
 use crate::{PgPool, Result, StoreError, jsonb, outbox, unwrapped};

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
-use super::robust::{deviation, mean, median, quantile, smoothed};
+use super::robust::{deviation, level, mean, quantile, smoothed};
 use super::strays::{Strays, is_hopping};
 use super::{Level, Noise};
 
@@ -99,7 +99,7 @@ impl<'a> Measures<'a> {
 
 impl Noise for Measures<'_> {
     fn fit(&self, points: Range<usize>) -> f64 {
-        median(&self.scaled[points])
+        level(&self.scaled[points])
     }
 
     fn snap(&self, level: f64) -> f64 {
@@ -159,7 +159,7 @@ impl Noise for Measures<'_> {
 
     fn describe(&self, points: Range<usize>) -> Level {
         let values = &self.values[points.clone()];
-        let typical = median(values);
+        let typical = level(values);
         // A short segment borrows the series' noise.
         let own = deviation(&self.residuals(points.clone(), self.fit(points)).collect_vec());
         let weight = trust(values.len());

@@ -1,6 +1,7 @@
 //! Figures that a few wild points do not move. Each is 0 for no values.
 
 use itertools::Itertools;
+use pacegate_frames::statistics::median;
 
 /// Always one of the values, so that a series that hops between two levels is not put between them.
 pub(super) fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
@@ -9,12 +10,13 @@ pub(super) fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64
     *values.select_nth_unstable_by((last as f64 * share).round() as usize, f64::total_cmp).1
 }
 
-pub(super) fn median(values: &[f64]) -> f64 {
+/// The median, without a copy where there are few values.
+pub(super) fn level(values: &[f64]) -> f64 {
     match *values {
         // These are asked for at every point.
         [only] => only,
         [a, b, c] => a.min(b).max(a.max(b).min(c)),
-        _ => quantile(values.iter().copied(), 0.5),
+        _ => median(values.iter().copied()).unwrap_or(0.0),
     }
 }
 
@@ -33,5 +35,5 @@ pub(super) fn deviation(residuals: &[f64]) -> f64 {
 /// The median of the five points about each. It follows a run of three, and passes over a shorter one.
 pub(super) fn smoothed(values: &[f64]) -> Vec<f64> {
     let about = |index: usize| index.saturating_sub(2).min(values.len().saturating_sub(5));
-    (0..values.len()).map(|index| median(&values[about(index)..values.len().min(about(index) + 5)])).collect()
+    (0..values.len()).map(|index| level(&values[about(index)..values.len().min(about(index) + 5)])).collect()
 }

@@ -24,6 +24,9 @@ pub struct Fix {
     pub summary: String,
     pub answer: Answer,
     pub evidence: String,
+    /// Its job got shorter and the frames did not, which `evidence` says.
+    #[serde(skip)]
+    pub is_no_win: bool,
 }
 
 pub(super) struct Evidence<'e> {
@@ -76,8 +79,8 @@ impl Evidence<'_> {
         // Stray slow frames without an owner come and go, and are not what anyone set out to fix.
         let is_stray =
             |fix: &&Fix| fix.subject.is_none() && fix.id == FindingId::Unexplained && !spans.is_empty();
-        let (answer, headline) = match (fixes.first().filter(|fix| !is_stray(fix)), going(Direction::Better))
-        {
+        let first = fixes.first().filter(|fix| !is_stray(fix));
+        let (answer, headline) = match (first, going(Direction::Better)) {
             (Some(first), _) => (first.answer, first.evidence.clone()),
             (None, Some(better)) if span(Direction::Better).is_none() || fixes.is_empty() => {
                 (Answer::Confirmed, better.tell())
@@ -89,8 +92,8 @@ impl Evidence<'_> {
                 (Answer::NotConfirmed, "The frames are as they were, as far as the noise shows".to_owned())
             }
         };
-        let idle_gain = span(Direction::Better)
-            .filter(|_| going(Direction::Better).is_none() && !headline.contains("not a win"));
+        let is_told = first.is_some_and(|fix| fix.is_no_win);
+        let idle_gain = span(Direction::Better).filter(|_| going(Direction::Better).is_none() && !is_told);
         (
             answer,
             [headline].into_iter().chain(idle_gain.map(no_win)).chain(tell_hidden_growth(spans)).join(". "),
@@ -160,6 +163,8 @@ impl Evidence<'_> {
                 (Answer::Inconclusive, Some(format!("The noise, {}, is larger than the change", row.band())))
             }
         };
+        let is_no_win =
+            answer == Answer::NotConfirmed && remark.is_some() && row.shift.direction != Direction::Better;
         let job = job.filter(|_| answer != Answer::NotConfirmed || remark.is_none());
         let job = job.map(|job| format!(", and {} a frame", Row { name: quoted(&job.name), ..job }.tell()));
         Some(Fix {
@@ -167,6 +172,7 @@ impl Evidence<'_> {
             subject: finding.subject.clone(),
             summary: finding.summary.clone(),
             answer,
+            is_no_win,
             evidence: [row.tell() + &job.unwrap_or_default()].into_iter().chain(remark).join(". "),
         })
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use pacegate_frames::gate::Verdict;
-use pacegate_frames::metric::Metric;
+use pacegate_frames::metric::{Metric, Series, Source};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -100,8 +100,8 @@ pub fn samples_of(metric: Metric, before: &[Figures], after: &[Figures]) -> Samp
         before: values(before),
         after: values(after),
         least_change,
-        step: metric.step(seconds),
-        can_snap: metric.is_interval(),
+        step: metric.source().step(seconds),
+        can_snap: matches!(metric.source(), Source::Frames(Series::Interval, _)),
     }
 }
 

@@ -150,7 +150,7 @@ impl<'t> Group<'t> {
     fn spike_owner(&mut self, usual: &Usual, on_beat: impl Fn(usize) -> bool) -> Option<Ranked> {
         let trace = self.trace;
         let Growth { job, usual_ms, .. } = self.members.first()?.growth?;
-        let worker = owners::worker_behind(trace, job, &self.frames(), 0.6 * self.growth_ms());
+        let worker = super::workers::worker_behind(trace, job, &self.frames(), 0.6 * self.growth_ms());
         // Off the CPU a job may be blocked, or the system may have run something else. It is the job's own
         // doing if it is slow whenever it runs, or slow on a beat.
         let quick_runs =

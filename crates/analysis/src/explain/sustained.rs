@@ -8,7 +8,7 @@ use pacegate_frames::detail::NONE;
 use pacegate_frames::text::counted;
 
 use super::usual::{Bound, Usual};
-use super::{Ranked, Urgency, owners};
+use super::{Ranked, Urgency};
 use crate::figures::{largest, ms, percent, quoted};
 use crate::{Finding, FindingId, Trace};
 
@@ -67,7 +67,7 @@ impl Study<'_> {
         let entity = entity.filter(|&(_, share)| share >= 0.5);
         let is_one_thing = calls.is_none_or(|calls| calls < MANY_CALLS) || entity.is_some();
         if is_one_thing && job_ms >= 0.5 * all_ms {
-            let worker = owners::worker_behind(self.trace, job, &self.usual.sample, 0.6 * job_ms);
+            let worker = super::workers::worker_behind(self.trace, job, &self.usual.sample, 0.6 * job_ms);
             let name = self.trace.name(worker.unwrap_or(job));
             let awaited = worker.map(|_| job).or(self.usual.awaited.filter(|it| it.0 == job).map(|it| it.1));
             let waiting = awaited.map(|wait| {

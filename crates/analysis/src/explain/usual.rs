@@ -8,7 +8,7 @@ use pacegate_frames::capture::UNREAL_FRAME;
 use pacegate_frames::category::Category;
 use pacegate_frames::metric::Metric;
 
-use super::owners;
+use super::workers;
 use crate::Trace;
 use crate::figures::{largest, mean, median, ms, percent, quoted};
 
@@ -63,7 +63,7 @@ impl Usual {
         let waits =
             jobs.iter().map(|(&job, &ms)| (job, ms)).filter(|it| trace.category(it.0) == Category::Wait);
         let awaited = largest(waits)
-            .and_then(|(wait, ms)| Some((owners::worker_behind(trace, wait, &sample, FULL * ms)?, wait)));
+            .and_then(|(wait, ms)| Some((workers::worker_behind(trace, wait, &sample, FULL * ms)?, wait)));
         if let Some((worker, wait)) = awaited {
             *jobs.entry(worker).or_insert(0.0) += jobs.remove(&wait).unwrap_or(0.0);
         }

@@ -2,11 +2,12 @@
 
 use pacegate_frames::capture::Capture;
 use pacegate_frames::choices::Choices;
+use pacegate_frames::statistics::median;
 
 use super::plain_block::Layout;
 use super::plain_rows;
-use super::table::{Row, Table, Trouble};
-use crate::clock::{disagreement, median};
+use super::table::{Row, Table, Tool, Trouble};
+use crate::clock::disagreement;
 use crate::{ReadError, Result, push_frame};
 
 /// The unit is settled by this many rows.
@@ -26,7 +27,14 @@ struct Log {
     elapsed_ns: Option<(f64, f64)>,
 }
 
-pub(super) fn read(table: &mut Table, _: &Choices) -> Result<Capture> {
+pub(super) const TOOL: Tool = Tool {
+    name: "MangoHud",
+    is_header: |header| header.has(&["fps", "frametime"]) && header.find(&["elapsed", "cpu_load"]).is_some(),
+    telling_columns: &["cpu_load", "elapsed"],
+    read,
+};
+
+fn read(table: &mut Table, _: &Choices) -> Result<Capture> {
     let header = &table.row.header;
     let mut log = Log {
         capture: Capture::new("mangohud", "MangoHud present call"),
@@ -94,7 +102,7 @@ impl Log {
             return Ok(self.capture);
         }
         // Versions to 0.6.8 write microseconds and later ones milliseconds, under the same header.
-        match median(&mut self.fps_times_frametime) {
+        match median(self.fps_times_frametime.iter().copied()) {
             Some(2e2..5e3) => {}
             Some(2e5..5e6) => self.capture.interval_ms.iter_mut().for_each(|interval| *interval /= 1000.0),
             _ => {

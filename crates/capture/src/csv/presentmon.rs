@@ -5,7 +5,7 @@ use pacegate_frames::choices::{Choices, Interval};
 use pacegate_frames::text::counted;
 
 use super::streams::Streams;
-use super::table::{Header, Row, Table, Trouble};
+use super::table::{Header, Row, Table, Tool, Trouble};
 use crate::clock::Clock;
 use crate::{ReadError, Result, is_work_time, push_frame};
 
@@ -61,7 +61,14 @@ struct Stream {
     impossible_times: usize,
 }
 
-pub(super) fn read(table: &mut Table, choices: &Choices) -> Result<Capture> {
+pub(super) const TOOL: Tool = Tool {
+    name: "PresentMon",
+    is_header: |header| header.has(&["Application", "ProcessID", "SwapChainAddress"]),
+    telling_columns: &[],
+    read,
+};
+
+fn read(table: &mut Table, choices: &Choices) -> Result<Capture> {
     let dialect = Dialect::of(&table.row.header, choices)?;
     let mut streams = Streams::<Stream>::new(&table.row.header, choices);
     let mut machine = Capture::default();

@@ -1,5 +1,7 @@
 //! Rows under a header, as a tool writes them or as a spreadsheet saves them again.
 
+use pacegate_frames::capture::Capture;
+use pacegate_frames::choices::Choices;
 use pacegate_frames::text::excerpt;
 
 use super::cells::Cells;
@@ -11,6 +13,18 @@ const MAX_EMPTY_ROWS_IN_A_ROW: usize = 2_000_000;
 
 /// What people add below a column.
 const TOTALS: [&str; 9] = ["total", "totals", "sum", "average", "avg", "mean", "median", "min", "max"];
+
+pub(super) type Reader = fn(&mut Table, &Choices) -> Result<Capture>;
+
+/// A tool's kind of table.
+pub(super) struct Tool {
+    /// As messages call it.
+    pub name: &'static str,
+    pub is_header: fn(&Header) -> bool,
+    /// Columns that only this tool writes. With them, a file cannot be read by `--column` instead.
+    pub telling_columns: &'static [&'static str],
+    pub read: Reader,
+}
 
 #[derive(Default)]
 pub(super) struct Header {

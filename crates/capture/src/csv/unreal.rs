@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use pacegate_frames::capture::{Capture, UNREAL_FRAME, push_gently};
 use pacegate_frames::choices::Choices;
 
-use super::table::{Header, Row, Table, Trouble};
+use super::table::{Header, Row, Table, Tool, Trouble};
 use crate::clock::disagreement;
 use crate::{MAX_NAMED_VALUES, ReadError, Result, is_work_time, push_frame, push_named};
 
@@ -44,7 +44,14 @@ struct Profile {
     duration_seconds: Option<f64>,
 }
 
-pub(super) fn read(table: &mut Table, _: &Choices) -> Result<Capture> {
+pub(super) const TOOL: Tool = Tool {
+    name: "Unreal",
+    is_header: |header| header.find(&["EVENTS"]) == Some(0) && header.has(&["FrameTime"]),
+    telling_columns: &["GameThreadTime"],
+    read,
+};
+
+fn read(table: &mut Table, _: &Choices) -> Result<Capture> {
     let header = &table.row.header;
     let mut profile = Profile {
         capture: Capture::new("unreal-csv", UNREAL_FRAME),

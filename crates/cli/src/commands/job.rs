@@ -135,7 +135,7 @@ pub(super) fn describe_all(jobs: &[Job], client: &Client) -> String {
 }
 
 fn status(job: &Job) -> String {
-    let caveats = job.caveats().join(", ");
+    let caveats = job.caveats().iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
     if caveats.is_empty() { job.status() } else { format!("{} ({caveats})", job.status()) }
 }
 

@@ -5,7 +5,7 @@ use chrono::{NaiveDate, Utc};
 use pacegate_api::{Client, StoredTrigger, StoredWaiver};
 use pacegate_frames::metric::Metric;
 use pacegate_frames::text::quoted_list;
-use pacegate_lab::ruling::Waiver;
+use pacegate_lab::merge::Waiver;
 use pacegate_lab::trigger::{Occasion, Trigger};
 use pacegate_plan::plan::Selection;
 use strum::IntoEnumIterator;

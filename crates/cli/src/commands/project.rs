@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use pacegate_api::{NewName, NewProject, Project};
-use pacegate_lab::ruling::Gate;
+use pacegate_lab::merge::Gate;
 use pacegate_plan::git::{RepoUrl, Revision};
 
 use super::confirmation::Confirm;

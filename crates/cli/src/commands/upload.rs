@@ -54,7 +54,7 @@ impl Args {
             // The server would know only the frames, and blame the game for them.
             let run = MeasuredRun::of(&file.path, self.tolerance.allow_disturbance);
             let mut objections = run.iter().flat_map(|run| run.record.objections());
-            if let Some((_, why)) = objections.find(|(outcome, _)| *outcome == RunOutcome::Spoiled) {
+            if let Some(why) = objections.find(|reason| reason.outcome() == RunOutcome::Spoiled) {
                 progress(&format!("Not sent, since the host disturbed it: {}: {why}", file.name()));
                 outcomes.push(JobOutcome::Inconclusive);
                 continue;

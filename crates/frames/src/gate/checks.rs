@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Measurements;
 use crate::budget::Budget;
+use crate::measurements::Measurements;
 use crate::metric::Metric;
-use crate::outcome::RunOutcome;
+use crate::reason::Reason;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Check {
@@ -20,53 +20,36 @@ pub struct Check {
     pub passed: Option<bool>,
 }
 
-/// A rule of the budget that a run broke. The wording is Standard of Iron's.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
-pub enum Breach {
-    #[error("{0} exceeded budget")]
-    Exceeded(Metric),
-    #[error("{0} has a budget but was not measured")]
-    Unmeasured(Metric),
-    #[error("requires at least {frames} frames and {seconds} seconds")]
-    TooShort { frames: usize, seconds: f64 },
-}
-
-impl Breach {
-    /// The metric, if this is a limit on the intervals themselves.
-    pub(super) fn of_pacing(&self) -> Option<Metric> {
-        let Self::Exceeded(metric) = *self else { return None };
-        (metric.needs_intervals_only() && !metric.judges_evidence()).then_some(metric)
+impl Check {
+    /// The one definition of passing a check. It has no tolerance.
+    pub fn new(measured: Option<f64>, budget: Option<f64>) -> Self {
+        Self { measured, budget, passed: budget.map(|limit| measured.is_some_and(|value| value <= limit)) }
     }
 
-    pub fn outcome(&self) -> RunOutcome {
-        match self {
-            Self::Exceeded(metric) if !metric.judges_evidence() => RunOutcome::Fail,
-            _ => RunOutcome::Invalid,
-        }
+    /// The limit, if the value was measured and is over it.
+    pub fn exceeded_limit(&self) -> Option<f64> {
+        self.budget.filter(|_| self.passed == Some(false) && self.measured.is_some())
+    }
+
+    /// Why it did not pass, if so.
+    pub fn reason(&self, metric: Metric) -> Option<Reason> {
+        (self.passed == Some(false)).then(|| match self.measured.zip(self.budget) {
+            Some((measured, limit)) => Reason::OverBudget { metric, measured, limit },
+            None => Reason::Unmeasured { metric },
+        })
     }
 }
 
-/// Applies every limit, with no tolerance.
-pub fn check(measured: &Measurements, budget: &Budget) -> (BTreeMap<Metric, Check>, Vec<Breach>) {
-    let mut checks = BTreeMap::new();
-    let mut breaches = Vec::new();
-    for (&metric, &limit) in &budget.limits {
-        let value = measured.metrics.get(&metric).copied();
-        let passed = limit.map(|limit| value.is_some_and(|value| value <= limit));
-        checks.insert(metric, Check { measured: value, budget: limit, passed });
-        if passed == Some(false) {
-            breaches.push(if value.is_some() {
-                Breach::Exceeded(metric)
-            } else {
-                Breach::Unmeasured(metric)
-            });
-        }
-    }
+/// Applies every limit, and gives the rules of the budget that were broken.
+pub fn check(measured: &Measurements, budget: &Budget) -> (BTreeMap<Metric, Check>, Vec<Reason>) {
+    let apply = |(&metric, &limit)| (metric, Check::new(measured.metrics.get(&metric).copied(), limit));
+    let checks: BTreeMap<_, _> = budget.limits.iter().map(apply).collect();
+    let mut broken: Vec<_> = checks.iter().filter_map(|(&metric, check)| check.reason(metric)).collect();
     if measured.frames < budget.min_frames || measured.elapsed_ms < budget.min_seconds * 1000.0 {
-        // Standard of Iron lists the length rule just before the last check.
-        let last = Breach::Exceeded(Metric::MissingGpuSampleFraction);
-        let place = breaches.iter().position(|breach| *breach == last).unwrap_or(breaches.len());
-        breaches.insert(place, Breach::TooShort { frames: budget.min_frames, seconds: budget.min_seconds });
+        // Standard of Iron lists the length rule just before its last check.
+        let is_last = |reason: &Reason| reason.exceeded_check() == Some(Metric::MissingGpuSampleFraction);
+        let place = broken.iter().position(is_last).unwrap_or(broken.len());
+        broken.insert(place, Reason::TooShort { frames: budget.min_frames, seconds: budget.min_seconds });
     }
-    (checks, breaches)
+    (checks, broken)
 }

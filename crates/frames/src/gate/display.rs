@@ -1,22 +1,25 @@
 //! Even presents can reach the display unevenly, and the other way round.
 
-use super::{Absent, Breach, check, measure};
+use super::checks::check;
+use super::measure::{Absent, measure};
 use crate::budget::Budget;
 use crate::capture::Capture;
+use crate::reason::Reason;
 
 /// The limits that the display's own intervals break. Nothing, if the capture has none.
-pub(super) fn breaches(capture: &Capture, first_frame: usize, budget: &Budget) -> Option<Vec<String>> {
+pub(super) fn broken_limits(capture: &Capture, first_frame: usize, budget: &Budget) -> Option<Vec<Reason>> {
     let judged = capture.displayed.iter().filter(|&&(frame, _)| frame as usize >= first_frame);
     let shown = Capture { interval_ms: judged.map(|&(_, ms)| ms).collect(), ..Capture::default() };
     if shown.is_empty() {
         return None;
     }
     let measured = measure(&shown, 0, budget.hitch_ms, Absent::IsUnmeasured);
-    let describe = |breach: Breach| {
-        let metric = breach.of_pacing()?;
-        let (value, limit) = (*measured.metrics.get(&metric)?, budget.limit(metric)?);
-        let (value, limit) = (metric.format_against(value, Some(limit)), metric.format(limit));
-        Some(format!("{} on the display is {value}, over its budget of {limit}", metric.title()))
-    };
-    Some(check(&measured, budget).1.into_iter().filter_map(describe).collect())
+    Some(
+        check(&measured, budget)
+            .1
+            .iter()
+            .filter(|it| it.is_about_pacing())
+            .filter_map(Reason::on_display)
+            .collect(),
+    )
 }

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use strum::IntoEnumIterator;
 
-use crate::capture::{Capture, Column, DRAWS, is_usable, pass_ordinary};
-use crate::metric::Metric;
+use crate::capture::{Capture, Column, is_usable, pass_ordinary};
+use crate::measurements::{HitchRun, Measurements, TimedFrame, Window};
+use crate::metric::{Metric, Series, Source, Statistic};
 use crate::statistics::{Ranks, percentile};
 
 const WINDOW_SECONDS: usize = 10;
@@ -18,50 +18,6 @@ pub enum Absent {
     IsUnmeasured,
     /// Standard of Iron's reading: absent counters are 0, and missing GPU samples count as 0 ms.
     IsZero,
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Measurements {
-    /// Valid samples only.
-    pub frames: usize,
-    pub invalid_frames: Vec<usize>,
-    pub elapsed_ms: f64,
-    pub interval_p50_ms: Option<f64>,
-    /// The mean of the slowest 1% of the intervals.
-    pub slowest_percent_ms: Option<f64>,
-    pub hitch_frames: usize,
-    /// The share of frames that lack a CPU time.
-    pub missing_cpu_fraction: f64,
-    /// A metric that was not measured has no entry.
-    pub metrics: BTreeMap<Metric, f64>,
-    pub worst_frame: Option<TimedFrame>,
-    pub clusters: Vec<HitchRun>,
-    pub windows: Vec<Window>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct TimedFrame {
-    pub frame: usize,
-    /// On the capture's clock, which includes the warm-up. A game's report does not say.
-    pub start_ms: Option<f64>,
-    pub interval_ms: f64,
-}
-
-/// Adjacent hitches.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct HitchRun {
-    pub first_frame: usize,
-    pub frames: usize,
-    pub worst: TimedFrame,
-}
-
-/// Ten seconds of the judged frames. A frame belongs to the window in which it starts.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Window {
-    pub start_seconds: usize,
-    pub hitch_frames: usize,
-    pub worst_ms: f64,
-    pub asset_work: Option<f64>,
 }
 
 /// Measures the frames from `first_frame` on.
@@ -168,53 +124,72 @@ impl Measurements {
         absent: Absent,
     ) {
         let zero = (absent == Absent::IsZero).then_some(0.0);
-        let samples = |column: &Column| -> Vec<f64> {
-            if !column.is_measured() {
-                return Vec::new();
-            }
-            valid.clone().filter_map(|frame| column.get(frame).or(zero)).collect()
-        };
-        let counter = |column: &Column, fold: fn(f64, f64) -> f64| {
-            column.is_measured().then(|| samples(column).into_iter().fold(0.0, fold))
-        };
-        let missing = |present: usize| 1.0 - present as f64 / intervals.len().max(1) as f64;
-
         let ranks = Ranks::of(intervals);
-        let mut cpu = samples(&capture.cpu_ms);
-        let mut gpu = samples(&capture.gpu_ms);
-        let mut draws: Vec<f64> =
-            valid.clone().next().into_iter().flat_map(|first| capture.counts.named(DRAWS, first)).collect();
-        draws.retain(|draws| *draws >= 0.0);
-        let missing_gpu = missing(gpu.iter().filter(|&&ms| ms > 0.0).count());
-        if absent == Absent::IsUnmeasured {
-            gpu.retain(|&ms| ms > 0.0);
-        }
-
-        let longest_cluster = self.clusters.iter().map(|cluster| cluster.frames).max().unwrap_or(0);
+        let longest_ms = self.worst_frame.map(|worst| worst.interval_ms);
+        let mut loaded = BTreeMap::new();
+        let mut statistic = |series, of: &dyn Fn(&mut [f64]) -> Option<f64>| {
+            let load = || samples(capture, series, valid.clone(), absent);
+            of(loaded.entry(series).or_insert_with(load).as_mut()?)
+        };
+        let missing = |present: usize| Some(1.0 - present as f64 / intervals.len().max(1) as f64);
 
         self.interval_p50_ms = ranks.map(|ranks| ranks.p50).or(zero);
         self.slowest_percent_ms = ranks.map(|ranks| ranks.slowest_percent_mean);
-        self.missing_cpu_fraction = missing(cpu.len());
-        let metrics = [
-            (Metric::UntimedPresentationFrames, Some(untimed as f64)),
-            (Metric::IntervalP95Ms, ranks.map(|ranks| ranks.p95)),
-            (Metric::IntervalP99Ms, ranks.map(|ranks| ranks.p99)),
-            (Metric::IntervalMaxMs, self.worst_frame.map(|worst| worst.interval_ms)),
-            (Metric::CpuP95Ms, percentile(&mut cpu, 95)),
-            (Metric::GpuP95Ms, percentile(&mut gpu, 95)),
-            (Metric::UploadMaxBytes, counter(&capture.upload_bytes, f64::max)),
-            (Metric::PostPlayableAssetWork, counter(&capture.asset_work, |sum, work| sum + work)),
-            (Metric::HitchesPerMinute, Some(self.hitch_frames as f64 * 60_000.0 / self.elapsed_ms)),
-            (Metric::LongestClusterFrames, Some(longest_cluster as f64)),
-        ];
-        for (metric, value) in metrics {
-            if let Some(value) = value.filter(|_| !intervals.is_empty()).or(zero) {
-                self.metrics.insert(metric, value);
-            }
+        self.missing_cpu_fraction = statistic(Series::Cpu, &|ms| missing(ms.len())).unwrap_or(1.0);
+        for metric in Metric::iter() {
+            let value = match metric.source() {
+                // These three are known already, and a long capture's intervals are costly to copy.
+                Source::Frames(Series::Interval, Statistic::Percentile(95)) => ranks.map(|ranks| ranks.p95),
+                Source::Frames(Series::Interval, Statistic::Percentile(99)) => ranks.map(|ranks| ranks.p99),
+                Source::Frames(Series::Interval, Statistic::Max) => longest_ms,
+                Source::Frames(series, wanted) => statistic(series, &|values| match wanted {
+                    Statistic::Percentile(percent) => percentile(values, percent),
+                    Statistic::Max => Some(values.iter().copied().fold(0.0, f64::max)),
+                    Statistic::Sum => Some(values.iter().fold(0.0, |sum, value| sum + value)),
+                }),
+                Source::HitchRate => Some(self.hitch_frames as f64 * 60_000.0 / self.elapsed_ms),
+                Source::LongestCluster => {
+                    Some(self.clusters.iter().map(|it| it.frames).max().unwrap_or(0) as f64)
+                }
+                Source::UntimedFrames => Some(untimed as f64),
+                Source::MissingGpuSamples => {
+                    let share =
+                        statistic(Series::Gpu, &|ms| missing(ms.iter().filter(|&&ms| ms > 0.0).count()));
+                    self.metrics.extend(share.or(zero.and(missing(0))).map(|share| (metric, share)));
+                    continue;
+                }
+                Source::LoadTime => continue,
+            };
+            self.metrics
+                .extend(value.filter(|_| !intervals.is_empty()).or(zero).map(|value| (metric, value)));
         }
-        self.metrics.extend(percentile(&mut draws, 95).map(|draws| (Metric::DrawsP95, draws)));
-        if capture.gpu_ms.is_measured() || zero.is_some() {
-            self.metrics.insert(Metric::MissingGpuSampleFraction, missing_gpu);
+    }
+}
+
+/// The values that the valid frames have. Nothing, if the capture did not measure the series.
+fn samples(
+    capture: &Capture,
+    series: Series,
+    mut valid: impl Iterator<Item = usize> + Clone,
+    absent: Absent,
+) -> Option<Vec<f64>> {
+    let zero = (absent == Absent::IsZero).then_some(0.0);
+    let of_column = |column: &Column| -> Option<Vec<f64>> {
+        column.is_measured().then(|| valid.clone().filter_map(|frame| column.get(frame).or(zero)).collect())
+    };
+    match series {
+        Series::Interval => Some(valid.map(|frame| capture.interval_ms[frame]).collect()),
+        Series::Cpu => of_column(&capture.cpu_ms),
+        // Tools write 0 for a frame that they did not time.
+        Series::Gpu => of_column(&capture.gpu_ms).map(|mut times| {
+            times.retain(|&ms| ms > 0.0 || zero.is_some());
+            times
+        }),
+        Series::UploadBytes => of_column(&capture.upload_bytes),
+        Series::AssetWork => of_column(&capture.asset_work),
+        Series::Count(name) => {
+            let first = valid.next().filter(|_| capture.counts.has_name(name))?;
+            Some(capture.counts.named(name, first).filter(|&count| count >= 0.0).collect())
         }
     }
 }

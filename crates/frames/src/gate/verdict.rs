@@ -5,16 +5,21 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Breach, Check, TimedFrame, Window};
+use super::checks::Check;
 use crate::budget::Budget;
 use crate::capture::Capture;
+use crate::measurements::{TimedFrame, Window};
 use crate::metric::Metric;
 use crate::outcome::RunOutcome;
+use crate::reason::Reason;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Verdict {
     pub outcome: RunOutcome,
     /// Every reason why the run is not a pass, those that decided the outcome first.
+    #[serde(default)]
+    pub reasons: Vec<Reason>,
+    /// The same reasons, in words.
     pub failures: Vec<String>,
     /// Remarks that do not affect the outcome.
     pub notes: Vec<String>,
@@ -107,18 +112,12 @@ impl FrameEvidence {
 impl Verdict {
     /// The main reason for the outcome, in one line.
     pub fn headline(&self) -> String {
-        self.failures.first().map_or("Within budget".to_owned(), |failure| self.in_figures(failure))
+        let in_figures = self.reasons.first().map(Reason::in_figures);
+        in_figures.or(self.failures.first().cloned()).unwrap_or("Within budget".to_owned())
     }
 
-    /// One of `failures`, with the value and the limit if it is an exceeded check.
-    pub fn in_figures(&self, failure: &str) -> String {
-        let exceeded =
-            self.checks.iter().find(|&(&metric, _)| Breach::Exceeded(metric).to_string() == failure);
-        let described = exceeded.and_then(|(metric, check)| {
-            let (value, limit) = check.measured.zip(check.budget)?;
-            let shown = metric.format_against(value, Some(limit));
-            Some(format!("{} is {shown}, over its budget of {}", metric.title(), metric.format(limit)))
-        });
-        described.unwrap_or_else(|| failure.to_owned())
+    /// Whether any check is over its limit, whatever the outcome.
+    pub fn is_over_budget(&self) -> bool {
+        self.checks.values().any(|check| check.exceeded_limit().is_some())
     }
 }

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use pacegate_frames::budget::{Budget, FPS_RANGE, MAX_MISSING_SAMPLE_FRACTION};
 use pacegate_frames::metric::Metric;
-use serde::Deserialize;
+use pacegate_frames::text::{excerpt, quoted_list};
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use strum::{EnumString, IntoEnumIterator, VariantNames};
 
-#[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, Default)]
 pub struct BudgetTable {
     fps: Option<Fps>,
     game_preset: Option<String>,
@@ -15,17 +17,25 @@ pub struct BudgetTable {
     hitch_ms: Option<HitchLine>,
     min_seconds: Option<Limit>,
     min_frames: Option<Limit>,
-    untimed_presentation_frames: Option<Limit>,
-    interval_p95_ms: Option<Limit>,
-    interval_p99_ms: Option<Limit>,
-    interval_max_ms: Option<Limit>,
-    cpu_p95_ms: Option<Limit>,
-    gpu_p95_ms: Option<Limit>,
-    upload_max_bytes: Option<Limit>,
-    post_playable_asset_work: Option<Limit>,
-    hitches_per_minute: Option<Limit>,
-    longest_cluster_frames: Option<Limit>,
-    missing_gpu_sample_fraction: Option<Limit>,
+    limits: BTreeMap<Metric, Option<f64>>,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+enum Key {
+    Setting(Setting),
+    Check(Metric),
+}
+
+#[derive(EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+enum Setting {
+    Fps,
+    GamePreset,
+    Description,
+    HitchMs,
+    MinSeconds,
+    MinFrames,
 }
 
 /// A number, or `false` for no limit.
@@ -49,12 +59,12 @@ impl BudgetTable {
             None => Budget::built_in(name).unwrap_or_else(|| Budget::for_fps(name, 60.0)),
         };
         // A GPU limit means little without enough GPU samples, so the two go on and off together.
-        if let Some(Limit(gpu_ms)) = self.gpu_p95_ms {
+        if let Some(gpu_ms) = self.limits.get(&Metric::GpuP95Ms) {
             budget
                 .limits
                 .insert(Metric::MissingGpuSampleFraction, gpu_ms.and(Some(MAX_MISSING_SAMPLE_FRACTION)));
         }
-        budget.limits.extend(self.overrides());
+        budget.limits.extend(&self.limits);
         let minimum = |given: Option<Limit>| given.map(|Limit(limit)| limit.unwrap_or(0.0));
         Budget {
             game_preset: self.game_preset.clone().unwrap_or(budget.game_preset),
@@ -65,22 +75,48 @@ impl BudgetTable {
             ..budget
         }
     }
+}
 
-    fn overrides(&self) -> BTreeMap<Metric, Option<f64>> {
-        let limits = [
-            (Metric::UntimedPresentationFrames, self.untimed_presentation_frames),
-            (Metric::IntervalP95Ms, self.interval_p95_ms),
-            (Metric::IntervalP99Ms, self.interval_p99_ms),
-            (Metric::IntervalMaxMs, self.interval_max_ms),
-            (Metric::CpuP95Ms, self.cpu_p95_ms),
-            (Metric::GpuP95Ms, self.gpu_p95_ms),
-            (Metric::UploadMaxBytes, self.upload_max_bytes),
-            (Metric::PostPlayableAssetWork, self.post_playable_asset_work),
-            (Metric::HitchesPerMinute, self.hitches_per_minute),
-            (Metric::LongestClusterFrames, self.longest_cluster_frames),
-            (Metric::MissingGpuSampleFraction, self.missing_gpu_sample_fraction),
-        ];
-        limits.into_iter().filter_map(|(metric, limit)| Some((metric, limit?.0))).collect()
+/// By hand, since the keys come from the table of metrics, and serde's `flatten` would lose an error's line.
+impl<'de> Deserialize<'de> for BudgetTable {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for BudgetTable {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a table of limits")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut table: A) -> Result<Self, A::Error> {
+        while let Some(key) = table.next_key()? {
+            match key {
+                Key::Setting(Setting::Fps) => self.fps = table.next_value()?,
+                Key::Setting(Setting::GamePreset) => self.game_preset = table.next_value()?,
+                Key::Setting(Setting::Description) => self.description = table.next_value()?,
+                Key::Setting(Setting::HitchMs) => self.hitch_ms = table.next_value()?,
+                Key::Setting(Setting::MinSeconds) => self.min_seconds = table.next_value()?,
+                Key::Setting(Setting::MinFrames) => self.min_frames = table.next_value()?,
+                Key::Check(metric) => self.limits.extend([(metric, table.next_value::<Limit>()?.0)]),
+            }
+        }
+        Ok(self)
+    }
+}
+
+impl TryFrom<String> for Key {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let check = name.parse().ok().filter(|metric: &Metric| metric.is_check()).map(Self::Check);
+        check.or(name.parse().ok().map(Self::Setting)).ok_or_else(|| {
+            let checks = Metric::iter().filter(|it| it.is_check()).map(|it| it.to_string());
+            let keys = quoted_list(Setting::VARIANTS.iter().map(|&it| it.to_owned()).chain(checks));
+            format!("unknown field `{}`, expected one of {keys}", excerpt(&name, 80))
+        })
     }
 }
 
@@ -103,11 +139,7 @@ impl TryFrom<toml::Value> for Fps {
         let expected = || {
             format!("expected a number of frames a second, from {} to {}", FPS_RANGE.start(), FPS_RANGE.end())
         };
-        f64::deserialize(value.clone())
-            .ok()
-            .filter(|fps| FPS_RANGE.contains(fps))
-            .map(Self)
-            .ok_or_else(expected)
+        f64::deserialize(value).ok().filter(|fps| FPS_RANGE.contains(fps)).map(Self).ok_or_else(expected)
     }
 }
 
@@ -115,7 +147,7 @@ impl TryFrom<toml::Value> for HitchLine {
     type Error = &'static str;
 
     fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
-        f64::deserialize(value.clone())
+        f64::deserialize(value)
             .ok()
             .filter(|ms| (0.1..=60_000.0).contains(ms))
             .map(Self)

@@ -39,8 +39,10 @@ fn check_intervals_suffice(scenario: &PlannedScenario, source: &str) -> Result<(
         return Err(format!("{source} sees no events, so `start` and `end` must go by the log"));
     }
     for budget in &scenario.budgets {
-        let beyond =
-            budget.limits.iter().filter(|(metric, limit)| limit.is_some() && !metric.needs_intervals_only());
+        let beyond = budget
+            .limits
+            .iter()
+            .filter(|(metric, limit)| limit.is_some() && !metric.source().needs_intervals_only());
         let names = quoted_list(beyond.map(|(metric, _)| metric.to_string()));
         if !names.is_empty() {
             return Err(format!(

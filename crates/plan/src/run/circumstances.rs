@@ -7,7 +7,7 @@ use pacegate_frames::budget::Budget;
 use pacegate_frames::capture::Capture;
 use pacegate_frames::gate::{Terms, Verdict, judge};
 use pacegate_frames::metric::Metric;
-use pacegate_frames::outcome::RunOutcome;
+use pacegate_frames::reason::Reason;
 use pacegate_frames::text::quoted_list;
 use pacegate_hardware::profile::Profile;
 use pacegate_hardware::timeline::thousandths;
@@ -69,28 +69,30 @@ impl Circumstances<'_> {
         let empty = Capture::default();
         let readable = capture.and_then(|capture| capture.as_ref().ok());
         let found = readable.map(|capture| stretch::find(capture, self.scenario, self.record));
-        let mut doubts = self.missing_markers(readable, found.as_ref());
+        let missing = self.missing_markers(readable, found.as_ref());
         // Such a marker explains a time-out, and so comes before it. A crash explains the marker.
         let place = if self.record.ending.is_crash() { terms.objections.len() } else { 0 };
-        terms.objections.splice(place..place, doubts.drain(..).map(|doubt| (RunOutcome::Invalid, doubt)));
+        terms.objections.splice(place..place, missing.into_iter().map(Reason::bad_evidence));
 
         let stretch = found.and_then(Result::ok);
-        match capture {
-            Some(Ok(capture)) => doubts.extend(self.doubts(capture, stretch.as_ref())),
-            Some(Err(error)) => doubts.push(format!("the capture cannot be read: {error}")),
-            None if self.has_frozen() || matches!(self.record.ending, Ending::NotRecorded { .. }) => {}
-            None => doubts.push(self.why_no_capture()),
-        }
+        terms.objections.extend(match capture {
+            Some(Ok(capture)) => self.doubts(capture, stretch.as_ref()),
+            Some(Err(error)) => vec![Reason::bad_evidence(format!("the capture cannot be read: {error}"))],
+            None if self.has_frozen() || matches!(self.record.ending, Ending::NotRecorded { .. }) => {
+                Vec::new()
+            }
+            None => vec![Reason::bad_evidence(self.why_no_capture())],
+        });
         let Observed { host_gpu, renderers, .. } = &self.record.observed;
-        doubts.extend(renderers.iter().filter_map(|renderer| host_gpu.as_ref()?.objection(renderer)));
-        terms.objections.extend(doubts.into_iter().map(|doubt| (RunOutcome::Invalid, doubt)));
+        let other_devices = renderers.iter().filter_map(|renderer| host_gpu.as_ref()?.objection(renderer));
+        terms.objections.extend(other_devices.map(Reason::bad_evidence));
 
         let capture = readable.unwrap_or(&empty);
         let stretch =
             stretch.unwrap_or(Stretch { first_frame: capture.interval_ms.len(), ..Stretch::default() });
         if self.budget.limit(Metric::IntervalMaxMs).is_some_and(|limit| stretch.tail_ms > limit) {
-            let stall = format!("the game showed no frame for {:.0} ms before its `end`", stretch.tail_ms);
-            terms.objections.push((RunOutcome::Fail, stall));
+            let detail = format!("the game showed no frame for {:.0} ms before its `end`", stretch.tail_ms);
+            terms.objections.push(Reason::Froze { detail });
         }
         terms.first_frame = stretch.first_frame;
         let mut verdict = judge(&capture.before(stretch.end_frame), terms);
@@ -171,12 +173,12 @@ impl Circumstances<'_> {
         }
     }
 
-    fn doubts(&self, capture: &Capture, stretch: Option<&Stretch>) -> Vec<String> {
+    fn doubts(&self, capture: &Capture, stretch: Option<&Stretch>) -> Vec<Reason> {
         let mut doubts = Vec::new();
         let (seconds, asked) = (capture.total_seconds(), self.scenario.total_seconds());
         match stretch.filter(|_| !self.has_frozen()) {
             _ if capture.is_empty() && !self.has_frozen() => {
-                doubts.push("the capture has no frames to judge".to_owned());
+                doubts.push(Reason::bad_evidence("the capture has no frames to judge"));
             }
             Some(Stretch { seconds, .. }) if *seconds < asked - clock_slack(asked) => {
                 let has_left =
@@ -185,28 +187,30 @@ impl Circumstances<'_> {
                     None if has_left => r#"; a game that ends by itself needs `end = "exit"`"#,
                     _ => "",
                 };
-                doubts.push(format!(
+                doubts.push(Reason::bad_evidence(format!(
                     "the capture covers {seconds:.2} s, shorter than the scenario's {asked} s{advice}"
-                ));
+                )));
             }
             _ => {}
         }
         if let Some(lived) = self.record.lived_seconds.filter(|&lived| seconds > lived + clock_slack(lived)) {
-            doubts.push(format!(
+            doubts.push(Reason::bad_evidence(format!(
                 "the capture covers {seconds:.2} s, longer than the {lived:.2} s that the game lived"
-            ));
+            )));
         }
         if let Some(preset) = capture.preset.as_ref().filter(|&preset| *preset != self.budget.game_preset) {
-            doubts.push(format!("the game ran preset `{preset}`, not `{}`", self.budget.game_preset));
+            doubts.push(Reason::wrong_scene(format!(
+                "the game ran preset `{preset}`, not `{}`",
+                self.budget.game_preset
+            )));
         }
         if self.scenario.capture == CaptureKind::StandardOfIron {
-            doubts.extend(standard_of_iron::diagnostics_in(&self.record.env));
+            doubts.extend(standard_of_iron::diagnostics_in(&self.record.env).map(Reason::bad_evidence));
         }
         if self.profile == Profile::Software && self.budget.limit(Metric::GpuP95Ms).is_some() {
-            doubts.push(
-                "the software profile cannot certify a GPU budget; for a trial, set `gpu_p95_ms = false`"
-                    .to_owned(),
-            );
+            doubts.push(Reason::bad_evidence(
+                "the software profile cannot certify a GPU budget; for a trial, set `gpu_p95_ms = false`",
+            ));
         }
         doubts
     }

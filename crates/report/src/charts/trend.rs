@@ -5,7 +5,9 @@ mod levels;
 use std::collections::BTreeMap;
 
 use pacegate_api::{Trend, TrendPoint};
+use pacegate_frames::metric::Unit;
 use pacegate_frames::outcome::RunOutcome;
+use pacegate_frames::statistics::median;
 use pacegate_hardware::profile::Profile;
 
 use self::levels::{Band, Step};
@@ -48,7 +50,7 @@ pub(crate) struct Mark<'a> {
 
 impl<'a> TrendChart<'a> {
     pub(crate) fn new(trend: &'a Trend) -> Self {
-        let (unit, size) = trend.metric.display_unit();
+        let Unit { symbol: unit, size } = trend.metric.definition().unit;
         let highest =
             trend.points.iter().map(|point| point.value.max(point.budget.unwrap_or(0.0))).fold(0.0, f64::max);
         let axis = Axis::covering(highest / size * 1.08, 5.0);
@@ -92,10 +94,10 @@ impl<'a> TrendChart<'a> {
                 if let Some(previous) = previous.replace(first) {
                     chart.mark_changes(rounded(edge), previous, first, !lines.contains_key(&first.series_id));
                 }
-                lines
-                    .entry(first.series_id)
-                    .or_default()
-                    .push_str(&format!("{middle},{} ", y(median(series))));
+                lines.entry(first.series_id).or_default().push_str(&format!(
+                    "{middle},{} ",
+                    y(median(series.iter().map(|point| point.value)).unwrap_or_default())
+                ));
             }
             let budget = runs.iter().max_by_key(|point| point.run_id).and_then(|point| point.budget);
             if let Some(budget) = budget {
@@ -183,12 +185,6 @@ impl Mark<'_> {
     pub(crate) fn failed(&self) -> bool {
         self.point.outcome == RunOutcome::Fail
     }
-}
-
-fn median(points: &[TrendPoint]) -> f64 {
-    let mut values: Vec<f64> = points.iter().map(|point| point.value).collect();
-    values.sort_by(f64::total_cmp);
-    f64::midpoint(values[(values.len() - 1) / 2], values[values.len() / 2])
 }
 
 #[cfg(test)]

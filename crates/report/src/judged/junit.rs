@@ -1,7 +1,9 @@
 //! A suite for each run: one case for its evidence, and one for each check.
 
 use askama::Template;
-use pacegate_frames::gate::{Breach, Verdict};
+use pacegate_frames::gate::Verdict;
+use pacegate_frames::outcome::RunOutcome;
+use pacegate_frames::reason::Reason;
 use pacegate_frames::text::excerpt;
 
 use super::Judged;
@@ -47,12 +49,12 @@ impl Suite {
         };
         let case = |row: CheckRow| Case {
             name: row.metric.to_string(),
-            tag: match row.status {
-                "invalid" => Some("error"),
+            tag: match row.outcome {
+                Some(RunOutcome::Invalid) => Some("error"),
                 // Without evidence a figure neither passes nor blames the game.
                 _ if !is_trustworthy => Some("skipped"),
-                "pass" => None,
-                "fail" => Some("failure"),
+                Some(RunOutcome::Pass) => None,
+                Some(RunOutcome::Fail) => Some("failure"),
                 _ => Some("skipped"),
             },
             message: format!("{}: {}; budget: {}", row.metric.title(), row.measured, row.budget),
@@ -75,15 +77,8 @@ impl Suite {
 
 /// All that is said of a run beside its exceeded checks.
 fn doubts(verdict: &Verdict) -> Vec<String> {
-    let exceeded: Vec<String> =
-        verdict.checks.keys().map(|&metric| Breach::Exceeded(metric).to_string()).collect();
-    verdict
-        .failures
-        .iter()
-        .filter(|failure| !exceeded.contains(failure))
-        .chain(&verdict.notes)
-        .cloned()
-        .collect()
+    let others = verdict.reasons.iter().filter(|reason| !matches!(reason, Reason::OverBudget { .. }));
+    others.map(Reason::to_string).chain(verdict.notes.clone()).collect()
 }
 
 /// XML cannot hold these characters even when they are escaped.

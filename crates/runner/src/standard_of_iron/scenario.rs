@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow, ensure};
-use pacegate_frames::gate::Require;
+use pacegate_frames::require::Require;
 use pacegate_plan::standard_of_iron::{
     ACTIONS_EXECUTED, CAMERA_CYCLE, CAMERA_CYCLES, SWAP_INTERVAL, is_on, value_of,
 };

@@ -3,7 +3,7 @@
 use pacegate_api::{DeliveryState, RequestSource};
 use pacegate_frames::text::counted;
 use pacegate_github::events::PullRequest;
-use pacegate_lab::ruling::Gate;
+use pacegate_lab::merge::Gate;
 use pacegate_lab::trigger::{Occasion, Trigger};
 use pacegate_store::holds::{self, Hold, Why};
 use pacegate_store::pull_requests;

@@ -2,7 +2,7 @@
 
 use pacegate_api::RequestSource;
 use pacegate_github::events::Push;
-use pacegate_lab::ruling::Gate;
+use pacegate_lab::merge::Gate;
 use pacegate_lab::trigger::Occasion;
 use pacegate_plan::git::{Revision, Sha};
 use pacegate_store::requests::NewRequest;

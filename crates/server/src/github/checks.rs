@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use pacegate_api::{Job, JobReport, JobState, Project, Purpose, Regression, WorkflowRun};
-use pacegate_frames::outcome::JobOutcome;
+use pacegate_api::{Job, JobReport, JobState, Project, Regression, WorkflowRun};
 use pacegate_frames::text::excerpt;
 use pacegate_github::checks::{ACCEPT, APPROVE, CheckRun, MEASURE_AGAIN, Status};
-use pacegate_lab::ruling::{Conclusion, Gate, Leniency};
+use pacegate_lab::merge::{self, Compared, Conclusion, Policy, Waivers};
 use pacegate_plan::git::Sha;
-use pacegate_report::markdown::{self, code, hunting};
+use pacegate_report::markdown::{self, CheckedJob, code};
 use pacegate_store::holds::{self, StoredHold, Why};
 use pacegate_store::outbox::{self, Reported};
 use pacegate_store::{comparisons, jobs, regressions, runs, waivers};
@@ -126,35 +125,32 @@ pub(crate) async fn report(app: &App, project: &Project, job: &Job, dashboard: &
         Some(id) => Some(jobs::get(&app.db, id).await?),
         None => None,
     };
-    // Without a comparison, the budgets are all the evidence that there is. Two workloads allow none.
-    let has_new_workload = !job.workload_changes.is_empty() && !job.awaits_acceptance();
-    let compared = compared.filter(|it| !has_new_workload || it.outcome != Some(JobOutcome::Inconclusive));
-    let rests_on_comparison = project.gate == Gate::Regressions && compared.is_some();
-    let excuses_budgets = job.purpose == Purpose::Check && (project.report_only || rests_on_comparison);
-    let leniency = Leniency::new(excuses_budgets, waivers, &job.target, chrono::Utc::now().date_naive());
-    let report = markdown::job_report(job, &figures, &leniency, dashboard);
-    let Some(compared) = compared else { return Ok(report) };
-    let comparison = match comparing::if_finished(app, &compared).await {
-        Err(error) if error.status == axum::http::StatusCode::GONE => None,
-        comparison => comparison?,
+    let result = match &compared {
+        Some(compared) => match comparing::if_finished(app, compared).await {
+            Err(error) if error.status == axum::http::StatusCode::GONE => None,
+            result => result?,
+        },
+        None => None,
     };
-    let (report, gates) = match job.base_sha {
-        Some(_) => (
-            JobReport {
-                conclusion: Some(Conclusion::Success),
-                title: "No regression".to_owned(),
-                summary: String::new(),
-            },
-            true,
-        ),
-        None => (report, project.gate != Gate::Budgets && !project.report_only),
+    let waivers = Waivers::holding(waivers, &job.target, chrono::Utc::now().date_naive());
+    let policy = Policy { gate: project.gate, report_only: project.report_only, waivers };
+    let comparison = compared.as_ref().map(|job| Compared {
+        outcome: job.outcome,
+        has_enough_runs: result.as_ref().is_some_and(|result| result.has_enough_runs(job)),
+    });
+    let checked = CheckedJob {
+        job,
+        runs: &figures,
+        waivers: &policy.waivers,
+        decision: merge::decide(&policy, &job.measured(), comparison),
+        compared: compared.as_ref().map(|job| (job, result.as_ref())),
     };
-    Ok(hunting::with_comparison(report, &compared, comparison.as_ref(), gates, dashboard))
+    Ok(markdown::job_report(&checked, dashboard))
 }
 
 /// It is news, and gates nothing: its commit has landed.
 fn of_regression(regression: &Regression, dashboard: &str) -> CheckRun {
-    let (title, summary) = hunting::regression(regression, dashboard);
+    let (title, summary) = markdown::regressions::regression(regression, dashboard);
     CheckRun {
         name: format!("pacegate / regression {}", regression.id),
         status: Status::Completed(Conclusion::Neutral),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use pacegate_github::checks::{CheckRun, Post, Status};
 use pacegate_github::{GitHubError, Repository};
-use pacegate_lab::ruling::Conclusion;
+use pacegate_lab::merge::Conclusion;
 use pacegate_plan::git::Sha;
 use pacegate_report::markdown::{self, CommentRow};
 use pacegate_store::outbox::{self, Due};

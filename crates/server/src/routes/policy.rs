@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use chrono::{Days, Utc};
 use pacegate_api::{StoredTrigger, StoredWaiver};
 use pacegate_frames::text::{check_name, excerpt};
-use pacegate_lab::ruling::Waiver;
+use pacegate_lab::merge::Waiver;
 use pacegate_lab::trigger::{Occasion, Trigger};
 use pacegate_store::{projects, triggers, waivers};
 use serde_json::json;

@@ -4,7 +4,7 @@ use pacegate_api::{
     Bisection, BisectionBrief, BisectionOutcome, BisectionStep, Commit, Culprit, JobState, Project,
     Regression, StoredMute, StoredTrigger, StoredWaiver, Trend, TrendPoint,
 };
-use pacegate_lab::ruling::Waiver;
+use pacegate_lab::merge::Waiver;
 
 use super::{Sight, fields};
 

@@ -70,10 +70,11 @@ fields!(JobReport {
 
 fields!(RunSummary {
     open: id, scenario, preset, repeat, attempt, is_baseline, outcome, summary, superseded;
-} custom { headline, failures } |run, sight| {
+} custom { headline, reasons, failures } |run, sight| {
     sight.reason_unless(run.outcome.is_trustworthy(), &mut run.headline);
     sight.reason_unless(run.outcome.is_trustworthy(), &mut run.failures);
     run.failures.dedup();
+    run.reasons.retain(|_| run.outcome.is_trustworthy() || !sight.is_public());
 });
 
 fields!(Run {
@@ -134,9 +135,10 @@ fields!(Verdict {
     open: outcome, checks, summary, metrics, worst_frame, clusters, ten_second_windows, interval_source, format,
         from_report, budget, engine_version;
     project: notes, details;
-} custom { failures } |verdict, sight| {
+} custom { reasons, failures } |verdict, sight| {
     sight.reason_unless(verdict.outcome.is_trustworthy(), &mut verdict.failures);
     verdict.failures.dedup();
+    verdict.reasons.retain(|_| verdict.outcome.is_trustworthy() || !sight.is_public());
 });
 
 fields!(Keeping {
@@ -185,7 +187,7 @@ fields!(Finding {
 } custom { subject, evidence } |it, sight| hide_culprit(it.id, &mut it.subject, &mut it.evidence, sight));
 
 fields!(Fix {
-    open: id, summary, answer;
+    open: is_no_win, id, summary, answer;
 } custom { subject, evidence } |it, sight| hide_culprit(it.id, &mut it.subject, &mut it.evidence, sight));
 
 fn hide_culprit(id: FindingId, subject: &mut Option<String>, evidence: &mut String, sight: &Sight) {

@@ -5,13 +5,14 @@ use itertools::Itertools;
 use pacegate_frames::capture::{Capture, NamedValues, Span};
 use pacegate_frames::category::Category;
 use pacegate_frames::detail::SpanText;
+use pacegate_frames::statistics::median;
 use pacegate_frames::text::decimal;
 use pacegate_plan::run::FREEZE_SECONDS;
 
 use super::Track;
 use super::marker::Marker;
 use super::marks::{Kind, Mark};
-use crate::clock::{USUAL_FRAME_MS, median};
+use crate::clock::USUAL_FRAME_MS;
 use crate::{ReadError, Result, Sink, SpanSink, is_work_time, push_frame, push_named};
 
 /// A last frame that is shorter may be the game's shutdown.
@@ -271,7 +272,7 @@ impl<'t, 's> Cutter<'t, 's> {
 
     pub(super) fn finish(mut self, end_us: f64) -> Capture {
         self.charge_all(f64::MAX);
-        match median(&mut self.capture.interval_ms.clone()) {
+        match median(self.capture.interval_ms.iter().copied()) {
             Some(ms)
                 if self.capture.interval_ms.len() >= FRAMES_TO_DOUBT_UNIT
                     && !USUAL_FRAME_MS.contains(&ms) =>

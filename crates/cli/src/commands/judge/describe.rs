@@ -31,7 +31,7 @@ pub(crate) fn in_full(verdict: &Verdict, envelope: &Envelope) -> String {
     let summary = &verdict.summary;
     let rows = check_rows(&verdict.checks)
         .into_iter()
-        .map(|row| [row.metric.to_string(), row.measured, row.budget, row.status.to_owned()]);
+        .map(|row| [row.metric.to_string(), row.measured.clone(), row.budget.clone(), row.status()]);
     let mut lines = vec![format!(
         "{} under budget {}: {}",
         verdict.outcome.to_string().to_uppercase(),

@@ -8,8 +8,8 @@ use std::slice;
 
 use anyhow::Result;
 use pacegate_capture::NATIVE_FORMAT;
-use pacegate_frames::capture::DRAWS;
 use pacegate_frames::category::Category;
+use pacegate_frames::metric::DRAWS;
 use pacegate_hardware::profile::is_software_renderer;
 use pacegate_inject::wire::{CallKind, GpuWork, Present, Record, SlowCall, Topic};
 use serde::Serialize;

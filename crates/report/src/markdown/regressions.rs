@@ -1,26 +1,18 @@
 //! What check runs say of comparisons and regressions.
 
 use pacegate_analysis::diff::Row;
-use pacegate_analysis::shift::{Direction, LEAST_PAIRS};
-use pacegate_api::{ComparedPart, Comparison, Job, JobReport, Regression};
-use pacegate_frames::outcome::{JobOutcome, RunOutcome};
+use pacegate_analysis::shift::Direction;
+use pacegate_api::{ComparedPart, Comparison, Job, Regression};
 use pacegate_frames::text::counted;
-use pacegate_lab::ruling::Conclusion;
 
-use super::{code, prose};
+use super::text::{code, prose};
 
 const MAX_BYTES: usize = 8000;
 const SPANS_SHOWN: usize = 5;
 const SERIES_SHOWN: usize = 30;
 
-/// Adds a comparison to a check. Where it `gates`, it can only make a check that would let a merge through stricter.
-pub fn with_comparison(
-    report: JobReport,
-    job: &Job,
-    comparison: Option<&Comparison>,
-    gates: bool,
-    dashboard: &str,
-) -> JobReport {
+/// The section of a check run that shows a comparison. `job` is the one that compares.
+pub(super) fn comparison(job: &Job, comparison: Option<&Comparison>, dashboard: &str) -> String {
     let base = job.base_sha.as_ref().map_or("", |sha| sha.short());
     let (page, state) = match comparison {
         Some(_) => (format!("/jobs/{}/comparison", job.id), code(job.message.as_deref().unwrap_or_default())),
@@ -36,43 +28,10 @@ pub fn with_comparison(
     for part in worse_first.map(part) {
         section.extend((section.len() + part.len() <= MAX_BYTES).then_some(part));
     }
-
-    let lets_through = matches!(report.conclusion, Some(Conclusion::Success | Conclusion::Neutral));
-    let is_whole = comparison.is_some()
-        && parts
-            .iter()
-            .map(|it| &it.diff)
-            .all(|it| !it.metrics.is_empty() && it.before.runs.min(it.after.runs) >= LEAST_PAIRS)
-        && job.runs.iter().all(|run| run.superseded || run.outcome != RunOutcome::Invalid);
-    let stricter = match job.outcome {
-        _ if !gates || !lets_through => None,
-        Some(JobOutcome::Pass) => None,
-        None => Some((None, "Comparing with the merge base")),
-        Some(JobOutcome::Fail) => Some((Some(Conclusion::Failure), "Worse than the merge base")),
-        Some(JobOutcome::Inconclusive) if is_whole => Some((
-            Some(Conclusion::Neutral),
-            "No regression is confirmed, but some metrics are too noisy to tell",
-        )),
-        Some(_) => {
-            Some((Some(Conclusion::ActionRequired), "The comparison with the merge base gave no answer"))
-        }
-    };
-    match stricter {
-        Some((conclusion, title)) => JobReport {
-            conclusion,
-            title: title.to_owned(),
-            summary: format!("**{title}**\n{section}---\n\n{}", report.summary),
-        },
-        None if parts.iter().any(is_worse) && lets_through => JobReport {
-            title: format!("{}, but worse than the merge base", report.title),
-            summary: report.summary + &section,
-            ..report
-        },
-        None => JobReport { summary: report.summary + &section, ..report },
-    }
+    section
 }
 
-fn is_worse(part: &ComparedPart) -> bool {
+pub(super) fn is_worse(part: &ComparedPart) -> bool {
     part.direction == Direction::Worse
 }
 

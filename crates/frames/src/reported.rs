@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Measurements, Require};
 use crate::budget::Budget;
+use crate::measurements::Measurements;
 use crate::metric::Metric;
+use crate::reason::Reason;
+use crate::require::Require;
 
 #[derive(Debug, Clone, Default)]
 pub struct Reported {
@@ -15,12 +17,15 @@ pub struct Reported {
     pub limits: BTreeMap<Metric, f64>,
     /// What the game says that it had to show. It counts only where there is no scenario to say so.
     pub require: Require,
+    /// What the report shows to be wrong with its run, whatever the budget.
+    pub objections: Vec<Reason>,
 }
 
 impl Reported {
     /// Hitches that the game did not count cannot be found without its frames.
-    pub fn doubt(&self, budget: &Budget) -> Option<String> {
-        (budget.judges_hitches() && self.hitch_ms > budget.hitch_ms).then(|| self.hitch_lines(budget))
+    pub fn doubt(&self, budget: &Budget) -> Option<Reason> {
+        (budget.judges_hitches() && self.hitch_ms > budget.hitch_ms)
+            .then(|| Reason::bad_evidence(self.hitch_lines(budget)))
     }
 
     /// Where the game's limits are not ours.
