@@ -1,4 +1,4 @@
-# The server and its Postgres. docs/install.md says how to make the three files in secrets/.
+# The server and its Postgres. docs/operations.md says how to make the three files in secrets/.
 name: pacegate
 
 services:

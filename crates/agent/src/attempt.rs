@@ -11,20 +11,18 @@ use pacegate_plan::git::GitAccess;
 use pacegate_plan::plan::Slot;
 use pacegate_plan::run::{Activity, RunRecord};
 use pacegate_runner::{
-    Cancel, Checkout, Halt, Handover, Job, MachineLock, Observer, Provided, Source, Stage,
+    Cancel, Checkout, Halt, Handover, Job, JobSource, MachineLock, Observer, Provided, Stage,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::heartbeat::{Heart, SENDING};
-use crate::spool::Spool;
-use crate::standing::Occasion;
+use crate::host_report::Moment;
+use crate::spool::{Conclusion, Spool};
 use crate::workspace::Workspace;
 use crate::{Agent, Shutdown, job_span, operator};
 
 const PAUSES_SECONDS: [u64; 7] = [1, 2, 4, 8, 15, 15, 15];
-
-pub(crate) type Conclusion = (AttemptEnding, Option<String>);
 
 pub(crate) fn carry_out(agent: &mut Agent, assignment: &Assignment) -> Result<()> {
     let _span = job_span(Some(assignment.job_id)).entered();
@@ -144,11 +142,10 @@ fn work(
 ) -> Result<Conclusion> {
     // The machine may have changed since it last reported, and runs must land in the right epoch.
     agent.look_for(&assignment.needs.tools);
-    let (host, standing) =
-        agent.report(lock, Occasion::JobsTurn).map_err(|error| Halt::Interrupted(error.to_string()))?;
-    let unmet =
-        assignment.needs.unmet(standing.offer()).into_iter().map(|unmet| format!("this host {unmet}"));
-    if let Some(why) = standing.why_not().into_iter().chain(host.failures.clone()).chain(unmet).next() {
+    let (host, listed) =
+        agent.report(lock, Moment::JobsTurn).map_err(|error| Halt::Interrupted(error.to_string()))?;
+    let unmet = assignment.needs.unmet(listed.offer()).into_iter().map(|unmet| format!("this host {unmet}"));
+    if let Some(why) = listed.why_not().into_iter().chain(host.failures.clone()).chain(unmet).next() {
         return Ok((AttemptEnding::Declined, Some(why)));
     }
     let spool = reporter.spool;
@@ -173,7 +170,7 @@ fn work(
         plan: &assignment.plan,
         done: &assignment.done,
         baseline,
-        source: Source::Checkout(checkout(folder, handover, assignment.sha.clone())),
+        source: JobSource::Checkout(checkout(folder, handover, assignment.sha.clone())),
         provided,
         host: &host,
         machine: &agent.display.machine,

@@ -7,9 +7,8 @@ use pacegate_host::{JobUser, disk_failure};
 use pacegate_runner::MachineLock;
 
 use crate::Agent;
-use crate::attempt::Conclusion;
 use crate::caches::bytes_on_disk;
-use crate::spool::Spool;
+use crate::spool::{Conclusion, Spool};
 
 /// Other projects' caches are given up for a second try only if they hold this share of what the job took.
 const LEAST_GAIN: f64 = 0.1;

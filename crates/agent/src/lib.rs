@@ -5,10 +5,10 @@ mod caches;
 mod enrolment;
 mod full_disk;
 mod heartbeat;
+mod host_report;
 mod operator;
 mod shutdown;
 mod spool;
-mod standing;
 mod workspace;
 
 use std::fs::{self, File};
@@ -30,8 +30,8 @@ pub use shutdown::Shutdown;
 
 use crate::caches::Caches;
 use crate::heartbeat::{Heart, SENDING};
+use crate::host_report::Moment;
 use crate::spool::Spool;
-use crate::standing::Occasion;
 use crate::workspace::Workspace;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
@@ -162,16 +162,16 @@ impl Agent {
                 let _span = job_span(spool.job_id()).entered();
                 // A server that is away costs no probing, and one that knows the lease needs none.
                 if spool.is_unknown_to(&self.options.client) {
-                    self.report(&lock, Occasion::Idle)?;
+                    self.report(&lock, Moment::Idle)?;
                 }
                 spool.deliver(&self.options.client)?;
             }
             // Until we have reported, the server may not know the leases of set-aside results by this token.
             if self.health.is_none() && self.options.data.join(spool::SET_ASIDE).exists() {
-                self.report(&lock, Occasion::Idle)?;
+                self.report(&lock, Moment::Idle)?;
             }
             self.trim_caches(&lock);
-            self.report(&lock, Occasion::Idle)?;
+            self.report(&lock, Moment::Idle)?;
         }
         Ok(())
     }

@@ -28,6 +28,9 @@ const MAX_FAILED_TRIES: usize = 5;
 /// For a job that was cancelled, or has gone to another host.
 const MAX_UNWANTED_TRIES: usize = 3;
 
+/// How an attempt ended, and why.
+pub(crate) type Conclusion = (AttemptEnding, Option<String>);
+
 pub(crate) struct Spool {
     data: PathBuf,
     folder: PathBuf,
@@ -108,7 +111,7 @@ impl Spool {
         if receipt.exists() {
             return Ok(());
         }
-        self.upload(client, self.evidence.release(&folder)?, record.capture.as_ref())?;
+        self.upload(client, self.evidence.release(&folder)?, record.evidence.capture())?;
         let run_id: Option<i64> = self.post(client, "runs", record)?;
         tracing::info!(run_id, run = folder, "run sent");
         // Without a receipt the run is only sent again.
@@ -213,10 +216,10 @@ impl Spool {
 
     /// A file that can never be sent must not cost the verdict, and stays on the host. But without its
     /// `capture` a run would be blamed for writing none.
-    fn upload(&self, client: &Client, paths: Vec<String>, capture: Option<&String>) -> Result<()> {
+    fn upload(&self, client: &Client, paths: Vec<String>, capture: Option<&str>) -> Result<()> {
         for path in paths {
             let Err(error) = self.upload_file(client, &path) else { continue };
-            if Some(&path) == capture || error.downcast_ref().is_some_and(ClientError::is_transient) {
+            if Some(path.as_str()) == capture || error.downcast_ref().is_some_and(ClientError::is_transient) {
                 return Err(error.context(path));
             }
             self.evidence.log(&format!("Artifact `{path}` stays on the host: {error}"));

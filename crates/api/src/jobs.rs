@@ -10,6 +10,7 @@ use pacegate_frames::reason::Reason;
 use pacegate_frames::text::{counted, rough_duration};
 use pacegate_hardware::needs::Needs;
 use pacegate_hardware::profile::Profile;
+pub use pacegate_lab::job_outcome::AttemptEnding;
 use pacegate_lab::merge::{JobKind, Measured, Workload};
 use pacegate_plan::git::Sha;
 use pacegate_plan::plan::workload::WorkloadChange;
@@ -109,6 +110,7 @@ pub struct Job {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+#[cfg_attr(feature = "sqlx", derive(sqlx::Type), sqlx(type_name = "text", rename_all = "snake_case"))]
 pub enum JobState {
     Queued,
     Running,
@@ -119,6 +121,7 @@ pub enum JobState {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
+#[cfg_attr(feature = "sqlx", derive(sqlx::Type), sqlx(type_name = "text", rename_all = "snake_case"))]
 pub enum Purpose {
     #[default]
     Check,
@@ -164,24 +167,6 @@ pub struct Attempt {
     pub reason: Option<String>,
     pub started_at: DateTime<Utc>,
     pub ended_at: Option<DateTime<Utc>>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum AttemptEnding {
-    Completed,
-    /// The checkout or the build failed.
-    Error,
-    Cancelled,
-    /// The agent stopped, or the host broke down or changed.
-    Interrupted,
-    /// The agent fell silent or overran its deadline.
-    Lost,
-    /// The host no longer qualified when the job's turn came, or its agent was asked to stop.
-    Declined,
-    /// The host would not stay quiet.
-    Disturbed,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]

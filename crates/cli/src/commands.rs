@@ -1,45 +1,22 @@
-//! The commands that do one thing and end, and the arguments that several share.
+//! The commands that work on every system, by subject, and the arguments that several share.
 
-pub(crate) mod access;
-pub(crate) mod backup;
-pub(crate) mod bisect;
-pub(crate) mod budget;
-mod capture_files;
-pub(crate) mod changes;
-pub(crate) mod compare;
-pub(crate) mod config;
+pub(crate) mod captures;
 mod confirmation;
-pub(crate) mod convert;
-pub(crate) mod delivery;
-pub(crate) mod diff;
-pub(crate) mod explain;
-pub(crate) mod github;
-pub(crate) mod host;
-pub(crate) mod init;
-pub(crate) mod job;
-pub(crate) mod judge;
+pub(crate) mod jobs;
 pub(crate) mod manual;
-pub(crate) mod policy;
+pub(crate) mod operations;
 pub(crate) mod profile;
-pub(crate) mod project;
-pub(crate) mod record;
-pub(crate) mod regression;
-pub(crate) mod run;
-pub(crate) mod soi;
-pub(crate) mod storage;
-pub(crate) mod submit;
-pub(crate) mod upload;
-pub(crate) mod view;
-mod wait;
+pub(crate) mod projects;
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
 use pacegate_api::Client;
 use pacegate_frames::metric::Metric;
 use pacegate_frames::text::{check_name, quoted_list};
 use pacegate_plan::plan::Selection;
-use pacegate_runner::Cancel;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use strum::IntoEnumIterator;
 
@@ -111,10 +88,10 @@ fn metric_named(text: &str) -> Result<Metric, String> {
 }
 
 /// Ctrl-C then ends the measurement, and the command goes on to report it.
-fn cancel_on_signal() -> Result<Cancel> {
-    let cancel = Cancel::default();
+pub(crate) fn cancel_on_signal() -> Result<Arc<AtomicBool>> {
+    let cancel = Arc::<AtomicBool>::default();
     for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, cancel.0.clone())?;
+        signal_hook::flag::register(signal, cancel.clone())?;
     }
     Ok(cancel)
 }

@@ -1,9 +1,11 @@
 //! The `pacegate` binary: arguments in, text out.
 
 mod commands;
-mod daemon;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(not(target_os = "linux"))]
+mod other_systems;
 mod output;
-mod settings;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -11,10 +13,15 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::commands::{
-    access, backup, bisect, budget, changes, compare, config, convert, delivery, diff, explain, github, host,
-    init, job, judge, manual, policy, project, record, regression, run, soi, storage, submit, upload, view,
-};
+use crate::commands::captures::{changes, convert, diff, explain, judge, upload, view};
+use crate::commands::jobs::{bisect, compare, job, regression, submit};
+use crate::commands::manual;
+use crate::commands::operations::{access, host, storage};
+use crate::commands::projects::{budget, config, delivery, github, policy, project};
+#[cfg(target_os = "linux")]
+use crate::linux as platform;
+#[cfg(not(target_os = "linux"))]
+use crate::other_systems as platform;
 
 const BAD_INPUT: u8 = 2;
 
@@ -35,24 +42,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a one-machine lab: the server, an agent and a private Postgres
-    Up(daemon::Up),
-    /// Run the server alone
-    Server(daemon::Server),
-    /// Take jobs from a server and measure them on this machine
-    Agent(daemon::Agent),
-    /// Check a set-up, and say how to mend it
-    Doctor(Box<daemon::Doctor>),
-    /// Save the whole database in a file, even while the service runs
-    Backup(backup::Backup),
-    /// Fill a database from a backup
-    Restore(backup::Restore),
+    #[command(flatten)]
+    Platform(platform::Command),
     /// Show what is stored, pin runs against retention, and delete runs and files
     Storage(storage::Args),
     /// Add, list, change and delete projects
     Project(project::Args),
-    /// Write a starter pacegate.toml and GitHub workflow into a game's repository
-    Init(init::Args),
     /// Connect a GitHub App, and show its state
     Github(github::Args),
     /// Measure pushes, pull requests or on a schedule
@@ -85,10 +80,6 @@ enum Command {
     Audit(access::Audit),
     /// Print a link that signs a browser in, once
     Login(commands::Connection),
-    /// Measure any program here, with no configuration
-    Record(record::Args),
-    /// Build and measure this checkout here, with no server
-    Run(run::Args),
     /// Judge capture files against a budget
     Judge(judge::Args),
     /// Say what a capture's frames are bound by, and what owns the slow ones
@@ -112,23 +103,10 @@ enum Command {
     /// Check a pacegate.toml
     #[command(subcommand)]
     Config(config::Command),
-    /// Standard of Iron's tools
-    #[command(subcommand)]
-    Soi(soi::Command),
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder
     Man { dir: PathBuf },
-    #[command(name = pacegate_runner::SUPERVISE_COMMAND, hide = true)]
-    Supervise,
-    #[command(name = pacegate_runner::UNSHARE_COMMAND, hide = true)]
-    Unshare,
-    #[command(name = pacegate_runner::INIT_COMMAND, hide = true)]
-    SandboxInit,
-    #[command(name = pacegate_server::WORKER_COMMAND, hide = true)]
-    ReadCapture,
-    #[command(name = pacegate_host::CALIBRATE_COMMAND, hide = true)]
-    Calibrate { rounds: u32 },
 }
 
 fn main() -> ExitCode {
@@ -139,30 +117,22 @@ fn main() -> ExitCode {
 }
 
 fn command_line() -> clap::Command {
-    settings::offered_by(Cli::command())
+    platform::with_settings(Cli::command())
 }
 
 fn parse() -> Result<Cli> {
-    let matches = settings::with_file(command_line())?.get_matches();
-    matches.subcommand_matches("restore").map_or(Ok(()), backup::check_target)?;
-    Ok(Cli::from_arg_matches(&matches)?)
+    Ok(Cli::from_arg_matches(&platform::parse(command_line())?)?)
 }
 
 fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
     let out = output::Output { json };
     match command {
-        Command::Up(args) => args.run(),
-        Command::Server(args) => args.run(),
-        Command::Agent(args) => args.run(),
-        Command::Doctor(args) => args.run(out),
-        Command::Backup(args) => args.run(out),
-        Command::Restore(args) => args.run(out),
+        Command::Platform(command) => command.run(out),
         Command::Storage(args) => args.run(out),
         Command::Audit(args) => args.run(out),
         Command::Completions { shell } => manual::completions(command_line(), shell),
         Command::Man { dir } => manual::man(command_line(), &dir),
         Command::Project(args) => args.run(out),
-        Command::Init(args) => args.run(out),
         Command::Github(args) => args.run(out),
         Command::Trigger(args) => args.run(out),
         Command::Waiver(args) => args.run(out),
@@ -178,8 +148,6 @@ fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
         Command::Delivery(args) => args.run(out),
         Command::Token(args) => args.run(out),
         Command::Login(connection) => access::login(&connection, out),
-        Command::Record(args) => args.run(out),
-        Command::Run(args) => args.run(out),
         Command::Judge(args) => args.run(out),
         Command::Explain(args) => args.run(out),
         Command::Blame(args) => args.run(out),
@@ -191,13 +159,5 @@ fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
         Command::Upload(args) => args.run(out),
         Command::Convert(args) => args.run(),
         Command::Config(command) => command.run(out),
-        Command::Soi(command) => command.run(out),
-        Command::Supervise => pacegate_runner::supervise().map(|()| 0),
-        Command::Unshare => pacegate_runner::unshare().map(|()| 0),
-        Command::SandboxInit => pacegate_runner::init().map(|()| 0),
-        Command::ReadCapture => Ok(pacegate_server::run_worker().map(|()| 0)?),
-        Command::Calibrate { rounds } => {
-            output::print(&serde_json::to_string(&pacegate_host::run_workload(rounds))?).map(|()| 0)
-        }
     }
 }

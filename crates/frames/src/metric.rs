@@ -37,6 +37,7 @@ const PERCENT: Unit = Unit { symbol: "%", size: 0.01 };
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
+#[cfg_attr(feature = "sqlx", derive(sqlx::Type), sqlx(type_name = "text", rename_all = "snake_case"))]
 pub enum Metric {
     UntimedPresentationFrames,
     IntervalP95Ms,

@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
+#[cfg_attr(feature = "sqlx", derive(sqlx::Type), sqlx(type_name = "text", rename_all = "snake_case"))]
 pub enum RunOutcome {
     /// The host got in the way.
     Spoiled,
@@ -20,6 +21,7 @@ pub enum RunOutcome {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
+#[cfg_attr(feature = "sqlx", derive(sqlx::Type), sqlx(type_name = "text", rename_all = "snake_case"))]
 pub enum JobOutcome {
     Pass,
     Fail,
@@ -36,24 +38,18 @@ impl RunOutcome {
     }
 }
 
-impl JobOutcome {
-    /// The outcome of a job that planned `planned` runs. A spoiled run leaves its place empty.
-    pub fn of_runs(runs: &[RunOutcome], planned: usize) -> Self {
-        let passed = runs.iter().filter(|&&run| run == RunOutcome::Pass).count();
-        if runs.contains(&RunOutcome::Fail) {
-            Self::Fail
-        } else if runs.contains(&RunOutcome::Invalid) || passed < planned.max(1) {
-            Self::Inconclusive
-        } else {
-            Self::Pass
+/// For a run that stands alone.
+impl From<RunOutcome> for JobOutcome {
+    fn from(run: RunOutcome) -> Self {
+        match run {
+            RunOutcome::Pass => Self::Pass,
+            RunOutcome::Fail => Self::Fail,
+            RunOutcome::Invalid | RunOutcome::Spoiled => Self::Inconclusive,
         }
     }
+}
 
-    /// A failed run outranks an error: what was measured stands, whatever went wrong afterwards.
-    pub fn after_error(self) -> Self {
-        if self == Self::Fail { self } else { Self::Error }
-    }
-
+impl JobOutcome {
     /// The exit code for several jobs together: a failure outranks an error, which outranks doubt.
     pub fn exit_code(outcomes: &[Self]) -> u8 {
         if outcomes.contains(&Self::Fail) {
@@ -70,17 +66,7 @@ impl JobOutcome {
 
 #[cfg(test)]
 mod tests {
-    use super::RunOutcome::*;
     use super::*;
-
-    #[test]
-    fn a_job_passes_only_when_every_planned_run_passed() {
-        assert_eq!(JobOutcome::of_runs(&[Pass, Spoiled, Pass], 2), JobOutcome::Pass);
-        assert_eq!(JobOutcome::of_runs(&[Pass, Spoiled], 2), JobOutcome::Inconclusive);
-        assert_eq!(JobOutcome::of_runs(&[Pass, Pass, Invalid], 2), JobOutcome::Inconclusive);
-        assert_eq!(JobOutcome::of_runs(&[], 0), JobOutcome::Inconclusive);
-        assert_eq!(JobOutcome::of_runs(&[Invalid, Fail], 3), JobOutcome::Fail);
-    }
 
     #[test]
     fn exit_codes_follow_the_worst_job() {

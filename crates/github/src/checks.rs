@@ -69,7 +69,7 @@ impl Post {
     }
 
     /// Equal for posts that read the same.
-    pub fn digest(&self) -> String {
+    pub fn content_hash(&self) -> String {
         hex::encode(Sha256::digest(self.body("").to_string()))
     }
 

@@ -8,8 +8,6 @@ use pacegate_plan::plan::Selection;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::events::file_name;
-
 /// The inputs that choose what is measured. Others are ignored.
 pub(crate) const INPUTS: [&str; 5] = ["sha", "target", "scenario", "preset", "repeats"];
 
@@ -70,26 +68,7 @@ fn wrong(name: &str, text: &str, expected: &str) -> String {
     format!("input `{name}` is `{}`, not {expected}", excerpt(text, 80))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::events::{Envelope, Event};
-
-    const BODY: &str = r#"{"ref":"refs/heads/main","workflow":".github/workflows/frame-pacing.yml",
-        "inputs":{"Preset":" high, low,","repeats":5,"sha":"","scenario":null,"target":true}}"#;
-
-    #[test]
-    fn inputs_of_any_type_become_text_in_either_encoding() {
-        let form = url::form_urlencoded::Serializer::new(String::new()).append_pair("payload", BODY).finish();
-        for body in [BODY, &form] {
-            let event = Event::parse("workflow_dispatch", &Envelope::default(), body.as_bytes());
-            let Ok(Event::Dispatch(dispatch)) = event else { panic!("{event:?}") };
-            assert_eq!((dispatch.workflow(), dispatch.pinned()), ("frame-pacing.yml", Ok(None)));
-            let (targets, presets) = (vec!["true".into()], vec!["high".into(), "low".into()]);
-            assert_eq!(
-                dispatch.selection(),
-                Ok(Selection { targets, scenarios: vec![], presets, repeats: Some(5) })
-            );
-        }
-    }
+/// Of `.github/workflows/NAME`, which may be followed by `@REF`.
+pub(crate) fn file_name(path: &str) -> &str {
+    path.split('@').next().and_then(|path| path.rsplit('/').next()).unwrap_or_default()
 }

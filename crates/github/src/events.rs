@@ -1,5 +1,5 @@
-//! Webhook payloads. Only the fields that we use are read: they vary too much for a complete model to
-//! accept them all.
+//! Webhook payloads. Only the fields that we use are read. octocrab's types leave workflow runs and checks untyped, and
+//! demand fields that a delivery made by hand or by a script does not have.
 
 use std::borrow::Cow;
 
@@ -8,6 +8,7 @@ use pacegate_plan::git::Sha;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
+use crate::dispatch::file_name;
 use crate::{DISPATCH_EVENT, Dispatch};
 
 #[derive(Debug)]
@@ -32,7 +33,7 @@ pub enum Event {
 
 /// What every payload may say.
 #[derive(Debug, Default, Deserialize)]
-pub struct Envelope {
+pub struct Metadata {
     pub action: Option<String>,
     pub repository: Option<RepositoryRef>,
     pub sender: Option<Account>,
@@ -129,7 +130,7 @@ pub fn matters(event: &str, action: Option<&str>) -> bool {
     )
 }
 
-impl Envelope {
+impl Metadata {
     pub fn parse(event: &str, body: &[u8]) -> Result<Self, PayloadError> {
         read(event, body)
     }
@@ -152,7 +153,7 @@ impl Envelope {
 }
 
 impl Event {
-    pub fn parse(event: &str, envelope: &Envelope, body: &[u8]) -> Result<Self, PayloadError> {
+    pub fn parse(event: &str, metadata: &Metadata, body: &[u8]) -> Result<Self, PayloadError> {
         #[derive(Deserialize)]
         struct RunPayload {
             workflow_run: WorkflowRun,
@@ -179,7 +180,7 @@ impl Event {
             identifier: String,
         }
 
-        let action = envelope.action.as_deref();
+        let action = metadata.action.as_deref();
         Ok(match event {
             _ if !matters(event, action) => Self::Other,
             DISPATCH_EVENT => Self::Dispatch(read(event, body)?),
@@ -224,11 +225,6 @@ fn first_attempt() -> i32 {
     1
 }
 
-/// Of `.github/workflows/NAME`, which may be followed by `@REF`.
-pub(crate) fn file_name(path: &str) -> &str {
-    path.split('@').next().and_then(|path| path.rsplit('/').next()).unwrap_or_default()
-}
-
 /// Takes both of GitHub's encodings: JSON, and a form with the JSON in `payload`.
 fn read<T: DeserializeOwned>(event: &str, body: &[u8]) -> Result<T, PayloadError> {
     let form = body.starts_with(b"payload=").then(|| url::form_urlencoded::parse(body).next()).flatten();
@@ -239,13 +235,14 @@ fn read<T: DeserializeOwned>(event: &str, body: &[u8]) -> Result<T, PayloadError
 
 #[cfg(test)]
 mod tests {
+    use pacegate_plan::plan::Selection;
+
     use super::*;
 
     #[test]
+    #[ignore = "needs PACEGATE_TEST_DATA"]
     fn githubs_sample_payloads_are_understood() {
-        let Ok(data) = std::env::var("PACEGATE_TEST_DATA") else {
-            return eprintln!("skipped: PACEGATE_TEST_DATA is not set");
-        };
+        let data = std::env::var("PACEGATE_TEST_DATA").unwrap();
         for (file, expected) in [
             ("workflow_dispatch.app", "main.yml"),
             ("workflow_dispatch.null-inputs.derived", "main.yml"),
@@ -261,7 +258,7 @@ mod tests {
         ] {
             let body = std::fs::read(format!("{data}/github/payloads/{file}.json")).unwrap();
             let name = file.split('.').next().unwrap();
-            let gist = match Event::parse(name, &Envelope::parse(name, &body).unwrap(), &body).unwrap() {
+            let gist = match Event::parse(name, &Metadata::parse(name, &body).unwrap(), &body).unwrap() {
                 Event::Dispatch(dispatch) => dispatch.workflow().to_owned(),
                 Event::Run(run) => format!("{} {}", run.event, run.head_sha.short()),
                 Event::Push(push) => format!("deleted: {}", push.deleted),
@@ -271,6 +268,24 @@ mod tests {
                 Event::Other => "other".to_owned(),
             };
             assert_eq!(gist, expected, "{file}");
+        }
+    }
+
+    const BODY: &str = r#"{"ref":"refs/heads/main","workflow":".github/workflows/frame-pacing.yml",
+        "inputs":{"Preset":" high, low,","repeats":5,"sha":"","scenario":null,"target":true}}"#;
+
+    #[test]
+    fn inputs_of_any_type_become_text_in_either_encoding() {
+        let form = url::form_urlencoded::Serializer::new(String::new()).append_pair("payload", BODY).finish();
+        for body in [BODY, &form] {
+            let event = Event::parse("workflow_dispatch", &Metadata::default(), body.as_bytes());
+            let Ok(Event::Dispatch(dispatch)) = event else { panic!("{event:?}") };
+            assert_eq!((dispatch.workflow(), dispatch.pinned()), ("frame-pacing.yml", Ok(None)));
+            let (targets, presets) = (vec!["true".into()], vec!["high".into(), "low".into()]);
+            assert_eq!(
+                dispatch.selection(),
+                Ok(Selection { targets, scenarios: vec![], presets, repeats: Some(5) })
+            );
         }
     }
 }

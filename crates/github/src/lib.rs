@@ -1,11 +1,11 @@
 //! GitHub's side: webhook signatures and payloads, the App's calls, sign-in and Actions OIDC.
 
 mod app;
-mod caller;
 pub mod checks;
+mod client;
+mod deliveries;
 mod dispatch;
 pub mod events;
-mod history;
 mod login;
 mod manifest;
 mod oidc;
@@ -18,12 +18,12 @@ mod site;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use app::{GitHubApp, Grants, Installation, Registration};
-pub use caller::GitHubError;
+pub use client::GitHubError;
+pub use deliveries::DeliveryAttempt;
 pub use dispatch::Dispatch;
-pub use history::Attempt;
 pub use login::{Person, SignIn};
 pub use manifest::{Features, Manifest, convert_manifest};
-pub use oidc::ActionsIdentity;
+pub use oidc::{ActionsIdentity, ActionsIssuer};
 pub use repository::{Found, Repository};
 pub use signature::WebhookSecret;
 pub use site::{Address, Site};

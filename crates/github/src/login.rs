@@ -50,14 +50,13 @@ impl SignIn<'_> {
 
     /// The person's token is used here and kept nowhere.
     pub async fn finish(&self, code: &str) -> Result<Person> {
-        let caller = self.app.as_bearer(&self.exchange(code).await?)?;
-        let Account { login } = caller.get("/user").await?;
+        let client = self.app.client.as_bearer(&self.exchange(code).await?)?;
+        let Account { login } = client.get("/user").await?;
         let mut repository_ids = Vec::new();
-        let installations: Vec<Installation> =
-            caller.list("/user/installations", Some("installations")).await?;
+        let installations: Vec<Installation> = client.list("/user/installations").await?;
         for installation in installations.iter().filter(|installation| installation.suspended_at.is_none()) {
             let route = format!("/user/installations/{}/repositories", installation.id);
-            let repositories: Vec<RepositoryRef> = caller.list(&route, Some("repositories")).await?;
+            let repositories: Vec<RepositoryRef> = client.list(&route).await?;
             repository_ids.extend(repositories.iter().filter_map(|repository| repository.id));
         }
         Ok(Person { login, repository_ids })

@@ -3,7 +3,7 @@
 use http::Method;
 use serde_json::{Map, Value, json};
 
-use crate::caller::{Caller, http_client};
+use crate::client::{Client, http_client};
 use crate::{DISPATCH_EVENT, Registration, Result, Site};
 
 /// What a lab wants besides dispatches and check runs.
@@ -66,6 +66,6 @@ impl Manifest<'_> {
 /// Trades the code that the browser brings back, once and within an hour, for the App's secrets.
 pub async fn convert_manifest(site: &Site, code: &str) -> Result<Registration> {
     let code: String = url::form_urlencoded::byte_serialize(code.as_bytes()).collect();
-    let caller = Caller::connect(site, &http_client()?, None)?;
-    caller.send(Method::POST, &format!("/app-manifests/{code}/conversions"), None).await
+    let client = Client::connect(site, &http_client()?, None)?;
+    client.send(Method::POST, &format!("/app-manifests/{code}/conversions"), None).await
 }

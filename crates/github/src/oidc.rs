@@ -8,9 +8,10 @@ use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use pacegate_plan::git::Sha;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
+use tokio::sync::Mutex;
 
-use crate::events::file_name;
-use crate::{GitHubApp, GitHubError, Result};
+use crate::dispatch::file_name;
+use crate::{GitHubError, Result, Site};
 
 const KEYS_LAST: Duration = Duration::from_secs(3600);
 /// Anyone can send a token that names an unknown key.
@@ -35,8 +36,15 @@ pub struct ActionsIdentity {
     iss: String,
 }
 
+/// Whoever signs those tokens on one GitHub.
+pub struct ActionsIssuer {
+    site: Site,
+    http: reqwest::Client,
+    signing_keys: Mutex<SigningKeys>,
+}
+
 #[derive(Default)]
-pub(crate) struct SigningKeys {
+struct SigningKeys {
     asked_at: Option<Instant>,
     keys: Option<JwkSet>,
 }
@@ -57,8 +65,12 @@ impl ActionsIdentity {
     }
 }
 
-impl GitHubApp {
-    pub async fn verify_actions_token(&self, token: &str, audience: &str) -> Result<ActionsIdentity> {
+impl ActionsIssuer {
+    pub(crate) fn new(site: Site, http: reqwest::Client) -> Self {
+        Self { site, http, signing_keys: Mutex::default() }
+    }
+
+    pub async fn verify(&self, token: &str, audience: &str) -> Result<ActionsIdentity> {
         let refused = |why: &str| GitHubError::Credential(format!("the Actions token {why}"));
         let key_id = jsonwebtoken::decode_header(token).ok().and_then(|header| header.kid);
         let key = self.signing_key(&key_id.ok_or_else(|| refused("is missing or is not a JWT"))?).await?;

@@ -20,7 +20,7 @@ pub struct Candidate<'a> {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Pairing {
+pub enum RunMatch {
     /// The candidate at this index.
     Found(usize),
     NotYet,
@@ -29,7 +29,12 @@ pub enum Pairing {
 }
 
 /// `candidates` come oldest first, and `are_all` says that GitHub has just listed them.
-pub fn pair(dispatch: &Dispatch, sent_at: DateTime<Utc>, candidates: &[Candidate], are_all: bool) -> Pairing {
+pub fn pair(
+    dispatch: &Dispatch,
+    sent_at: DateTime<Utc>,
+    candidates: &[Candidate],
+    are_all: bool,
+) -> RunMatch {
     let distance = |candidate: &Candidate| (candidate.created_at - sent_at).abs();
     let within = |limit: TimeDelta| -> Vec<(usize, &Candidate)> {
         let fits =
@@ -41,14 +46,14 @@ pub fn pair(dispatch: &Dispatch, sent_at: DateTime<Utc>, candidates: &[Candidate
         fitting = within(WINDOW);
         fitting.sort_by_key(|(_, candidate)| distance(candidate));
     }
-    let Some(&(index, chosen)) = fitting.first() else { return Pairing::NotYet };
+    let Some(&(index, chosen)) = fitting.first() else { return RunMatch::NotYet };
     // Dispatches with the same inputs are interchangeable, so only inputs that the title hides matter.
     let hides_input =
         INPUTS.iter().any(|name| dispatch.input(name).is_some() && shown(chosen.title, name).is_none());
     if hides_input && fitting.iter().any(|(_, other)| other.sha != chosen.sha) {
-        return Pairing::Ambiguous;
+        return RunMatch::Ambiguous;
     }
-    Pairing::Found(index)
+    RunMatch::Found(index)
 }
 
 fn title_fits(dispatch: &Dispatch, title: &str) -> bool {
@@ -74,7 +79,7 @@ mod tests {
     use super::*;
 
     /// Each run is its title, its commit, and the seconds from the dispatch to its start.
-    fn check(preset: &str, runs: &[(&str, &str, i64)], are_all: bool) -> Pairing {
+    fn check(preset: &str, runs: &[(&str, &str, i64)], are_all: bool) -> RunMatch {
         let dispatch =
             serde_json::json!({ "ref": "main", "workflow": "a.yml", "inputs": { "preset": preset } });
         let sent_at = DateTime::UNIX_EPOCH;
@@ -89,26 +94,26 @@ mod tests {
     #[test]
     fn a_title_that_shows_the_inputs_picks_the_run() {
         let runs = [("Pacing: sha=; preset=low;", "a", -2), ("Pacing: sha=; preset=high,  low;", "b", 1)];
-        assert_eq!(check("high, low", &runs, false), Pairing::Found(1));
-        assert_eq!(check("low", &runs, false), Pairing::Found(0));
-        assert_eq!(check("", &runs, true), Pairing::NotYet);
-        assert_eq!(check("high", &[("Pacing: sha=; preset=hi…", "a", 0)], false), Pairing::Found(0));
+        assert_eq!(check("high, low", &runs, false), RunMatch::Found(1));
+        assert_eq!(check("low", &runs, false), RunMatch::Found(0));
+        assert_eq!(check("", &runs, true), RunMatch::NotYet);
+        assert_eq!(check("high", &[("Pacing: sha=; preset=hi…", "a", 0)], false), RunMatch::Found(0));
     }
 
     #[test]
     fn an_old_run_is_taken_only_when_github_lists_no_nearer_one() {
         let old = ("Pacing", "a", -600);
-        assert_eq!(check("", &[old], false), Pairing::NotYet);
-        assert_eq!(check("", &[old], true), Pairing::Found(0));
-        assert_eq!(check("", &[old, ("Pacing", "b", -90)], true), Pairing::Found(1));
-        assert_eq!(check("", &[("Pacing", "a", -3600)], true), Pairing::NotYet);
+        assert_eq!(check("", &[old], false), RunMatch::NotYet);
+        assert_eq!(check("", &[old], true), RunMatch::Found(0));
+        assert_eq!(check("", &[old, ("Pacing", "b", -90)], true), RunMatch::Found(1));
+        assert_eq!(check("", &[("Pacing", "a", -3600)], true), RunMatch::NotYet);
     }
 
     #[test]
     fn hidden_inputs_are_not_guessed_between_commits() {
         let run = |sha| ("Pacing", sha, 0);
-        assert_eq!(check("low", &[run("a"), run("b")], true), Pairing::Ambiguous);
-        assert_eq!(check("low", &[run("a"), run("a")], true), Pairing::Found(0));
-        assert_eq!(check("", &[run("a"), run("b")], true), Pairing::Found(0));
+        assert_eq!(check("low", &[run("a"), run("b")], true), RunMatch::Ambiguous);
+        assert_eq!(check("low", &[run("a"), run("a")], true), RunMatch::Found(0));
+        assert_eq!(check("", &[run("a"), run("b")], true), RunMatch::Found(0));
     }
 }

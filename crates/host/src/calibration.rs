@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use pacegate_hardware::calibration::{Calibration, Timings};
 use pacegate_hardware::profile::{Profile, Rules};
 
-use crate::{JobUser, Machine, Session};
+use crate::{JobUser, Machine, OWN_PROGRAM, Session};
 
 /// The hidden subcommand under which the `pacegate` binary calls [`run_workload`].
 pub const CALIBRATE_COMMAND: &str = "calibrate";
@@ -44,7 +44,7 @@ impl Machine {
         let rounds = if rules.base == Profile::Reference { 100 } else { 20 };
         let patient = Self { patience: self.patience * 8, user: JobUser::default(), ..self.clone() };
         let measured =
-            patient.output(&format!("/proc/self/exe {CALIBRATE_COMMAND} {rounds}")).and_then(|text| {
+            patient.output(&format!("{OWN_PROGRAM} {CALIBRATE_COMMAND} {rounds}")).and_then(|text| {
                 serde_json::from_str::<Calibration>(&text)
                     .map_err(|error| format!("its result is unreadable: {error}"))
             });
@@ -72,13 +72,8 @@ pub fn run_workload(rounds: u32) -> Option<Calibration> {
         let lateness = |_| milliseconds(|| std::thread::sleep(NAP)) - NAP.as_secs_f64() * 1000.0;
         timings.wake_lateness.extend((0..NAPS_PER_ROUND).map(lateness));
     }
-    let machine = Machine::new(Session::inherited());
-    // Xwayland invents the refreshes of a window that is not shown.
-    if !machine.session.is_wayland() {
-        let length = Duration::from_millis(20) * rounds;
-        timings.presentation_intervals =
-            machine.ask_x11(move |x11| x11.refresh_intervals(length).unwrap_or_default()).unwrap_or_default();
-    }
+    timings.presentation_intervals =
+        Machine::new(Session::inherited()).refresh_intervals(Duration::from_millis(20) * rounds);
     Calibration::of(timings)
 }
 

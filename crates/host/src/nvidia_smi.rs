@@ -1,6 +1,6 @@
 //! What `nvidia-smi` prints. Columns are found by name, since they differ between drivers.
 
-use crate::machine::number;
+use crate::text::number;
 
 /// Reads `--format=csv` or `pmon`, a line at a time.
 #[derive(Debug, Default)]

@@ -4,12 +4,15 @@
 //! wrong, the game's call still reaches the driver with the arguments that the game gave.
 
 mod call;
+mod dlsym;
+mod function;
 mod gl;
 mod lookup;
 mod map;
 mod present;
 mod process;
 mod ring;
+mod settings;
 mod system;
 mod vulkan;
 mod work;

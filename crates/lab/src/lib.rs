@@ -3,7 +3,11 @@
 //!
 //! It never knows a file, a clock, SQL or HTTP.
 
+pub mod affinity;
+pub mod comparison;
 pub mod fair_share;
 pub mod forecast;
+pub mod job_outcome;
+pub mod judged_run;
 pub mod merge;
 pub mod trigger;

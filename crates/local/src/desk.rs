@@ -17,7 +17,7 @@ use pacegate_plan::criteria::Criteria;
 use pacegate_report::export::ExportQuery;
 use pacegate_report::png::PngQuery;
 
-use crate::game::Game;
+use crate::game::RunningGame;
 use crate::measured::MeasuredRun;
 use crate::{Source, files};
 
@@ -101,7 +101,7 @@ impl Desk {
     }
 
     /// A game's ring moves on, so each reading of it gets a number by which the same frames are found again.
-    pub(crate) fn snapshot(&self, game: Game, reading: &Reading) -> Result<u64> {
+    pub(crate) fn snapshot(&self, game: RunningGame, reading: &Reading) -> Result<u64> {
         let study = self.read(game.ring()?, reading).context("cannot read the game's frames")?;
         let number = self.snapshots.fetch_add(1, Ordering::Relaxed);
         self.shelf.put(Key::Snapshot(number), study);
@@ -136,7 +136,7 @@ impl Desk {
     ) -> Result<Study> {
         let read = || {
             let Some(mut run) = run else { return self.read(files::open(path)?, reading) };
-            let (capture, detail) = match run.record.capture {
+            let (capture, detail) = match run.record.evidence.capture() {
                 Some(_) => {
                     pacegate_capture::read_in_detail(files::open(path)?, &run.choices(&reading.choices))?
                 }

@@ -87,3 +87,14 @@ pub(crate) fn newest_in(folder: &Path) -> Result<Vec<PathBuf>> {
 pub(crate) fn changed_at(path: &Path) -> Option<SystemTime> {
     path.metadata().and_then(|it| it.modified()).ok()
 }
+
+/// How many runs the job in this folder planned and did not make. A comparison may need fewer than it plans.
+pub fn missing_runs(folder: &Path, files: &[CaptureFile]) -> usize {
+    let Some(plan) = measured::manifest_in(folder).map(|it| it.plan).filter(|plan| plan.pairing.is_none())
+    else {
+        return 0;
+    };
+    let own = files.iter().filter(|file| file.path.starts_with(folder));
+    let made: Vec<_> = own.filter_map(|file| Some(measured::record_in(file.path.parent()?)?.slot)).collect();
+    plan.slots().iter().filter(|slot| !made.contains(slot)).count()
+}

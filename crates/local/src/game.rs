@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(15);
 const MAX_ANSWER_BYTES: u64 = 1 << 16;
 
 #[derive(Debug, Clone, Copy)]
-pub struct Game {
+pub struct RunningGame {
     pub(crate) address: SocketAddr,
 }
 
@@ -34,7 +34,7 @@ struct Saved {
     file: PathBuf,
 }
 
-impl Game {
+impl RunningGame {
     /// The last frames, as a native trace.
     pub(crate) fn ring(self) -> Result<Response> {
         self.call(Method::GET, "trace")

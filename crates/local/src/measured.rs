@@ -16,8 +16,6 @@ use pacegate_plan::run::{Circumstances, MANIFEST_FILE, RECORD_FILE, RunRecord};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::files::CaptureFile;
-
 pub struct MeasuredRun {
     pub record: RunRecord,
     /// Nothing for `record`, and for a run that was copied out of its job's folder.
@@ -26,7 +24,7 @@ pub struct MeasuredRun {
 
 #[derive(Deserialize)]
 pub(crate) struct Manifest {
-    plan: Plan,
+    pub plan: Plan,
     host: Qualification,
 }
 
@@ -66,7 +64,7 @@ impl MeasuredRun {
 
     /// As when it was measured, but for what `criteria` say.
     pub fn judge(&mut self, criteria: &Criteria, config: &Config, capture: &Capture) -> Verdict {
-        let read = self.record.capture.is_some().then(|| Ok(capture.clone()));
+        let read = self.record.evidence.capture().is_some().then(|| Ok(capture.clone()));
         self.record.align(read.as_ref());
         let planned =
             self.manifest.as_ref().and_then(|it| Some((it.plan.find(&self.record.slot)?, it.host.profile)));
@@ -96,7 +94,7 @@ pub(crate) fn record_in(folder: &Path) -> Option<RunRecord> {
 
 /// Its capture, or if it left none its record.
 pub(crate) fn file_of_run(folder: &Path, record: &RunRecord) -> PathBuf {
-    let capture = record.capture.as_deref().and_then(|path| Path::new(path).file_name());
+    let capture = record.evidence.capture().and_then(|path| Path::new(path).file_name());
     folder.join(capture.unwrap_or(RECORD_FILE.as_ref()))
 }
 
@@ -110,16 +108,6 @@ pub(crate) fn was_repeated(folder: &Path, record: &RunRecord) -> bool {
 
 pub(crate) fn is_earlier_attempt(folder: &Path) -> bool {
     folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with("attempt-"))
-}
-
-/// How many runs the job in this folder planned and did not make. A comparison may need fewer than it plans.
-pub fn missing_runs(folder: &Path, files: &[CaptureFile]) -> usize {
-    let Some(Manifest { plan, .. }) = manifest_in(folder).filter(|it| it.plan.pairing.is_none()) else {
-        return 0;
-    };
-    let own = files.iter().filter(|file| file.path.starts_with(folder));
-    let made: Vec<_> = own.filter_map(|file| Some(record_in(file.path.parent()?)?.slot)).collect();
-    plan.slots().iter().filter(|slot| !made.contains(slot)).count()
 }
 
 /// Nothing for another program's file of that name.

@@ -1,14 +1,18 @@
 //! Plays a baseline's recipe again in the working tree, and diffs the result.
 
+#[cfg(target_os = "linux")]
+mod linux;
+
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use pacegate_analysis::diff::{self, Answer, Diff, MAX_RUNS_A_SIDE, Method, Sketch};
 use pacegate_frames::text::excerpt;
 use pacegate_plan::config::{Command, Config};
 use pacegate_plan::plan::{Plan, Selection, resolve};
-use pacegate_plan::run::{Activity, RunRecord};
-use pacegate_runner::{Cancel, Display, Evidence, Halt, JOB_LOG, Job, MachineLock, Observer, Provided};
+use pacegate_plan::run::RunRecord;
 
 use crate::diff::{like, only_part};
 use crate::measured::MeasuredRun;
@@ -21,7 +25,8 @@ pub struct Replay {
     pub tree: Option<PathBuf>,
     pub scenario: Option<String>,
     pub runs: u32,
-    pub cancel: Cancel,
+    /// Setting it stops the replay.
+    pub cancel: Arc<AtomicBool>,
     pub progress: fn(&str),
 }
 
@@ -39,25 +44,29 @@ impl Desk {
         let tree = file.parent().context("the configuration has no folder")?;
         let plan = replay.plan(&config, recipe, &before[0])?;
         (replay.progress)(&format!("Replaying `{}`", plan.scenarios[0].command.words().join(" ")));
-        let evidence = Evidence::fresh(None, tree)?;
-        replay.play(&plan, tree, &evidence, self.allows_disturbance)?;
+        let (artifacts, records) = replay.play(&plan, tree, self.allows_disturbance)?;
 
         let mut reading = Reading { choices: plan.scenarios[0].read.clone(), ..like(&before[0], reading) };
         reading.criteria.warmup.get_or_insert(before[0].warmup_seconds);
-        let (records, mut after) = (evidence.records(), Vec::new());
-        for (record, capture) in records.iter().filter_map(|record| Some((record, record.capture.as_ref()?)))
+        let mut after = Vec::new();
+        for (record, capture) in
+            records.iter().filter_map(|record| Some((record, record.evidence.capture()?)))
         {
             // Judged as the baseline is, and not as its scenario says.
             let run = MeasuredRun { record: record.clone(), manifest: None };
-            after.push(Sketch::of(&self.read_file(&evidence.path(capture), Some(run), &reading)?));
+            after.push(Sketch::of(&self.read_file(&artifacts.join(capture), Some(run), &reading)?));
         }
         let mut diff = diff::diff(&before, &after, Method::Once);
         // A game may well exit with an error when it notices that it has diverged.
         let trouble = |record: &RunRecord| {
-            record.ending.problem().or(record.capture.is_none().then(|| "wrote no capture".to_owned()))
+            record.ending.problem().or(record
+                .evidence
+                .capture()
+                .is_none()
+                .then(|| "wrote no capture".to_owned()))
         };
         let trouble = records.iter().find_map(trouble).filter(|_| diff.answer != Answer::Diverged);
-        let folder = evidence.path("runs");
+        let folder = artifacts.join("runs");
         ensure!(
             trouble.is_none(),
             "the game {}; its logs are in {}",
@@ -103,45 +112,9 @@ impl Replay {
         Ok(plan)
     }
 
-    fn play(
-        &mut self,
-        plan: &Plan,
-        tree: &Path,
-        evidence: &Evidence,
-        allows_disturbance: bool,
-    ) -> Result<()> {
-        let cancel = self.cancel.clone();
-        let lock = MachineLock::acquire(&cancel, || {
-            (self.progress)("Waiting for another measurement on this machine to end")
-        })?;
-        let (display, host) = Display::at_desk(allows_disturbance);
-        let scratch = tempfile::TempDir::with_prefix("pacegate-home-")?;
-        let job = Job {
-            plan,
-            done: &[],
-            source: pacegate_runner::Source::local(tree),
-            baseline: None,
-            provided: Provided::default(),
-            host: &host,
-            machine: &display.machine,
-            evidence,
-            scratch: scratch.path(),
-        };
-        match job.run(&lock, &cancel, self) {
-            // Its runs say so.
-            Err(error) if matches!(error.downcast_ref(), Some(Halt::Disturbed(_))) => Ok(()),
-            ended => ended.with_context(|| format!("see {}", evidence.path(JOB_LOG).display())),
-        }
-    }
-}
-
-impl Observer for Replay {
-    fn phase(&mut self, _: Activity, description: &str) {
-        (self.progress)(description);
-    }
-
-    fn run_ended(&mut self, _: &RunRecord) -> Result<()> {
-        Ok(())
+    #[cfg(not(target_os = "linux"))]
+    fn play(&mut self, _: &Plan, _: &Path, _: bool) -> Result<(PathBuf, Vec<RunRecord>)> {
+        anyhow::bail!("a replay runs only on Linux; name a second capture to compare it with")
     }
 }
 

@@ -7,13 +7,13 @@ use std::str::FromStr;
 
 use pacegate_frames::text::excerpt;
 
-use crate::game::Game;
+use crate::game::RunningGame;
 
 #[derive(Debug, Clone)]
 pub enum Source {
     /// A file, a folder, or `-` for standard input.
     Path(PathBuf),
-    Game(Game),
+    Game(RunningGame),
     /// A game's ring as it was once read.
     Snapshot(u64),
     /// Measured or uploaded, on the lab's server.
@@ -31,7 +31,7 @@ impl FromStr for Source {
         let game = |port: &str| {
             let port =
                 port.trim().parse().map_err(|_| expected("the port that PACEGATE_LISTEN gave the game"))?;
-            Ok(Self::Game(Game { address: SocketAddr::from((Ipv4Addr::LOCALHOST, port)) }))
+            Ok(Self::Game(RunningGame { address: SocketAddr::from((Ipv4Addr::LOCALHOST, port)) }))
         };
         match parts {
             Some(("live" | "localhost" | "127.0.0.1", port)) => game(port),

@@ -15,7 +15,7 @@ use pacegate_report::pages::{LiveGame, ViewerPage};
 use pacegate_report::profiler::{Profiler, Reach};
 use serde::Deserialize;
 
-use crate::game::Game;
+use crate::game::RunningGame;
 use crate::{Desk, Reading, Source, files};
 
 const MAX_SIBLINGS: usize = 40;
@@ -107,7 +107,8 @@ impl Viewer {
             Source::Path(folder) if folder.is_dir() => self.open_folder(folder, pick.capture.as_deref()),
             source => {
                 // Its folder is no business of whoever reads a bug report.
-                let name = source.to_string().rsplit('/').next().unwrap_or_default().to_owned();
+                let name =
+                    source.to_string().rsplit(std::path::is_separator).next().unwrap_or_default().to_owned();
                 Ok(Opened::plain(name, self.desk.study(source, &self.reading)?))
             }
         }
@@ -132,7 +133,7 @@ impl Viewer {
         })
     }
 
-    fn open_game(&self, game: Game, paused_at: Option<u64>) -> Result<Opened> {
+    fn open_game(&self, game: RunningGame, paused_at: Option<u64>) -> Result<Opened> {
         let refreshed = game.status().and_then(|status| {
             self.seen().spikes = status.spikes;
             if paused_at.is_none() {

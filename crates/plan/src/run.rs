@@ -1,6 +1,7 @@
 //! One launch of a game.
 
 mod circumstances;
+mod evidence;
 mod gpu;
 mod stretch;
 
@@ -8,6 +9,7 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 pub use circumstances::Circumstances;
+pub use evidence::{EvidenceFile, EvidenceFiles, EvidenceKind};
 pub use gpu::HostGpu;
 use pacegate_frames::capture::Capture;
 use pacegate_frames::reason::Reason;
@@ -41,8 +43,9 @@ pub struct RunRecord {
     /// Null when the runner did not see the end.
     pub lived_seconds: Option<f64>,
     pub ending: Ending,
-    /// The capture's path in the artifact set, if the run left one.
-    pub capture: Option<String>,
+    #[serde(flatten)]
+    #[schema(value_type = evidence::EvidenceFields)]
+    pub evidence: EvidenceFiles,
     /// How many spoiled tries at this slot came before it, in the same attempt.
     #[serde(default)]
     pub retry: u32,
@@ -92,7 +95,7 @@ impl RunRecord {
             started_at: Utc::now(),
             lived_seconds: None,
             ending: Ending::Interrupted,
-            capture: None,
+            evidence: EvidenceFiles::default(),
             retry: 0,
             tools: Fingerprint::default(),
             timeline: None,
@@ -160,6 +163,7 @@ impl RunRecord {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
+#[cfg_attr(feature = "sqlx", derive(sqlx::Type), sqlx(type_name = "text", rename_all = "snake_case"))]
 pub enum Activity {
     Idle,
     /// Waiting for the machine's lock and checking out too.

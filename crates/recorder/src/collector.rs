@@ -26,8 +26,8 @@ use self::native::Context;
 use self::spikes::Spikes;
 use self::streams::Streams;
 use crate::name::Names;
-use crate::session::{Session, lock};
-use crate::{Config, Scene, Status};
+use crate::session::Session;
+use crate::{Config, Scene, Status, lock};
 
 const PAUSE: Duration = Duration::from_millis(10);
 const KEPT_FRAMES: usize = 180;

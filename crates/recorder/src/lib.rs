@@ -27,6 +27,7 @@
 //! | `off` | Compiles it all out |
 //! | `tracing` | Adds `Layer`, which records the spans of the `tracing` crate |
 
+mod category;
 mod clock;
 mod collector;
 mod config;
@@ -41,13 +42,22 @@ mod ring;
 mod session;
 mod span;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use category::Category;
 pub use config::{Config, Scene};
 #[cfg(feature = "tracing")]
 pub use layer::Layer;
 pub use marks::*;
 pub use name::Name;
-pub use recorder::{Recorder, Status};
-pub use span::{Category, Span};
+pub use recorder::Recorder;
+pub use session::Status;
+pub use span::Span;
 
 /// False with the `off` feature.
 pub const IS_COMPILED_IN: bool = !cfg!(feature = "off");
+
+/// A panic elsewhere is no reason for the recorder to bring the game down.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use crate::IS_COMPILED_IN;
-use crate::session::lock;
+use crate::{IS_COMPILED_IN, lock};
 
 const MAX_BYTES: usize = 200;
 const OTHERS: &str = "(other names)";

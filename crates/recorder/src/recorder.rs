@@ -1,8 +1,6 @@
 //! The game's handle on a recording.
 
 use std::io::Write;
-use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Sender};
@@ -11,8 +9,8 @@ use std::time::Duration;
 use crate::clock::Clock;
 use crate::collector::{Collector, Command, OVERLAY_BYTES};
 use crate::endpoint::Endpoint;
-use crate::session::{self, Session, lock};
-use crate::{Config, IS_COMPILED_IN, Scene};
+use crate::session::{self, Session};
+use crate::{Config, IS_COMPILED_IN, Scene, Status, lock};
 
 /// A disk that hangs must not keep the game from exiting.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -31,24 +29,6 @@ struct Running {
     session: Arc<Session>,
     commands: Sender<Command>,
     endpoint: Option<Endpoint>,
-}
-
-/// What the recorder has done, and what went wrong.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct Status {
-    /// Records that found no room.
-    pub lost_records: u64,
-    /// Frames that broke a spike rule, whether or not they were saved.
-    pub spikes: u64,
-    /// The latest spike, capture by hand or finished recording.
-    pub last_saved: Option<PathBuf>,
-    /// Whether a player's recording is under way, or its warm-up.
-    pub is_recording_for_player: bool,
-    /// Such as a full disk; the first sixteen. Each was also written to standard error.
-    pub problems: Vec<String>,
-    /// Where the endpoint listens.
-    pub address: Option<SocketAddr>,
 }
 
 impl Recorder {

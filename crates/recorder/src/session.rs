@@ -1,14 +1,16 @@
 //! What the threads of a running recorder share, and what each has for itself.
 
 use std::cell::RefCell;
+use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::clock::Clock;
 use crate::record::{Kind, Record};
 use crate::ring::Ring;
-use crate::{IS_COMPILED_IN, Name, Status};
+use crate::{IS_COMPILED_IN, Name, lock};
 
 /// The running session's number, or 0.
 static NUMBER: AtomicU32 = AtomicU32::new(0);
@@ -38,17 +40,30 @@ pub(crate) struct Session {
     pub status: Mutex<Status>,
 }
 
+/// What the recorder has done, and what went wrong.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Status {
+    /// Records that found no room.
+    pub lost_records: u64,
+    /// Frames that broke a spike rule, whether or not they were saved.
+    pub spikes: u64,
+    /// The latest spike, capture by hand or finished recording.
+    pub last_saved: Option<PathBuf>,
+    /// Whether a player's recording is under way, or its warm-up.
+    pub is_recording_for_player: bool,
+    /// Such as a full disk; the first sixteen. Each was also written to standard error.
+    pub problems: Vec<String>,
+    /// Where the endpoint listens.
+    pub address: Option<SocketAddr>,
+}
+
 pub(crate) struct Local {
     pub number: u32,
     pub session: Arc<Session>,
     pub ring: Arc<Ring>,
     /// The time that this thread's ended spans cover, from which a span learns what its children took.
     pub covered_ticks: u64,
-}
-
-/// A panic elsewhere is no reason for the recorder to bring the game down.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// False if another is running.

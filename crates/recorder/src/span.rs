@@ -2,28 +2,9 @@
 
 use std::marker::PhantomData;
 
-use crate::Name;
 use crate::record::{Kind, Record};
 use crate::session::on_this_thread;
-
-/// The kind of work that a span is.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Category {
-    /// None of the others.
-    #[default]
-    Other,
-    /// Game logic.
-    Script,
-    /// Collision and movement.
-    Physics,
-    /// Preparing and submitting draws.
-    Render,
-    /// Work on the GPU.
-    Gpu,
-    /// Waiting for the display, a lock or another thread.
-    Wait,
-}
+use crate::{Category, Name};
 
 /// Records the time until it is dropped. Spans nest. One that is never dropped is simply not recorded.
 #[must_use = "a span ends when it is dropped"]
@@ -54,22 +35,6 @@ macro_rules! span {
     ($name:literal, $category:expr) => {
         $crate::Span::begin($crate::name!($name), $category)
     };
-}
-
-impl Category {
-    pub(crate) const ALL: [Self; 6] =
-        [Self::Other, Self::Script, Self::Physics, Self::Render, Self::Gpu, Self::Wait];
-
-    /// In the order of their declaration. Any other number is `Other`.
-    #[inline]
-    pub fn from_bits(bits: u8) -> Self {
-        Self::ALL.get(usize::from(bits)).copied().unwrap_or_default()
-    }
-
-    /// As a trace spells it.
-    pub fn as_str(self) -> &'static str {
-        ["other", "script", "physics", "render", "gpu", "wait"][self as usize]
-    }
 }
 
 impl Span {

@@ -56,7 +56,7 @@ impl Judged {
     }
 
     pub fn outcome(&self) -> JobOutcome {
-        self.verdict().map_or(JobOutcome::Error, |verdict| JobOutcome::of_runs(&[verdict.outcome], 1))
+        self.verdict().map_or(JobOutcome::Error, |verdict| JobOutcome::from(verdict.outcome))
     }
 
     /// Under [`OVERVIEW`].

@@ -30,7 +30,7 @@ pub struct CommentRow<'a> {
 }
 
 /// All that a job's check run shows.
-pub struct CheckedJob<'a> {
+pub struct CheckContent<'a> {
     pub job: &'a Job,
     pub runs: &'a [RunFigures],
     pub waivers: &'a Waivers<'a>,
@@ -39,8 +39,8 @@ pub struct CheckedJob<'a> {
     pub compared: Option<(&'a Job, Option<&'a Comparison>)>,
 }
 
-pub fn job_report(checked: &CheckedJob, dashboard: &str) -> JobReport {
-    let &CheckedJob { job, decision, .. } = checked;
+pub fn job_report(checked: &CheckContent, dashboard: &str) -> JobReport {
+    let &CheckContent { job, decision, .. } = checked;
     let (mut title, conclusion) = (title_of(job, decision.on_runs), decision.conclusion());
     let mut summary = if decision.on_runs == Ruling::NoRegression {
         String::new()
@@ -64,7 +64,7 @@ pub fn job_report(checked: &CheckedJob, dashboard: &str) -> JobReport {
 }
 
 fn summary_of_runs(
-    &CheckedJob { job, runs, waivers, decision, .. }: &CheckedJob,
+    &CheckContent { job, runs, waivers, decision, .. }: &CheckContent,
     title: &str,
     dashboard: &str,
 ) -> String {

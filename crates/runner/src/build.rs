@@ -7,9 +7,10 @@ use std::time::Instant;
 use anyhow::Result;
 use pacegate_plan::config::RelativePath;
 
-use crate::confinement::COMPLAINT_BYTES;
+use crate::cargo_settings::rustup_home;
+use crate::linux::COMPLAINT_BYTES;
+use crate::order::Order;
 use crate::shell::Shell;
-use crate::supervisor::Order;
 use crate::{Halt, JOB_LOG, Job};
 
 /// Without secrets, so that it can go in the manifest. `HOME` is the operator's only for a job that has all
@@ -40,10 +41,6 @@ pub(crate) fn environment(job: &Job) -> BTreeMap<String, String> {
     env.extend(job.plan.build.env.clone());
     env.extend(job.provided.variables.clone());
     env
-}
-
-pub(crate) fn rustup_home() -> Option<PathBuf> {
-    std::env::var_os("RUSTUP_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".rustup")))
 }
 
 pub(crate) fn run(job: &Job, tree: &Path, shell: &Shell) -> Result<()> {

@@ -48,3 +48,7 @@ fn remove_private(table: &mut Table) {
         other => credentials::masked(&other.to_string()) == other.to_string(),
     });
 }
+
+pub(crate) fn rustup_home() -> Option<PathBuf> {
+    std::env::var_os("RUSTUP_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".rustup")))
+}

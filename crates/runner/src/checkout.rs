@@ -14,10 +14,10 @@ use pacegate_host::JobUser;
 use pacegate_plan::git::{GitAccess, RepoUrl, Sha, UNATTENDED};
 use pacegate_plan::plan::Plan;
 
-use crate::confinement::Access;
-use crate::handover::copy_repository;
-use crate::shell::{Shell, inherited};
-use crate::supervisor::Order;
+use crate::linux::Access;
+use crate::linux::copy_repository;
+use crate::order::{Order, inherited, own_environment};
+use crate::shell::Shell;
 use crate::{Evidence, Handover, JOB_LOG};
 
 const GIT_TIMEOUT_SECONDS: f64 = 3600.0;
@@ -260,9 +260,7 @@ impl Repository<'_> {
         let (mut env, mut masked) = (inherited(&["PATH"]), Vec::new());
         if !self.is_jobs_copy() {
             // Our git keeps the operator's environment, where its credentials are, but not our own tokens.
-            let own = std::env::vars_os()
-                .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-            env.extend(own.filter(|(name, _)| !name.starts_with("PACEGATE_")));
+            env.extend(own_environment().into_iter().filter(|(name, _)| !name.starts_with("PACEGATE_")));
             env.extend(access.iter().flat_map(|access| access.environment()));
             masked.extend(access.map(|access| access.token.clone()));
         }

@@ -9,9 +9,9 @@ use pacegate_plan::plan::{PlannedScenario, Slot};
 use pacegate_plan::run::RunRecord;
 
 use crate::launch::Launch;
+use crate::order::{Order, own_environment};
 use crate::recording::{Drawer, Recording};
 use crate::shell::Shell;
-use crate::supervisor::Order;
 use crate::{Cancel, MachineLock};
 
 pub struct DeskRecording<'a> {
@@ -27,12 +27,10 @@ impl DeskRecording<'_> {
     /// Cancelling is a good way to end it. `show` is called several times a second once there are frames.
     pub fn run(&self, lock: &MachineLock, cancel: &Cancel, show: impl FnMut(&Drawer)) -> Result<RunRecord> {
         let (scenario, user) = (self.scenario, &self.machine.user);
-        let own = std::env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let mut order = Order {
             command: scenario.command.words().to_vec(),
             cwd: std::env::current_dir()?,
-            env: own.chain(self.machine.session.env.clone()).collect(),
+            env: own_environment().into_iter().chain(self.machine.session.env.clone()).collect(),
             log: self.log.to_owned(),
             watched: scenario.watched_texts(),
             ..Order::default()

@@ -14,10 +14,10 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use crate::Secrets;
-use crate::game::LOG_FILE;
 use crate::shell::Shell;
 
 pub const JOB_LOG: &str = "job.log";
+pub(crate) const LOG_FILE: &str = "game.log";
 const MAX_EXTRA_FILES: usize = 200;
 const MAX_OUTPUT_FILES: usize = 1000;
 
@@ -97,7 +97,11 @@ impl Evidence {
     /// A secret is masked in a name, and in a file that a verdict or its reader needs. Any other file that
     /// holds one is deleted: build systems copy their environment into caches, in forms that we cannot see.
     pub fn release(&self, folder: &str) -> Result<Vec<String>> {
-        let captures: Vec<String> = self.records().into_iter().filter_map(|record| record.capture).collect();
+        let captures: Vec<String> = self
+            .records()
+            .into_iter()
+            .filter_map(|record| record.evidence.capture().map(String::from))
+            .collect();
         for name in self.files(folder) {
             let path = self.path(&name);
             let is_needed = captures.contains(&name)

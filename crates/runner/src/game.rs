@@ -1,29 +1,38 @@
 //! One launch of the game.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
 use anyhow::{Result, anyhow};
 use pacegate_frames::budget::Budget;
+use pacegate_hardware::fingerprint::Fingerprint;
 use pacegate_host::JobUser;
 use pacegate_plan::config::{CaptureKind, Placeholder, expand};
 use pacegate_plan::plan::{PlannedScenario, Slot};
-use pacegate_plan::run::{Ending, MAX_ARTIFACT_BYTES, RunRecord};
+use pacegate_plan::run::{Ending, EvidenceKind, MAX_ARTIFACT_BYTES, RunRecord};
 
 use crate::Job;
 use crate::build::working_folder;
 use crate::capture_file::{ExpectedFile, capture_name, games_capture_name};
-use crate::confinement::{Access, COMPLAINT_BYTES};
+use crate::evidence::LOG_FILE;
 use crate::launch::Launch;
+use crate::linux::{Access, COMPLAINT_BYTES};
 use crate::manifest::ScenarioFiles;
-use crate::matrix::Built;
+use crate::order::Order;
 use crate::recording::{self, Recording};
 use crate::shell::Shell;
 use crate::standard_of_iron::scenario;
-use crate::supervisor::Order;
 
-pub(crate) const LOG_FILE: &str = "game.log";
+/// What the build left for the runs.
+pub(crate) struct Built {
+    pub tree: PathBuf,
+    pub files: BTreeMap<String, ScenarioFiles>,
+    pub tools: Fingerprint,
+    /// Where the game finds the copies of its inputs.
+    pub inputs: PathBuf,
+}
 
 pub(crate) struct Game<'a> {
     pub job: &'a Job<'a>,
@@ -75,7 +84,6 @@ impl Game<'_> {
             command: order.command.clone(),
             env: order.env.clone(),
             workload: scenario.workload_identity(&self.files().input_hashes()),
-            capture: Some(capture),
             retry: self.retry,
             tools: self.built.tools.clone(),
             require: if is_soi {
@@ -86,6 +94,7 @@ impl Game<'_> {
             is_baseline: job.plan.is_baseline(self.slot),
             ..RunRecord::begun(self.slot.clone())
         };
+        record.evidence.set(EvidenceKind::Frames, Some(capture));
         job.evidence.write_record(&record)?;
         let launch = Launch {
             shell: self.shell,
@@ -118,7 +127,7 @@ impl Game<'_> {
         if record.ending != Ending::DiskFull {
             self.take_output(&record.folder());
         }
-        let capture = record.capture.as_deref().unwrap_or_default();
+        let capture = record.evidence.capture().unwrap_or_default();
         let kept = expected.map(|file| {
             user.act(|| file.find()).and_then(|found| evidence.keep(&found, &file.bounds, capture, user))
         });
@@ -127,8 +136,13 @@ impl Game<'_> {
         }
         let files = format!("{}/files", record.folder());
         evidence.keep_matching(&self.built.tree, &self.scenario.artifacts, &files, self.shell);
-        record.capture.take_if(|name| !self.is_usable(name));
-        if let Some(problem) = record.ending.problem().or(record.capture.is_none().then(String::new)) {
+        let capture = Some(capture.to_owned()).filter(|name| self.is_usable(name));
+        record.evidence.set(EvidenceKind::Frames, capture);
+        let log = format!("{}/{LOG_FILE}", record.folder());
+        record.evidence.set(EvidenceKind::Log, Some(log).filter(|log| evidence.path(log).is_file()));
+        if let Some(problem) =
+            record.ending.problem().or(record.evidence.capture().is_none().then(String::new))
+        {
             let log = evidence.tail(&format!("{}/{LOG_FILE}", record.folder()), COMPLAINT_BYTES);
             self.job.log_refusals(self.shell, &format!("{}\n{problem}", log.unwrap_or_default()));
         }

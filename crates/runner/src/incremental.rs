@@ -16,9 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::build::working_folder;
 use crate::checkout::Git;
-use crate::confinement::Access;
-use crate::shell::inherited;
-use crate::supervisor::Order;
+use crate::linux::Access;
+use crate::order::{Order, inherited};
 use crate::{JOB_LOG, write_json};
 
 const COPY_TIMEOUT_SECONDS: f64 = 3600.0;

@@ -5,9 +5,9 @@ use pacegate_hardware::profile::Qualification;
 use pacegate_host::{Machine, Watch};
 use pacegate_plan::run::{HostGpu, RunRecord};
 
+use crate::order::Order;
 use crate::recording::{Drawer, Recording};
 use crate::shell::Shell;
-use crate::supervisor::Order;
 
 pub(crate) struct Launch<'a> {
     pub shell: &'a Shell<'a>,

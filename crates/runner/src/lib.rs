@@ -1,40 +1,39 @@
-//! Carries out a resolved plan on this machine: check out, build, launch, collect.
+//! Carries out a resolved plan on this machine: check out, build, launch, collect. Start at [`Job::run`].
+//!
+//! It never knows the server or a verdict. What is Linux's lies in `linux`.
 
 mod build;
+mod cancel;
 mod capture_file;
 mod cargo_settings;
 mod checkout;
-mod confinement;
 mod desk;
-mod display;
 mod evidence;
 mod game;
-mod handover;
 mod incremental;
 mod job;
 mod launch;
-mod lock;
+mod linux;
 mod manifest;
 mod matrix;
+mod order;
 mod quiet;
 mod recording;
 mod secrets;
 mod shell;
 pub mod standard_of_iron;
-mod supervisor;
+mod steps;
 mod tools;
 
+pub use cancel::{Cancel, Halt};
 pub use checkout::Checkout;
-pub use confinement::{Confinement, INIT_COMMAND, Policy, Sandbox, UNSHARE_COMMAND, init, unshare};
 pub use desk::DeskRecording;
-pub use display::Display;
 pub use evidence::{Evidence, JOB_LOG, sha256_of, write_json};
-pub use handover::Handover;
-pub use job::{Job, Observer, Provided, Source, Stage};
-pub use lock::MachineLock;
+pub use job::{Job, JobSource, Observer, Provided, Stage};
+pub use linux::*;
+pub use order::{Order, own_environment};
 pub use quiet::{Quiet, Settling};
 pub use recording::Drawer;
 pub use secrets::Secrets;
-pub use shell::{Cancel, Halt};
-pub use supervisor::{SUPERVISE_COMMAND, supervise};
+pub use shell::Shell;
 pub use tools::missing_programs;

@@ -1,34 +1,24 @@
 //! Every run of a job, one at a time, each tried again if the host spoils it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use pacegate_hardware::fingerprint::Fingerprint;
 use pacegate_hardware::timeline::{Cause, Disturbance, Start};
 use pacegate_host::free_mib;
 use pacegate_plan::config::Cache;
 use pacegate_plan::plan::Slot;
 use pacegate_plan::run::{Activity, Ending, RunRecord};
 
-use crate::game::Game;
-use crate::manifest::ScenarioFiles;
+use crate::game::{Built, Game};
+use crate::linux::flush_disk_of;
 use crate::shell::Shell;
 use crate::standard_of_iron::tracing;
 use crate::{Halt, Job, Observer, Quiet, Settling, Stage};
 
 /// With less than this free, a game's last writes may have failed.
 const FULL_DISK_MIB: f64 = 1.0;
-
-/// What the build left for the runs.
-pub(crate) struct Built {
-    pub tree: PathBuf,
-    pub files: BTreeMap<String, ScenarioFiles>,
-    pub tools: Fingerprint,
-    /// Where the game finds the copies of its inputs.
-    pub inputs: PathBuf,
-}
 
 struct Matrix<'a> {
     job: &'a Job<'a>,
@@ -62,7 +52,7 @@ pub(crate) fn measure(
     };
     if job.host.rules.enforce {
         // Or the kernel would write out the build's files in the middle of a run.
-        rustix::fs::syncfs(shell.user.act(|| fs::File::open(built.tree.join(".")))?).ok();
+        flush_disk_of(shell.user.act(|| fs::File::open(built.tree.join(".")))?).ok();
         matrix.settle(Start::AfterBuild)?;
     }
     let slots = job.plan.slots();
@@ -182,7 +172,7 @@ impl<'a> Matrix<'a> {
     /// Blames the host for what it did to the run, and says why no other can follow, if so.
     fn inspect_host(&self, record: &mut RunRecord) -> Option<String> {
         let Job { host, machine, .. } = self.job;
-        let went_wrong = record.ending.problem().is_some() || record.capture.is_none();
+        let went_wrong = record.ending.problem().is_some() || record.evidence.capture().is_none();
         if record.ending == Ending::Cancelled {
             return None;
         } else if self

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use pacegate_hardware::profile::Rules;
 use pacegate_hardware::timeline::Start;
-use pacegate_host::{Hush, Machine};
+use pacegate_host::Machine;
+use pacegate_lock::{MeasurementLock, Reservation};
 
 use crate::Cancel;
 
@@ -15,7 +16,7 @@ const TELLING_PAUSE: Duration = Duration::from_secs(15);
 
 /// While it lives, a server on this machine starts no heavy work.
 pub struct Quiet {
-    _hush: Option<Hush>,
+    _reservation: Option<Reservation>,
     /// What was still in the way when the time ran out.
     pub obstacle: Option<String>,
 }
@@ -29,7 +30,7 @@ pub struct Settling<'a> {
 impl Settling<'_> {
     pub fn wait(&self, start: Start, seconds: f64, mut tell: impl FnMut(&str)) -> Result<Quiet> {
         if !self.rules.enforce {
-            return Ok(Quiet { _hush: None, obstacle: None });
+            return Ok(Quiet { _reservation: None, obstacle: None });
         }
 
         let mut told_at: Option<Instant> = None;
@@ -41,15 +42,17 @@ impl Settling<'_> {
             if self.cancel.check().is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
         // Cooling down can take minutes, in which a server may as well work.
-        let hush = (start == Start::BetweenRuns).then(Hush::begin).transpose()?;
-        // Chores have time-outs of their own.
-        while hush.as_ref().is_some_and(|hush| !hush.have_chores_ended())
+        let reservation = (start == Start::BetweenRuns)
+            .then(|| MeasurementLock::of_this_machine().reserve())
+            .transpose()?;
+        // Background work has time-outs of its own.
+        while reservation.as_ref().is_some_and(|it| !it.has_background_work_ended())
             && waiting("the server on this machine is at work").is_continue()
         {
             std::thread::sleep(Duration::from_millis(100));
         }
         let obstacle = self.machine.settle(self.rules, start, seconds, waiting).into_iter().next();
         self.cancel.check()?;
-        Ok(Quiet { _hush: hush, obstacle })
+        Ok(Quiet { _reservation: reservation, obstacle })
     }
 }

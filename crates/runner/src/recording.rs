@@ -1,10 +1,8 @@
 //! Records a game that knows nothing of us, with our own library or MangoHud, and stops it when that is done.
 
-mod events;
-mod inject;
-mod loading;
-mod mangohud;
-mod pilot;
+pub(crate) mod events;
+pub(crate) mod pilot;
+pub(crate) mod tool;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -16,54 +14,16 @@ use pacegate_plan::plan::PlannedScenario;
 use pacegate_plan::run::{Ending, FREEZE_SECONDS, RunRecord};
 
 use self::events::GameEvents;
-use self::inject::Injection;
-use self::loading::Loading;
-use self::mangohud::Mangohud;
 pub use self::pilot::Drawer;
 use self::pilot::{FREEZE_AT_TIME_OUT_SECONDS, Pilot, Step};
-use crate::supervisor::{News, Order, Supervised};
+use self::tool::{POLL, Recorded, Tool};
+use crate::linux::{Injection, Loading, Mangohud, News, Supervised};
+use crate::order::Order;
 
 /// Among a run's tools, so that a change of it marks the trend.
 const TOOL_FACT: &str = "capture";
-const POLL: Duration = Duration::from_millis(100);
 /// Added to `{seconds}` for a game that is to end by itself, since its clock starts before ours.
 const EXIT_SLACK_SECONDS: f64 = 4.0;
-
-/// What sees the game's frames.
-trait Tool {
-    /// Every process that has shown a frame so far. `start_ns` is when the scenario's `start` came.
-    /// The game's processes lie below `root`.
-    fn poll(&mut self, root: u32, start_ns: Option<u64>) -> Result<Vec<Drawer>>;
-
-    fn patience(&self) -> Duration {
-        POLL
-    }
-
-    /// Whether a process has set up its graphics, and has yet to show a frame.
-    fn is_one_preparing(&self) -> bool {
-        false
-    }
-
-    /// Called until it says that the game can be stopped with no frame lost.
-    fn wind_up(&mut self) -> bool {
-        true
-    }
-
-    /// Writes the capture of the drawer with this `id`.
-    fn write(&mut self, id: usize, stretch: &Recorded, record: &mut RunRecord) -> Result<()>;
-
-    /// With its version.
-    fn name(&self) -> Result<String, String>;
-}
-
-/// The part of the game's life that its capture is to hold.
-struct Recorded<'a> {
-    capture: &'a std::path::Path,
-    start_ns: u64,
-    until_ns: u64,
-    has_frozen: bool,
-    events: &'a GameEvents,
-}
 
 pub(crate) struct Recording<'a> {
     scenario: &'a PlannedScenario,
@@ -83,7 +43,7 @@ pub(crate) struct Recording<'a> {
 
 /// What the game gets as `{seconds}`.
 pub(crate) fn seconds_for_game(scenario: &PlannedScenario) -> f64 {
-    let with_slack = scenario.total_seconds().ceil() + mangohud::LOG_START_SLACK_SECONDS + EXIT_SLACK_SECONDS;
+    let with_slack = scenario.total_seconds().ceil() + Mangohud::LOG_START_SLACK_SECONDS + EXIT_SLACK_SECONDS;
     match (scenario.capture, &scenario.start, &scenario.end) {
         (CaptureKind::File | CaptureKind::StandardOfIron, ..) => scenario.total_seconds(),
         (CaptureKind::Mangohud, None, None) | (_, _, Some(Marker::Exit)) => with_slack,
@@ -106,7 +66,7 @@ impl<'a> Recording<'a> {
         let (tool, slack_seconds): (Box<dyn Tool>, f64) = match scenario.capture {
             CaptureKind::Inject => (Box::new(Injection::set_up(scenario, user, order)?), 0.0),
             CaptureKind::Mangohud => {
-                (Box::new(Mangohud::set_up(scenario, user, order)?), mangohud::LOG_START_SLACK_SECONDS)
+                (Box::new(Mangohud::set_up(scenario, user, order)?), Mangohud::LOG_START_SLACK_SECONDS)
             }
             CaptureKind::File | CaptureKind::StandardOfIron => return Ok(None),
         };

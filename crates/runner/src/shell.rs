@@ -1,39 +1,22 @@
 //! Runs one job's commands under the lock, until they end or the job is cancelled.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
-use pacegate_host::{JobUser, free_mib};
+use pacegate_hardware::profile::Rules;
+use pacegate_hardware::timeline::Timeline;
+use pacegate_host::{JobUser, Machine, Watch, free_mib};
 use pacegate_plan::run::Ending;
 
-use crate::supervisor::{Order, Report, Supervised};
-use crate::{MachineLock, Sandbox};
+use crate::linux::Supervised;
+use crate::order::{Order, Report};
+use crate::{Cancel, Halt, MachineLock, Sandbox};
 
-pub(crate) const POLL: Duration = Duration::from_millis(250);
-
-/// A switch that another thread or a signal handler can throw.
-#[derive(Debug, Clone, Default)]
-pub struct Cancel(pub Arc<AtomicBool>);
-
-/// The error of work that stopped through no fault of the commit.
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum Halt {
-    #[error("cancelled")]
-    Cancelled,
-    /// The host broke down, changed or no longer qualifies.
-    #[error("{0}")]
-    Interrupted(String),
-    /// The host would not stay quiet.
-    #[error("the host stayed disturbed: {0}")]
-    Disturbed(String),
-}
+const POLL: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
-pub(crate) struct Shell<'a> {
+pub struct Shell<'a> {
     pub lock: &'a MachineLock,
     pub cancel: &'a Cancel,
     pub masked: Vec<String>,
@@ -45,7 +28,7 @@ pub(crate) struct Shell<'a> {
 
 impl<'a> Shell<'a> {
     /// For a person's own commands, which nothing masks, confines or stops.
-    pub(crate) fn new(lock: &'a MachineLock, cancel: &'a Cancel, user: &'a JobUser) -> Self {
+    pub fn new(lock: &'a MachineLock, cancel: &'a Cancel, user: &'a JobUser) -> Self {
         Self { lock, cancel, masked: Vec::new(), user, sandbox: None, reserves: Vec::new() }
     }
 
@@ -103,23 +86,23 @@ impl<'a> Shell<'a> {
         report.ending.problem().map_or(Ok(()), |problem| Err(anyhow::anyhow!("{name} {problem}")))
     }
 
+    /// Runs a game that records itself and plays for its last `seconds`, with the host watched.
+    pub fn watch(
+        &self,
+        order: Order,
+        machine: &Machine,
+        rules: &Rules,
+        seconds: f64,
+    ) -> Result<(Ending, Timeline)> {
+        let mut watch = Watch::start(machine, rules);
+        let mut process = self.start(order)?;
+        watch.follow(process.pid());
+        let report = self.wait(&mut process, |_| Some(watch.tick()))?;
+        Ok((report.ending, watch.finish(seconds)))
+    }
+
     /// Whether the shell's commands could read this file themselves, were it not for its mode.
     pub(crate) fn can_read(&self, path: &Path) -> bool {
         self.sandbox.as_ref().is_none_or(|sandbox| sandbox.can_read(path))
-    }
-}
-
-/// The named variables of our own environment, where they are set.
-pub(crate) fn inherited(names: &[&str]) -> BTreeMap<String, String> {
-    names.iter().filter_map(|&name| Some((name.to_owned(), std::env::var(name).ok()?))).collect()
-}
-
-impl Cancel {
-    pub fn trigger(&self) {
-        self.0.store(true, Ordering::SeqCst);
-    }
-
-    pub fn check(&self) -> Result<(), Halt> {
-        if self.0.load(Ordering::SeqCst) { Err(Halt::Cancelled) } else { Ok(()) }
     }
 }

@@ -1,10 +1,5 @@
-//! Standard of Iron on this machine: the work of its three scripts, and what its scenarios need in a job.
+//! Where Standard of Iron plugs into a job: what `capture = "standard-of-iron"` adds to its launches.
 
-mod contention;
-mod host_check;
-mod lane;
-mod lane_inputs;
-mod lane_manifest;
 pub(crate) mod scenario;
 mod symbols;
 pub(crate) mod tracing;
@@ -13,9 +8,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-pub use host_check::HostRecord;
-pub use lane::{Lane, Progress};
-pub use lane_inputs::Missions;
+pub use scenario::set_environment;
 use serde_json::Value;
 pub use symbols::{binary_mismatch, symbolise};
 
@@ -30,7 +23,7 @@ pub fn read_json(path: &Path) -> Result<Value, String> {
     serde_json::from_slice(&bytes).map_err(|error| error.to_string())
 }
 
-fn read_small(path: &Path) -> io::Result<Vec<u8>> {
+pub fn read_small(path: &Path) -> io::Result<Vec<u8>> {
     // Opening a pipe would wait for ever.
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));

@@ -7,8 +7,8 @@ use anyhow::Result;
 use pacegate_frames::text::excerpt;
 use pacegate_hardware::fingerprint::Fingerprint;
 
+use crate::order::Order;
 use crate::shell::Shell;
-use crate::supervisor::Order;
 use crate::{Halt, Job, build};
 
 const PATIENCE_SECONDS: f64 = 60.0;

@@ -4,29 +4,30 @@
 //! worker process whose memory and time the kernel limits, and only a few workers exist at once. A worker that
 //! meets its limit dies alone.
 
+pub(crate) mod cache;
 mod process;
-pub(crate) mod shelf;
 pub(crate) mod tasks;
-mod worker;
+pub(crate) mod worker;
 
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Seek};
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use pacegate_host::Chore;
-use pacegate_store::blobs;
+use pacegate_store::PgPool;
+use pacegate_store::runs::blobs;
 use serde::de::DeserializeOwned;
 use tokio::io::AsyncWrite;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
-pub use self::process::WORKER_COMMAND;
+use self::cache::Cache;
 use self::process::{Failure, Process};
 use self::tasks::{Limits, Task};
-pub use self::worker::run_worker;
 use crate::error::{AppError, Result};
-use crate::{App, chores};
+use crate::measurement_lock::{BackgroundPermit, MeasurementLock};
 
-/// Every capture starts in the small lane, where nearly all of them end. So the few that need the large one
+/// Every capture starts in the small pool, where nearly all of them end. So the few that need the large one
 /// hold up only each other. With the server's own memory, all workers together stay under 512 MiB.
 const SMALL: Limits = Limits { memory_mib: 32, cpu_seconds: 5 };
 const SMALL_WORKERS: usize = 2;
@@ -39,13 +40,21 @@ const MAX_FILE_BYTES: u64 = 2 << 30;
 const MAX_CRASHES: i64 = 2;
 
 pub(crate) struct Captures {
-    small: Lane,
-    large: Lane,
+    pub cache: Arc<Cache>,
+    /// A permit to store a measured run. Each holds a verdict in several forms, and a whole fleet can report at once.
+    pub storing_runs: Semaphore,
+    /// The same for an uploaded file, which may hold many runs.
+    pub storing_uploads: Semaphore,
+    db: PgPool,
+    program: PathBuf,
+    measurement_lock: MeasurementLock,
+    small: Pool,
+    large: Pool,
     /// Tells this start of the server from others.
     server: i64,
 }
 
-struct Lane {
+struct Pool {
     limits: Limits,
     places: Semaphore,
     /// However many people ask, a job's run waits behind only one of them.
@@ -53,7 +62,7 @@ struct Lane {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Caller {
+pub(crate) enum Requester {
     Job,
     Visitor,
 }
@@ -67,71 +76,77 @@ pub(crate) enum Refusal {
 
 /// Tasks on one file. Between them it keeps its worker and that worker's place, so drop it promptly.
 pub(crate) struct Reading<'a> {
-    app: &'a App,
-    caller: Caller,
+    captures: &'a Captures,
+    requester: Requester,
     /// The hash of a capture. It is fetched from the database, unless `file` is given.
     key: String,
     file: Option<File>,
-    /// The run whose worker may be on the shelf.
+    /// The run whose worker may be in the cache.
     run_id: Option<i64>,
-    lane: &'a Lane,
+    pool: &'a Pool,
     process: Option<Process>,
     place: Option<SemaphorePermit<'a>>,
     /// One for all of the tasks, or each could wait for another measurement.
-    chore: Option<Chore>,
+    permit: BackgroundPermit,
     /// The limit that a task has met. No other is tried then, or a file of many runs could meet it for each.
     refusal: Option<String>,
 }
 
-impl Default for Captures {
-    fn default() -> Self {
-        let lane =
-            |limits, workers| Lane { limits, places: Semaphore::new(workers), visitors: Mutex::new(()) };
+impl Captures {
+    pub(crate) fn new(db: PgPool, program: PathBuf, measurement_lock: MeasurementLock) -> Self {
+        let pool =
+            |limits, workers| Pool { limits, places: Semaphore::new(workers), visitors: Mutex::new(()) };
         Self {
-            small: lane(SMALL, SMALL_WORKERS),
-            large: lane(LARGE, 1),
+            cache: Arc::default(),
+            storing_runs: Semaphore::new(4),
+            storing_uploads: Semaphore::new(2),
+            db,
+            program,
+            measurement_lock,
+            small: pool(SMALL, SMALL_WORKERS),
+            large: pool(LARGE, 1),
             server: RandomState::new().hash_one(()).cast_signed(),
         }
     }
 }
 
 impl<'a> Reading<'a> {
-    pub(crate) fn of_stored(app: &'a App, caller: Caller, sha256: String) -> Self {
-        let lane = &app.captures.small;
+    pub(crate) fn of_stored(captures: &'a Captures, requester: Requester, sha256: String) -> Self {
+        let pool = &captures.small;
         Self {
-            app,
-            caller,
+            captures,
+            requester,
             key: sha256,
             file: None,
             run_id: None,
-            lane,
+            pool,
             process: None,
             place: None,
-            chore: None,
+            permit: None,
             refusal: None,
         }
     }
 
-    pub(crate) fn of_file(app: &'a App, key: String, file: File) -> Self {
-        Self { file: Some(file), ..Self::of_stored(app, Caller::Visitor, key) }
+    pub(crate) fn of_file(captures: &'a Captures, key: String, file: File) -> Self {
+        Self { file: Some(file), ..Self::of_stored(captures, Requester::Visitor, key) }
     }
 
     /// Goes on with the run's last worker, if that was kept.
-    pub(crate) fn of_run(app: &'a App, run_id: i64, sha256: String) -> Self {
-        let lane = if app.studies.has(run_id, LARGE) { &app.captures.large } else { &app.captures.small };
-        Self { run_id: Some(run_id), lane, ..Self::of_stored(app, Caller::Visitor, sha256) }
+    pub(crate) fn of_run(captures: &'a Captures, run_id: i64, sha256: String) -> Self {
+        let pool = if captures.cache.has(run_id, LARGE) { &captures.large } else { &captures.small };
+        Self { run_id: Some(run_id), pool, ..Self::of_stored(captures, Requester::Visitor, sha256) }
     }
 
-    /// Leaves the worker on the shelf, until its place is needed.
+    /// Leaves the worker in the cache, until its place is needed.
     pub(crate) fn keep(mut self) {
         if let Some((run_id, process)) = self.run_id.zip(self.process.take()) {
-            shelf::put(self.app, run_id, process);
+            self.captures.cache.put(run_id, process);
         }
     }
 
-    /// Frees the worker, and leaves its turn for storing what it found.
-    pub(crate) fn into_chore(self) -> Option<Chore> {
-        self.chore
+    /// Frees the worker, and leaves its permit for storing what it found.
+    pub(crate) fn into_permit(self) -> BackgroundPermit {
+        self.permit
     }
 
     pub(crate) async fn answer<T: DeserializeOwned>(&mut self, task: &Task) -> Result<Result<T, Refusal>> {
@@ -172,12 +187,12 @@ impl<'a> Reading<'a> {
             if let Some(refusal) = self.known_refusal() {
                 return Ok(Err(refusal));
             }
-            let limit = match self.try_in_lane(task, &mut answer, most_bytes).await? {
+            let limit = match self.try_in_pool(task, &mut answer, most_bytes).await? {
                 Ok(()) => return Ok(Ok(answer)),
                 Err(Failure::Refused(problem)) => return Ok(Err(Refusal::Invalid(problem))),
                 Err(Failure::LongAnswer) => format!("{} MiB for an answer", most_bytes >> 20),
-                Err(Failure::PastLimit(_)) if self.lane.limits == SMALL => {
-                    (self.place, self.chore, self.lane) = (None, None, &self.app.captures.large);
+                Err(Failure::PastLimit(_)) if self.pool.limits == SMALL => {
+                    (self.place, self.permit, self.pool) = (None, None, &self.captures.large);
                     continue;
                 }
                 Err(Failure::PastLimit(limit)) => limit,
@@ -189,20 +204,20 @@ impl<'a> Reading<'a> {
     }
 
     fn known_refusal(&self) -> Option<Refusal> {
-        self.refusal.clone().or_else(|| self.app.studies.refusal(self.run_id?)).map(Refusal::PastLimit)
+        self.refusal.clone().or_else(|| self.captures.cache.refusal(self.run_id?)).map(Refusal::PastLimit)
     }
 
-    async fn try_in_lane(
+    async fn try_in_pool(
         &mut self,
         task: &Task,
         answer: &mut (impl AsyncWrite + Unpin),
         most_bytes: u64,
     ) -> Result<Result<(), Failure>> {
-        let (db, server, is_large) = (&self.app.db, self.app.captures.server, self.lane.limits == LARGE);
+        let (db, server, is_large) = (&self.captures.db, self.captures.server, self.pool.limits == LARGE);
         // A question about a small capture that has been read costs what any page does.
         let is_light = !is_large && self.process.is_some() && self.run_id.is_some();
-        if !is_light && self.chore.is_none() {
-            self.chore = chores::turn().await;
+        if !is_light && self.permit.is_none() {
+            self.permit = self.captures.measurement_lock.background_permit().await;
         }
         if is_large && blobs::crashes(db, &self.key, server).await? >= MAX_CRASHES {
             let limit = format!("{MAX_CRASHES} readings a day during which the server stopped");
@@ -229,13 +244,13 @@ impl<'a> Reading<'a> {
         if self.place.is_some() {
             return Ok(());
         }
-        let (lane, shelf) = (self.lane, &self.app.studies);
+        let (pool, cache) = (self.pool, &self.captures.cache);
         let _first_visitor =
-            if self.caller == Caller::Visitor { Some(lane.visitors.lock().await) } else { None };
-        self.place = Some(lane.places.acquire().await.map_err(AppError::internal)?);
-        self.process = self.run_id.and_then(|run_id| shelf.take(run_id, lane.limits));
+            if self.requester == Requester::Visitor { Some(pool.visitors.lock().await) } else { None };
+        self.place = Some(pool.places.acquire().await.map_err(AppError::internal)?);
+        self.process = self.run_id.and_then(|run_id| cache.take(run_id, pool.limits));
         // Kept workers stand in the places that nobody has taken.
-        while let Some(mut oldest) = shelf.take_surplus(lane.limits, lane.places.available_permits()) {
+        while let Some(mut oldest) = cache.take_surplus(pool.limits, pool.places.available_permits()) {
             oldest.end().await?;
         }
         Ok(())
@@ -244,9 +259,9 @@ impl<'a> Reading<'a> {
     async fn start(&mut self) -> Result<Process> {
         let file = match self.file.take() {
             Some(file) => file,
-            None => blobs::copy_to_file(&self.app.db, self.key.clone()).await?,
+            None => blobs::copy_to_file(&self.captures.db, self.key.clone()).await?,
         };
-        Ok(Process::start(self.file.insert(file).try_clone()?, self.lane.limits)?)
+        Ok(Process::start(&self.captures.program, self.file.insert(file).try_clone()?, self.pool.limits)?)
     }
 }
 

@@ -1,12 +1,7 @@
-//! What a caller is told when a request fails, and the extractors that fail in the same way.
+//! Why something could not be done. `http::responses` gives each kind its status.
 
 use std::time::Duration;
 
-use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
-use axum::extract::{FromRequest, FromRequestParts};
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
-use pacegate_api::Problem;
 use pacegate_github::GitHubError;
 use pacegate_store::StoreError;
 
@@ -14,44 +9,71 @@ pub(crate) type Result<T, E = AppError> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone)]
 pub(crate) struct AppError {
-    pub status: StatusCode,
+    pub kind: ErrorKind,
+    /// For whoever asked.
     pub message: String,
     /// Set when GitHub or our own limit says how long to wait.
     pub retry_after: Option<Duration>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum ErrorKind {
+    /// What was asked for makes no sense.
+    Invalid,
+    NotFound,
+    /// The lab's present state does not allow it, as when a queue is full.
+    Conflict,
+    Unauthenticated,
+    Forbidden,
+    /// A deletion lacks its confirmation.
+    Unconfirmed,
+    /// The capture was deleted, or removed by retention.
+    CaptureGone,
+    /// It is past one of the server's limits on size, memory or work.
+    TooLarge,
+    TooFrequent,
+    IncompatibleAgent,
+    /// GitHub or a repository's remote refused, or did not answer.
+    RemoteFailed,
+    /// Git ran into its overall time limit.
+    GitTimedOut,
+    /// Something that we need is away or busy for now.
+    Unavailable,
+    Internal,
+    /// The request could not be read at all. Only `http` makes these, and it chooses the status.
+    Unreadable(u16),
+}
+
 impl AppError {
-    pub(crate) fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into(), retry_after: None }
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), retry_after: None }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
-        Self::new(StatusCode::UNPROCESSABLE_ENTITY, message)
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    /// Whether the same call may well succeed shortly. A git that has used up its time would only do so again.
+    pub(crate) fn is_transient(&self) -> bool {
+        matches!(self.kind, ErrorKind::RemoteFailed | ErrorKind::Unavailable | ErrorKind::Internal)
     }
 
     /// The details go to the log, never to the caller.
     pub(crate) fn internal(error: impl std::fmt::Display) -> Self {
         tracing::error!(%error, "internal error");
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal error; the server's log has the details")
-    }
-}
-
-impl IntoResponse for AppError {
-    fn into_response(self) -> Response {
-        let wait = self.retry_after.map(|pause| [(header::RETRY_AFTER, pause.as_secs() + 1)]);
-        (self.status, wait, axum::Json(Problem { error: self.message })).into_response()
+        Self::new(ErrorKind::Internal, "internal error; the server's log has the details")
     }
 }
 
 impl From<StoreError> for AppError {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::NotFound(message) => Self::new(StatusCode::NOT_FOUND, message),
-            StoreError::Conflict(message) => Self::new(StatusCode::CONFLICT, message),
+            StoreError::NotFound(message) => Self::new(ErrorKind::NotFound, message),
+            StoreError::Conflict(message) => Self::new(ErrorKind::Conflict, message),
             StoreError::Invalid(message) => Self::invalid(message),
             error if error.is_outage() => {
                 tracing::warn!(%error, "the database is unavailable");
-                Self::new(StatusCode::SERVICE_UNAVAILABLE, "the database is unavailable; try again shortly")
+                Self::new(ErrorKind::Unavailable, "the database is unavailable; try again shortly")
             }
             other => Self::internal(other),
         }
@@ -63,10 +85,10 @@ impl From<GitHubError> for AppError {
         let message = error.to_string();
         match error {
             GitHubError::Limited(pause) => {
-                Self { retry_after: Some(pause), ..Self::new(StatusCode::SERVICE_UNAVAILABLE, message) }
+                Self { retry_after: Some(pause), ..Self::new(ErrorKind::Unavailable, message) }
             }
             GitHubError::Refused { .. } | GitHubError::Unavailable(_) => {
-                Self::new(StatusCode::BAD_GATEWAY, message)
+                Self::new(ErrorKind::RemoteFailed, message)
             }
             GitHubError::Credential(_) => Self::invalid(message),
         }
@@ -76,34 +98,5 @@ impl From<GitHubError> for AppError {
 impl From<std::io::Error> for AppError {
     fn from(error: std::io::Error) -> Self {
         Self::internal(error)
-    }
-}
-
-macro_rules! from_rejection {
-    ($($rejection:ty),*) => {$(
-        impl From<$rejection> for AppError {
-            fn from(rejection: $rejection) -> Self {
-                Self::new(rejection.status(), rejection.body_text())
-            }
-        }
-    )*};
-}
-from_rejection!(JsonRejection, PathRejection, QueryRejection);
-
-#[derive(FromRequest)]
-#[from_request(via(axum::Json), rejection(AppError))]
-pub(crate) struct Json<T>(pub T);
-
-#[derive(FromRequestParts)]
-#[from_request(via(axum::extract::Path), rejection(AppError))]
-pub(crate) struct Path<T>(pub T);
-
-#[derive(FromRequestParts)]
-#[from_request(via(axum::extract::Query), rejection(AppError))]
-pub(crate) struct Query<T>(pub T);
-
-impl<T: serde::Serialize> IntoResponse for Json<T> {
-    fn into_response(self) -> Response {
-        axum::Json(self.0).into_response()
     }
 }

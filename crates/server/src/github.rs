@@ -1,8 +1,5 @@
 //! The server's use of the lab's GitHub App.
 
-pub(crate) mod checks;
-pub(crate) mod outbox;
-pub(crate) mod recovery;
 pub(crate) mod setup;
 
 use std::sync::Arc;
@@ -12,15 +9,17 @@ use pacegate_api::Project;
 use pacegate_frames::text::{excerpt, is_name_character};
 use pacegate_github::{GitHubApp, Repository, Site, WebhookSecret};
 use pacegate_plan::git::{GitAccess, RepoUrl};
-use pacegate_store::github_app::{self, StoredApp};
+use pacegate_store::PgPool;
+use pacegate_store::access::keys::Keys;
+use pacegate_store::github::app::{self as github_app, StoredApp};
 use tokio::sync::Mutex;
 
-use crate::App;
 use crate::error::{AppError, Result};
 
 /// Keeps the App between uses, with its tokens and what it knows of rate limits.
-#[derive(Default)]
-pub(crate) struct LinkCache {
+pub(crate) struct GitHub {
+    db: PgPool,
+    keys: Arc<Keys>,
     changes: AtomicU64,
     /// With the number of changes before it was read.
     held: Mutex<Option<(u64, Option<Arc<Link>>)>>,
@@ -31,33 +30,51 @@ pub(crate) struct Link {
     pub stored: StoredApp,
 }
 
-impl LinkCache {
+impl GitHub {
+    pub(crate) fn new(db: PgPool, keys: Arc<Keys>) -> Self {
+        Self { db, keys, changes: AtomicU64::new(0), held: Mutex::new(None) }
+    }
+
     pub(crate) fn invalidate(&self) {
         self.changes.fetch_add(1, Ordering::SeqCst);
     }
-}
 
-/// Nothing until an App is connected. One whose key cannot be read counts as none, so that the rest of the lab
-/// works and the App can be connected again. An alert says so.
-pub(crate) async fn link(app: &App) -> Result<Option<Arc<Link>>> {
-    let mut held = app.github.held.lock().await;
-    let changes = app.github.changes.load(Ordering::SeqCst);
-    if let Some((_, link)) = held.as_ref().filter(|(read_after, _)| *read_after == changes) {
-        return Ok(link.clone());
+    /// Nothing until an App is connected. One whose key cannot be read counts as none, so that the rest of the lab
+    /// works and the App can be connected again. An alert says so.
+    pub(crate) async fn link(&self) -> Result<Option<Arc<Link>>> {
+        let mut held = self.held.lock().await;
+        let changes = self.changes.load(Ordering::SeqCst);
+        if let Some((_, link)) = held.as_ref().filter(|(read_after, _)| *read_after == changes) {
+            return Ok(link.clone());
+        }
+        let stored = match github_app::load(&self.db).await? {
+            Some(stored) => self.keys.decrypt_app(&self.db, stored).await?,
+            None => None,
+        };
+        let link = stored.map(Link::new).transpose()?.map(Arc::new);
+        *held = Some((changes, link.clone()));
+        Ok(link)
     }
-    let stored = match github_app::load(&app.db).await? {
-        Some(stored) => app.keys.decrypt_app(&app.db, stored).await?,
-        None => None,
-    };
-    let link = stored.map(Link::new).transpose()?.map(Arc::new);
-    *held = Some((changes, link.clone()));
-    Ok(link)
-}
 
-pub(crate) async fn required_link(app: &App) -> Result<Arc<Link>> {
-    link(app)
-        .await?
-        .ok_or_else(|| AppError::invalid("this lab has no GitHub App; an admin sets one up at /github"))
+    pub(crate) async fn required_link(&self) -> Result<Arc<Link>> {
+        self.link()
+            .await?
+            .ok_or_else(|| AppError::invalid("this lab has no GitHub App; an admin sets one up at /github"))
+    }
+
+    /// A new read-only token, if git fetches `url` from a repository that the App is installed on.
+    pub(crate) async fn lend_access(
+        &self,
+        url: &RepoUrl,
+        name: Option<&str>,
+        submodules: &[String],
+    ) -> Result<Option<GitAccess>> {
+        let found = self.link().await?.zip(name).filter(|(link, name)| link.api.site.serves(url, name));
+        let Some((link, name)) = found else { return Ok(None) };
+        let Some(repository) = link.api.repository(name).await? else { return Ok(None) };
+        let token = repository.read_only_token(submodules).await?;
+        Ok(Some(GitAccess { origin: link.api.site.web().to_owned(), token, submodules: submodules.to_vec() }))
+    }
 }
 
 impl Link {
@@ -82,20 +99,6 @@ impl Link {
         let missing = || AppError::invalid(format!("the GitHub App is not installed on {name}"));
         self.api.repository(name).await?.ok_or_else(missing)
     }
-}
-
-/// A new read-only token, if git fetches `url` from a repository that the App is installed on.
-pub(crate) async fn lend_access(
-    app: &App,
-    url: &RepoUrl,
-    name: Option<&str>,
-    submodules: &[String],
-) -> Result<Option<GitAccess>> {
-    let found = link(app).await?.zip(name).filter(|(link, name)| link.api.site.serves(url, name));
-    let Some((link, name)) = found else { return Ok(None) };
-    let Some(repository) = link.api.repository(name).await? else { return Ok(None) };
-    let token = repository.read_only_token(submodules).await?;
-    Ok(Some(GitAccess { origin: link.api.site.web().to_owned(), token, submodules: submodules.to_vec() }))
 }
 
 /// It becomes part of URLs.

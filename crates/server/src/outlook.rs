@@ -6,25 +6,21 @@ use pacegate_api::{Health, Host, Job, JobState, Outlook};
 use pacegate_frames::text::quoted_list;
 use pacegate_hardware::needs::Needs;
 use pacegate_lab::forecast::{Lane, Preference, take_turn};
-use pacegate_store::queue::OpenJob;
-use pacegate_store::{hosts, queue};
+use pacegate_store::jobs::queue::OpenJob;
 
-use crate::App;
-use crate::error::Result;
-use crate::scope::ProjectReader;
+use crate::app::App;
 use crate::visibility::Audience;
 
 const MOST_HOSTS_NAMED: usize = 3;
 
-pub(crate) async fn added_to(app: &App, mut jobs: Vec<Job>, reader: &ProjectReader) -> Result<Vec<Job>> {
-    if jobs.iter().any(|job| job.state != JobState::Finished) {
-        fill_in(app, &mut jobs, &hosts::list(&app.db).await?, &queue::open_jobs(&app.db).await?, reader);
-    }
-    Ok(jobs)
-}
-
-/// For a caller that has the hosts and the queue already. Only jobs that the reader sees count as ahead.
-pub(crate) fn fill_in(app: &App, jobs: &mut [Job], hosts: &[Host], open: &[OpenJob], reader: &ProjectReader) {
+/// `audience` is nothing for a project that the reader does not see, whose jobs do not count as ahead.
+pub(crate) fn fill_in(
+    app: &App,
+    jobs: &mut [Job],
+    hosts: &[Host],
+    open: &[OpenJob],
+    audience: impl Fn(&str) -> Option<Audience>,
+) {
     let qualified = hosts.iter().filter(|host| host.health == Health::Qualified);
     let mut lanes: Vec<Lane> = qualified
         .map(|host| {
@@ -33,7 +29,7 @@ pub(crate) fn fill_in(app: &App, jobs: &mut [Job], hosts: &[Host], open: &[OpenJ
                 name: &host.name,
                 offer: host.offer(),
                 free_in: current.map_or(0.0, |job| job.seconds_left),
-                jobs: usize::from(current.is_some_and(|job| reader.sees(&job.project))),
+                jobs: usize::from(current.is_some_and(|job| audience(&job.project).is_some())),
             }
         })
         .collect();
@@ -47,22 +43,26 @@ pub(crate) fn fill_in(app: &App, jobs: &mut [Job], hosts: &[Host], open: &[OpenJ
         let preference = preferred.map(|host| Preference { host, seconds_left });
         let outlook = match job.host {
             Some(_) => Some(Outlook { ends_in_seconds: Some(job.seconds_left), ..Outlook::default() }),
-            None => {
-                take_turn(&mut lanes, &job.needs, preference, job.seconds_left, reader.sees(&job.project))
-                    .map(|turn| Outlook {
-                        jobs_ahead: turn.jobs_ahead,
-                        starts_in_seconds: Some(turn.starts_in),
-                        ends_in_seconds: Some(turn.ends_in),
-                        preferred_host: preferred.map(String::from),
-                        ..Outlook::default()
-                    })
-            }
+            None => take_turn(
+                &mut lanes,
+                &job.needs,
+                preference,
+                job.seconds_left,
+                audience(&job.project).is_some(),
+            )
+            .map(|turn| Outlook {
+                jobs_ahead: turn.jobs_ahead,
+                starts_in_seconds: Some(turn.starts_in),
+                ends_in_seconds: Some(turn.ends_in),
+                preferred_host: preferred.map(String::from),
+                ..Outlook::default()
+            }),
         };
         outlooks.insert(job.id, outlook);
     }
     for job in jobs.iter_mut().filter(|job| job.state != JobState::Finished) {
         let blocked = || Outlook {
-            blocked: Some(why_blocked(hosts, &job.needs, reader.sight(&*job.project).audience)),
+            blocked: Some(why_blocked(hosts, &job.needs, audience(&job.project).unwrap_or(Audience::Public))),
             ..Outlook::default()
         };
         job.outlook = outlooks.remove(&job.id).map(|outlook| outlook.unwrap_or_else(blocked));

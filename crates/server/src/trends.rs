@@ -1,14 +1,12 @@
 //! Reads trends as someone asked for them, with what each change of host did.
 
 mod host_effects;
-mod thinning;
 
 use pacegate_api::{Job, MAX_COMMITS_IN_FULL, MAX_COMMITS_IN_JSON, MAX_TREND_COMMITS, Project, Trend};
 use pacegate_frames::metric::Metric;
-use pacegate_frames::outcome::RunOutcome;
 use pacegate_plan::git::Revision;
-use pacegate_store::commits;
-use pacegate_store::trends::{self, Branch, Outline, Reach};
+use pacegate_store::projects::commits;
+use pacegate_store::trends::{self, Branch, TrendFilter};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -60,19 +58,15 @@ impl TrendQuery {
 
     /// The same query in parts that can each be read in full, oldest first. Without `commits`, they cover all.
     pub(crate) async fn in_parts(&self, app: &App, project: &Project) -> Result<Vec<Self>> {
-        let (mut parts, mut reach) = (Vec::new(), self.reach(app, project).await?);
+        let (mut parts, mut filter) = (Vec::new(), self.resolved(app, project).await?);
         let mut left = self.commits.unwrap_or(u32::MAX).max(1);
         while left > 0 {
-            reach.commits = left.min(MAX_COMMITS_IN_FULL);
-            let outlines = trends::outline(&app.db, project.id, &reach).await?;
-            let Some(&oldest) = outlines.iter().filter_map(|outline| outline.commits.first()).min() else {
-                break;
-            };
+            filter.commits = left.min(MAX_COMMITS_IN_FULL);
+            let positions = trends::positions(&app.db, project.id, &filter).await?;
+            let Some((&oldest, newest)) = positions.first().zip(positions.last()) else { break };
             // Or a commit that is measured meanwhile would push one out.
-            let end =
-                outlines.iter().filter_map(|outline| outline.commits.last()).max().map(|newest| newest + 1);
-            parts.push(Self { before: end, commits: Some(reach.commits), ..self.clone() });
-            (left, reach.before) = (left - reach.commits, Some(oldest));
+            parts.push(Self { before: Some(newest + 1), commits: Some(filter.commits), ..self.clone() });
+            (left, filter.before) = (left - filter.commits, Some(oldest));
         }
         parts.reverse();
         Ok(parts)
@@ -80,40 +74,32 @@ impl TrendQuery {
 
     /// For one of those parts.
     pub(crate) async fn read_in_full(&self, app: &App, project: &Project) -> Result<Vec<Trend>> {
-        Ok(trends::read(&app.db, project.id, &self.reach(app, project).await?).await?)
+        Ok(trends::read(&app.db, project.id, &self.resolved(app, project).await?, usize::MAX).await?)
     }
 
     /// With no more points than a chart can tell apart.
     pub(crate) async fn read_for_charts(&self, app: &App, project: &Project) -> Result<Vec<Trend>> {
-        self.read_thinned_above(thinning::COLUMNS, app, project).await
+        self.read_thinned_above(trends::COLUMNS, app, project).await
     }
 
     /// The most recent trend, and among those a failing one.
     pub(crate) async fn read_most_urgent(&self, app: &App, project: &Project) -> Result<Vec<Trend>> {
-        let mut outlines = trends::outline(&app.db, project.id, &self.reach(app, project).await?).await?;
-        let ends =
-            outlines.iter().map(|it| Outline { dots: Vec::from_iter(it.dots.last().copied()), ..it.clone() });
-        let ends = trends::fill_in(&app.db, ends.collect()).await?;
-        let urgency = |&place: &usize| {
-            ends[place].points.last().map(|last| (last.position, last.outcome == RunOutcome::Fail))
-        };
-        let chosen = (0..ends.len()).rev().max_by_key(urgency).map(|place| outlines.swap_remove(place));
-        host_effects::added_to(app, trends::fill_in(&app.db, Vec::from_iter(chosen)).await?).await
+        let trends = trends::most_urgent(&app.db, project.id, &self.resolved(app, project).await?).await?;
+        host_effects::added_to(app, trends).await
     }
 
     async fn read_thinned_above(&self, commits: usize, app: &App, project: &Project) -> Result<Vec<Trend>> {
-        let mut outlines = trends::outline(&app.db, project.id, &self.reach(app, project).await?).await?;
-        outlines.iter_mut().filter(|outline| outline.commits.len() > commits).for_each(thinning::thin);
-        host_effects::added_to(app, trends::fill_in(&app.db, outlines).await?).await
+        let trends = trends::read(&app.db, project.id, &self.resolved(app, project).await?, commits).await?;
+        host_effects::added_to(app, trends).await
     }
 
-    async fn reach(&self, app: &App, project: &Project) -> Result<Reach<'_>> {
+    async fn resolved(&self, app: &App, project: &Project) -> Result<TrendFilter<'_>> {
         let [scenario, preset, host, branch] = self.filters();
         let branch = match branch.filter(|&name| name != project.default_branch.as_str()) {
             Some(name) => Some(branch_named(app, project, name).await?),
             None => None,
         };
-        Ok(Reach {
+        Ok(TrendFilter {
             metric: self.metric(),
             before: self.before,
             commits: self.commits(),

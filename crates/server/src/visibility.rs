@@ -7,10 +7,9 @@ mod lab;
 mod projects;
 mod results;
 
-use axum::http::StatusCode;
 use pacegate_frames::text::is_name_character;
 
-use crate::error::{AppError, Result};
+use crate::error::{AppError, ErrorKind, Result};
 
 /// In place of a text that may quote a log, a path or a program of the host.
 const WITHHELD: &str = "Sign in to see why";
@@ -39,6 +38,33 @@ pub(crate) trait Shown {
     fn narrow(&mut self, sight: &Sight);
 }
 
+/// Something whose project decides who sees it.
+pub(crate) trait OfProject: Shown {
+    /// Nothing, if it belongs to the whole lab.
+    fn project(&self) -> Option<&str>;
+}
+
+macro_rules! of_project {
+    ($($type:ident: |$it:ident| $project:expr;)+) => {$(
+        impl OfProject for pacegate_api::$type {
+            fn project(&self) -> Option<&str> {
+                let $it = self;
+                $project
+            }
+        }
+    )+};
+}
+
+of_project! {
+    Project: |it| Some(&it.name);
+    Job: |it| Some(&it.project);
+    Run: |it| Some(&it.project);
+    Regression: |it| Some(&it.project);
+    Bisection: |it| Some(&it.project);
+    Upload: |it| it.project.as_deref();
+    UploadedRun: |it| it.upload.project.as_deref();
+}
+
 impl Sight {
     pub(crate) fn of(audience: Audience) -> Self {
         Self { audience, admins: Vec::new() }
@@ -58,7 +84,7 @@ impl Sight {
     /// For logs and files, which hold whatever a build, a game or an uploader put there.
     pub(crate) fn require_sign_in(&self) -> Result<()> {
         let refusal = "public reading leaves out logs and files; sign in, or set PACEGATE_TOKEN to a token of this project";
-        if self.is_public() { Err(AppError::new(StatusCode::FORBIDDEN, refusal)) } else { Ok(()) }
+        if self.is_public() { Err(AppError::new(ErrorKind::Forbidden, refusal)) } else { Ok(()) }
     }
 
     fn open<T>(&self, _: &mut T) {}

@@ -2,16 +2,15 @@
 
 use pacegate_api::Event;
 use pacegate_frames::text::printable;
-use sqlx::types::Json;
 
-use crate::{PgConnection, PgPool, Result, notify, notify_job, outbox, unwrapped};
+use crate::wake_ups::{Topic, wake, wake_job};
+use crate::{PgConnection, PgPool, Result};
 
 pub(crate) async fn on_job(db: &mut PgConnection, job_id: i64, message: &str) -> Result<()> {
     sqlx::query!("INSERT INTO events (job_id, message) VALUES ($1, $2)", job_id, printable(message))
         .execute(&mut *db)
         .await?;
-    outbox::note_job(db, job_id).await?;
-    notify_job(db, job_id).await
+    wake_job(db, job_id).await
 }
 
 /// Call it after the change, since it records the host's health.
@@ -23,23 +22,25 @@ pub(crate) async fn on_host(db: &mut PgConnection, host_id: i64, message: &str) 
     )
     .execute(&mut *db)
     .await?;
-    notify(db).await
+    wake(db, Topic::Work).await
 }
 
 pub(crate) async fn of_job(db: &PgPool, job_id: i64) -> Result<Vec<Event>> {
-    let events = sqlx::query_scalar!(
-        r#"SELECT to_jsonb(e) AS "event!: Json<Event>" FROM events e WHERE job_id = $1 ORDER BY id"#,
+    let events = sqlx::query_as!(
+        Event,
+        r#"SELECT at, message, health AS "health: _" FROM events WHERE job_id = $1 ORDER BY id"#,
         job_id
     );
-    Ok(unwrapped(events.fetch_all(db).await?))
+    Ok(events.fetch_all(db).await?)
 }
 
 /// The latest hundred, newest first.
 pub async fn of_host(db: &PgPool, name: &str) -> Result<Vec<Event>> {
-    let events = sqlx::query_scalar!(
-        r#"SELECT to_jsonb(e) AS "event!: Json<Event>" FROM events e
+    let events = sqlx::query_as!(
+        Event,
+        r#"SELECT at, message, health AS "health: _" FROM events
            WHERE host_id = (SELECT id FROM hosts WHERE name = $1) ORDER BY id DESC LIMIT 100"#,
         name
     );
-    Ok(unwrapped(events.fetch_all(db).await?))
+    Ok(events.fetch_all(db).await?)
 }

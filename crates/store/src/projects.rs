@@ -1,14 +1,19 @@
 //! Projects.
 
+pub mod commits;
+pub mod triggers;
+pub mod waivers;
+
 use pacegate_api::{NewProject, Project};
 use pacegate_frames::text::{excerpt, quoted_list};
-use pacegate_plan::git::Revision;
+use pacegate_lab::merge::Gate;
+use pacegate_plan::git::{RepoUrl, Revision};
 use sqlx::PgExecutor;
-use sqlx::types::Json;
 
-use crate::{PgConnection, PgPool, Result, StoreError, outbox, unwrapped};
+use crate::github::outbox;
+use crate::{PgConnection, PgPool, Result, StoreError};
 
-/// Here and in `replace`, the `notify_url` must have been through [`crate::keys::Keys::encrypt`].
+/// Here and in `replace`, the `notify_url` must have been through [`crate::access::keys::Keys::encrypt`].
 pub async fn add(
     db: &PgPool,
     new: &NewProject,
@@ -33,28 +38,29 @@ pub async fn add(
         StoreError::Conflict("a project with that name or that GitHub repository exists already".to_owned())
     };
     let id = added.fetch_optional(&mut *tx).await?.ok_or_else(taken)?;
-    let project = set_hunting(&mut tx, id, new).await?;
+    let project = set_options(&mut tx, id, new).await?;
     tx.commit().await?;
     Ok(project)
 }
 
-async fn set_hunting(db: &mut PgConnection, id: i64, new: &NewProject) -> Result<Project> {
-    let project = sqlx::query_scalar!(
-        r#"UPDATE projects SET gate = coalesce($2, gate), compares_pull_requests = coalesce($3, compares_pull_requests),
-               bisect_minutes = coalesce($4, bisect_minutes), notify_url = nullif(coalesce($5, notify_url), ''),
-               max_jobs = coalesce($6, max_jobs)
-           WHERE id = $1 RETURNING to_jsonb(projects) AS "project!: Json<Project>""#,
+async fn set_options(db: &mut PgConnection, id: i64, new: &NewProject) -> Result<Project> {
+    let name = sqlx::query_scalar!(
+        "UPDATE projects SET gate = coalesce($2, gate), compares_pull_requests = coalesce($3, compares_pull_requests),
+             bisect_minutes = coalesce($4, bisect_minutes), notify_url = nullif(coalesce($5, notify_url), ''),
+             max_jobs = coalesce($6, max_jobs)
+         WHERE id = $1 RETURNING name",
         id,
-        new.gate.map(|gate| gate.to_string()),
+        new.gate as _,
         new.compares_pull_requests,
         new.bisect_minutes.map(|minutes| minutes as i32),
         new.notify_url,
         new.max_jobs.map(|jobs| jobs as i32),
     );
-    Ok(project.fetch_one(db).await?.0)
+    let name = name.fetch_one(&mut *db).await?;
+    find(&list(db).await?, &name)
 }
 
-/// Where the links in its notices lead.
+/// Where the links in its announcements lead.
 pub async fn note_dashboard(db: &PgPool, id: i64, url: &str) -> Result<()> {
     sqlx::query!("UPDATE projects SET dashboard_url = $2 WHERE id = $1", id, url).execute(db).await?;
     Ok(())
@@ -84,9 +90,9 @@ pub async fn replace(
 
     let mut tx = db.begin().await?;
     let id = replaced.fetch_optional(&mut *tx).await?.ok_or_else(taken)?;
-    let project = set_hunting(&mut tx, id, new).await?;
+    let project = set_options(&mut tx, id, new).await?;
     if new.report_only.is_some() || new.gate.is_some() {
-        outbox::note_failures(&mut tx, project.id).await?;
+        outbox::queue_failures(&mut tx, project.id).await?;
     }
     tx.commit().await?;
     Ok(project)
@@ -147,10 +153,28 @@ pub async fn note_targets(db: &PgPool, id: i64, targets: &[String]) -> Result<()
 }
 
 pub async fn list(db: impl PgExecutor<'_>) -> Result<Vec<Project>> {
-    let projects = sqlx::query_scalar!(
-        r#"SELECT to_jsonb(projects) AS "project!: Json<Project>" FROM projects ORDER BY name"#
+    let projects = sqlx::query!(
+        r#"SELECT id, name, repo AS "repo: RepoUrl", github, workflows, default_branch AS "default_branch: Revision", github_id,
+                  report_only, submodules, gate AS "gate: Gate", compares_pull_requests, bisect_minutes, max_jobs, notifies
+           FROM projects ORDER BY name"#
     );
-    Ok(unwrapped(projects.fetch_all(db).await?))
+    let projects = projects.map(|row| Project {
+        id: row.id,
+        name: row.name,
+        repo: row.repo,
+        github: row.github,
+        workflows: row.workflows,
+        default_branch: row.default_branch,
+        github_id: row.github_id,
+        report_only: row.report_only,
+        submodules: row.submodules,
+        gate: row.gate,
+        compares_pull_requests: row.compares_pull_requests,
+        bisect_minutes: row.bisect_minutes as u32,
+        max_jobs: row.max_jobs as u32,
+        notifies: row.notifies,
+    });
+    Ok(projects.fetch_all(db).await?)
 }
 
 pub async fn named(db: &PgPool, name: &str) -> Result<Project> {

@@ -1,18 +1,31 @@
 //! Regressions, and the series that moved in each.
 
-use pacegate_api::{Regression, RegressionFilter, RegressionState, Triage};
+pub mod announcements;
+pub mod bisections;
+pub mod mutes;
+pub mod series;
+pub mod triage;
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+use pacegate_api::{
+    BisectionBrief, BisectionOutcome, Culprit, MovedSeries, Regression, RegressionFilter, RegressionState,
+};
+use pacegate_frames::metric::Metric;
 use pacegate_frames::text::printable;
 use pacegate_plan::git::Sha;
-use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 
-use crate::{PgConnection, PgPool, Result, StoreError, bisections, jsonb, outbox, unwrapped};
+use crate::connection::snapshot;
+use crate::github::outbox;
+use crate::{PgConnection, PgPool, Result, StoreError};
 
 pub const PAGE_LENGTH: usize = 50;
 
-/// A row of `moved_series`.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Move {
+/// One series' part in a regression: a row of `moved_series`.
+#[derive(Debug, Clone)]
+pub struct SeriesChange {
     pub regression_id: i64,
     pub series_id: i64,
     pub before: f64,
@@ -35,18 +48,31 @@ pub fn missing(id: i64) -> StoreError {
     StoreError::NotFound(format!("there is no regression {id}"))
 }
 
-pub async fn moves(db: &mut PgConnection, project_id: i64) -> Result<Vec<Move>> {
-    let moves = sqlx::query_scalar!(
-        r#"SELECT to_jsonb(m) || jsonb_build_object(
-               'is_dismissed', g.state = 'false_alarm' AND g.standing <> 'gone',
-               'between', CASE WHEN good.position + bad.position IS NOT NULL THEN ARRAY[good.position, bad.position] END
-           ) AS "move!: Json<Move>"
+pub async fn series_changes(db: &mut PgConnection, project_id: i64) -> Result<Vec<SeriesChange>> {
+    let changes = sqlx::query!(
+        r#"SELECT m.*, g.state = 'false_alarm' AND g.standing <> 'gone' AS "is_dismissed!", good.position AS good, bad.position AS bad
            FROM regressions g JOIN moved_series m ON m.regression_id = g.id
            JOIN commits good ON (good.project_id, good.sha) = ($1, m.good_sha) JOIN commits bad ON (bad.project_id, bad.sha) = ($1, m.bad_sha)
            WHERE g.project_id = $1 ORDER BY g.id"#,
         project_id
     );
-    Ok(unwrapped(moves.fetch_all(db).await?))
+    let changes = changes.map(|row| SeriesChange {
+        regression_id: row.regression_id,
+        series_id: row.series_id,
+        before: row.before,
+        after: row.after,
+        rank: row.rank,
+        good_sha: row.good_sha,
+        bad_sha: row.bad_sha,
+        surely_good_sha: row.surely_good_sha,
+        surely_bad_sha: row.surely_bad_sha,
+        has_new_tools: row.has_new_tools,
+        recovered_sha: row.recovered_sha,
+        is_gone: row.is_gone,
+        is_dismissed: row.is_dismissed,
+        between: row.good.zip(row.bad).map(Into::into),
+    });
+    Ok(changes.fetch_all(db).await?)
 }
 
 /// Give it its series in the same transaction.
@@ -57,18 +83,18 @@ pub async fn open(db: &mut PgConnection, project_id: i64) -> Result<i64> {
 }
 
 /// A recovery closes a regression. One that vanishes was a false alarm, unless someone or a bisection stands by it.
-pub async fn save_moves(db: &mut PgConnection, moves: &[Move]) -> Result<()> {
-    sqlx::query!(
-        "INSERT INTO moved_series SELECT * FROM jsonb_populate_recordset(NULL::moved_series, $1)
-         ON CONFLICT (regression_id, series_id) DO UPDATE SET before = excluded.before, after = excluded.after, rank = excluded.rank,
-             good_sha = excluded.good_sha, bad_sha = excluded.bad_sha, surely_good_sha = excluded.surely_good_sha,
-             surely_bad_sha = excluded.surely_bad_sha, has_new_tools = excluded.has_new_tools, recovered_sha = excluded.recovered_sha,
-             is_gone = excluded.is_gone",
-        jsonb(&moves)
-    )
-    .execute(&mut *db)
-    .await?;
-    let ids: Vec<i64> = moves.iter().map(|it| it.regression_id).collect();
+pub async fn save_series_changes(db: &mut PgConnection, changes: &[SeriesChange]) -> Result<()> {
+    for change in changes {
+        sqlx::query!(
+            "INSERT INTO moved_series VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+             ON CONFLICT (regression_id, series_id) DO UPDATE SET before = $3, after = $4, rank = $5, good_sha = $6, bad_sha = $7,
+                 surely_good_sha = $8, surely_bad_sha = $9, has_new_tools = $10, recovered_sha = $11, is_gone = $12",
+            change.regression_id, change.series_id, change.before, change.after, change.rank, change.good_sha, change.bad_sha, change.surely_good_sha, change.surely_bad_sha, change.has_new_tools, change.recovered_sha, change.is_gone,
+        )
+        .execute(&mut *db)
+        .await?;
+    }
+    let ids: Vec<i64> = changes.iter().map(|it| it.regression_id).collect();
     let changed = sqlx::query_scalar!(
         r#"WITH shown AS (
                SELECT regression_id AS id, CASE WHEN bool_and(is_gone) THEN 'gone'
@@ -93,7 +119,7 @@ pub async fn save_moves(db: &mut PgConnection, moves: &[Move]) -> Result<()> {
     changed.extend(close_removed(db, &ids).await?);
     changed.extend(reopen_unfixed(db, &ids).await?);
     for id in changed {
-        note_news(db, id).await?;
+        queue_check_run(db, id).await?;
     }
     Ok(())
 }
@@ -136,40 +162,13 @@ async fn reopen_unfixed(db: &mut PgConnection, ids: &[i64]) -> Result<Vec<i64>> 
     Ok(reopened.fetch_all(db).await?)
 }
 
-/// One that is expected, or a false alarm, is no longer worth a host's time.
-pub async fn triage(db: &PgPool, id: i64, triage: &Triage, by: &str) -> Result<()> {
-    let mut tx = db.begin().await?;
-    if matches!(triage.state, Some(RegressionState::Expected | RegressionState::FalseAlarm)) {
-        let open =
-            sqlx::query_scalar!("SELECT id FROM bisections WHERE regression_id = $1 AND outcome IS NULL", id);
-        for bisection in open.fetch_all(&mut *tx).await? {
-            bisections::stop(&mut tx, bisection, by).await?;
-        }
-    }
-    sqlx::query!(
-        "UPDATE regressions SET changed_by = CASE WHEN $2 <> state THEN $4 ELSE changed_by END, state = coalesce($2, state),
-             changed_at = CASE WHEN $2 <> state THEN now() ELSE changed_at END,
-             note = coalesce($3, note) WHERE id = $1",
-        id,
-        triage.state.map(|state| state.to_string()),
-        triage.note.as_deref().map(printable),
-        by,
-    )
-    .execute(&mut *tx)
-    .await?;
-    note_news(&mut tx, id).await?;
-    Ok(tx.commit().await?)
-}
-
 /// Brings its check run up to date, if it has one.
-pub(crate) async fn note_news(db: &mut PgConnection, id: i64) -> Result<()> {
-    let row = sqlx::query!(
-        r#"SELECT project_id, to_jsonb(announced_sha) AS "sha: Json<Sha>" FROM regressions WHERE id = $1"#,
-        id
-    );
+pub(crate) async fn queue_check_run(db: &mut PgConnection, id: i64) -> Result<()> {
+    let row =
+        sqlx::query!(r#"SELECT project_id, announced_sha AS "sha: Sha" FROM regressions WHERE id = $1"#, id);
     let row = row.fetch_optional(&mut *db).await?.ok_or_else(|| missing(id))?;
     match row.sha {
-        Some(sha) => outbox::note_commit(db, row.project_id, &sha).await,
+        Some(sha) => outbox::queue_commit(db, row.project_id, &sha).await,
         None => Ok(()),
     }
 }
@@ -189,7 +188,7 @@ pub async fn list(
          WHERE coalesce(p.name = $1, true) AND coalesce(state = $2, true) AND g.id < $3 AND coalesce(p.name = ANY ($4), true)
          ORDER BY g.id DESC LIMIT $5",
         filter.project.as_deref().map(printable),
-        filter.state.map(|state| state.to_string()),
+        filter.state as _,
         filter.before.unwrap_or(i64::MAX),
         projects,
         PAGE_LENGTH as i64,
@@ -207,26 +206,86 @@ pub async fn announced_on(db: &PgPool, project_id: i64, sha: &Sha) -> Result<Vec
 }
 
 async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Regression>> {
-    let regressions = sqlx::query_scalar!(
-        r#"SELECT to_jsonb(g) || jsonb_build_object(
-               'project', p.name, 'good', main.good_sha, 'bad', main.bad_sha, 'bad_subject', bad.subject, 'suspects', bad.position - good.position,
-               'series', ARRAY(
-                   SELECT to_jsonb(m) || jsonb_build_object('scenario', s.scenario, 'preset', s.preset, 'host', h.name, 'metric', s.metric,
-                                                            'good', m.good_sha, 'bad', m.bad_sha, 'recovered', m.recovered_sha)
-                   FROM moved_series m JOIN series s ON s.id = m.series_id JOIN epochs e ON e.id = s.epoch_id JOIN hosts h ON h.id = e.host_id
-                   WHERE m.regression_id = g.id ORDER BY m.is_gone, m.rank, m.series_id
-               ),
-               'bisection', (
-                   SELECT jsonb_build_object('id', b.id, 'scenario', b.scenario, 'preset', b.preset, 'host', h.name,
-                                             'outcome', b.outcome, 'message', b.message, 'culprit', b.culprit)
-                   FROM bisections b LEFT JOIN hosts h ON h.id = b.host_id WHERE b.regression_id = g.id ORDER BY b.id DESC LIMIT 1
-               )
-           ) AS "regression!: Json<Regression>"
+    let regressions = sqlx::query!(
+        r#"SELECT g.id, p.name AS project, state AS "state: RegressionState", note, changed_by, notice_problem, g.created_at,
+                  good.sha AS "good: Sha", bad.sha AS "bad: Sha", bad.subject, bad.position - good.position AS suspects
            FROM regressions g JOIN projects p ON p.id = g.project_id
            CROSS JOIN LATERAL (SELECT * FROM moved_series WHERE regression_id = g.id ORDER BY is_gone, rank, series_id LIMIT 1) main
            JOIN commits good ON (good.project_id, good.sha) = (p.id, main.good_sha) JOIN commits bad ON (bad.project_id, bad.sha) = (p.id, main.bad_sha)
            WHERE g.id = ANY ($1) ORDER BY g.id DESC"#,
         ids
     );
-    Ok(unwrapped(regressions.fetch_all(db).await?))
+    let mut tx = snapshot(db).await?;
+    let (regressions, mut series, mut bisections) = (
+        regressions.fetch_all(&mut *tx).await?,
+        series_of(&mut tx, ids).await?,
+        latest_bisections(&mut tx, ids).await?,
+    );
+    tx.commit().await?;
+    let regressions = regressions.into_iter().map(|row| Regression {
+        id: row.id,
+        project: row.project,
+        state: row.state,
+        note: row.note,
+        changed_by: row.changed_by,
+        good: row.good,
+        bad: row.bad,
+        bad_subject: row.subject,
+        suspects: row.suspects.and_then(|count| count.try_into().ok()),
+        series: series.remove(&row.id).unwrap_or_default(),
+        bisection: bisections.remove(&row.id),
+        notice_problem: row.notice_problem,
+        created_at: row.created_at,
+    });
+    Ok(regressions.collect())
+}
+
+async fn series_of(db: &mut PgConnection, ids: &[i64]) -> Result<HashMap<i64, Vec<MovedSeries>>> {
+    let series = sqlx::query!(
+        r#"SELECT regression_id, series_id, scenario, preset, h.name AS host, metric AS "metric: Metric", before, after, has_new_tools,
+                  good_sha AS "good: Sha", bad_sha AS "bad: Sha", recovered_sha AS "recovered: Sha", is_gone
+           FROM moved_series JOIN series s ON s.id = series_id JOIN epochs e ON e.id = epoch_id JOIN hosts h ON h.id = host_id
+           WHERE regression_id = ANY ($1) ORDER BY is_gone, rank, series_id"#,
+        ids
+    );
+    let series = series.map(|row| {
+        let series = MovedSeries {
+            series_id: row.series_id,
+            scenario: row.scenario,
+            preset: row.preset,
+            host: row.host,
+            metric: row.metric,
+            before: row.before,
+            after: row.after,
+            good: row.good,
+            bad: row.bad,
+            has_new_tools: row.has_new_tools,
+            recovered: row.recovered,
+            is_gone: row.is_gone,
+        };
+        (row.regression_id, series)
+    });
+    Ok(series.fetch_all(db).await?.into_iter().into_group_map())
+}
+
+async fn latest_bisections(db: &mut PgConnection, ids: &[i64]) -> Result<HashMap<i64, BisectionBrief>> {
+    let bisections = sqlx::query!(
+        r#"SELECT DISTINCT ON (regression_id) regression_id AS "regression_id!", id, scenario, preset, message,
+                  (SELECT name FROM hosts WHERE id = host_id) AS host, outcome AS "outcome: BisectionOutcome", culprit AS "culprit: Json<Culprit>"
+           FROM bisections WHERE regression_id = ANY ($1) ORDER BY regression_id, id DESC"#,
+        ids
+    );
+    let bisections = bisections.map(|row| {
+        let bisection = BisectionBrief {
+            id: row.id,
+            scenario: row.scenario,
+            preset: row.preset,
+            host: row.host,
+            outcome: row.outcome,
+            message: row.message,
+            culprit: row.culprit.map(|culprit| culprit.0),
+        };
+        (row.regression_id, bisection)
+    });
+    Ok(bisections.fetch_all(db).await?.into_iter().collect())
 }

@@ -1,22 +1,33 @@
 //! Runs, their verdicts and the points that they add to series.
 
+pub mod artifacts;
+pub mod blobs;
+pub mod cached_findings;
+pub(crate) mod judged;
+pub mod uploads;
+
 use std::collections::HashMap;
 
-use pacegate_analysis::Digest;
 use pacegate_analysis::diff::Figures;
+use pacegate_analysis::{Digest, Explanation};
 use pacegate_api::{Run, RunFigures};
 use pacegate_frames::envelope::Envelope;
 use pacegate_frames::gate::Verdict;
 use pacegate_frames::outcome::RunOutcome;
 use pacegate_frames::text::{excerpt, printable};
+use pacegate_hardware::fingerprint::Fingerprint;
+use pacegate_hardware::profile::Profile;
+use pacegate_plan::git::Sha;
 use pacegate_plan::plan::Plan;
 use pacegate_plan::run::{RunRecord, VERDICT_FILE};
 use sqlx::types::Json;
 
-use crate::leases::{self, Lease};
-use crate::{
-    PgConnection, PgPool, Result, StoreError, artifacts, commits, digests, events, hosts, jsonb, unwrapped,
-};
+use crate::github::outbox;
+use crate::hosts::health;
+use crate::jobs::leases::{self, Lease};
+use crate::projects::commits;
+use crate::values::jsonb;
+use crate::{PgConnection, PgPool, Result, StoreError, events};
 
 /// Stores a judged run once. One that comes after its lease ended, or for a place in the matrix that is
 /// already filled, is kept as superseded evidence. Returns its id, unless it was stored before.
@@ -34,13 +45,13 @@ pub async fn record(
     commits::hold_places(&mut tx, lease.job_id).await?;
     let is_filled = leases::finished_slots(&mut tx, lease.job_id).await?.contains(slot);
     let run = sqlx::query!(
-        "INSERT INTO runs (project_id, sha, purpose, job_id, lease_id, epoch_id, scenario, preset, repeat, superseded, record, envelope, started_at, crashed, tools)
+        r#"INSERT INTO runs (project_id, sha, purpose, job_id, lease_id, epoch_id, scenario, preset, repeat, superseded, record, envelope, started_at, crashed, tools)
          SELECT j.project_id, CASE WHEN $11 THEN j.base_sha ELSE j.sha END, (
              SELECT CASE WHEN j.purpose IN ('compare', 'bisect') THEN j.purpose WHEN bool_and(pull_request IS NOT NULL) THEN 'pull_request' ELSE 'measure' END
              FROM request_jobs JOIN requests q ON q.id = request_id WHERE job_id = j.id
          ), j.id, l.id, l.epoch_id, $2, $3, $4, $5 OR l.ended_at IS NOT NULL, $6, $7, $8, $9, $10
          FROM leases l JOIN jobs j ON j.id = l.job_id WHERE l.id = $1
-         ON CONFLICT DO NOTHING RETURNING id, superseded, purpose",
+         ON CONFLICT DO NOTHING RETURNING id, superseded, purpose IN ('measure', 'pull_request') AS "feeds_series!""#,
         lease.id,
         slot.scenario,
         slot.preset,
@@ -56,22 +67,20 @@ pub async fn record(
     let Some(run) = run.fetch_optional(&mut *tx).await? else { return Ok(None) };
     add_verdict(&mut tx, run.id, verdict).await?;
     if let Some(digest) = digest {
-        digests::save(&mut tx, run.id, digest).await?;
+        cached_findings::save(&mut tx, run.id, digest).await?;
     }
-    if verdict.outcome.is_trustworthy()
-        && !run.superseded
-        && !["compare", "bisect"].contains(&run.purpose.as_str())
-    {
+    if verdict.outcome.is_trustworthy() && !run.superseded && run.feeds_series {
         add_points(&mut tx, run.id, record, verdict).await?;
     }
     add_disturbances(&mut tx, run.id, record).await?;
     attach_files(&mut tx, lease, run.id, &record.folder(), verdict).await?;
     let late = if run.superseded { " (superseded)" } else { "" };
     events::on_job(&mut tx, lease.job_id, &format!("{slot}: {}{late}", verdict.outcome)).await?;
+    outbox::queue_job(&mut tx, lease.job_id).await?;
     tx.commit().await?;
     // Apart, because a host's row is locked before a job's.
     if verdict.outcome == RunOutcome::Spoiled {
-        hosts::note_spoiled_run(db, lease).await?;
+        health::note_spoiled_run(db, lease.id).await?;
     }
     Ok(Some(run.id))
 }
@@ -80,7 +89,7 @@ pub(crate) async fn add_verdict(db: &mut PgConnection, run_id: i64, verdict: &Ve
     sqlx::query!(
         "INSERT INTO verdicts (run_id, outcome, headline, budget, engine_version, verdict) VALUES ($1, $2, $3, $4, $5, $6)",
         run_id,
-        verdict.outcome.to_string(),
+        verdict.outcome as _,
         printable(&verdict.headline()),
         jsonb(&verdict.budget),
         verdict.engine_version as i32,
@@ -93,14 +102,15 @@ pub(crate) async fn add_verdict(db: &mut PgConnection, run_id: i64, verdict: &Ve
 
 async fn add_disturbances(db: &mut PgConnection, run_id: i64, record: &RunRecord) -> Result<()> {
     let disturbances = record.timeline.iter().flat_map(|timeline| &timeline.disturbances);
-    let rows: Vec<_> = disturbances
+    let (causes, programs): (Vec<_>, Vec<_>) = disturbances
         .map(|it| (it.cause, it.culprits.first().map_or(String::new(), |main| excerpt(main.program(), 300))))
-        .collect();
-    if !rows.is_empty() {
+        .unzip();
+    if !causes.is_empty() {
         sqlx::query!(
-            "INSERT INTO disturbances (run_id, cause, program) SELECT DISTINCT $1::bigint, row ->> 0, row ->> 1 FROM jsonb_array_elements($2) row",
+            "INSERT INTO disturbances (run_id, cause, program) SELECT DISTINCT $1::bigint, * FROM unnest($2::text[], $3::text[])",
             run_id,
-            jsonb(&rows)
+            causes as _,
+            &programs
         )
         .execute(db)
         .await?;
@@ -113,7 +123,7 @@ async fn add_points(db: &mut PgConnection, run_id: i64, record: &RunRecord, verd
         verdict.metrics.iter().map(|(metric, value)| (metric.to_string(), *value)).unzip();
     let (workload, source) =
         (printable(&record.workload), verdict.interval_source.as_deref().unwrap_or_default());
-    // Apart, since an upsert would lock existing series, which the hunt holds in another order.
+    // Apart, since an upsert would lock existing series, which regression detection holds in another order.
     sqlx::query!(
         "INSERT INTO series (project_id, metric, scenario, preset, epoch_id, workload, interval_source)
          SELECT project_id, metric, scenario, preset, epoch_id, $3, $4 FROM runs, unnest($2::text[]) metric WHERE id = $1
@@ -164,40 +174,59 @@ async fn attach_files(
 
 /// Of the runs that count towards the job's outcome, oldest first.
 pub async fn figures(db: &PgPool, job_id: i64) -> Result<Vec<RunFigures>> {
-    let figures = sqlx::query_scalar!(
-        r#"SELECT jsonb_build_object('id', r.id, 'scenario', r.scenario, 'preset', r.preset, 'checks', v.verdict -> 'checks',
-                                     'worst_frame', v.verdict -> 'worst_frame', 'explanation', d.explanation) AS "figures!: Json<RunFigures>"
-           FROM runs r JOIN latest_verdicts v ON v.run_id = r.id LEFT JOIN digests d ON d.run_id = r.id
+    let figures = sqlx::query!(
+        r#"SELECT r.id, scenario, preset, verdict AS "verdict: Json<Verdict>", explanation AS "explanation?: Json<Explanation>"
+           FROM runs r JOIN verdicts v ON v.run_id = r.id LEFT JOIN digests d ON d.run_id = r.id
            WHERE r.id = ANY (ARRAY(SELECT id FROM runs WHERE job_id = $1 UNION ALL SELECT unnest(earlier_runs) FROM jobs WHERE id = $1))
              AND NOT r.superseded AND v.outcome <> 'spoiled' ORDER BY r.id"#,
         job_id
     );
-    Ok(unwrapped(figures.fetch_all(db).await?))
+    let figures = figures.map(|row| RunFigures {
+        id: row.id,
+        scenario: row.scenario,
+        preset: row.preset,
+        checks: row.verdict.0.checks,
+        worst_frame: row.verdict.0.worst_frame,
+        explanation: row.explanation.map(|it| it.0),
+    });
+    Ok(figures.fetch_all(db).await?)
 }
 
 /// What the gate measured in each of these runs.
 pub async fn measurements(db: &PgPool, ids: &[i64]) -> Result<HashMap<i64, Figures>> {
     let rows = sqlx::query!(
-        r#"SELECT run_id AS "id!", jsonb_build_object('metrics', verdict -> 'metrics', 'seconds', verdict #> '{summary,elapsed_seconds}') AS "figures!: Json<Figures>"
-           FROM latest_verdicts WHERE run_id = ANY ($1)"#,
+        r#"SELECT run_id, verdict AS "verdict: Json<Verdict>" FROM verdicts WHERE run_id = ANY ($1)"#,
         ids
     );
-    Ok(rows.fetch_all(db).await?.into_iter().map(|row| (row.id, row.figures.0)).collect())
+    Ok(rows.fetch_all(db).await?.into_iter().map(|row| (row.run_id, Figures::of(&row.verdict))).collect())
 }
 
 pub async fn get(db: &PgPool, id: i64) -> Result<Run> {
-    let run = sqlx::query_scalar!(
-        r#"SELECT jsonb_build_object(
-               'id', r.id, 'job_id', r.job_id, 'project', p.name, 'sha', r.sha, 'subject', c.subject, 'host', h.name,
-               'epoch', e.number, 'fingerprint', e.fingerprint, 'profile', e.profile, 'superseded', r.superseded, 'record', r.record,
-               'verdict', v.verdict, 'envelope', r.envelope
-           ) AS "run!: Json<Run>"
-           FROM runs r JOIN latest_verdicts v ON v.run_id = r.id JOIN projects p ON p.id = r.project_id
+    let run = sqlx::query!(
+        r#"SELECT job_id AS "job_id!", p.name AS project, c.sha AS "sha: Sha", subject, h.name AS host, e.number AS epoch, superseded,
+                  e.fingerprint AS "fingerprint: Json<Fingerprint>", e.profile AS "profile: Profile", record AS "record: Json<RunRecord>",
+                  verdict AS "verdict: Json<Verdict>", envelope AS "envelope: Json<Envelope>"
+           FROM runs r JOIN verdicts v ON v.run_id = r.id JOIN projects p ON p.id = r.project_id
            JOIN commits c ON (c.project_id, c.sha) = (r.project_id, r.sha)
            JOIN epochs e ON e.id = r.epoch_id JOIN hosts h ON h.id = e.host_id WHERE r.id = $1"#,
         id
     );
-    Ok(run.fetch_optional(db).await?.ok_or_else(|| StoreError::NotFound(format!("there is no run {id}")))?.0)
+    let run = run.map(|row| Run {
+        id,
+        job_id: row.job_id,
+        project: row.project,
+        sha: row.sha,
+        subject: row.subject,
+        host: row.host,
+        epoch: row.epoch,
+        fingerprint: row.fingerprint.0,
+        profile: row.profile,
+        superseded: row.superseded,
+        record: row.record.0,
+        verdict: row.verdict.0,
+        envelope: row.envelope.0,
+    });
+    run.fetch_optional(db).await?.ok_or_else(|| StoreError::NotFound(format!("there is no run {id}")))
 }
 
 /// The hash of a measured run's capture, and the plan that says how to read it.
@@ -213,7 +242,7 @@ pub async fn capture(db: &PgPool, id: i64) -> Result<Option<(String, Plan)>> {
 /// The latest runs of a project's checks at these presets that the host did not spoil, newest first.
 pub async fn latest(db: &PgPool, project_id: i64, presets: &[String], count: u32) -> Result<Vec<i64>> {
     let ids = sqlx::query_scalar!(
-        "SELECT r.id FROM runs r JOIN latest_verdicts v ON v.run_id = r.id
+        "SELECT r.id FROM runs r JOIN verdicts v ON v.run_id = r.id
          WHERE r.project_id = $1 AND r.preset = ANY ($2) AND r.purpose IN ('measure', 'pull_request') AND NOT r.superseded
            AND v.outcome <> 'spoiled' ORDER BY r.id DESC LIMIT $3",
         project_id,
@@ -241,7 +270,7 @@ pub async fn trusted(db: &PgPool, project_id: i64, shas: &[String]) -> Result<Ve
         Trusted,
         r#"SELECT r.id, r.sha AS "sha!", r.scenario, r.preset, h.name AS host, e.number AS epoch,
                   concat(r.record ->> 'workload', v.verdict ->> 'interval_source') AS "manner!"
-           FROM runs r JOIN latest_verdicts v ON v.run_id = r.id JOIN epochs e ON e.id = r.epoch_id JOIN hosts h ON h.id = e.host_id
+           FROM runs r JOIN verdicts v ON v.run_id = r.id JOIN epochs e ON e.id = r.epoch_id JOIN hosts h ON h.id = e.host_id
            WHERE r.project_id = $1 AND r.sha = ANY ($2) AND NOT r.superseded AND v.outcome IN ('pass', 'fail')
            ORDER BY r.id DESC LIMIT 5000"#,
         project_id,

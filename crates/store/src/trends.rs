@@ -1,70 +1,106 @@
-//! Series, read across commits.
+//! Series, read across commits. A trend is first read as bare points, which one index holds. Only those that are shown
+//! are then described, which costs far more.
 
-mod extent;
-mod outlines;
+mod series;
+mod thinning;
+mod window;
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
-pub use outlines::{Dot, Outline, outline};
+use itertools::Itertools;
 use pacegate_api::{Trend, TrendPoint};
 use pacegate_frames::metric::Metric;
 use pacegate_frames::outcome::RunOutcome;
 use pacegate_hardware::fingerprint::Fingerprint;
 use pacegate_plan::git::Sha;
+use series::BareTrend;
 use sqlx::types::Json;
+pub use thinning::COLUMNS;
+use thinning::Columns;
+pub use window::{Branch, TrendFilter};
+use window::{Point, Window};
 
 use crate::{PgPool, Result};
 
-/// Which part of a project's history to read.
-pub struct Reach<'a> {
-    pub metric: Metric,
-    /// Only commits before this position.
-    pub before: Option<i32>,
-    /// The newest so many measured ones.
-    pub commits: u32,
-    pub scenario: Option<&'a str>,
-    pub preset: Option<&'a str>,
-    pub host: Option<&'a str>,
-    /// Instead of the default branch.
-    pub branch: Option<Branch>,
+/// A trend that has more than `most_commits` measured commits is thinned.
+pub async fn read(
+    db: &PgPool,
+    project_id: i64,
+    filter: &TrendFilter<'_>,
+    most_commits: usize,
+) -> Result<Vec<Trend>> {
+    describe(db, filter.metric, read_bare(db, project_id, filter, most_commits).await?).await
 }
 
-impl Reach<'_> {
-    /// The last position that is the default branch's.
-    fn last_shared(&self) -> i32 {
-        self.branch.as_ref().map_or(i32::MAX, |branch| branch.fork)
+/// The most recent trend, and among those a failing one.
+pub async fn most_urgent(db: &PgPool, project_id: i64, filter: &TrendFilter<'_>) -> Result<Vec<Trend>> {
+    let mut trends = read_bare(db, project_id, filter, usize::MAX).await?;
+    let ends = trends.iter().filter_map(|trend| Some(trend.points.last()?.run_id)).collect_vec();
+    let failed = sqlx::query_scalar!(
+        "SELECT run_id FROM verdicts WHERE run_id = ANY ($1) AND outcome = 'fail'",
+        &ends
+    );
+    let failed = failed.fetch_all(db).await?;
+    trends.sort_by_key(|trend| {
+        Reverse(trend.points.last().map(|last| (last.position, failed.contains(&last.run_id))))
+    });
+    trends.truncate(1);
+    describe(db, filter.metric, trends).await
+}
+
+/// Of the measured commits that the trends would show, in order.
+pub async fn positions(db: &PgPool, project_id: i64, filter: &TrendFilter<'_>) -> Result<Vec<i32>> {
+    Ok(Window::of(db, project_id, filter).await?.positions())
+}
+
+async fn read_bare(
+    db: &PgPool,
+    project_id: i64,
+    filter: &TrendFilter<'_>,
+    most_commits: usize,
+) -> Result<Vec<BareTrend>> {
+    let window = Window::of(db, project_id, filter).await?;
+    let mut trends = series::grouped(db, &window, filter).await?;
+    let columns =
+        trends.iter().map(|it| (it.commits.len() > most_commits).then(|| Columns::of(it))).collect_vec();
+    let place_of: HashMap<i64, usize> = trends
+        .iter()
+        .enumerate()
+        .flat_map(|(place, trend)| trend.series.keys().map(move |&id| (id, place)))
+        .collect();
+
+    let (in_columns, to_read): (Vec<_>, Vec<_>) = window.blocks.iter().partition(|block| {
+        let columns = place_of.get(&block.highest.series_id).and_then(|&place| columns[place].as_ref());
+        window.covers(block) && columns.is_some_and(|columns| columns.need_only_highest_of(block.span()))
+    });
+    let known = in_columns.iter().map(|block| block.highest).chain(window.on_branch.iter().copied());
+    for point in known.chain(window.points(db, &to_read).await?) {
+        if let Some(&place) = place_of.get(&point.series_id) {
+            trends[place].points.push(point);
+        }
     }
+    for (trend, columns) in trends.iter_mut().zip(columns) {
+        if let Some(columns) = columns {
+            columns.thin(trend);
+        }
+        trend.points.sort_by_key(|point| (point.position, point.series_id, point.run_id));
+    }
+    Ok(trends)
 }
 
-pub struct Branch {
-    /// The last position that it shares with the default branch, or -1.
-    pub fork: i32,
-    /// Its own commits, oldest first.
-    pub shas: Vec<String>,
-}
-
-/// With every run, for up to `MAX_COMMITS_IN_FULL` commits.
-pub async fn read(db: &PgPool, project_id: i64, reach: &Reach<'_>) -> Result<Vec<Trend>> {
-    fill_in(db, outline(db, project_id, reach).await?).await
-}
-
-/// Makes a point of each dot. This costs far more for each run than the outline did.
-pub async fn fill_in(db: &PgPool, outlines: Vec<Outline>) -> Result<Vec<Trend>> {
-    let Some(metric) = outlines.first().map(|outline| outline.trend.metric) else { return Ok(Vec::new()) };
-    let run_ids: Vec<i64> = outlines.iter().flat_map(|outline| &outline.dots).map(|dot| dot.run_id).collect();
+async fn describe(db: &PgPool, metric: Metric, trends: Vec<BareTrend>) -> Result<Vec<Trend>> {
     let runs = sqlx::query!(
-        r#"SELECT r.id, r.repeat, r.tools AS "tools: Json<Fingerprint>", to_json(c.sha) AS "sha!: Json<Sha>", c.subject,
-                  to_json(v.outcome) AS "outcome!: Json<RunOutcome>", v.headline,
-                  (v.budget -> 'limits' ->> $2)::float8 AS budget, v.budget ->> 'description' AS budget_description
-           FROM runs r, LATERAL (SELECT sha, subject FROM commits WHERE (project_id, sha) = (r.project_id, r.sha) LIMIT 1) c,
-           LATERAL (SELECT outcome, headline, budget FROM verdicts WHERE run_id = r.id ORDER BY id DESC LIMIT 1) v
-           WHERE r.id = ANY ($1)"#,
-        &run_ids,
-        metric.to_string(),
+        r#"SELECT r.id, repeat, tools AS "tools: Json<Fingerprint>", sha AS "sha!: Sha", outcome AS "outcome: RunOutcome", headline,
+                  (SELECT subject FROM commits WHERE (project_id, sha) = (r.project_id, r.sha)) AS "subject!",
+                  (budget -> 'limits' ->> $2)::float8 AS budget, budget ->> 'description' AS budget_description
+           FROM runs r JOIN verdicts ON run_id = r.id WHERE r.id = ANY ($1)"#,
+        &trends.iter().flat_map(|trend| &trend.points).map(|point| point.run_id).collect_vec(),
+        metric as _,
     );
     let mut runs: HashMap<_, _> = runs.fetch_all(db).await?.into_iter().map(|run| (run.id, run)).collect();
-    let trends = outlines.into_iter().map(|Outline { trend, dots, series, .. }| {
-        let points = dots.into_iter().filter_map(|Dot { position, series_id, run_id, value }| {
+    let trends = trends.into_iter().map(|BareTrend { trend, points, series, .. }| {
+        let points = points.into_iter().filter_map(|Point { position, series_id, run_id, value }| {
             let (run, series) = (runs.remove(&run_id)?, &series[&series_id]);
             Some(TrendPoint {
                 series_id,
@@ -74,13 +110,13 @@ pub async fn fill_in(db: &PgPool, outlines: Vec<Outline>) -> Result<Vec<Trend>> 
                 tools: run.tools.0,
                 run_id,
                 repeat: run.repeat as u32,
-                sha: run.sha.0,
+                sha: run.sha,
                 subject: run.subject,
                 position,
                 value,
                 budget: run.budget,
                 budget_description: run.budget_description,
-                outcome: run.outcome.0,
+                outcome: run.outcome,
                 headline: run.headline,
             })
         });
@@ -113,25 +149,24 @@ pub struct RecentValue {
     pub run_id: i64,
     pub series_id: i64,
     pub preset: String,
-    pub metric: Json<Metric>,
+    pub metric: Metric,
     pub value: f64,
 }
 
 /// From the runs of the default branch's latest `commits` measured commits.
 pub async fn recent(db: &PgPool, project_id: i64, commits: i64) -> Result<Vec<RecentValue>> {
-    let values = sqlx::query_as!(
-        RecentValue,
-        r#"WITH latest AS (
-               SELECT DISTINCT position FROM series s, LATERAL (
-                   SELECT DISTINCT position FROM points WHERE series_id = s.id AND position IS NOT NULL ORDER BY position DESC LIMIT $2
-               ) own WHERE s.project_id = $1 ORDER BY position DESC LIMIT $2
-           )
-           SELECT p.run_id, s.id AS series_id, s.preset, to_jsonb(s.metric) AS "metric!: Json<Metric>", p.value
-           FROM series s, LATERAL (
-               SELECT run_id, value FROM points WHERE series_id = s.id AND position >= (SELECT min(position) FROM latest) OFFSET 0
-           ) p WHERE s.project_id = $1"#,
-        project_id,
-        commits
+    let series = sqlx::query!(
+        r#"SELECT id, preset, metric AS "metric: Metric" FROM series WHERE project_id = $1"#,
+        project_id
     );
-    Ok(values.fetch_all(db).await?)
+    let series: HashMap<i64, _> = series.fetch_all(db).await?.into_iter().map(|row| (row.id, row)).collect();
+    let ids = series.keys().copied().collect_vec();
+    let window = Window::of_series(db, &ids, i32::MAX, commits as usize, Vec::new()).await?;
+    let values = window.points(db, &window.blocks.iter().collect_vec()).await?.into_iter().map(
+        |Point { run_id, series_id, value, .. }| {
+            let series = &series[&series_id];
+            RecentValue { run_id, series_id, preset: series.preset.clone(), metric: series.metric, value }
+        },
+    );
+    Ok(values.collect())
 }

@@ -94,7 +94,7 @@ fn multiply(site: &Site, runs: usize) {
     site.lab().sql("VACUUM ANALYZE points");
     // In order of time, so that a series' blocks lie as far apart as in a real lab.
     sql("SELECT FROM series, add_to_blocks(id, 0, 2147483647);
-         CREATE TEMPORARY TABLE made AS TABLE blocks; TRUNCATE blocks; INSERT INTO blocks SELECT * FROM made ORDER BY highest[2]");
+         CREATE TEMPORARY TABLE made AS TABLE blocks; TRUNCATE blocks; INSERT INTO blocks SELECT * FROM made ORDER BY run_id");
     site.lab().sql("VACUUM ANALYZE");
     site.lab().sql("CHECKPOINT");
 }

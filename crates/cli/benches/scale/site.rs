@@ -3,21 +3,21 @@
 use std::process::Command;
 
 use pacegate_api::Client;
-use pacegate_store::cluster::Cluster;
+use pacegate_store::postgres::cluster::PrivateCluster;
 
 use crate::support::*;
 
 pub(crate) struct Site {
     /// The first has the cluster in its folder.
     pub servers: Vec<Lab>,
-    cluster: Cluster,
+    cluster: PrivateCluster,
     flags: &'static str,
 }
 
 impl Site {
     pub(crate) fn start(servers: usize, flags: &'static str) -> Self {
         let servers: Vec<Lab> = (0..servers).map(|_| Lab::stopped()).collect();
-        let cluster = Cluster::start(&servers[0].path("data/postgres")).unwrap();
+        let cluster = PrivateCluster::start(&servers[0].path("data/postgres")).unwrap();
         let mut site = Self { servers, cluster, flags };
         site.start_servers();
         site

@@ -18,7 +18,7 @@ pub(crate) struct ProfileArgs {
 }
 
 #[derive(clap::Args)]
-pub(super) struct Tolerance {
+pub(crate) struct Tolerance {
     /// Use runs that other programs disturbed, and only note that they did
     #[arg(long, env = "PACEGATE_ALLOW_DISTURBANCE", value_parser = clap::builder::FalseyValueParser::new())]
     pub allow_disturbance: bool,

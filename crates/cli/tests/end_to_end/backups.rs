@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use pacegate_store::cluster::Cluster;
+use pacegate_store::postgres::cluster::PrivateCluster;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -46,7 +46,7 @@ fn a_running_labs_backup_gives_the_same_verdicts_and_files_elsewhere() {
     assert!(!read(private.path("daemon.log")).contains("another agent"));
 
     let mut external = Lab::stopped();
-    let postgres = Cluster::start(&external.path("external")).unwrap();
+    let postgres = PrivateCluster::start(&external.path("external")).unwrap();
     fs::write(external.path("url"), format!("{}&password=unasked\n", postgres.url())).unwrap();
     external.json(&format!("restore {} --database-url-file url", file.display()));
     external.launch(external.command("server --database-url-file url"));

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use pacegate_store::keys::Keys;
+use pacegate_store::access::keys::Keys;
 use serde_json::json;
 
 use crate::support::*;
@@ -12,7 +12,7 @@ const ADDRESS: &str = "https://chat.invalid/hook-planted";
 /// What a server with this lab's data folder, and another webhook secret, reads of the stored address.
 fn address_for(lab: &Lab) -> Option<String> {
     tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let cluster = pacegate_store::cluster::Cluster::at(&lab.path("data/postgres")).unwrap();
+        let cluster = pacegate_store::postgres::cluster::PrivateCluster::at(&lab.path("data/postgres")).unwrap();
         let db = pacegate_store::open(&cluster.url()).await.unwrap();
         let spares = lab.sql("SELECT json_agg(s) FROM spare_keys s");
         let keys = Keys::open(&db, &lab.path("data"), "another").await.unwrap();

@@ -108,9 +108,9 @@ fn plant_disturbance(lab: &Lab) {
         "UPDATE runs SET record = jsonb_set(record, '{{timeline,disturbances}}', '{disturbances}') WHERE id = 1;
          UPDATE digests SET explanation = jsonb_set(explanation, '{{findings}}', '{finding}') WHERE run_id = 1;
          INSERT INTO disturbances VALUES (1, 'foreign_cpu', '{program}');
-         INSERT INTO verdicts (run_id, outcome, headline, budget, engine_version, verdict)
-         SELECT 1, 'spoiled', '{program}', budget, engine_version,
-             verdict || '{{\"outcome\": \"spoiled\", \"failures\": [\"{program}\"], \"notes\": [\"{program}\"]}}' FROM verdicts WHERE run_id = 1"
+         ALTER TABLE verdicts DISABLE TRIGGER verdicts_are_append_only;
+         UPDATE verdicts SET outcome = 'spoiled', headline = '{program}',
+             verdict = verdict || '{{\"outcome\": \"spoiled\", \"failures\": [\"{program}\"], \"notes\": [\"{program}\"]}}' WHERE run_id = 1"
     ));
 }
 

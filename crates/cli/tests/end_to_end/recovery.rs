@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::process::CommandExt;
 
-use pacegate_store::cluster::Cluster;
+use pacegate_store::postgres::cluster::PrivateCluster;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -81,7 +81,7 @@ fn a_game_that_outlived_its_supervisor_is_ended_and_a_failed_run_still_counts() 
 #[test]
 fn a_run_that_ends_while_the_server_is_down_is_sent_afterwards() {
     let mut lab = Lab::stopped();
-    let postgres = Cluster::start(&lab.path("data/postgres")).unwrap();
+    let postgres = PrivateCluster::start(&lab.path("data/postgres")).unwrap();
     let start_server = |lab: &mut Lab| {
         let mut server = lab.command("server");
         server.env("DATABASE_URL", postgres.url());

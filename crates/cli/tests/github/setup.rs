@@ -189,7 +189,7 @@ fn signing_in_with_github_shows_only_the_projects_that_one_can_read() {
     // Whatever has the id 1 is the game's, and 2 the secret project's.
     lab.wait_for(&json!(2));
     lab.sql(
-        "UPDATE jobs SET kind = 'compare', base_sha = sha WHERE id < 3;
+        "UPDATE jobs SET base_sha = sha WHERE id < 3;
          INSERT INTO regressions (project_id, state) VALUES (1, 'expected'), (2, 'expected');
          INSERT INTO moved_series SELECT DISTINCT ON (s.project_id) s.project_id, s.id, 1, 2, 0, sha, sha, sha, sha, false, NULL, false
              FROM series s JOIN commits USING (project_id) ORDER BY s.project_id;

@@ -18,6 +18,7 @@ pub struct Disturbance {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "sqlx", derive(sqlx::Type), sqlx(type_name = "text", rename_all = "snake_case"))]
 pub enum Cause {
     #[strum(to_string = "foreign CPU")]
     ForeignCpu,

@@ -7,7 +7,8 @@ mod uploads;
 use swap::{EGL, GLX};
 use uploads::{NO_DATA, buffer_data, buffer_sub_data, compressed, map_range, pixels};
 
-use super::call::{self, Binding, Call, Function, bindings};
+use super::call::{self, Binding, Call, bindings};
+use super::function::Function;
 use super::work;
 use crate::wire::CallKind;
 

@@ -1,15 +1,12 @@
-//! Finds the real functions, and hands out ours when the game calls `dlsym`.
+//! Finds the real functions that our hooks stand in front of.
 
-use core::arch::naked_asm;
 use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::call::{self, Binding, Function};
-use super::{gl, system};
+use super::function::Function;
 
-const RTLD_DEFAULT: usize = 0;
-const RTLD_NEXT: usize = usize::MAX;
+pub(super) const RTLD_NEXT: usize = usize::MAX;
 const LAZY_IF_LOADED: c_int = 0x1 | 0x4; // RTLD_LAZY | RTLD_NOLOAD
 const GL_LIBRARIES: [&CStr; 6] = [
     c"libGL.so.1",
@@ -30,40 +27,7 @@ unsafe extern "C" {
     safe static _etext: u8;
 }
 
-/// `dlsym` searches from its caller, whom it knows by the return address. So this jumps to the real one
-/// and does not call it, which keeps `RTLD_NEXT` right for every other library.
-#[unsafe(naked)]
-#[unsafe(no_mangle)]
-extern "C" fn dlsym() {
-    naked_asm!("push rdi", "push rsi", "push rax", "call {}", "pop rcx", "pop rsi", "pop rdi", "jmp rax", sym route)
-}
-
-extern "C" fn route(handle: usize, name: *const c_char) -> Function {
-    if handle != RTLD_NEXT && hooked(name).is_some() {
-        Function(dlsym_and_wrap as *const () as usize)
-    } else {
-        real_dlsym()
-    }
-}
-
-extern "C" fn dlsym_and_wrap(handle: usize, name: *const c_char) -> Function {
-    let Some(binding) = hooked(name) else { return Function(0) };
-    let mut real = symbol(handle, binding.name);
-    if is_ours(real) {
-        // The game must not find a function that only our being here has defined.
-        real = if handle == RTLD_DEFAULT { linked(binding.name) } else { next(binding.name) };
-    }
-    binding.wrap(real)
-}
-
-fn hooked(name: *const c_char) -> Option<&'static Binding> {
-    // SAFETY: It is the name that was passed to `dlsym`.
-    let name = unsafe { system::string(name) }?;
-    matches!(name.to_bytes(), [b'g', b'l', ..] | [b'e', b'g', b'l', ..])
-        .then(|| call::find(gl::HOOKS, name))?
-}
-
-fn real_dlsym() -> Function {
+pub(super) fn real_dlsym() -> Function {
     static REAL: AtomicUsize = AtomicUsize::new(0);
     if REAL.load(Relaxed) == 0 {
         // SAFETY: Both are C strings. Every glibc for x86-64 has this version.
@@ -73,7 +37,7 @@ fn real_dlsym() -> Function {
 }
 
 #[inline(never)]
-fn symbol(handle: usize, name: &CStr) -> Function {
+pub(super) fn symbol(handle: usize, name: &CStr) -> Function {
     // SAFETY: The handle is one of the two special ones, the game's, or from `dlopen`.
     let found = unsafe { real_dlsym().call([handle, name.as_ptr() as usize]) };
     // As a tail call, it would search from whoever called us.

@@ -1,28 +1,16 @@
 //! The end of a frame, whatever the API: its record, and the frame cap.
 
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::map::Map;
-use super::{process, ring, system, work};
+use super::{ring, settings, system, work};
 use crate::wire::{Present, Record};
 
 /// The threads that are inside a present.
 static PRESENTING: [AtomicUsize; 8] = [const { AtomicUsize::new(0) }; 8];
 /// When each window's last frame was due to end.
 static DEADLINES: Map<u64, 32> = Map::new();
-/// The first thread to present, and both of its clocks at the end of its last present.
-static FIRST_THREAD: AtomicUsize = AtomicUsize::new(0);
-static ITS_CLOCKS: (AtomicU64, AtomicU64) = (AtomicU64::new(0), AtomicU64::new(0));
-const JUST_AFTER_NS: u64 = 50_000;
-
-/// The CPU clock takes a system call to read, and a frame often starts with its waits. So soon after a
-/// present, the thread has been running all the while.
-pub(super) fn cpu_ns_just_after(now_ns: u64) -> Option<u64> {
-    let since_ns = now_ns.wrapping_sub(ITS_CLOCKS.0.load(Relaxed));
-    (FIRST_THREAD.load(Relaxed) == system::this_thread() && since_ns < JUST_AFTER_NS)
-        .then(|| ITS_CLOCKS.1.load(Relaxed) + since_ns)
-}
 
 pub(super) struct Presenting {
     mark: Option<&'static AtomicUsize>,
@@ -47,11 +35,7 @@ impl Presenting {
         let returned_ns = system::now_ns();
         let ended_ns = hold_to_cap(window, returned_ns);
         let cpu_ns = (self.record.cpu_ns.0, system::thread_cpu_ns());
-        let this = system::this_thread();
-        if FIRST_THREAD.compare_exchange(0, this, Relaxed, Relaxed).unwrap_or_else(|first| first) == this {
-            ITS_CLOCKS.0.store(ended_ns, Relaxed);
-            ITS_CLOCKS.1.store(cpu_ns.1, Relaxed);
-        }
+        work::note_present(ended_ns, cpu_ns.1);
         let (thread, window, totals) = (system::thread_id(), window as u64, work::totals());
         let present = Present { thread, window, size, returned_ns, ended_ns, cpu_ns, totals, ..self.record };
         ring::write(&Record::Present(present));
@@ -68,7 +52,7 @@ impl Drop for Presenting {
 
 /// Gives the time afterwards. A late frame is not made up for with short ones.
 fn hold_to_cap(window: usize, now_ns: u64) -> u64 {
-    let frame_ns = process::frame_ns();
+    let frame_ns = settings::frame_ns();
     if frame_ns == 0 {
         return now_ns;
     }

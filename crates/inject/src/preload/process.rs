@@ -1,20 +1,18 @@
-//! The start, forks and end of the process, and the settings that the runner gave it.
+//! The start, forks and end of the process.
 
-use core::ffi::{CStr, c_char, c_int};
-use core::ptr::{null, null_mut};
+use core::ffi::c_int;
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 
 use super::map::GENERATION;
 use super::system::{self, number, syscall};
-use super::{lookup, ring, work};
-use crate::wire::{FOLDER_VARIABLE, FRAME_TIME_VARIABLE, LINE_BUFFER_VARIABLE, Topic};
+use super::{lookup, ring, settings, work};
+use crate::wire::LINE_BUFFER_VARIABLE;
 
 type Handler = Option<extern "C" fn()>;
 
 unsafe extern "C" {
     static stdout: usize;
-    static program_invocation_name: *const c_char;
     safe fn on_exit(handler: extern "C" fn(c_int, usize), argument: usize) -> c_int;
     safe fn __cxa_at_quick_exit(handler: extern "C" fn(usize, c_int), library: usize) -> c_int;
     safe fn __register_atfork(prepare: Handler, parent: Handler, child: Handler, library: usize) -> c_int;
@@ -23,8 +21,6 @@ unsafe extern "C" {
 const FULLY_BUFFERED: c_int = 0;
 const LINE_BUFFERED: c_int = 1;
 
-static FOLDER: AtomicPtr<c_char> = AtomicPtr::new(null_mut());
-static FRAME_NS: AtomicU64 = AtomicU64::new(0);
 static WANTS_LINES: AtomicBool = AtomicBool::new(false);
 
 #[used]
@@ -33,9 +29,7 @@ static CONSTRUCTOR: extern "C" fn() = start;
 
 /// Settings are read now, since a game may clear its environment.
 extern "C" fn start() {
-    FOLDER.store(system::variable(FOLDER_VARIABLE).map_or(null(), CStr::as_ptr).cast_mut(), Relaxed);
-    let frame_ns = system::variable(FRAME_TIME_VARIABLE).map(|text| system::leading_number(text.to_bytes()));
-    FRAME_NS.store(frame_ns.unwrap_or(0), Relaxed);
+    settings::read();
     if system::variable(LINE_BUFFER_VARIABLE).is_some() {
         WANTS_LINES.store(true, Relaxed);
         // SAFETY: glibc has set up `stdout` before it runs any constructor.
@@ -58,29 +52,6 @@ extern "C" fn exiting_quickly(_: usize, code: c_int) {
 extern "C" fn forked() {
     GENERATION.fetch_add(1, Relaxed);
     ring::forget();
-}
-
-pub(super) fn folder() -> Option<&'static [u8]> {
-    // SAFETY: It came from `getenv`. Another library's constructor may draw before ours has run.
-    unsafe { system::string(FOLDER.load(Relaxed)) }.or(system::variable(FOLDER_VARIABLE)).map(CStr::to_bytes)
-}
-
-/// 0 if there is no cap.
-pub(super) fn frame_ns() -> u64 {
-    FRAME_NS.load(Relaxed)
-}
-
-pub(super) fn names(mut tell: impl FnMut(Topic, &[u8])) {
-    let mut tell = |topic, path: &[u8]| {
-        tell(topic, path.rsplit(|&byte| byte == b'/' || byte == b'\\').next().unwrap_or(path));
-    };
-    let mut path = [0_u8; 4096];
-    let arguments = [c"/proc/self/exe".as_ptr() as usize, path.as_mut_ptr() as usize, path.len()];
-    // SAFETY: The buffer is that long.
-    let length = unsafe { syscall(number::READLINK, arguments) }.unwrap_or(0);
-    tell(Topic::Program, path.get(..length).unwrap_or_default());
-    // SAFETY: glibc points it at the first argument.
-    tell(Topic::StartedAs, unsafe { system::string(program_invocation_name) }.unwrap_or_default().to_bytes());
 }
 
 /// Some games leave this way to skip their destructors, and that is no crash.

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, fence};
 
 use super::map::Lock;
-use super::process;
+use super::settings;
 use super::system::{self, Buffer, number, syscall};
 use crate::wire::{FILE_BYTES, Record, SLOT_WORDS, SLOTS, Text, Topic, header};
 
@@ -85,7 +85,7 @@ fn open() {
             return;
         }
         let pid = system::process_id();
-        if let Some(folder) = process::folder() {
+        if let Some(folder) = settings::folder() {
             let mut path = Buffer::<512>::new();
             path.text(folder)
                 .text(b"/")
@@ -99,7 +99,7 @@ fn open() {
             }
         }
         if let Some(ring) = mapped() {
-            process::names(|topic, name| {
+            settings::names(|topic, name| {
                 ring.write(&Record::Fact { topic, window: 0, text: Text::new(name) })
             });
         }

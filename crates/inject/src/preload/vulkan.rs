@@ -12,7 +12,8 @@ use core::ffi::{CStr, c_char};
 
 use types::{ChainLink, DeviceProperties, Header, InstanceCreateInfo, LoaderInfo, Negotiation, QueueFamily};
 
-use super::call::{self, Binding, Call, Function, bindings};
+use super::call::{self, Binding, Call, bindings};
+use super::function::Function;
 use super::map::Map;
 use super::{ring, system, work};
 

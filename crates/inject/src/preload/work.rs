@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use super::call::Call;
-use super::{present, ring, system};
+use super::{ring, system};
 use crate::wire::{CallKind, Record, SlowCall, Text, Totals};
 
 /// A shorter call is counted, but gets no record.
@@ -24,6 +24,11 @@ static ITS_DRAWS: AtomicU64 = AtomicU64::new(0);
 
 /// One moment on both clocks, from which the rate of the cycle counter follows.
 static STARTED: (AtomicU64, AtomicU64) = (AtomicU64::new(0), AtomicU64::new(0));
+
+/// The first thread to present, and both of its clocks at the end of its last present.
+static FIRST_THREAD: AtomicUsize = AtomicUsize::new(0);
+static ITS_CLOCKS: (AtomicU64, AtomicU64) = (AtomicU64::new(0), AtomicU64::new(0));
+const JUST_AFTER_NS: u64 = 50_000;
 
 pub(super) fn start() {
     STARTED.0.store(system::cycles(), Relaxed);
@@ -135,8 +140,24 @@ pub(super) extern "C" fn render(call: &mut Call) -> usize {
 
 pub(super) extern "C" fn wait(call: &mut Call) -> usize {
     let began_ns = system::now_ns();
-    let cpu_ns = present::cpu_ns_just_after(began_ns).unwrap_or_else(system::thread_cpu_ns);
+    let cpu_ns = cpu_ns_just_after(began_ns).unwrap_or_else(system::thread_cpu_ns);
     let result = call.forward();
     note(call, CallKind::Wait, began_ns, system::now_ns(), || system::thread_cpu_ns().saturating_sub(cpu_ns));
     result
+}
+
+pub(super) fn note_present(ended_ns: u64, cpu_ns: u64) {
+    let this = system::this_thread();
+    if FIRST_THREAD.compare_exchange(0, this, Relaxed, Relaxed).unwrap_or_else(|first| first) == this {
+        ITS_CLOCKS.0.store(ended_ns, Relaxed);
+        ITS_CLOCKS.1.store(cpu_ns, Relaxed);
+    }
+}
+
+/// The CPU clock takes a system call to read, and a frame often starts with its waits. So soon after a
+/// present, the thread has been running all the while.
+fn cpu_ns_just_after(now_ns: u64) -> Option<u64> {
+    let since_ns = now_ns.wrapping_sub(ITS_CLOCKS.0.load(Relaxed));
+    (FIRST_THREAD.load(Relaxed) == system::this_thread() && since_ns < JUST_AFTER_NS)
+        .then(|| ITS_CLOCKS.1.load(Relaxed) + since_ns)
 }

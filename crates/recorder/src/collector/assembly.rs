@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::frame::{Entry, Frame};
+use crate::lock;
 use crate::record::{Kind, Record};
 use crate::ring::Ring;
-use crate::session::{LOST_AT_EXIT, Session, lock};
+use crate::session::{LOST_AT_EXIT, Session};
 
 /// A frame stays open for this many more, for GPU times and for threads that were held up.
 const OPEN_FRAMES: usize = 16;

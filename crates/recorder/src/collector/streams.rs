@@ -8,8 +8,8 @@ use super::files::new_path;
 use super::frame::Frame;
 use super::native::Context;
 use crate::record::Kind;
-use crate::session::{Session, lock};
-use crate::{Config, Status};
+use crate::session::Session;
+use crate::{Config, Status, lock};
 
 const PLAYER_WARMUP_NS: u64 = 2_000_000_000;
 /// A millisecond over the 30 s that a budget asks for, so that rounding cannot leave it short.

@@ -19,7 +19,7 @@ struct Line {
     events: Option<std::collections::BTreeMap<String, f64>>,
 }
 
-pub(super) struct GameEvent {
+pub(crate) struct GameEvent {
     /// The middle of the game's frame, whose ends need not fall where ours do. Without a stated clock it is
     /// when we read the line.
     pub at_ns: u64,
@@ -27,7 +27,7 @@ pub(super) struct GameEvent {
     pub times: f64,
 }
 
-pub(super) struct GameEvents {
+pub(crate) struct GameEvents {
     /// Nothing, if the scenario names no event.
     path: Option<PathBuf>,
     user: JobUser,
@@ -38,14 +38,14 @@ pub(super) struct GameEvents {
 }
 
 impl GameEvents {
-    pub(super) fn new(scenario: &PlannedScenario, path: Option<PathBuf>, user: &JobUser) -> Self {
+    pub(crate) fn new(scenario: &PlannedScenario, path: Option<PathBuf>, user: &JobUser) -> Self {
         let is_needed = !scenario.require.events.is_empty()
             || scenario.start.iter().chain(&scenario.end).any(|marker| matches!(marker, Marker::Event(_)));
         let path = path.filter(|_| is_needed);
         Self { path, user: user.clone(), file: None, line: Vec::new(), clock_ns: None, seen: Vec::new() }
     }
 
-    pub(super) fn read_more(&mut self) {
+    pub(crate) fn read_more(&mut self) {
         let Some(path) = &self.path else { return };
         self.file = self.file.take().or_else(|| self.user.open(path).ok().map(BufReader::new));
         let Some(file) = &mut self.file else { return };
@@ -63,7 +63,7 @@ impl GameEvents {
         }
     }
 
-    pub(super) fn first(&self, name: &str, after_ns: u64) -> Option<u64> {
+    pub(crate) fn first(&self, name: &str, after_ns: u64) -> Option<u64> {
         self.seen.iter().find(|event| event.name == name && event.at_ns > after_ns).map(|event| event.at_ns)
     }
 }

@@ -5,7 +5,7 @@ use pacegate_plan::plan::PlannedScenario;
 use pacegate_plan::run::{Ending, FREEZE_AT_EXIT_SECONDS, FREEZE_SECONDS};
 
 /// When the time-out comes first, this is stall enough to explain it.
-pub(super) const FREEZE_AT_TIME_OUT_SECONDS: f64 = 2.0;
+pub(crate) const FREEZE_AT_TIME_OUT_SECONDS: f64 = 2.0;
 /// After `end`, for the game to write its results.
 const END_GRACE_SECONDS: f64 = 1.0;
 /// After the program that drew has ended, in case it was a launcher and the game is still to come.
@@ -16,31 +16,31 @@ const LOADING_SUCCESSOR_SECONDS: f64 = 120.0;
 #[derive(Debug, Clone, Default)]
 pub struct Drawer {
     /// The tool's own number for it.
-    pub(super) id: usize,
+    pub(crate) id: usize,
     pub pid: u32,
     /// Its executable's file name.
     pub name: String,
     /// The name that it was started by.
-    pub(super) started_as: String,
+    pub(crate) started_as: String,
     /// Where the tool counts them.
     pub frames: Option<u64>,
     pub first_ns: u64,
     /// The end of its first frame after `start`.
-    pub(super) loaded_ns: Option<u64>,
+    pub(crate) loaded_ns: Option<u64>,
     pub last_ns: u64,
     /// When we saw that it had ended, and how.
-    pub(super) ended: Option<(u64, Ending)>,
+    pub(crate) ended: Option<(u64, Ending)>,
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Step {
+pub(crate) enum Step {
     Wait,
     Complete,
     Frozen { seconds: f64 },
     Refuse(String),
 }
 
-pub(super) struct Pilot<'a> {
+pub(crate) struct Pilot<'a> {
     pub scenario: &'a PlannedScenario,
     /// How much longer than the scenario the tool needs.
     pub slack_seconds: f64,
@@ -48,17 +48,17 @@ pub(super) struct Pilot<'a> {
 }
 
 impl Drawer {
-    pub(super) fn is_called(&self, program: &str) -> bool {
+    pub(crate) fn is_called(&self, program: &str) -> bool {
         is_called(program, [&self.name, &self.started_as])
     }
 }
 
 /// `program` may be given with its folder.
-pub(super) fn is_called(program: &str, names: [&str; 2]) -> bool {
+pub(crate) fn is_called(program: &str, names: [&str; 2]) -> bool {
     names.contains(&program.rsplit('/').next().unwrap_or(program))
 }
 
-pub(super) fn listing<'d>(drawers: impl IntoIterator<Item = &'d Drawer>) -> String {
+pub(crate) fn listing<'d>(drawers: impl IntoIterator<Item = &'d Drawer>) -> String {
     let describe = |drawer: &Drawer| match &drawer.started_as {
         other if *other != drawer.name && !other.is_empty() => {
             format!("`{}` (started as `{other}`)", drawer.name)
@@ -70,7 +70,7 @@ pub(super) fn listing<'d>(drawers: impl IntoIterator<Item = &'d Drawer>) -> Stri
 
 impl Pilot<'_> {
     /// The error lists the programs, if there is more than one.
-    pub(super) fn choose<'d>(&self, drawers: &'d [Drawer]) -> Result<Option<&'d Drawer>, String> {
+    pub(crate) fn choose<'d>(&self, drawers: &'d [Drawer]) -> Result<Option<&'d Drawer>, String> {
         let program = self.scenario.program.as_deref();
         // A game that starts itself afresh with `exec` is still the one program.
         let is_replaced = |old: &Drawer| {
@@ -91,7 +91,7 @@ impl Pilot<'_> {
         }
     }
 
-    pub(super) fn step(
+    pub(crate) fn step(
         &self,
         drawer: &Drawer,
         now_ns: u64,
@@ -121,7 +121,7 @@ impl Pilot<'_> {
         if has_frozen { Step::Frozen { seconds: stall } } else { Step::Wait }
     }
 
-    pub(super) fn stall(&self, drawer: &Drawer, now_ns: u64, least_seconds: f64) -> Option<Ending> {
+    pub(crate) fn stall(&self, drawer: &Drawer, now_ns: u64, least_seconds: f64) -> Option<Ending> {
         let seconds = now_ns.saturating_sub(drawer.last_ns) as f64 / 1e9;
         (drawer.loaded_ns.is_some() && seconds >= least_seconds).then_some(Ending::Frozen { seconds })
     }

@@ -10,10 +10,10 @@ use pacegate_plan::standard_of_iron::{
 use pacegate_soi::ActionFixture;
 
 use super::read_small;
+use crate::order::Order;
 use crate::shell::Shell;
-use crate::supervisor::Order;
 
-pub(crate) fn set_environment(env: &mut BTreeMap<String, String>) {
+pub fn set_environment(env: &mut BTreeMap<String, String>) {
     env.insert(SWAP_INTERVAL.to_owned(), "1".to_owned());
     env.entry(CAMERA_CYCLE.to_owned()).or_insert("0".to_owned());
 }

@@ -8,9 +8,9 @@ use pacegate_host::{Machine, Session};
 use pacegate_soi::Sites;
 
 use super::read_json;
+use crate::order::{Order, inherited};
 use crate::sha256_of;
-use crate::shell::{Shell, inherited};
-use crate::supervisor::Order;
+use crate::shell::Shell;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 

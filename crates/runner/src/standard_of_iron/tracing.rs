@@ -21,7 +21,7 @@ const STACK_FRAMES: usize = 22;
 pub(crate) fn first_with_asset_work(job: &Job) -> Option<Slot> {
     let has_asset_work = |record: &RunRecord| {
         let (_, budget) = job.plan.find(&record.slot).filter(|(scenario, _)| scenario.trace_asset_work)?;
-        let report = read_json(&job.evidence.path(record.capture.as_ref()?)).ok()?;
+        let report = read_json(&job.evidence.path(record.evidence.capture()?)).ok()?;
         let work =
             *read_report(&report).ok()?.reported?.measured.metrics.get(&Metric::PostPlayableAssetWork)?;
         Some(work > budget.limit(Metric::PostPlayableAssetWork)?)

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::Stdio;
 
 use pacegate_frames::text::excerpt;
@@ -12,10 +13,8 @@ use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 
-use super::tasks::{Limits, Task};
+use super::tasks::{Limits, Task, WORKER_COMMAND};
 
-/// The hidden subcommand under which the `pacegate` binary calls [`super::run_worker`].
-pub const WORKER_COMMAND: &str = "read-capture";
 const MAX_REFUSAL_BYTES: u64 = 64 << 10;
 const PANICKED: i32 = 101;
 
@@ -35,10 +34,9 @@ pub(super) enum Failure {
 }
 
 impl Process {
-    pub(super) fn start(file: File, limits: Limits) -> io::Result<Self> {
+    pub(super) fn start(program: &Path, file: File, limits: Limits) -> io::Result<Self> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        // It is this very build, even after an upgrade has replaced the program's file.
-        let mut command = Command::new("/proc/self/exe");
+        let mut command = Command::new(program);
         command.arg0("pacegate").arg(WORKER_COMMAND).env("RUST_BACKTRACE", "0");
         // Or glibc would raise it, and lists that grow would leave holes which count against the limit.
         command.env("MALLOC_MMAP_THRESHOLD_", "262144");
@@ -82,13 +80,13 @@ impl Process {
     }
 
     async fn receive(&mut self, message: &mut (impl AsyncWrite + Unpin), most_bytes: u64) -> io::Result<()> {
-        let mut room = most_bytes;
+        let mut left = most_bytes;
         loop {
             let length = self.socket.read_u64().await?;
             if length == 0 {
                 return message.flush().await;
             }
-            room = room.checked_sub(length).ok_or(io::ErrorKind::FileTooLarge)?;
+            left = left.checked_sub(length).ok_or(io::ErrorKind::FileTooLarge)?;
             let mut chunk = vec![0; length as usize];
             self.socket.read_exact(&mut chunk).await?;
             message.write_all(&chunk).await?;

@@ -18,6 +18,9 @@ use pacegate_report::export::ExportQuery;
 use pacegate_report::png::PngQuery;
 use serde::{Deserialize, Serialize};
 
+/// The hidden subcommand under which the `pacegate` binary calls [`run_worker`](crate::run_worker).
+pub const WORKER_COMMAND: &str = "read-capture";
+
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Limits {
     pub memory_mib: u64,
@@ -37,8 +40,8 @@ pub(crate) enum Task {
         criteria: Criteria,
         config: Option<String>,
     },
-    Ask(Box<Subject>, Question),
-    /// The file holds sketches. The first few are the side before.
+    Ask(Box<RunInFile>, Question),
+    /// The file holds summaries. The first few are the side before.
     Diff {
         before: usize,
         method: Method,
@@ -63,7 +66,7 @@ pub(crate) struct JudgedRun {
 
 /// One of the file's runs.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Subject {
+pub(crate) struct RunInFile {
     pub place: usize,
     pub choices: Choices,
     pub setting: Setting,
@@ -72,17 +75,17 @@ pub(crate) struct Subject {
 /// A view's query is spelt as in its URL.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Question {
-    /// Only whether the run can be studied at all.
-    Nothing,
-    Digest,
+    /// Only whether the run can be loaded at all.
+    Load,
+    Findings,
     View(String),
     Png(String, PngQuery),
     Blame(BlameQuery),
     Export(ExportQuery),
-    Sketch(Provenance),
+    Summary(Provenance),
 }
 
-/// What a sketch says of its run that the capture does not.
+/// What a summary says of its run that the capture does not.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Provenance {
     pub run_id: i64,

@@ -19,16 +19,16 @@ use rustix::process::{DumpableBehavior, Resource, getrlimit, set_dumpable_behavi
 use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
 
-use super::tasks::{Limits, Provenance, Question, Subject, Task};
+use super::tasks::{Limits, Provenance, Question, RunInFile, Task};
 
 const CHUNK_BYTES: usize = 64 << 10;
 
 struct Worker {
     file: File,
-    /// The file's runs that have been read and not yet studied.
+    /// The file's runs that have been read and not yet loaded for questions.
     runs: Vec<Option<(Capture, Detail)>>,
     /// With its place among them.
-    study: Option<(usize, Study)>,
+    loaded: Option<(usize, Study)>,
 }
 
 enum Fault {
@@ -50,7 +50,7 @@ pub fn run_worker() -> io::Result<()> {
 
     let file = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let socket = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let mut worker = Worker { file, runs: Vec::new(), study: None };
+    let mut worker = Worker { file, runs: Vec::new(), loaded: None };
     for order in orders_on(socket.try_clone()?) {
         let (limits, task): (Limits, Task) = serde_json::from_str(&order)?;
         impose(limits)?;
@@ -107,18 +107,18 @@ impl Worker {
                 let runs = readable(pacegate_capture::read_all_for_verdicts(&self.file, &choices))??;
                 send(out, &Vec::from_iter(runs.iter().map(|capture| criteria.judge(&config, capture))))
             }
-            Task::Ask(subject, question) => answer(self.study(*subject)?, question, out),
+            Task::Ask(run_in_file, question) => answer(self.load(*run_in_file)?, question, out),
             Task::Diff { before, method } => {
-                let sketches = serde_json::Deserializer::from_reader(BufReader::new(&self.file)).into_iter();
-                let sketches: Vec<Sketch> = sketches.collect::<Result<_, _>>().map_err(io::Error::from)?;
-                send(out, &diff::diff(&sketches[..before], &sketches[before..], method))
+                let summaries = serde_json::Deserializer::from_reader(BufReader::new(&self.file)).into_iter();
+                let summaries: Vec<Sketch> = summaries.collect::<Result<_, _>>().map_err(io::Error::from)?;
+                send(out, &diff::diff(&summaries[..before], &summaries[before..], method))
             }
         }
     }
 
-    fn study(&mut self, Subject { place, choices, setting }: Subject) -> Result<&Study, Fault> {
-        let study = match self.study.take().filter(|(own, _)| *own == place) {
-            Some((_, study)) => study,
+    fn load(&mut self, RunInFile { place, choices, setting }: RunInFile) -> Result<&Study, Fault> {
+        let loaded = match self.loaded.take().filter(|(own, _)| *own == place) {
+            Some((_, loaded)) => loaded,
             None => {
                 if self.runs.get(place).is_none_or(Option::is_none) {
                     let runs = readable(pacegate_capture::read_all_in_detail(&self.file, &choices))??;
@@ -129,26 +129,26 @@ impl Worker {
                 Study::new(capture, detail, setting)
             }
         };
-        Ok(&self.study.insert((place, study)).1)
+        Ok(&self.loaded.insert((place, loaded)).1)
     }
 }
 
-fn answer(study: &Study, question: Question, out: &mut impl Write) -> Result<(), Fault> {
+fn answer(loaded: &Study, question: Question, out: &mut impl Write) -> Result<(), Fault> {
     let view = |query: &str| -> Result<View, String> {
-        study.view(&serde_urlencoded::from_str(query).map_err(|error| error.to_string())?)
+        loaded.view(&serde_urlencoded::from_str(query).map_err(|error| error.to_string())?)
     };
     match question {
-        Question::Nothing => Ok(()),
-        Question::Digest => send(out, &study.digest()),
+        Question::Load => Ok(()),
+        Question::Findings => send(out, &loaded.digest()),
         Question::View(query) => send(out, &view(&query)?),
         Question::Png(query, picture) => Ok(out.write_all(&png(&view(&query)?, &picture)?)?),
-        Question::Blame(query) => send(out, &blame(&study.trace, &query)?),
-        Question::Export(query) => Ok(export(&study.trace, &query, out)?),
-        Question::Sketch(Provenance { run_id, workload, epoch, verdict }) => {
-            let mut sketch = Sketch::of(study);
-            (sketch.run_id, sketch.workload, sketch.epoch) = (Some(run_id), workload, epoch);
-            sketch.flaw = verdict.map_or(sketch.flaw, Result::err);
-            send(out, &sketch)
+        Question::Blame(query) => send(out, &blame(&loaded.trace, &query)?),
+        Question::Export(query) => Ok(export(&loaded.trace, &query, out)?),
+        Question::Summary(Provenance { run_id, workload, epoch, verdict }) => {
+            let mut summary = Sketch::of(loaded);
+            (summary.run_id, summary.workload, summary.epoch) = (Some(run_id), workload, epoch);
+            summary.flaw = verdict.map_or(summary.flaw, Result::err);
+            send(out, &summary)
         }
     }
 }

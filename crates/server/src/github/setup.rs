@@ -3,11 +3,12 @@
 use pacegate_api::{ConnectedApp, GitHubStatus, Installation, InstalledRepository, NewApp, Project};
 use pacegate_github::{Address, Features, GitHubApp, GitHubError, Site};
 use pacegate_lab::trigger::Occasion;
-use pacegate_store::github_app::{self, StoredApp};
-use pacegate_store::{outbox, projects, triggers};
+use pacegate_store::github::app::{self as github_app, StoredApp};
+use pacegate_store::github::outbox;
+use pacegate_store::projects::{self, triggers};
 
-use super::{Link, link};
-use crate::App;
+use super::Link;
+use crate::app::App;
 use crate::error::{AppError, Result};
 
 /// Stores the App once GitHub has accepted its key.
@@ -62,7 +63,7 @@ pub(crate) async fn link_projects(app: &App) -> Result<()> {
 
 /// Nothing unless the App is installed on it.
 pub(crate) async fn repository_id(app: &App, name: Option<&str>) -> Result<Option<i64>> {
-    let Some((link, name)) = link(app).await?.zip(name) else { return Ok(None) };
+    let Some((link, name)) = app.github.link().await?.zip(name) else { return Ok(None) };
     let Some(repository) = link.api.repository(name).await? else { return Ok(None) };
     Ok(repository.describe().await?.id)
 }
@@ -74,7 +75,7 @@ pub(crate) async fn status(app: &App) -> Result<GitHubStatus> {
         problem: None,
         unsent: outbox::unsent(&app.db).await?,
     };
-    let Some(link) = link(app).await? else { return Ok(status) };
+    let Some(link) = app.github.link().await? else { return Ok(status) };
     let (stored, polling) = (&link.stored, github_app::polling(&app.db).await?);
     // If GitHub cannot be asked, the next call says why.
     let own_page = link.api.registration().await.ok().and_then(|registration| registration.html_url);

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use itertools::Itertools;
+use pacegate_plan::config::{CONFIG_FILE, MAX_CONFIG_BYTES};
 use pacegate_plan::git::Sha;
 use pacegate_plan::plan::workload::within_repository;
 
@@ -30,6 +31,21 @@ pub(crate) struct GitFile {
 }
 
 impl Mirror {
+    /// The commit's `pacegate.toml`, if it has one. The inner error is the file's own fault.
+    pub(crate) async fn config(&self, sha: &Sha) -> Result<Result<Option<String>, String>> {
+        let listing = self.git(&["ls-tree", "--long", sha.as_str(), "--", CONFIG_FILE]).await?;
+        let [mode, _, blob, size, ..] = listing.split_whitespace().collect::<Vec<_>>()[..] else {
+            return Ok(Ok(None));
+        };
+        if !mode.starts_with("100") || !size.parse().is_ok_and(|size: usize| size <= MAX_CONFIG_BYTES) {
+            return Ok(Err(format!(
+                "{CONFIG_FILE} must be a regular file of at most {} KiB",
+                MAX_CONFIG_BYTES / 1024
+            )));
+        }
+        Ok(Ok(Some(self.git(&["cat-file", "blob", blob]).await?)))
+    }
+
     /// For each path, what it leads to through any links. Nothing for a folder, or for what git does not track.
     pub(crate) async fn find_files(&self, sha: &Sha, paths: &[String]) -> Result<Vec<Option<GitFile>>> {
         let (mut entries, mut files) = (self.entries(sha, paths).await?, Vec::new());

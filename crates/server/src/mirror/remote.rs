@@ -1,19 +1,19 @@
-//! Runs a git command that talks to a remote, which may be slow or may never answer.
+//! Git commands that talk to a remote, which may be slow or may never answer.
 
+use std::path::Path;
 use std::process::{Output, Stdio};
 use std::time::Duration;
 
-use axum::http::StatusCode;
-use pacegate_host::Chore;
-use pacegate_host::progress::{Progress, REMOTE_SILENCE, Work};
-use pacegate_plan::git::RepoUrl;
+use pacegate_frames::text::excerpt;
+use pacegate_plan::git::{GitAccess, RepoUrl, Revision};
+use pacegate_processes::{Progress, REMOTE_SILENCE, Work};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
-use super::GIT_PATIENCE;
-use crate::chores;
-use crate::error::{AppError, Result};
+use super::git::{self, GIT_PATIENCE};
+use crate::error::{AppError, ErrorKind, Result};
+use crate::measurement_lock::{BackgroundPermit, MeasurementLock};
 
 const TICK: Duration = Duration::from_secs(1);
 const NOTABLE_BYTES: u64 = 64 << 10;
@@ -22,9 +22,50 @@ const MAX_OUTPUT_BYTES: u64 = 8 << 20;
 /// Git and its helpers. Dropping it ends them with a signal on which git removes its lock files.
 struct Group(Option<Pid>);
 
-/// While git works, `chore` keeps a measurement from starting. While git only waits, a measurement may go first,
+/// Checks that the repository can be read and has the `wanted` branch, or else finds its default one.
+pub(crate) async fn default_branch(
+    lock: &MeasurementLock,
+    repo: &RepoUrl,
+    access: Option<&GitAccess>,
+    wanted: Option<&Revision>,
+) -> Result<Revision> {
+    let mut git = git::command(Path::new("/nonexistent"), access);
+    git.args(["ls-remote", "--symref", "--", repo.as_str(), "HEAD", "refs/heads/*"]);
+    let listed = run(git, repo, lock, &mut lock.background_permit().await).await;
+    let listing =
+        listed.and_then(|it| stdout_of(repo, it)).map_err(|error| AppError::invalid(error.message))?;
+    let head = listing.lines().find_map(|line| line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD"));
+    let candidates = match wanted {
+        Some(wanted) => vec![Some(wanted.as_str().trim_start_matches("refs/heads/"))],
+        // In someone's own clone HEAD is whatever they are working on, which must not get to set the gate.
+        None if repo.is_local() => vec![Some("main"), Some("master"), head],
+        None => vec![head, Some("main"), Some("master")],
+    };
+    let exists = |branch: &&str| listing.contains(&format!("\trefs/heads/{branch}\n"));
+    candidates.into_iter().flatten().find(exists).and_then(|branch| branch.parse().ok()).ok_or_else(|| {
+        AppError::invalid(match wanted {
+            Some(wanted) => format!("{repo} has no branch `{wanted}`"),
+            None => format!("{repo} has no default branch; push a commit, or name one with --default-branch"),
+        })
+    })
+}
+
+pub(super) fn stdout_of(repo: &RepoUrl, output: Output) -> Result<String> {
+    if output.status.success() {
+        return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+    }
+    let why = excerpt(String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or_default(), 300);
+    Err(AppError::new(ErrorKind::RemoteFailed, format!("cannot read the repository {repo}: {why}")))
+}
+
+/// While git works, `permit` keeps a measurement from starting. While git only waits, a measurement may go first,
 /// and git is stopped until that is over.
-pub(super) async fn run(mut git: Command, repo: &RepoUrl, chore: &mut Option<Chore>) -> Result<Output> {
+pub(super) async fn run(
+    mut git: Command,
+    repo: &RepoUrl,
+    lock: &MeasurementLock,
+    permit: &mut BackgroundPermit,
+) -> Result<Output> {
     let mut child =
         git.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn()?;
     let mut group = Group(child.id().and_then(|pid| Pid::from_raw(pid.cast_signed())));
@@ -43,17 +84,16 @@ pub(super) async fn run(mut git: Command, repo: &RepoUrl, chore: &mut Option<Cho
                 "cannot read the repository {repo}: it was silent for {} s",
                 REMOTE_SILENCE.as_secs()
             );
-            return Err(AppError::new(StatusCode::BAD_GATEWAY, message));
+            return Err(AppError::new(ErrorKind::RemoteFailed, message));
         }
         if !now.is_ahead_of(std::mem::replace(&mut last, now), NOTABLE_BYTES) {
             group.signal(Signal::STOP);
-            *chore = None;
-            *chore = chores::turn().await;
+            lock.give_way(permit).await;
             group.signal(Signal::CONT);
         }
     }
     let message = format!("cannot read the repository {repo} within {} minutes", GIT_PATIENCE.as_secs() / 60);
-    Err(AppError::new(StatusCode::GATEWAY_TIMEOUT, message))
+    Err(AppError::new(ErrorKind::GitTimedOut, message))
 }
 
 /// A remote can make git print without end.
@@ -72,7 +112,7 @@ impl Group {
     }
 
     fn work(&self) -> Work {
-        Work::of(|stat| self.0.is_some_and(|group| stat.pgrp == group.as_raw_pid()))
+        self.0.map(|group| Work::of_group(group.as_raw_pid())).unwrap_or_default()
     }
 }
 

@@ -5,6 +5,7 @@ use pacegate_api::{
     Regression, StoredMute, StoredTrigger, StoredWaiver, Trend, TrendPoint,
 };
 use pacegate_lab::merge::Waiver;
+use pacegate_report::pages::Nav;
 
 use super::{Sight, fields};
 
@@ -90,3 +91,7 @@ fields!(Culprit {
     each: finding;
     name: author;
 });
+
+fields!(Nav {
+    open: signed_in, sees_lab, form_token, submitter_token;
+} custom { is_public } |nav, sight| nav.is_public = sight.is_public());

@@ -85,7 +85,7 @@ fields!(Run {
 fields!(RunRecord {
     open: slot, workload, started_at, lived_seconds, retry, is_baseline;
     each: ending, timeline;
-    project: command, env, capture, tools, require, observed;
+    project: command, env, evidence, tools, require, observed;
 });
 
 impl Shown for Ending {

@@ -1,9 +1,8 @@
 //! What moves a host's health besides its own reports: time, spoiled runs and operators.
 
-use pacegate_api::AttemptEnding;
+use pacegate_api::Health;
 use pacegate_frames::text::excerpt;
 
-use crate::leases::{self, Lease};
 use crate::{PgConnection, PgPool, Result, events};
 
 const RECENT_RUNS: i64 = 5;
@@ -37,38 +36,16 @@ pub async fn mark_offline(db: &PgPool, silent_seconds: f64) -> Result<()> {
     Ok(tx.commit().await?)
 }
 
-/// For the hosts whose token has just been revoked. Their jobs go back to the queue at once.
-pub(crate) async fn cut_off(db: &mut PgConnection, token_id: i64) -> Result<()> {
-    let hosts = sqlx::query!(
-        "UPDATE hosts h SET offline = true WHERE token_id = $1 AND NOT is_deleted RETURNING id,
-             (SELECT ARRAY[id, job_id] FROM leases WHERE host_id = h.id AND ended_at IS NULL) AS lease",
-        token_id
-    );
-    for host in hosts.fetch_all(&mut *db).await? {
-        events::on_host(db, host.id, "Its token was revoked").await?;
-        if let Some(&[id, job_id]) = host.lease.as_deref() {
-            leases::end(
-                db,
-                Lease { id, job_id },
-                AttemptEnding::Interrupted,
-                "the agent's token was revoked",
-            )
-            .await?;
-        }
-    }
-    Ok(())
-}
-
 /// A host whose calibration failed stays unqualified while it tries again.
 pub async fn expire_calibrations(db: &PgPool) -> Result<()> {
     let mut tx = db.begin().await?;
     let expired = sqlx::query!(
-        "UPDATE hosts SET recheck = 'its calibration expired', recheck_at = now() WHERE id IN (
+        r#"UPDATE hosts SET recheck = 'its calibration expired', recheck_at = now() WHERE id IN (
              SELECT id FROM hosts WHERE recheck IS NULL AND drained IS NULL AND NOT is_deleted AND calibrated_until < now()
              FOR NO KEY UPDATE SKIP LOCKED
-         ) RETURNING id, health"
+         ) RETURNING id, health AS "health: Health""#
     );
-    for host in expired.fetch_all(&mut *tx).await?.into_iter().filter(|host| host.health == "unknown") {
+    for host in expired.fetch_all(&mut *tx).await?.into_iter().filter(|host| host.health == Health::Unknown) {
         events::on_host(&mut tx, host.id, "It has to qualify again: its calibration expired").await?;
     }
     Ok(tx.commit().await?)
@@ -86,18 +63,18 @@ pub(super) async fn ask_to_qualify(db: &mut PgConnection, host_id: i64, why: &st
 }
 
 /// Distrusts a host that keeps spoiling runs.
-pub(crate) async fn note_spoiled_run(db: &PgPool, lease: Lease) -> Result<()> {
+pub(crate) async fn note_spoiled_run(db: &PgPool, lease_id: i64) -> Result<()> {
     let mut tx = db.begin().await?;
     let host = sqlx::query!(
         r#"SELECT h.id, (
                SELECT count(*) FILTER (WHERE outcome = 'spoiled') FROM (
-                   SELECT v.outcome FROM runs r JOIN latest_verdicts v ON v.run_id = r.id
+                   SELECT v.outcome FROM runs r JOIN verdicts v ON v.run_id = r.id
                    WHERE r.epoch_id = l.epoch_id AND v.created_at > (SELECT at FROM calibrations WHERE host_id = h.id ORDER BY id DESC LIMIT 1)
                    ORDER BY r.started_at DESC LIMIT $2
                ) recent
            ) AS "spoiled!"
            FROM leases l JOIN hosts h ON h.id = l.host_id WHERE l.id = $1 AND h.recheck IS NULL FOR NO KEY UPDATE OF h"#,
-        lease.id,
+        lease_id,
         RECENT_RUNS,
     );
     if let Some(host) = host.fetch_optional(&mut *tx).await?.filter(|host| host.spoiled >= TOO_MANY_SPOILED) {

@@ -4,11 +4,13 @@ use pacegate_api::Host;
 use pacegate_api::agent::{CalibrationReport, HostReport, Identity};
 use pacegate_frames::text::excerpt;
 use pacegate_hardware::fingerprint::Fingerprint;
-use pacegate_hardware::profile::Qualification;
+use pacegate_hardware::profile::{Profile, Qualification};
 use sqlx::types::Json;
 
 use super::health::{ask_to_qualify, note_contact};
-use crate::{PgConnection, PgPool, Result, StoreError, events, jsonb, repeats};
+use crate::jobs::repeats;
+use crate::values::jsonb;
+use crate::{PgConnection, PgPool, Result, StoreError, events};
 
 /// A host whose calibration failed tries again after this long.
 const RETRY_HOURS: f64 = 5.0 / 60.0;
@@ -49,7 +51,7 @@ pub async fn report(db: &PgPool, token_id: i64, report: &HostReport) -> Result<H
         report.identity.key,
         excerpt(&report.agent_version, 40),
         &report.labels,
-        host.profile.to_string(),
+        host.profile as _,
         &failures,
         jsonb(&host.fingerprint),
         rules,
@@ -97,15 +99,15 @@ pub async fn report(db: &PgPool, token_id: i64, report: &HostReport) -> Result<H
 /// Says what changed, if an epoch was opened after the first.
 async fn update_epoch(db: &mut PgConnection, host_id: i64, host: &Qualification) -> Result<Option<String>> {
     let current = sqlx::query!(
-        r#"SELECT number, profile, fingerprint AS "fingerprint: Json<Fingerprint>" FROM epochs
+        r#"SELECT number, profile AS "profile: Profile", fingerprint AS "fingerprint: Json<Fingerprint>" FROM epochs
            WHERE host_id = $1 ORDER BY number DESC LIMIT 1"#,
         host_id
     )
     .fetch_optional(&mut *db)
     .await?;
-    let profile = host.profile.to_string();
+    let profile = host.profile;
     let (last_number, last_profile, earlier) = current
-        .map_or((0, profile.clone(), Fingerprint::default()), |epoch| {
+        .map_or((0, profile, Fingerprint::default()), |epoch| {
             (epoch.number, epoch.profile, epoch.fingerprint.0)
         });
     let mut changes = lines(&host.fingerprint.changes_since(&earlier));
@@ -119,7 +121,7 @@ async fn update_epoch(db: &mut PgConnection, host_id: i64, host: &Qualification)
          ON CONFLICT (host_id, number) DO UPDATE SET fingerprint = $4",
         host_id,
         number,
-        profile,
+        profile as _,
         jsonb(&host.fingerprint.clone().filled_from(&earlier)),
         &changes,
     )

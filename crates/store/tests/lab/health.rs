@@ -2,7 +2,8 @@
 
 use pacegate_api::AttemptEnding;
 use pacegate_plan::run::Ending;
-use pacegate_store::*;
+use pacegate_store::access::{enrolments, tokens};
+use pacegate_store::{StoreError, events, hosts, jobs};
 
 use crate::support::*;
 
@@ -40,10 +41,10 @@ async fn a_probe_that_fails_for_a_moment_neither_opens_an_epoch_nor_hides_one() 
 async fn a_drained_host_finishes_its_job_and_qualifies_before_the_next() {
     let lab = Lab::with_jobs(2).await;
     let first = lab.take("a").await;
-    hosts::drain(&lab.db, "a", "ops", Some("new fan")).await.unwrap();
+    hosts::health::drain(&lab.db, "a", "ops", Some("new fan")).await.unwrap();
     lab.complete(&first, 16.0).await;
     assert_eq!(lab.state("a").await, "maintenance, idle");
-    hosts::resume(&lab.db, "a", "ops").await.unwrap();
+    hosts::health::resume(&lab.db, "a", "ops").await.unwrap();
     assert_eq!(lab.state("a").await, "unknown, qualify");
     assert_eq!(lab.trend("a").await, [(1, 16.0)]);
 }
@@ -78,7 +79,7 @@ async fn repeated_spoiled_runs_cost_a_host_its_job_and_its_qualification() {
     )
     .await
     .unwrap();
-    let record = &hosts::track_records(&lab.db, None).await.unwrap()["a"];
+    let record = &hosts::track_records::by_host(&lab.db, None).await.unwrap()["a"];
     assert_eq!((record.runs, record.spoiled_runs, record.culprits[0].runs), (3, 3, 3));
     assert_eq!(format!("{:.2} {:.2}", record.utilisation_day, record.utilisation_week), "0.25 0.07");
     assert_eq!(lab.trend("a").await, []);

@@ -1,9 +1,10 @@
-//! Trends and standings, which are read without going through the whole history.
+//! Trends and the status of a branch, which are read without going through the whole history.
 
-use pacegate_api::Commit;
-use pacegate_frames::metric::Metric;
-use pacegate_store::trends::{Branch, Reach};
-use pacegate_store::*;
+use itertools::Itertools;
+use pacegate_api::{Commit, TrendPoint};
+use pacegate_store::projects::commits;
+use pacegate_store::trends::Branch;
+use pacegate_store::{PgPool, begin, connect, jobs, trends};
 
 use crate::support::*;
 
@@ -18,12 +19,8 @@ fn commit(number: i32, position: i32) -> Commit {
     }
 }
 
-fn reach(commits: u32, before: Option<i32>, branch: Option<Branch>) -> Reach<'static> {
-    Reach { metric: Metric::IntervalP95Ms, before, commits, scenario: None, preset: None, host: None, branch }
-}
-
 async fn positions(db: &PgPool, commits: u32, before: Option<i32>, branch: Option<Branch>) -> Vec<i32> {
-    let trends = trends::read(db, 1, &reach(commits, before, branch)).await.unwrap();
+    let trends = trends::read(db, 1, &filter(commits, before, branch), usize::MAX).await.unwrap();
     trends.iter().flat_map(|trend| &trend.points).map(|point| point.position).collect()
 }
 
@@ -72,33 +69,49 @@ async fn points_move_with_their_commits_even_while_they_are_being_stored() {
 }
 
 #[tokio::test]
-async fn a_long_trend_has_the_highest_run_of_each_block_and_none_from_beyond_its_ends() {
+async fn a_long_trend_has_the_highest_run_of_each_column_and_none_from_beyond_its_ends() {
     let lab = measured(&[0]).await;
     for statement in [
         "INSERT INTO commits SELECT 1, lpad(to_hex(n), 40, '0'), '{}', '', '', now(), n FROM generate_series(1, 1300) n",
         "INSERT INTO runs (project_id, sha, purpose, epoch_id, scenario, preset, repeat, superseded, record, envelope, started_at)
          SELECT 1, sha, 'measure', 1, 's', 'b', repeat, false, '{}', '{}', now() FROM commits, generate_series(1, 2) repeat",
+        "INSERT INTO verdicts (run_id, outcome, headline, budget, engine_version, verdict)
+         SELECT id, 'pass', '', '{}', 1, '{}' FROM runs WHERE id > 1",
         "INSERT INTO points SELECT r.id, s.id, r.id * 7919 % 10007 FROM runs r, series s WHERE r.id > 1 AND metric = 'interval_p95_ms'",
         // A force-push drops the commits that have the highest runs.
         "UPDATE commits SET position = NULL WHERE sha IN (SELECT sha FROM runs JOIN points ON run_id = id WHERE value > 9500)",
     ] {
         lab.sql(statement).await.unwrap();
     }
-    let every_run =
-        "SELECT c.position, value FROM points JOIN runs r ON r.id = run_id JOIN commits c USING (sha)
-                     WHERE c.position < 1275 ORDER BY c.position DESC LIMIT 2 * 1100";
-    let mut expected: Vec<(i32, f64)> = sqlx::query_as(every_run).fetch_all(&lab.db).await.unwrap();
-    expected.reverse();
-    let highest = |runs: &[(i32, f64)]| {
-        let blocks = runs.chunk_by(|a, b| a.0 / 8 == b.0 / 8);
-        Vec::from_iter(blocks.map(|block| *block.iter().max_by(|a, b| a.1.total_cmp(&b.1)).unwrap()))
-    };
+    for commits in [300, 1100] {
+        let read = async |most| {
+            trends::read(&lab.db, 1, &filter(commits, Some(1275), None), most).await.unwrap().remove(0)
+        };
+        let (every_run, thinned) = (read(usize::MAX).await.points, read(trends::COLUMNS).await);
+        let newest =
+            "SELECT c.position, value FROM points JOIN runs r ON r.id = run_id JOIN commits c USING (sha)
+                      WHERE c.position < 1275 ORDER BY c.position DESC, r.id DESC LIMIT 2 * $1";
+        let expected: Vec<(i32, f64)> =
+            sqlx::query_as(newest).bind(commits as i32).fetch_all(&lab.db).await.unwrap();
+        assert_eq!(
+            Vec::from_iter(every_run.iter().rev().map(|point| (point.position, point.value))),
+            expected
+        );
 
-    let outline = trends::outline(&lab.db, 1, &reach(1100, Some(1275), None)).await.unwrap().remove(0);
-    let dots = Vec::from_iter(outline.dots.iter().map(|dot| (dot.position, dot.value)));
-    assert_eq!(outline.commits, Vec::from_iter(expected.iter().step_by(2).map(|run| run.0)));
-    assert_eq!(highest(&dots), highest(&expected));
-    assert!(dots.len() < 200 && dots.iter().all(|dot| expected.contains(dot)));
+        // The first commit keeps both its runs and the last one its own, so the columns share the rest.
+        let positions = expected.iter().rev().map(|run| run.0).dedup().collect_vec();
+        let unit = if commits > 1000 { 8 } else { 1 };
+        let starts = positions.iter().map(|position| position / unit * unit).dedup().collect_vec();
+        let starts = starts.iter().step_by(starts.len().div_ceil(trends::COLUMNS)).collect_vec();
+        let (first, rest) = every_run.split_at(2);
+        let (rest, last) = rest.split_at(rest.len() - 2);
+        let column = |point: &TrendPoint| starts.partition_point(|&&start| start <= point.position);
+        let highest = rest.chunk_by(|a, b| column(a) == column(b)).chain([last]);
+        let highest = highest.map(|runs| runs.iter().max_by(|a, b| a.value.total_cmp(&b.value)).unwrap());
+        let kept = first.iter().chain(highest).map(|point| point.run_id).collect_vec();
+        assert_eq!(thinned.points.iter().map(|point| point.run_id).collect_vec(), kept);
+        assert_eq!(thinned.thinned.unwrap().commits, commits as usize);
+    }
 }
 
 #[tokio::test]
@@ -122,7 +135,7 @@ async fn a_project_stands_where_its_newest_telling_job_does() {
     let lab = measured(&[0, 1, 3, 2]).await;
     let after = async |change| {
         lab.sql(change).await.unwrap();
-        Vec::from_iter(jobs::standing(&lab.db, 1).await.unwrap().iter().map(|job| job.id))
+        Vec::from_iter(jobs::branch_status::of_project(&lab.db, 1).await.unwrap().iter().map(|job| job.id))
     };
     assert_eq!(after("UPDATE jobs SET outcome = 'pass'").await, [3]);
     assert_eq!(after("UPDATE jobs SET part = 'x' WHERE id = 3").await, [4]);

@@ -3,7 +3,9 @@
 use futures_util::TryStreamExt;
 use pacegate_api::agent::Heartbeat;
 use pacegate_frames::outcome::JobOutcome;
-use pacegate_store::*;
+use pacegate_store::jobs::leases;
+use pacegate_store::runs::{artifacts, blobs};
+use pacegate_store::{StoreError, hosts, jobs};
 use sha2::{Digest, Sha256};
 
 use crate::support::*;

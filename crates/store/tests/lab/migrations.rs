@@ -1,9 +1,16 @@
 //! Migrations meet populated tables.
 
 use pacegate_api::Health;
-use pacegate_store::*;
+use pacegate_store::access::tokens;
+use pacegate_store::github::deliveries;
+use pacegate_store::jobs::scheduling;
+use pacegate_store::operations::{retention, storage};
+use pacegate_store::postgres::backup;
+use pacegate_store::runs::uploads;
+use pacegate_store::trends;
+use pacegate_store::{PgPool, connect, events, hosts, jobs, open, projects, runs, schema};
 
-use crate::support::Postgres;
+use crate::support::{Postgres, filter};
 
 #[tokio::test]
 async fn a_lab_of_the_first_schema_opens_whole() {
@@ -22,7 +29,7 @@ async fn a_lab_of_the_first_schema_opens_whole() {
     let as_upload = sqlx::query("UPDATE runs SET purpose = 'upload'").execute(&db).await;
     assert!(as_upload.unwrap_err().to_string().contains("uploads_have_no_host"));
     assert!(!events::of_host(&db, "rig").await.unwrap().is_empty());
-    assert_eq!(hosts::track_records(&db, None).await.unwrap()["rig"].spoiled_runs, 0);
+    assert_eq!(hosts::track_records::by_host(&db, None).await.unwrap()["rig"].spoiled_runs, 0);
 
     let project = projects::named(&db, "game").await.unwrap();
     assert_eq!((project.github_id, project.report_only), (None, false));
@@ -39,7 +46,7 @@ async fn a_lab_of_the_first_schema_opens_whole() {
         .await
         .unwrap();
     let identity = pacegate_api::agent::Identity { name: "rig".into(), key: "key".into() };
-    let orders = dispatch::next(&db, 1, &identity, 0.0).await.unwrap();
+    let orders = scheduling::next(&db, 1, &identity, 0.0).await.unwrap();
     assert!(matches!(orders, pacegate_api::agent::Orders::Measure { assignment } if assignment.job_id == 2));
 }
 
@@ -63,4 +70,41 @@ async fn a_backup_of_the_sixth_schema_is_restored_and_migrated_whole() {
     assert_eq!(storage::report(&db).await.unwrap().projects[0].bytes, 100_000);
     let pruned = retention::prune_some(&db).await.unwrap().unwrap();
     assert_eq!((pruned.files, jobs::get(&db, 1).await.unwrap().runs.len()), (1, 1));
+}
+
+#[tokio::test]
+async fn the_jobs_verdicts_and_blocks_of_the_eleventh_schema_give_the_same_answers() {
+    let postgres = Postgres::start();
+    let old = PgPool::connect(&postgres.cluster.url()).await.unwrap();
+    for (version, rows) in [
+        (1, include_str!("first_schema.sql")),
+        (6, include_str!("sixth_schema.sql")),
+        (11, include_str!("eleventh_schema.sql")),
+    ] {
+        sqlx::migrate!("../../migrations").run_to(version, &old).await.unwrap();
+        sqlx::raw_sql(rows).execute(&old).await.unwrap();
+    }
+    let db = connect(&postgres.cluster.url()).await.unwrap();
+
+    let comparison = jobs::get(&db, 3).await.unwrap();
+    assert_eq!(
+        (comparison.purpose, comparison.base_sha),
+        (pacegate_api::Purpose::Compare, Some(comparison.sha))
+    );
+    assert_eq!(jobs::branch_status::of_project(&db, 1).await.unwrap()[0].runs[0].headline, "Within budget");
+
+    let highest = async || {
+        let trend =
+            trends::read(&db, 1, &filter(10_000, None, None), trends::COLUMNS).await.unwrap().remove(0);
+        assert_eq!(trend.thinned.unwrap().commits, 1300);
+        let point = trend.points.into_iter().max_by(|a, b| a.value.total_cmp(&b.value)).unwrap();
+        (point.run_id, point.position, point.value)
+    };
+    assert_eq!(highest().await, (701, 700, 44.5));
+    sqlx::query("UPDATE points SET value = 50 WHERE run_id = 700").execute(&db).await.unwrap();
+    assert_eq!(highest().await, (700, 699, 50.0));
+
+    let second =
+        sqlx::query("INSERT INTO verdicts SELECT * FROM verdicts WHERE run_id = 1").execute(&db).await;
+    assert!(second.unwrap_err().to_string().contains("verdicts_pkey"));
 }

@@ -1,6 +1,6 @@
 //! What is noted before a post to GitHub.
 
-use pacegate_store::posts;
+use pacegate_store::github::posts;
 
 use crate::support::Lab;
 

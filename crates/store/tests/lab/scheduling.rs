@@ -2,7 +2,9 @@
 
 use pacegate_api::AttemptEnding;
 use pacegate_plan::run::Ending;
-use pacegate_store::*;
+use pacegate_store::access::tokens;
+use pacegate_store::jobs;
+use pacegate_store::jobs::queue;
 
 use crate::support::*;
 
@@ -81,4 +83,16 @@ async fn an_agent_that_was_revoked_while_it_waited_gets_no_job() {
     let lab = Lab::with_jobs(1).await;
     tokens::revoke(&lab.db, 1).await.unwrap();
     assert_eq!([lab.state("a").await, lab.state("a").await], ["offline, idle"; 2]);
+}
+
+#[tokio::test]
+async fn a_host_finds_its_job_behind_any_number_that_are_left_to_another() {
+    let lab = Lab::with_jobs(50).await;
+    lab.complete(&lab.take("b").await, 16.0).await;
+    assert_eq!(lab.state("a").await, "qualified, idle");
+    let preferred = queue::open_jobs(&lab.db).await.unwrap().into_iter().map(|job| job.preferred_host);
+    assert_eq!(Vec::from_iter(preferred), vec![Some("b".to_owned()); 49]);
+
+    lab.sql("UPDATE commits SET position = NULL WHERE position = 49").await.unwrap();
+    assert_eq!(lab.state("a").await, "qualified, job 50");
 }

@@ -12,17 +12,20 @@ use pacegate_plan::config::Config;
 use pacegate_plan::git::Sha;
 use pacegate_plan::plan::{Selection, resolve};
 use pacegate_plan::run::{Circumstances, Ending, RunRecord};
-use pacegate_store::cluster::Cluster;
-use pacegate_store::leases::Lease;
-use pacegate_store::requests::NewRequest;
-use pacegate_store::*;
+use pacegate_store::access::tokens;
+use pacegate_store::jobs::leases::Lease;
+use pacegate_store::jobs::requests::NewRequest;
+use pacegate_store::jobs::{leases, requests, scheduling};
+use pacegate_store::postgres::cluster::PrivateCluster;
+use pacegate_store::trends::{Branch, TrendFilter};
+use pacegate_store::{PgPool, connect, hosts, projects, runs, trends};
 
 const CONFIG: &str =
     "[budget.b]\n[scenario.s]\ncommand = ['game']\npresets = ['b']\nrepeats = 1\nseconds = 30\n";
 const AFFINITY_SECONDS: f64 = 600.0;
 
 pub(crate) struct Postgres {
-    pub cluster: Cluster,
+    pub cluster: PrivateCluster,
     _folder: tempfile::TempDir,
 }
 
@@ -31,7 +34,7 @@ impl Postgres {
         let folder = tempfile::tempdir().unwrap();
         // Deeper than a socket's path may be long.
         Self {
-            cluster: Cluster::start(&folder.path().join("deep folder/".repeat(12))).unwrap(),
+            cluster: PrivateCluster::start(&folder.path().join("deep folder/".repeat(12))).unwrap(),
             _folder: folder,
         }
     }
@@ -114,13 +117,13 @@ impl Lab {
             qualification: Rules::from(Profile::Software).qualify(fingerprint),
             missing_tools: Vec::new(),
         };
-        hosts::report(&self.db, self.token_id, &report).await.unwrap()
+        hosts::reports::report(&self.db, self.token_id, &report).await.unwrap()
     }
 
     pub(crate) async fn calibrate(&self, host: &str, failure: Option<&str>) {
         let failures = failure.into_iter().map(String::from).collect();
         let report = CalibrationReport { identity: identity(host), figures: None, failures };
-        hosts::record_calibration(&self.db, self.token_id, &report).await.unwrap();
+        hosts::reports::record_calibration(&self.db, self.token_id, &report).await.unwrap();
     }
 
     pub(crate) async fn enrol(&self, host: &str, driver: &str) {
@@ -129,7 +132,7 @@ impl Lab {
     }
 
     pub(crate) async fn orders(&self, host: &str) -> Orders {
-        dispatch::next(&self.db, self.token_id, &identity(host), AFFINITY_SECONDS).await.unwrap()
+        scheduling::next(&self.db, self.token_id, &identity(host), AFFINITY_SECONDS).await.unwrap()
     }
 
     /// The host's health, and the orders that it gets.
@@ -192,16 +195,13 @@ impl Lab {
     /// Does what the server does every few seconds.
     pub(crate) async fn expire_after(&self, statement: &'static str) {
         self.sql(statement).await.unwrap();
-        hosts::mark_offline(&self.db, 60.0).await.unwrap();
-        hosts::expire_calibrations(&self.db).await.unwrap();
+        hosts::health::mark_offline(&self.db, 60.0).await.unwrap();
+        hosts::health::expire_calibrations(&self.db).await.unwrap();
         leases::expire(&self.db, 60.0).await.unwrap();
     }
 
     pub(crate) async fn trend(&self, host: &str) -> Vec<(i32, f64)> {
-        let (metric, before, commits) = (Metric::IntervalP95Ms, None, 10);
-        let reach =
-            trends::Reach { metric, before, commits, scenario: None, preset: None, host: None, branch: None };
-        let trends = trends::read(&self.db, 1, &reach).await.unwrap();
+        let trends = trends::read(&self.db, 1, &filter(10, None, None), usize::MAX).await.unwrap();
         let points = trends.into_iter().filter(|trend| trend.host == host).flat_map(|trend| trend.points);
         points.map(|point| (point.epoch, point.value)).collect()
     }
@@ -213,4 +213,16 @@ fn identity(host: &str) -> Identity {
 
 pub(crate) fn lease(assignment: &Assignment) -> Lease {
     Lease { id: assignment.lease_id, job_id: assignment.job_id }
+}
+
+pub(crate) fn filter(commits: u32, before: Option<i32>, branch: Option<Branch>) -> TrendFilter<'static> {
+    TrendFilter {
+        metric: Metric::IntervalP95Ms,
+        before,
+        commits,
+        scenario: None,
+        preset: None,
+        host: None,
+        branch,
+    }
 }

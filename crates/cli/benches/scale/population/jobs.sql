@@ -11,9 +11,9 @@ SELECT id, project_id, CASE WHEN is_aside THEN 'pull_request' ELSE 'push' END, i
        (SELECT selection FROM requests WHERE id = 1), at, CASE WHEN is_aside THEN id END
 FROM staged_requests ORDER BY id;
 
-INSERT INTO jobs (id, kind, project_id, target_id, sha, labels, needs, priority, plan, planned_runs, playing_seconds, state, outcome, message,
+INSERT INTO jobs (id, project_id, target_id, sha, labels, needs, priority, plan, planned_runs, playing_seconds, state, outcome, message,
                   created_at, queued_at, finished_at) OVERRIDING SYSTEM VALUE
-SELECT id, 'measure', project_id, target_id, sha, ARRAY[target], jsonb_build_object('labels', ARRAY[target]), 0, (SELECT plan FROM jobs WHERE id = 1),
+SELECT id, project_id, target_id, sha, ARRAY[target], jsonb_build_object('labels', ARRAY[target]), 0, (SELECT plan FROM jobs WHERE id = 1),
        12, 720, 'finished', outcome, (SELECT message FROM jobs WHERE id = 1), at, at, at + interval '15 minutes'
 FROM staged_jobs ORDER BY id;
 INSERT INTO request_jobs SELECT id, request_id FROM staged_jobs ORDER BY id;
@@ -32,7 +32,7 @@ SELECT id, project_id, sha, CASE WHEN is_aside THEN 'pull_request' ELSE 'measure
        CASE WHEN id > last_bare THEN record ELSE bare END, CASE WHEN id > last_bare THEN envelope ELSE '{"seconds": 0, "peaks": []}' END, at, tools
 FROM staged_runs, real;
 
-WITH real AS MATERIALIZED (SELECT DISTINCT ON (outcome) outcome = 'pass' AS passed, * FROM verdicts ORDER BY outcome, id)
+WITH real AS MATERIALIZED (SELECT DISTINCT ON (outcome) outcome = 'pass' AS passed, * FROM verdicts ORDER BY outcome, run_id)
 INSERT INTO verdicts (run_id, outcome, headline, budget, engine_version, verdict, created_at)
 SELECT r.id, r.outcome, headline, budget, engine_version, verdict, at FROM staged_runs r LEFT JOIN real ON passed = (r.outcome = 'pass');
 

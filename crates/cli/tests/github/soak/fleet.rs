@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use pacegate_store::cluster::Cluster;
+use pacegate_store::postgres::cluster::PrivateCluster;
 use rustix::process::Signal;
 
 use super::neighbours::{Neighbours, SMALL_DISK};
@@ -45,7 +45,7 @@ pub(super) struct Fleet {
     pub volumes: Option<Volumes>,
     addresses: Arc<Mutex<Vec<Option<String>>>>,
     agent_tokens: Vec<String>,
-    postgres: Cluster,
+    postgres: PrivateCluster,
     _front: Relay,
     pub lab: Lab,
 }
@@ -56,7 +56,7 @@ impl Fleet {
         let volumes = Volumes::mount_in(&lab.path(""));
         let postgres_folder =
             volumes.as_ref().map_or(lab.path(""), |it| it.path(OF_POSTGRES)).join("postgres");
-        let postgres = Cluster::start(&postgres_folder).unwrap();
+        let postgres = PrivateCluster::start(&postgres_folder).unwrap();
         // Where the lab's helpers look for it.
         fs::create_dir(lab.path("data")).unwrap();
         std::os::unix::fs::symlink(&postgres_folder, lab.path("data/postgres")).unwrap();

@@ -155,11 +155,11 @@ impl Ledger {
         );
         self.expect(overlaps.is_empty(), "a host has one job, and a job one host", || overlaps.clone());
         let doubled = lab.sql(
-            "SELECT job_id FROM runs r JOIN latest_verdicts v ON v.run_id = r.id WHERE NOT superseded AND outcome <> 'spoiled'
+            "SELECT job_id FROM runs r JOIN verdicts v ON v.run_id = r.id WHERE NOT superseded AND outcome <> 'spoiled'
              GROUP BY job_id, scenario, preset, repeat HAVING count(*) > 1",
         );
         self.expect(doubled.is_empty(), "a run counts once", || doubled.clone());
-        let shifted = "SELECT count(*) FROM runs r JOIN latest_verdicts v ON v.run_id = r.id
+        let shifted = "SELECT count(*) FROM runs r JOIN verdicts v ON v.run_id = r.id
                        WHERE abs(extract(epoch FROM (r.record ->> 'started_at')::timestamptz - v.created_at)) > 3600";
         self.runs_on_shifted_clocks = lab.sql(shifted).parse().unwrap();
         let standstill = "SELECT max(extract(epoch FROM finished_at - greatest(since, last_end))) FROM (

@@ -5,7 +5,8 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::timer::Timer;
-use crate::preload::call::{Call, Function};
+use crate::preload::call::Call;
+use crate::preload::function::Function;
 use crate::preload::map::Map;
 use crate::preload::present::Presenting;
 use crate::preload::{lookup, ring, system};
@@ -21,7 +22,7 @@ const SIZE_PERIOD_NS: u64 = 1_000_000_000;
 
 /// The functions of the library that a swap came from.
 #[derive(Clone, Copy)]
-pub(super) struct Library {
+struct Library {
     is_egl: bool,
     current_context: Function,
     get_proc_address: Function,
@@ -119,7 +120,7 @@ impl Library {
         library
     }
 
-    pub(super) fn function(&self, name: &CStr) -> Function {
+    fn function(&self, name: &CStr) -> Function {
         // SAFETY: It takes a name.
         Function(unsafe { self.get_proc_address.call([name.as_ptr() as usize]) })
     }
@@ -129,7 +130,11 @@ impl Library {
         let known = || unsafe { CONTEXTS.get(current) };
         if current != 0 && known().is_none() {
             let (get_integer, get_string) = (self.function(c"glGetIntegerv"), self.function(c"glGetString"));
-            let timer = Timer::new(self, string(get_string, VERSION), |name| string(get_string, name));
+            let timer = Timer::new(
+                |name| self.function(name),
+                string(get_string, VERSION),
+                |name| string(get_string, name),
+            );
             CONTEXTS.insert(current, Context { get_integer, get_string, timer });
         }
         known()

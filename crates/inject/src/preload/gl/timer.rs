@@ -4,8 +4,7 @@
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::swap::Library;
-use crate::preload::call::Function;
+use crate::preload::function::Function;
 use crate::preload::{ring, system, work};
 use crate::wire::{GpuWork, Record};
 
@@ -35,7 +34,7 @@ pub(super) struct Timer {
 impl Timer {
     /// Nothing where there are no timestamps. No call here may raise an error that the game would see.
     pub(super) fn new(
-        library: &Library,
+        find: impl Fn(&CStr) -> Function,
         version: &[u8],
         string: impl Fn(usize) -> &'static [u8],
     ) -> Option<Self> {
@@ -47,7 +46,7 @@ impl Timer {
             true => has(b"GL_EXT_disjoint_timer_query"),
             false => version >= (3, 3) || (version < (3, 1) && has(b"GL_ARB_timer_query")),
         };
-        let function = |core: &CStr, es: &CStr| library.function(if is_es { es } else { core });
+        let function = |core: &CStr, es: &CStr| find(if is_es { es } else { core });
         let (mut bits, mut queries) = (0_i32, [[0; 2]; FRAMES]);
         if is_supported {
             let get_query = function(c"glGetQueryiv", c"glGetQueryivEXT");
@@ -64,8 +63,7 @@ impl Timer {
         Some(Self {
             query_counter: function(c"glQueryCounter", c"glQueryCounterEXT"),
             get_result: function(c"glGetQueryObjectui64v", c"glGetQueryObjectui64vEXT"),
-            query_buffer: (version >= (4, 4))
-                .then(|| (library.function(c"glGetIntegerv"), library.function(c"glBindBuffer"))),
+            query_buffer: (version >= (4, 4)).then(|| (find(c"glGetIntegerv"), find(c"glBindBuffer"))),
             queries,
             batches: [0; FRAMES],
             stopped: 0,

@@ -1,8 +1,8 @@
 //! The end of a Vulkan frame. A window is its surface, so it stays the same when its swap chain is remade.
 
-use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::timer::PRESENTS;
 use super::types::{DeviceProperties, PresentInfo, SwapchainCreateInfo};
 use super::{device_of, queue};
 use crate::preload::call::{Call, array};
@@ -18,7 +18,6 @@ struct Swapchain {
 }
 
 static SWAPCHAINS: Map<Swapchain, 256> = Map::new();
-pub(super) static PRESENTS: AtomicU64 = AtomicU64::new(0);
 
 pub(super) extern "C" fn create(call: &mut Call) -> usize {
     let result = call.forward();

@@ -2,12 +2,12 @@
 //! The buffers are recorded once, so timing a batch costs no more than listing them beside the game's.
 
 use core::ffi::CStr;
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::swapchain::PRESENTS;
 use super::types::{BufferAllocateInfo, Header, Info, SubmitInfo};
 use super::{Device, dispatch_key};
-use crate::preload::call::Function;
+use crate::preload::function::Function;
 use crate::preload::ring;
 use crate::wire::{GpuWork, Record};
 
@@ -28,6 +28,8 @@ const SIMULTANEOUS_USE: u32 = 0x4;
 /// At this stage the first timestamp comes after the batch's semaphores, and so after the wait for the display.
 const BOTTOM_OF_PIPE: usize = 0x2000;
 const WIDE_WITH_AVAILABILITY: usize = 0x1 | 0x4;
+
+pub(super) static PRESENTS: AtomicU64 = AtomicU64::new(0);
 
 pub(super) struct Timer {
     device: usize,

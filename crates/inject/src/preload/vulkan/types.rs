@@ -3,7 +3,7 @@
 use core::ffi::c_char;
 use core::ptr::null;
 
-use crate::preload::call::Function;
+use crate::preload::function::Function;
 
 #[derive(Clone, Copy)]
 #[repr(C)]

@@ -1,5 +1,7 @@
 use pacegate_hardware::timeline::{Cause, Disturbance, Timeline};
 
+use pacegate_frames::outcome::RunOutcome;
+
 use super::*;
 use crate::config::Config;
 use crate::plan::{Selection, resolve};

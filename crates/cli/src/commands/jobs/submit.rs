@@ -1,0 +1,109 @@
+//! `pacegate submit` and `pacegate backfill`.
+
+use anyhow::Result;
+use pacegate_api::{Job, Range, Submission};
+use pacegate_frames::outcome::JobOutcome;
+use pacegate_plan::git::Revision;
+
+use super::describe::describe_all;
+use super::wait;
+use crate::commands::{Connection, Matrix, name_of};
+use crate::output::{Output, remarking_if_slow};
+
+pub(super) const SLOW_SERVER: &str =
+    "The server is fetching the repository, or waiting for a run on its machine to end";
+
+#[derive(clap::Args)]
+pub(crate) struct Submit {
+    #[arg(value_parser = name_of("project"))]
+    project: String,
+    /// A branch, tag or commit id
+    #[arg(long = "ref", value_name = "REF", default_value = "HEAD")]
+    git_ref: Revision,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Backfill {
+    #[arg(value_parser = name_of("project"))]
+    project: String,
+    /// OLDER..NEWER, as in git; a single ref means all of its history. First parents only
+    #[arg(default_value = "HEAD")]
+    range: String,
+    /// Only the newest N commits of the range
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    last: Option<u32>,
+    /// Only every N-th commit, counting back from the newest
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    every: Option<u32>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+struct Options {
+    /// Only this target; repeatable
+    #[arg(long = "target", value_name = "NAME", value_delimiter = ',')]
+    targets: Vec<String>,
+    #[command(flatten)]
+    matrix: Matrix,
+    /// Take pacegate.toml and the inputs from this ref, for commits older than they are
+    #[arg(long, value_name = "REF")]
+    config_ref: Option<Revision>,
+    /// From -100 to 100; higher goes first [default: 0, or -1 for a backfill]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    priority: Option<i32>,
+    /// Show progress until the end, and exit with the verdict
+    #[arg(long)]
+    wait: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Submit {
+    pub(crate) fn run(self, out: Output) -> Result<u8> {
+        self.options.submit(&self.project, self.git_ref, None, out)
+    }
+}
+
+impl Backfill {
+    pub(crate) fn run(self, out: Output) -> Result<u8> {
+        anyhow::ensure!(!self.range.contains("..."), "write the range with two dots, as OLDER..NEWER");
+        let (older, newer) = self.range.split_once("..").unwrap_or(("", &self.range));
+        let after = (!older.is_empty()).then(|| older.parse()).transpose()?;
+        let tip = if newer.is_empty() { "HEAD" } else { newer }.parse()?;
+        self.options.submit(
+            &self.project,
+            tip,
+            Some(Range { after, last: self.last, every: self.every }),
+            out,
+        )
+    }
+}
+
+impl Options {
+    fn submit(self, project: &str, git_ref: Revision, range: Option<Range>, out: Output) -> Result<u8> {
+        let client = self.connection.client()?;
+        let Matrix { scenarios, presets, repeats } = self.matrix;
+        let submission = Submission {
+            git_ref,
+            range,
+            config_ref: self.config_ref,
+            targets: self.targets,
+            scenarios,
+            presets,
+            repeats,
+            priority: self.priority,
+            workflow_run: None,
+        };
+        let jobs: Vec<Job> =
+            remarking_if_slow(SLOW_SERVER, || client.post(&format!("projects/{project}/jobs"), &submission))?;
+        if self.wait {
+            return wait::for_verdicts(&client, jobs, out);
+        }
+        out.show(&jobs, || describe_all(&jobs, &client))?;
+        let is_broken = jobs.iter().any(|job| job.outcome == Some(JobOutcome::Error));
+        Ok(if is_broken { JobOutcome::exit_code(&[JobOutcome::Error]) } else { 0 })
+    }
+}

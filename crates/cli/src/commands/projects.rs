@@ -1,0 +1,8 @@
+//! The commands that set up a project: its repository, budgets, triggers and waivers.
+
+pub(crate) mod budget;
+pub(crate) mod config;
+pub(crate) mod delivery;
+pub(crate) mod github;
+pub(crate) mod policy;
+pub(crate) mod project;

@@ -1,0 +1,67 @@
+//! `pacegate delivery`.
+
+use anyhow::Result;
+use pacegate_api::{self as api, DeliveryFilter, DeliveryState};
+
+use crate::commands::{Connected, name_of};
+use crate::output::{Output, table};
+
+pub(crate) type Delivery = Connected<DeliveryCommand>;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum DeliveryCommand {
+    /// List a hundred deliveries, newest first
+    List {
+        /// Only `pending`, `accepted`, `noted`, `ignored`, `rejected` or `refused` ones
+        #[arg(long)]
+        state: Option<DeliveryState>,
+        /// Only those older than this number
+        #[arg(long, value_name = "NUMBER")]
+        before: Option<i64>,
+    },
+    /// Act on a delivery again; it makes no job that it has made before
+    Replay {
+        /// Its id, as GitHub shows it
+        #[arg(value_parser = name_of("delivery"))]
+        id: String,
+    },
+}
+
+impl Delivery {
+    pub(crate) fn run(self, out: Output) -> Result<u8> {
+        let client = self.connection.client()?;
+        match self.command {
+            DeliveryCommand::List { state, before } => {
+                let deliveries: Vec<api::Delivery> =
+                    client.query("deliveries", &DeliveryFilter { state, before })?;
+                out.show(&deliveries, || describe(&deliveries))
+            }
+            DeliveryCommand::Replay { id } => {
+                let delivery: api::Delivery = client.post(&format!("deliveries/{id}/replay"), &())?;
+                out.show(&delivery, || {
+                    format!("Delivery {id} is queued again; `pacegate delivery list` says what comes of it.")
+                })
+            }
+        }
+    }
+}
+
+fn describe(deliveries: &[api::Delivery]) -> String {
+    let row = |delivery: &api::Delivery| {
+        let jobs: String = delivery.job_ids.iter().map(|id| format!(" #{id}")).collect();
+        [
+            delivery.number.to_string(),
+            delivery.received_at.format("%F %T").to_string(),
+            delivery.id.clone(),
+            delivery.kind(),
+            delivery.state.to_string(),
+            delivery.message.clone().unwrap_or_default() + &jobs,
+        ]
+    };
+    let header = ["NUMBER", "RECEIVED (UTC)", "DELIVERY", "EVENT", "STATE", "DETAIL"];
+    table(
+        header,
+        deliveries.iter().map(row),
+        "No deliveries; they come once the GitHub App is set up, at /github.",
+    )
+}

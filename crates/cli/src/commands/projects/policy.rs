@@ -1,0 +1,206 @@
+//! `pacegate trigger` and `pacegate waiver`.
+
+use anyhow::Result;
+use chrono::{NaiveDate, Utc};
+use pacegate_api::{Client, StoredTrigger, StoredWaiver};
+use pacegate_frames::metric::Metric;
+use pacegate_frames::text::quoted_list;
+use pacegate_lab::merge::Waiver;
+use pacegate_lab::trigger::{Occasion, Trigger};
+use pacegate_plan::plan::Selection;
+use strum::IntoEnumIterator;
+
+use crate::commands::{Connected, Matrix, name_of};
+use crate::output::{Output, table};
+
+pub(crate) type Triggers = Connected<TriggerCommand>;
+pub(crate) type Waivers = Connected<WaiverCommand>;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum TriggerCommand {
+    /// Have something start jobs by itself
+    Add {
+        #[command(flatten)]
+        of: Of,
+        /// `push`, `pull-request` or `schedule`
+        #[arg(value_parser = occasion)]
+        on: Occasion,
+        /// The branch that is pushed to, merged into or measured, such as 'release/*'; repeatable [default: the default branch]
+        #[arg(long = "branch", value_name = "PATTERN", value_delimiter = ',')]
+        branches: Vec<String>,
+        /// Only if a file like this changed, such as 'src/**' or '!docs'; repeatable
+        #[arg(long = "path", value_name = "PATTERN", value_delimiter = ',')]
+        paths: Vec<String>,
+        /// A schedule's minute, hour, day, month and weekday in UTC, such as '0 3 * * *'
+        #[arg(long, value_name = "FIELDS")]
+        cron: Option<String>,
+        /// Only this target; repeatable
+        #[arg(long = "target", value_name = "NAME", value_delimiter = ',')]
+        targets: Vec<String>,
+        #[command(flatten)]
+        matrix: Matrix,
+    },
+    /// List a project's triggers
+    List(Of),
+    /// Remove a trigger
+    Remove(One),
+}
+
+#[derive(clap::Subcommand)]
+pub(crate) enum WaiverCommand {
+    /// Let a check be over budget without blocking a merge
+    Add {
+        #[command(flatten)]
+        of: Of,
+        /// Its name in pacegate.toml, such as interval_p99_ms
+        #[arg(value_parser = check)]
+        check: Metric,
+        /// The last day, in UTC and within a year
+        #[arg(long, value_name = "YYYY-MM-DD", value_parser = day)]
+        until: NaiveDate,
+        /// Shown on the check run and the project's page
+        #[arg(long, value_name = "TEXT")]
+        reason: String,
+        /// Only in this scenario
+        #[arg(long, value_name = "NAME")]
+        scenario: Option<String>,
+        /// Only on this target
+        #[arg(long, value_name = "NAME")]
+        target: Option<String>,
+    },
+    /// List a project's waivers
+    List(Of),
+    /// End a waiver now
+    Remove(One),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Of {
+    #[arg(value_parser = name_of("project"))]
+    project: String,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct One {
+    #[command(flatten)]
+    of: Of,
+    id: i64,
+}
+
+impl Of {
+    fn route(&self, list: &str) -> String {
+        format!("projects/{}/{list}", self.project)
+    }
+}
+
+impl One {
+    fn remove(&self, list: &str, client: &Client, out: Output) -> Result<u8> {
+        client.delete(&format!("{}/{}", self.of.route(list), self.id))?;
+        out.show(&serde_json::json!({ "removed": self.id }), || "Removed.".to_owned())
+    }
+}
+
+impl Triggers {
+    pub(crate) fn run(self, out: Output) -> Result<u8> {
+        let client = self.connection.client()?;
+        match self.command {
+            TriggerCommand::Add { of, on, branches, paths, cron, targets, matrix } => {
+                let trigger =
+                    Trigger { on, branches, paths, cron, selection: Selection { targets, ..matrix.into() } };
+                let added: StoredTrigger = client.post(&of.route("triggers"), &trigger)?;
+                if on != Occasion::Schedule {
+                    super::github::warn_of_problems(&client)?;
+                }
+                out.show(&added, || describe_triggers(std::slice::from_ref(&added)))
+            }
+            TriggerCommand::List(of) => {
+                let triggers: Vec<StoredTrigger> = client.get(&of.route("triggers"))?;
+                out.show(&triggers, || describe_triggers(&triggers))
+            }
+            TriggerCommand::Remove(one) => one.remove("triggers", &client, out),
+        }
+    }
+}
+
+impl Waivers {
+    pub(crate) fn run(self, out: Output) -> Result<u8> {
+        let client = self.connection.client()?;
+        match self.command {
+            WaiverCommand::Add { of, check, until, reason, scenario, target } => {
+                let added: StoredWaiver =
+                    client.post(&of.route("waivers"), &Waiver { check, scenario, target, until, reason })?;
+                out.show(&added, || describe_waivers(std::slice::from_ref(&added)))
+            }
+            WaiverCommand::List(of) => {
+                let waivers: Vec<StoredWaiver> = client.get(&of.route("waivers"))?;
+                out.show(&waivers, || describe_waivers(&waivers))
+            }
+            WaiverCommand::Remove(one) => one.remove("waivers", &client, out),
+        }
+    }
+}
+
+fn describe_triggers(triggers: &[StoredTrigger]) -> String {
+    let row = |stored: &StoredTrigger| {
+        let next = stored.next_at.map_or("-".to_owned(), |time| time.format("%F %H:%M").to_string());
+        [stored.id.to_string(), stored.trigger.to_string(), next]
+    };
+    table(
+        ["ID", "TRIGGER", "NEXT (UTC)"],
+        triggers.iter().map(row),
+        "No triggers; only dispatches and submissions make jobs.",
+    )
+}
+
+fn describe_waivers(waivers: &[StoredWaiver]) -> String {
+    let row = |StoredWaiver { id, waiver, granted_by }: &StoredWaiver| {
+        let or_all = |name: &Option<String>| name.clone().unwrap_or("all".to_owned());
+        let until = format!(
+            "{}{}",
+            waiver.until,
+            if waiver.until < Utc::now().date_naive() { " (over)" } else { "" }
+        );
+        let (scenario, target) = (or_all(&waiver.scenario), or_all(&waiver.target));
+        [
+            id.to_string(),
+            waiver.check.to_string(),
+            scenario,
+            target,
+            until,
+            granted_by.clone(),
+            waiver.reason.clone(),
+        ]
+    };
+    table(
+        ["ID", "CHECK", "SCENARIO", "TARGET", "UNTIL", "BY", "REASON"],
+        waivers.iter().map(row),
+        "No waivers.",
+    )
+}
+
+fn occasion(text: &str) -> Result<Occasion, &'static str> {
+    text.parse().map_err(|_| "expected `push`, `pull-request` or `schedule`")
+}
+
+/// By its key or its title.
+fn check(text: &str) -> Result<Metric, String> {
+    let is_named = |metric: &Metric| {
+        metric.to_string() == text.to_lowercase().replace('-', "_")
+            || metric.title().eq_ignore_ascii_case(text)
+    };
+    let waivable = Metric::iter()
+        .filter(|&metric| !metric.judges_evidence() && metric.is_check())
+        .map(|metric| metric.to_string());
+    Metric::iter().find(is_named).ok_or_else(|| format!("expected one of {}", quoted_list(waivable)))
+}
+
+/// Only spellings in which the day cannot be taken for the month.
+fn day(text: &str) -> Result<NaiveDate, &'static str> {
+    let formats = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%B %d %Y"];
+    let mut readings = formats
+        .iter()
+        .filter_map(|format| NaiveDate::parse_from_str(&text.trim().replace(',', ""), format).ok());
+    readings
+        .find(|day| chrono::Datelike::year(day) >= 1000)
+        .ok_or("write the year first, as YYYY-MM-DD, or spell the month out")
+}

@@ -1,0 +1,119 @@
+//! What a daemon needs of this machine.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
+use pacegate_runner::{Display, MachineLock};
+use pacegate_store::postgres::cluster::PrivateCluster;
+use pacegate_store::postgres::programs;
+use pacegate_store::schema;
+use rustix::fs::Access;
+
+use super::{Doctor, Findings, Part, Status};
+use crate::linux::settings::is_open_to_all;
+
+const LEAST_FREE_MIB: f64 = 1024.0;
+const SECRET_FILES: [&str; 4] = ["admin.token", "agent.token", "webhook.secret", "projects.toml"];
+
+pub(super) fn check(doctor: &Doctor, found: &mut Findings) {
+    let git = which::which("git").ok().context("git is missing; install `git`");
+    found.require("programs", git.map(|path| path.display().to_string()));
+    if doctor.measures() && which::which("git-lfs").is_err() {
+        let advice = "git-lfs is missing; install `git-lfs` for repositories with LFS files";
+        found.add("programs", Status::Warning, advice);
+    }
+    let data = &doctor.server.database.data;
+    found.require("data folder", data_folder(data));
+    let secrets = SECRET_FILES.map(|name| data.join(name));
+    let named =
+        doctor.server.secret_files().chain(&doctor.host.projects_file).chain(&doctor.connection.token_file);
+    for file in secrets.iter().chain(named).filter(|file| is_open_to_all(file)) {
+        found.add(
+            "secrets",
+            Status::Problem,
+            format!("any user can read {0}; run `chmod o-rwx {0}`", file.display()),
+        );
+    }
+    if doctor.serves() {
+        found.require(
+            "secrets",
+            doctor.server.check_secrets().map(|()| "every file that is named can be read".into()),
+        );
+        found.require("database", database(doctor));
+        if programs::installed("pg_dump").is_empty() {
+            found.add("backups", Status::Warning, "pg_dump is missing; install `postgresql-client`");
+        }
+    }
+    if doctor.measures()
+        && let Err(error) = host(doctor, found)
+    {
+        found.require("host", Err(error));
+    }
+}
+
+fn data_folder(data: &Path) -> Result<String> {
+    let data = std::path::absolute(data)?;
+    let nearest = data.ancestors().find(|folder| folder.exists()).unwrap_or(&data);
+    ensure!(
+        nearest.is_dir() && rustix::fs::access(nearest, Access::WRITE_OK | Access::EXEC_OK).is_ok(),
+        "this user cannot write to the folder {}; run as the service's user, or choose another --data",
+        nearest.display()
+    );
+    let free = pacegate_host::free_mib(nearest).map_err(anyhow::Error::msg)?;
+    let told = format!("{} has {} free", data.display(), ByteSize::mib(free as u64));
+    ensure!(free >= LEAST_FREE_MIB, "{told}; free some space, or lower --keep-artifacts and --max-cache");
+    Ok(told)
+}
+
+fn database(doctor: &Doctor) -> Result<String> {
+    let database = &doctor.server.database;
+    let Some(url) = database.external_url()? else {
+        ensure!(doctor.part == Part::Up, "a server needs DATABASE_URL or --database-url-file");
+        let programs = PrivateCluster::programs_for(&database.cluster_folder())?;
+        return Ok(format!("a private cluster, run by {}", programs.display()));
+    };
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let db = pacegate_store::open(&url).await.context("check the URL, and that Postgres is running")?;
+        Ok(match schema::version(&db).await? {
+            Some(version) if version > schema::own_version() => bail!(schema::NEWER),
+            Some(version) if version == schema::own_version() => {
+                "Postgres answers, and is up to date".to_owned()
+            }
+            _ => "Postgres answers, and the next start migrates it".to_owned(),
+        })
+    })
+}
+
+fn host(doctor: &Doctor, found: &mut Findings) -> Result<()> {
+    let rules = doctor.host.profile.rules()?;
+    let user = doctor.host.job_user();
+    match (&doctor.host.job_user, &user) {
+        (None, _) => {}
+        (Some(name), Ok(_)) => found.add("job user", Status::Ok, format!("jobs run as `{name}`")),
+        (Some(_), Err(error)) => found.add("job user", Status::Problem, error.to_string()),
+    }
+    let Some(_lock) = MachineLock::try_acquire()? else {
+        found.add("host", Status::Warning, "not probed, since a job is running; try again afterwards");
+        return Ok(());
+    };
+    let display = Display::open_for(user.unwrap_or_default(), rules.base);
+    match doctor.host.policy().sandbox(&display.machine) {
+        Ok(Some(sandbox)) => found.add("confinement", Status::Ok, format!("by {}", sandbox.method())),
+        Ok(None) => {
+            found.add("confinement", Status::Warning, "it is off, so jobs reach all that their user can")
+        }
+        Err(error) => found.add("confinement", Status::Problem, format!("{error:#}")),
+    }
+    let mut host = rules.qualify(display.machine.fingerprint());
+    host.fail(display.access_failure());
+    host.failures.iter().for_each(|failure| found.add("host", Status::Problem, failure));
+    if host.qualified {
+        found.add(
+            "host",
+            Status::Ok,
+            format!("it suits profile `{}`; `pacegate host check` also calibrates", rules.name),
+        );
+    }
+    Ok(())
+}

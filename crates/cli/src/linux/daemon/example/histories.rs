@@ -1,0 +1,99 @@
+//! The examples' files, and the commits that are made of them.
+
+use include_dir::{Dir, include_dir};
+
+static GAME: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../examples/forest-walk/src");
+static RECORDER: Dir = include_dir!("$CARGO_MANIFEST_DIR/../recorder/src");
+
+pub(super) struct History {
+    pub project: &'static str,
+    pub github: &'static str,
+    /// A program without which it cannot be built or played.
+    pub needs: Option<&'static str>,
+    pub files: fn() -> Vec<(String, String)>,
+    /// Each commit's subject, and its edit: a file, a text in it, and what replaces that.
+    pub commits: &'static [(&'static str, &'static str, &'static str, &'static str)],
+}
+
+pub(super) const GEARS: History = History {
+    project: "example",
+    github: "pacegate-example/gears",
+    needs: None,
+    files: || {
+        vec![
+            ("pacegate.toml".into(), include_str!("../../../../../../examples/gears/pacegate.toml").into()),
+            ("launch.sh".into(), include_str!("../../../../../../examples/gears/launch.sh").into()),
+        ]
+    },
+    commits: &[
+        ("Launch the gears at 640x360", "launch.sh", "", ""),
+        ("Raise the resolution to 960x540", "launch.sh", "size=640x360", "size=960x540"),
+        ("Widen the view to 1260x540", "launch.sh", "size=960x540", "size=1260x540"),
+        ("Autosave on the main thread", "launch.sh", "autosave=off", "autosave=blocking"),
+        ("Narrow the view again", "launch.sh", "size=1260x540", "size=960x540"),
+        ("Stop autosaving during play", "launch.sh", "autosave=blocking", "autosave=off"),
+        ("Raise the resolution to 1280x720", "launch.sh", "size=960x540", "size=1280x720"),
+    ],
+};
+
+pub(super) const NEVERBALL: History = History {
+    project: "neverball",
+    github: "pacegate-example/neverball",
+    needs: Some("neverball"),
+    files: || {
+        vec![
+            (
+                "pacegate.toml".into(),
+                include_str!("../../../../../../examples/neverball/pacegate.toml").into(),
+            ),
+            ("launch.sh".into(), include_str!("../../../../../../examples/neverball/launch.sh").into()),
+        ]
+    },
+    commits: &[
+        ("Play the first replay", "launch.sh", "", ""),
+        ("Draw the background", "launch.sh", "background 0", "background 1"),
+        ("Give the ball a shadow", "launch.sh", "shadow 0", "shadow 1"),
+        ("Turn on reflections", "launch.sh", "reflection 0", "reflection 1"),
+    ],
+};
+
+pub(super) const FOREST_WALK: History = History {
+    project: "forest-walk",
+    github: "pacegate-example/forest-walk",
+    needs: Some("cargo"),
+    files: game_with_its_recorder,
+    commits: &[
+        ("Walk through the forest", "src/faults.rs", "", ""),
+        ("Add more deer", "src/creatures.rs", "DEER: usize = 24", "DEER: usize = 36"),
+        (
+            "Keep the path search's open list in a vector",
+            "src/faults.rs",
+            "= &[];",
+            "= &[Fault::PathSearch];",
+        ),
+        ("Walk a little faster", "src/world.rs", "SPEED: f32 = 0.07", "SPEED: f32 = 0.08"),
+        ("Use a heap for the open list again", "src/faults.rs", "= &[Fault::PathSearch];", "= &[];"),
+        ("Save more often", "src/autosave.rs", "SAVE_TICKS: u64 = 90", "SAVE_TICKS: u64 = 60"),
+    ],
+};
+
+fn game_with_its_recorder() -> Vec<(String, String)> {
+    let manifest = include_str!("../../../../../../examples/forest-walk/Cargo.toml")
+        .replace("../../crates/recorder", "recorder");
+    let mut files = vec![
+        ("pacegate.toml".into(), include_str!("../../../../../../examples/forest-walk/pacegate.toml").into()),
+        ("Cargo.toml".into(), manifest + "\n[workspace]\nexclude = [\"recorder\"]\n"),
+        // Cargo drops what the game does not use, and keeps the versions that were tested.
+        ("Cargo.lock".into(), include_str!("../../../../../../Cargo.lock").into()),
+        ("recorder/Cargo.toml".into(), include_str!("../../../../../recorder/Cargo.toml").into()),
+    ];
+    add_all(&GAME, "src", &mut files);
+    add_all(&RECORDER, "recorder/src", &mut files);
+    files
+}
+
+fn add_all(folder: &Dir, root: &str, files: &mut Vec<(String, String)>) {
+    let text = |file: &include_dir::File| String::from_utf8_lossy(file.contents()).into_owned();
+    files.extend(folder.files().map(|file| (format!("{root}/{}", file.path().display()), text(file))));
+    folder.dirs().for_each(|inner| add_all(inner, root, files));
+}

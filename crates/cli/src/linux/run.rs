@@ -1,0 +1,201 @@
+//! `pacegate run`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use pacegate_frames::gate::Verdict;
+use pacegate_frames::outcome::JobOutcome;
+use pacegate_hardware::profile::{Profile, Qualification, Rules};
+use pacegate_lab::job_outcome;
+use pacegate_lab::judged_run::JudgedRun;
+use pacegate_plan::plan::{Plan, Slot, resolve};
+use pacegate_plan::run::{Activity, Circumstances, RunRecord, VERDICT_FILE};
+use pacegate_runner::{
+    Cancel, Display, Evidence, Halt, JOB_LOG, Job, JobSource, MachineLock, Observer, Provided, Secrets,
+    write_json,
+};
+use serde::Serialize;
+
+use crate::commands::Matrix;
+use crate::commands::cancel_on_signal;
+use crate::commands::profile::{ProfileArgs, Tolerance};
+use crate::output::{Output, progress, table};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Without --profile it measures on any machine, and says what the machine is. A disturbed run is inconclusive."
+)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    matrix: Matrix,
+    /// A new or empty folder for the artifacts [default: pacegate-artifacts/TIME]
+    #[arg(long, value_name = "DIR")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    profile: ProfileArgs,
+    #[command(flatten)]
+    tolerance: Tolerance,
+    /// Pass this variable of yours on to the build and the game; repeatable
+    #[arg(long = "env", value_name = "NAME")]
+    variables: Vec<String>,
+    /// Pass this variable on to the build only, and mask it in logs; repeatable
+    #[arg(long = "secret", value_name = "NAME")]
+    secrets: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Summary {
+    outcome: JobOutcome,
+    message: Option<String>,
+    partial: bool,
+    host: Qualification,
+    artifacts: PathBuf,
+    runs: Vec<RunResult>,
+}
+
+#[derive(Serialize)]
+struct RunResult {
+    #[serde(flatten)]
+    slot: Slot,
+    #[serde(flatten)]
+    verdict: Verdict,
+}
+
+impl Args {
+    pub(crate) fn run(self, out: Output) -> Result<u8> {
+        let (file, config) = pacegate_local::config::load(None)?;
+        let tree = file.parent().context("the configuration has no folder")?;
+        let plan = resolve(Some(&config), &config, &self.matrix.into())?.plan;
+        plan.warnings.iter().for_each(|warning| progress(&format!("warning: {warning}")));
+        let provided = Provided {
+            variables: from_environment(&self.variables)?,
+            secrets: from_environment(&self.secrets)?,
+        };
+
+        let cancel = Cancel(cancel_on_signal()?);
+        let lock = MachineLock::acquire(&cancel, || {
+            progress("Waiting for another measurement on this machine to end")
+        })?;
+        let (display, host) = prepare_host(&self.profile, &self.tolerance)?;
+        let source = JobSource::local(tree);
+        let evidence =
+            Evidence::fresh(self.output.as_deref(), tree)?.guarding(Secrets::new(provided.secrets.values()));
+        let scratch = tempfile::TempDir::with_prefix("pacegate-home-")?;
+
+        let job = Job {
+            plan: &plan,
+            done: &[],
+            source,
+            baseline: None,
+            provided,
+            host: &host,
+            machine: &display.machine,
+            evidence: &evidence,
+            scratch: scratch.path(),
+        };
+        let mut judge =
+            LocalJudge { plan: &plan, evidence: &evidence, profile: host.profile, runs: Vec::new() };
+        let error = job.run(&lock, &cancel, &mut judge).err();
+        evidence.release("")?;
+        let runs = judge.runs.iter().map(|run| JudgedRun::new(run.slot.clone(), &run.verdict)).collect();
+        let measured = job_outcome::Evidence::new(plan.clone(), runs);
+        let halt = error.as_ref().and_then(|error| error.downcast_ref::<Halt>());
+        let message = error.as_ref().map(|error| evidence.secrets().mask(&format!("{error:#}")));
+        let outcome = match halt {
+            Some(Halt::Cancelled) => JobOutcome::Cancelled,
+            Some(Halt::Interrupted(_) | Halt::Disturbed(_)) => measured.conclude(None).outcome,
+            None => measured.conclude(message.as_deref()).outcome,
+        };
+        if outcome == JobOutcome::Error {
+            progress(&format!("\nThe end of {JOB_LOG}:\n{}", evidence.log_tail(2000)?));
+        }
+        let summary = Summary {
+            outcome,
+            message,
+            partial: plan.partial,
+            artifacts: evidence.path(""),
+            runs: judge.runs,
+            host,
+        };
+        write_json(&evidence.path("summary.json"), &summary)?;
+        out.show(&summary, || summary.describe())?;
+        Ok(JobOutcome::exit_code(&[outcome]))
+    }
+}
+
+fn from_environment(names: &[String]) -> Result<BTreeMap<String, String>> {
+    let lookup = |name: &String| {
+        Ok((name.clone(), std::env::var(name).ok().with_context(|| format!("{name} is not set"))?))
+    };
+    names.iter().map(lookup).collect()
+}
+
+fn prepare_host(wanted: &ProfileArgs, tolerance: &Tolerance) -> Result<(Display, Qualification)> {
+    if wanted.profile.is_some() {
+        let (display, host) = Display::qualified_by(wanted.rules()?);
+        ensure!(host.qualified, "this is not a {} host: {}", host.rules.name, host.failures.join("; "));
+        return Ok((display, host));
+    }
+    let (display, mut host) = Display::at_desk(tolerance.allow_disturbance && !wanted.strict);
+    if wanted.strict {
+        host.rules.settle_seconds = Rules::from(host.profile).settle_seconds;
+    }
+    host.failures.iter().for_each(|failure| progress(&format!("warning: {failure}")));
+    Ok((display, host))
+}
+
+struct LocalJudge<'a> {
+    plan: &'a Plan,
+    evidence: &'a Evidence,
+    profile: Profile,
+    runs: Vec<RunResult>,
+}
+
+impl Observer for LocalJudge<'_> {
+    fn phase(&mut self, _: Activity, description: &str) {
+        progress(description);
+    }
+
+    fn run_ended(&mut self, record: &RunRecord) -> Result<()> {
+        let (scenario, budget) = self.plan.find(&record.slot).context("the plan has no such run")?;
+        self.evidence.release(&record.folder())?;
+        let read = |name: &str| {
+            let file = std::fs::File::open(self.evidence.path(name)).map_err(|error| error.to_string())?;
+            pacegate_capture::read(file, &scenario.read).map_err(|error| error.to_string())
+        };
+        let capture = record.evidence.capture().map(read);
+        let mut record = record.clone();
+        record.align(capture.as_ref());
+        self.evidence.write_record(&record)?;
+        let verdict = Circumstances { record: &record, scenario, budget, profile: self.profile }
+            .judge(capture.as_ref());
+        write_json(&self.evidence.path(&record.folder()).join(VERDICT_FILE), &verdict)?;
+        self.runs.push(RunResult { slot: record.slot.clone(), verdict });
+        Ok(())
+    }
+}
+
+impl Summary {
+    fn describe(&self) -> String {
+        let rows = self
+            .runs
+            .iter()
+            .map(|run| [run.slot.to_string(), run.verdict.outcome.to_string(), run.verdict.headline()]);
+        let notes = self
+            .runs
+            .iter()
+            .flat_map(|run| run.verdict.notes.iter().map(|note| format!("Note on {}: {note}\n", run.slot)));
+        let notes: String = notes.collect();
+        format!(
+            "{}{notes}\n{}{} on {} {} host{}\nCaptures, verdicts and the game's logs: {}",
+            table(["RUN", "OUTCOME", "WHY"], rows, ""),
+            self.outcome.to_string().to_uppercase(),
+            if self.partial { " (partial)" } else { "" },
+            if self.host.qualified { "a" } else { "an unqualified" },
+            self.host.profile,
+            self.message.as_ref().map_or(String::new(), |message| format!(": {message}")),
+            self.artifacts.display(),
+        )
+    }
+}

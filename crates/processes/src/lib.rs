@@ -1,0 +1,10 @@
+//! Linux's table of processes. This is the one walk of `/proc`, for the watch, the supervisor and the server's git.
+
+mod kernel_file;
+mod progress;
+mod table;
+pub mod tree;
+
+pub use kernel_file::KernelFile;
+pub use progress::{Progress, REMOTE_SILENCE, Work};
+pub use table::{Process, Processes, seconds};

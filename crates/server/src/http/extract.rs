@@ -1,0 +1,55 @@
+//! The server's state as an extractor, and axum's own, made to refuse a request in the same form as everything else.
+
+use axum::extract::multipart::{MultipartError, MultipartRejection};
+use axum::extract::rejection::{BytesRejection, JsonRejection, PathRejection, QueryRejection};
+use axum::extract::{FromRequest, FromRequestParts};
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+
+use super::responses::unreadable;
+use crate::app::App;
+use crate::error::AppError;
+
+impl FromRequestParts<App> for App {
+    type Rejection = AppError;
+
+    async fn from_request_parts(_: &mut Parts, app: &App) -> Result<Self, AppError> {
+        Ok(app.clone())
+    }
+}
+
+#[derive(FromRequest)]
+#[from_request(via(axum::Json), rejection(AppError))]
+pub(crate) struct Json<T>(pub T);
+
+#[derive(FromRequestParts)]
+#[from_request(via(axum::extract::Path), rejection(AppError))]
+pub(crate) struct Path<T>(pub T);
+
+#[derive(FromRequestParts)]
+#[from_request(via(axum::extract::Query), rejection(AppError))]
+pub(crate) struct Query<T>(pub T);
+
+impl<T: serde::Serialize> IntoResponse for Json<T> {
+    fn into_response(self) -> Response {
+        axum::Json(self.0).into_response()
+    }
+}
+
+macro_rules! from_rejection {
+    ($($rejection:ty),*) => {$(
+        impl From<$rejection> for AppError {
+            fn from(rejection: $rejection) -> Self {
+                unreadable(rejection.status(), rejection.body_text())
+            }
+        }
+    )*};
+}
+from_rejection!(
+    JsonRejection,
+    PathRejection,
+    QueryRejection,
+    BytesRejection,
+    MultipartRejection,
+    MultipartError
+);

@@ -1,0 +1,120 @@
+//! Forms that change something. A browser sends its session along with any site's form, so ours carry a
+//! value that only the session's holder can know.
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, header};
+use pacegate_api::Role;
+use pacegate_store::access::tokens::Bearer;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
+
+use super::auth;
+use super::responses::PageError;
+use super::scope::Submitter;
+use crate::app::App;
+use crate::error::{AppError, ErrorKind, Result};
+
+/// Vouches for text on behalf of one session or token.
+pub(super) struct Seal(String);
+
+/// An admin's own submission of a form.
+pub(super) struct AdminForm<T> {
+    pub admin: Bearer,
+    pub seal: Seal,
+    pub fields: T,
+}
+
+pub(super) struct SubmitterForm<T>(pub Submitter, pub T);
+
+impl Seal {
+    pub(super) fn of(parts: &Parts) -> Self {
+        Self(auth::credential(&parts.headers).map(|(_, secret)| secret).unwrap_or_default())
+    }
+
+    pub(super) fn stamp(&self, text: &str) -> String {
+        hex::encode(Sha256::new().chain_update(text).chain_update("\0").chain_update(&self.0).finalize())
+    }
+
+    pub(super) fn form_token(&self) -> String {
+        self.stamp("form")
+    }
+
+    pub(super) fn check_form(&self, token: &str) -> Result<()> {
+        let refusal =
+            || AppError::new(ErrorKind::Forbidden, "this form is not from your session; load its page again");
+        (token == self.form_token()).then_some(()).ok_or_else(refusal)
+    }
+}
+
+impl FromRequestParts<App> for Seal {
+    type Rejection = std::convert::Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, Self::Rejection> {
+        Ok(Self::of(parts))
+    }
+}
+
+impl<T: DeserializeOwned> FromRequest<App> for AdminForm<T> {
+    type Rejection = PageError;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self, PageError> {
+        let (admin, seal, fields) = submitted_by(Role::Admin, request, app).await?;
+        Ok(Self { admin, seal, fields })
+    }
+}
+
+impl<T: DeserializeOwned> FromRequest<App> for SubmitterForm<T> {
+    type Rejection = PageError;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self, PageError> {
+        let (bearer, _, fields) = submitted_by(Role::Submitter, request, app).await?;
+        Ok(Self(Submitter::of(bearer, app), fields))
+    }
+}
+
+async fn submitted_by<T: DeserializeOwned>(
+    role: Role,
+    request: Request,
+    app: &App,
+) -> Result<(Bearer, Seal, T)> {
+    #[derive(Deserialize)]
+    struct Proof {
+        form_token: String,
+    }
+    let (parts, body) = request.into_parts();
+    let (bearer, seal) =
+        (auth::require(role, auth::credential(&parts.headers), app).await?, Seal::of(&parts));
+    let body = Bytes::from_request(Request::from_parts(parts, body), app).await?;
+    seal.check_form(
+        &serde_urlencoded::from_bytes(&body).map_or(String::new(), |proof: Proof| proof.form_token),
+    )?;
+    Ok((
+        bearer,
+        seal,
+        serde_urlencoded::from_bytes(&body).map_err(|error| AppError::invalid(error.to_string()))?,
+    ))
+}
+
+pub(super) fn is_behind_tls(headers: &HeaderMap) -> bool {
+    headers.get("x-forwarded-proto").is_some_and(|protocol| protocol == "https")
+}
+
+/// The address by which this request reached us.
+pub(super) fn own_address(headers: &HeaderMap) -> String {
+    let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+    let scheme = if is_behind_tls(headers) { "https" } else { "http" };
+    pacegate_github::Address::parse(&format!("{scheme}://{host}"))
+        .map_or(String::new(), |address| address.origin())
+}
+
+/// The address that the GitHub App has for us, or else the one by which this request reached us.
+pub(super) async fn dashboard_address(app: &App, headers: &HeaderMap) -> Result<String> {
+    Ok(app
+        .github
+        .link()
+        .await?
+        .map_or_else(|| own_address(headers), |link| link.stored.dashboard_url.clone()))
+}

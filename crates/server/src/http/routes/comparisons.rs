@@ -1,0 +1,111 @@
+//! The API and the pages for two commits side by side.
+
+use axum::body::Body;
+use pacegate_analysis::diff::{Diff, Sketch};
+use pacegate_api::{Comparison, DiffQuery, Job, NewComparison};
+use pacegate_report::pages::{ComparePage, Section};
+use pacegate_store::projects::commits;
+use tokio_util::io::ReaderStream;
+
+use crate::http::prelude::*;
+use crate::intake::submissions::{self, enqueue};
+use crate::runs::{comparing, diffs};
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(compare))
+        .routes(routes!(show_comparison))
+        .routes(routes!(diff_commits))
+        .routes(routes!(sketch_run))
+}
+
+pub(super) fn pages() -> Router<App> {
+    Router::new()
+        .route("/jobs/{id}/comparison", get(job_page))
+        .route("/projects/{name}/diff", get(commits_page))
+}
+
+/// Makes one job for each target, which runs two commits in turn. Needs the submitter role.
+#[utoipa::path(post, path = "/projects/{name}/comparisons", params(("name" = String, Path)), request_body = NewComparison, responses((status = CREATED, body = Vec<Job>)))]
+async fn compare(
+    app: App,
+    by: Submitter,
+    Path(name): Path<String>,
+    Json(new): Json<NewComparison>,
+) -> Result<Created<Vec<Job>>> {
+    let planned = submissions::plan_comparison(&app, &by.own.project(&name).await?, new, &by.name).await?;
+    Ok(Created(by.own.show_jobs(enqueue(&app, &[planned]).await?).await?))
+}
+
+/// What such a job found, once it has ended.
+#[utoipa::path(get, path = "/jobs/{id}/comparison", params(("id" = i64, Path)), responses((status = OK, body = Comparison)))]
+async fn show_comparison(app: App, reader: ProjectReader, Path(id): Path<i64>) -> Result<Json<Comparison>> {
+    let job = reader.job(id).await?;
+    Ok(Json(reader.sight(&*job.project).show(comparing::of_job(&app, &job).await?)))
+}
+
+/// What became of one commit's findings in another, from the runs that they have.
+#[utoipa::path(get, path = "/projects/{name}/diff", params(("name" = String, Path), DiffQuery), responses((status = OK, body = Vec<Diff>)))]
+async fn diff_commits(
+    app: App,
+    InProject(project, sight): InProject,
+    Query(query): Query<DiffQuery>,
+) -> Result<Json<Vec<Diff>>> {
+    Ok(Json(sight.show(diffs::of_commits(&app, &project, &query).await?.1)))
+}
+
+/// What `pacegate diff` needs of a run.
+#[utoipa::path(get, path = "/runs/{id}/sketch", params(("id" = i64, Path)), responses((status = OK, body = Sketch)))]
+async fn sketch_run(app: App, reader: ProjectReader, Path(id): Path<i64>) -> Result<impl IntoResponse> {
+    let (run, sight) = reader.any_run(id).await?;
+    sight.require_sign_in()?;
+    let file = tokio::fs::File::from_std(run.summary_file(&app).await?);
+    Ok(([(header::CONTENT_TYPE, "application/json")], Body::from_stream(ReaderStream::new(file))))
+}
+
+async fn job_page(app: App, Visitor { reader, nav }: Visitor, id: Result<Path<i64>>) -> PageResult {
+    let job = reader.job(id?.0).await?;
+    let (project, sight) = (reader.project(&job.project).await?, reader.sight(&*job.project));
+    let comparison = sight.show(comparing::of_job(&app, &job).await?);
+    let commit = async |sha: &str| {
+        commits::find(&app.db, project.id, sha)
+            .await?
+            .ok_or_else(|| AppError::internal("a job's commit is unknown"))
+    };
+    let commits = [commit(comparison.base_sha.as_str()).await?, commit(job.sha.as_str()).await?];
+    let parts = comparison.parts.into_iter().map(|it| (it.direction.to_string(), it.summary, it.diff));
+    render(&ComparePage {
+        nav,
+        project: job.project,
+        answer: Some((job.id, comparison.direction, comparison.headline)),
+        commits: commits.map(|commit| sight.show(commit)),
+        parts: sections(&reader, parts.collect()).await?,
+    })
+}
+
+async fn commits_page(
+    app: App,
+    Visitor { reader, nav }: Visitor,
+    Path(name): Path<String>,
+    query: Result<Query<DiffQuery>>,
+) -> PageResult {
+    let (commits, diffs) = diffs::of_commits(&app, &reader.project(&name).await?, &query?.0).await?;
+    let sight = reader.sight(&*name);
+    let parts = sight.show(diffs).into_iter().map(|it| (it.answer.to_string(), it.headline.clone(), it));
+    let (commits, parts) =
+        (commits.map(|commit| sight.show(commit)), sections(&reader, parts.collect()).await?);
+    render(&ComparePage { nav, project: name, answer: None, commits, parts })
+}
+
+/// Each diff comes with its answer, as a word and as a sentence.
+async fn sections(reader: &ProjectReader, diffs: Vec<(String, String, Diff)>) -> Result<Vec<Section>> {
+    let mut parts = Vec::new();
+    for (status, summary, diff) in diffs {
+        let runs = match diff.before.typical_run.zip(diff.after.typical_run) {
+            Some((before, after)) => Some([reader.run(before).await?.run, reader.run(after).await?.run]),
+            None => None,
+        };
+        parts.push(Section { status, summary, diff, runs });
+    }
+    Ok(parts)
+}

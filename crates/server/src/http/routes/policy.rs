@@ -1,0 +1,105 @@
+//! The API for a project's triggers and waivers.
+
+use chrono::{Days, Utc};
+use pacegate_api::{StoredTrigger, StoredWaiver};
+use pacegate_frames::text::{check_name, excerpt};
+use pacegate_lab::merge::Waiver;
+use pacegate_lab::trigger::{Occasion, Trigger};
+use pacegate_store::projects;
+use pacegate_store::projects::{triggers, waivers};
+use serde_json::json;
+
+use crate::http::prelude::*;
+
+const LONGEST_WAIVER: Days = Days::new(366);
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(list_triggers, add_trigger))
+        .routes(routes!(remove_trigger))
+        .routes(routes!(list_waivers, add_waiver))
+        .routes(routes!(remove_waiver))
+}
+
+/// Lists what starts the project's jobs by itself.
+#[utoipa::path(get, path = "/projects/{name}/triggers", params(("name" = String, Path)), responses((status = OK, body = Vec<StoredTrigger>)))]
+async fn list_triggers(app: App, InProject(project, sight): InProject) -> Result<Json<Vec<StoredTrigger>>> {
+    Ok(Json(sight.show(triggers::list(&app.db, Some(project.id)).await?)))
+}
+
+/// Adds a trigger. Needs the admin role.
+#[utoipa::path(post, path = "/projects/{name}/triggers", params(("name" = String, Path)), request_body = Trigger, responses((status = CREATED, body = StoredTrigger)))]
+async fn add_trigger(
+    app: App,
+    _: Admin,
+    Path(name): Path<String>,
+    Json(trigger): Json<Trigger>,
+) -> Result<Created<StoredTrigger>> {
+    let project = projects::named(&app.db, &name).await?;
+    if trigger.on != Occasion::Schedule && project.github.is_none() {
+        return Err(AppError::invalid(format!(
+            "name its repository first: `pacegate project set {name} --github OWNER/REPO`"
+        )));
+    }
+    let next_at = trigger.check().and_then(|()| trigger.next_time(Utc::now())).map_err(AppError::invalid)?;
+    callers::audit_detail(json!(trigger).to_string());
+    Ok(Created(triggers::add(&app.db, project.id, &trigger, next_at).await?))
+}
+
+/// Removes a trigger. Needs the admin role.
+#[utoipa::path(delete, path = "/projects/{name}/triggers/{id}", params(("name" = String, Path), ("id" = i64, Path)), responses((status = NO_CONTENT)))]
+async fn remove_trigger(app: App, _: Admin, Path((name, id)): Path<(String, i64)>) -> Result<StatusCode> {
+    let project = projects::named(&app.db, &name).await?;
+    let removed = triggers::list(&app.db, Some(project.id)).await?.into_iter().find(|it| it.id == id);
+    triggers::remove(&app.db, project.id, id).await?;
+    removed.inspect(|it| callers::audit_detail(json!(it.trigger).to_string()));
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Lists the project's waivers, those that have run out included.
+#[utoipa::path(get, path = "/projects/{name}/waivers", params(("name" = String, Path)), responses((status = OK, body = Vec<StoredWaiver>)))]
+async fn list_waivers(app: App, InProject(project, sight): InProject) -> Result<Json<Vec<StoredWaiver>>> {
+    Ok(Json(sight.show(waivers::list(&app.db, project.id).await?)))
+}
+
+/// Waives a check for up to a year. Needs the admin role.
+#[utoipa::path(post, path = "/projects/{name}/waivers", params(("name" = String, Path)), request_body = Waiver, responses((status = CREATED, body = StoredWaiver)))]
+async fn add_waiver(
+    app: App,
+    Admin(admin): Admin,
+    Path(name): Path<String>,
+    Json(mut waiver): Json<Waiver>,
+) -> Result<Created<StoredWaiver>> {
+    let project = projects::named(&app.db, &name).await?;
+    waiver.reason = excerpt(waiver.reason.trim(), 200);
+    check(&waiver).map_err(AppError::invalid)?;
+    callers::audit_detail(json!(waiver).to_string());
+    Ok(Created(waivers::add(&app.db, project.id, &waiver, &admin.name).await?))
+}
+
+/// Ends a waiver. Needs the admin role.
+#[utoipa::path(delete, path = "/projects/{name}/waivers/{id}", params(("name" = String, Path), ("id" = i64, Path)), responses((status = NO_CONTENT)))]
+async fn remove_waiver(app: App, _: Admin, Path((name, id)): Path<(String, i64)>) -> Result<StatusCode> {
+    let project = projects::named(&app.db, &name).await?;
+    let removed = waivers::list(&app.db, project.id).await?.into_iter().find(|it| it.id == id);
+    waivers::remove(&app.db, project.id, id).await?;
+    removed.inspect(|it| callers::audit_detail(json!(it.waiver).to_string()));
+    Ok(StatusCode::NO_CONTENT)
+}
+
+fn check(waiver: &Waiver) -> Result<(), String> {
+    let today = Utc::now().date_naive();
+    if waiver.check.judges_evidence() {
+        return Err(format!("`{}` is about the evidence, which cannot be waived", waiver.check));
+    }
+    if !waiver.check.is_check() {
+        return Err(format!("`{}` has a trend and no budget, so there is nothing to waive", waiver.check));
+    }
+    if !(today..=today + LONGEST_WAIVER).contains(&waiver.until) {
+        return Err(format!("a waiver must end between today, {today}, and {}", today + LONGEST_WAIVER));
+    }
+    if waiver.reason.is_empty() {
+        return Err("a waiver needs a reason".to_owned());
+    }
+    waiver.scenario.iter().chain(&waiver.target).try_for_each(|name| check_name("scenario or target", name))
+}

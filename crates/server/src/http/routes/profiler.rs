@@ -1,0 +1,95 @@
+//! Why a run is slow: the API's queries, and the same answers for its page.
+
+use axum::body::Body;
+use pacegate_analysis::view::ViewQuery;
+use pacegate_analysis::{Blame, BlameQuery, Explanation};
+use pacegate_report::export::ExportQuery;
+use pacegate_report::png::PngQuery;
+use pacegate_report::profiler::{Profiler, Reach};
+use tokio_util::io::ReaderStream;
+
+use crate::captures::tasks::Question;
+use crate::http::prelude::*;
+use crate::runs::captured::CapturedRun;
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(explain_run))
+        .routes(routes!(blame_run))
+        .routes(routes!(draw_run))
+        .routes(routes!(export_run))
+}
+
+pub(super) async fn for_page(app: &App, run: &CapturedRun, query: ViewQuery) -> Result<Option<Profiler>> {
+    if !run.has_evidence() {
+        return Ok(None);
+    }
+    let findings = match run.findings(app).await {
+        Err(error) if error.kind == ErrorKind::CaptureGone => return Ok(None),
+        findings => findings?,
+    };
+    let view = match findings.view {
+        Some(_) if query != ViewQuery::default() => Some(run.ask(app, Question::View(spelt(&query)?)).await?),
+        stored => stored,
+    };
+    let reach =
+        Reach::Served { query, kept: Vec::new(), export_url: format!("/api/v1/runs/{}/export", run.id) };
+    Ok(Some(Profiler { explanation: findings.explanation, view, reach }))
+}
+
+fn spelt(query: &ViewQuery) -> Result<String> {
+    serde_urlencoded::to_string(query).map_err(AppError::internal)
+}
+
+/// What a measured or uploaded run is bound by, and what owns its slow frames.
+#[utoipa::path(get, path = "/runs/{id}/explain", params(("id" = i64, Path)), responses((status = OK, body = Explanation)))]
+async fn explain_run(app: App, reader: ProjectReader, Path(id): Path<i64>) -> Result<Json<Explanation>> {
+    let (run, sight) = reader.any_run(id).await?;
+    Ok(Json(sight.show(run.findings(&app).await?.explanation)))
+}
+
+/// Cost by job, span or entity, over a range of a run's frames.
+#[utoipa::path(get, path = "/runs/{id}/blame", params(("id" = i64, Path), BlameQuery), responses((status = OK, body = Blame)))]
+async fn blame_run(
+    app: App,
+    reader: ProjectReader,
+    Path(id): Path<i64>,
+    Query(query): Query<BlameQuery>,
+) -> Result<Json<Blame>> {
+    let (run, _) = reader.any_run(id).await?;
+    run.ask(&app, Question::Blame(query)).await.map(Json)
+}
+
+/// One of the drawings of a run's page, as PNG.
+#[utoipa::path(get, path = "/runs/{id}/view", params(("id" = i64, Path), PngQuery, ViewQuery), responses((status = OK, content_type = "image/png")))]
+async fn draw_run(
+    app: App,
+    reader: ProjectReader,
+    Path(id): Path<i64>,
+    Query(picture): Query<PngQuery>,
+    Query(query): Query<ViewQuery>,
+) -> Result<impl IntoResponse> {
+    let bytes =
+        reader.any_run(id).await?.0.ask_for_bytes(&app, Question::Png(spelt(&query)?, picture)).await?;
+    Ok(([(header::CONTENT_TYPE, "image/png")], bytes))
+}
+
+/// A run as Chrome trace JSON, which Perfetto opens.
+#[utoipa::path(get, path = "/runs/{id}/export", params(("id" = i64, Path), ExportQuery), responses((status = OK, content_type = "application/json")))]
+async fn export_run(
+    app: App,
+    reader: ProjectReader,
+    Path(id): Path<i64>,
+    Query(query): Query<ExportQuery>,
+) -> Result<impl IntoResponse> {
+    let (run, sight) = reader.any_run(id).await?;
+    sight.require_sign_in()?;
+    // To a file first, since a slow reader must not hold a measurement back.
+    let written = run.ask_for_file(&app, Question::Export(query)).await?;
+    let content = ReaderStream::with_capacity(tokio::fs::File::from_std(written), 1 << 16);
+    let headers = [
+        (header::CONTENT_TYPE, "application/json".to_owned()),
+        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"run-{id}.trace.json\"")),
+    ];
+    Ok((headers, Body::from_stream(content)))
+}

@@ -1,0 +1,67 @@
+//! The API and the page for what is stored, and the pins that keep it.
+
+use pacegate_api::{Keeping, Pruned, Storage};
+use pacegate_report::pages::StoragePage;
+use pacegate_store::operations::{retention, storage};
+use pacegate_store::runs::uploads;
+use serde::Deserialize;
+
+use crate::http::prelude::*;
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(show_storage))
+        .routes(routes!(prune))
+        .routes(routes!(pin_run, unpin_run))
+}
+
+pub(super) fn pages() -> Router<App> {
+    Router::new().route("/storage", get(page)).route("/runs/{id}/pin", post(pin_by_form))
+}
+
+/// What the database's space is used for.
+#[utoipa::path(get, path = "/storage", responses((status = OK, body = Storage)))]
+async fn show_storage(app: App, Reader(sight): Reader) -> Result<Json<Storage>> {
+    Ok(Json(sight.show(storage::report(&app.db).await?)))
+}
+
+/// Applies retention now, instead of within the hour. Needs the admin role.
+#[utoipa::path(post, path = "/storage/prune", responses((status = OK, body = Pruned)))]
+async fn prune(app: App, _: Admin) -> Result<Json<Pruned>> {
+    let pruned = crate::background::retention::prune(&app).await?;
+    storage::count_files(&app.db).await?;
+    Ok(Json(pruned))
+}
+
+/// Keeps the files of a measured or uploaded run, and of its job, for ever. Needs the submitter role.
+#[utoipa::path(put, path = "/runs/{id}/pin", params(("id" = i64, Path)), responses((status = OK, body = Keeping)))]
+async fn pin_run(app: App, by: Submitter, Path(id): Path<i64>) -> Result<Json<Keeping>> {
+    Ok(Json(retention::pin(&app.db, by.own.any_run(id).await?.0.id, Some(&by.name)).await?))
+}
+
+/// Leaves them to retention again. Needs the submitter role.
+#[utoipa::path(delete, path = "/runs/{id}/pin", params(("id" = i64, Path)), responses((status = NO_CONTENT)))]
+async fn unpin_run(app: App, by: Submitter, Path(id): Path<i64>) -> Result<StatusCode> {
+    retention::pin(&app.db, by.own.any_run(id).await?.0.id, None).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn page(app: App, LabVisitor(Visitor { nav, reader }): LabVisitor) -> PageResult {
+    render(&StoragePage { nav, storage: reader.sight(None).show(storage::report(&app.db).await?) })
+}
+
+#[derive(Deserialize)]
+struct PinFields {
+    pinned: bool,
+}
+
+async fn pin_by_form(
+    app: App,
+    Path(id): Path<i64>,
+    SubmitterForm(by, fields): SubmitterForm<PinFields>,
+) -> PageResult {
+    retention::pin(&app.db, by.own.any_run(id).await?.0.id, fields.pinned.then_some(&by.name)).await?;
+    callers::audit_detail(if fields.pinned { "pinned" } else { "unpinned" });
+    let kind = if uploads::get(&app.db, id).await?.is_some() { "uploads" } else { "runs" };
+    Ok(Redirect::to(&format!("/{kind}/{id}#downloads")).into_response())
+}

@@ -1,0 +1,74 @@
+//! The API for a project's history: its trends, and budgets tried on it.
+
+use std::io;
+
+use axum::body::Body;
+use futures_util::{StreamExt, stream};
+use pacegate_api::{BudgetProposal, BudgetTrial, SuggestedBudget, Trend};
+use pacegate_report::spreadsheet;
+
+use crate::http::prelude::*;
+use crate::runs::budgets;
+use crate::trends::TrendQuery;
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(read_trends))
+        .routes(routes!(export_trends))
+        .routes(routes!(try_budget))
+        .routes(routes!(suggest_budget))
+}
+
+/// One metric across the default branch's commits, for each scenario, preset and host.
+#[utoipa::path(get, path = "/projects/{name}/trends", params(("name" = String, Path), TrendQuery), responses((status = OK, body = Vec<Trend>)))]
+async fn read_trends(
+    app: App,
+    InProject(project, sight): InProject,
+    Query(query): Query<TrendQuery>,
+) -> Result<Json<Vec<Trend>>> {
+    Ok(Json(sight.show(query.read(&app, &project).await?)))
+}
+
+/// The same as CSV, with a row for each run.
+#[utoipa::path(get, path = "/projects/{name}/trends.csv", params(("name" = String, Path), TrendQuery), responses((status = OK, content_type = "text/csv")))]
+async fn export_trends(
+    app: App,
+    InProject(project, _): InProject,
+    Query(query): Query<TrendQuery>,
+) -> Result<impl IntoResponse> {
+    let parts = query.in_parts(&app, &project).await?;
+    let headers = [
+        (header::CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
+        (
+            header::CONTENT_DISPOSITION,
+            format!("attachment; filename=\"{}-{}.csv\"", project.name, query.metric()),
+        ),
+    ];
+    // After an error the body ends without its last chunk, so that no client takes it for whole.
+    let rows = stream::iter(parts).then(move |part| {
+        let (app, project) = (app.clone(), project.clone());
+        async move {
+            let trends =
+                part.read_in_full(&app, &project).await.map_err(|error| io::Error::other(error.message))?;
+            Ok::<_, io::Error>(spreadsheet::rows_of(&trends)?)
+        }
+    });
+    Ok((headers, Body::from_stream(stream::iter([Ok(spreadsheet::HEADER.into())]).chain(rows))))
+}
+
+/// Judges stored captures under a proposed budget, and lists the verdicts that would flip. Needs the submitter role.
+#[utoipa::path(post, path = "/projects/{name}/budget-trials", params(("name" = String, Path)), request_body = BudgetProposal, responses((status = OK, body = BudgetTrial)))]
+async fn try_budget(
+    app: App,
+    by: Submitter,
+    Path(name): Path<String>,
+    Json(proposal): Json<BudgetProposal>,
+) -> Result<Json<BudgetTrial>> {
+    Ok(Json(budgets::try_out(&app, &by.own.project(&name).await?, proposal).await?))
+}
+
+/// Limits for each preset that the default branch's latest runs would keep.
+#[utoipa::path(get, path = "/projects/{name}/suggested-budgets", params(("name" = String, Path)), responses((status = OK, body = Vec<SuggestedBudget>)))]
+async fn suggest_budget(app: App, InProject(project, _): InProject) -> Result<Json<Vec<SuggestedBudget>>> {
+    Ok(Json(budgets::suggest(&app, &project).await?))
+}

@@ -1,0 +1,116 @@
+//! Resolves the plan of one commit, or of a pair, under the gate that the default branch sets.
+
+use pacegate_analysis::shift::MOST_PAIRS;
+use pacegate_api::{Commit, Purpose};
+use pacegate_plan::config::{CONFIG_FILE, Config};
+use pacegate_plan::git::Sha;
+use pacegate_plan::plan::{BASELINE_FAILED, PlanError, Resolved, Selection, resolve, targets_of};
+use pacegate_store::jobs::requests::{BrokenConfig, Errand, NewRequest};
+
+use super::workloads::{self, Version};
+use super::{Ask, Intake, parse};
+use crate::error::{AppError, Result};
+
+impl Intake {
+    /// A request for something that does not exist is refused. A commit that is broken gets a job all the
+    /// same, ended as `error`, so that it shows in the project's history.
+    pub(crate) async fn plan(&self, ask: &Ask, sha: &Sha) -> Result<NewRequest> {
+        self.plan_commit(ask, self.mirror.commit(sha).await?).await
+    }
+
+    /// Both commits in one job, with up to `pairs` runs a side.
+    pub(crate) async fn plan_pair(&self, ask: &Ask, sha: &Sha, base: &Sha, pairs: u32) -> Result<NewRequest> {
+        let (mut request, baseline) = (self.plan(ask, sha).await?, self.plan(ask, base).await?);
+        request.work = request.work.and_then(|Resolved { plan, targets }| {
+            let in_baseline = |broken: BrokenConfig| BrokenConfig {
+                message: format!("{BASELINE_FAILED}: {}", broken.message),
+                ..broken
+            };
+            let plan = plan.paired_with(baseline.work.map_err(in_baseline)?.plan, pairs);
+            Ok(Resolved { plan: plan.map_err(|message| BrokenConfig { message, text: None })?, targets })
+        });
+        let errand =
+            Errand { purpose: Purpose::Compare, baseline: Some(baseline.commit), ..Errand::default() };
+        Ok(NewRequest { errand, ..request })
+    }
+
+    /// Against where `sha` left the branch whose tip is `tip`, for as many pairs as it takes.
+    pub(crate) async fn plan_against_branch(&self, ask: &Ask, sha: &Sha, tip: &Sha) -> Result<NewRequest> {
+        let base = self.mirror.merge_base(tip, sha).await?;
+        self.plan_pair(ask, sha, base.as_ref().unwrap_or(tip), MOST_PAIRS as u32).await
+    }
+
+    pub(super) async fn plan_commit(&self, ask: &Ask, commit: Commit) -> Result<NewRequest> {
+        let own = if commit.sha == self.policy_sha {
+            self.policy_file.clone()
+        } else {
+            self.mirror.config(&commit.sha).await?
+        };
+        let borrowed = match &ask.config_sha {
+            Some(sha) if *sha != commit.sha => Some(self.mirror.config(sha).await?),
+            _ => None,
+        };
+        let file = borrowed.as_ref().unwrap_or(&own);
+        let text = file.clone().ok().flatten();
+        let absent =
+            || format!("this commit has no {CONFIG_FILE}; for one older than the file, pass --config-ref");
+        let work = match (parse(file).and_then(|config| config.ok_or_else(absent)), &self.policy) {
+            (Err(problem), _) => Err(problem),
+            (_, Err(problem)) => Err(problem.clone()),
+            (Ok(config), Ok(policy)) => match resolve(policy.as_ref(), &config, &ask.selection) {
+                Ok(mut resolved) => {
+                    let has_landed = self.has_landed(&commit.sha).await?;
+                    resolved.plan.saves_kept =
+                        !config.build.keep.is_empty() && borrowed.is_none() && has_landed;
+                    let config_sha = ask.config_sha.as_ref().unwrap_or(&commit.sha);
+                    let sets_the_gate =
+                        has_landed && (borrowed.is_none() || self.has_landed(config_sha).await?);
+                    if let Some(policy) = policy.as_ref().filter(|_| !sets_the_gate) {
+                        let own = Version { sha: &commit.sha, config_sha, config: &config };
+                        let tip = Version::of(&self.policy_sha, policy);
+                        resolved.plan.workload_changes =
+                            workloads::changes(&self.mirror, &resolved.plan, &own, &tip).await?;
+                    }
+                    // A commit that can be measured as it is has not passed by way of another's commands.
+                    if borrowed.is_some() {
+                        let own = parse(&own).ok().flatten();
+                        resolved.plan.partial |=
+                            own.is_some_and(|own| resolve(policy.as_ref(), &own, &ask.selection).is_ok());
+                    }
+                    Ok(resolved)
+                }
+                Err(PlanError::Config(problem)) => Err(problem),
+                Err(PlanError::Request(problem)) => return Err(AppError::invalid(problem)),
+            },
+        };
+        Ok(NewRequest {
+            project_id: self.project_id,
+            request: ask.request.clone(),
+            delivery_id: ask.delivery_id,
+            commit,
+            from_fork: ask.from_fork,
+            policy_sha: self.policy_sha.clone(),
+            config_sha: ask.config_sha.clone(),
+            selection: ask.selection.clone(),
+            priority: ask.priority,
+            work: work.map_err(|message| BrokenConfig { message, text }),
+            errand: Errand::default(),
+        })
+    }
+
+    async fn has_landed(&self, sha: &Sha) -> Result<bool> {
+        Ok(*sha == self.policy_sha || self.mirror.is_ancestor(sha, &self.policy_sha).await?)
+    }
+
+    /// The targets and the part of the matrix that the default branch itself would have for `selection`.
+    pub(crate) fn usual_checks(&self, selection: &Selection) -> Vec<(String, Option<String>)> {
+        let policy = self.policy.as_ref().ok().and_then(Option::as_ref);
+        match policy.and_then(|policy| resolve(Some(policy), policy, selection).ok()) {
+            Some(usual) => usual.targets.into_iter().map(|target| (target.name, usual.plan.part())).collect(),
+            None => {
+                let part = selection.narrows_matrix().then(String::new);
+                targets_of(&Config::default()).into_iter().map(|target| (target.name, part.clone())).collect()
+            }
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! What the API submits: a commit, a range of commits, or a comparison.
+
+use pacegate_analysis::shift::{LEAST_PAIRS, MOST_PAIRS};
+use pacegate_api::{
+    Commit, Job, NewComparison, PRIORITIES, Project, Range, RequestSource, ShaOrigin, Submission,
+};
+use pacegate_plan::git::Sha;
+use pacegate_plan::plan::Selection;
+use pacegate_store::jobs::requests::{self, NewRequest};
+use pacegate_store::{StoreError, jobs};
+
+use super::{Ask, Intake, is_named_by};
+use crate::app::App;
+use crate::error::{AppError, Result};
+use crate::mirror::Mirror;
+
+const MAX_BACKFILL_COMMITS: usize = 500;
+
+pub(crate) async fn plan(
+    app: &App,
+    project: &Project,
+    submission: Submission,
+    by: &str,
+) -> Result<Vec<NewRequest>> {
+    let Submission { git_ref, range, config_ref, targets, scenarios, presets, repeats, .. } = submission;
+    let source = if range.is_some() { RequestSource::Backfill } else { RequestSource::Api };
+    let mut ask = Ask::new(source, by, git_ref.as_str(), Selection { targets, scenarios, presets, repeats });
+    ask.request.workflow_run = submission.workflow_run;
+    ask.priority = checked_priority(submission.priority.unwrap_or(if range.is_some() { -1 } else { 0 }))?;
+    let intake = Intake::open(app, project).await?;
+    let tip = intake.mirror.resolve(&git_ref).await?;
+    ask.config_sha = intake.mirror.resolve_optional(config_ref.as_ref()).await?;
+    let Some(range) = range else {
+        if !is_named_by(&tip, &git_ref) {
+            ask.request.sha_origin = ShaOrigin::TipAtReceipt;
+        }
+        return Ok(vec![intake.plan(&ask, &tip).await?]);
+    };
+    let mut requests = Vec::new();
+    for commit in backfill_commits(&intake.mirror, &tip, &range).await? {
+        requests.push(intake.plan_commit(&ask, commit).await?);
+    }
+    Ok(requests)
+}
+
+pub(crate) async fn plan_comparison(
+    app: &App,
+    project: &Project,
+    new: NewComparison,
+    by: &str,
+) -> Result<NewRequest> {
+    let NewComparison { git_ref, base, config_ref, targets, scenarios, presets, max_repeats, priority } = new;
+    let pairs = max_repeats.unwrap_or(MOST_PAIRS as u32);
+    if !(LEAST_PAIRS..=MOST_PAIRS).contains(&(pairs as usize)) {
+        return Err(AppError::invalid(format!(
+            "a comparison takes {LEAST_PAIRS} to {MOST_PAIRS} runs a side"
+        )));
+    }
+    let mut ask = Ask::new(
+        RequestSource::Api,
+        by,
+        git_ref.as_str(),
+        Selection { targets, scenarios, presets, repeats: None },
+    );
+    ask.priority = checked_priority(priority.unwrap_or(0))?;
+    let intake = Intake::open(app, project).await?;
+    let commit = intake.commit(&git_ref).await?;
+    ask.config_sha = intake.mirror.resolve_optional(config_ref.as_ref()).await?;
+    let named = intake.mirror.resolve_optional(base.as_ref()).await?;
+    let other = named.as_ref().unwrap_or(&intake.policy_sha);
+    let shared = intake.mirror.shared_ancestor(other, &commit.sha).await?;
+    let parent = || commit.parents.first().and_then(|parent| parent.parse().ok());
+    let base = named.or(Some(shared).filter(|shared| *shared != commit.sha)).or_else(parent);
+    let base = base
+        .ok_or_else(|| AppError::invalid("the commit has no parent to compare it with; name a baseline"))?;
+    intake.plan_pair(&ask, &commit.sha, &base, pairs).await
+}
+
+pub(crate) async fn enqueue(app: &App, planned: &[NewRequest]) -> Result<Vec<Job>> {
+    let ids = requests::submit(&mut *app.db.acquire().await.map_err(StoreError::from)?, planned).await?;
+    Ok(jobs::load(&app.db, &ids).await?)
+}
+
+/// Oldest first, so that each build starts from its parent's.
+async fn backfill_commits(mirror: &Mirror, tip: &Sha, range: &Range) -> Result<Vec<Commit>> {
+    let after = mirror.resolve_optional(range.after.as_ref()).await?;
+    let line = mirror.line(tip, after.as_ref(), range.last).await?;
+    let commits: Vec<Commit> =
+        line.into_iter().step_by(range.every.unwrap_or(1).max(1) as usize).rev().collect();
+    match commits.len() {
+        0 => Err(AppError::invalid("the range holds no commits; write it as OLDER..NEWER")),
+        1..=MAX_BACKFILL_COMMITS => Ok(commits),
+        count => Err(AppError::invalid(format!(
+            "the range holds {count} commits, and a backfill takes at most {MAX_BACKFILL_COMMITS}; use --last or --every"
+        ))),
+    }
+}
+
+fn checked_priority(priority: i32) -> Result<i32> {
+    let refusal =
+        || AppError::invalid(format!("a priority goes from {} to {}", PRIORITIES.start(), PRIORITIES.end()));
+    PRIORITIES.contains(&priority).then_some(priority).ok_or_else(refusal)
+}

@@ -1,0 +1,63 @@
+//! Judges a run from the raw capture that its agent uploaded.
+
+use pacegate_analysis::Digest;
+use pacegate_plan::plan::Plan;
+use pacegate_plan::run::RunRecord;
+use pacegate_store::jobs::leases::{self, Lease};
+use pacegate_store::runs;
+use pacegate_store::runs::artifacts;
+
+use super::captured;
+use crate::app::App;
+use crate::captures::tasks::{JudgedRun, RunInFile, RunTerms, Task};
+use crate::captures::{Reading, Requester};
+use crate::error::{AppError, Result};
+
+/// Nothing for a run that was stored before, or whose job has been cancelled. Its files stay with the job.
+pub(crate) async fn accept_run(app: &App, lease: Lease, record: RunRecord) -> Result<Option<i64>> {
+    let (plan, profile) = leases::terms(&app.db, lease).await?;
+    let (scenario, budget) =
+        plan.find(&record.slot).ok_or_else(|| AppError::invalid("the job's plan has no such run"))?;
+    if !artifacts::are_wanted(&app.db, lease).await? {
+        return Ok(None);
+    }
+    let sha256 = match record.evidence.capture() {
+        Some(path) => artifacts::uploaded(&app.db, lease, path).await?,
+        None => None,
+    };
+    let terms = RunTerms { record, scenario: scenario.clone(), budget: budget.clone(), profile };
+    let mut reading = sha256.map(|sha256| Reading::of_stored(&app.captures, Requester::Job, sha256));
+    let (JudgedRun { record, verdict, envelope }, findings) = match &mut reading {
+        Some(reading) => judge(reading, terms, &plan).await?,
+        None => (terms.judge(None), None),
+    };
+    let findings = findings.or_else(|| captured::findings_without_frames(&verdict, &record, profile, &plan));
+    let _permit = match reading {
+        Some(reading) => reading.into_permit(),
+        None => app.measurement_lock.background_permit().await,
+    };
+    let _storing = app.captures.storing_runs.acquire().await;
+    let run_id = runs::record(&app.db, lease, &record, &verdict, &envelope, findings.as_ref()).await?;
+    Ok(run_id.inspect(
+        |run_id| tracing::info!(job_id = lease.job_id, run_id, outcome = %verdict.outcome, "run judged"),
+    ))
+}
+
+async fn judge(
+    reading: &mut Reading<'_>,
+    terms: RunTerms,
+    plan: &Plan,
+) -> Result<(JudgedRun, Option<Digest>)> {
+    let judged: JudgedRun = match reading.answer(&Task::JudgeRun(terms.clone().into())).await? {
+        Ok(judged) => judged,
+        Err(refusal) => return Ok((terms.judge(Some(Err(refusal.into_message()))), None)),
+    };
+    if judged.verdict.summary.frames == 0 {
+        return Ok((judged, None));
+    }
+    let setting = captured::setting_of(&judged.verdict, &judged.record, terms.profile, plan);
+    // A verdict must be stored even if explaining it breaks down.
+    let findings =
+        captured::findings_of(reading, RunInFile { place: 0, choices: terms.scenario.read, setting }).await;
+    Ok((judged, findings.ok()))
+}

@@ -1,0 +1,60 @@
+//! Who asked for which change, and what they were answered.
+
+use pacegate_api::{AuditEntry, AuditFilter};
+use pacegate_frames::text::excerpt;
+use pacegate_plan::credentials;
+
+use crate::{PgPool, Result};
+
+pub const PAGE_LENGTH: usize = 100;
+
+/// Returns the entry's id.
+pub async fn open(
+    db: &PgPool,
+    actor: &str,
+    token_id: Option<i64>,
+    address: &str,
+    action: &str,
+) -> Result<i64> {
+    let id = sqlx::query_scalar!(
+        "INSERT INTO audit_log (actor, token_id, address, action) VALUES ($1, $2, $3, $4) RETURNING id",
+        excerpt(actor, 100),
+        token_id,
+        address,
+        excerpt(action, 300),
+    );
+    Ok(id.fetch_one(db).await?)
+}
+
+pub async fn close(db: &PgPool, id: i64, status: u16, detail: Option<&str>) -> Result<()> {
+    sqlx::query!(
+        "UPDATE audit_log SET status = $2, detail = $3 WHERE id = $1",
+        id,
+        i32::from(status),
+        detail.map(|detail| excerpt(&credentials::masked(detail), 1000)),
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+/// Newest first.
+pub async fn list(db: &PgPool, filter: &AuditFilter) -> Result<Vec<AuditEntry>> {
+    let entries = sqlx::query!(
+        "SELECT * FROM audit_log WHERE ($1::text IS NULL OR actor = $1) AND id < $2 ORDER BY id DESC LIMIT $3",
+        filter.actor.as_deref().map(|actor| excerpt(actor, 100)),
+        filter.before.unwrap_or(i64::MAX),
+        PAGE_LENGTH as i64,
+    );
+    let entries = entries.map(|row| AuditEntry {
+        id: row.id,
+        at: row.at,
+        actor: row.actor,
+        token_id: row.token_id,
+        address: row.address,
+        action: row.action,
+        status: row.status.map(|status| status as u16),
+        detail: row.detail,
+    });
+    Ok(entries.fetch_all(db).await?)
+}

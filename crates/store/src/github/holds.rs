@@ -1,0 +1,97 @@
+//! Why a commit that was asked for has no job.
+
+use pacegate_api::WorkflowRun;
+use pacegate_plan::git::Sha;
+use serde::{Deserialize, Serialize};
+use sqlx::PgExecutor;
+use sqlx::types::Json;
+
+use super::outbox;
+use crate::values::jsonb;
+use crate::{PgConnection, Result};
+
+/// Stored, so new fields need a default.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Hold {
+    pub why: Why,
+    /// The target and the part of the matrix whose check it stands in for.
+    pub check: Option<(String, Option<String>)>,
+    pub pull_request: Option<i32>,
+    pub run: Option<WorkflowRun>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Why {
+    Refused(String),
+    /// It is a fork's.
+    Approval,
+    /// It changes none of the trigger's paths.
+    Skipped,
+}
+
+#[derive(Debug, Clone)]
+pub struct StoredHold {
+    pub hold: Hold,
+    pub delivery_id: i64,
+    pub approved_by: Option<String>,
+}
+
+pub async fn add(
+    db: &mut PgConnection,
+    project_id: i64,
+    sha: &Sha,
+    hold: &Hold,
+    delivery_id: i64,
+) -> Result<()> {
+    sqlx::query!(
+        "INSERT INTO holds (project_id, sha, hold, delivery_id) VALUES ($1, $2, $3, $4)",
+        project_id,
+        sha.as_str(),
+        jsonb(hold),
+        delivery_id
+    )
+    .execute(&mut *db)
+    .await?;
+    outbox::queue_commit(db, project_id, sha).await
+}
+
+/// For a pull request that is considered afresh, perhaps against another base. An approval stays.
+pub async fn release(db: &mut PgConnection, project_id: i64, sha: &Sha, pull_request: i32) -> Result<()> {
+    sqlx::query!(
+        "DELETE FROM holds WHERE project_id = $1 AND sha = $2 AND (hold ->> 'pull_request')::int = $3 AND approved_by IS NULL",
+        project_id,
+        sha.as_str(),
+        pull_request
+    )
+    .execute(&mut *db)
+    .await?;
+    outbox::queue_commit(db, project_id, sha).await
+}
+
+/// Oldest first.
+pub async fn of_commit(db: impl PgExecutor<'_>, project_id: i64, sha: &Sha) -> Result<Vec<StoredHold>> {
+    let holds = sqlx::query!(
+        r#"SELECT hold AS "hold: Json<Hold>", delivery_id, approved_by FROM holds WHERE project_id = $1 AND sha = $2 ORDER BY id"#,
+        project_id,
+        sha.as_str()
+    );
+    let holds = holds.map(|row| StoredHold {
+        hold: row.hold.0,
+        delivery_id: row.delivery_id,
+        approved_by: row.approved_by,
+    });
+    Ok(holds.fetch_all(db).await?)
+}
+
+pub async fn approve(db: &mut PgConnection, project_id: i64, sha: &Sha, by: &str) -> Result<()> {
+    sqlx::query!(
+        "UPDATE holds SET approved_by = $3 WHERE project_id = $1 AND sha = $2 AND hold ->> 'why' = 'approval'",
+        project_id,
+        sha.as_str(),
+        by
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}

@@ -1,0 +1,187 @@
+//! The commits whose check runs may be out of date. A row is added in the transaction that makes it so,
+//! and removed once GitHub has the news.
+
+use std::time::Duration;
+
+use pacegate_api::{Unsent, WorkflowRun};
+use pacegate_plan::git::Sha;
+use pacegate_plan::plan::Selection;
+use sqlx::types::Json;
+
+use crate::values::from_now;
+use crate::wake_ups::{Topic, wake};
+use crate::{PgConnection, PgPool, Result};
+
+/// A change of waivers is reported on this many of the latest commits that failed.
+const COMMITS_RULED_AGAIN: i64 = 50;
+const JOBS_OF_A_COMMIT: i64 = 500;
+
+pub struct Due {
+    pub project: String,
+    pub sha: Sha,
+    /// The rows that were there before the commit's state was read.
+    ids: Vec<i64>,
+}
+
+/// A job that a check run may show, with what was asked.
+#[derive(Debug, Clone)]
+pub struct CheckedJob {
+    pub job_id: i64,
+    /// For a job with a broken configuration, all that the default branch names.
+    pub targets: Vec<String>,
+    pub selection: Selection,
+    pub workflow_runs: Vec<WorkflowRun>,
+    pub on_software: bool,
+    pub is_cancelled: bool,
+    part: Option<String>,
+    has_plan: bool,
+    borrows_config: bool,
+}
+
+impl CheckedJob {
+    /// Nothing for the full check. Without a plan, only the request says whether it was meant to be.
+    pub fn part(&self) -> Option<String> {
+        let is_narrowed = !self.has_plan && (self.borrows_config || self.selection.narrows_matrix());
+        self.part.clone().or(is_narrowed.then(String::new))
+    }
+}
+
+/// Queues the check runs that show this job. Call it with each change that they tell of.
+///
+/// It leaves out a backfill, which would spend the rate limit on commits that nobody is waiting for.
+pub(crate) async fn queue_job(db: &mut PgConnection, job_id: i64) -> Result<()> {
+    let added = sqlx::query!(
+        "INSERT INTO outbox (project_id, sha) SELECT j.project_id, j.sha FROM jobs j JOIN projects p ON p.id = j.project_id
+         WHERE j.id = $1 AND p.github_id IS NOT NULL
+           AND (j.purpose = 'check' OR j.purpose = 'compare' AND EXISTS (SELECT FROM posts WHERE project_id = p.id AND place = j.sha))
+           AND EXISTS (SELECT FROM request_jobs JOIN requests q ON q.id = request_id WHERE job_id = $1 AND source <> 'backfill')",
+        job_id
+    );
+    match added.execute(&mut *db).await?.rows_affected() {
+        0 => Ok(()),
+        _ => wake(db, Topic::Outbox).await,
+    }
+}
+
+pub(crate) async fn queue_commit(db: &mut PgConnection, project_id: i64, sha: &Sha) -> Result<()> {
+    sqlx::query!(
+        "INSERT INTO outbox (project_id, sha) SELECT id, $2 FROM projects WHERE id = $1 AND github_id IS NOT NULL",
+        project_id,
+        sha.as_str()
+    )
+    .execute(&mut *db)
+    .await?;
+    wake(db, Topic::Outbox).await
+}
+
+/// After a change in what the project excuses.
+pub(crate) async fn queue_failures(db: &mut PgConnection, project_id: i64) -> Result<()> {
+    sqlx::query!(
+        "INSERT INTO outbox (project_id, sha) SELECT $1, sha FROM jobs
+         WHERE project_id = $1 AND outcome = 'fail' AND EXISTS (SELECT FROM posts WHERE project_id = $1 AND place = jobs.sha)
+         GROUP BY sha ORDER BY max(id) DESC LIMIT $2",
+        project_id,
+        COMMITS_RULED_AGAIN
+    )
+    .execute(&mut *db)
+    .await?;
+    wake(db, Topic::Outbox).await
+}
+
+/// For when whatever kept GitHub from accepting them may be over.
+pub async fn hasten(db: &mut PgConnection) -> Result<()> {
+    sqlx::query!("UPDATE outbox SET due_at = now() WHERE tries > 0").execute(&mut *db).await?;
+    wake(db, Topic::Outbox).await
+}
+
+/// A commit that is waiting out a failure stays so, whatever is added for it.
+pub async fn next_due(db: &PgPool) -> Result<Option<Duration>> {
+    let seconds = sqlx::query_scalar!(
+        "SELECT extract(epoch FROM min(due_at) - now())::float8
+         FROM (SELECT max(due_at) AS due_at FROM outbox GROUP BY project_id, sha) commits"
+    );
+    Ok(from_now(seconds.fetch_one(db).await?))
+}
+
+/// Until the transaction ends, no other server gets any: GitHub asks for writes one at a time.
+pub async fn claim(db: &mut PgConnection) -> Result<Option<Due>> {
+    sqlx::query!("SELECT FROM pg_advisory_xact_lock(hashtext('outbox'), 0)").execute(&mut *db).await?;
+    let due = sqlx::query_as!(
+        Due,
+        r#"SELECT p.name AS project, sha AS "sha!: Sha", array_agg(o.id ORDER BY o.id) AS "ids!"
+           FROM outbox o JOIN projects p ON p.id = project_id GROUP BY project_id, p.name, sha
+           HAVING max(due_at) <= clock_timestamp() ORDER BY min(o.id) LIMIT 1"#
+    );
+    Ok(due.fetch_optional(db).await?)
+}
+
+pub async fn finish(db: &mut PgConnection, due: &Due) -> Result<()> {
+    sqlx::query!("DELETE FROM outbox WHERE id = ANY ($1)", &due.ids).execute(db).await?;
+    Ok(())
+}
+
+/// Waits for `pause` if given, and else twice as long as last time, up to an hour. GitHub itself gives up
+/// on an unfinished check run after 14 days, and so do we.
+pub async fn postpone(
+    db: &mut PgConnection,
+    due: &Due,
+    problem: &str,
+    pause: Option<Duration>,
+) -> Result<()> {
+    sqlx::query!(
+        "WITH failed AS (DELETE FROM outbox WHERE id = ANY ($1) RETURNING *)
+         INSERT INTO outbox (project_id, sha, created_at, problem, tries, due_at)
+         SELECT project_id, sha, min(created_at), $2, CASE WHEN $3::float8 IS NULL THEN max(tries) + 1 ELSE 0 END,
+                clock_timestamp() + make_interval(secs => coalesce($3, least(2 * 2 ^ least(max(tries), 20), 3600)))
+         FROM failed GROUP BY project_id, sha HAVING max(created_at) > now() - interval '14 days'",
+        &due.ids,
+        problem,
+        pause.map(|pause| pause.as_secs_f64()),
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+pub async fn unsent(db: &PgPool) -> Result<Vec<Unsent>> {
+    let unsent = sqlx::query_as!(
+        Unsent,
+        r#"SELECT p.name AS project, sha AS "sha: Sha", min(o.created_at) AS "since!", max(due_at) AS "next_try_at!", max(problem) AS problem
+           FROM outbox o JOIN projects p ON p.id = project_id GROUP BY p.name, sha ORDER BY min(o.created_at) LIMIT 100"#
+    );
+    Ok(unsent.fetch_all(db).await?)
+}
+
+/// Newest first.
+pub async fn jobs_of(db: &PgPool, project_id: i64, sha: &Sha) -> Result<Vec<CheckedJob>> {
+    let jobs = sqlx::query!(
+        r#"SELECT j.id, j.part, (array_agg(q.selection ORDER BY q.id DESC))[1] AS "selection!: Json<Selection>",
+                  j.plan IS NOT NULL AS "has_plan!", j.config_sha, j.cancelled_by,
+                  EXISTS (SELECT FROM leases l JOIN epochs e ON e.id = l.epoch_id WHERE l.job_id = j.id AND e.profile = 'software') AS "on_software!",
+                  CASE WHEN t.name IS NULL THEN coalesce(p.current_targets, '{default}') ELSE ARRAY[t.name] END AS "targets!",
+                  array_agg((workflow_run_id, workflow_run_attempt)) FILTER (WHERE workflow_run_id IS NOT NULL) AS "runs: Vec<(i64, i32)>"
+           FROM jobs j JOIN projects p ON p.id = j.project_id LEFT JOIN targets t ON t.id = j.target_id
+           JOIN request_jobs ON job_id = j.id JOIN requests q ON q.id = request_id AND q.source <> 'backfill'
+           WHERE j.project_id = $1 AND j.sha = $2 AND j.purpose = 'check' GROUP BY j.id, t.id, p.id ORDER BY j.id DESC LIMIT $3"#,
+        project_id,
+        sha.as_str(),
+        JOBS_OF_A_COMMIT,
+    );
+    let jobs = jobs.map(|job| CheckedJob {
+        job_id: job.id,
+        targets: job.targets,
+        selection: job.selection.0,
+        workflow_runs: job
+            .runs
+            .into_iter()
+            .flatten()
+            .map(|(id, attempt)| WorkflowRun { id, attempt })
+            .collect(),
+        on_software: job.on_software,
+        is_cancelled: job.cancelled_by.is_some(),
+        part: job.part,
+        has_plan: job.has_plan,
+        borrows_config: job.config_sha.is_some(),
+    });
+    Ok(jobs.fetch_all(db).await?)
+}

@@ -1,0 +1,50 @@
+//! The jobs that say whether a project's default branch passes.
+
+use pacegate_api::Job;
+use pacegate_frames::outcome::JobOutcome;
+
+use super::load::load;
+use crate::{PgPool, Result};
+
+/// For each target, the job that says where the default branch stands: that of its newest judged commit.
+/// A partial pass clears only an earlier failure of the same part, so it gives way to any other and to
+/// the newest full check. A configuration error on top covers all targets.
+pub async fn of_project(db: &PgPool, project_id: i64) -> Result<Vec<Job>> {
+    // Nothing below a target's newest full check can matter. The `EXISTS` spares a new target the walk down the whole branch.
+    let newest = sqlx::query_scalar!(
+        r#"WITH whole AS (
+               SELECT t.id AS target_id, newest.id, newest.position FROM targets t JOIN projects p ON p.id = t.project_id LEFT JOIN LATERAL (
+                   SELECT id, position FROM branch_checks WHERE project_id = $1 AND target_id = t.id AND part IS NULL AND EXISTS (
+                       SELECT FROM jobs WHERE project_id = $1 AND target_id = t.id AND part IS NULL AND purpose = 'check' AND outcome <> 'cancelled'
+                   ) ORDER BY position DESC, id DESC LIMIT 1
+               ) newest ON true WHERE p.id = $1 AND coalesce(t.name = ANY (p.current_targets), true)
+           )
+           SELECT id AS "id!" FROM (
+               SELECT id, position FROM whole WHERE id IS NOT NULL
+               UNION ALL SELECT newest.* FROM whole w, LATERAL (
+                   SELECT DISTINCT ON (part) id, position FROM branch_checks
+                   WHERE project_id = $1 AND target_id = w.target_id AND part IS NOT NULL AND position >= coalesce(w.position, 0)
+                   ORDER BY part, position DESC, id DESC
+               ) newest
+               UNION ALL (
+                   SELECT id, position FROM branch_checks
+                   WHERE project_id = $1 AND target_id IS NULL AND position >= (SELECT coalesce(max(position), 0) FROM whole)
+                   ORDER BY position DESC, id DESC LIMIT 1
+               )
+           ) found ORDER BY position DESC, id DESC"#,
+        project_id
+    );
+    let is_partial_pass = |job: &Job| job.partial && job.outcome == Some(JobOutcome::Pass);
+    let mut status: Vec<Job> = Vec::new();
+    for job in load(db, &newest.fetch_all(db).await?).await? {
+        let is_unconfigured = job.planned_runs == 0;
+        match status.iter().position(|held| held.target == job.target) {
+            None if is_unconfigured && status.is_empty() => return Ok(vec![job]),
+            None if !is_unconfigured => status.push(job),
+            Some(place) if is_partial_pass(&status[place]) && !is_partial_pass(&job) => status[place] = job,
+            _ => {}
+        }
+    }
+    status.sort_by(|a, b| a.target.cmp(&b.target));
+    Ok(status)
+}

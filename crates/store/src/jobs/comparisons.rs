@@ -1,0 +1,68 @@
+//! Jobs that compare two commits. What their runs show is for [`pacegate_lab::comparison`] to say.
+
+use pacegate_analysis::ANALYSIS_VERSION;
+use pacegate_analysis::diff::Diff;
+use pacegate_lab::judged_run::JudgedRun;
+use pacegate_plan::plan::Plan;
+use serde_json::json;
+use sqlx::types::Json;
+
+use crate::runs::judged;
+use crate::values::jsonb;
+use crate::{PgPool, Result};
+
+/// Those that fill a place in the job's matrix, oldest first.
+pub async fn runs_of(db: &PgPool, job_id: i64) -> Result<Vec<JudgedRun>> {
+    Ok(judged::of_job(db, job_id).await?.into_iter().filter(JudgedRun::fills_its_slot).collect())
+}
+
+/// The latest comparison of a check's commit with its merge base, whoever asked for it again, unless an earlier one found it worse.
+/// One with fewer runs or scenarios, or with a third commit's configuration, could hide a regression.
+pub async fn for_check(db: &PgPool, job_id: i64) -> Result<Option<i64>> {
+    let id = sqlx::query_scalar!(
+        "SELECT again.id FROM (
+             SELECT c.* FROM jobs j JOIN jobs c USING (project_id, sha)
+             JOIN request_jobs ON job_id = c.id JOIN requests q ON q.id = request_id
+             WHERE j.id = $1 AND j.purpose = 'check' AND c.purpose = 'compare' AND (q.pull_request IS NOT NULL OR q.source = 'push')
+               AND (c.plan IS NULL OR c.target_id = j.target_id AND c.part IS NOT DISTINCT FROM j.part)
+             ORDER BY c.id DESC LIMIT 1
+         ) asked JOIN jobs again USING (project_id, sha, base_sha, purpose)
+         WHERE again.id = asked.id OR again.target_id = asked.target_id AND CASE
+             WHEN again.config_sha IS NULL THEN again.plan = asked.plan
+             ELSE again.config_sha IN (sha, base_sha) AND again.planned_runs = asked.planned_runs
+                  AND jsonb_path_query_array(again.plan, '$.scenarios[*].name') = jsonb_path_query_array(asked.plan, '$.scenarios[*].name') END
+         ORDER BY again.outcome IS NOT DISTINCT FROM 'fail' DESC, again.id DESC LIMIT 1",
+        job_id
+    );
+    Ok(id.fetch_optional(db).await?)
+}
+
+/// Only one that this release would make too, unless retention has removed what it is made from.
+pub async fn kept(db: &PgPool, job_id: i64) -> Result<Option<Vec<Diff>>> {
+    let kept = sqlx::query_scalar!(
+        r#"SELECT comparison -> 'parts' AS "parts!: Json<Vec<Diff>>" FROM comparisons
+           WHERE job_id = $1 AND (version = $2 OR (SELECT pruned_at FROM jobs WHERE id = $1) IS NOT NULL)"#,
+        job_id,
+        ANALYSIS_VERSION
+    );
+    Ok(kept.fetch_optional(db).await?.map(|kept| kept.0))
+}
+
+pub async fn keep(db: &PgPool, job_id: i64, parts: &[Diff]) -> Result<()> {
+    sqlx::query!(
+        "INSERT INTO comparisons (job_id, version, comparison) VALUES ($1, $2, $3)
+         ON CONFLICT (job_id) DO UPDATE SET version = $2, comparison = $3",
+        job_id,
+        ANALYSIS_VERSION,
+        jsonb(&json!({ "parts": parts })),
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+/// Nothing, if its configuration could not be read.
+pub async fn plan_of(db: &PgPool, job_id: i64) -> Result<Option<Plan>> {
+    let plan = sqlx::query_scalar!(r#"SELECT plan AS "plan: Json<Plan>" FROM jobs WHERE id = $1"#, job_id);
+    Ok(plan.fetch_one(db).await?.map(|plan| plan.0))
+}

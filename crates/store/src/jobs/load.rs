@@ -1,0 +1,181 @@
+//! Puts jobs together from their rows, requests, attempts and runs.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+use pacegate_api::{
+    Attempt, AttemptEnding, Job, JobState, Purpose, Request, RequestSource, RunSummary, ShaOrigin,
+    WorkflowRun,
+};
+use pacegate_frames::gate::Summary;
+use pacegate_frames::outcome::{JobOutcome, RunOutcome};
+use pacegate_frames::reason::Reason;
+use pacegate_hardware::needs::Needs;
+use pacegate_hardware::profile::Profile;
+use pacegate_plan::git::Sha;
+use pacegate_plan::plan::workload::WorkloadChange;
+use sqlx::types::Json;
+
+use crate::connection::snapshot;
+use crate::{PgConnection, PgPool, Result};
+
+/// In the order given, and each once.
+pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
+    let ids = &ids.iter().copied().unique().collect_vec();
+    let jobs = sqlx::query!(
+        r#"SELECT j.id, p.name AS project, (SELECT name FROM targets WHERE id = target_id) AS target, labels, priority, from_fork,
+                  needs AS "needs: Json<Needs>", j.sha AS "sha: Sha", subject, purpose AS "purpose: Purpose", bisection_id,
+                  base_sha AS "base_sha: Sha", config_sha AS "config_sha: Sha", state AS "state: JobState", outcome AS "outcome: JobOutcome",
+                  cancelled_by, message, part, planned_runs, earlier_runs, j.created_at, finished_at,
+                  plan -> 'provisional' AS "provisional: Json<Vec<String>>", plan -> 'workload_changes' AS "changes: Json<Vec<WorkloadChange>>"
+           FROM jobs j JOIN commits USING (project_id, sha) JOIN projects p ON p.id = project_id
+           WHERE j.id = ANY ($1) ORDER BY array_position($1, j.id)"#,
+        ids
+    );
+    let mut tx = snapshot(db).await?;
+    let rows = jobs.fetch_all(&mut *tx).await?;
+    let (mut requests, mut attempts) = (requests(&mut tx, ids).await?, attempts(&mut tx, ids).await?);
+    let runs =
+        runs(&mut tx, ids, &rows.iter().flat_map(|row| &row.earlier_runs).copied().collect_vec()).await?;
+    let by_id: HashMap<i64, &RunSummary> = runs.values().flatten().map(|run| (run.id, run)).collect();
+
+    let mut jobs = Vec::new();
+    for row in rows {
+        let mut requests = requests.remove(&row.id).into_iter().flatten();
+        jobs.push(Job {
+            id: row.id,
+            project: row.project,
+            target: row.target.unwrap_or_else(|| "all".to_owned()),
+            labels: row.labels,
+            needs: row.needs.0,
+            priority: row.priority,
+            sha: row.sha,
+            subject: row.subject,
+            purpose: row.purpose,
+            base_sha: row.base_sha,
+            bisection_id: row.bisection_id,
+            config_sha: row.config_sha,
+            from_fork: row.from_fork,
+            request: requests.next().ok_or(sqlx::Error::RowNotFound)?,
+            shared_with: requests.collect(),
+            state: row.state,
+            outcome: row.outcome,
+            cancelled_by: row.cancelled_by,
+            message: row.message,
+            partial: row.part.is_some(),
+            provisional: row.provisional.unwrap_or_default().0,
+            workload_changes: with_acceptance(&mut tx, row.id, row.changes.unwrap_or_default().0).await?,
+            planned_runs: row.planned_runs as usize,
+            runs: runs.get(&row.id).cloned().unwrap_or_default(),
+            earlier_runs: row
+                .earlier_runs
+                .iter()
+                .sorted()
+                .filter_map(|id| by_id.get(id).copied().cloned())
+                .collect(),
+            attempts: attempts.remove(&row.id).unwrap_or_default(),
+            outlook: None,
+            created_at: row.created_at,
+            finished_at: row.finished_at,
+        });
+    }
+    tx.commit().await?;
+    Ok(jobs)
+}
+
+/// Each job's own, and up to twenty that share it.
+async fn requests(db: &mut PgConnection, job_ids: &[i64]) -> Result<HashMap<i64, Vec<Request>>> {
+    let requests = sqlx::query!(
+        r#"SELECT job_id, source AS "source: RequestSource", requested_by, git_ref, sha_origin AS "sha_origin: ShaOrigin",
+                  workflow_run_id, workflow_run_attempt, pull_request
+           FROM unnest($1::bigint[]) wanted, LATERAL (SELECT * FROM request_jobs WHERE job_id = wanted ORDER BY request_id LIMIT 21) first
+           JOIN requests q ON q.id = request_id ORDER BY q.id"#,
+        job_ids
+    );
+    let requests = requests.map(|row| {
+        let workflow_run = row.workflow_run_id.zip(row.workflow_run_attempt);
+        let request = Request {
+            source: row.source,
+            requested_by: row.requested_by,
+            git_ref: row.git_ref,
+            sha_origin: row.sha_origin,
+            workflow_run: workflow_run.map(|(id, attempt)| WorkflowRun { id, attempt }),
+            pull_request: row.pull_request,
+        };
+        (row.job_id, request)
+    });
+    Ok(requests.fetch_all(db).await?.into_iter().into_group_map())
+}
+
+async fn attempts(db: &mut PgConnection, job_ids: &[i64]) -> Result<HashMap<i64, Vec<Attempt>>> {
+    let attempts = sqlx::query!(
+        r#"SELECT job_id, fence, h.name, e.profile AS "profile: Profile", phase, ending AS "ending: AttemptEnding", reason, l.started_at, ended_at
+           FROM leases l JOIN hosts h ON h.id = l.host_id JOIN epochs e ON e.id = l.epoch_id WHERE job_id = ANY ($1) ORDER BY fence"#,
+        job_ids
+    );
+    let attempts = attempts.map(|row| {
+        let attempt = Attempt {
+            number: row.fence,
+            host: row.name,
+            profile: row.profile,
+            phase: row.phase,
+            ending: row.ending,
+            reason: row.reason,
+            started_at: row.started_at,
+            ended_at: row.ended_at,
+        };
+        (row.job_id, attempt)
+    });
+    Ok(attempts.fetch_all(db).await?.into_iter().into_group_map())
+}
+
+/// By job: all the runs of these jobs, and these other runs. A whole verdict would cost a list of jobs too much.
+async fn runs(
+    db: &mut PgConnection,
+    job_ids: &[i64],
+    run_ids: &[i64],
+) -> Result<HashMap<i64, Vec<RunSummary>>> {
+    let runs = sqlx::query!(
+        r#"SELECT job_id AS "job_id!", id, scenario, preset, repeat, (SELECT fence FROM leases WHERE id = lease_id) AS "attempt!",
+                  is_baseline, superseded, outcome AS "outcome: RunOutcome", headline,
+                  verdict -> 'reasons' AS "reasons: Json<Vec<Reason>>",
+                  verdict -> 'failures' AS "failures!: Json<Vec<String>>", verdict -> 'summary' AS "summary!: Json<Summary>"
+           FROM runs JOIN verdicts ON run_id = id WHERE job_id = ANY ($1) OR id = ANY ($2) ORDER BY "attempt!", id"#,
+        job_ids,
+        run_ids
+    );
+    let runs = runs.map(|row| {
+        let run = RunSummary {
+            id: row.id,
+            scenario: row.scenario,
+            preset: row.preset,
+            repeat: row.repeat as u32,
+            attempt: row.attempt,
+            is_baseline: row.is_baseline,
+            outcome: row.outcome,
+            headline: row.headline,
+            reasons: row.reasons.unwrap_or_default().0,
+            failures: row.failures.0,
+            summary: row.summary.0,
+            superseded: row.superseded,
+        };
+        (row.job_id, run)
+    });
+    Ok(runs.fetch_all(db).await?.into_iter().into_group_map())
+}
+
+async fn with_acceptance(
+    db: &mut PgConnection,
+    job_id: i64,
+    mut changes: Vec<WorkloadChange>,
+) -> Result<Vec<WorkloadChange>> {
+    for change in &mut changes {
+        let by = sqlx::query_scalar!(
+            "SELECT accepted_by FROM accepted_workloads JOIN jobs USING (project_id) WHERE id = $1 AND digest = $2",
+            job_id,
+            change.digest
+        );
+        change.accepted_by = by.fetch_optional(&mut *db).await?;
+    }
+    Ok(changes)
+}

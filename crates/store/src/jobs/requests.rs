@@ -1,0 +1,278 @@
+//! Turns a request into its jobs.
+
+use pacegate_analysis::bisect::Step;
+use pacegate_api::{Commit, Purpose, Request, RequestSource};
+use pacegate_frames::text::excerpt;
+use pacegate_hardware::needs::Needs;
+use pacegate_lab::job_outcome::JobEnd;
+use pacegate_plan::config::CONFIG_FILE;
+use pacegate_plan::git::Sha;
+use pacegate_plan::plan::{Plan, Resolved, Selection};
+
+use super::outcomes;
+use crate::github::outbox;
+use crate::projects::commits;
+use crate::runs::artifacts;
+use crate::values::jsonb;
+use crate::wake_ups::{Topic, wake};
+use crate::{PgConnection, Result, StoreError, events};
+
+/// A request for one commit, with its configuration already resolved.
+pub struct NewRequest {
+    pub project_id: i64,
+    pub request: Request,
+    pub delivery_id: Option<i64>,
+    pub commit: Commit,
+    pub from_fork: bool,
+    pub policy_sha: Sha,
+    pub config_sha: Option<Sha>,
+    pub selection: Selection,
+    pub priority: i32,
+    pub work: Result<Resolved, BrokenConfig>,
+    pub errand: Errand,
+}
+
+/// What sets a job apart from a check of one commit.
+#[derive(Default)]
+pub struct Errand {
+    pub purpose: Purpose,
+    pub baseline: Option<Commit>,
+    /// Only this host will do.
+    pub host_id: Option<i64>,
+    pub bisection: Option<(i64, Step)>,
+}
+
+impl NewRequest {
+    fn base_sha(&self) -> Option<&str> {
+        self.errand.baseline.as_ref().map(|commit| commit.sha.as_str())
+    }
+}
+
+pub struct BrokenConfig {
+    pub message: String,
+    /// The commit's file, kept as evidence.
+    pub text: Option<String>,
+}
+
+/// Returns the jobs' ids, some of which may be shared with earlier requests. Either all the requests are stored or none is.
+pub async fn submit(db: &mut PgConnection, requests: &[NewRequest]) -> Result<Vec<i64>> {
+    let mut tx = sqlx::Connection::begin(db).await?;
+    lock_project(&mut tx, requests.first().map(|new| new.project_id)).await?;
+    let mut job_ids = Vec::new();
+    for new in requests {
+        let earlier = jobs_of_twin(&mut tx, new).await?;
+        job_ids.extend(if earlier.is_empty() { insert(&mut tx, new).await? } else { earlier });
+    }
+    if let Some(new) = requests.first() {
+        check_room(&mut tx, new).await?;
+    }
+    wake(&mut tx, Topic::Work).await?;
+    tx.commit().await?;
+    Ok(job_ids)
+}
+
+/// A tenth more than the limit is kept for those who have asked for no more than that, so that one token cannot shut
+/// out its own project's dispatches.
+async fn check_room(db: &mut PgConnection, new: &NewRequest) -> Result<()> {
+    let project = sqlx::query!(
+        r#"SELECT name, max_jobs::bigint AS "limit!", (SELECT count(*) FROM jobs WHERE project_id = $1 AND state <> 'finished') AS "open!"
+           FROM projects WHERE id = $1"#,
+        new.project_id
+    );
+    let project = project.fetch_one(&mut *db).await?;
+    let (name, limit, reserve) = (project.name, project.limit, project.limit / 10);
+    let own = sqlx::query_scalar!(
+        r#"SELECT count(*) AS "own!" FROM jobs j WHERE project_id = $1 AND state <> 'finished' AND EXISTS (
+               SELECT FROM request_jobs JOIN requests q ON q.id = request_id WHERE job_id = j.id AND requested_by = $2
+           )"#,
+        new.project_id,
+        excerpt(&new.request.requested_by, 100),
+    );
+    if project.open <= limit || project.open <= limit + reserve && own.fetch_one(db).await? <= reserve {
+        return Ok(());
+    }
+    Err(StoreError::Conflict(format!(
+        "the queue is full: `{name}` may have {limit} open jobs. `pacegate job cancel --project {name}` makes room, \
+         and `pacegate project set {name} --max-jobs N` raises the limit"
+    )))
+}
+
+/// Or two identical requests at once would each find no job to share.
+pub(crate) async fn lock_project(db: &mut PgConnection, project_id: Option<i64>) -> Result<()> {
+    sqlx::query!("SELECT FROM pg_advisory_xact_lock(hashtext('submit'), $1::bigint::int)", project_id)
+        .execute(db)
+        .await?;
+    Ok(())
+}
+
+/// A workflow run can ask both by its dispatch and from a step, and a delivery can be replayed.
+/// Reopening a pull request must not give its commit another roll of the dice.
+async fn jobs_of_twin(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<i64>> {
+    let run = new.request.workflow_run;
+    let jobs = sqlx::query_scalar!(
+        "SELECT DISTINCT job_id FROM requests q JOIN request_jobs ON request_id = q.id JOIN jobs j ON j.id = job_id
+         WHERE (workflow_run_id = $1 AND workflow_run_attempt = $2 OR delivery_id = $3
+                OR source = 'pull_request' AND $8 AND j.state <> 'queued' AND j.cancelled_by IS NULL)
+           AND q.project_id = $4 AND q.sha = $5 AND selection = $6 AND config_sha IS NOT DISTINCT FROM $7
+           AND base_sha IS NOT DISTINCT FROM $9 ORDER BY job_id",
+        run.map(|run| run.id),
+        run.map(|run| run.attempt),
+        new.delivery_id,
+        new.project_id,
+        new.commit.sha.as_str(),
+        jsonb(&new.selection),
+        new.config_sha.as_ref().map(Sha::as_str),
+        new.request.source == RequestSource::PullRequest,
+        new.base_sha(),
+    );
+    Ok(jobs.fetch_all(db).await?)
+}
+
+async fn insert(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<i64>> {
+    commits::save(db, new.project_id, std::slice::from_ref(&new.commit)).await?;
+    commits::save(db, new.project_id, new.errand.baseline.as_slice()).await?;
+    let request_id = sqlx::query_scalar!(
+        "INSERT INTO requests (project_id, source, delivery_id, requested_by, git_ref, sha, sha_origin, policy_sha, selection,
+                               workflow_run_id, workflow_run_attempt, pull_request)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING id",
+        new.project_id,
+        new.request.source as _,
+        new.delivery_id,
+        excerpt(&new.request.requested_by, 100),
+        new.request.git_ref,
+        new.commit.sha.as_str(),
+        new.request.sha_origin as _,
+        new.policy_sha.as_str(),
+        jsonb(&new.selection),
+        new.request.workflow_run.map(|run| run.id),
+        new.request.workflow_run.map(|run| run.attempt),
+        new.request.pull_request,
+    )
+    .fetch_one(&mut *db)
+    .await?;
+
+    let mut job_ids = Vec::new();
+    match &new.work {
+        Ok(Resolved { plan, targets }) => {
+            for target in targets {
+                let (plan, needs) = target.job(plan);
+                let work = Work { target: &target.name, plan: &plan, needs: &needs };
+                let job_id = match share_job(db, new, request_id, work).await? {
+                    Some(job_id) => job_id,
+                    None => insert_job(db, new, request_id, Some(work)).await?,
+                };
+                outbox::queue_job(db, job_id).await?;
+                job_ids.push(job_id);
+            }
+        }
+        Err(broken) => {
+            let job_id = insert_job(db, new, request_id, None).await?;
+            if let Some(text) = &broken.text {
+                artifacts::add_bytes(
+                    db,
+                    artifacts::Owner { job_id, lease_id: None },
+                    CONFIG_FILE,
+                    text.as_bytes(),
+                )
+                .await?;
+            }
+            outcomes::close(db, job_id, &JobEnd::error(&broken.message)).await?;
+            job_ids.push(job_id);
+        }
+    }
+    Ok(job_ids)
+}
+
+#[derive(Clone, Copy)]
+struct Work<'a> {
+    target: &'a str,
+    plan: &'a Plan,
+    needs: &'a Needs,
+}
+
+/// Joins a queued job that would do exactly the same, unless it has runs from before the request.
+async fn share_job(
+    db: &mut PgConnection,
+    new: &NewRequest,
+    request_id: i64,
+    work: Work<'_>,
+) -> Result<Option<i64>> {
+    let job_id = sqlx::query_scalar!(
+        "WITH job AS (
+             UPDATE jobs SET priority = greatest(priority, $7) WHERE state = 'queued' AND id = (
+                 SELECT id FROM jobs j
+                 WHERE state = 'queued' AND project_id = $1 AND sha = $2
+                   AND purpose = $10 AND purpose <> 'bisect' AND base_sha IS NOT DISTINCT FROM $11
+                   AND config_sha IS NOT DISTINCT FROM $3 AND plan = $4 AND needs = $5 AND from_fork = $9
+                   AND target_id = (SELECT id FROM targets WHERE project_id = $1 AND name = $6)
+                   AND NOT EXISTS (SELECT FROM runs WHERE job_id = j.id)
+                 ORDER BY id LIMIT 1
+             ) RETURNING id
+         )
+         INSERT INTO request_jobs (job_id, request_id) SELECT id, $8 FROM job RETURNING job_id",
+        new.project_id,
+        new.commit.sha.as_str(),
+        new.config_sha.as_ref().map(Sha::as_str),
+        jsonb(work.plan),
+        jsonb(work.needs),
+        work.target,
+        new.priority,
+        request_id,
+        new.from_fork,
+        new.errand.purpose as _,
+        new.base_sha(),
+    );
+    let Some(job_id) = job_id.fetch_optional(&mut *db).await? else { return Ok(None) };
+    events::on_job(db, job_id, &format!("Also requested by {}", new.request.requested_by)).await?;
+    Ok(Some(job_id))
+}
+
+async fn insert_job(
+    db: &mut PgConnection,
+    new: &NewRequest,
+    request_id: i64,
+    work: Option<Work<'_>>,
+) -> Result<i64> {
+    let (plan, target_name) = work.map(|work| (work.plan, work.target)).unzip();
+    let needs = work.map(|work| work.needs.clone()).unwrap_or_default();
+    sqlx::query!(
+        "INSERT INTO targets (project_id, name) SELECT $1, $2::text WHERE $2 IS NOT NULL ON CONFLICT DO NOTHING",
+        new.project_id,
+        target_name
+    )
+    .execute(&mut *db)
+    .await?;
+    let job_id = sqlx::query_scalar!(
+        "WITH job AS (
+             INSERT INTO jobs (project_id, target_id, sha, config_sha, labels, priority, plan, planned_runs, playing_seconds, part, needs,
+                               from_fork, base_sha, purpose, host_id, preferred_host_id, bisection_id, step)
+             VALUES ($1, (SELECT id FROM targets WHERE project_id = $1 AND name = $2), $3, $4, $5, $6, $7, $8, $9, $11, $12, $13, $14, $15, $16, $16, $17, $18)
+             RETURNING id
+         )
+         INSERT INTO request_jobs (job_id, request_id) SELECT id, $10 FROM job RETURNING job_id",
+        new.project_id,
+        target_name,
+        new.commit.sha.as_str(),
+        new.config_sha.as_ref().map(Sha::as_str),
+        &needs.labels,
+        new.priority,
+        plan.map(jsonb),
+        plan.map_or(0, |plan| plan.slots().len() as i32),
+        plan.map_or(0.0, Plan::playing_seconds),
+        request_id,
+        plan.and_then(Plan::part),
+        jsonb(&needs),
+        new.from_fork,
+        new.base_sha(),
+        new.errand.purpose as _,
+        new.errand.host_id,
+        new.errand.bisection.map(|(id, _)| id),
+        new.errand.bisection.map(|(_, step)| jsonb(&step)),
+    )
+    .fetch_one(&mut *db)
+    .await?;
+    let message =
+        format!("Requested by {}, under the gate of {}", new.request.requested_by, new.policy_sha.short());
+    events::on_job(db, job_id, &message).await?;
+    Ok(job_id)
+}

@@ -1,0 +1,103 @@
+//! A project's triggers, and when its schedules are due.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use pacegate_api::StoredTrigger;
+use pacegate_lab::trigger::Trigger;
+use pacegate_plan::git::Sha;
+use sqlx::PgExecutor;
+use sqlx::types::Json;
+
+use crate::values::{from_now, jsonb};
+use crate::wake_ups::{Topic, wake};
+use crate::{PgConnection, PgPool, Result, StoreError};
+
+const MAX_TRIGGERS: i64 = 50;
+
+pub struct DueSchedule {
+    pub id: i64,
+    pub project: String,
+    pub github: Option<String>,
+    pub trigger: Json<Trigger>,
+    pub now: DateTime<Utc>,
+}
+
+/// Adding the same trigger again changes nothing.
+pub async fn add(
+    db: &PgPool,
+    project_id: i64,
+    trigger: &Trigger,
+    next_at: Option<DateTime<Utc>>,
+) -> Result<StoredTrigger> {
+    let mut tx = db.begin().await?;
+    let added = sqlx::query!(
+        r#"INSERT INTO triggers (project_id, trigger, next_at)
+           SELECT $1, $2, $3 WHERE (SELECT count(*) FROM triggers WHERE project_id = $1) < $4
+           ON CONFLICT (project_id, md5(trigger::text)) DO UPDATE SET trigger = $2
+           RETURNING next_at, last_sha AS "last_sha: Sha", id"#,
+        project_id,
+        jsonb(trigger),
+        next_at,
+        MAX_TRIGGERS,
+    );
+    let full = || StoreError::Conflict(format!("a project can have at most {MAX_TRIGGERS} triggers"));
+    let added = added.fetch_optional(&mut *tx).await?.ok_or_else(full)?;
+    wake(&mut tx, Topic::Schedules).await?;
+    tx.commit().await?;
+    Ok(StoredTrigger {
+        id: added.id,
+        trigger: trigger.clone(),
+        next_at: added.next_at,
+        last_sha: added.last_sha,
+    })
+}
+
+/// Of one project, or of all.
+pub async fn list(db: impl PgExecutor<'_>, project_id: Option<i64>) -> Result<Vec<StoredTrigger>> {
+    let triggers = sqlx::query!(
+        r#"SELECT id, trigger AS "trigger: Json<Trigger>", next_at, last_sha AS "last_sha: Sha" FROM triggers
+           WHERE coalesce(project_id = $1, true) ORDER BY id"#,
+        project_id
+    );
+    let triggers = triggers.map(|row| StoredTrigger {
+        id: row.id,
+        trigger: row.trigger.0,
+        next_at: row.next_at,
+        last_sha: row.last_sha,
+    });
+    Ok(triggers.fetch_all(db).await?)
+}
+
+pub async fn remove(db: &PgPool, project_id: i64, id: i64) -> Result<()> {
+    let removed =
+        sqlx::query!("DELETE FROM triggers WHERE project_id = $1 AND id = $2 RETURNING id", project_id, id);
+    let missing = || StoreError::NotFound(format!("the project has no trigger {id}"));
+    removed.fetch_optional(db).await?.map(drop).ok_or_else(missing)
+}
+
+pub async fn next_due(db: &PgPool) -> Result<Option<Duration>> {
+    let seconds =
+        sqlx::query_scalar!("SELECT extract(epoch FROM min(next_at) - now())::float8 FROM triggers");
+    Ok(from_now(seconds.fetch_one(db).await?))
+}
+
+/// Kept from other servers until the transaction ends.
+pub async fn claim(db: &mut PgConnection) -> Result<Option<DueSchedule>> {
+    let due = sqlx::query_as!(
+        DueSchedule,
+        r#"SELECT t.id, p.name AS project, p.github, trigger AS "trigger: Json<Trigger>", now() AS "now!"
+           FROM triggers t JOIN projects p ON p.id = project_id WHERE next_at <= now() LIMIT 1 FOR NO KEY UPDATE OF t"#
+    );
+    Ok(due.fetch_optional(db).await?)
+}
+
+pub async fn reschedule(db: &mut PgConnection, id: i64, next_at: Option<DateTime<Utc>>) -> Result<()> {
+    sqlx::query!("UPDATE triggers SET next_at = $2 WHERE id = $1", id, next_at).execute(db).await?;
+    Ok(())
+}
+
+pub async fn note_commit(db: &mut PgConnection, id: i64, sha: &Sha) -> Result<()> {
+    sqlx::query!("UPDATE triggers SET last_sha = $2 WHERE id = $1", id, sha.as_str()).execute(db).await?;
+    Ok(())
+}

@@ -1,0 +1,326 @@
+//! A bisection is stored state: its commits, and the ordinary jobs that it has submitted.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+use pacegate_analysis::bisect::Step;
+use pacegate_api::{Bisection, BisectionOutcome, BisectionStep, Culprit, RegressionState};
+use pacegate_frames::metric::Metric;
+use pacegate_frames::outcome::JobOutcome;
+use pacegate_frames::text::printable;
+use pacegate_plan::git::Sha;
+use sqlx::types::Json;
+
+use crate::jobs::queue;
+use crate::projects::commits;
+use crate::values::jsonb;
+use crate::wake_ups::{Topic, wake};
+use crate::{PgConnection, PgPool, Result, StoreError, regressions};
+
+pub const MAX_SUSPECTS: usize = 5000;
+pub const DEFAULT_MINUTES: u32 = 60;
+const MAX_OPEN: i64 = 50;
+
+/// What a bisection is asked to do.
+#[derive(Debug)]
+pub struct BisectionSpec {
+    pub project_id: i64,
+    pub regression_id: Option<i64>,
+    pub requested_by: String,
+    pub scenario: String,
+    pub preset: String,
+    pub target: String,
+    pub host_id: Option<i64>,
+    pub metric: Option<Metric>,
+    pub config_sha: Option<Sha>,
+    /// The good commit, and then each suspect.
+    pub commits: Vec<Sha>,
+    pub minutes: u32,
+}
+
+/// One whose jobs have all ended.
+pub struct Due {
+    pub id: i64,
+    pub project: String,
+    pub spec: BisectionSpec,
+}
+
+/// The job of one step.
+pub struct StepJob {
+    pub job_id: i64,
+    pub step: Json<Step>,
+    pub outcome: Option<JobOutcome>,
+    pub message: Option<String>,
+    /// Its configuration, checkout or build failed.
+    pub is_broken: bool,
+    pub host_id: Option<i64>,
+    pub epoch_id: Option<i64>,
+    pub seconds: f64,
+}
+
+pub struct Ending {
+    pub outcome: BisectionOutcome,
+    pub message: String,
+    pub culprit: Option<Culprit>,
+    pub range: Option<[Sha; 2]>,
+}
+
+pub fn missing(id: i64) -> StoreError {
+    StoreError::NotFound(format!("there is no bisection {id}"))
+}
+
+pub async fn start(db: &mut PgConnection, spec: &BisectionSpec) -> Result<i64> {
+    let id = sqlx::query_scalar!(
+        "INSERT INTO bisections (project_id, regression_id, requested_by, scenario, preset, target, host_id, metric, config_sha, commits, minutes)
+         SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11
+         WHERE (SELECT count(*) FROM bisections WHERE outcome IS NULL AND project_id = $1) < $12 RETURNING id",
+        spec.project_id, spec.regression_id, printable(&spec.requested_by), spec.scenario, spec.preset, spec.target, spec.host_id, spec.metric as _,
+        spec.config_sha.as_ref().map(Sha::as_str), &spec.commits.iter().map(Sha::to_string).collect_vec(), spec.minutes as i32,
+        MAX_OPEN,
+    );
+    let full =
+        || StoreError::Conflict(format!("a project can have {MAX_OPEN} bisections running; cancel one"));
+    let id = id.fetch_optional(&mut *db).await?.ok_or_else(full)?;
+    wake(db, Topic::Regressions).await.map(|()| id)
+}
+
+/// Of its main series' scenario and preset, on that series' host. Without `by`, only a new one whose project wants it.
+pub async fn start_for(db: &mut PgConnection, regression_id: i64, by: Option<&str>) -> Result<Option<i64>> {
+    let found = sqlx::query!(
+        r#"SELECT s.project_id, s.scenario, s.preset, e.host_id, t.name AS target,
+                  j.config_sha AS "config_sha: Sha", m.surely_good_sha, m.surely_bad_sha, p.bisect_minutes,
+                  g.state AS "state: RegressionState",
+                  (SELECT min(id) FROM bisections WHERE regression_id = g.id AND outcome IS NULL) AS running
+           FROM regressions g JOIN projects p ON p.id = g.project_id JOIN moved_series m ON m.regression_id = g.id
+           JOIN series s ON s.id = m.series_id JOIN epochs e ON e.id = s.epoch_id
+           JOIN runs r ON (r.project_id, r.sha) = (p.id, m.bad_sha) JOIN points ON (run_id, points.series_id) = (r.id, s.id)
+           JOIN jobs j ON j.id = r.job_id JOIN targets t ON t.id = j.target_id
+           WHERE g.id = $1 ORDER BY m.is_gone, m.rank, m.series_id, r.id DESC LIMIT 1 FOR NO KEY UPDATE OF g"#,
+        regression_id
+    );
+    let found = found.fetch_optional(&mut *db).await?.ok_or_else(|| regressions::missing(regression_id))?;
+    if found.running.is_some()
+        || (by.is_none() && (found.bisect_minutes == 0 || found.state != RegressionState::New))
+    {
+        return Ok(found.running);
+    }
+    let commits = commits::line(db, found.project_id, &found.surely_good_sha, &found.surely_bad_sha).await?;
+    if !(2..=MAX_SUSPECTS + 1).contains(&commits.len()) {
+        return Err(StoreError::Conflict(format!(
+            "its commits are no longer on the default branch, or are more than {MAX_SUSPECTS}"
+        )));
+    }
+    let spec = BisectionSpec {
+        project_id: found.project_id,
+        regression_id: Some(regression_id),
+        requested_by: by.unwrap_or("pacegate").to_owned(),
+        scenario: found.scenario,
+        preset: found.preset,
+        target: found.target,
+        host_id: Some(found.host_id),
+        metric: None,
+        config_sha: found.config_sha,
+        commits,
+        minutes: if found.bisect_minutes == 0 { DEFAULT_MINUTES } else { found.bisect_minutes as u32 },
+    };
+    start(db, &spec).await.map(Some)
+}
+
+/// No other server gets it until the transaction ends.
+pub async fn claim(db: &mut PgConnection) -> Result<Option<Due>> {
+    let id = sqlx::query_scalar!(
+        "SELECT id FROM bisections b WHERE outcome IS NULL AND due_at <= now()
+           AND NOT EXISTS (SELECT FROM jobs WHERE bisection_id = b.id AND state <> 'finished')
+         ORDER BY id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED"
+    );
+    let Some(id) = id.fetch_optional(&mut *db).await? else { return Ok(None) };
+    // Asked again, since another server may have submitted a step just before the lock was ours.
+    let due = sqlx::query!(
+        r#"SELECT p.name AS project, project_id, regression_id, requested_by, scenario, preset, target, host_id, minutes,
+                  metric AS "metric: Metric", config_sha AS "config_sha: Sha", commits AS "commits: Vec<Sha>"
+           FROM bisections b JOIN projects p ON p.id = b.project_id
+           WHERE b.id = $1 AND NOT EXISTS (SELECT FROM jobs WHERE bisection_id = b.id AND state <> 'finished')"#,
+        id
+    );
+    Ok(due.fetch_optional(db).await?.map(|row| {
+        let spec = BisectionSpec {
+            project_id: row.project_id,
+            regression_id: row.regression_id,
+            requested_by: row.requested_by,
+            scenario: row.scenario,
+            preset: row.preset,
+            target: row.target,
+            host_id: row.host_id,
+            metric: row.metric,
+            config_sha: row.config_sha,
+            commits: row.commits,
+            minutes: row.minutes as u32,
+        };
+        Due { id, project: row.project, spec }
+    }))
+}
+
+/// Oldest first.
+pub async fn steps(db: &PgPool, id: i64) -> Result<Vec<StepJob>> {
+    let steps = sqlx::query_as!(
+        StepJob,
+        r#"SELECT j.id AS job_id, j.step AS "step!: Json<Step>", j.outcome AS "outcome: JobOutcome", j.message,
+                  j.plan IS NULL OR coalesce(l.ending = 'error', false) AS "is_broken!",
+                  l.host_id AS "host_id?", l.epoch_id AS "epoch_id?",
+                  (SELECT coalesce(extract(epoch FROM sum(coalesce(ended_at, now()) - started_at)), 0)::float8 FROM leases WHERE job_id = j.id) AS "seconds!"
+           FROM jobs j LEFT JOIN LATERAL (SELECT * FROM leases WHERE job_id = j.id ORDER BY fence DESC LIMIT 1) l ON true
+           WHERE j.bisection_id = $1 ORDER BY j.id"#,
+        id
+    );
+    Ok(steps.fetch_all(db).await?)
+}
+
+/// Keeps the host and the metric that its first job settled.
+pub async fn note_choices(db: &mut PgConnection, id: i64, spec: &BisectionSpec) -> Result<()> {
+    sqlx::query!(
+        "UPDATE bisections SET host_id = $2, metric = $3, message = NULL WHERE id = $1",
+        id,
+        spec.host_id,
+        spec.metric as _
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+pub async fn postpone(db: &mut PgConnection, id: i64, problem: &str) -> Result<()> {
+    sqlx::query!(
+        "UPDATE bisections SET due_at = now() + interval '4 minutes', message = $2 WHERE id = $1",
+        id,
+        printable(problem)
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+/// A regression that could not be reproduced was a false alarm, unless someone says otherwise.
+pub async fn finish(db: &mut PgConnection, id: i64, ending: &Ending) -> Result<()> {
+    let regression = sqlx::query_scalar!(
+        "UPDATE bisections SET outcome = $2, message = $3, culprit = $4, range = $5 WHERE id = $1 AND outcome IS NULL RETURNING regression_id",
+        id,
+        ending.outcome as _,
+        printable(&ending.message),
+        ending.culprit.as_ref().map(jsonb),
+        ending.range.as_ref().map(|range| range.each_ref().map(Sha::to_string).to_vec())
+            as Option<Vec<String>>,
+    );
+    if let Some(regression) = regression.fetch_optional(&mut *db).await?.flatten() {
+        sqlx::query!(
+            "UPDATE regressions SET state = CASE
+                 WHEN $2 THEN 'false_alarm' WHEN $3 AND state = 'false_alarm' THEN 'new' ELSE state END
+             WHERE id = $1 AND changed_by IS NULL",
+            regression,
+            ending.outcome == BisectionOutcome::NotReproduced,
+            ending.outcome == BisectionOutcome::Culprit,
+        )
+        .execute(&mut *db)
+        .await?;
+        regressions::close_removed(db, &[regression]).await?;
+        regressions::queue_check_run(db, regression).await?;
+    }
+    wake(db, Topic::Regressions).await
+}
+
+pub async fn cancel(db: &PgPool, id: i64, by: &str) -> Result<()> {
+    let mut tx = db.begin().await?;
+    stop(&mut tx, id, by).await?;
+    Ok(tx.commit().await?)
+}
+
+pub(crate) async fn stop(db: &mut PgConnection, id: i64, by: &str) -> Result<()> {
+    let message = format!("Cancelled by {by}");
+    finish(db, id, &Ending { outcome: BisectionOutcome::Cancelled, message, culprit: None, range: None })
+        .await?;
+    let open = sqlx::query_scalar!(
+        "SELECT id FROM jobs WHERE bisection_id = $1 AND state <> 'finished' FOR NO KEY UPDATE",
+        id
+    );
+    for job_id in open.fetch_all(&mut *db).await? {
+        queue::stop(db, job_id, by).await?;
+    }
+    Ok(())
+}
+
+pub async fn get(db: &PgPool, id: i64) -> Result<Bisection> {
+    load(db, Some(id), None).await?.pop().ok_or_else(|| missing(id))
+}
+
+/// The latest fifty, of all projects or only of `projects`.
+pub async fn list(db: &PgPool, projects: Option<&[String]>) -> Result<Vec<Bisection>> {
+    load(db, None, projects).await
+}
+
+async fn load(db: &PgPool, id: Option<i64>, projects: Option<&[String]>) -> Result<Vec<Bisection>> {
+    let bisections = sqlx::query!(
+        r#"SELECT b.id, p.name AS project, regression_id, requested_by, scenario, preset, target, minutes, message, b.created_at,
+                  (SELECT name FROM hosts WHERE id = host_id) AS host, metric AS "metric: Metric", commits[1] AS "good!: Sha",
+                  commits[cardinality(commits)] AS "bad!: Sha", cardinality(commits) - 1 AS "suspects!",
+                  outcome AS "outcome: BisectionOutcome", culprit AS "culprit: Json<Culprit>", range AS "range: [Sha; 2]",
+                  (SELECT count(*) FROM jobs j JOIN runs r ON r.job_id = j.id WHERE j.bisection_id = b.id) AS "runs!",
+                  (SELECT extract(epoch FROM sum(coalesce(l.ended_at, now()) - l.started_at))::float8
+                   FROM jobs j JOIN leases l ON l.job_id = j.id WHERE j.bisection_id = b.id) AS spent_seconds
+           FROM bisections b JOIN projects p ON p.id = b.project_id
+           WHERE coalesce(b.id = $1, true) AND coalesce(p.name = ANY ($2), true) ORDER BY b.id DESC LIMIT 50"#,
+        id,
+        projects,
+    );
+    let bisections = bisections.fetch_all(db).await?;
+    let mut steps = shown_steps(db, &bisections.iter().map(|row| row.id).collect_vec()).await?;
+    let bisections = bisections.into_iter().map(|row| Bisection {
+        id: row.id,
+        project: row.project,
+        regression_id: row.regression_id,
+        requested_by: row.requested_by,
+        scenario: row.scenario,
+        preset: row.preset,
+        target: row.target,
+        host: row.host,
+        metric: row.metric,
+        good: row.good,
+        bad: row.bad,
+        suspects: row.suspects as usize,
+        minutes: row.minutes as u32,
+        spent_seconds: row.spent_seconds.unwrap_or(0.0),
+        runs: row.runs as usize,
+        steps: steps.remove(&row.id).unwrap_or_default(),
+        outcome: row.outcome,
+        message: row.message,
+        culprit: row.culprit.map(|culprit| culprit.0),
+        range: row.range,
+        created_at: row.created_at,
+    });
+    Ok(bisections.collect())
+}
+
+async fn shown_steps(db: &PgPool, ids: &[i64]) -> Result<HashMap<i64, Vec<BisectionStep>>> {
+    let steps = sqlx::query!(
+        r#"SELECT b.id, j.id AS job_id, step ->> 'kind' AS "kind!", sha AS "sha: Sha", base_sha AS "base_sha: Sha",
+                  coalesce(j.message, state) AS "status!", seen.own, seen.base
+           FROM bisections b JOIN jobs j ON j.bisection_id = b.id, LATERAL (
+               SELECT array_agg(value ORDER BY r.id) FILTER (WHERE NOT is_baseline) AS own,
+                      array_agg(value ORDER BY r.id) FILTER (WHERE is_baseline) AS base
+               FROM runs r JOIN verdicts v ON v.run_id = r.id, cast(verdict -> 'metrics' ->> b.metric AS float8) value
+               WHERE r.job_id = j.id AND NOT superseded AND v.outcome IN ('pass', 'fail') AND value IS NOT NULL
+           ) seen WHERE b.id = ANY ($1) ORDER BY j.id"#,
+        ids
+    );
+    let steps = steps.map(|row| {
+        let step = BisectionStep {
+            job_id: row.job_id,
+            kind: row.kind,
+            sha: row.sha,
+            base_sha: row.base_sha,
+            status: row.status,
+            values: row.own.unwrap_or_default(),
+            base_values: row.base.unwrap_or_default(),
+        };
+        (row.id, step)
+    });
+    Ok(steps.fetch_all(db).await?.into_iter().into_group_map())
+}

@@ -1,0 +1,125 @@
+//! The files of a job or an upload, by name.
+
+use pacegate_api::Artifact;
+use pacegate_frames::text::{excerpt, is_contained_path};
+use sha2::{Digest, Sha256};
+use tokio::io::AsyncRead;
+
+use super::blobs;
+use crate::jobs::leases::Lease;
+use crate::{PgConnection, PgPool, Result, StoreError};
+
+const MAX_PATH_BYTES: usize = 1024;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Owner {
+    pub job_id: i64,
+    pub lease_id: Option<i64>,
+}
+
+impl From<Lease> for Owner {
+    fn from(lease: Lease) -> Self {
+        Self { job_id: lease.job_id, lease_id: Some(lease.id) }
+    }
+}
+
+pub async fn upload(
+    db: &PgPool,
+    lease: Lease,
+    path: &str,
+    sha256: &str,
+    content: impl AsyncRead + Unpin,
+) -> Result<()> {
+    if !is_contained_path(path) || path.len() > MAX_PATH_BYTES || path.contains(char::is_control) {
+        return Err(StoreError::Invalid(format!("`{}` cannot name an artifact", excerpt(path, 200))));
+    }
+    let mut tx = db.begin().await?;
+    add(&mut tx, lease.into(), path, &excerpt(sha256, 64), content).await?;
+    Ok(tx.commit().await?)
+}
+
+pub(crate) async fn add_bytes(db: &mut PgConnection, owner: Owner, path: &str, content: &[u8]) -> Result<()> {
+    add(db, owner, path, &hex::encode(Sha256::digest(content)), content).await
+}
+
+/// A file can be sent again until a verdict rests on it.
+async fn add(
+    db: &mut PgConnection,
+    owner: Owner,
+    path: &str,
+    sha256: &str,
+    content: impl AsyncRead + Unpin,
+) -> Result<()> {
+    blobs::write(db, sha256, content).await?;
+    sqlx::query!(
+        "INSERT INTO artifacts (job_id, lease_id, path, sha256) VALUES ($1, $2, $3, $4)
+         ON CONFLICT (lease_id, path) DO UPDATE SET sha256 = $4 WHERE artifacts.run_id IS NULL",
+        owner.job_id,
+        owner.lease_id,
+        path,
+        sha256
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+/// Whether the lease's job still wants its files judged, which it does unless it was cancelled.
+pub async fn are_wanted(db: &PgPool, lease: Lease) -> Result<bool> {
+    let wanted = sqlx::query_scalar!(
+        r#"SELECT cancelled_by IS NULL AS "wanted!" FROM jobs WHERE id = $1"#,
+        lease.job_id
+    );
+    Ok(wanted.fetch_one(db).await?)
+}
+
+/// The hash of what the lease uploaded under this path.
+pub async fn uploaded(db: &PgPool, lease: Lease, path: &str) -> Result<Option<String>> {
+    let path = excerpt(path, MAX_PATH_BYTES);
+    let sha256 =
+        sqlx::query_scalar!("SELECT sha256 FROM artifacts WHERE lease_id = $1 AND path = $2", lease.id, path);
+    Ok(sha256.fetch_optional(db).await?)
+}
+
+pub async fn of_job(db: &PgPool, job_id: i64) -> Result<Vec<Artifact>> {
+    select(db, Some(job_id), None, None).await
+}
+
+pub async fn of_upload(db: &PgPool, run_id: i64) -> Result<Vec<Artifact>> {
+    select(db, None, Some(run_id), None).await
+}
+
+/// With the name of its project, which an upload need not have.
+pub async fn get(db: &PgPool, id: i64) -> Result<Option<(Artifact, Option<String>)>> {
+    let project = sqlx::query_scalar!(
+        "SELECT p.name FROM artifacts a LEFT JOIN jobs j ON j.id = a.job_id LEFT JOIN runs r ON r.id = a.run_id
+         JOIN projects p ON p.id = coalesce(j.project_id, r.project_id) WHERE a.id = $1",
+        id
+    );
+    Ok(select(db, None, None, Some(id)).await?.pop().zip(Some(project.fetch_optional(db).await?)))
+}
+
+async fn select(
+    db: &PgPool,
+    job_id: Option<i64>,
+    upload_id: Option<i64>,
+    id: Option<i64>,
+) -> Result<Vec<Artifact>> {
+    let artifacts = sqlx::query!(
+        r#"SELECT a.id, a.run_id, b.size, a.sha256, CASE WHEN l.fence < (SELECT max(fence) FROM leases WHERE job_id = a.job_id)
+                      THEN format('attempt-%s/%s', l.fence, a.path) ELSE a.path END AS "path!"
+           FROM artifacts a JOIN blobs b USING (sha256) LEFT JOIN leases l ON l.id = a.lease_id
+           WHERE a.job_id = $1 OR (a.job_id IS NULL AND a.run_id = $2) OR a.id = $3 ORDER BY l.fence DESC, a.path"#,
+        job_id,
+        upload_id,
+        id
+    );
+    let artifacts = artifacts.map(|row| Artifact {
+        id: row.id,
+        run_id: row.run_id,
+        path: row.path,
+        size: row.size as u64,
+        sha256: row.sha256,
+    });
+    Ok(artifacts.fetch_all(db).await?)
+}

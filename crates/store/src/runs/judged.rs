@@ -1,0 +1,32 @@
+//! A job's runs, as the rules of the service see them.
+
+use pacegate_frames::gate::Verdict;
+use pacegate_lab::judged_run::JudgedRun;
+use pacegate_plan::plan::Slot;
+use sqlx::PgExecutor;
+use sqlx::types::Json;
+
+use crate::Result;
+
+/// Oldest first, spoiled and superseded ones included.
+pub(crate) async fn of_job(db: impl PgExecutor<'_>, job_id: i64) -> Result<Vec<JudgedRun>> {
+    let runs = sqlx::query!(
+        r#"SELECT r.id, scenario, preset, repeat, is_baseline, superseded, crashed, headline,
+                  concat(record ->> 'workload', verdict ->> 'interval_source') AS "manner!", verdict AS "verdict: Json<Verdict>"
+           FROM runs r JOIN verdicts v ON v.run_id = r.id WHERE job_id = $1 ORDER BY r.id"#,
+        job_id
+    );
+    let runs = runs.map(|run| JudgedRun {
+        id: run.id,
+        is_baseline: run.is_baseline,
+        superseded: run.superseded,
+        crashed: run.crashed,
+        headline: run.headline,
+        manner: run.manner,
+        ..JudgedRun::new(
+            Slot { scenario: run.scenario, preset: run.preset, repeat: run.repeat as u32 },
+            &run.verdict,
+        )
+    });
+    Ok(runs.fetch_all(db).await?)
+}

@@ -1,0 +1,98 @@
+//! Groups the series of a window into trends: one for each scenario, preset and host.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+use pacegate_api::{EpochChange, ProvenRise, Stretch, Trend};
+use pacegate_hardware::profile::Profile;
+use sqlx::types::Json;
+
+use super::window::{Point, TrendFilter, Window};
+use crate::{PgPool, Result};
+
+/// A trend whose points have not been described yet.
+pub(super) struct BareTrend {
+    pub trend: Trend,
+    /// The positions of its measured commits, in order.
+    pub commits: Vec<i32>,
+    pub series: HashMap<i64, Series>,
+    pub points: Vec<Point>,
+}
+
+pub(super) struct Series {
+    pub epoch: i32,
+    pub workload: String,
+    pub profile: Profile,
+    /// The position of its first commit in the window.
+    pub first: i32,
+}
+
+/// They have no points yet.
+pub(super) async fn grouped(
+    db: &PgPool,
+    window: &Window,
+    filter: &TrendFilter<'_>,
+) -> Result<Vec<BareTrend>> {
+    let mut measured: HashMap<i64, Vec<i32>> = HashMap::new();
+    for (series_id, positions) in &window.measured().chunk_by(|it| it.0) {
+        measured.entry(series_id).or_default().extend(positions.map(|it| it.1));
+    }
+    let ids = measured.keys().copied().collect_vec();
+    let series = sqlx::query!(
+        r#"SELECT s.id, scenario, preset, workload, h.name AS host, e.number AS epoch, e.profile AS "profile: Profile",
+                  s.id IN (SELECT id FROM muted_series) AS "is_muted!", stretches AS "stretches?: Json<Vec<Stretch>>",
+                  ARRAY(SELECT (number, changes) FROM epochs WHERE host_id = h.id AND number > e.number ORDER BY number)
+                      AS "later_epochs!: Vec<(i32, Vec<String>)>"
+           FROM series s JOIN epochs e ON e.id = s.epoch_id JOIN hosts h ON h.id = e.host_id LEFT JOIN histories ON series_id = s.id
+           WHERE s.id = ANY ($1) ORDER BY scenario, preset, h.name, e.number, s.id"#,
+        &ids,
+    );
+    let (series, culprits) = (series.fetch_all(db).await?, culprits(db, &ids).await?);
+    let trends =
+        series.chunk_by(|a, b| (&a.scenario, &a.preset, &a.host) == (&b.scenario, &b.preset, &b.host));
+    let trends = trends.map(|series| {
+        let commits = series.iter().flat_map(|it| &measured[&it.id]).copied().sorted().dedup().collect_vec();
+        let last_shared = commits[commits.len() - 1].min(window.shared.end - 1);
+        let stretches = series.iter().filter_map(|it| it.stretches.as_deref()).flatten();
+        let (oldest, newest) = (&series[0], &series[series.len() - 1]);
+        let epochs = oldest.later_epochs.iter().filter(|it| filter.before.is_none() || it.0 <= newest.epoch);
+        let trend = Trend {
+            scenario: oldest.scenario.clone(),
+            preset: oldest.preset.clone(),
+            host: oldest.host.clone(),
+            metric: filter.metric,
+            points: Vec::new(),
+            epochs: epochs.cloned().map(|(number, changes)| EpochChange { number, changes }).collect(),
+            stretches: stretches
+                .filter(|it| it.first <= last_shared && it.last >= commits[0])
+                .cloned()
+                .collect(),
+            culprits: series.iter().filter_map(|it| culprits.get(&it.id)).flatten().cloned().collect(),
+            host_effects: Vec::new(),
+            is_muted: series.iter().any(|it| it.is_muted),
+            thinned: None,
+        };
+        let series = series.iter().map(|it| {
+            let first = measured[&it.id].iter().copied().fold(i32::MAX, i32::min);
+            (it.id, Series { epoch: it.epoch, workload: it.workload.clone(), profile: it.profile, first })
+        });
+        BareTrend { trend, commits, series: series.collect(), points: Vec::new() }
+    });
+    Ok(trends.collect())
+}
+
+/// By series.
+async fn culprits(db: &PgPool, series: &[i64]) -> Result<HashMap<i64, Vec<ProvenRise>>> {
+    let rises = sqlx::query_as!(
+        ProvenRise,
+        r#"SELECT series_id, bad.position AS "first!", c.sha AS "sha: _", c.subject
+           FROM moved_series m JOIN series s ON s.id = series_id JOIN commits bad ON (bad.project_id, bad.sha) = (s.project_id, m.bad_sha)
+           JOIN commits c ON c.project_id = s.project_id AND c.sha = (
+               SELECT culprit ->> 'sha' FROM bisections
+               WHERE regression_id = m.regression_id AND (scenario, preset) = (s.scenario, s.preset) AND culprit -> 'metrics' ? s.metric
+               ORDER BY id DESC LIMIT 1
+           ) WHERE series_id = ANY ($1) AND NOT is_gone AND bad.position IS NOT NULL AND c.position IS NOT NULL ORDER BY bad.position"#,
+        series
+    );
+    Ok(rises.fetch_all(db).await?.into_iter().into_group_map_by(|rise| rise.series_id))
+}

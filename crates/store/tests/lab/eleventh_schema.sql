@@ -1,0 +1,10 @@
+-- A comparison, and a trend that is long enough to be read from its blocks.
+INSERT INTO jobs (kind, purpose, project_id, target_id, sha, base_sha, labels, needs, priority, plan, planned_runs, playing_seconds)
+SELECT 'compare', 'compare', project_id, target_id, sha, sha, labels, needs, priority, plan, planned_runs, playing_seconds FROM jobs WHERE id = 1;
+INSERT INTO request_jobs VALUES (3, 1);
+INSERT INTO commits SELECT 1, lpad(to_hex(n), 40, '0'), '{}', '', '', now(), n FROM generate_series(1, 1299) n;
+INSERT INTO runs (project_id, sha, purpose, epoch_id, scenario, preset, repeat, superseded, record, envelope, started_at)
+SELECT 1, sha, 'measure', 1, 'walk', 'quick', 1, false, '{}', '{}', now() FROM commits WHERE position > 0 ORDER BY position;
+INSERT INTO verdicts (run_id, outcome, headline, budget, engine_version, verdict)
+SELECT r.id, outcome, headline, budget, engine_version, verdict FROM runs r, verdicts WHERE r.id > 1;
+INSERT INTO points SELECT id, 1, CASE id WHEN 701 THEN 44.5 ELSE 16 END FROM runs WHERE id > 1;
