@@ -164,11 +164,8 @@ impl Spool {
     fn give_up(&self, client: &Client, why: &str) -> Result<()> {
         let message = format!("the evidence could not be sent, and is set aside on the host: {why}");
         let log_tail = self.evidence.log_tail(MAX_LOG_TAIL_BYTES).unwrap_or_default();
-        match self.post(
-            client,
-            "finish",
-            &Finish { ending: AttemptEnding::Error, message: Some(message), log_tail },
-        ) {
+        let finish = Finish { ending: AttemptEnding::Error, message: Some(message), log_tail };
+        match self.post(client, "finish", &finish) {
             // Or the job would be tried again, and fail in the same way.
             Err(error) if matches!(error.downcast_ref(), Some(ClientError::Unreachable { .. })) => Err(error),
             Ok(()) | Err(_) => self.tell_and_set_aside(client, why),
@@ -190,7 +187,7 @@ impl Spool {
     }
 
     fn beat(&self, client: &Client) -> Result<HeartbeatReply, ClientError> {
-        beat(client, self.lease_id)
+        client.with_patience(CALL_PATIENCE).post(&route(self.lease_id, "heartbeat"), &Heartbeat::default())
     }
 
     /// Every message about the job's results goes through here, as every file goes through `release`.
@@ -251,15 +248,10 @@ pub(crate) fn lease_of_set_aside(folder: &Path) -> Option<i64> {
 
 /// Succeeds once the lease's job has been told, or if there is no such job any more.
 pub(crate) fn tell(client: &Client, lease_id: i64, news: &SetAside) -> Result<()> {
-    // An older server answers the same for the route that it lacks, so the lease is asked for by itself.
-    if let Err(ClientError::Refused { status: 404, .. }) = beat(client, lease_id) {
-        return Ok(());
+    match client.with_patience(CALL_PATIENCE).post(&route(lease_id, "set-aside"), news) {
+        Err(ClientError::Refused { status: 404, .. }) => Ok(()),
+        answer => Ok(answer?),
     }
-    Ok(client.with_patience(CALL_PATIENCE).post(&route(lease_id, "set-aside"), news)?)
-}
-
-fn beat(client: &Client, lease_id: i64) -> Result<HeartbeatReply, ClientError> {
-    client.with_patience(CALL_PATIENCE).post(&route(lease_id, "heartbeat"), &Heartbeat::default())
 }
 
 fn route(lease_id: i64, action: &str) -> String {

@@ -26,3 +26,11 @@ pub fn load(given: Option<&Path>) -> Result<(PathBuf, Config)> {
 pub fn read_at_most(file: &Path, bytes: u64) -> io::Result<String> {
     io::read_to_string(std::fs::File::open(file)?.take(bytes + 1))
 }
+
+/// `unreadable` starts the error for a file that cannot be read.
+pub fn read_small(file: &Path, unreadable: String) -> Result<String> {
+    const MAX_KIB: u64 = 64;
+    let text = read_at_most(file, MAX_KIB << 10).context(unreadable)?;
+    anyhow::ensure!(text.len() as u64 <= MAX_KIB << 10, "{} is larger than {MAX_KIB} KiB", file.display());
+    Ok(text)
+}

@@ -56,14 +56,14 @@ impl Desk {
     pub fn explain(&self, source: &Source, reading: &Reading) -> Result<Explanation> {
         match stored(source, reading)? {
             Some(run) => Ok(self.lab.get(&format!("{run}/explain"))?),
-            None => Ok(self.study(source, reading)?.explanation().clone()),
+            None => Ok(self.load(source, reading)?.explanation().clone()),
         }
     }
 
     pub fn blame(&self, source: &Source, reading: &Reading, query: &BlameQuery) -> Result<Blame> {
         match stored(source, reading)? {
             Some(run) => Ok(self.lab.query(&format!("{run}/blame"), query)?),
-            None => pacegate_analysis::blame(&self.study(source, reading)?.trace, query).map_err(Error::msg),
+            None => pacegate_analysis::blame(&self.load(source, reading)?.trace, query).map_err(Error::msg),
         }
     }
 
@@ -75,7 +75,7 @@ impl Desk {
         picture: &PngQuery,
     ) -> Result<Vec<u8>> {
         let Some(run) = stored(source, reading)? else {
-            let view = self.study(source, reading)?.view(view);
+            let view = self.load(source, reading)?.view(view);
             return view.and_then(|view| pacegate_report::png::png(&view, picture)).map_err(Error::msg);
         };
         let mut bytes = Vec::new();
@@ -95,7 +95,7 @@ impl Desk {
             let mut content = self.lab.download_with(&format!("{run}/export"), (query, &()))?;
             return Ok(io::copy(&mut content, &mut open()?).map(drop)?);
         }
-        let study = self.study(source, reading)?;
+        let study = self.load(source, reading)?;
         ensure!(study.trace.frames() > 0, "{source} has no frames to export");
         Ok(pacegate_report::export::export(&study.trace, query, io::BufWriter::new(open()?))?)
     }
@@ -108,7 +108,7 @@ impl Desk {
         Ok(number)
     }
 
-    pub(crate) fn study(&self, source: &Source, reading: &Reading) -> Result<Arc<Study>> {
+    pub(crate) fn load(&self, source: &Source, reading: &Reading) -> Result<Arc<Study>> {
         self.check(reading)?;
         match source {
             Source::Path(path) if path.is_dir() => bail!("{source} is a folder; name one of its captures"),
@@ -120,7 +120,7 @@ impl Desk {
                 let run = MeasuredRun::of(path, self.allows_disturbance);
                 Ok(self.shelf.put(key, self.read_file(path, run, reading)?))
             }
-            Source::Game(game) => self.study(&Source::Snapshot(self.snapshot(*game, reading)?), reading),
+            Source::Game(game) => self.load(&Source::Snapshot(self.snapshot(*game, reading)?), reading),
             Source::Snapshot(number) => {
                 self.shelf.get(&Key::Snapshot(*number)).context("those frames of the game are no longer kept")
             }

@@ -56,7 +56,7 @@ impl Desk {
         let sketch = match source {
             Source::Run(id) => self.lab.get(&format!("runs/{id}/sketch"))?,
             Source::Path(folder) if folder.is_dir() => return self.parts_in(folder, scenario, reading),
-            _ => Sketch::of(&*self.study(source, reading)?),
+            _ => Sketch::of(&*self.load(source, reading)?),
         };
         Ok([(None, vec![sketch])].into())
     }

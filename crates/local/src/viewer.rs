@@ -109,7 +109,7 @@ impl Viewer {
                 // Its folder is no business of whoever reads a bug report.
                 let name =
                     source.to_string().rsplit(std::path::is_separator).next().unwrap_or_default().to_owned();
-                Ok(Opened::plain(name, self.desk.study(source, &self.reading)?))
+                Ok(Opened::plain(name, self.desk.load(source, &self.reading)?))
             }
         }
     }
@@ -118,7 +118,7 @@ impl Viewer {
         let files = files::newest_in(folder)?;
         let name = |file: &PathBuf| file.display().to_string();
         let candidates = files.iter().filter(|file| wanted.is_none_or(|wanted| name(file) == wanted));
-        let read = |file| Ok((name(file), self.desk.study(&Source::Path(folder.join(file)), &self.reading)?));
+        let read = |file| Ok((name(file), self.desk.load(&Source::Path(folder.join(file)), &self.reading)?));
         // A folder holds other files too.
         let found: Option<Result<_>> = candidates.map(read).find_or_first(Result::is_ok);
         let (shown, study) = found.context("the folder has no such capture")??;
@@ -146,7 +146,7 @@ impl Viewer {
         let problem = refreshed.err().map(|error| format!("{error:#}"));
         ensure!(seen.snapshot > 0, "{}", problem.unwrap_or_default());
         let snapshot = paused_at.unwrap_or(seen.snapshot);
-        let study = self.desk.study(&Source::Snapshot(snapshot), &self.reading)?;
+        let study = self.desk.load(&Source::Snapshot(snapshot), &self.reading)?;
         Ok(Opened {
             kept: vec![("snapshot", snapshot.to_string())],
             game: Some(LiveGame {

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::build::working_folder;
 use crate::checkout::Git;
 use crate::linux::Access;
-use crate::order::{Order, inherited};
+use crate::order::Order;
 use crate::{JOB_LOG, write_json};
 
 const COPY_TIMEOUT_SECONDS: f64 = 3600.0;
@@ -157,13 +157,10 @@ impl Kept<'_> {
         let target = to.to_string_lossy();
         let options = ["cp", "--archive", "--reflink=auto", "--parents", "--target-directory", &target, "--"];
         let order = Order {
-            command: options.into_iter().chain(folders).map(String::from).collect(),
             cwd: from.to_owned(),
-            env: inherited(&["PATH"]),
-            log: evidence.path(JOB_LOG),
             opened: vec![(self.store.clone(), Access::Write)],
             timeout_seconds: Some(COPY_TIMEOUT_SECONDS),
-            ..Order::default()
+            ..Order::for_tool(options.into_iter().chain(folders), evidence.path(JOB_LOG))
         };
         shell.require("the kept folders could not be copied: `cp`", order)
     }

@@ -41,6 +41,14 @@ pub(crate) struct Report {
     pub lived_seconds: Option<f64>,
 }
 
+impl Order {
+    /// For one of the system's tools, which needs nothing of our environment but the `PATH`.
+    pub(crate) fn for_tool(words: impl IntoIterator<Item = impl ToString>, log: impl Into<PathBuf>) -> Self {
+        let command = words.into_iter().map(|word| word.to_string()).collect();
+        Self { command, cwd: "/".into(), env: inherited(&["PATH"]), log: log.into(), ..Self::default() }
+    }
+}
+
 /// The named variables of our own environment, where they are set.
 pub(crate) fn inherited(names: &[&str]) -> BTreeMap<String, String> {
     names.iter().filter_map(|&name| Some((name.to_owned(), std::env::var(name).ok()?))).collect()

@@ -3,8 +3,7 @@
 use pacegate_api::Event;
 use pacegate_frames::text::printable;
 
-use crate::wake_ups::{Topic, wake, wake_job};
-use crate::{PgConnection, PgPool, Result};
+use crate::{PgConnection, PgPool, Result, Topic, wake, wake_job};
 
 pub(crate) async fn on_job(db: &mut PgConnection, job_id: i64, message: &str) -> Result<()> {
     sqlx::query!("INSERT INTO events (job_id, message) VALUES ($1, $2)", job_id, printable(message))

@@ -13,7 +13,7 @@ use pacegate_plan::run::Activity;
 use sqlx::PgExecutor;
 use sqlx::types::Json;
 
-use crate::{PgPool, Result, StoreError};
+use crate::{PgPool, Result, StoreError, from_row};
 
 pub async fn list(db: impl PgExecutor<'_>) -> Result<Vec<Host>> {
     select(db, None).await
@@ -30,9 +30,9 @@ fn missing(name: &str) -> StoreError {
 async fn select(db: impl PgExecutor<'_>, name: Option<&str>) -> Result<Vec<Host>> {
     let hosts = sqlx::query!(
         r#"SELECT h.name, labels, h.profile AS "profile: Profile", rules AS "rules: Json<Rules>", health AS "health: Health", offline,
-                  h.failures || calibration_failures AS "failures!", drained, recheck, must_qualify, missing_tools, calibrated_until,
+                  h.failures || calibration_failures AS "failures!", drained, recheck, must_qualify AS qualifying, missing_tools, calibrated_until,
                   agent_version, last_seen_at, h.fingerprint AS "fingerprint: Json<Fingerprint>",
-                  (SELECT revoked_at FROM tokens WHERE id = token_id),
+                  (SELECT revoked_at IS NOT NULL FROM tokens WHERE id = token_id) AS "revoked!",
                   l.activity AS "activity?: Activity", l.job_id AS "job_id?", l.phase AS "phase?",
                   e.number, e.fingerprint AS "epoch_fingerprint: Json<Fingerprint>", e.changes, e.started_at,
                   c.at AS "calibrated_at?", c.figures AS "figures: Json<Calibration>", c.failures AS "calibration_failures?"
@@ -42,35 +42,16 @@ async fn select(db: impl PgExecutor<'_>, name: Option<&str>) -> Result<Vec<Host>
            WHERE ($1::text IS NULL OR h.name = $1) AND NOT is_deleted ORDER BY h.name"#,
         name
     );
-    let hosts = hosts.map(|row| Host {
-        name: row.name,
-        labels: row.labels,
-        profile: row.profile,
-        rules: row.rules.map(|rules| rules.0),
-        health: row.health,
-        offline: row.offline,
-        revoked: row.revoked_at.is_some(),
-        activity: row.activity.unwrap_or(Activity::Idle),
-        failures: row.failures,
-        drained: row.drained,
-        recheck: row.recheck,
-        qualifying: row.must_qualify,
-        missing_tools: row.missing_tools,
-        job_id: row.job_id,
-        phase: row.phase,
-        fingerprint: row.fingerprint.0,
-        epoch: Epoch {
-            number: row.number,
-            fingerprint: row.epoch_fingerprint.0,
-            changes: row.changes,
-            started_at: row.started_at,
-        },
-        calibration: row.calibrated_at.zip(row.calibration_failures).map(|(at, failures)| {
-            CalibrationRecord { at, epoch: row.number, figures: row.figures.map(|it| it.0), failures }
-        }),
-        calibrated_until: row.calibrated_until,
-        agent_version: row.agent_version,
-        last_seen_at: row.last_seen_at,
+    let hosts = hosts.map(|row| {
+        from_row!(row => Host {
+            name, labels, profile, rules, health, offline, revoked, failures, drained, recheck, qualifying,
+            missing_tools, job_id, phase, fingerprint, calibrated_until, agent_version, last_seen_at;
+            activity: row.activity.unwrap_or(Activity::Idle),
+            epoch: from_row!(row => Epoch { number, changes, started_at; fingerprint: row.epoch_fingerprint.0 }),
+            calibration: row.calibrated_at.zip(row.calibration_failures).map(|(at, failures)| {
+                CalibrationRecord { at, epoch: row.number, figures: row.figures.map(|it| it.0), failures }
+            }),
+        })
     });
     Ok(hosts.fetch_all(db).await?)
 }
@@ -82,12 +63,7 @@ pub async fn epochs(db: &PgPool, name: &str) -> Result<Vec<Epoch>> {
            WHERE host_id = (SELECT id FROM hosts WHERE name = $1) ORDER BY number DESC LIMIT 100"#,
         name
     );
-    let epochs = epochs.map(|row| Epoch {
-        number: row.number,
-        fingerprint: row.fingerprint.0,
-        changes: row.changes,
-        started_at: row.started_at,
-    });
+    let epochs = epochs.map(|row| from_row!(row => Epoch { number, fingerprint, changes, started_at }));
     Ok(epochs.fetch_all(db).await?)
 }
 
@@ -98,11 +74,7 @@ pub async fn calibrations(db: &PgPool, name: &str) -> Result<Vec<CalibrationReco
            WHERE host_id = (SELECT id FROM hosts WHERE name = $1) ORDER BY id DESC LIMIT 100"#,
         name
     );
-    let calibrations = calibrations.map(|row| CalibrationRecord {
-        at: row.at,
-        epoch: row.epoch,
-        figures: row.figures.map(|it| it.0),
-        failures: row.failures,
-    });
+    let calibrations =
+        calibrations.map(|row| from_row!(row => CalibrationRecord { at, epoch, figures, failures }));
     Ok(calibrations.fetch_all(db).await?)
 }

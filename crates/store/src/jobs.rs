@@ -1,4 +1,7 @@
-//! Reading jobs. Their outlook is the server's to fill in.
+//! Jobs. This file reads them, and leaves their outlook to the server.
+//!
+//! A job begins in [`requests`], waits in the [`queue`], gets its host in [`scheduling`] and runs under one of the
+//! [`leases`], whose end leads to `outcomes`.
 
 mod affinity;
 pub mod branch_status;

@@ -24,4 +24,6 @@ mod wake_ups;
 pub use connection::{Transaction, begin, connect, open, ping};
 pub use error::{Result, StoreError};
 pub use sqlx::{PgConnection, PgPool};
+use values::{from_now, from_row, jsonb};
 pub use wake_ups::{Topic, WakeUp, listen};
+use wake_ups::{wake, wake_job};

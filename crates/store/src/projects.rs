@@ -11,7 +11,7 @@ use pacegate_plan::git::{RepoUrl, Revision};
 use sqlx::PgExecutor;
 
 use crate::github::outbox;
-use crate::{PgConnection, PgPool, Result, StoreError};
+use crate::{PgConnection, PgPool, Result, StoreError, from_row};
 
 /// Here and in `replace`, the `notify_url` must have been through [`crate::access::keys::Keys::encrypt`].
 pub async fn add(
@@ -158,21 +158,11 @@ pub async fn list(db: impl PgExecutor<'_>) -> Result<Vec<Project>> {
                   report_only, submodules, gate AS "gate: Gate", compares_pull_requests, bisect_minutes, max_jobs, notifies
            FROM projects ORDER BY name"#
     );
-    let projects = projects.map(|row| Project {
-        id: row.id,
-        name: row.name,
-        repo: row.repo,
-        github: row.github,
-        workflows: row.workflows,
-        default_branch: row.default_branch,
-        github_id: row.github_id,
-        report_only: row.report_only,
-        submodules: row.submodules,
-        gate: row.gate,
-        compares_pull_requests: row.compares_pull_requests,
-        bisect_minutes: row.bisect_minutes as u32,
-        max_jobs: row.max_jobs as u32,
-        notifies: row.notifies,
+    let projects = projects.map(|row| {
+        from_row!(row => Project {
+            id, name, repo, github, workflows, default_branch, github_id, report_only, submodules, gate,
+            compares_pull_requests, bisect_minutes, max_jobs, notifies
+        })
     });
     Ok(projects.fetch_all(db).await?)
 }

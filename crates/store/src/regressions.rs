@@ -19,7 +19,7 @@ use sqlx::types::Json;
 
 use crate::connection::snapshot;
 use crate::github::outbox;
-use crate::{PgConnection, PgPool, Result, StoreError};
+use crate::{PgConnection, PgPool, Result, StoreError, from_row};
 
 pub const PAGE_LENGTH: usize = 50;
 
@@ -56,21 +56,12 @@ pub async fn series_changes(db: &mut PgConnection, project_id: i64) -> Result<Ve
            WHERE g.project_id = $1 ORDER BY g.id"#,
         project_id
     );
-    let changes = changes.map(|row| SeriesChange {
-        regression_id: row.regression_id,
-        series_id: row.series_id,
-        before: row.before,
-        after: row.after,
-        rank: row.rank,
-        good_sha: row.good_sha,
-        bad_sha: row.bad_sha,
-        surely_good_sha: row.surely_good_sha,
-        surely_bad_sha: row.surely_bad_sha,
-        has_new_tools: row.has_new_tools,
-        recovered_sha: row.recovered_sha,
-        is_gone: row.is_gone,
-        is_dismissed: row.is_dismissed,
-        between: row.good.zip(row.bad).map(Into::into),
+    let changes = changes.map(|row| {
+        from_row!(row => SeriesChange {
+            regression_id, series_id, before, after, rank, good_sha, bad_sha, surely_good_sha, surely_bad_sha,
+            has_new_tools, recovered_sha, is_gone, is_dismissed;
+            between: row.good.zip(row.bad).map(Into::into),
+        })
     });
     Ok(changes.fetch_all(db).await?)
 }
@@ -208,7 +199,7 @@ pub async fn announced_on(db: &PgPool, project_id: i64, sha: &Sha) -> Result<Vec
 async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Regression>> {
     let regressions = sqlx::query!(
         r#"SELECT g.id, p.name AS project, state AS "state: RegressionState", note, changed_by, notice_problem, g.created_at,
-                  good.sha AS "good: Sha", bad.sha AS "bad: Sha", bad.subject, bad.position - good.position AS suspects
+                  good.sha AS "good: Sha", bad.sha AS "bad: Sha", bad.subject AS bad_subject, bad.position - good.position AS suspects
            FROM regressions g JOIN projects p ON p.id = g.project_id
            CROSS JOIN LATERAL (SELECT * FROM moved_series WHERE regression_id = g.id ORDER BY is_gone, rank, series_id LIMIT 1) main
            JOIN commits good ON (good.project_id, good.sha) = (p.id, main.good_sha) JOIN commits bad ON (bad.project_id, bad.sha) = (p.id, main.bad_sha)
@@ -222,20 +213,13 @@ async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Regression>> {
         latest_bisections(&mut tx, ids).await?,
     );
     tx.commit().await?;
-    let regressions = regressions.into_iter().map(|row| Regression {
-        id: row.id,
-        project: row.project,
-        state: row.state,
-        note: row.note,
-        changed_by: row.changed_by,
-        good: row.good,
-        bad: row.bad,
-        bad_subject: row.subject,
-        suspects: row.suspects.and_then(|count| count.try_into().ok()),
-        series: series.remove(&row.id).unwrap_or_default(),
-        bisection: bisections.remove(&row.id),
-        notice_problem: row.notice_problem,
-        created_at: row.created_at,
+    let regressions = regressions.into_iter().map(|row| {
+        from_row!(row => Regression {
+            id, project, state, note, changed_by, good, bad, bad_subject, notice_problem, created_at;
+            suspects: row.suspects.and_then(|count| count.try_into().ok()),
+            series: series.remove(&row.id).unwrap_or_default(),
+            bisection: bisections.remove(&row.id),
+        })
     });
     Ok(regressions.collect())
 }
@@ -249,20 +233,10 @@ async fn series_of(db: &mut PgConnection, ids: &[i64]) -> Result<HashMap<i64, Ve
         ids
     );
     let series = series.map(|row| {
-        let series = MovedSeries {
-            series_id: row.series_id,
-            scenario: row.scenario,
-            preset: row.preset,
-            host: row.host,
-            metric: row.metric,
-            before: row.before,
-            after: row.after,
-            good: row.good,
-            bad: row.bad,
-            has_new_tools: row.has_new_tools,
-            recovered: row.recovered,
-            is_gone: row.is_gone,
-        };
+        let series = from_row!(row => MovedSeries {
+            series_id, scenario, preset, host, metric, before, after, good, bad, has_new_tools, recovered,
+            is_gone
+        });
         (row.regression_id, series)
     });
     Ok(series.fetch_all(db).await?.into_iter().into_group_map())
@@ -276,15 +250,9 @@ async fn latest_bisections(db: &mut PgConnection, ids: &[i64]) -> Result<HashMap
         ids
     );
     let bisections = bisections.map(|row| {
-        let bisection = BisectionBrief {
-            id: row.id,
-            scenario: row.scenario,
-            preset: row.preset,
-            host: row.host,
-            outcome: row.outcome,
-            message: row.message,
-            culprit: row.culprit.map(|culprit| culprit.0),
-        };
+        let bisection = from_row!(row => BisectionBrief {
+            id, scenario, preset, host, outcome, message, culprit
+        });
         (row.regression_id, bisection)
     });
     Ok(bisections.fetch_all(db).await?.into_iter().collect())

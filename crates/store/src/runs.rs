@@ -26,8 +26,7 @@ use crate::github::outbox;
 use crate::hosts::health;
 use crate::jobs::leases::{self, Lease};
 use crate::projects::commits;
-use crate::values::jsonb;
-use crate::{PgConnection, PgPool, Result, StoreError, events};
+use crate::{PgConnection, PgPool, Result, StoreError, events, from_row, jsonb};
 
 /// Stores a judged run once. One that comes after its lease ended, or for a place in the matrix that is
 /// already filled, is kept as superseded evidence. Returns its id, unless it was stored before.
@@ -181,13 +180,12 @@ pub async fn figures(db: &PgPool, job_id: i64) -> Result<Vec<RunFigures>> {
              AND NOT r.superseded AND v.outcome <> 'spoiled' ORDER BY r.id"#,
         job_id
     );
-    let figures = figures.map(|row| RunFigures {
-        id: row.id,
-        scenario: row.scenario,
-        preset: row.preset,
-        checks: row.verdict.0.checks,
-        worst_frame: row.verdict.0.worst_frame,
-        explanation: row.explanation.map(|it| it.0),
+    let figures = figures.map(|row| {
+        from_row!(row => RunFigures {
+            id, scenario, preset, explanation;
+            checks: row.verdict.0.checks,
+            worst_frame: row.verdict.0.worst_frame,
+        })
     });
     Ok(figures.fetch_all(db).await?)
 }
@@ -203,7 +201,7 @@ pub async fn measurements(db: &PgPool, ids: &[i64]) -> Result<HashMap<i64, Figur
 
 pub async fn get(db: &PgPool, id: i64) -> Result<Run> {
     let run = sqlx::query!(
-        r#"SELECT job_id AS "job_id!", p.name AS project, c.sha AS "sha: Sha", subject, h.name AS host, e.number AS epoch, superseded,
+        r#"SELECT r.id, job_id AS "job_id!", p.name AS project, c.sha AS "sha: Sha", subject, h.name AS host, e.number AS epoch, superseded,
                   e.fingerprint AS "fingerprint: Json<Fingerprint>", e.profile AS "profile: Profile", record AS "record: Json<RunRecord>",
                   verdict AS "verdict: Json<Verdict>", envelope AS "envelope: Json<Envelope>"
            FROM runs r JOIN verdicts v ON v.run_id = r.id JOIN projects p ON p.id = r.project_id
@@ -211,20 +209,11 @@ pub async fn get(db: &PgPool, id: i64) -> Result<Run> {
            JOIN epochs e ON e.id = r.epoch_id JOIN hosts h ON h.id = e.host_id WHERE r.id = $1"#,
         id
     );
-    let run = run.map(|row| Run {
-        id,
-        job_id: row.job_id,
-        project: row.project,
-        sha: row.sha,
-        subject: row.subject,
-        host: row.host,
-        epoch: row.epoch,
-        fingerprint: row.fingerprint.0,
-        profile: row.profile,
-        superseded: row.superseded,
-        record: row.record.0,
-        verdict: row.verdict.0,
-        envelope: row.envelope.0,
+    let run = run.map(|row| {
+        from_row!(row => Run {
+            id, job_id, project, sha, subject, host, epoch, fingerprint, profile, superseded, record, verdict,
+            envelope
+        })
     });
     run.fetch_optional(db).await?.ok_or_else(|| StoreError::NotFound(format!("there is no run {id}")))
 }

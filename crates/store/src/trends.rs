@@ -21,7 +21,7 @@ use thinning::Columns;
 pub use window::{Branch, TrendFilter};
 use window::{Point, Window};
 
-use crate::{PgPool, Result};
+use crate::{PgPool, Result, from_row};
 
 /// A trend that has more than `most_commits` measured commits is thinned.
 pub async fn read(
@@ -102,23 +102,16 @@ async fn describe(db: &PgPool, metric: Metric, trends: Vec<BareTrend>) -> Result
     let trends = trends.into_iter().map(|BareTrend { trend, points, series, .. }| {
         let points = points.into_iter().filter_map(|Point { position, series_id, run_id, value }| {
             let (run, series) = (runs.remove(&run_id)?, &series[&series_id]);
-            Some(TrendPoint {
+            Some(from_row!(run => TrendPoint {
+                tools, repeat, sha, subject, budget, budget_description, outcome, headline;
                 series_id,
                 epoch: series.epoch,
                 workload: series.workload.clone(),
                 profile: series.profile,
-                tools: run.tools.0,
                 run_id,
-                repeat: run.repeat as u32,
-                sha: run.sha,
-                subject: run.subject,
                 position,
                 value,
-                budget: run.budget,
-                budget_description: run.budget_description,
-                outcome: run.outcome,
-                headline: run.headline,
-            })
+            }))
         });
         Trend { points: points.collect(), ..trend }
     });

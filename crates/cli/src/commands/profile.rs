@@ -2,10 +2,8 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use pacegate_hardware::profile::{Profile, Rules};
-
-const MAX_FILE_BYTES: u64 = 64 << 10;
 
 #[derive(Default, clap::Args, serde::Serialize, serde::Deserialize)]
 pub(crate) struct ProfileArgs {
@@ -25,13 +23,6 @@ pub(crate) struct Tolerance {
 }
 
 impl ProfileArgs {
-    /// The same choice, good in any working folder.
-    pub(crate) fn anchored(self) -> Result<Self> {
-        let file = self.profile.as_ref().filter(|choice| choice.parse::<Profile>().is_err());
-        let file = file.map(std::path::absolute).transpose()?.map(|file| file.display().to_string());
-        Ok(Self { profile: file.or(self.profile), ..self })
-    }
-
     pub(crate) fn rules(&self) -> Result<Rules> {
         let rules = match self.profile.as_deref().map(|choice| choice.parse::<Profile>().map_err(|_| choice))
         {
@@ -44,15 +35,9 @@ impl ProfileArgs {
 }
 
 fn read(file: &Path) -> Result<Rules> {
-    let text = pacegate_local::config::read_at_most(file, MAX_FILE_BYTES).with_context(|| {
-        format!("profile `{}` is not `reference`, `software` or a readable file", file.display())
-    })?;
-    anyhow::ensure!(
-        text.len() as u64 <= MAX_FILE_BYTES,
-        "{} is larger than {} KiB",
-        file.display(),
-        MAX_FILE_BYTES >> 10
-    );
+    let unreadable =
+        format!("profile `{}` is not `reference`, `software` or a readable file", file.display());
+    let text = pacegate_local::config::read_small(file, unreadable)?;
     let name = file.file_stem().unwrap_or_default().to_string_lossy().replace(' ', "-");
     Rules::parse(&name, &text).map_err(|problem| anyhow!("{}: {problem}", file.display()))
 }

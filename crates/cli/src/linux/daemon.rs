@@ -13,6 +13,8 @@ pub(crate) use agent::Agent;
 pub(crate) use database::Database;
 pub(crate) use doctor::Doctor;
 pub(crate) use server::Server;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 use tracing_subscriber::EnvFilter;
 pub(crate) use up::Up;
 
@@ -41,4 +43,11 @@ impl Logging {
             LogFormat::Json => log.json().flatten_event(true).with_current_span(false).init(),
         }
     }
+}
+
+/// Calls `obey` at each SIGINT or SIGTERM, with the number of those that came before it.
+fn on_signals(obey: impl Fn(usize) + Send + 'static) -> std::io::Result<()> {
+    let mut signals = Signals::new([SIGINT, SIGTERM])?;
+    std::thread::spawn(move || signals.forever().enumerate().for_each(|(earlier, _)| obey(earlier)));
+    Ok(())
 }

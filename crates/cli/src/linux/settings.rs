@@ -1,4 +1,7 @@
 //! The service's settings. Each flag of a daemon is also a variable and a key of one file, in that order of rank.
+//!
+//! The flags are the one declaration of each setting, with its default, parser and help. A settings library would
+//! need a second one for serde, and could not name the line of a mistake.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -17,7 +20,6 @@ const COMMANDS: [&str; 6] = ["up", "agent", "server", "doctor", "backup", "resto
 /// These say what to do once, and not how the service is set up.
 const ONE_OFFS: [&str; 3] = ["enrol", "example", "replace"];
 const SECRETS: [&str; 2] = ["database_url", "notify_url"];
-const MAX_FILE_BYTES: u64 = 64 << 10;
 
 /// The command line with its variables and `--config`.
 pub(crate) fn with_settings(cli: Command) -> Command {
@@ -100,14 +102,7 @@ fn known_to(cli: &Command) -> Command {
 
 /// No message quotes the file, which may hold secrets.
 fn read(file: &Path, known: &Command) -> Result<Vec<(String, Vec<String>)>> {
-    let text = pacegate_local::config::read_at_most(file, MAX_FILE_BYTES)
-        .with_context(|| format!("cannot read {}", file.display()))?;
-    ensure!(
-        text.len() as u64 <= MAX_FILE_BYTES,
-        "{} is larger than {} KiB",
-        file.display(),
-        MAX_FILE_BYTES >> 10
-    );
+    let text = pacegate_local::config::read_small(file, format!("cannot read {}", file.display()))?;
     let at = |offset: usize, problem: &str| {
         let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
         anyhow!("{}, line {line}: {problem}", file.display())

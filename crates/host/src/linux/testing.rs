@@ -74,13 +74,10 @@ impl FakeMachine {
     }
 }
 
-/// The recorded outputs of one tool by name, or nothing without `PACEGATE_TEST_DATA`.
-pub(crate) fn recorded(tool: &str) -> Option<std::collections::BTreeMap<String, String>> {
-    let Ok(data) = std::env::var("PACEGATE_TEST_DATA") else {
-        eprintln!("skipped: PACEGATE_TEST_DATA is not set");
-        return None;
-    };
+/// The recorded outputs of one tool, by name.
+pub(crate) fn recorded(tool: &str) -> std::collections::BTreeMap<String, String> {
+    let data = std::env::var("PACEGATE_TEST_DATA").expect("PACEGATE_TEST_DATA names the outside samples");
     let files = fs::read_dir(format!("{data}/hosts/{tool}")).unwrap().map(|file| file.unwrap().path());
     let name = |file: &PathBuf| file.file_stem().unwrap().to_str().unwrap().to_owned();
-    Some(files.map(|file| (name(&file), fs::read_to_string(file).unwrap())).collect())
+    files.map(|file| (name(&file), fs::read_to_string(file).unwrap())).collect()
 }

@@ -25,14 +25,8 @@ impl Function {
             if !self.exists() {
                 0
             } else if N <= 6 {
-                transmute::<U, extern "C" fn(U, U, U, U, U, U) -> U>(self.0)(
-                    a(0),
-                    a(1),
-                    a(2),
-                    a(3),
-                    a(4),
-                    a(5),
-                )
+                let real = transmute::<U, extern "C" fn(U, U, U, U, U, U) -> U>(self.0);
+                real(a(0), a(1), a(2), a(3), a(4), a(5))
             } else {
                 let real = transmute::<U, extern "C" fn(U, U, U, U, U, U, U, U, U, U, U, U) -> U>(self.0);
                 real(a(0), a(1), a(2), a(3), a(4), a(5), a(6), a(7), a(8), a(9), a(10), a(11))

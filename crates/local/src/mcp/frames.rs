@@ -170,12 +170,8 @@ impl Capture {
                 let create = || {
                     File::create_new(&output).with_context(|| format!("cannot create {}", output.display()))
                 };
-                desk.export(
-                    &source,
-                    &reading,
-                    &ExportQuery { redact: self.redact, salt: self.salt },
-                    create,
-                )?;
+                let query = ExportQuery { redact: self.redact, salt: self.salt };
+                desk.export(&source, &reading, &query, create)?;
                 format!("Wrote {}. Perfetto opens it.", output.display())
             }
             _ => bail!("`action`: expected `save`, `list` or `export`"),

@@ -11,7 +11,7 @@ use pacegate_plan::run::Ending;
 
 use super::sandbox::{Access, Method, Sandbox};
 use super::supervisor::Supervised;
-use crate::order::{Order, inherited};
+use crate::order::Order;
 
 const TRIAL_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -80,15 +80,8 @@ impl Policy {
 }
 
 fn try_out(sandbox: &Sandbox, user: &JobUser) -> Result<()> {
-    let order = Order {
-        command: ["sh", "-c", ":"].map(String::from).into(),
-        cwd: "/".into(),
-        env: inherited(&["PATH"]),
-        log: "/dev/null".into(),
-        user: user.clone(),
-        sandbox: Some(sandbox.clone()),
-        ..Order::default()
-    };
+    let trial = Order::for_tool(["sh", "-c", ":"], "/dev/null");
+    let order = Order { user: user.clone(), sandbox: Some(sandbox.clone()), ..trial };
     let report = Supervised::start(order, None)?.wait(TRIAL_PATIENCE)?.context("a trial did not end")?;
     let problem = match report.ending {
         Ending::NotStarted { reason } => Some(reason),

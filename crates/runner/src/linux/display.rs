@@ -9,7 +9,7 @@ use pacegate_hardware::profile::{Profile, Qualification, Rules};
 use pacegate_host::{JobUser, Machine, Session};
 
 use super::supervisor::Supervised;
-use crate::order::{Order, inherited};
+use crate::order::Order;
 
 /// Someone is waiting, and can stop what is in the way.
 const DESK_SETTLE_SECONDS: f64 = 5.0;
@@ -47,6 +47,25 @@ impl Display {
         }
     }
 
+    /// For a developer's own machine. With a GPU it counts as a reference host that may be unqualified.
+    pub fn at_desk(allows_disturbance: bool) -> (Self, Qualification) {
+        let (mut display, mut host) = Self::qualified_by(Profile::Reference.into());
+        if host.fingerprint.get(facts::RENDERING) != Ok("hardware") {
+            (display, host) =
+                Self::qualified_by(Rules { enforce: !allows_disturbance, ..Profile::Software.into() });
+        }
+        // Most desks cannot watch their GPU, and the qualification has said so.
+        host.rules.require_gpu_watch = false;
+        (host.rules.enforce, host.rules.settle_seconds) = (!allows_disturbance, DESK_SETTLE_SECONDS);
+        (display, host)
+    }
+
+    pub fn qualified_by(rules: Rules) -> (Self, Qualification) {
+        let display = Self::open(rules.base);
+        let host = rules.qualify(display.machine.fingerprint());
+        (display, host)
+    }
+
     /// Replaces a display that has died, where the profile allows a virtual one.
     pub fn revive(&mut self, profile: Profile) {
         if profile == Profile::Software && !self.machine.display_answers() {
@@ -69,13 +88,7 @@ fn start_xvfb() -> Result<(Supervised, u32)> {
     let log = tempfile::NamedTempFile::new()?;
     // With `-displayfd` it picks a free number, and prints it once it is ready. `-s 0` keeps it from blanking.
     let command = "Xvfb -displayfd 1 -screen 0 1280x720x24 -nolisten tcp -noreset -s 0".split(' ');
-    let order = Order {
-        command: command.map(String::from).collect(),
-        cwd: "/".into(),
-        env: inherited(&["PATH"]),
-        log: log.path().to_owned(),
-        ..Order::default()
-    };
+    let order = Order::for_tool(command, log.path());
     let mut server = Supervised::start(order, None)?;
     for _ in 0..1500 {
         let report = server.wait(Duration::from_millis(20))?;
@@ -88,25 +101,4 @@ fn start_xvfb() -> Result<(Supervised, u32)> {
         }
     }
     bail!("Xvfb was not ready after 30 s")
-}
-
-impl Display {
-    /// For a developer's own machine. With a GPU it counts as a reference host that may be unqualified.
-    pub fn at_desk(allows_disturbance: bool) -> (Self, Qualification) {
-        let (mut display, mut host) = Self::qualified_by(Profile::Reference.into());
-        if host.fingerprint.get(facts::RENDERING) != Ok("hardware") {
-            (display, host) =
-                Self::qualified_by(Rules { enforce: !allows_disturbance, ..Profile::Software.into() });
-        }
-        // Most desks cannot watch their GPU, and the qualification has said so.
-        host.rules.require_gpu_watch = false;
-        (host.rules.enforce, host.rules.settle_seconds) = (!allows_disturbance, DESK_SETTLE_SECONDS);
-        (display, host)
-    }
-
-    pub fn qualified_by(rules: Rules) -> (Self, Qualification) {
-        let display = Self::open(rules.base);
-        let host = rules.qualify(display.machine.fingerprint());
-        (display, host)
-    }
 }

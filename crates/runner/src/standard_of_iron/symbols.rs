@@ -8,7 +8,7 @@ use pacegate_host::{Machine, Session};
 use pacegate_soi::Sites;
 
 use super::read_json;
-use crate::order::{Order, inherited};
+use crate::order::Order;
 use crate::sha256_of;
 use crate::shell::Shell;
 
@@ -25,14 +25,8 @@ pub fn symbolise(sites: &mut Sites, binary: &Path) -> Result<()> {
 pub(crate) fn symbolise_in(shell: &Shell, sites: &mut Sites, binary: &Path) -> Result<()> {
     symbolise_by(sites, binary, |words| {
         let log = tempfile::NamedTempFile::new()?;
-        let order = Order {
-            command: words.iter().map(ToString::to_string).collect(),
-            cwd: "/".into(),
-            env: inherited(&["PATH"]),
-            log: log.path().to_owned(),
-            timeout_seconds: Some(PATIENCE.as_secs_f64()),
-            ..Order::default()
-        };
+        let order =
+            Order { timeout_seconds: Some(PATIENCE.as_secs_f64()), ..Order::for_tool(words, log.path()) };
         shell.require("`addr2line`", order)?;
         Ok(std::fs::read_to_string(log.path())?)
     })

@@ -4,7 +4,7 @@ use pacegate_api::{AuditEntry, AuditFilter};
 use pacegate_frames::text::excerpt;
 use pacegate_plan::credentials;
 
-use crate::{PgPool, Result};
+use crate::{PgPool, Result, from_row};
 
 pub const PAGE_LENGTH: usize = 100;
 
@@ -46,15 +46,11 @@ pub async fn list(db: &PgPool, filter: &AuditFilter) -> Result<Vec<AuditEntry>> 
         filter.before.unwrap_or(i64::MAX),
         PAGE_LENGTH as i64,
     );
-    let entries = entries.map(|row| AuditEntry {
-        id: row.id,
-        at: row.at,
-        actor: row.actor,
-        token_id: row.token_id,
-        address: row.address,
-        action: row.action,
-        status: row.status.map(|status| status as u16),
-        detail: row.detail,
+    let entries = entries.map(|row| {
+        from_row!(row => AuditEntry {
+            id, at, actor, token_id, address, action, detail;
+            status: row.status.map(|status| status as u16),
+        })
     });
     Ok(entries.fetch_all(db).await?)
 }

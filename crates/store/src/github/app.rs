@@ -2,8 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
-use crate::wake_ups::{Topic, wake};
-use crate::{PgConnection, PgPool, Result};
+use crate::{PgConnection, PgPool, Result, Topic, wake};
 
 /// It has no `Debug`, so that its secrets cannot be logged. They are stored as [`crate::access::keys::Keys`] encrypts them.
 #[derive(Clone)]

@@ -8,9 +8,8 @@ use pacegate_frames::text::{excerpt, printable};
 use pacegate_plan::git::Sha;
 use sqlx::PgExecutor;
 
-use crate::values::from_now;
-use crate::wake_ups::{CHANNEL, Topic, wake};
-use crate::{PgConnection, PgPool, Result, StoreError};
+use crate::wake_ups::CHANNEL;
+use crate::{PgConnection, PgPool, Result, StoreError, Topic, from_now, wake};
 
 /// Anyone can send a wrong signature, so only this many refusals are kept.
 const REFUSALS_KEPT: i64 = 20;

@@ -7,8 +7,7 @@ use sqlx::PgExecutor;
 use sqlx::types::Json;
 
 use super::outbox;
-use crate::values::jsonb;
-use crate::{PgConnection, Result};
+use crate::{PgConnection, Result, from_row, jsonb};
 
 /// Stored, so new fields need a default.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -76,11 +75,7 @@ pub async fn of_commit(db: impl PgExecutor<'_>, project_id: i64, sha: &Sha) -> R
         project_id,
         sha.as_str()
     );
-    let holds = holds.map(|row| StoredHold {
-        hold: row.hold.0,
-        delivery_id: row.delivery_id,
-        approved_by: row.approved_by,
-    });
+    let holds = holds.map(|row| from_row!(row => StoredHold { hold, delivery_id, approved_by }));
     Ok(holds.fetch_all(db).await?)
 }
 

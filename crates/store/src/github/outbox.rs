@@ -8,9 +8,7 @@ use pacegate_plan::git::Sha;
 use pacegate_plan::plan::Selection;
 use sqlx::types::Json;
 
-use crate::values::from_now;
-use crate::wake_ups::{Topic, wake};
-use crate::{PgConnection, PgPool, Result};
+use crate::{PgConnection, PgPool, Result, Topic, from_now, from_row, wake};
 
 /// A change of waivers is reported on this many of the latest commits that failed.
 const COMMITS_RULED_AGAIN: i64 = 50;
@@ -155,8 +153,9 @@ pub async fn unsent(db: &PgPool) -> Result<Vec<Unsent>> {
 /// Newest first.
 pub async fn jobs_of(db: &PgPool, project_id: i64, sha: &Sha) -> Result<Vec<CheckedJob>> {
     let jobs = sqlx::query!(
-        r#"SELECT j.id, j.part, (array_agg(q.selection ORDER BY q.id DESC))[1] AS "selection!: Json<Selection>",
-                  j.plan IS NOT NULL AS "has_plan!", j.config_sha, j.cancelled_by,
+        r#"SELECT j.id AS job_id, j.part, (array_agg(q.selection ORDER BY q.id DESC))[1] AS "selection!: Json<Selection>",
+                  j.plan IS NOT NULL AS "has_plan!", j.config_sha IS NOT NULL AS "borrows_config!",
+                  j.cancelled_by IS NOT NULL AS "is_cancelled!",
                   EXISTS (SELECT FROM leases l JOIN epochs e ON e.id = l.epoch_id WHERE l.job_id = j.id AND e.profile = 'software') AS "on_software!",
                   CASE WHEN t.name IS NULL THEN coalesce(p.current_targets, '{default}') ELSE ARRAY[t.name] END AS "targets!",
                   array_agg((workflow_run_id, workflow_run_attempt)) FILTER (WHERE workflow_run_id IS NOT NULL) AS "runs: Vec<(i64, i32)>"
@@ -167,21 +166,12 @@ pub async fn jobs_of(db: &PgPool, project_id: i64, sha: &Sha) -> Result<Vec<Chec
         sha.as_str(),
         JOBS_OF_A_COMMIT,
     );
-    let jobs = jobs.map(|job| CheckedJob {
-        job_id: job.id,
-        targets: job.targets,
-        selection: job.selection.0,
-        workflow_runs: job
-            .runs
-            .into_iter()
-            .flatten()
-            .map(|(id, attempt)| WorkflowRun { id, attempt })
-            .collect(),
-        on_software: job.on_software,
-        is_cancelled: job.cancelled_by.is_some(),
-        part: job.part,
-        has_plan: job.has_plan,
-        borrows_config: job.config_sha.is_some(),
+    let jobs = jobs.map(|job| {
+        let runs = job.runs.into_iter().flatten().map(|(id, attempt)| WorkflowRun { id, attempt });
+        from_row!(job => CheckedJob {
+            job_id, targets, selection, on_software, is_cancelled, part, has_plan, borrows_config;
+            workflow_runs: runs.collect(),
+        })
     });
     Ok(jobs.fetch_all(db).await?)
 }

@@ -9,8 +9,7 @@ use sqlx::types::Json;
 
 use super::health::{ask_to_qualify, note_contact};
 use crate::jobs::repeats;
-use crate::values::jsonb;
-use crate::{PgConnection, PgPool, Result, StoreError, events};
+use crate::{PgConnection, PgPool, Result, StoreError, events, jsonb};
 
 /// A host whose calibration failed tries again after this long.
 const RETRY_HOURS: f64 = 5.0 / 60.0;

@@ -7,8 +7,7 @@ use pacegate_hardware::needs::Needs;
 use pacegate_lab::affinity::{Affinity, PreferredHost};
 use sqlx::types::Json;
 
-use crate::values::jsonb;
-use crate::{PgConnection, Result};
+use crate::{PgConnection, Result, from_row, jsonb};
 
 pub(super) const JOBS_THAT_CHOOSE_A_HOME: i64 = 20;
 
@@ -40,15 +39,7 @@ pub(super) async fn of_jobs(db: &mut PgConnection, job_ids: &[i64]) -> Result<Ha
             .iter()
             .find(|host| Some(host.id) == job.host_id && host.is_worth_waiting_for(&job.needs))?
             .clone();
-        Some((
-            job.id,
-            Affinity {
-                host,
-                priority: job.priority,
-                queued_seconds: job.queued_seconds,
-                disturbed_by: job.disturbed_by,
-            },
-        ))
+        Some((job.id, from_row!(job => Affinity { priority, queued_seconds, disturbed_by; host })))
     });
     Ok(affinities.collect())
 }

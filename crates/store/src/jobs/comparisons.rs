@@ -8,8 +8,7 @@ use serde_json::json;
 use sqlx::types::Json;
 
 use crate::runs::judged;
-use crate::values::jsonb;
-use crate::{PgPool, Result};
+use crate::{PgPool, Result, jsonb};
 
 /// Those that fill a place in the job's matrix, oldest first.
 pub async fn runs_of(db: &PgPool, job_id: i64) -> Result<Vec<JudgedRun>> {

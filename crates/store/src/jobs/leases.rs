@@ -11,9 +11,7 @@ use sqlx::types::Json;
 
 use super::outcomes;
 use crate::hosts::health;
-use crate::values::from_now;
-use crate::wake_ups::wake_job;
-use crate::{PgConnection, PgPool, Result, StoreError, events};
+use crate::{PgConnection, PgPool, Result, StoreError, events, from_now, wake_job};
 
 /// A lease, open or ended, that belongs to the caller's host.
 #[derive(Debug, Clone, Copy)]

@@ -17,7 +17,7 @@ use pacegate_plan::plan::workload::WorkloadChange;
 use sqlx::types::Json;
 
 use crate::connection::snapshot;
-use crate::{PgConnection, PgPool, Result};
+use crate::{PgConnection, PgPool, Result, from_row};
 
 /// In the order given, and each once.
 pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
@@ -26,7 +26,7 @@ pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
         r#"SELECT j.id, p.name AS project, (SELECT name FROM targets WHERE id = target_id) AS target, labels, priority, from_fork,
                   needs AS "needs: Json<Needs>", j.sha AS "sha: Sha", subject, purpose AS "purpose: Purpose", bisection_id,
                   base_sha AS "base_sha: Sha", config_sha AS "config_sha: Sha", state AS "state: JobState", outcome AS "outcome: JobOutcome",
-                  cancelled_by, message, part, planned_runs, earlier_runs, j.created_at, finished_at,
+                  cancelled_by, message, part IS NOT NULL AS "partial!", planned_runs, earlier_runs, j.created_at, finished_at,
                   plan -> 'provisional' AS "provisional: Json<Vec<String>>", plan -> 'workload_changes' AS "changes: Json<Vec<WorkloadChange>>"
            FROM jobs j JOIN commits USING (project_id, sha) JOIN projects p ON p.id = project_id
            WHERE j.id = ANY ($1) ORDER BY array_position($1, j.id)"#,
@@ -42,30 +42,14 @@ pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
     let mut jobs = Vec::new();
     for row in rows {
         let mut requests = requests.remove(&row.id).into_iter().flatten();
-        jobs.push(Job {
-            id: row.id,
-            project: row.project,
+        jobs.push(from_row!(row => Job {
+            id, project, labels, needs, priority, sha, subject, purpose, base_sha, bisection_id, config_sha,
+            from_fork, state, outcome, cancelled_by, message, partial, planned_runs, created_at, finished_at;
             target: row.target.unwrap_or_else(|| "all".to_owned()),
-            labels: row.labels,
-            needs: row.needs.0,
-            priority: row.priority,
-            sha: row.sha,
-            subject: row.subject,
-            purpose: row.purpose,
-            base_sha: row.base_sha,
-            bisection_id: row.bisection_id,
-            config_sha: row.config_sha,
-            from_fork: row.from_fork,
             request: requests.next().ok_or(sqlx::Error::RowNotFound)?,
             shared_with: requests.collect(),
-            state: row.state,
-            outcome: row.outcome,
-            cancelled_by: row.cancelled_by,
-            message: row.message,
-            partial: row.part.is_some(),
             provisional: row.provisional.unwrap_or_default().0,
             workload_changes: with_acceptance(&mut tx, row.id, row.changes.unwrap_or_default().0).await?,
-            planned_runs: row.planned_runs as usize,
             runs: runs.get(&row.id).cloned().unwrap_or_default(),
             earlier_runs: row
                 .earlier_runs
@@ -75,9 +59,7 @@ pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
                 .collect(),
             attempts: attempts.remove(&row.id).unwrap_or_default(),
             outlook: None,
-            created_at: row.created_at,
-            finished_at: row.finished_at,
-        });
+        }));
     }
     tx.commit().await?;
     Ok(jobs)
@@ -94,14 +76,10 @@ async fn requests(db: &mut PgConnection, job_ids: &[i64]) -> Result<HashMap<i64,
     );
     let requests = requests.map(|row| {
         let workflow_run = row.workflow_run_id.zip(row.workflow_run_attempt);
-        let request = Request {
-            source: row.source,
-            requested_by: row.requested_by,
-            git_ref: row.git_ref,
-            sha_origin: row.sha_origin,
+        let request = from_row!(row => Request {
+            source, requested_by, git_ref, sha_origin, pull_request;
             workflow_run: workflow_run.map(|(id, attempt)| WorkflowRun { id, attempt }),
-            pull_request: row.pull_request,
-        };
+        });
         (row.job_id, request)
     });
     Ok(requests.fetch_all(db).await?.into_iter().into_group_map())
@@ -109,21 +87,15 @@ async fn requests(db: &mut PgConnection, job_ids: &[i64]) -> Result<HashMap<i64,
 
 async fn attempts(db: &mut PgConnection, job_ids: &[i64]) -> Result<HashMap<i64, Vec<Attempt>>> {
     let attempts = sqlx::query!(
-        r#"SELECT job_id, fence, h.name, e.profile AS "profile: Profile", phase, ending AS "ending: AttemptEnding", reason, l.started_at, ended_at
+        r#"SELECT job_id, fence AS number, h.name AS host, e.profile AS "profile: Profile", phase,
+                  ending AS "ending: AttemptEnding", reason, l.started_at, ended_at
            FROM leases l JOIN hosts h ON h.id = l.host_id JOIN epochs e ON e.id = l.epoch_id WHERE job_id = ANY ($1) ORDER BY fence"#,
         job_ids
     );
     let attempts = attempts.map(|row| {
-        let attempt = Attempt {
-            number: row.fence,
-            host: row.name,
-            profile: row.profile,
-            phase: row.phase,
-            ending: row.ending,
-            reason: row.reason,
-            started_at: row.started_at,
-            ended_at: row.ended_at,
-        };
+        let attempt = from_row!(row => Attempt {
+            number, host, profile, phase, ending, reason, started_at, ended_at
+        });
         (row.job_id, attempt)
     });
     Ok(attempts.fetch_all(db).await?.into_iter().into_group_map())
@@ -145,20 +117,10 @@ async fn runs(
         run_ids
     );
     let runs = runs.map(|row| {
-        let run = RunSummary {
-            id: row.id,
-            scenario: row.scenario,
-            preset: row.preset,
-            repeat: row.repeat as u32,
-            attempt: row.attempt,
-            is_baseline: row.is_baseline,
-            outcome: row.outcome,
-            headline: row.headline,
+        let run = from_row!(row => RunSummary {
+            id, scenario, preset, repeat, attempt, is_baseline, superseded, outcome, headline, failures, summary;
             reasons: row.reasons.unwrap_or_default().0,
-            failures: row.failures.0,
-            summary: row.summary.0,
-            superseded: row.superseded,
-        };
+        });
         (row.job_id, run)
     });
     Ok(runs.fetch_all(db).await?.into_iter().into_group_map())

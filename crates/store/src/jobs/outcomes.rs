@@ -11,8 +11,7 @@ use super::{affinity, reruns};
 use crate::github::outbox;
 use crate::regressions::series;
 use crate::runs::judged;
-use crate::wake_ups::{Topic, wake};
-use crate::{PgConnection, Result, events, hosts};
+use crate::{PgConnection, Result, Topic, events, hosts, wake};
 
 /// For a job whose attempt has just ended. The caller holds the job's row.
 pub(super) async fn after_attempt(db: &mut PgConnection, job_id: i64, reason: &str) -> Result<()> {

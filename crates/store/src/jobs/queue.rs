@@ -15,8 +15,7 @@ use sqlx::types::Json;
 
 use super::{affinity, fair_share, outcomes, requests};
 use crate::github::outbox;
-use crate::values::jsonb;
-use crate::{PgConnection, PgPool, Result, StoreError, events};
+use crate::{PgConnection, PgPool, Result, StoreError, events, from_row, jsonb};
 
 const CANCELLED_AT_ONCE: usize = 100;
 
@@ -180,31 +179,19 @@ pub async fn open_jobs(db: &PgPool) -> Result<Vec<OpenJob>> {
     );
     let db = &mut *db.acquire().await?;
     let rows = jobs.fetch_all(&mut *db).await?;
-    let risen = fair_share::firsts(&mut *db)
-        .await?
-        .into_iter()
-        .filter(|it| it.has_risen)
-        .map(|it| it.id)
-        .collect_vec();
-    let waiting = rows.iter().filter(|row| row.host.is_none()).map(|row| Waiting {
-        id: row.id,
-        project_id: row.project_id,
-        priority: row.priority,
-        has_risen: risen.contains(&row.id),
-    });
-    let waiting = waiting.collect_vec();
+    let firsts = fair_share::firsts(&mut *db).await?;
+    let waiting = Vec::from_iter(rows.iter().filter(|row| row.host.is_none()).map(|row| {
+        let has_risen = firsts.iter().any(|first| first.id == row.id && first.has_risen);
+        from_row!(row => Waiting { id, project_id, priority; has_risen })
+    }));
     let mut affinities = affinity::of_jobs(db, &waiting.iter().map(|job| job.id).collect_vec()).await?;
     let jobs = rows.into_iter().map(|row| {
         let affinity = affinities.remove(&row.id);
-        OpenJob {
-            id: row.id,
-            project: row.project,
-            needs: row.needs,
-            host: row.host,
-            seconds_left: row.seconds_left,
+        from_row!(row => OpenJob {
+            id, project, needs, host, seconds_left;
             queued_seconds: affinity.as_ref().filter(|it| it.priority >= 0).map(|it| it.queued_seconds),
             preferred_host: affinity.map(|it| it.host.name),
-        }
+        })
     });
     let (mut jobs, queued): (Vec<_>, Vec<_>) = jobs.partition(|job| job.host.is_some());
     let mut queued: HashMap<i64, OpenJob> = queued.into_iter().map(|job| (job.id, job)).collect();

@@ -5,8 +5,7 @@ use pacegate_hardware::needs::Needs;
 use sqlx::types::Json;
 
 use super::affinity::JOBS_THAT_CHOOSE_A_HOME;
-use crate::wake_ups::{Topic, wake};
-use crate::{PgConnection, Result, events, hosts};
+use crate::{PgConnection, Result, Topic, events, hosts, wake};
 
 /// For each target. A lab that never has time for them must not pile them up.
 const MAX_OPEN_FILLS: i64 = 50;

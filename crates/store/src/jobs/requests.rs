@@ -13,9 +13,7 @@ use super::outcomes;
 use crate::github::outbox;
 use crate::projects::commits;
 use crate::runs::artifacts;
-use crate::values::jsonb;
-use crate::wake_ups::{Topic, wake};
-use crate::{PgConnection, Result, StoreError, events};
+use crate::{PgConnection, Result, StoreError, Topic, events, jsonb, wake};
 
 /// A request for one commit, with its configuration already resolved.
 pub struct NewRequest {

@@ -13,8 +13,7 @@ use sqlx::types::Json;
 use super::{affinity, fair_share, leases, queue};
 use crate::github::outbox;
 use crate::hosts::{health, reports};
-use crate::values::jsonb;
-use crate::{PgConnection, PgPool, Result, events};
+use crate::{PgConnection, PgPool, Result, events, from_row, jsonb};
 
 /// Added to a plan's own time-outs: for waiting on the machine's lock, checking out and uploading.
 const DEADLINE_MARGIN_SECONDS: f64 = 3.0 * 3600.0;
@@ -124,7 +123,7 @@ async fn assign(db: &mut PgConnection, job_id: i64, host_id: i64, rules: &Rules)
     let job = sqlx::query!(
         r#"UPDATE jobs j SET state = 'running', blocked_since = NULL, preferred_host_id = NULL FROM projects p
            WHERE p.id = j.project_id AND j.id = $1
-           RETURNING j.id, from_fork, project_id, p.name AS project, repo AS "repo: RepoUrl", sha AS "sha: Sha", base_sha AS "base_sha: Sha",
+           RETURNING from_fork, project_id, p.name AS project, repo AS "repo: RepoUrl", sha AS "sha: Sha", base_sha AS "base_sha: Sha",
                config_sha AS "config_sha: Sha", plan AS "plan!: Json<Plan>", needs AS "needs: Json<Needs>""#,
         job_id
     );
@@ -134,30 +133,22 @@ async fn assign(db: &mut PgConnection, job_id: i64, host_id: i64, rules: &Rules)
            VALUES ($1, (SELECT count(*) + 1 FROM leases WHERE job_id = $1), $2,
                    (SELECT id FROM epochs WHERE host_id = $2 ORDER BY number DESC LIMIT 1), now() + make_interval(secs => $3))
            RETURNING id, fence, (SELECT name FROM hosts WHERE id = $2) AS "host!""#,
-        job.id,
+        job_id,
         host_id,
         (job.plan.longest_seconds(rules) + DEADLINE_MARGIN_SECONDS).min(MAX_DEADLINE_SECONDS),
     )
     .fetch_one(&mut *db)
     .await?;
-    events::on_job(db, job.id, &format!("Attempt {} began on {}", lease.fence, lease.host)).await?;
-    outbox::queue_job(db, job.id).await?;
+    events::on_job(db, job_id, &format!("Attempt {} began on {}", lease.fence, lease.host)).await?;
+    outbox::queue_job(db, job_id).await?;
     if job.base_sha.is_some() {
         // Runs compare only within one lease.
-        sqlx::query!("UPDATE runs SET superseded = true WHERE job_id = $1", job.id).execute(&mut *db).await?;
+        sqlx::query!("UPDATE runs SET superseded = true WHERE job_id = $1", job_id).execute(&mut *db).await?;
     }
-    Ok(Assignment {
+    Ok(from_row!(job => Assignment {
+        project, project_id, repo, sha, base_sha, config_sha, from_fork, plan, needs;
         lease_id: lease.id,
-        job_id: job.id,
-        project: job.project,
-        project_id: job.project_id,
-        repo: job.repo,
-        sha: job.sha,
-        base_sha: job.base_sha,
-        config_sha: job.config_sha,
-        from_fork: job.from_fork,
-        plan: job.plan.0,
-        needs: job.needs.0,
-        done: leases::finished_slots(db, job.id).await?,
-    })
+        job_id,
+        done: leases::finished_slots(db, job_id).await?,
+    }))
 }

@@ -5,8 +5,7 @@ use std::time::Duration;
 use pacegate_api::Alert;
 use pacegate_frames::text::printable;
 
-use crate::values::from_now;
-use crate::{PgConnection, PgPool, Result};
+use crate::{PgConnection, PgPool, Result, from_now};
 
 pub struct Due {
     pub subject: String,

@@ -7,8 +7,7 @@ mod statements;
 
 use pacegate_api::Deletion;
 
-use crate::wake_ups::{Topic, wake};
-use crate::{PgPool, Result};
+use crate::{PgPool, Result, Topic, wake};
 
 #[derive(Debug, Clone)]
 pub enum Subject {

@@ -4,8 +4,7 @@ use pacegate_api::{Pin, ProjectFiles, Storage, StorageUse};
 use sqlx::types::Json;
 
 use super::retention;
-use crate::values::jsonb;
-use crate::{PgPool, Result};
+use crate::{PgPool, Result, jsonb};
 
 /// Up to this many, the files are counted whenever someone asks.
 const FEW_FILES: i64 = 20_000;

@@ -11,8 +11,7 @@ use url::Url;
 
 use super::programs;
 use crate::access::keys;
-use crate::wake_ups::{Topic, wake};
-use crate::{connect, open, schema};
+use crate::{Topic, connect, open, schema, wake};
 
 const PREAMBLE_LINES: usize = 20;
 

@@ -5,8 +5,7 @@ use pacegate_plan::git::Sha;
 use sqlx::PgExecutor;
 
 use crate::regressions::series;
-use crate::values::jsonb;
-use crate::{PgConnection, PgPool, Result};
+use crate::{PgConnection, PgPool, Result, jsonb};
 
 /// Returns the line's tip, and holds off its other writers until the transaction ends.
 pub async fn lock_line(db: &mut PgConnection, project_id: i64) -> Result<Option<Commit>> {

@@ -9,9 +9,7 @@ use pacegate_plan::git::Sha;
 use sqlx::PgExecutor;
 use sqlx::types::Json;
 
-use crate::values::{from_now, jsonb};
-use crate::wake_ups::{Topic, wake};
-use crate::{PgConnection, PgPool, Result, StoreError};
+use crate::{PgConnection, PgPool, Result, StoreError, Topic, from_now, from_row, jsonb, wake};
 
 const MAX_TRIGGERS: i64 = 50;
 
@@ -60,12 +58,7 @@ pub async fn list(db: impl PgExecutor<'_>, project_id: Option<i64>) -> Result<Ve
            WHERE coalesce(project_id = $1, true) ORDER BY id"#,
         project_id
     );
-    let triggers = triggers.map(|row| StoredTrigger {
-        id: row.id,
-        trigger: row.trigger.0,
-        next_at: row.next_at,
-        last_sha: row.last_sha,
-    });
+    let triggers = triggers.map(|row| from_row!(row => StoredTrigger { id, trigger, next_at, last_sha }));
     Ok(triggers.fetch_all(db).await?)
 }
 

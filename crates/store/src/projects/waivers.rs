@@ -5,8 +5,7 @@ use pacegate_lab::merge::Waiver;
 use sqlx::types::Json;
 
 use crate::github::outbox;
-use crate::values::jsonb;
-use crate::{PgPool, Result, StoreError};
+use crate::{PgPool, Result, StoreError, jsonb};
 
 const MAX_WAIVERS: i64 = 200;
 

@@ -5,8 +5,7 @@ use std::time::Duration;
 use pacegate_plan::git::Sha;
 
 use crate::github::outbox;
-use crate::values::from_now;
-use crate::{PgConnection, PgPool, Result};
+use crate::{PgConnection, PgPool, Result, from_now};
 
 /// The pauses double, so these take about a day.
 const MAX_TRIES: i32 = 15;

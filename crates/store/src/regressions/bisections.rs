@@ -13,9 +13,7 @@ use sqlx::types::Json;
 
 use crate::jobs::queue;
 use crate::projects::commits;
-use crate::values::jsonb;
-use crate::wake_ups::{Topic, wake};
-use crate::{PgConnection, PgPool, Result, StoreError, regressions};
+use crate::{PgConnection, PgPool, Result, StoreError, Topic, from_row, jsonb, regressions, wake};
 
 pub const MAX_SUSPECTS: usize = 5000;
 pub const DEFAULT_MINUTES: u32 = 60;
@@ -110,19 +108,15 @@ pub async fn start_for(db: &mut PgConnection, regression_id: i64, by: Option<&st
             "its commits are no longer on the default branch, or are more than {MAX_SUSPECTS}"
         )));
     }
-    let spec = BisectionSpec {
-        project_id: found.project_id,
+    let spec = from_row!(found => BisectionSpec {
+        project_id, scenario, preset, target, config_sha;
         regression_id: Some(regression_id),
         requested_by: by.unwrap_or("pacegate").to_owned(),
-        scenario: found.scenario,
-        preset: found.preset,
-        target: found.target,
         host_id: Some(found.host_id),
         metric: None,
-        config_sha: found.config_sha,
         commits,
         minutes: if found.bisect_minutes == 0 { DEFAULT_MINUTES } else { found.bisect_minutes as u32 },
-    };
+    });
     start(db, &spec).await.map(Some)
 }
 
@@ -143,19 +137,10 @@ pub async fn claim(db: &mut PgConnection) -> Result<Option<Due>> {
         id
     );
     Ok(due.fetch_optional(db).await?.map(|row| {
-        let spec = BisectionSpec {
-            project_id: row.project_id,
-            regression_id: row.regression_id,
-            requested_by: row.requested_by,
-            scenario: row.scenario,
-            preset: row.preset,
-            target: row.target,
-            host_id: row.host_id,
-            metric: row.metric,
-            config_sha: row.config_sha,
-            commits: row.commits,
-            minutes: row.minutes as u32,
-        };
+        let spec = from_row!(row => BisectionSpec {
+            project_id, regression_id, requested_by, scenario, preset, target, host_id, metric, config_sha,
+            commits, minutes
+        });
         Due { id, project: row.project, spec }
     }))
 }
@@ -272,29 +257,12 @@ async fn load(db: &PgPool, id: Option<i64>, projects: Option<&[String]>) -> Resu
     );
     let bisections = bisections.fetch_all(db).await?;
     let mut steps = shown_steps(db, &bisections.iter().map(|row| row.id).collect_vec()).await?;
-    let bisections = bisections.into_iter().map(|row| Bisection {
-        id: row.id,
-        project: row.project,
-        regression_id: row.regression_id,
-        requested_by: row.requested_by,
-        scenario: row.scenario,
-        preset: row.preset,
-        target: row.target,
-        host: row.host,
-        metric: row.metric,
-        good: row.good,
-        bad: row.bad,
-        suspects: row.suspects as usize,
-        minutes: row.minutes as u32,
+    let bisections = bisections.into_iter().map(|row| from_row!(row => Bisection {
+        id, project, regression_id, requested_by, scenario, preset, target, host, metric, good, bad, suspects,
+        minutes, runs, outcome, message, culprit, range, created_at;
         spent_seconds: row.spent_seconds.unwrap_or(0.0),
-        runs: row.runs as usize,
         steps: steps.remove(&row.id).unwrap_or_default(),
-        outcome: row.outcome,
-        message: row.message,
-        culprit: row.culprit.map(|culprit| culprit.0),
-        range: row.range,
-        created_at: row.created_at,
-    });
+    }));
     Ok(bisections.collect())
 }
 
@@ -311,15 +279,11 @@ async fn shown_steps(db: &PgPool, ids: &[i64]) -> Result<HashMap<i64, Vec<Bisect
         ids
     );
     let steps = steps.map(|row| {
-        let step = BisectionStep {
-            job_id: row.job_id,
-            kind: row.kind,
-            sha: row.sha,
-            base_sha: row.base_sha,
-            status: row.status,
+        let step = from_row!(row => BisectionStep {
+            job_id, kind, sha, base_sha, status;
             values: row.own.unwrap_or_default(),
             base_values: row.base.unwrap_or_default(),
-        };
+        });
         (row.id, step)
     });
     Ok(steps.fetch_all(db).await?.into_iter().into_group_map())

@@ -5,9 +5,7 @@ use pacegate_frames::metric::Metric;
 use pacegate_hardware::fingerprint::Fingerprint;
 use sqlx::types::Json;
 
-use crate::values::jsonb;
-use crate::wake_ups::{Topic, wake};
-use crate::{PgConnection, PgPool, Result};
+use crate::{PgConnection, PgPool, Result, Topic, jsonb, wake};
 
 /// Changes further back stay as they were last found.
 pub const MAX_COMMITS: i64 = 10_000;

@@ -7,7 +7,7 @@ use tokio::io::AsyncRead;
 
 use super::blobs;
 use crate::jobs::leases::Lease;
-use crate::{PgConnection, PgPool, Result, StoreError};
+use crate::{PgConnection, PgPool, Result, StoreError, from_row};
 
 const MAX_PATH_BYTES: usize = 1024;
 
@@ -114,12 +114,6 @@ async fn select(
         upload_id,
         id
     );
-    let artifacts = artifacts.map(|row| Artifact {
-        id: row.id,
-        run_id: row.run_id,
-        path: row.path,
-        size: row.size as u64,
-        sha256: row.sha256,
-    });
+    let artifacts = artifacts.map(|row| from_row!(row => Artifact { id, run_id, path, size, sha256 }));
     Ok(artifacts.fetch_all(db).await?)
 }

@@ -4,8 +4,7 @@ use pacegate_analysis::view::View;
 use pacegate_analysis::{ANALYSIS_VERSION, Digest, Explanation};
 use sqlx::types::Json;
 
-use crate::values::jsonb;
-use crate::{PgConnection, PgPool, Result};
+use crate::{PgConnection, PgPool, Result, jsonb};
 
 pub async fn save(db: &mut PgConnection, run_id: i64, digest: &Digest) -> Result<()> {
     sqlx::query!(

@@ -6,7 +6,7 @@ use pacegate_plan::plan::Slot;
 use sqlx::PgExecutor;
 use sqlx::types::Json;
 
-use crate::Result;
+use crate::{Result, from_row};
 
 /// Oldest first, spoiled and superseded ones included.
 pub(crate) async fn of_job(db: impl PgExecutor<'_>, job_id: i64) -> Result<Vec<JudgedRun>> {
@@ -16,17 +16,12 @@ pub(crate) async fn of_job(db: impl PgExecutor<'_>, job_id: i64) -> Result<Vec<J
            FROM runs r JOIN verdicts v ON v.run_id = r.id WHERE job_id = $1 ORDER BY r.id"#,
         job_id
     );
-    let runs = runs.map(|run| JudgedRun {
-        id: run.id,
-        is_baseline: run.is_baseline,
-        superseded: run.superseded,
-        crashed: run.crashed,
-        headline: run.headline,
-        manner: run.manner,
-        ..JudgedRun::new(
-            Slot { scenario: run.scenario, preset: run.preset, repeat: run.repeat as u32 },
-            &run.verdict,
-        )
+    let runs = runs.map(|run| {
+        let slot = from_row!(run => Slot { scenario, preset, repeat });
+        from_row!(run => JudgedRun {
+            id, is_baseline, superseded, crashed, headline, manner;
+            ..JudgedRun::new(slot, &run.verdict)
+        })
     });
     Ok(runs.fetch_all(db).await?)
 }

@@ -11,8 +11,7 @@ use tokio::io::AsyncRead;
 
 use super::{blobs, cached_findings};
 use crate::projects::commits;
-use crate::values::jsonb;
-use crate::{PgPool, Result, runs};
+use crate::{PgPool, Result, from_row, jsonb, runs};
 
 pub const PAGE_LENGTH: usize = 50;
 
@@ -70,7 +69,7 @@ async fn newest(
     count: usize,
 ) -> Result<Vec<Upload>> {
     let uploads = sqlx::query!(
-        r#"SELECT r.id, record AS "record: Json<UploadRecord>", started_at, p.name AS "project?", sha AS "sha: Sha",
+        r#"SELECT r.id, record AS "record: Json<UploadRecord>", started_at AS uploaded_at, p.name AS "project?", sha AS "sha: Sha",
                   (SELECT subject FROM commits WHERE (project_id, sha) = (r.project_id, r.sha)),
                   outcome AS "outcome: RunOutcome", headline, verdict -> 'summary' AS "summary!: Json<Summary>"
            FROM runs r JOIN verdicts ON run_id = r.id LEFT JOIN projects p ON p.id = r.project_id
@@ -81,17 +80,11 @@ async fn newest(
         only,
         count as i64,
     );
-    let uploads = uploads.map(|row| Upload {
-        id: row.id,
-        record: row.record.0,
-        uploaded_at: row.started_at,
-        project: row.project,
-        sha: row.sha,
-        subject: row.subject,
-        host_qualified: false,
-        outcome: row.outcome,
-        headline: row.headline,
-        summary: row.summary.0,
+    let uploads = uploads.map(|row| {
+        from_row!(row => Upload {
+            id, record, uploaded_at, project, sha, subject, outcome, headline, summary;
+            host_qualified: false,
+        })
     });
     Ok(uploads.fetch_all(db).await?)
 }
@@ -104,12 +97,8 @@ pub async fn get(db: &PgPool, id: i64) -> Result<Option<UploadedRun>> {
     );
     let Some(run) = run.fetch_optional(db).await? else { return Ok(None) };
     let upload = newest(db, &UploadFilter { project: None, before: Some(id + 1) }, None, 1).await?.pop();
-    Ok(upload.filter(|upload| upload.id == id).map(|upload| UploadedRun {
-        upload,
-        artifact_id: run.artifact_id,
-        verdict: run.verdict.0,
-        envelope: run.envelope.0,
-    }))
+    let upload = upload.filter(|upload| upload.id == id);
+    Ok(upload.map(|upload| from_row!(run => UploadedRun { artifact_id, verdict, envelope; upload })))
 }
 
 /// The hash of an uploaded run's file, and which of the file's runs it is, from 0.

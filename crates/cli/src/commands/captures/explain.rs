@@ -149,12 +149,8 @@ impl Explain {
 impl Blame {
     pub(crate) fn run(self, out: Output) -> Result<u8> {
         let (desk, reading) = self.options.open()?;
-        let query = BlameQuery {
-            by: Some(self.by),
-            from: self.range.from,
-            to: self.range.to,
-            limit: Some(self.limit),
-        };
+        let Range { from, to } = self.range;
+        let query = BlameQuery { by: Some(self.by), from, to, limit: Some(self.limit) };
         let blame = desk.blame(&self.source, &reading, &query)?;
         out.show(&blame, || explained::blame(&blame))
     }
@@ -197,11 +193,8 @@ impl DeskOptions {
     fn open(self) -> Result<Desk> {
         let config =
             self.config.as_deref().map(|file| pacegate_local::config::load(Some(file))).transpose()?;
-        Ok(Desk::new(
-            config.map(|(_, config)| config).unwrap_or_default(),
-            self.connection.client()?,
-            self.tolerance.allow_disturbance,
-        ))
+        let config = config.map(|(_, config)| config).unwrap_or_default();
+        Ok(Desk::new(config, self.connection.client()?, self.tolerance.allow_disturbance))
     }
 }
 

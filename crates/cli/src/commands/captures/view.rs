@@ -48,18 +48,13 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, out: Output) -> Result<u8> {
         let (desk, reading) = self.options.open()?;
-        let query = ViewQuery {
-            from: self.range.from,
-            to: self.range.to,
-            frame: self.frame,
-            zoom: None,
-            heat: self.heat,
-        };
+        let Range { from, to } = self.range;
+        let query = ViewQuery { from, to, frame: self.frame, zoom: None, heat: self.heat };
         let write = |path: PathBuf, content: &[u8]| {
             // As in `--html *.csv`.
-            let is_capture = path.is_file()
-                && super::files::read(&path, |file| pacegate_capture::read_all(file, &Default::default()))
-                    .is_ok();
+            let read =
+                || super::files::read(&path, |file| pacegate_capture::read_all(file, &Default::default()));
+            let is_capture = path.is_file() && read().is_ok();
             ensure!(!is_capture, "{} is a capture, and is not written over", path.display());
             create(&path, &self.source)?.write_all(content)?;
             if path.as_os_str() == "-" {
@@ -68,15 +63,8 @@ impl Args {
             out.show(&json!({ "file": path }), || format!("Wrote {}", path.display()))
         };
         if let Some(path) = self.png {
-            return write(
-                path,
-                &desk.png(
-                    &self.source,
-                    &reading,
-                    &query,
-                    &PngQuery { chart: self.chart, max_bytes: Some(usize::MAX) },
-                )?,
-            );
+            let picture = PngQuery { chart: self.chart, max_bytes: Some(usize::MAX) };
+            return write(path, &desk.png(&self.source, &reading, &query, &picture)?);
         }
         let viewer = Viewer::new(desk, self.source.clone(), reading)?;
         if let Some(path) = self.html {

@@ -68,10 +68,8 @@ pub(crate) enum Command {
 impl Start {
     pub(crate) fn run(self, out: Output) -> Result<u8> {
         let Self { project, good, bad, metric, scenario, preset, target, config_ref, minutes, .. } = self;
-        let (client, new) = (
-            self.connection.client()?,
-            NewBisection { good, bad, metric, scenario, preset, target, config_ref, minutes },
-        );
+        let client = self.connection.client()?;
+        let new = NewBisection { good, bad, metric, scenario, preset, target, config_ref, minutes };
         let started =
             remarking_if_slow(SLOW_SERVER, || client.post(&format!("projects/{project}/bisections"), &new))?;
         show(&client, started, self.wait, out)
@@ -97,13 +95,8 @@ impl Args {
                         it.message.clone().unwrap_or_default(),
                     ]
                 };
-                out.show(&all, || {
-                    table(
-                        ["BISECTION", "PROJECT", "STATUS", "ANSWER"],
-                        all.iter().map(row),
-                        "No bisections yet.",
-                    )
-                })
+                let header = ["BISECTION", "PROJECT", "STATUS", "ANSWER"];
+                out.show(&all, || table(header, all.iter().map(row), "No bisections yet."))
             }
         }
     }

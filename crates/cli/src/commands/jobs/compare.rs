@@ -8,7 +8,7 @@ use pacegate_report::diffed;
 use serde::Serialize;
 
 use super::describe::describe_all;
-use super::submit::SLOW_SERVER;
+use super::submit::{SLOW_SERVER, show_queued};
 use super::wait;
 use crate::commands::{Connection, name_of};
 use crate::output::{Output, remarking_if_slow};
@@ -60,30 +60,14 @@ struct Compared<'a> {
 
 impl Args {
     pub(crate) fn run(self, out: Output) -> Result<u8> {
-        let Self {
-            project,
-            git_ref,
-            base,
-            targets,
-            scenarios,
-            presets,
-            max_repeats,
-            config_ref,
-            priority,
-            ..
-        } = self;
-        let client = self.connection.client()?;
+        let Self { git_ref, base, targets, scenarios, presets, max_repeats, config_ref, priority, .. } = self;
+        let (client, project) = (self.connection.client()?, self.project);
         let new =
             NewComparison { git_ref, base, config_ref, targets, scenarios, presets, max_repeats, priority };
         let jobs: Vec<Job> =
             remarking_if_slow(SLOW_SERVER, || client.post(&format!("projects/{project}/comparisons"), &new))?;
         if !self.wait {
-            out.show(&jobs, || describe_all(&jobs, &client))?;
-            return Ok(if jobs.iter().any(|job| job.outcome == Some(JobOutcome::Error)) {
-                crate::BAD_INPUT
-            } else {
-                0
-            });
+            return show_queued(&jobs, &client, out);
         }
         let jobs = wait::for_ends(&client, jobs)?;
         let mut all = Vec::new();

@@ -1,7 +1,7 @@
 //! `pacegate submit` and `pacegate backfill`.
 
 use anyhow::Result;
-use pacegate_api::{Job, Range, Submission};
+use pacegate_api::{Client, Job, Range, Submission};
 use pacegate_frames::outcome::JobOutcome;
 use pacegate_plan::git::Revision;
 
@@ -73,12 +73,8 @@ impl Backfill {
         let (older, newer) = self.range.split_once("..").unwrap_or(("", &self.range));
         let after = (!older.is_empty()).then(|| older.parse()).transpose()?;
         let tip = if newer.is_empty() { "HEAD" } else { newer }.parse()?;
-        self.options.submit(
-            &self.project,
-            tip,
-            Some(Range { after, last: self.last, every: self.every }),
-            out,
-        )
+        let range = Range { after, last: self.last, every: self.every };
+        self.options.submit(&self.project, tip, Some(range), out)
     }
 }
 
@@ -102,8 +98,12 @@ impl Options {
         if self.wait {
             return wait::for_verdicts(&client, jobs, out);
         }
-        out.show(&jobs, || describe_all(&jobs, &client))?;
-        let is_broken = jobs.iter().any(|job| job.outcome == Some(JobOutcome::Error));
-        Ok(if is_broken { JobOutcome::exit_code(&[JobOutcome::Error]) } else { 0 })
+        show_queued(&jobs, &client, out)
     }
+}
+
+/// A job can end in an error as it is made, such as for a broken pacegate.toml.
+pub(super) fn show_queued(jobs: &[Job], client: &Client, out: Output) -> Result<u8> {
+    out.show(&jobs, || describe_all(jobs, client))?;
+    Ok(if jobs.iter().any(|job| job.outcome == Some(JobOutcome::Error)) { crate::BAD_INPUT } else { 0 })
 }

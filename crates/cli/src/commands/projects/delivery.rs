@@ -59,9 +59,6 @@ fn describe(deliveries: &[api::Delivery]) -> String {
         ]
     };
     let header = ["NUMBER", "RECEIVED (UTC)", "DELIVERY", "EVENT", "STATE", "DETAIL"];
-    table(
-        header,
-        deliveries.iter().map(row),
-        "No deliveries; they come once the GitHub App is set up, at /github.",
-    )
+    let empty = "No deliveries; they come once the GitHub App is set up, at /github.";
+    table(header, deliveries.iter().map(row), empty)
 }

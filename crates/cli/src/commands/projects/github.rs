@@ -71,11 +71,8 @@ fn describe(status: &GitHubStatus, url: &str) -> String {
     let repositories = status.installations.iter().flat_map(|installation| &installation.repositories);
     let rows = repositories
         .map(|repository| [repository.name.clone(), repository.project.clone().unwrap_or("-".into())]);
-    let repositories = table(
-        ["REPOSITORY", "PROJECT"],
-        rows,
-        &format!("It sees no repository; install it at {}\n", app.install_url),
-    );
+    let empty = format!("It sees no repository; install it at {}\n", app.install_url);
+    let repositories = table(["REPOSITORY", "PROJECT"], rows, &empty);
     let (slug, id, warnings) = (&app.slug, app.app_id, warnings(status).join("\n"));
     format!(
         "App {slug} (id {id}) on {}, linking to {}\n{repositories}{warnings}",

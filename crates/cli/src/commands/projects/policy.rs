@@ -145,11 +145,8 @@ fn describe_triggers(triggers: &[StoredTrigger]) -> String {
         let next = stored.next_at.map_or("-".to_owned(), |time| time.format("%F %H:%M").to_string());
         [stored.id.to_string(), stored.trigger.to_string(), next]
     };
-    table(
-        ["ID", "TRIGGER", "NEXT (UTC)"],
-        triggers.iter().map(row),
-        "No triggers; only dispatches and submissions make jobs.",
-    )
+    let header = ["ID", "TRIGGER", "NEXT (UTC)"];
+    table(header, triggers.iter().map(row), "No triggers; only dispatches and submissions make jobs.")
 }
 
 fn describe_waivers(waivers: &[StoredWaiver]) -> String {
@@ -171,11 +168,8 @@ fn describe_waivers(waivers: &[StoredWaiver]) -> String {
             waiver.reason.clone(),
         ]
     };
-    table(
-        ["ID", "CHECK", "SCENARIO", "TARGET", "UNTIL", "BY", "REASON"],
-        waivers.iter().map(row),
-        "No waivers.",
-    )
+    let header = ["ID", "CHECK", "SCENARIO", "TARGET", "UNTIL", "BY", "REASON"];
+    table(header, waivers.iter().map(row), "No waivers.")
 }
 
 fn occasion(text: &str) -> Result<Occasion, &'static str> {

@@ -93,32 +93,19 @@ pub(crate) struct Settings {
 
 impl Settings {
     fn of(self, name: String, repo: RepoUrl) -> NewProject {
-        let Self {
-            github,
-            workflows,
-            default_branch,
-            report_only,
-            submodules,
-            gate,
-            bisect_minutes,
-            max_jobs,
-            notify_url,
-            ..
-        } = self;
-        let compares_pull_requests = self.compare_pull_requests;
         NewProject {
             name,
             repo,
-            github,
-            workflows,
-            default_branch,
-            report_only,
-            submodules,
-            gate,
-            compares_pull_requests,
-            bisect_minutes,
-            max_jobs,
-            notify_url,
+            github: self.github,
+            workflows: self.workflows,
+            default_branch: self.default_branch,
+            report_only: self.report_only,
+            submodules: self.submodules,
+            gate: self.gate,
+            compares_pull_requests: self.compare_pull_requests,
+            bisect_minutes: self.bisect_minutes,
+            max_jobs: self.max_jobs,
+            notify_url: self.notify_url,
         }
     }
 }

@@ -9,10 +9,9 @@ use bytesize::ByteSize;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use pacegate_agent::{Credentials, Dismissed, Shutdown};
 use pacegate_api::Client;
+use pacegate_hardware::profile::Profile;
 use pacegate_host::{JobUser, capabilities};
 use pacegate_runner::{Confinement, Policy, write_json};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 use strum::VariantNames;
 
 use crate::commands::profile::ProfileArgs;
@@ -117,12 +116,12 @@ impl HostArgs {
         if self.labels.is_empty() {
             self.labels = labels;
         }
-        let given = std::mem::take(&mut self.profile).anchored()?;
-        self.profile = if given.profile.is_some() {
-            given
-        } else {
-            ProfileArgs { strict: given.strict || profile.strict, ..profile }
-        };
+        match &mut self.profile.profile {
+            Some(built_in) if built_in.parse::<Profile>().is_ok() => {}
+            // The next start may be in another working folder.
+            Some(file) => *file = std::path::absolute(&file)?.display().to_string(),
+            None => self.profile = ProfileArgs { strict: self.profile.strict || profile.strict, ..profile },
+        }
         // A full disk must not keep the agent from starting and saying so.
         write_json(file, &(&self.labels, &self.profile)).unwrap_or_else(|error| tracing::warn!("{error:#}"));
         Ok(())
@@ -197,7 +196,7 @@ impl Agent {
             max_cache: host.max_cache,
             shutdown: shutdown.clone(),
         };
-        obey_signals(shutdown)?;
+        super::on_signals(move |earlier| if earlier == 0 { shutdown.request() } else { shutdown.force() })?;
         match pacegate_agent::run(options) {
             Err(error) if error.is::<Dismissed>() => {
                 tracing::error!("{error}");
@@ -214,16 +213,4 @@ fn obey_stdin(shutdown: Shutdown) {
         std::io::stdin().lock().bytes().map_while(Result::ok).for_each(|_| shutdown.request());
         std::process::exit(0)
     });
-}
-
-fn obey_signals(shutdown: Shutdown) -> Result<()> {
-    let mut signals = Signals::new([SIGINT, SIGTERM])?;
-    std::thread::spawn(move || {
-        let mut received = signals.forever();
-        received.next();
-        shutdown.request();
-        received.next();
-        shutdown.force();
-    });
-    Ok(())
 }

@@ -27,11 +27,8 @@ impl Database {
     pub(crate) const DEFAULT_FOLDER: &str = ".pacegate";
 
     pub(crate) fn external_url(&self) -> Result<Option<String>> {
-        settings::secret(
-            "the database's URL",
-            self.database_url.as_deref(),
-            self.database_url_file.as_deref(),
-        )
+        let (given, file) = (self.database_url.as_deref(), self.database_url_file.as_deref());
+        settings::secret("the database's URL", given, file)
     }
 
     pub(crate) fn cluster_folder(&self) -> PathBuf {

@@ -54,14 +54,22 @@ enum Status {
 struct Findings(Vec<Finding>);
 
 impl Findings {
-    fn add(&mut self, check: &'static str, status: Status, message: impl Into<String>) {
-        self.0.push(Finding { check, status, message: message.into() });
+    fn ok(&mut self, check: &'static str, message: impl Into<String>) {
+        self.0.push(Finding { check, status: Status::Ok, message: message.into() });
+    }
+
+    fn warn(&mut self, check: &'static str, message: impl Into<String>) {
+        self.0.push(Finding { check, status: Status::Warning, message: message.into() });
+    }
+
+    fn problem(&mut self, check: &'static str, message: impl Into<String>) {
+        self.0.push(Finding { check, status: Status::Problem, message: message.into() });
     }
 
     fn require(&mut self, check: &'static str, result: Result<String>) {
         match result {
-            Ok(message) => self.add(check, Status::Ok, message),
-            Err(error) => self.add(check, Status::Problem, format!("{error:#}")),
+            Ok(message) => self.ok(check, message),
+            Err(error) => self.problem(check, format!("{error:#}")),
         }
     }
 }

@@ -57,14 +57,12 @@ impl Setup {
                 "sender": { "login": "pacegate-example" },
                 "inputs": { "sha": sha },
             });
-            let request =
-                http.post(format!("{}/github/webhook", self.url)).header(EVENT_HEADER, DISPATCH_EVENT);
-            let request = request
-                .header(DELIVERY_HEADER, format!("example-{sha}"))
-                .header("content-type", "application/json");
             let body = payload.to_string();
-            request
+            http.post(format!("{}/github/webhook", self.url))
+                .header(EVENT_HEADER, DISPATCH_EVENT)
+                .header(DELIVERY_HEADER, format!("example-{sha}"))
                 .header(SIGNATURE_HEADER, self.secret.sign(body.as_bytes()))
+                .header("content-type", "application/json")
                 .body(body)
                 .send()?
                 .error_for_status()?;
@@ -85,19 +83,7 @@ fn create_repository(repo: &Path, history: &History) -> Result<()> {
         // An edit that finds nothing leaves nothing to commit, which git refuses.
         fs::write(&file, fs::read_to_string(&file)?.replacen(before, after, 1))?;
         git(draft.path(), &["add", "--all"])?;
-        git(
-            draft.path(),
-            &[
-                "-c",
-                "user.name=pacegate example",
-                "-c",
-                "user.email=",
-                "commit",
-                "--quiet",
-                "--message",
-                subject,
-            ],
-        )?;
+        git(draft.path(), &["commit", "--quiet", "--message", subject])?;
     }
     Ok(fs::rename(draft.keep(), repo)?)
 }
@@ -107,6 +93,7 @@ fn git(repo: &Path, arguments: &[&str]) -> Result<String> {
     let output = Command::new("git")
         .current_dir(repo)
         .env("GIT_CONFIG_GLOBAL", "/dev/null")
+        .args(["-c", "user.name=pacegate example", "-c", "user.email="])
         .args(arguments)
         .output()
         .context("cannot run git")?;

@@ -13,7 +13,6 @@ use pacegate_server::check_notify_url;
 use pacegate_store::access::keys::Keys;
 use pacegate_store::access::tokens::{self, Bearer, Kind};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::Database;
@@ -89,6 +88,7 @@ pub(super) struct Ready {
     pub admin_token: String,
     admin: Bearer,
     pub shutdown: CancellationToken,
+    pub second_signal: CancellationToken,
 }
 
 impl Server {
@@ -123,7 +123,9 @@ impl Server {
     }
 
     pub(super) async fn prepare(&self, database_url: &str) -> Result<Ready> {
-        let shutdown = on_signals()?;
+        let signals = [CancellationToken::new(), CancellationToken::new()];
+        let [shutdown, second_signal] = signals.clone();
+        super::on_signals(move |earlier| signals[earlier.min(1)].cancel())?;
         let db = pacegate_store::connect(database_url).await?;
         if let Some(Retention(period)) = self.keep_artifacts {
             pacegate_store::operations::retention::set_period(&db, period).await?;
@@ -159,7 +161,7 @@ impl Server {
             .await
             .with_context(|| format!("cannot listen on {}; --listen names another address", self.listen))?;
         let url = url_of(listener.local_addr()?);
-        Ok(Ready { listener, options, url, admin_token, admin, shutdown })
+        Ok(Ready { listener, options, url, admin_token, admin, shutdown, second_signal })
     }
 
     fn notify_url(&self) -> Result<Option<String>> {
@@ -221,16 +223,4 @@ fn url_of(mut address: SocketAddr) -> String {
         });
     }
     format!("http://{address}")
-}
-
-fn on_signals() -> Result<CancellationToken> {
-    let shutdown = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-        let (mut signals, shutdown) = (signal(kind)?, shutdown.clone());
-        tokio::spawn(async move {
-            signals.recv().await;
-            shutdown.cancel();
-        });
-    }
-    Ok(shutdown)
 }

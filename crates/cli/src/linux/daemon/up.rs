@@ -13,7 +13,6 @@ use pacegate_runner::Confinement;
 use pacegate_store::postgres::cluster::PrivateCluster;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -80,11 +79,11 @@ impl Up {
 
     async fn serve(&self, database_url: &str, cluster: Option<Arc<PrivateCluster>>) -> Result<()> {
         let data = &self.server.database.data;
-        let second_signal = on_second_signal()?;
         let mut ready = self.server.prepare(database_url).await?;
         // The server outlasts the agent, which has its last run to send.
         let (db, shutdown) = (ready.options.db.clone(), CancellationToken::new());
         let first_signal = std::mem::replace(&mut ready.shutdown, shutdown.clone());
+        let second_signal = ready.second_signal.clone();
         let token_file = data.join("agent.token");
         token_in_file(&db, &token_file, "local-agent", Role::Agent).await?;
 
@@ -94,17 +93,11 @@ impl Up {
             .args(["agent", "--exit-with-stdin", "--url", &ready.url])
             .arg(format!("--log-format={}", self.server.logging.log_format))
             .args(self.host.to_flags());
-        agent.arg("--data").arg(data.join("agent")).arg("--token-file").arg(token_file);
-        agent
-            .env_remove("DATABASE_URL")
-            .env_remove("PACEGATE_TOKEN")
-            .env_remove(ENROL_VARIABLE)
-            .env_remove(SECRET_VARIABLE)
-            .stdin(Stdio::piped());
-        // It has its settings as flags, and these may hold the server's secrets.
-        for (name, _) in
-            std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with(settings::PREFIX))
-        {
+        agent.arg("--data").arg(data.join("agent")).arg("--token-file").arg(token_file).stdin(Stdio::piped());
+        // It has its settings as flags, and these variables may hold the server's secrets.
+        let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
+        let secrets = ["DATABASE_URL", "PACEGATE_TOKEN", ENROL_VARIABLE, SECRET_VARIABLE].map(String::from);
+        for name in names.filter(|name| name.starts_with(settings::PREFIX)).chain(secrets) {
             agent.env_remove(name);
         }
         if let Some(cluster) = cluster {
@@ -117,18 +110,16 @@ impl Up {
             admin_token: ready.admin_token.clone(),
             secret: ready.options.webhook_secret.clone(),
         };
-        let start_up = async {
-            if self.example {
-                tokio::task::spawn_blocking(move || example.dispatch())
-                    .await?
-                    .context("the example could not be set up")?;
-            }
-            Ok(())
-        };
         let landing_page =
             if self.example { format!("/projects/{}", example::PROJECT) } else { "/".to_owned() };
         let welcome = ready.welcome(data, &landing_page).await?;
-        let greet = async { start_up.await.and_then(|()| crate::output::print(&welcome)) };
+        let greet = async {
+            if self.example {
+                let dispatched = tokio::task::spawn_blocking(move || example.dispatch()).await?;
+                dispatched.context("the example could not be set up")?;
+            }
+            crate::output::print(&welcome)
+        };
         let measure = async {
             keep_agent_running(agent, &first_signal, &second_signal).await.map(|()| shutdown.cancel())
         };
@@ -170,20 +161,6 @@ async fn keep_agent_running(
         pause = (pause * 2).min(MAX_RESTART_PAUSE);
     }
     Ok(())
-}
-
-fn on_second_signal() -> Result<CancellationToken> {
-    let (mut interrupts, mut terminations) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let token = CancellationToken::new();
-    let heard = token.clone();
-    tokio::spawn(async move {
-        for _ in 0..2 {
-            tokio::select! { _ = interrupts.recv() => {}, _ = terminations.recv() => {} }
-        }
-        heard.cancel();
-    });
-    Ok(token)
 }
 
 async fn keep_postgres_running(cluster: Arc<PrivateCluster>) {

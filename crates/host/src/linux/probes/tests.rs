@@ -140,8 +140,9 @@ fn the_display_that_the_game_will_use_decides() {
 }
 
 #[test]
+#[ignore = "needs PACEGATE_TEST_DATA"]
 fn every_recorded_software_renderer_fails_reference() {
-    let Some(outputs) = recorded("glxinfo") else { return };
+    let outputs = recorded("glxinfo");
     let hardware = [
         ("amd-rx6900xt", "Mesa 22.3.6"),
         ("d3d12-wsl-rtx3050ti", "Mesa 24.2.4"),
@@ -163,8 +164,9 @@ fn every_recorded_software_renderer_fails_reference() {
 }
 
 #[test]
+#[ignore = "needs PACEGATE_TEST_DATA"]
 fn every_recorded_display_is_read() {
-    let Some(outputs) = recorded("xrandr") else { return };
+    let outputs = recorded("xrandr");
     let read = |(name, output): (String, String)| {
         format!("{name}: {}", facts(FakeMachine::new().printing("xrandr", &output), "resolution refresh_hz"))
     };
@@ -185,13 +187,14 @@ fn every_recorded_display_is_read() {
 
     let mut fake = FakeMachine::new();
     fake.machine.session.env.insert("WAYLAND_DISPLAY".into(), "absent".into());
-    fake.printing("wayland-info", &recorded("wayland").unwrap()["weston-headless"]);
+    fake.printing("wayland-info", &recorded("wayland")["weston-headless"]);
     assert_eq!(facts(&fake, "resolution refresh_hz"), "1920x1080 | 60");
 }
 
 #[test]
+#[ignore = "needs PACEGATE_TEST_DATA"]
 fn every_recorded_nvidia_card_is_read_the_same_idle_and_under_load() {
-    let Some(outputs) = recorded("nvidia-smi") else { return };
+    let outputs = recorded("nvidia-smi");
     let read = |name: &str| {
         facts(
             FakeMachine::new().printing("nvidia-smi", &outputs[name]),
@@ -202,4 +205,20 @@ fn every_recorded_nvidia_card_is_read_the_same_idle_and_under_load() {
         ["rtx2080s-idle-gpu", "rtx4080s-idle-gpu", "rtx4080s-load-gpu"].map(read),
         ["8 | 250 | 595.71.05", "16 | 320 | 595.71.05", "16 | 320 | 595.71.05"]
     );
+}
+
+#[test]
+fn the_inventory_is_spelt_as_in_stored_fingerprints() {
+    let fake = FakeMachine::new();
+    let inventory = || facts(&fake, "cpu cpu_threads memory_gib os");
+    fake.write("proc/cpuinfo", "processor\t: 0\nmodel name\t: AMD Ryzen 7 5800X 8-Core Processor  ");
+    fake.write("proc/stat", "cpu  0\ncpu0 0\ncpu1 0\nintr 0");
+    fake.write("proc/meminfo", "MemTotal:       32771604 kB");
+    fake.write("etc/os-release", "PRETTY_NAME=\"Ubuntu 24.04 LTS\"\nNAME=\"Ubuntu\"\nVERSION_ID=\"24.04\"");
+    assert_eq!(inventory(), "AMD Ryzen 7 5800X 8-Core Processor | 2 | 31 | Linux (Ubuntu 24.04)");
+
+    fake.write("proc/cpuinfo", "processor\t: 0\nCPU part\t: 0xd0c");
+    fake.write("etc/os-release", "NAME=\"Arch Linux\"");
+    fake.printing("lscpu", "Vendor ID:  ARM\n  Model name:  Neoverse-N1");
+    assert_eq!(inventory(), "Neoverse-N1 | 2 | 31 | Linux (Arch Linux)");
 }

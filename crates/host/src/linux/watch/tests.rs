@@ -336,8 +336,9 @@ fn a_late_gpu_reading_of_a_game_that_has_ended_is_not_foreign() {
 }
 
 #[test]
+#[ignore = "needs PACEGATE_TEST_DATA"]
 fn every_recorded_fdinfo_is_read() {
-    let Some(outputs) = recorded("fdinfo") else { return };
+    let outputs = recorded("fdinfo");
     let read = |(name, text): (String, String)| {
         let client = Client::parse(&text).unwrap();
         // A second later, with a quarter of a second's more work.
@@ -356,8 +357,9 @@ fn every_recorded_fdinfo_is_read() {
 }
 
 #[test]
+#[ignore = "needs PACEGATE_TEST_DATA"]
 fn every_recorded_nvidia_reading_is_read() {
-    let Some(outputs) = recorded("nvidia-smi") else { return };
+    let outputs = recorded("nvidia-smi");
     let fake = FakeMachine::new();
     let rules = Rules { max_foreign_gpu_mib: 20.0, ..Profile::Reference.into() };
     let cpu = Watch::start(&fake.machine, &rules).cpu;

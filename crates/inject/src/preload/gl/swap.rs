@@ -130,11 +130,8 @@ impl Library {
         let known = || unsafe { CONTEXTS.get(current) };
         if current != 0 && known().is_none() {
             let (get_integer, get_string) = (self.function(c"glGetIntegerv"), self.function(c"glGetString"));
-            let timer = Timer::new(
-                |name| self.function(name),
-                string(get_string, VERSION),
-                |name| string(get_string, name),
-            );
+            let find = |name: &CStr| self.function(name);
+            let timer = Timer::new(find, string(get_string, VERSION), |name| string(get_string, name));
             CONTEXTS.insert(current, Context { get_integer, get_string, timer });
         }
         known()

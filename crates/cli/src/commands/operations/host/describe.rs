@@ -58,11 +58,8 @@ pub(crate) fn detail(detail: &HostDetail) -> String {
 }
 
 pub(crate) fn facts(fingerprint: &Fingerprint) -> String {
-    table(
-        ["FACT", "VALUE"],
-        fingerprint.known_first().map(|(name, fact)| [name.clone(), fact.to_string()]),
-        "",
-    )
+    let rows = fingerprint.known_first().map(|(name, fact)| [name.clone(), fact.to_string()]);
+    table(["FACT", "VALUE"], rows, "")
 }
 
 pub(crate) fn calibration(figures: &Calibration) -> String {

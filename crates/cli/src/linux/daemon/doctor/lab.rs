@@ -7,7 +7,7 @@ use chrono::{TimeDelta, Utc};
 use pacegate_agent::Credentials;
 use pacegate_api::{self as api, Alert, Client, ClientError, GitHubStatus, Role, Token};
 
-use super::{Doctor, Findings, Part, Status};
+use super::{Doctor, Findings, Part};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 /// GitHub refuses an App's token from a clock that is further off.
@@ -39,11 +39,7 @@ fn ask(doctor: &Doctor, found: &mut Findings) -> Result<()> {
     let client = client(doctor)?.with_patience(PATIENCE);
     let status: api::Status = match client.get("status") {
         Err(ClientError::Unreachable { url, .. }) if doctor.serves() => {
-            found.add(
-                "server",
-                Status::Warning,
-                format!("nothing answers at {url}; start it, and run this again"),
-            );
+            found.warn("server", format!("nothing answers at {url}; start it, and run this again"));
             return Ok(());
         }
         Err(error @ ClientError::Unreachable { .. }) => anyhow::bail!("{error}; check --url or PACEGATE_URL"),
@@ -58,27 +54,18 @@ fn ask(doctor: &Doctor, found: &mut Findings) -> Result<()> {
         status.caller,
         status.role
     );
-    found.add(
+    found.ok(
         "server",
-        Status::Ok,
         format!("{} is {}, and knows `{}` as {}", client.url(), status.version, status.caller, status.role),
     );
     if let (Part::Agent, Err(why)) = (doctor.part, api::check_versions(&status.version, api::VERSION)) {
-        found.add("version", Status::Problem, why);
+        found.problem("version", why);
     } else if status.version != api::VERSION {
-        found.add(
-            "version",
-            Status::Warning,
-            format!("this program is {}; upgrade the older, and restart it", api::VERSION),
-        );
+        found.warn("version", format!("this program is {}; upgrade the older, and restart it", api::VERSION));
     }
     let drift = (Utc::now() - status.time).abs();
     if drift > MOST_DRIFT {
-        found.add(
-            "clock",
-            Status::Warning,
-            format!("{} s from the server's; turn on NTP on both", drift.num_seconds()),
-        );
+        found.warn("clock", format!("{} s from the server's; turn on NTP on both", drift.num_seconds()));
     }
     if status.role == Role::Admin {
         ask_as_admin(&client, found)?;
@@ -88,14 +75,13 @@ fn ask(doctor: &Doctor, found: &mut Findings) -> Result<()> {
 
 fn ask_as_admin(client: &Client, found: &mut Findings) -> Result<()> {
     for Alert { subject, message } in client.get::<Vec<Alert>>("alerts")? {
-        found.add("lab", Status::Problem, format!("{subject} {message}"));
+        found.problem("lab", format!("{subject} {message}"));
     }
     for token in client.get::<Vec<Token>>("tokens")? {
         if let Some(then) = token.expires_at.filter(|then| *then < Utc::now() + EXPIRES_SOON) {
             let (name, id, day) = (token.name, token.id, then.date_naive());
-            found.add(
+            found.warn(
                 "tokens",
-                Status::Warning,
                 format!("`{name}` ends on {day}; make another, then `pacegate token revoke {id}`"),
             );
         }
@@ -105,7 +91,7 @@ fn ask_as_admin(client: &Client, found: &mut Findings) -> Result<()> {
     let of_checks = github.unsent.into_iter().find_map(|unsent| unsent.problem);
     let of_polling = github.app.and_then(|app| app.poll_problem);
     for problem in github.problem.into_iter().chain(of_installations).chain(of_checks).chain(of_polling) {
-        found.add("github", Status::Problem, format!("{problem}; see {}/github", client.url()));
+        found.problem("github", format!("{problem}; see {}/github", client.url()));
     }
     Ok(())
 }

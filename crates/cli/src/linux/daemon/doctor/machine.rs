@@ -10,7 +10,7 @@ use pacegate_store::postgres::programs;
 use pacegate_store::schema;
 use rustix::fs::Access;
 
-use super::{Doctor, Findings, Part, Status};
+use super::{Doctor, Findings, Part};
 use crate::linux::settings::is_open_to_all;
 
 const LEAST_FREE_MIB: f64 = 1024.0;
@@ -21,7 +21,7 @@ pub(super) fn check(doctor: &Doctor, found: &mut Findings) {
     found.require("programs", git.map(|path| path.display().to_string()));
     if doctor.measures() && which::which("git-lfs").is_err() {
         let advice = "git-lfs is missing; install `git-lfs` for repositories with LFS files";
-        found.add("programs", Status::Warning, advice);
+        found.warn("programs", advice);
     }
     let data = &doctor.server.database.data;
     found.require("data folder", data_folder(data));
@@ -29,11 +29,7 @@ pub(super) fn check(doctor: &Doctor, found: &mut Findings) {
     let named =
         doctor.server.secret_files().chain(&doctor.host.projects_file).chain(&doctor.connection.token_file);
     for file in secrets.iter().chain(named).filter(|file| is_open_to_all(file)) {
-        found.add(
-            "secrets",
-            Status::Problem,
-            format!("any user can read {0}; run `chmod o-rwx {0}`", file.display()),
-        );
+        found.problem("secrets", format!("any user can read {0}; run `chmod o-rwx {0}`", file.display()));
     }
     if doctor.serves() {
         found.require(
@@ -42,7 +38,7 @@ pub(super) fn check(doctor: &Doctor, found: &mut Findings) {
         );
         found.require("database", database(doctor));
         if programs::installed("pg_dump").is_empty() {
-            found.add("backups", Status::Warning, "pg_dump is missing; install `postgresql-client`");
+            found.warn("backups", "pg_dump is missing; install `postgresql-client`");
         }
     }
     if doctor.measures()
@@ -90,30 +86,24 @@ fn host(doctor: &Doctor, found: &mut Findings) -> Result<()> {
     let user = doctor.host.job_user();
     match (&doctor.host.job_user, &user) {
         (None, _) => {}
-        (Some(name), Ok(_)) => found.add("job user", Status::Ok, format!("jobs run as `{name}`")),
-        (Some(_), Err(error)) => found.add("job user", Status::Problem, error.to_string()),
+        (Some(name), Ok(_)) => found.ok("job user", format!("jobs run as `{name}`")),
+        (Some(_), Err(error)) => found.problem("job user", error.to_string()),
     }
     let Some(_lock) = MachineLock::try_acquire()? else {
-        found.add("host", Status::Warning, "not probed, since a job is running; try again afterwards");
+        found.warn("host", "not probed, since a job is running; try again afterwards");
         return Ok(());
     };
     let display = Display::open_for(user.unwrap_or_default(), rules.base);
     match doctor.host.policy().sandbox(&display.machine) {
-        Ok(Some(sandbox)) => found.add("confinement", Status::Ok, format!("by {}", sandbox.method())),
-        Ok(None) => {
-            found.add("confinement", Status::Warning, "it is off, so jobs reach all that their user can")
-        }
-        Err(error) => found.add("confinement", Status::Problem, format!("{error:#}")),
+        Ok(Some(sandbox)) => found.ok("confinement", format!("by {}", sandbox.method())),
+        Ok(None) => found.warn("confinement", "it is off, so jobs reach all that their user can"),
+        Err(error) => found.problem("confinement", format!("{error:#}")),
     }
     let mut host = rules.qualify(display.machine.fingerprint());
     host.fail(display.access_failure());
-    host.failures.iter().for_each(|failure| found.add("host", Status::Problem, failure));
+    host.failures.iter().for_each(|failure| found.problem("host", failure));
     if host.qualified {
-        found.add(
-            "host",
-            Status::Ok,
-            format!("it suits profile `{}`; `pacegate host check` also calibrates", rules.name),
-        );
+        found.ok("host", format!("it suits profile `{}`; `pacegate host check` also calibrates", rules.name));
     }
     Ok(())
 }

@@ -5,6 +5,16 @@ use include_dir::{Dir, include_dir};
 static GAME: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../examples/forest-walk/src");
 static RECORDER: Dir = include_dir!("$CARGO_MANIFEST_DIR/../recorder/src");
 
+/// A file of a project, by the folder of this repository that it comes from and its name.
+macro_rules! file_from {
+    ($folder:literal, $name:literal) => {
+        (
+            $name.into(),
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../", $folder, "/", $name)).into(),
+        )
+    };
+}
+
 pub(super) struct History {
     pub project: &'static str,
     pub github: &'static str,
@@ -19,12 +29,7 @@ pub(super) const GEARS: History = History {
     project: "example",
     github: "pacegate-example/gears",
     needs: None,
-    files: || {
-        vec![
-            ("pacegate.toml".into(), include_str!("../../../../../../examples/gears/pacegate.toml").into()),
-            ("launch.sh".into(), include_str!("../../../../../../examples/gears/launch.sh").into()),
-        ]
-    },
+    files: || vec![file_from!("examples/gears", "pacegate.toml"), file_from!("examples/gears", "launch.sh")],
     commits: &[
         ("Launch the gears at 640x360", "launch.sh", "", ""),
         ("Raise the resolution to 960x540", "launch.sh", "size=640x360", "size=960x540"),
@@ -41,13 +46,7 @@ pub(super) const NEVERBALL: History = History {
     github: "pacegate-example/neverball",
     needs: Some("neverball"),
     files: || {
-        vec![
-            (
-                "pacegate.toml".into(),
-                include_str!("../../../../../../examples/neverball/pacegate.toml").into(),
-            ),
-            ("launch.sh".into(), include_str!("../../../../../../examples/neverball/launch.sh").into()),
-        ]
+        vec![file_from!("examples/neverball", "pacegate.toml"), file_from!("examples/neverball", "launch.sh")]
     },
     commits: &[
         ("Play the first replay", "launch.sh", "", ""),
@@ -78,14 +77,14 @@ pub(super) const FOREST_WALK: History = History {
 };
 
 fn game_with_its_recorder() -> Vec<(String, String)> {
-    let manifest = include_str!("../../../../../../examples/forest-walk/Cargo.toml")
-        .replace("../../crates/recorder", "recorder");
+    let (name, manifest): (String, String) = file_from!("examples/forest-walk", "Cargo.toml");
+    let manifest = manifest.replace("../../crates/recorder", "recorder");
     let mut files = vec![
-        ("pacegate.toml".into(), include_str!("../../../../../../examples/forest-walk/pacegate.toml").into()),
-        ("Cargo.toml".into(), manifest + "\n[workspace]\nexclude = [\"recorder\"]\n"),
+        file_from!("examples/forest-walk", "pacegate.toml"),
+        (name, manifest + "\n[workspace]\nexclude = [\"recorder\"]\n"),
         // Cargo drops what the game does not use, and keeps the versions that were tested.
-        ("Cargo.lock".into(), include_str!("../../../../../../Cargo.lock").into()),
-        ("recorder/Cargo.toml".into(), include_str!("../../../../../recorder/Cargo.toml").into()),
+        file_from!(".", "Cargo.lock"),
+        file_from!("crates", "recorder/Cargo.toml"),
     ];
     add_all(&GAME, "src", &mut files);
     add_all(&RECORDER, "recorder/src", &mut files);
