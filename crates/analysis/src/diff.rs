@@ -3,7 +3,7 @@
 mod conduct;
 mod fixes;
 mod rows;
-mod sketch;
+mod summary;
 
 use itertools::Itertools;
 use pacegate_frames::text::counted;
@@ -13,8 +13,8 @@ use utoipa::ToSchema;
 
 pub use self::fixes::Fix;
 pub use self::rows::{Figures, Row, direction_of, metric_rows, samples_of};
-pub use self::sketch::Sketch;
-use self::sketch::Window;
+pub use self::summary::CaptureSummary;
+use self::summary::Window;
 use crate::Finding;
 use crate::figures::quoted;
 use crate::shift::Direction;
@@ -102,7 +102,7 @@ impl Answer {
 }
 
 /// Runs that the host spoiled are left out.
-pub fn diff(before: &[Sketch], after: &[Sketch], method: Method) -> Diff {
+pub fn diff(before: &[CaptureSummary], after: &[CaptureSummary], method: Method) -> Diff {
     let spoilers = before.iter().chain(after).filter_map(|run| run.spoiler.as_deref()).collect_vec();
     let Some(spoiler) = spoilers.first() else { return of_undisturbed(before, after, method) };
     let sides =
@@ -125,9 +125,11 @@ pub fn unmade(why: &str) -> Diff {
     refusal(&[], &[], Answer::Inconclusive, format!("The frames are not compared: {why}"))
 }
 
-fn refusal(before: &[Sketch], after: &[Sketch], answer: Answer, headline: String) -> Diff {
-    let side =
-        |runs: &[Sketch]| Side { runs: runs.len(), typical_run: runs.first().and_then(|run| run.run_id) };
+fn refusal(before: &[CaptureSummary], after: &[CaptureSummary], answer: Answer, headline: String) -> Diff {
+    let side = |runs: &[CaptureSummary]| Side {
+        runs: runs.len(),
+        typical_run: runs.first().and_then(|run| run.run_id),
+    };
     Diff {
         title: None,
         answer,
@@ -143,7 +145,7 @@ fn refusal(before: &[Sketch], after: &[Sketch], answer: Answer, headline: String
     }
 }
 
-fn of_undisturbed(before: &[Sketch], after: &[Sketch], method: Method) -> Diff {
+fn of_undisturbed(before: &[CaptureSummary], after: &[CaptureSummary], method: Method) -> Diff {
     let refusal = |answer, headline| refusal(before, after, answer, headline);
     let Some(baseline) = before.first().filter(|_| !after.is_empty()) else {
         let side = if before.is_empty() { "first" } else { "second" };

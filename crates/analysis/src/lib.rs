@@ -8,9 +8,9 @@ pub mod diff;
 mod explain;
 mod explanation;
 mod figures;
+mod loaded;
 mod range;
 pub mod shift;
-mod study;
 pub mod suggest;
 mod trace;
 pub mod view;
@@ -19,8 +19,8 @@ pub use blame::{Blame, BlameQuery, BlameRow, By, blame};
 pub use explain::explain;
 pub use explanation::{Explanation, Finding, FindingId, Pointer};
 pub use figures::ms;
+pub use loaded::{CachedFindings, CaptureCache, LoadedCapture};
 pub use range::FrameRange;
-pub use study::{Digest, Shelf, Study};
 pub use trace::{Setting, Trace, Track};
 
 /// Raised whenever the same capture could get another explanation or view, so that stored ones are made again.

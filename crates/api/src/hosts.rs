@@ -89,7 +89,7 @@ pub struct CalibrationRecord {
 
 /// A host with what it has done lately.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct HostStanding {
+pub struct HostStatus {
     #[serde(flatten)]
     pub host: Host,
     #[serde(flatten)]
@@ -122,7 +122,7 @@ pub struct UsualCulprit {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct HostDetail {
     #[serde(flatten)]
-    pub standing: HostStanding,
+    pub status: HostStatus,
     pub epochs: Vec<Epoch>,
     pub calibrations: Vec<CalibrationRecord>,
     pub events: Vec<Event>,

@@ -11,7 +11,7 @@ use pacegate_frames::text::{counted, rough_duration};
 use pacegate_hardware::needs::Needs;
 use pacegate_hardware::profile::Profile;
 pub use pacegate_lab::job_outcome::AttemptEnding;
-use pacegate_lab::merge::{JobKind, Measured, Workload};
+use pacegate_lab::merge::{JobKind, Measured, WorkloadState};
 use pacegate_plan::git::Sha;
 use pacegate_plan::plan::workload::WorkloadChange;
 use serde::{Deserialize, Serialize};
@@ -276,9 +276,9 @@ impl Job {
             reasons: self.reasons().collect(),
             has_every_run: judged.count() >= self.planned_runs,
             workload: match &self.workload_changes[..] {
-                [] => Workload::Unchanged,
-                _ if self.awaits_acceptance() => Workload::AwaitsAcceptance,
-                _ => Workload::Accepted,
+                [] => WorkloadState::Unchanged,
+                _ if self.awaits_acceptance() => WorkloadState::AwaitsAcceptance,
+                _ => WorkloadState::Accepted,
             },
         }
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-use crate::metric::Series;
+use crate::metric::PerFrame;
 use crate::reported::Reported;
 use crate::text::excerpt;
 
@@ -86,14 +86,14 @@ impl Capture {
         ]
     }
 
-    pub fn value(&self, series: Series, frame: usize) -> Option<f64> {
-        match series {
-            Series::Interval => Some(self.duration_ms(frame)),
-            Series::Cpu => self.cpu_ms.get(frame),
-            Series::Gpu => self.gpu_ms.get(frame),
-            Series::UploadBytes => self.upload_bytes.get(frame),
-            Series::AssetWork => self.asset_work.get(frame),
-            Series::Count(name) => self.counts.of_frame(frame).find(|it| it.0 == name).map(|it| it.1),
+    pub fn value(&self, per_frame: PerFrame, frame: usize) -> Option<f64> {
+        match per_frame {
+            PerFrame::Interval => Some(self.duration_ms(frame)),
+            PerFrame::Cpu => self.cpu_ms.get(frame),
+            PerFrame::Gpu => self.gpu_ms.get(frame),
+            PerFrame::UploadBytes => self.upload_bytes.get(frame),
+            PerFrame::AssetWork => self.asset_work.get(frame),
+            PerFrame::Count(name) => self.counts.of_frame(frame).find(|it| it.0 == name).map(|it| it.1),
         }
     }
 

@@ -2,7 +2,7 @@
 
 mod definition;
 
-pub use definition::{Definition, Role, Series, Source, Statistic, Unit};
+pub use definition::{Definition, PerFrame, Role, Source, Statistic, Unit};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString};
 use utoipa::ToSchema;
@@ -56,7 +56,7 @@ pub enum Metric {
 
 impl Metric {
     pub fn definition(self) -> Definition {
-        use {Series::*, Statistic::*};
+        use {PerFrame::*, Statistic::*};
         const SLOW_FRAMES: &str = "The worst frames, the ten-second windows and the host";
         match self {
             Self::UntimedPresentationFrames => Definition {

@@ -7,7 +7,7 @@ mod quiet;
 mod tests;
 
 pub use detect::excuse_own_mode_changes;
-pub use disturbance::{Cause, Culprit, Disturbance};
+pub use disturbance::{Cause, Disturbance, ForeignProgram};
 use pacegate_frames::capture::Capture;
 pub use quiet::{Start, obstacles};
 use serde::{Deserialize, Serialize};
@@ -68,8 +68,8 @@ pub struct Sample {
 #[derive(Debug, Clone, Default)]
 pub struct Observation {
     pub sample: Sample,
-    pub cpu_users: Vec<Culprit>,
-    pub gpu_users: Vec<Culprit>,
+    pub cpu_users: Vec<ForeignProgram>,
+    pub gpu_users: Vec<ForeignProgram>,
     pub conditions: Vec<Condition>,
 }
 
@@ -78,7 +78,7 @@ pub struct Observation {
 pub struct Condition {
     pub cause: Cause,
     pub detail: String,
-    pub culprit: Option<Culprit>,
+    pub culprit: Option<ForeignProgram>,
 }
 
 impl Condition {

@@ -4,7 +4,7 @@ use pacegate_hardware::needs::{Needs, Offer};
 
 /// A host that can take jobs.
 #[derive(Debug, Clone)]
-pub struct Lane<'a> {
+pub struct HostQueue<'a> {
     pub name: &'a str,
     pub offer: Offer<'a>,
     /// Seconds until its current job should end.
@@ -30,7 +30,7 @@ pub struct Turn {
 /// Gives the next job in the queue to the suitable host that can start it first. Nothing, if none suits.
 /// A job that is not counted takes its time all the same.
 pub fn take_turn(
-    lanes: &mut [Lane],
+    lanes: &mut [HostQueue],
     needs: &Needs,
     preference: Option<Preference>,
     seconds: f64,
@@ -39,7 +39,7 @@ pub fn take_turn(
     // A host that cannot take it now is not waited for without end.
     let can_take_it = |host: &str| lanes.iter().any(|lane| lane.name == host && needs.are_met_by(lane.offer));
     let preference = preference.filter(|it| it.seconds_left.is_finite() || can_take_it(it.host));
-    let start_on = |lane: &Lane| {
+    let start_on = |lane: &HostQueue| {
         let held_back = preference.filter(|preference| preference.host != lane.name);
         lane.free_in.max(held_back.map_or(0.0, |preference| preference.seconds_left))
     };
@@ -59,7 +59,7 @@ mod tests {
     #[test]
     fn a_job_waits_only_for_hosts_that_could_take_it() {
         let (rig, fingerprint) = (["rig".to_owned()], Fingerprint::default());
-        let lane = |name, labels, free_in, jobs| Lane {
+        let lane = |name, labels, free_in, jobs| HostQueue {
             name,
             offer: Offer { labels, fingerprint: &fingerprint, missing_tools: &[] },
             free_in,

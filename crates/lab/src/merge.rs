@@ -73,7 +73,7 @@ pub struct Measured<'a> {
     pub reasons: Vec<(&'a str, &'a Reason)>,
     /// Every planned run passed or failed.
     pub has_every_run: bool,
-    pub workload: Workload,
+    pub workload: WorkloadState,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -87,7 +87,7 @@ pub enum JobKind {
 
 /// How what a commit plays differs from the default branch's.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Workload {
+pub enum WorkloadState {
     Unchanged,
     Accepted,
     AwaitsAcceptance,
@@ -103,7 +103,7 @@ pub struct Compared {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Decision {
+pub struct MergeDecision {
     /// What the job's own runs come to.
     pub on_runs: Ruling,
     /// What the comparison puts in place of that, if it is stricter.
@@ -140,10 +140,10 @@ pub enum Excuse {
 }
 
 /// The one place that decides what a job's check run concludes.
-pub fn decide(policy: &Policy, job: &Measured, comparison: Option<Compared>) -> Decision {
+pub fn decide(policy: &Policy, job: &Measured, comparison: Option<Compared>) -> MergeDecision {
     // Two workloads allow no comparison, and then the budgets are all the evidence that there is.
     let comparison = comparison
-        .filter(|it| job.workload != Workload::Accepted || it.outcome != Some(JobOutcome::Inconclusive));
+        .filter(|it| job.workload != WorkloadState::Accepted || it.outcome != Some(JobOutcome::Inconclusive));
     let is_compared = comparison.is_some();
     let rests_on_comparison = policy.gate == Gate::Regressions && is_compared;
     let is_waived = |&(scenario, reason): &(&str, &Reason)| {
@@ -167,7 +167,7 @@ pub fn decide(policy: &Policy, job: &Measured, comparison: Option<Compared>) -> 
     // A comparison can only make a check that would let a merge through stricter.
     let on_comparison =
         comparison.filter(|_| comparison_gates && on_runs.lets_through()).and_then(rule_on_comparison);
-    Decision { on_runs, on_comparison, is_compared, excuse }
+    MergeDecision { on_runs, on_comparison, is_compared, excuse }
 }
 
 fn rule_on_runs(job: &Measured, excuse: Option<Excuse>) -> Ruling {
@@ -175,7 +175,9 @@ fn rule_on_runs(job: &Measured, excuse: Option<Excuse>) -> Ruling {
     match (outcome, excuse) {
         (JobOutcome::Pass, _) => Ruling::WithinBudget,
         (JobOutcome::Fail, None) => Ruling::OverBudget,
-        (JobOutcome::Fail | JobOutcome::Inconclusive, _) if job.workload == Workload::AwaitsAcceptance => {
+        (JobOutcome::Fail | JobOutcome::Inconclusive, _)
+            if job.workload == WorkloadState::AwaitsAcceptance =>
+        {
             Ruling::AwaitsAcceptance
         }
         (JobOutcome::Fail, Some(excuse)) if job.has_every_run => Ruling::Excused(excuse),
@@ -196,7 +198,7 @@ fn rule_on_comparison(comparison: Compared) -> Option<Ruling> {
     }
 }
 
-impl Decision {
+impl MergeDecision {
     /// Nothing while the answer is still to come.
     pub fn conclusion(&self) -> Option<Conclusion> {
         self.on_comparison.unwrap_or(self.on_runs).conclusion()

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Error, Result, bail, ensure};
 use pacegate_analysis::view::ViewQuery;
-use pacegate_analysis::{Blame, BlameQuery, Explanation, Setting, Shelf, Study};
+use pacegate_analysis::{Blame, BlameQuery, CaptureCache, Explanation, LoadedCapture, Setting};
 use pacegate_api::Client;
 use pacegate_capture::ReadError;
 use pacegate_frames::choices::Choices;
@@ -27,7 +27,7 @@ pub struct Desk {
     pub(crate) lab: Client,
     /// Runs that the host disturbed are used like any other.
     pub(crate) allows_disturbance: bool,
-    shelf: Shelf<Key>,
+    cache: CaptureCache<Key>,
     snapshots: AtomicU64,
 }
 
@@ -46,7 +46,7 @@ enum Key {
 
 impl Desk {
     pub fn new(config: Config, lab: Client, allows_disturbance: bool) -> Self {
-        Self { config, lab, allows_disturbance, shelf: Shelf::default(), snapshots: AtomicU64::new(1) }
+        Self { config, lab, allows_disturbance, cache: CaptureCache::default(), snapshots: AtomicU64::new(1) }
     }
 
     pub fn check(&self, reading: &Reading) -> Result<()> {
@@ -95,34 +95,34 @@ impl Desk {
             let mut content = self.lab.download_with(&format!("{run}/export"), (query, &()))?;
             return Ok(io::copy(&mut content, &mut open()?).map(drop)?);
         }
-        let study = self.load(source, reading)?;
-        ensure!(study.trace.frames() > 0, "{source} has no frames to export");
-        Ok(pacegate_report::export::export(&study.trace, query, io::BufWriter::new(open()?))?)
+        let loaded = self.load(source, reading)?;
+        ensure!(loaded.trace.frames() > 0, "{source} has no frames to export");
+        Ok(pacegate_report::export::export(&loaded.trace, query, io::BufWriter::new(open()?))?)
     }
 
     /// A game's ring moves on, so each reading of it gets a number by which the same frames are found again.
     pub(crate) fn snapshot(&self, game: RunningGame, reading: &Reading) -> Result<u64> {
-        let study = self.read(game.ring()?, reading).context("cannot read the game's frames")?;
+        let loaded = self.read(game.ring()?, reading).context("cannot read the game's frames")?;
         let number = self.snapshots.fetch_add(1, Ordering::Relaxed);
-        self.shelf.put(Key::Snapshot(number), study);
+        self.cache.put(Key::Snapshot(number), loaded);
         Ok(number)
     }
 
-    pub(crate) fn load(&self, source: &Source, reading: &Reading) -> Result<Arc<Study>> {
+    pub(crate) fn load(&self, source: &Source, reading: &Reading) -> Result<Arc<LoadedCapture>> {
         self.check(reading)?;
         match source {
             Source::Path(path) if path.is_dir() => bail!("{source} is a folder; name one of its captures"),
             Source::Path(path) => {
                 let key = Key::File(path.clone(), files::changed_at(path), reading.clone().into());
-                if let Some(study) = self.shelf.get(&key) {
-                    return Ok(study);
+                if let Some(loaded) = self.cache.get(&key) {
+                    return Ok(loaded);
                 }
                 let run = MeasuredRun::of(path, self.allows_disturbance);
-                Ok(self.shelf.put(key, self.read_file(path, run, reading)?))
+                Ok(self.cache.put(key, self.read_file(path, run, reading)?))
             }
             Source::Game(game) => self.load(&Source::Snapshot(self.snapshot(*game, reading)?), reading),
             Source::Snapshot(number) => {
-                self.shelf.get(&Key::Snapshot(*number)).context("those frames of the game are no longer kept")
+                self.cache.get(&Key::Snapshot(*number)).context("those frames of the game are no longer kept")
             }
             Source::Run(id) => bail!("a stored run's page is on the dashboard: {}/runs/{id}", self.lab.url()),
         }
@@ -133,7 +133,7 @@ impl Desk {
         path: &Path,
         run: Option<MeasuredRun>,
         reading: &Reading,
-    ) -> Result<Study> {
+    ) -> Result<LoadedCapture> {
         let read = || {
             let Some(mut run) = run else { return self.read(files::open(path)?, reading) };
             let (capture, detail) = match run.record.evidence.capture() {
@@ -143,15 +143,15 @@ impl Desk {
                 None => Default::default(),
             };
             let verdict = run.judge(&reading.criteria, &self.config, &capture);
-            Ok(Study::new(capture, detail, run.setting(verdict, &self.config)))
+            Ok(LoadedCapture::new(capture, detail, run.setting(verdict, &self.config)))
         };
         read().with_context(|| format!("cannot read {}", path.display()))
     }
 
-    fn read(&self, content: impl Read + Send, reading: &Reading) -> Result<Study, ReadError> {
+    fn read(&self, content: impl Read + Send, reading: &Reading) -> Result<LoadedCapture, ReadError> {
         let (capture, detail) = pacegate_capture::read_in_detail(content, &reading.choices)?;
         let (verdict, _) = reading.criteria.judge(&self.config, &capture);
-        Ok(Study::new(capture, detail, Setting::unwatched(verdict, self.config.categories.clone())))
+        Ok(LoadedCapture::new(capture, detail, Setting::unwatched(verdict, self.config.categories.clone())))
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use pacegate_analysis::diff::{self, Diff, MAX_RUNS_A_SIDE, Method, Sketch};
+use pacegate_analysis::diff::{self, CaptureSummary, Diff, MAX_RUNS_A_SIDE, Method};
 use pacegate_api::DiffQuery;
 use pacegate_capture::ReadError;
 use pacegate_frames::text::{check_name, quoted_list};
@@ -17,7 +17,7 @@ use crate::{Desk, Reading, Source, files};
 const SPIKES_FOLDER: &str = "spikes";
 
 /// One side's runs, by scenario and preset where those are known. It has at least one of each.
-pub(crate) type Parts = BTreeMap<Option<String>, Vec<Sketch>>;
+pub(crate) type Parts = BTreeMap<Option<String>, Vec<CaptureSummary>>;
 
 impl Desk {
     /// One for each scenario and preset of the baseline, or only for those of `scenario`.
@@ -53,12 +53,12 @@ impl Desk {
     }
 
     pub(crate) fn parts(&self, source: &Source, scenario: Option<&str>, reading: &Reading) -> Result<Parts> {
-        let sketch = match source {
+        let summary = match source {
             Source::Run(id) => self.lab.get(&format!("runs/{id}/sketch"))?,
             Source::Path(folder) if folder.is_dir() => return self.parts_in(folder, scenario, reading),
-            _ => Sketch::of(&*self.load(source, reading)?),
+            _ => CaptureSummary::of(&*self.load(source, reading)?),
         };
-        Ok([(None, vec![sketch])].into())
+        Ok([(None, vec![summary])].into())
     }
 
     /// What is no capture is passed over, as is the Chrome trace that the recorder saves beside one.
@@ -79,9 +79,9 @@ impl Desk {
             }
             let problem =
                 record.and_then(|it| it.ending.problem()).map(|problem| format!("the game {problem}"));
-            let sketch = match self.read_file(&path, run, reading) {
+            let summary = match self.read_file(&path, run, reading) {
                 Err(error) if matches!(error.downcast_ref(), Some(ReadError::NoCapture(_))) => continue,
-                study => Sketch::of(&study?),
+                loaded => CaptureSummary::of(&loaded?),
             };
             let runs = parts.entry(part).or_default();
             ensure!(
@@ -89,7 +89,7 @@ impl Desk {
                 "{} holds more than {MAX_RUNS_A_SIDE} captures",
                 folder.display()
             );
-            runs.push(sketch.flawed_by(problem));
+            runs.push(summary.flawed_by(problem));
         }
         let of_scenario = scenario.map(|name| format!(" of scenario `{name}`")).unwrap_or_default();
         ensure!(!parts.is_empty(), "{} holds no capture{of_scenario}", folder.display());
@@ -97,7 +97,7 @@ impl Desk {
     }
 }
 
-pub(crate) fn only_part(parts: Parts, source: &Source) -> Result<Vec<Sketch>> {
+pub(crate) fn only_part(parts: Parts, source: &Source) -> Result<Vec<CaptureSummary>> {
     let names = quoted_list(parts.keys().flatten());
     let only = parts.into_values().exactly_one();
     only.ok().with_context(|| {
@@ -111,7 +111,7 @@ fn can_be_read_again(source: &Source) -> bool {
 }
 
 /// The baseline's budget says which frames are slow on the other side too.
-pub(crate) fn like(baseline: &Sketch, reading: &Reading) -> Reading {
+pub(crate) fn like(baseline: &CaptureSummary, reading: &Reading) -> Reading {
     let mut reading = reading.clone();
     if reading.criteria.preset.is_none() {
         reading.criteria.fps.get_or_insert(baseline.fps);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use pacegate_analysis::diff::{self, Answer, Diff, MAX_RUNS_A_SIDE, Method, Sketch};
+use pacegate_analysis::diff::{self, Answer, CaptureSummary, Diff, MAX_RUNS_A_SIDE, Method};
 use pacegate_frames::text::excerpt;
 use pacegate_plan::config::{Command, Config};
 use pacegate_plan::plan::{Plan, Selection, resolve};
@@ -54,7 +54,7 @@ impl Desk {
         {
             // Judged as the baseline is, and not as its scenario says.
             let run = MeasuredRun { record: record.clone(), manifest: None };
-            after.push(Sketch::of(&self.read_file(&artifacts.join(capture), Some(run), &reading)?));
+            after.push(CaptureSummary::of(&self.read_file(&artifacts.join(capture), Some(run), &reading)?));
         }
         let mut diff = diff::diff(&before, &after, Method::Once);
         // A game may well exit with an error when it notices that it has diverged.
@@ -89,7 +89,7 @@ impl Desk {
 
 impl Replay {
     /// A capture can come from anyone, so its recipe gives only arguments. The program is a scenario's own.
-    fn plan(&self, config: &Config, recipe: &str, baseline: &Sketch) -> Result<Plan> {
+    fn plan(&self, config: &Config, recipe: &str, baseline: &CaptureSummary) -> Result<Plan> {
         let words = shlex::split(recipe).context("the replay recipe is no command line")?;
         let is_chosen = |name: &str| self.scenario.as_ref().is_none_or(|chosen| chosen == name);
         let mut scenarios = config.scenarios.iter().filter(|(name, _)| is_chosen(name.as_str()));

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::{Context, Error, Result, ensure};
 pub use http::serve;
 use itertools::Itertools;
-use pacegate_analysis::Study;
+use pacegate_analysis::LoadedCapture;
 use pacegate_analysis::view::{FrameTimeline, View, ViewQuery};
 use pacegate_report::Template;
 use pacegate_report::pages::{LiveGame, ViewerPage};
@@ -44,7 +44,7 @@ struct Pick {
 
 struct Opened {
     name: String,
-    study: Arc<Study>,
+    loaded: Arc<LoadedCapture>,
     /// The [`Pick`] that leads to the same frames.
     kept: Vec<(&'static str, String)>,
     siblings: Vec<(String, String)>,
@@ -55,28 +55,28 @@ impl Viewer {
     /// Reads the source once, so that a mistake shows in the terminal.
     pub fn new(desk: Desk, source: Source, reading: Reading) -> Result<Self> {
         let viewer = Self { desk, source, reading, seen: Mutex::default() };
-        let study = viewer.open(&Pick::default())?.study;
-        study.digest();
+        let loaded = viewer.open(&Pick::default())?.loaded;
+        loaded.findings();
         Ok(viewer)
     }
 
     /// One file that needs no server and runs no script.
     pub fn standalone_page(&self, query: &ViewQuery) -> Result<String> {
-        let Opened { name, study, .. } = self.open(&Pick::default())?;
-        let (view, explanation) = (view_of(&study, query)?, study.explanation().clone());
+        let Opened { name, loaded, .. } = self.open(&Pick::default())?;
+        let (view, explanation) = (view_of(&loaded, query)?, loaded.explanation().clone());
         let others = view.iter().flat_map(|view| {
             let named =
                 explanation.findings.iter().flat_map(|finding| finding.frames.iter().take(3).copied());
             let frames = view.worst_frames.iter().map(|worst| worst.frame).chain(named).unique();
             frames
                 .filter(|&frame| frame != view.timeline.frame)
-                .map(|frame| FrameTimeline::of(&study.trace, frame))
+                .map(|frame| FrameTimeline::of(&loaded.trace, frame))
         });
         let reach = Reach::Standalone(others.collect());
         let profiler = Profiler { explanation, view, reach };
         Ok(ViewerPage {
             name: &name,
-            verdict: &study.trace.verdict,
+            verdict: &loaded.trace.verdict,
             profiler,
             siblings: Vec::new(),
             game: None,
@@ -85,11 +85,11 @@ impl Viewer {
     }
 
     fn page(&self, pick: &Pick, query: ViewQuery) -> Result<String> {
-        let Opened { name, study, kept, siblings, game } = self.open(pick)?;
+        let Opened { name, loaded, kept, siblings, game } = self.open(pick)?;
         let export_url = format!("/export?{}", serde_urlencoded::to_string(&kept)?);
-        let (view, explanation) = (view_of(&study, &query)?, study.explanation().clone());
+        let (view, explanation) = (view_of(&loaded, &query)?, loaded.explanation().clone());
         let profiler = Profiler { explanation, view, reach: Reach::Served { query, kept, export_url } };
-        Ok(ViewerPage { name: &name, verdict: &study.trace.verdict, profiler, siblings, game }.render()?)
+        Ok(ViewerPage { name: &name, verdict: &loaded.trace.verdict, profiler, siblings, game }.render()?)
     }
 
     fn save_capture(&self) -> Result<()> {
@@ -121,7 +121,7 @@ impl Viewer {
         let read = |file| Ok((name(file), self.desk.load(&Source::Path(folder.join(file)), &self.reading)?));
         // A folder holds other files too.
         let found: Option<Result<_>> = candidates.map(read).find_or_first(Result::is_ok);
-        let (shown, study) = found.context("the folder has no such capture")??;
+        let (shown, loaded) = found.context("the folder has no such capture")??;
         let link = |name: String| {
             Ok((name.clone(), format!("/?{}", serde_urlencoded::to_string([("capture", name)])?)))
         };
@@ -129,7 +129,7 @@ impl Viewer {
         Ok(Opened {
             kept: vec![("capture", shown.clone())],
             siblings: siblings.collect::<Result<_>>()?,
-            ..Opened::plain(shown, study)
+            ..Opened::plain(shown, loaded)
         })
     }
 
@@ -146,7 +146,7 @@ impl Viewer {
         let problem = refreshed.err().map(|error| format!("{error:#}"));
         ensure!(seen.snapshot > 0, "{}", problem.unwrap_or_default());
         let snapshot = paused_at.unwrap_or(seen.snapshot);
-        let study = self.desk.load(&Source::Snapshot(snapshot), &self.reading)?;
+        let loaded = self.desk.load(&Source::Snapshot(snapshot), &self.reading)?;
         Ok(Opened {
             kept: vec![("snapshot", snapshot.to_string())],
             game: Some(LiveGame {
@@ -156,7 +156,7 @@ impl Viewer {
                 saved: seen.saved.as_ref().map(|file| file.display().to_string()),
                 problem,
             }),
-            ..Opened::plain(format!("The game on port {}", game.address.port()), study)
+            ..Opened::plain(format!("The game on port {}", game.address.port()), loaded)
         })
     }
 
@@ -166,11 +166,11 @@ impl Viewer {
 }
 
 impl Opened {
-    fn plain(name: String, study: Arc<Study>) -> Self {
-        Self { name, study, kept: Vec::new(), siblings: Vec::new(), game: None }
+    fn plain(name: String, loaded: Arc<LoadedCapture>) -> Self {
+        Self { name, loaded, kept: Vec::new(), siblings: Vec::new(), game: None }
     }
 }
 
-fn view_of(study: &Study, query: &ViewQuery) -> Result<Option<View>> {
-    (study.trace.frames() > 0).then(|| study.view(query)).transpose().map_err(Error::msg)
+fn view_of(loaded: &LoadedCapture, query: &ViewQuery) -> Result<Option<View>> {
+    (loaded.trace.frames() > 0).then(|| loaded.view(query)).transpose().map_err(Error::msg)
 }

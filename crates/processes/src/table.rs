@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use pacegate_frames::text::excerpt;
-use pacegate_hardware::timeline::{Culprit, thousandths};
+use pacegate_hardware::timeline::{ForeignProgram, thousandths};
 use rustix::process::Signal;
 
 use crate::kernel_file::KernelFile;
@@ -93,14 +93,14 @@ impl Processes {
             })
     }
 
-    pub fn culprit(&self, process: &Process, busy_seconds: f64) -> Culprit {
+    pub fn culprit(&self, process: &Process, busy_seconds: f64) -> ForeignProgram {
         // A script's executable is its interpreter, and only its name says what it is.
         let executable = match self.executable(process.pid) {
             Some(path) if process.is_named(path.rsplit('/').next().unwrap_or(&path)) => path,
             Some(path) => format!("{path} as {}", process.name),
             None => process.name.clone(),
         };
-        Culprit {
+        ForeignProgram {
             pid: process.pid,
             executable,
             uid: self.path(process.pid, "").metadata().ok().map(|folder| folder.uid()),

@@ -17,13 +17,12 @@ pub struct Badge {
 
 impl Badge {
     /// The worst of the jobs that say where each target stands. A pass is green only if nothing qualifies it.
-    pub fn of(standing: &[Job]) -> Self {
+    pub fn of(status: &[Job]) -> Self {
         let order = [JobOutcome::Fail, JobOutcome::Error, JobOutcome::Inconclusive];
-        let worst =
-            order.into_iter().find(|&outcome| standing.iter().any(|job| job.outcome == Some(outcome)));
-        let caveat = standing.iter().flat_map(Job::caveats).next();
+        let worst = order.into_iter().find(|&outcome| status.iter().any(|job| job.outcome == Some(outcome)));
+        let caveat = status.iter().flat_map(Job::caveats).next();
         let (status, colour) = match (worst, caveat) {
-            _ if standing.is_empty() => ("not measured".to_owned(), "#5f6b76"),
+            _ if status.is_empty() => ("not measured".to_owned(), "#5f6b76"),
             (Some(outcome @ JobOutcome::Inconclusive), _) => (outcome.to_string(), "#8a6100"),
             (Some(outcome), _) => (outcome.to_string(), "#c4302b"),
             (None, Some(caveat)) => (format!("pass ({caveat})"), "#2f6aa8"),

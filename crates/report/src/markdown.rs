@@ -10,7 +10,7 @@ use pacegate_frames::gate::Check;
 use pacegate_frames::metric::Metric;
 use pacegate_frames::outcome::RunOutcome;
 use pacegate_frames::text::{counted, excerpt};
-use pacegate_lab::merge::{Conclusion, Decision, Excuse, Ruling, Waiver, Waivers};
+use pacegate_lab::merge::{Conclusion, Excuse, MergeDecision, Ruling, Waiver, Waivers};
 use pacegate_plan::git::Sha;
 
 pub use self::text::code;
@@ -34,7 +34,7 @@ pub struct CheckContent<'a> {
     pub job: &'a Job,
     pub runs: &'a [RunFigures],
     pub waivers: &'a Waivers<'a>,
-    pub decision: Decision,
+    pub decision: MergeDecision,
     /// The job that compares the commit with its merge base, and its result if there is one.
     pub compared: Option<(&'a Job, Option<&'a Comparison>)>,
 }

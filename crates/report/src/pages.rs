@@ -2,15 +2,14 @@
 
 mod github;
 mod hosts;
-mod hunting;
 mod operations;
+mod regressions;
 mod uploads;
 mod viewer;
 
 use askama::Template;
 pub use github::{AppReview, DeliveryList, GitHubPage};
 pub use hosts::{Fleet, HostPage};
-pub use hunting::{BisectionPage, ComparePage, RegressionList, RegressionPage, Section};
 pub use operations::{AuditPage, StoragePage};
 use pacegate_api::{
     Artifact, Delivery, DeliveryState, Health, Host, Job, JobFilter, JobLog, JobState, Keeping, Project,
@@ -18,6 +17,7 @@ use pacegate_api::{
 };
 use pacegate_frames::metric::Metric;
 use pacegate_frames::outcome::JobOutcome;
+pub use regressions::{BisectionPage, ComparePage, RegressionList, RegressionPage, Section};
 pub use uploads::{UploadList, UploadPage};
 pub use viewer::{LiveGame, ViewerPage, ViewerProblem};
 
@@ -48,7 +48,7 @@ pub struct Nav {
 #[template(path = "overview.html")]
 pub struct Overview {
     pub nav: Nav,
-    pub projects: Vec<ProjectStanding>,
+    pub projects: Vec<BranchStatus>,
     /// The new ones, as on a project's page.
     pub regressions: Vec<Regression>,
     pub running: usize,
@@ -59,7 +59,7 @@ pub struct Overview {
     pub deliveries: Vec<Delivery>,
 }
 
-pub struct ProjectStanding {
+pub struct BranchStatus {
     pub project: Project,
     /// Where the default branch stands, for each target.
     pub jobs: Vec<Job>,
@@ -72,7 +72,7 @@ pub struct ProjectStanding {
 pub struct ProjectPage {
     pub nav: Nav,
     pub project: Project,
-    pub standing: Vec<Job>,
+    pub status: Vec<Job>,
     pub metric: Metric,
     pub metrics: Vec<Metric>,
     pub trends: Vec<Trend>,
@@ -154,7 +154,7 @@ impl Overview {
         self.projects.iter().filter(|project| project.is_red()).count()
     }
 
-    fn red_first(&self) -> Vec<&ProjectStanding> {
+    fn red_first(&self) -> Vec<&BranchStatus> {
         let mut projects: Vec<_> = self.projects.iter().collect();
         projects.sort_by_key(|project| !project.is_red());
         projects
@@ -178,7 +178,7 @@ impl Overview {
     }
 }
 
-impl ProjectStanding {
+impl BranchStatus {
     fn is_red(&self) -> bool {
         self.jobs.iter().any(|job| job.outcome != Some(JobOutcome::Pass))
     }

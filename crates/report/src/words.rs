@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
-use pacegate_api::HostStanding;
+use pacegate_api::HostStatus;
 use pacegate_frames::gate::{Check, FrameEvidence, Verdict};
 use pacegate_frames::metric::Metric;
 use pacegate_frames::outcome::RunOutcome;
@@ -108,7 +108,7 @@ pub fn calibration_facts(figures: &Calibration) -> Vec<(&'static str, String)> {
     ]
 }
 
-pub fn record_facts(HostStanding { host, record, queue }: &HostStanding) -> Vec<(&'static str, String)> {
+pub fn record_facts(HostStatus { host, record, queue }: &HostStatus) -> Vec<(&'static str, String)> {
     let busy = |share: f64| percent_or_dash(Some(share * 100.0));
     let mut facts = vec![
         ("Spoiled in 30 days", format!("{} of {}", record.spoiled_runs, counted(record.runs, "run"))),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use pacegate_api::{Health, Host, Job, JobState, Outlook};
 use pacegate_frames::text::quoted_list;
 use pacegate_hardware::needs::Needs;
-use pacegate_lab::forecast::{Lane, Preference, take_turn};
+use pacegate_lab::forecast::{HostQueue, Preference, take_turn};
 use pacegate_store::jobs::queue::OpenJob;
 
 use crate::app::App;
@@ -22,10 +22,10 @@ pub(crate) fn fill_in(
     audience: impl Fn(&str) -> Option<Audience>,
 ) {
     let qualified = hosts.iter().filter(|host| host.health == Health::Qualified);
-    let mut lanes: Vec<Lane> = qualified
+    let mut lanes: Vec<HostQueue> = qualified
         .map(|host| {
             let current = open.iter().find(|job| job.host.as_ref() == Some(&host.name));
-            Lane {
+            HostQueue {
                 name: &host.name,
                 offer: host.offer(),
                 free_in: current.map_or(0.0, |job| job.seconds_left),

@@ -38,8 +38,8 @@ impl TrendQuery {
     }
 
     /// Unless a metric was asked for, the one that makes the project red.
-    pub(crate) fn showing_failure_of(self, standing: &[Job]) -> Self {
-        Self { metric: self.metric.or_else(|| standing.iter().find_map(Job::failed_metric)), ..self }
+    pub(crate) fn showing_failure_of(self, status: &[Job]) -> Self {
+        Self { metric: self.metric.or_else(|| status.iter().find_map(Job::failed_metric)), ..self }
     }
 
     pub(crate) fn commits(&self) -> u32 {

@@ -9,7 +9,7 @@ pub mod uploads;
 use std::collections::HashMap;
 
 use pacegate_analysis::diff::Figures;
-use pacegate_analysis::{Digest, Explanation};
+use pacegate_analysis::{CachedFindings, Explanation};
 use pacegate_api::{Run, RunFigures};
 use pacegate_frames::envelope::Envelope;
 use pacegate_frames::gate::Verdict;
@@ -36,7 +36,7 @@ pub async fn record(
     record: &RunRecord,
     verdict: &Verdict,
     envelope: &Envelope,
-    digest: Option<&Digest>,
+    findings: Option<&CachedFindings>,
 ) -> Result<Option<i64>> {
     let slot = &record.slot;
     let mut tx = db.begin().await?;
@@ -65,8 +65,8 @@ pub async fn record(
     );
     let Some(run) = run.fetch_optional(&mut *tx).await? else { return Ok(None) };
     add_verdict(&mut tx, run.id, verdict).await?;
-    if let Some(digest) = digest {
-        cached_findings::save(&mut tx, run.id, digest).await?;
+    if let Some(findings) = findings {
+        cached_findings::save(&mut tx, run.id, findings).await?;
     }
     if verdict.outcome.is_trustworthy() && !run.superseded && run.feeds_series {
         add_points(&mut tx, run.id, record, verdict).await?;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::Sketch;
+use super::CaptureSummary;
 use crate::Trace;
 use crate::figures::quoted;
 
@@ -90,13 +90,13 @@ impl Conduct {
 }
 
 /// How `run` differs from `baseline`, if it is known to.
-pub(super) fn divergence(baseline: &Sketch, run: &Sketch) -> Option<String> {
+pub(super) fn divergence(baseline: &CaptureSummary, run: &CaptureSummary) -> Option<String> {
     let (one, other) = (&baseline.conduct, &run.conduct);
     if let Some((first, second)) = one.seed.as_ref().zip(other.seed.as_ref()).filter(|it| it.0 != it.1) {
         return Some(format!("the seeds are {} and {}", quoted(first), quoted(second)));
     }
     let from_the_start = || input_divergence(baseline, run).or_else(|| event_divergence(baseline, run));
-    let is_missed_by = |excerpt: &Sketch, whole: &Sketch| {
+    let is_missed_by = |excerpt: &CaptureSummary, whole: &CaptureSummary| {
         let has_states = !one.states.is_empty() && !other.states.is_empty();
         has_states && whole.conduct.is_whole && whole.spans(excerpt) && !one.shares_states_with(other)
     };
@@ -107,7 +107,7 @@ pub(super) fn divergence(baseline: &Sketch, run: &Sketch) -> Option<String> {
     })
 }
 
-pub(super) fn is_same_stretch(one: &Sketch, other: &Sketch) -> bool {
+pub(super) fn is_same_stretch(one: &CaptureSummary, other: &CaptureSummary) -> bool {
     let are_near = |a: f64, b: f64| a.min(b) >= 0.8 * a.max(b);
     let is_as_long = are_near(one.reach_seconds, other.reach_seconds)
         || are_near(one.intervals_ms.len() as f64, other.intervals_ms.len() as f64);
@@ -116,7 +116,7 @@ pub(super) fn is_same_stretch(one: &Sketch, other: &Sketch) -> bool {
 }
 
 /// Why it is not known that they played the same.
-pub(super) fn doubt(baseline: &Sketch, run: &Sketch) -> Option<String> {
+pub(super) fn doubt(baseline: &CaptureSummary, run: &CaptureSummary) -> Option<String> {
     let (one, other) = (&baseline.conduct, &run.conduct);
     if one.states.is_empty() || other.states.is_empty() {
         return Some(
@@ -129,9 +129,9 @@ pub(super) fn doubt(baseline: &Sketch, run: &Sketch) -> Option<String> {
 }
 
 /// How many frames of each lie in the play that both got through, counted by frames and by the clock.
-fn common_ends(one: &Sketch, other: &Sketch) -> [[u32; 2]; 2] {
+fn common_ends(one: &CaptureSummary, other: &CaptureSummary) -> [[u32; 2]; 2] {
     let ms = one.reach_seconds.min(other.reach_seconds) * 1000.0;
-    let by_clock = |run: &Sketch| {
+    let by_clock = |run: &CaptureSummary| {
         let clock = run
             .intervals_ms
             .iter()
@@ -141,7 +141,7 @@ fn common_ends(one: &Sketch, other: &Sketch) -> [[u32; 2]; 2] {
     [[one.intervals_ms.len().min(other.intervals_ms.len()) as u32; 2], [by_clock(one), by_clock(other)]]
 }
 
-fn input_divergence(baseline: &Sketch, run: &Sketch) -> Option<String> {
+fn input_divergence(baseline: &CaptureSummary, run: &CaptureSummary) -> Option<String> {
     let (one, other) = (&baseline.conduct.inputs, &run.conduct.inputs);
     let shared = one.iter().zip(other).take_while(|(a, b)| a.1 == b.1).count();
     let ends = common_ends(baseline, run);
@@ -151,7 +151,7 @@ fn input_divergence(baseline: &Sketch, run: &Sketch) -> Option<String> {
     extra(one, 0).or(extra(other, 1)).map(|frame| format!("the input differs from frame {frame} on"))
 }
 
-fn event_divergence(baseline: &Sketch, run: &Sketch) -> Option<String> {
+fn event_divergence(baseline: &CaptureSummary, run: &CaptureSummary) -> Option<String> {
     let sides = [&baseline.conduct, &run.conduct];
     // With equal states, what is left to differ is work beside the game, whose timing a fix may well change.
     let has_states = sides.iter().all(|side| !side.states.is_empty());

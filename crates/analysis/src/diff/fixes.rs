@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::rows::{self, FrameRows, Row, direction_of};
-use super::sketch::Window;
+use super::summary::Window;
 use super::{Answer, Method, grown, tell, tell_hidden_growth};
 use crate::figures::quoted;
 use crate::shift::Direction;

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use pacegate_frames::gate::Verdict;
-use pacegate_frames::metric::{Metric, Series, Source};
+use pacegate_frames::metric::{Metric, PerFrame, Source};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Method;
-use super::sketch::Window;
+use super::summary::Window;
 use crate::figures::{mean, median, ms};
 use crate::shift::{self, Direction, LEAST_PAIRS, Samples, Shift};
 
@@ -101,7 +101,7 @@ pub fn samples_of(metric: Metric, before: &[Figures], after: &[Figures]) -> Samp
         after: values(after),
         least_change,
         step: metric.source().step(seconds),
-        can_snap: matches!(metric.source(), Source::Frames(Series::Interval, _)),
+        can_snap: matches!(metric.source(), Source::Frames(PerFrame::Interval, _)),
     }
 }
 

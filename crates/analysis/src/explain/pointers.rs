@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use pacegate_frames::category::Category;
-use pacegate_frames::metric::{Metric, Series, Source, Statistic};
+use pacegate_frames::metric::{Metric, PerFrame, Source, Statistic};
 use pacegate_frames::reason::Reason;
 
 use super::FRAMES_SHOWN;
@@ -42,10 +42,10 @@ fn advice(trace: &Trace, usual: Option<&Usual>, metric: Metric, limit: f64) -> (
     };
     let is_over = |metric| trace.exceeded_limit(metric).is_some();
     let frames = match metric.source() {
-        Source::Frames(series, statistic) => {
+        Source::Frames(per_frame, statistic) => {
             // Any frame that has a part in a sum is to blame for it.
             let limit = if statistic == Statistic::Sum { 0.0 } else { limit };
-            above(limit, &|frame| capture.value(series, frame))
+            above(limit, &|frame| capture.value(per_frame, frame))
         }
         Source::HitchRate => above(verdict.budget.hitch_ms, &|frame| Some(trace.interval_ms(frame))),
         Source::LongestCluster => {
@@ -59,16 +59,16 @@ fn advice(trace: &Trace, usual: Option<&Usual>, metric: Metric, limit: f64) -> (
     };
     let look_at = metric.definition().look_at;
     let text = match metric.source() {
-        Source::Frames(Series::Cpu, _) => {
+        Source::Frames(PerFrame::Cpu, _) => {
             let costs = frames.iter().flat_map(|&frame| trace.costs(frame));
             let work = costs.filter(|it| trace.category(it.0) != Category::Wait);
             format!("{look_at}{}.", main_parts(trace, work, frames.len()))
         }
-        Source::Frames(Series::Gpu, _) => {
+        Source::Frames(PerFrame::Gpu, _) => {
             let passes = frames.iter().flat_map(|&frame| trace.gpu_passes(frame..frame + 1));
             format!("{look_at}{}.", main_parts(trace, passes, frames.len()))
         }
-        Source::Frames(Series::Interval, _) | Source::HitchRate => {
+        Source::Frames(PerFrame::Interval, _) | Source::HitchRate => {
             match (is_over(Metric::CpuP95Ms), is_over(Metric::GpuP95Ms)) {
                 (true, _) => "The CPU time first, which is over its own budget.".to_owned(),
                 (_, true) => "The GPU time first, which is over its own budget.".to_owned(),

@@ -17,7 +17,7 @@ const LEAST_SHARE: f64 = 1.0 / 3.0;
 const MANY_CALLS: f64 = 50.0;
 const MANY_DRAWS: f64 = 1000.0;
 
-struct Study<'t> {
+struct LoadedCapture<'t> {
     trace: &'t Trace,
     usual: &'t Usual,
     /// The frame that is most like the rest.
@@ -27,17 +27,17 @@ struct Study<'t> {
 pub(super) fn findings(trace: &Trace, usual: &Usual) -> Vec<Ranked> {
     let likeness = |&frame: &usize| (frame, -(trace.interval_ms(frame) - usual.median_ms).abs());
     let example = largest(usual.sample.iter().map(likeness)).map_or(0, |(frame, _)| frame);
-    let study = Study { trace, usual, example };
-    let mut findings = Vec::from_iter(usual.gpu_matters(trace).then(|| study.gpu()));
+    let loaded = LoadedCapture { trace, usual, example };
+    let mut findings = Vec::from_iter(usual.gpu_matters(trace).then(|| loaded.gpu()));
     if usual.bound != Bound::Gpu || usual.cpu_matters(trace) {
-        findings.extend(study.cpu());
+        findings.extend(loaded.cpu());
     }
-    findings.extend((findings.is_empty() || usual.bound == Bound::Cpu).then(|| study.uncovered()).flatten());
-    findings.extend((usual.bound == Bound::Display).then(|| study.vsync()));
+    findings.extend((findings.is_empty() || usual.bound == Bound::Cpu).then(|| loaded.uncovered()).flatten());
+    findings.extend((usual.bound == Bound::Display).then(|| loaded.vsync()));
     findings
 }
 
-impl Study<'_> {
+impl LoadedCapture<'_> {
     fn cpu(&self) -> Vec<Ranked> {
         let mut times = self.usual.by_category(self.trace);
         let take = |times: &mut BTreeMap<Category, f64>, category| times.remove(&category).unwrap_or(0.0);

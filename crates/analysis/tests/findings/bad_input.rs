@@ -26,11 +26,11 @@ fn tangled_spans_never_add_up_to_more_than_their_frames() {
                 json!({"interval_ms": time(&mut random).abs(), "gpu_ms": time(&mut random).abs(), "spans": spans}),
             )
         });
-        let study = game.study();
-        let said = format!("{:?}", study.explanation());
+        let loaded = game.loaded();
+        let said = format!("{:?}", loaded.explanation());
         assert!(!said.contains("NaN") && !said.contains("inf"), "seed {seed}: {said}");
-        for frame in 0..study.trace.frames() {
-            let view = study.view(&ViewQuery { frame: Some(frame), ..Default::default() }).unwrap();
+        for frame in 0..loaded.trace.frames() {
+            let view = loaded.view(&ViewQuery { frame: Some(frame), ..Default::default() }).unwrap();
             // It is stored as JSON, which has no NaN.
             serde_json::from_value::<pacegate_analysis::view::View>(json!(view)).unwrap();
             assert!(
@@ -40,7 +40,7 @@ fn tangled_spans_never_add_up_to_more_than_their_frames() {
             );
         }
         for by in [By::Span, By::Entity] {
-            blame(&study.trace, &BlameQuery { by: Some(by), ..Default::default() }).unwrap();
+            blame(&loaded.trace, &BlameQuery { by: Some(by), ..Default::default() }).unwrap();
         }
     }
 }
@@ -48,9 +48,12 @@ fn tangled_spans_never_add_up_to_more_than_their_frames() {
 #[test]
 fn broken_spans_are_counted_and_cost_no_frame() {
     let spans = json!([{"name": "open", "start_ms": 1}, {"name": "late", "start_ms": 1, "duration_ms": 4}]);
-    let study = Game::of(5, |_| ("a:script:3".into(), json!({"interval_ms": 16, "spans": spans}))).study();
-    assert_eq!(study.trace.frames(), 5);
-    assert_has(&study.explanation().notes.concat(), "a start or an end: 5 spans.Cut to fit, for overlapping");
+    let loaded = Game::of(5, |_| ("a:script:3".into(), json!({"interval_ms": 16, "spans": spans}))).loaded();
+    assert_eq!(loaded.trace.frames(), 5);
+    assert_has(
+        &loaded.explanation().notes.concat(),
+        "a start or an end: 5 spans.Cut to fit, for overlapping",
+    );
 }
 
 #[test]
@@ -66,7 +69,7 @@ fn names_past_the_limit_count_as_one() {
     };
     let text = "{\"format\":\"pacegate-trace/1\"}\n".to_owned()
         + &(0..MAX_NAMES / 1000 + 5).map(frame).collect::<String>();
-    let digest = study_with(text.as_bytes(), &Choices::default(), |_| ()).digest();
-    assert_has(&digest.explanation.notes.concat(), "the rest count as `(other names)`");
-    assert!(json!(digest.view).to_string().len() < 100_000);
+    let findings = load_with(text.as_bytes(), &Choices::default(), |_| ()).findings();
+    assert_has(&findings.explanation.notes.concat(), "the rest count as `(other names)`");
+    assert!(json!(findings.view).to_string().len() < 100_000);
 }

@@ -1,6 +1,6 @@
 //! Whether a fix worked.
 
-use pacegate_analysis::diff::{Diff, Method, Sketch, diff};
+use pacegate_analysis::diff::{CaptureSummary, Diff, Method, diff};
 
 use crate::*;
 
@@ -18,8 +18,8 @@ fn plain(path_ms: f64) -> Game {
 }
 
 fn between(before: &[Game], after: &[Game]) -> Diff {
-    let [before, after] =
-        [before, after].map(|side| side.iter().map(|game| Sketch::of(&game.study())).collect::<Vec<_>>());
+    let [before, after] = [before, after]
+        .map(|side| side.iter().map(|game| CaptureSummary::of(&game.loaded())).collect::<Vec<_>>());
     diff(&before, &after, Method::Once)
 }
 
@@ -160,7 +160,7 @@ fn a_job_that_grew_under_the_cap_is_named() {
         "`bodies` rose from 4.0 ms to 6.0 ms a frame, though the frames got no longer",
     );
     let [before, after] =
-        [4.0, 6.0].map(|ms| [0.0, 0.01, 0.02, 0.03].map(|it| Sketch::of(&physics(ms + it).study())));
+        [4.0, 6.0].map(|ms| [0.0, 0.01, 0.02, 0.03].map(|it| CaptureSummary::of(&physics(ms + it).loaded())));
     assert_eq!(diff(&before, &after, Method::Sequential { parts: 1 }).owner.as_deref(), Some("bodies"));
 }
 

@@ -8,7 +8,7 @@ mod samples;
 mod stutter;
 mod sustained;
 
-use pacegate_analysis::{Explanation, Setting, Study};
+use pacegate_analysis::{Explanation, LoadedCapture, Setting};
 use pacegate_frames::choices::Choices;
 use pacegate_plan::config::Config;
 use pacegate_plan::criteria::Criteria;
@@ -69,30 +69,30 @@ impl Game {
         [&self.header].into_iter().chain(&self.frames).map(|line| format!("{line}\n")).collect()
     }
 
-    fn study(&self) -> Study {
-        study_with(self.text().as_bytes(), &Choices::default(), |_| ())
+    fn loaded(&self) -> LoadedCapture {
+        load_with(self.text().as_bytes(), &Choices::default(), |_| ())
     }
 
     fn explain(&self) -> Explanation {
-        self.study().explanation().clone()
+        self.loaded().explanation().clone()
     }
 }
 
-fn study_with(content: &[u8], choices: &Choices, adjust: impl FnOnce(&mut Setting)) -> Study {
+fn load_with(content: &[u8], choices: &Choices, adjust: impl FnOnce(&mut Setting)) -> LoadedCapture {
     let (capture, detail) = pacegate_capture::read_in_detail(content, choices).unwrap();
     let (verdict, _) = Criteria::default().judge(&Config::default(), &capture);
     let mut setting = Setting::unwatched(verdict, Default::default());
     adjust(&mut setting);
-    Study::new(capture, detail, setting)
+    LoadedCapture::new(capture, detail, setting)
 }
 
-fn of_intervals(intervals: impl IntoIterator<Item = f64>) -> Study {
+fn of_intervals(intervals: impl IntoIterator<Item = f64>) -> LoadedCapture {
     let capture = pacegate_frames::capture::Capture {
         interval_ms: intervals.into_iter().collect(),
         ..Default::default()
     };
     let (verdict, _) = Criteria::default().judge(&Config::default(), &capture);
-    Study::new(capture, Default::default(), Setting::unwatched(verdict, Default::default()))
+    LoadedCapture::new(capture, Default::default(), Setting::unwatched(verdict, Default::default()))
 }
 
 /// Each finding's id and subject, in rank.

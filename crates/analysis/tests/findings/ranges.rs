@@ -5,7 +5,7 @@ use pacegate_analysis::{BlameQuery, By, blame};
 
 use crate::*;
 
-fn game() -> Study {
+fn game() -> LoadedCapture {
     let keys = |frame: usize| {
         let spans = json!([
             {"name": "update", "start_ms": 0, "duration_ms": 7},
@@ -14,14 +14,14 @@ fn game() -> Study {
         json!({"interval_ms": 16, "spans": spans, "entity_counts": {"oak": {"triangles": 900}, "fern": {"triangles": 40}}})
     };
     Game::of(100, |frame| (if frame < 50 { "bee:script:2*3" } else { "bee:script:1" }.into(), keys(frame)))
-        .study()
+        .loaded()
 }
 
 #[test]
 fn blame_adds_up_self_times() {
-    let study = game();
+    let loaded = game();
     let rows = |by, from, to| {
-        let rows = blame(&study.trace, &BlameQuery { by: Some(by), from, to, limit: Some(3) })?.rows;
+        let rows = blame(&loaded.trace, &BlameQuery { by: Some(by), from, to, limit: Some(3) })?.rows;
         Ok::<_, String>(
             rows.iter().map(|row| format!("{} {:.1}", row.name, row.self_ms)).collect::<Vec<_>>().join(", "),
         )
@@ -35,7 +35,7 @@ fn blame_adds_up_self_times() {
 
 #[test]
 fn the_view_follows_its_query() {
-    let study = game();
+    let loaded = game();
     let query = ViewQuery {
         from: Some(10),
         to: Some(19),
@@ -43,7 +43,7 @@ fn the_view_follows_its_query() {
         heat: Some("Triangles".into()),
         zoom: None,
     };
-    let view = study.view(&query).unwrap();
+    let view = loaded.view(&query).unwrap();
     assert_eq!(
         view.timeline.lanes.iter().map(|lane| &lane.name).collect::<Vec<_>>(),
         ["main", "io", "GPU", "Host"]
@@ -52,21 +52,21 @@ fn the_view_follows_its_query() {
         view.heat.rows.iter().map(|row| (&*row.entity, row.mean)).collect::<Vec<_>>(),
         [("oak", 900.0), ("fern", 40.0)]
     );
-    assert_eq!(study.view(&ViewQuery { frame: Some(13), ..query.clone() }).unwrap().timeline.frame, 13);
+    assert_eq!(loaded.view(&ViewQuery { frame: Some(13), ..query.clone() }).unwrap().timeline.frame, 13);
 
     let bee = view.flame.boxes.iter().find(|it| it.name == "bee").unwrap();
-    let zoomed = study.view(&ViewQuery { zoom: Some(bee.key.clone()), ..query.clone() }).unwrap().flame;
+    let zoomed = loaded.view(&ViewQuery { zoom: Some(bee.key.clone()), ..query.clone() }).unwrap().flame;
     assert_eq!(zoomed.boxes.iter().map(|it| &it.name).collect::<Vec<_>>(), ["all", "main", "update", "bee"]);
     assert_has(
-        &study.view(&ViewQuery { heat: Some("x".into()), ..query }).unwrap_err(),
+        &loaded.view(&ViewQuery { heat: Some("x".into()), ..query }).unwrap_err(),
         "choose from `time`, `triangles`",
     );
 }
 
 #[test]
 fn one_hitch_among_many_frames_keeps_its_bar() {
-    let study = of_intervals((0..100_000).map(|frame| if frame == 77_777 { 40.0 } else { 4.17 }));
-    let bars = study.view(&ViewQuery::default()).unwrap().strip.bars;
+    let loaded = of_intervals((0..100_000).map(|frame| if frame == 77_777 { 40.0 } else { 4.17 }));
+    let bars = loaded.view(&ViewQuery::default()).unwrap().strip.bars;
     assert!(bars.len() < 1000);
     assert_eq!(
         bars.iter().filter(|bar| bar.3).map(|bar| (bar.0, bar.1)).collect::<Vec<_>>(),

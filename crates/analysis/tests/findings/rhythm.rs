@@ -5,8 +5,8 @@ use rand::{RngExt, SeedableRng};
 
 use crate::*;
 
-fn period(study: &Study) -> Option<(usize, f64)> {
-    study.explanation().findings.iter().find_map(|finding| finding.period_frames.zip(finding.period_ms))
+fn period(loaded: &LoadedCapture) -> Option<(usize, f64)> {
+    loaded.explanation().findings.iter().find_map(|finding| finding.period_frames.zip(finding.period_ms))
 }
 
 #[test]
@@ -35,17 +35,17 @@ fn a_beat_is_found_among_strays_and_with_intervals_only() {
         let mut random = StdRng::seed_from_u64(seed);
         let every = random.random_range(15..130);
         let is_slow = |frame| (frame % every == 7 && random.random_bool(0.95)) || random.random_bool(0.004);
-        let study = of_intervals((0..1800).map(is_slow).map(|is_slow| if is_slow { 42.0 } else { 16.67 }));
-        assert_eq!(period(&study).map(|it| it.0), Some(every), "seed {seed}");
-        assert_has(&study.explanation().headline, "frame 16.7 ms");
-        assert_eq!(study.explanation().worst_frames[0].interval_ms, 42.0);
+        let loaded = of_intervals((0..1800).map(is_slow).map(|is_slow| if is_slow { 42.0 } else { 16.67 }));
+        assert_eq!(period(&loaded).map(|it| it.0), Some(every), "seed {seed}");
+        assert_has(&loaded.explanation().headline, "frame 16.7 ms");
+        assert_eq!(loaded.explanation().worst_frames[0].interval_ms, 42.0);
     }
 }
 
 #[test]
 fn a_timer_is_told_in_milliseconds() {
     let (mut random, mut clock_ms, mut due_ms) = (StdRng::seed_from_u64(1), 0.0, 1000.0);
-    let study = of_intervals((0..3000).map(|frame: i32| {
+    let loaded = of_intervals((0..3000).map(|frame: i32| {
         let mut interval_ms = 10.0 + 4.0 * (f64::from(frame) / 170.0).sin() + random.random_range(0.0..1.0);
         if clock_ms >= due_ms {
             (interval_ms, due_ms) = (45.0, due_ms + 1000.0);
@@ -53,8 +53,8 @@ fn a_timer_is_told_in_milliseconds() {
         clock_ms += interval_ms;
         interval_ms
     }));
-    assert!((period(&study).unwrap().1 - 1000.0).abs() < 2.0);
-    assert_has(&study.explanation().findings[0].summary, " ms");
+    assert!((period(&loaded).unwrap().1 - 1000.0).abs() < 2.0);
+    assert_has(&loaded.explanation().findings[0].summary, " ms");
 }
 
 #[test]

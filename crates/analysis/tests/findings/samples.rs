@@ -18,16 +18,16 @@ fn every_sample_is_explained_and_the_known_stutters_are_found() {
     for sample in samples {
         let (file, select) = (sample["file"].as_str().unwrap(), &sample["select"]);
         let given = json!({"pid": select["process_id"], "swap_chain": select["swap_chain"], "frame_marker": select["frame_marker"], "run": 1});
-        let study = study_with(
+        let loaded = load_with(
             &std::fs::read(data.join(file)).unwrap(),
             &serde_json::from_value(given).unwrap(),
             |_| (),
         );
-        if study.trace.frames() > 0 {
-            let longest = study.view(&ViewQuery::default()).unwrap().timeline.interval_ms;
-            assert_eq!(Some(longest), study.trace.verdict.summary.interval_max_ms, "{file}");
+        if loaded.trace.frames() > 0 {
+            let longest = loaded.view(&ViewQuery::default()).unwrap().timeline.interval_ms;
+            assert_eq!(Some(longest), loaded.trace.verdict.summary.interval_max_ms, "{file}");
         }
-        let findings = &study.explanation().findings;
+        let findings = &loaded.explanation().findings;
         if let Some(period) = findings.iter().find_map(|it| it.subject.as_ref().and(it.period_frames)) {
             rhythms.push(format!(
                 "{file}: {} {} every {period}",

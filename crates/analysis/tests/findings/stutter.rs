@@ -78,7 +78,7 @@ fn the_host_is_blamed_only_for_what_lines_up_with_it() {
             disturbances,
         };
         ranking(
-            study_with(game.text().as_bytes(), &Choices::default(), |it| it.timeline = Some(timeline))
+            load_with(game.text().as_bytes(), &Choices::default(), |it| it.timeline = Some(timeline))
                 .explanation(),
         )
     };

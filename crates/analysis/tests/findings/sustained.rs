@@ -67,9 +67,9 @@ fn a_project_sorts_its_own_names() {
     let game = Game::steady("tick.bodies:other:20", json!({}));
     assert_eq!(ranking(&game.explain()), "script-hot tick.bodies");
     let categories = Config::parse("[categories]\nphysics = ['Tick.*']").unwrap().categories;
-    let study =
-        study_with(game.text().as_bytes(), &Choices::default(), |setting| setting.categories = categories);
-    assert_eq!(ranking(study.explanation()), "physics-heavy tick.bodies");
+    let loaded =
+        load_with(game.text().as_bytes(), &Choices::default(), |setting| setting.categories = categories);
+    assert_eq!(ranking(loaded.explanation()), "physics-heavy tick.bodies");
 }
 
 #[test]
@@ -101,8 +101,8 @@ fn each_failed_check_says_where_to_look() {
     );
 
     let wrong_scene = |setting: &mut Setting| setting.verdict.failures.push("no visible soldiers".into());
-    let study = study_with(game.text().as_bytes(), &Choices::default(), wrong_scene);
-    assert_has(&study.explanation().where_to_look.last().unwrap().look_at, "The launch or the fixture");
+    let loaded = load_with(game.text().as_bytes(), &Choices::default(), wrong_scene);
+    assert_has(&loaded.explanation().where_to_look.last().unwrap().look_at, "The launch or the fixture");
 }
 
 #[test]
@@ -180,9 +180,8 @@ fn a_swap_in_which_a_software_renderer_draws_is_the_gpus_time() {
 
 #[test]
 fn threads_side_by_side_and_lumps_of_gpu_time_are_not_taken_for_the_bound() {
-    let headline = |text: String| {
-        study_with(text.as_bytes(), &Choices::default(), |_| ()).explanation().headline.clone()
-    };
+    let headline =
+        |text: String| load_with(text.as_bytes(), &Choices::default(), |_| ()).explanation().headline.clone();
     let header = "EVENTS,FrameTime,GameThreadTime,GPUTime,Exclusive/GameThread/Tick,Exclusive/RenderThread/Base,Exclusive/AllWorkers/Cull\n";
     let unreal = format!("{header}{}{header}[HasHeaderRowAtEnd],1\n", ",23,7,20.5,7,8.5,8\n".repeat(200));
     assert_has(&headline(unreal), "Bound by GPU");

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use indicatif::ProgressBar;
-use pacegate_analysis::{Explanation, Setting, Study};
+use pacegate_analysis::{Explanation, LoadedCapture, Setting};
 use pacegate_frames::choices::Choices;
 use pacegate_frames::envelope::Envelope;
 use pacegate_frames::gate::Verdict;
@@ -167,7 +167,7 @@ impl Args {
         let envelope = Envelope::of(&capture, verdict.summary.warmup_frames);
         let setting =
             Setting { timeline: record.timeline, ..Setting::unwatched(verdict.clone(), Default::default()) };
-        let explanation = Study::new(capture, detail, setting).explanation().clone();
+        let explanation = LoadedCapture::new(capture, detail, setting).explanation().clone();
         let view = format!(
             "pacegate view {} --fps {} --warmup {warmup_seconds} --min-seconds 0",
             shlex::try_quote(&file.to_string_lossy())?,

@@ -7,7 +7,7 @@ use strum::IntoEnumIterator;
 
 use crate::capture::{Capture, Column, is_usable, pass_ordinary};
 use crate::measurements::{HitchRun, Measurements, TimedFrame, Window};
-use crate::metric::{Metric, Series, Source, Statistic};
+use crate::metric::{Metric, PerFrame, Source, Statistic};
 use crate::statistics::{Ranks, percentile};
 
 const WINDOW_SECONDS: usize = 10;
@@ -127,22 +127,22 @@ impl Measurements {
         let ranks = Ranks::of(intervals);
         let longest_ms = self.worst_frame.map(|worst| worst.interval_ms);
         let mut loaded = BTreeMap::new();
-        let mut statistic = |series, of: &dyn Fn(&mut [f64]) -> Option<f64>| {
-            let load = || samples(capture, series, valid.clone(), absent);
-            of(loaded.entry(series).or_insert_with(load).as_mut()?)
+        let mut statistic = |per_frame, of: &dyn Fn(&mut [f64]) -> Option<f64>| {
+            let load = || samples(capture, per_frame, valid.clone(), absent);
+            of(loaded.entry(per_frame).or_insert_with(load).as_mut()?)
         };
         let missing = |present: usize| Some(1.0 - present as f64 / intervals.len().max(1) as f64);
 
         self.interval_p50_ms = ranks.map(|ranks| ranks.p50).or(zero);
         self.slowest_percent_ms = ranks.map(|ranks| ranks.slowest_percent_mean);
-        self.missing_cpu_fraction = statistic(Series::Cpu, &|ms| missing(ms.len())).unwrap_or(1.0);
+        self.missing_cpu_fraction = statistic(PerFrame::Cpu, &|ms| missing(ms.len())).unwrap_or(1.0);
         for metric in Metric::iter() {
             let value = match metric.source() {
                 // These three are known already, and a long capture's intervals are costly to copy.
-                Source::Frames(Series::Interval, Statistic::Percentile(95)) => ranks.map(|ranks| ranks.p95),
-                Source::Frames(Series::Interval, Statistic::Percentile(99)) => ranks.map(|ranks| ranks.p99),
-                Source::Frames(Series::Interval, Statistic::Max) => longest_ms,
-                Source::Frames(series, wanted) => statistic(series, &|values| match wanted {
+                Source::Frames(PerFrame::Interval, Statistic::Percentile(95)) => ranks.map(|ranks| ranks.p95),
+                Source::Frames(PerFrame::Interval, Statistic::Percentile(99)) => ranks.map(|ranks| ranks.p99),
+                Source::Frames(PerFrame::Interval, Statistic::Max) => longest_ms,
+                Source::Frames(per_frame, wanted) => statistic(per_frame, &|values| match wanted {
                     Statistic::Percentile(percent) => percentile(values, percent),
                     Statistic::Max => Some(values.iter().copied().fold(0.0, f64::max)),
                     Statistic::Sum => Some(values.iter().fold(0.0, |sum, value| sum + value)),
@@ -154,7 +154,7 @@ impl Measurements {
                 Source::UntimedFrames => Some(untimed as f64),
                 Source::MissingGpuSamples => {
                     let share =
-                        statistic(Series::Gpu, &|ms| missing(ms.iter().filter(|&&ms| ms > 0.0).count()));
+                        statistic(PerFrame::Gpu, &|ms| missing(ms.iter().filter(|&&ms| ms > 0.0).count()));
                     self.metrics.extend(share.or(zero.and(missing(0))).map(|share| (metric, share)));
                     continue;
                 }
@@ -166,10 +166,10 @@ impl Measurements {
     }
 }
 
-/// The values that the valid frames have. Nothing, if the capture did not measure the series.
+/// The values that the valid frames have. Nothing, if the capture did not measure it.
 fn samples(
     capture: &Capture,
-    series: Series,
+    per_frame: PerFrame,
     mut valid: impl Iterator<Item = usize> + Clone,
     absent: Absent,
 ) -> Option<Vec<f64>> {
@@ -177,17 +177,17 @@ fn samples(
     let of_column = |column: &Column| -> Option<Vec<f64>> {
         column.is_measured().then(|| valid.clone().filter_map(|frame| column.get(frame).or(zero)).collect())
     };
-    match series {
-        Series::Interval => Some(valid.map(|frame| capture.interval_ms[frame]).collect()),
-        Series::Cpu => of_column(&capture.cpu_ms),
+    match per_frame {
+        PerFrame::Interval => Some(valid.map(|frame| capture.interval_ms[frame]).collect()),
+        PerFrame::Cpu => of_column(&capture.cpu_ms),
         // Tools write 0 for a frame that they did not time.
-        Series::Gpu => of_column(&capture.gpu_ms).map(|mut times| {
+        PerFrame::Gpu => of_column(&capture.gpu_ms).map(|mut times| {
             times.retain(|&ms| ms > 0.0 || zero.is_some());
             times
         }),
-        Series::UploadBytes => of_column(&capture.upload_bytes),
-        Series::AssetWork => of_column(&capture.asset_work),
-        Series::Count(name) => {
+        PerFrame::UploadBytes => of_column(&capture.upload_bytes),
+        PerFrame::AssetWork => of_column(&capture.asset_work),
+        PerFrame::Count(name) => {
             let first = valid.next().filter(|_| capture.counts.has_name(name))?;
             Some(capture.counts.named(name, first).filter(|&count| count >= 0.0).collect())
         }

@@ -33,7 +33,7 @@ pub enum Role {
 /// What a metric is computed from, and so what a run needs to have it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Source {
-    Frames(Series, Statistic),
+    Frames(PerFrame, Statistic),
     HitchRate,
     LongestCluster,
     UntimedFrames,
@@ -44,7 +44,7 @@ pub enum Source {
 
 /// A value that each frame of a capture can have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Series {
+pub enum PerFrame {
     Interval,
     Cpu,
     Gpu,
@@ -65,7 +65,7 @@ impl Source {
     /// Whether frame intervals are all that it takes.
     pub fn needs_intervals_only(self) -> bool {
         match self {
-            Self::Frames(series, _) => series == Series::Interval,
+            Self::Frames(per_frame, _) => per_frame == PerFrame::Interval,
             Self::HitchRate | Self::LongestCluster | Self::UntimedFrames => true,
             Self::MissingGpuSamples | Self::LoadTime => false,
         }

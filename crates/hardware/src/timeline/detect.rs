@@ -1,6 +1,6 @@
 //! From observations to disturbances.
 
-use super::{Cause, Culprit, Disturbance, Observation, Sample, thousandths};
+use super::{Cause, Disturbance, ForeignProgram, Observation, Sample, thousandths};
 use crate::profile::Rules;
 
 /// Half a limit counts when it lasts this long.
@@ -17,7 +17,7 @@ pub(super) struct Load {
     cause: Cause,
     limit: f64,
     read: fn(&Sample) -> Option<f64>,
-    users: fn(&Observation) -> &[Culprit],
+    users: fn(&Observation) -> &[ForeignProgram],
     describe: fn(f64) -> String,
 }
 
@@ -144,15 +144,15 @@ impl Load {
     }
 }
 
-fn heaviest<'a>(sightings: impl Iterator<Item = &'a Culprit>) -> Vec<Culprit> {
+fn heaviest<'a>(sightings: impl Iterator<Item = &'a ForeignProgram>) -> Vec<ForeignProgram> {
     let mut by_process = std::collections::BTreeMap::new();
     for seen in sightings {
         let sum = (by_process.entry((seen.pid, seen.through_children)))
-            .or_insert_with(|| Culprit { busy_seconds: 0.0, ..seen.clone() });
+            .or_insert_with(|| ForeignProgram { busy_seconds: 0.0, ..seen.clone() });
         sum.busy_seconds = thousandths(sum.busy_seconds + seen.busy_seconds);
         sum.child = sum.child.take().or_else(|| seen.child.clone());
     }
-    let mut culprits: Vec<Culprit> = by_process.into_values().collect();
+    let mut culprits: Vec<ForeignProgram> = by_process.into_values().collect();
     culprits.sort_by(|a, b| b.busy_seconds.total_cmp(&a.busy_seconds));
     let most = culprits.first().map_or(0.0, |culprit| culprit.busy_seconds);
     culprits.retain(|culprit| culprit.busy_seconds >= most * CULPRIT_SHARE);

@@ -13,7 +13,7 @@ pub struct Disturbance {
     pub from_seconds: f64,
     pub to_seconds: f64,
     /// The heaviest first. Empty where no process is to blame, or none could be seen.
-    pub culprits: Vec<Culprit>,
+    pub culprits: Vec<ForeignProgram>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
@@ -44,7 +44,7 @@ pub enum Cause {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Culprit {
+pub struct ForeignProgram {
     pub pid: i32,
     /// Its full path, or only its name if it is another user's.
     pub executable: String,
@@ -72,7 +72,7 @@ impl Cause {
     }
 }
 
-impl Culprit {
+impl ForeignProgram {
     /// For a reader who may not know who it was.
     pub fn unnamed() -> Self {
         Self { executable: "another program".to_owned(), ..Self::default() }
@@ -87,7 +87,7 @@ impl Culprit {
 impl Disturbance {
     /// Who did it, worded to follow the detail. Empty if no process is to blame.
     pub(super) fn blame(&self) -> String {
-        let culprits: Vec<String> = self.culprits.iter().map(Culprit::to_string).collect();
+        let culprits: Vec<String> = self.culprits.iter().map(ForeignProgram::to_string).collect();
         match self.cause {
             _ if !culprits.is_empty() => format!(": {}", culprits.join(" and ")),
             Cause::ForeignCpu => ": processes too short-lived to name, or hidden from the agent".to_owned(),
@@ -102,7 +102,7 @@ impl fmt::Display for Disturbance {
     }
 }
 
-impl fmt::Display for Culprit {
+impl fmt::Display for ForeignProgram {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if *self == Self::unnamed() {
             return f.write_str(&self.executable);

@@ -10,7 +10,7 @@ fn rules() -> Rules {
 fn observed(script: &str) -> Vec<Observation> {
     let observe = |(second, word): (usize, &str)| {
         let cores = word.parse().unwrap_or(0.0);
-        let user = |pid, executable: &str, busy_seconds| Culprit {
+        let user = |pid, executable: &str, busy_seconds| ForeignProgram {
             pid,
             executable: executable.into(),
             uid: None,

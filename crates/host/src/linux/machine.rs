@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use pacegate_frames::text::excerpt;
 use pacegate_hardware::profile::Rules;
-use pacegate_hardware::timeline::Culprit;
+use pacegate_hardware::timeline::ForeignProgram;
 use pacegate_processes::{Process, Processes};
 
 use crate::text::number;
@@ -34,7 +34,7 @@ impl Machine {
     }
 
     /// A program that the rules name as a competitor, if one is running.
-    pub(crate) fn competitor(&self, rules: &Rules) -> Option<Culprit> {
+    pub(crate) fn competitor(&self, rules: &Rules) -> Option<ForeignProgram> {
         let processes = self.processes();
         let is_named = |process: &Process| rules.competitors.iter().any(|name| process.is_named(name));
         processes.all().into_iter().find(is_named).map(|process| processes.culprit(&process, 0.0))

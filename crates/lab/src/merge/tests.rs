@@ -18,7 +18,7 @@ fn check(outcome: JobOutcome) -> Measured<'static> {
         outcome: Some(outcome),
         reasons: Vec::new(),
         has_every_run: true,
-        workload: Workload::Unchanged,
+        workload: WorkloadState::Unchanged,
     }
 }
 
@@ -62,7 +62,7 @@ fn missing_evidence_is_never_excused() {
     assert_eq!(conclude(check(Fail)), Some(Neutral));
     let lacking = [
         Measured { has_every_run: false, ..check(Fail) },
-        Measured { workload: Workload::AwaitsAcceptance, ..check(Fail) },
+        Measured { workload: WorkloadState::AwaitsAcceptance, ..check(Fail) },
         check(Inconclusive),
         check(Error),
     ];
@@ -87,7 +87,7 @@ fn a_comparison_counts_as_the_gate_says() {
         let decision = decide(&policy(gate, false), &check(outcome), comparison);
         assert_eq!(decision.conclusion(), expected, "{gate}, {outcome}, {comparison:?}");
     }
-    let new_workload = Measured { workload: Workload::Accepted, ..check(Fail) };
+    let new_workload = Measured { workload: WorkloadState::Accepted, ..check(Fail) };
     let decision = decide(&policy(Gate::Regressions, false), &new_workload, ended(Inconclusive, false));
     assert_eq!((decision.conclusion(), decision.is_compared), (Some(Failure), false));
 }

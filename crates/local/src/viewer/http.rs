@@ -78,8 +78,8 @@ async fn download(
     query: Parsed<Redaction>,
 ) -> Response {
     answer(move || {
-        let (study, mut file) = (viewer.open(&pick?.0)?.study, tempfile::tempfile()?);
-        export(&study.trace, &ExportQuery { redact: query?.redact, salt: None }, BufWriter::new(&file))?;
+        let (loaded, mut file) = (viewer.open(&pick?.0)?.loaded, tempfile::tempfile()?);
+        export(&loaded.trace, &ExportQuery { redact: query?.redact, salt: None }, BufWriter::new(&file))?;
         file.rewind()?;
         let headers = [
             (header::CONTENT_TYPE, "application/json"),

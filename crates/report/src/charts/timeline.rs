@@ -8,7 +8,7 @@ use super::{Axis, Tick, rounded};
 type Reading = fn(&Sample) -> Option<f64>;
 
 pub(crate) struct TimelineChart {
-    pub lanes: Vec<Lane>,
+    pub lanes: Vec<SensorRow>,
     /// The names of readings that the host does not have.
     pub unmeasured: Vec<&'static str>,
     /// The left edge and the width of each disturbance that falls inside the chart.
@@ -16,7 +16,7 @@ pub(crate) struct TimelineChart {
     pub x_ticks: Vec<Tick>,
 }
 
-pub(crate) struct Lane {
+pub(crate) struct SensorRow {
     pub title: &'static str,
     pub peak: String,
     pub top: String,
@@ -77,7 +77,7 @@ impl TimelineChart {
                     x(sample.to_seconds)
                 ))
             };
-            chart.lanes.push(Lane {
+            chart.lanes.push(SensorRow {
                 title,
                 peak: format!("{} {unit}", decimal(peak, if unit == "cores" { 2 } else { 0 })),
                 top: format!("{} {unit}", decimal(axis.top, 1)).replace("1 cores", "1 core"),

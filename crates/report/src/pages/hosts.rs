@@ -1,7 +1,7 @@
 //! The pages for those who look after hosts.
 
 use askama::Template;
-use pacegate_api::{Event, Health, Host, HostDetail, HostStanding, Job, TrackRecord};
+use pacegate_api::{Event, Health, Host, HostDetail, HostStatus, Job, TrackRecord};
 use pacegate_frames::text;
 use pacegate_hardware::profile::Profile;
 
@@ -14,7 +14,7 @@ const RECENT_EVENTS: usize = 12;
 #[template(path = "hosts.html")]
 pub struct Fleet {
     pub nav: super::Nav,
-    pub hosts: Vec<HostStanding>,
+    pub hosts: Vec<HostStatus>,
 }
 
 #[derive(Template)]
@@ -28,14 +28,14 @@ pub struct HostPage {
 }
 
 impl Fleet {
-    fn trouble_first(&self) -> Vec<&HostStanding> {
+    fn trouble_first(&self) -> Vec<&HostStatus> {
         let mut hosts: Vec<_> = self.hosts.iter().collect();
-        hosts.sort_by_key(|standing| standing.host.health);
+        hosts.sort_by_key(|status| status.host.health);
         hosts
     }
 
     fn count(&self, wanted: impl Fn(&Host) -> bool) -> usize {
-        self.hosts.iter().filter(|standing| wanted(&standing.host)).count()
+        self.hosts.iter().filter(|status| wanted(&status.host)).count()
     }
 
     fn trusted(&self) -> usize {
@@ -61,11 +61,11 @@ impl Fleet {
 
 impl HostPage {
     fn host(&self) -> &Host {
-        &self.detail.standing.host
+        &self.detail.status.host
     }
 
     fn record(&self) -> &TrackRecord {
-        &self.detail.standing.record
+        &self.detail.status.record
     }
 
     /// The recent ones, and the rest.

@@ -87,11 +87,11 @@ impl Cache {
         kept.remove(place).map(|kept| kept.process)
     }
 
-    /// The oldest with these limits, if there are more than `room`.
-    pub(super) fn take_surplus(&self, limits: Limits, room: usize) -> Option<Process> {
+    /// The oldest with these limits, if there are more than `most`.
+    pub(super) fn take_surplus(&self, limits: Limits, most: usize) -> Option<Process> {
         let mut kept = lock(&self.kept);
         let place =
-            (0..kept.len()).rev().filter(|&place| kept[place].process.limits == limits).skip(room).last()?;
+            (0..kept.len()).rev().filter(|&place| kept[place].process.limits == limits).skip(most).last()?;
         kept.remove(place).map(|kept| kept.process)
     }
 }

@@ -30,7 +30,7 @@ pub(super) struct Limits {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Task {
-    /// Gives a [`JudgedRun`].
+    /// Gives a [`Judgement`].
     JudgeRun(Box<RunTerms>),
     /// Gives a verdict, for a record that has been judged before.
     JudgeAgain(Box<RunTerms>),
@@ -57,7 +57,7 @@ pub(crate) struct RunTerms {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct JudgedRun {
+pub(crate) struct Judgement {
     /// With its timeline on the capture's clock.
     pub record: RunRecord,
     pub verdict: Verdict,
@@ -97,12 +97,12 @@ pub(crate) struct Provenance {
 
 impl RunTerms {
     /// `capture` is nothing if the run left none, and an error if it could not be read.
-    pub(crate) fn judge(mut self, capture: Option<Result<Capture, String>>) -> JudgedRun {
+    pub(crate) fn judge(mut self, capture: Option<Result<Capture, String>>) -> Judgement {
         self.record.align(capture.as_ref());
         let verdict = self.verdict(capture.as_ref());
         let (mut capture, summary) = (capture.and_then(Result::ok).unwrap_or_default(), &verdict.summary);
         capture.interval_ms.truncate(summary.end_frame.unwrap_or(usize::MAX));
-        JudgedRun { record: self.record, envelope: Envelope::of(&capture, summary.warmup_frames), verdict }
+        Judgement { record: self.record, envelope: Envelope::of(&capture, summary.warmup_frames), verdict }
     }
 
     pub(super) fn verdict(&self, capture: Option<&Result<Capture, String>>) -> Verdict {

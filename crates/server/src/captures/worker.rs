@@ -6,9 +6,9 @@ use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::os::fd::AsFd;
 use std::sync::mpsc;
 
-use pacegate_analysis::diff::{self, Sketch};
+use pacegate_analysis::diff::{self, CaptureSummary};
 use pacegate_analysis::view::View;
-use pacegate_analysis::{Study, blame};
+use pacegate_analysis::{LoadedCapture, blame};
 use pacegate_capture::ReadError;
 use pacegate_frames::capture::Capture;
 use pacegate_frames::detail::Detail;
@@ -28,7 +28,7 @@ struct Worker {
     /// The file's runs that have been read and not yet loaded for questions.
     runs: Vec<Option<(Capture, Detail)>>,
     /// With its place among them.
-    loaded: Option<(usize, Study)>,
+    loaded: Option<(usize, LoadedCapture)>,
 }
 
 enum Fault {
@@ -110,13 +110,14 @@ impl Worker {
             Task::Ask(run_in_file, question) => answer(self.load(*run_in_file)?, question, out),
             Task::Diff { before, method } => {
                 let summaries = serde_json::Deserializer::from_reader(BufReader::new(&self.file)).into_iter();
-                let summaries: Vec<Sketch> = summaries.collect::<Result<_, _>>().map_err(io::Error::from)?;
+                let summaries: Vec<CaptureSummary> =
+                    summaries.collect::<Result<_, _>>().map_err(io::Error::from)?;
                 send(out, &diff::diff(&summaries[..before], &summaries[before..], method))
             }
         }
     }
 
-    fn load(&mut self, RunInFile { place, choices, setting }: RunInFile) -> Result<&Study, Fault> {
+    fn load(&mut self, RunInFile { place, choices, setting }: RunInFile) -> Result<&LoadedCapture, Fault> {
         let loaded = match self.loaded.take().filter(|(own, _)| *own == place) {
             Some((_, loaded)) => loaded,
             None => {
@@ -126,26 +127,26 @@ impl Worker {
                 }
                 let run = self.runs.get_mut(place).and_then(Option::take);
                 let (capture, detail) = run.ok_or_else(|| "the file has no such run".to_owned())?;
-                Study::new(capture, detail, setting)
+                LoadedCapture::new(capture, detail, setting)
             }
         };
         Ok(&self.loaded.insert((place, loaded)).1)
     }
 }
 
-fn answer(loaded: &Study, question: Question, out: &mut impl Write) -> Result<(), Fault> {
+fn answer(loaded: &LoadedCapture, question: Question, out: &mut impl Write) -> Result<(), Fault> {
     let view = |query: &str| -> Result<View, String> {
         loaded.view(&serde_urlencoded::from_str(query).map_err(|error| error.to_string())?)
     };
     match question {
         Question::Load => Ok(()),
-        Question::Findings => send(out, &loaded.digest()),
+        Question::Findings => send(out, &loaded.findings()),
         Question::View(query) => send(out, &view(&query)?),
         Question::Png(query, picture) => Ok(out.write_all(&png(&view(&query)?, &picture)?)?),
         Question::Blame(query) => send(out, &blame(&loaded.trace, &query)?),
         Question::Export(query) => Ok(export(&loaded.trace, &query, out)?),
         Question::Summary(Provenance { run_id, workload, epoch, verdict }) => {
-            let mut summary = Sketch::of(loaded);
+            let mut summary = CaptureSummary::of(loaded);
             (summary.run_id, summary.workload, summary.epoch) = (Some(run_id), workload, epoch);
             summary.flaw = verdict.map_or(summary.flaw, Result::err);
             send(out, &summary)

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use pacegate_analysis::{Digest, Explanation, Setting, Study};
+use pacegate_analysis::{CachedFindings, Explanation, LoadedCapture, Setting};
 use pacegate_api::{Run, UploadRecord, UploadedRun};
 use pacegate_frames::gate::Verdict;
 use pacegate_frames::outcome::RunOutcome;
@@ -59,11 +59,11 @@ pub(crate) fn setting_of(verdict: &Verdict, record: &RunRecord, profile: Profile
 }
 
 /// A capture that is too large to explain gets findings that say so.
-pub(crate) async fn findings_of(reading: &mut Reading<'_>, run_in_file: RunInFile) -> Result<Digest> {
+pub(crate) async fn findings_of(reading: &mut Reading<'_>, run_in_file: RunInFile) -> Result<CachedFindings> {
     let findings = reading.answer(&Task::Ask(run_in_file.into(), Question::Findings)).await?;
     Ok(findings.unwrap_or_else(|refusal| {
         let headline = format!("The capture is not explained, as {}", refusal.into_message());
-        Digest { explanation: Explanation { headline, ..Explanation::default() }, view: None }
+        CachedFindings { explanation: Explanation { headline, ..Explanation::default() }, view: None }
     }))
 }
 
@@ -72,10 +72,10 @@ pub(crate) fn findings_without_frames(
     record: &RunRecord,
     profile: Profile,
     plan: &Plan,
-) -> Option<Digest> {
+) -> Option<CachedFindings> {
     (verdict.summary.frames == 0).then(|| {
-        Study::new(Default::default(), Default::default(), setting_of(verdict, record, profile, plan))
-            .digest()
+        LoadedCapture::new(Default::default(), Default::default(), setting_of(verdict, record, profile, plan))
+            .findings()
     })
 }
 
@@ -84,7 +84,7 @@ impl CapturedRun {
         self.verdict.summary.frames > 0
     }
 
-    pub(crate) async fn findings(&self, app: &App) -> Result<Digest> {
+    pub(crate) async fn findings(&self, app: &App) -> Result<CachedFindings> {
         if let Some(findings) = cached_findings::get(&app.db, self.id).await? {
             return Ok(findings);
         }

@@ -1,6 +1,6 @@
 //! Judges a run from the raw capture that its agent uploaded.
 
-use pacegate_analysis::Digest;
+use pacegate_analysis::CachedFindings;
 use pacegate_plan::plan::Plan;
 use pacegate_plan::run::RunRecord;
 use pacegate_store::jobs::leases::{self, Lease};
@@ -9,7 +9,7 @@ use pacegate_store::runs::artifacts;
 
 use super::captured;
 use crate::app::App;
-use crate::captures::tasks::{JudgedRun, RunInFile, RunTerms, Task};
+use crate::captures::tasks::{Judgement, RunInFile, RunTerms, Task};
 use crate::captures::{Reading, Requester};
 use crate::error::{AppError, Result};
 
@@ -27,7 +27,7 @@ pub(crate) async fn accept_run(app: &App, lease: Lease, record: RunRecord) -> Re
     };
     let terms = RunTerms { record, scenario: scenario.clone(), budget: budget.clone(), profile };
     let mut reading = sha256.map(|sha256| Reading::of_stored(&app.captures, Requester::Job, sha256));
-    let (JudgedRun { record, verdict, envelope }, findings) = match &mut reading {
+    let (Judgement { record, verdict, envelope }, findings) = match &mut reading {
         Some(reading) => judge(reading, terms, &plan).await?,
         None => (terms.judge(None), None),
     };
@@ -47,8 +47,8 @@ async fn judge(
     reading: &mut Reading<'_>,
     terms: RunTerms,
     plan: &Plan,
-) -> Result<(JudgedRun, Option<Digest>)> {
-    let judged: JudgedRun = match reading.answer(&Task::JudgeRun(terms.clone().into())).await? {
+) -> Result<(Judgement, Option<CachedFindings>)> {
+    let judged: Judgement = match reading.answer(&Task::JudgeRun(terms.clone().into())).await? {
         Ok(judged) => judged,
         Err(refusal) => return Ok((terms.judge(Some(Err(refusal.into_message()))), None)),
     };

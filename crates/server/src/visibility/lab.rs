@@ -1,7 +1,7 @@
 //! Hosts, deliveries and storage. Only the public is shown less of these, since a project's readers get none.
 
 use pacegate_api::{
-    Alert, CalibrationRecord, Delivery, Epoch, Host, HostDetail, HostStanding, Pin, Storage, TrackRecord,
+    Alert, CalibrationRecord, Delivery, Epoch, Host, HostDetail, HostStatus, Pin, Storage, TrackRecord,
     UsualCulprit,
 };
 
@@ -30,7 +30,7 @@ fields!(CalibrationRecord {
     reason: failures;
 });
 
-fields!(HostStanding {
+fields!(HostStatus {
     open: queue;
     each: host, record;
 });
@@ -46,7 +46,7 @@ fields!(UsualCulprit {
 });
 
 fields!(HostDetail {
-    each: standing, epochs, calibrations, events;
+    each: status, epochs, calibrations, events;
 });
 
 fields!(Alert {

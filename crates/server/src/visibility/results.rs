@@ -9,7 +9,7 @@ use pacegate_api::{
 use pacegate_frames::gate::Verdict;
 use pacegate_frames::outcome::JobOutcome;
 use pacegate_hardware::fingerprint::{Fact, Fingerprint};
-use pacegate_hardware::timeline::{Culprit, Disturbance, Timeline};
+use pacegate_hardware::timeline::{Disturbance, ForeignProgram, Timeline};
 use pacegate_plan::plan::workload::WorkloadChange;
 use pacegate_plan::run::{Ending, RunRecord};
 use pacegate_report::profiler::{Profiler, Reach};
@@ -115,7 +115,7 @@ fields!(Disturbance {
     open: cause, detail, from_seconds, to_seconds;
 } custom { culprits } |disturbance, sight| {
     if sight.is_public() && !disturbance.culprits.is_empty() {
-        disturbance.culprits = vec![Culprit::unnamed()];
+        disturbance.culprits = vec![ForeignProgram::unnamed()];
     }
 });
 

@@ -110,9 +110,9 @@ async fn runs(
     let runs = sqlx::query!(
         r#"SELECT job_id AS "job_id!", id, scenario, preset, repeat, (SELECT fence FROM leases WHERE id = lease_id) AS "attempt!",
                   is_baseline, superseded, outcome AS "outcome: RunOutcome", headline,
-                  verdict -> 'reasons' AS "reasons: Json<Vec<Reason>>",
-                  verdict -> 'failures' AS "failures!: Json<Vec<String>>", verdict -> 'summary' AS "summary!: Json<Summary>"
-           FROM runs JOIN verdicts ON run_id = id WHERE job_id = ANY ($1) OR id = ANY ($2) ORDER BY "attempt!", id"#,
+                  reasons AS "reasons: Json<Vec<Reason>>", failures AS "failures!", summary AS "summary!: Json<Summary>"
+           FROM runs JOIN verdicts ON run_id = id, jsonb_to_record(verdict) part (reasons jsonb, failures text[], summary jsonb)
+           WHERE job_id = ANY ($1) OR id = ANY ($2) ORDER BY "attempt!", id"#,
         job_ids,
         run_ids
     );

@@ -1,6 +1,6 @@
 //! Runs that have no job and no host.
 
-use pacegate_analysis::Digest;
+use pacegate_analysis::CachedFindings;
 use pacegate_api::{Commit, Upload, UploadFilter, UploadRecord, UploadedRun};
 use pacegate_frames::envelope::Envelope;
 use pacegate_frames::gate::{Summary, Verdict};
@@ -21,7 +21,7 @@ pub struct JudgedFile {
     pub record: UploadRecord,
     pub sha256: String,
     /// A file can hold several.
-    pub runs: Vec<(Verdict, Envelope, Digest)>,
+    pub runs: Vec<(Verdict, Envelope, CachedFindings)>,
 }
 
 /// Returns the runs' ids.
@@ -32,7 +32,7 @@ pub async fn add(db: &PgPool, file: &JudgedFile, content: impl AsyncRead + Unpin
         commits::save(&mut tx, project_id, file.commit.as_slice()).await?;
     }
     let mut ids = Vec::new();
-    for ((verdict, envelope, digest), repeat) in file.runs.iter().zip(1..) {
+    for ((verdict, envelope, findings), repeat) in file.runs.iter().zip(1..) {
         let id = sqlx::query_scalar!(
             r#"WITH run AS (
                    INSERT INTO runs (project_id, sha, purpose, scenario, preset, repeat, superseded, record, envelope, started_at)
@@ -50,7 +50,7 @@ pub async fn add(db: &PgPool, file: &JudgedFile, content: impl AsyncRead + Unpin
         );
         let id = id.fetch_one(&mut *tx).await?;
         runs::add_verdict(&mut tx, id, verdict).await?;
-        cached_findings::save(&mut tx, id, digest).await?;
+        cached_findings::save(&mut tx, id, findings).await?;
         ids.push(id);
     }
     tx.commit().await?;

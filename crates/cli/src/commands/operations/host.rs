@@ -5,7 +5,7 @@ pub(crate) mod describe;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use pacegate_api::{Client, Drain, Enrolment, Host, HostDetail, HostStanding, NewEnrolment};
+use pacegate_api::{Client, Drain, Enrolment, Host, HostDetail, HostStatus, NewEnrolment};
 
 use crate::commands::profile::ProfileArgs;
 use crate::commands::{Connected, name_of};
@@ -71,7 +71,7 @@ impl Args {
         match self.command {
             Command::Check(profile) => crate::platform::check_host(&profile.rules()?, out),
             Command::List => {
-                let hosts: Vec<HostStanding> = client()?.get("hosts")?;
+                let hosts: Vec<HostStatus> = client()?.get("hosts")?;
                 out.show(&hosts, || describe::fleet(&hosts))
             }
             Command::Show(Named { name }) => {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use pacegate_hardware::timeline::Culprit;
+use pacegate_hardware::timeline::ForeignProgram;
 use pacegate_processes::{Process, Processes};
 
 const MAX_NAMED: usize = 5;
@@ -16,7 +16,7 @@ const MAX_DEPTH: usize = 64;
 pub(super) struct Census {
     by_pid: HashMap<i32, Process>,
     /// The culprits that were named when it was taken.
-    named: Vec<Culprit>,
+    named: Vec<ForeignProgram>,
 }
 
 impl Census {
@@ -49,24 +49,24 @@ impl Census {
         is_foreign: impl Fn(&Process) -> bool,
         at_most: f64,
         processes: &Processes,
-    ) -> Vec<Culprit> {
+    ) -> Vec<ForeignProgram> {
         let foreign = || self.everyone().filter(|process| is_foreign(process));
         let mut reaped = self.reaped_since(earlier, &is_foreign);
         let heir_of = |gone: &Process| self.heir_of(gone, earlier);
         // The last of a burst belongs to the program that was caught at it, and not to whoever started that.
-        let ended = |named: &&Culprit| {
+        let ended = |named: &&ForeignProgram| {
             earlier.by_pid.get(&named.pid).filter(|process| self.entry_of(process).is_none())
         };
         let caught = earlier.named.iter().filter(|named| named.busy_seconds >= CAUGHT_SECONDS);
         let caught: Vec<_> = caught.filter_map(|named| Some((named, heir_of(ended(&named)?)?))).collect();
-        let share_of = |&(named, heir): &(&Culprit, i32)| {
+        let share_of = |&(named, heir): &(&ForeignProgram, i32)| {
             let siblings = caught.iter().filter(|(_, other)| *other == heir).count();
-            Some(Culprit {
+            Some(ForeignProgram {
                 busy_seconds: reaped.get(&heir)?.clamp(0.0, at_most) / siblings as f64,
                 ..named.clone()
             })
         };
-        let mut culprits: Vec<Culprit> = caught.iter().filter_map(share_of).collect();
+        let mut culprits: Vec<ForeignProgram> = caught.iter().filter_map(share_of).collect();
         reaped.retain(|pid, _| caught.iter().all(|(_, heir)| heir != pid));
 
         let own = foreign().map(|process| (earlier.growth_of(process), process, false));
@@ -78,7 +78,7 @@ impl Census {
         {
             let child = through_children.then(|| self.busiest_new_descendant(process, earlier)).flatten();
             let child = child.map(|child| processes.culprit(child, 0.0).executable);
-            culprits.push(Culprit {
+            culprits.push(ForeignProgram {
                 through_children,
                 child,
                 ..processes.culprit(process, time.min(at_most))

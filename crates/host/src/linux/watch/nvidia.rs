@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use pacegate_frames::text::excerpt;
 use pacegate_hardware::profile::Rules;
-use pacegate_hardware::timeline::{Cause, Condition, Culprit, Observation};
+use pacegate_hardware::timeline::{Cause, Condition, ForeignProgram, Observation};
 
 use super::{cpu::Cpu, raise};
 use crate::Machine;
@@ -176,9 +176,9 @@ fn foreign_pid(row: &Row, cpu: &Cpu) -> Option<i32> {
     row.text("pid")?.parse().ok().filter(|&pid| cpu.was_foreign(pid))
 }
 
-fn culprit(pid: i32, name: Option<&str>, busy_seconds: f64, cpu: &Cpu) -> Culprit {
+fn culprit(pid: i32, name: Option<&str>, busy_seconds: f64, cpu: &Cpu) -> ForeignProgram {
     cpu.processes.get(pid).map(|process| cpu.processes.culprit(&process, busy_seconds)).unwrap_or_else(|| {
         let executable = excerpt(name.unwrap_or("an unnamed program"), 200);
-        Culprit { pid, executable, uid: None, busy_seconds, through_children: false, child: None }
+        ForeignProgram { pid, executable, uid: None, busy_seconds, through_children: false, child: None }
     })
 }

@@ -1,7 +1,7 @@
 //! The API and the pages for two commits side by side.
 
 use axum::body::Body;
-use pacegate_analysis::diff::{Diff, Sketch};
+use pacegate_analysis::diff::{CaptureSummary, Diff};
 use pacegate_api::{Comparison, DiffQuery, Job, NewComparison};
 use pacegate_report::pages::{ComparePage, Section};
 use pacegate_store::projects::commits;
@@ -16,7 +16,7 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(compare))
         .routes(routes!(show_comparison))
         .routes(routes!(diff_commits))
-        .routes(routes!(sketch_run))
+        .routes(routes!(summarise_run))
 }
 
 pub(super) fn pages() -> Router<App> {
@@ -55,8 +55,8 @@ async fn diff_commits(
 }
 
 /// What `pacegate diff` needs of a run.
-#[utoipa::path(get, path = "/runs/{id}/sketch", params(("id" = i64, Path)), responses((status = OK, body = Sketch)))]
-async fn sketch_run(app: App, reader: ProjectReader, Path(id): Path<i64>) -> Result<impl IntoResponse> {
+#[utoipa::path(get, path = "/runs/{id}/sketch", params(("id" = i64, Path)), responses((status = OK, body = CaptureSummary)))]
+async fn summarise_run(app: App, reader: ProjectReader, Path(id): Path<i64>) -> Result<impl IntoResponse> {
     let (run, sight) = reader.any_run(id).await?;
     sight.require_sign_in()?;
     let file = tokio::fs::File::from_std(run.summary_file(&app).await?);

@@ -1,6 +1,5 @@
 //! The API for deleting. A request without its confirmation gets 428, and is told what would go.
 
-use axum::extract::FromRequestParts;
 use pacegate_api::{Confirmation, Deletion};
 use pacegate_store::operations::deletion::{self, Subject};
 
@@ -52,14 +51,9 @@ async fn delete_host(request: Deleting, Path(name): Path<String>) -> Result<Json
     delete(request, Subject::Host(name)).await
 }
 
-#[derive(FromRequestParts)]
-#[from_request(state(App), rejection(AppError))]
-struct Deleting(App, Admin, Query<Confirmation>);
+type Deleting = (App, Admin, Query<Confirmation>);
 
-async fn delete(
-    Deleting(app, Admin(admin), Query(given)): Deleting,
-    subject: Subject,
-) -> Result<Json<Deletion>> {
+async fn delete((app, Admin(admin), Query(given)): Deleting, subject: Subject) -> Result<Json<Deletion>> {
     let deletion = deletion::survey(&app.db, &subject).await?;
     let label = subject.label();
     if given.confirm.as_ref() != Some(&label) {

@@ -1,6 +1,6 @@
 //! The API for hosts.
 
-use pacegate_api::{Drain, Enrolment, Host, HostDetail, HostStanding, NewEnrolment};
+use pacegate_api::{Drain, Enrolment, Host, HostDetail, HostStatus, NewEnrolment};
 use pacegate_frames::text::check_name;
 use pacegate_store::access::enrolments;
 use pacegate_store::jobs::queue;
@@ -20,7 +20,7 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(claim_enrolment))
 }
 
-pub(super) async fn with_track_records(app: &App, hosts: Vec<Host>) -> Result<Vec<HostStanding>> {
+pub(super) async fn with_track_records(app: &App, hosts: Vec<Host>) -> Result<Vec<HostStatus>> {
     let only = (hosts.len() == 1).then(|| hosts[0].name.as_str());
     let mut records = hosts::track_records::by_host(&app.db, only).await?;
     let open = queue::open_jobs(&app.db).await?;
@@ -28,14 +28,14 @@ pub(super) async fn with_track_records(app: &App, hosts: Vec<Host>) -> Result<Ve
         let waiting =
             open.iter().filter(|job| job.host.is_none() && job.needs.are_met_by(host.usual_offer()));
         let queue = waiting.map(|job| job.id).collect();
-        HostStanding { record: records.remove(&host.name).unwrap_or_default(), queue, host }
+        HostStatus { record: records.remove(&host.name).unwrap_or_default(), queue, host }
     };
     Ok(hosts.into_iter().map(complete).collect())
 }
 
 pub(super) async fn detail(app: &App, name: &str) -> Result<HostDetail> {
     Ok(HostDetail {
-        standing: with_track_records(app, vec![hosts::named(&app.db, name).await?]).await?.remove(0),
+        status: with_track_records(app, vec![hosts::named(&app.db, name).await?]).await?.remove(0),
         epochs: hosts::epochs(&app.db, name).await?,
         calibrations: hosts::calibrations(&app.db, name).await?,
         events: events::of_host(&app.db, name).await?,
@@ -43,8 +43,8 @@ pub(super) async fn detail(app: &App, name: &str) -> Result<HostDetail> {
 }
 
 /// Lists the hosts.
-#[utoipa::path(get, path = "/hosts", responses((status = OK, body = Vec<HostStanding>)))]
-async fn list_hosts(app: App, Reader(sight): Reader) -> Result<Json<Vec<HostStanding>>> {
+#[utoipa::path(get, path = "/hosts", responses((status = OK, body = Vec<HostStatus>)))]
+async fn list_hosts(app: App, Reader(sight): Reader) -> Result<Json<Vec<HostStatus>>> {
     Ok(Json(sight.show(with_track_records(&app, hosts::list(&app.db).await?).await?)))
 }
 

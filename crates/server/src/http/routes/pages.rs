@@ -10,7 +10,7 @@ use pacegate_api::{
 use pacegate_frames::metric::Metric;
 use pacegate_plan::standard_of_iron::{CREATION_SITES_FILE, traced_folder};
 use pacegate_report::ASSETS;
-use pacegate_report::pages::{self, ProjectStanding};
+use pacegate_report::pages::{self, BranchStatus};
 use pacegate_store::github::deliveries;
 use pacegate_store::jobs::queue;
 use pacegate_store::projects::{triggers, waivers};
@@ -27,7 +27,7 @@ use crate::http::scope::Opened;
 use crate::trends::TrendQuery;
 
 const JOBS_PER_PAGE: u32 = 50;
-const JOBS_IN_BRIEF: u32 = 12;
+const JOBS_IN_SHORT_LIST: u32 = 12;
 const PROJECTS_AT_ONCE: usize = 3;
 
 pub(super) fn routes() -> Router<App> {
@@ -47,8 +47,8 @@ pub(super) fn routes() -> Router<App> {
     router
 }
 
-fn brief() -> JobFilter {
-    JobFilter { limit: Some(JOBS_IN_BRIEF), ..JobFilter::default() }
+fn short_list() -> JobFilter {
+    JobFilter { limit: Some(JOBS_IN_SHORT_LIST), ..JobFilter::default() }
 }
 
 fn unseen(project: Option<String>) -> RegressionFilter {
@@ -61,7 +61,7 @@ async fn overview(app: App, Visitor { reader, nav }: Visitor) -> PageResult {
     let statuses = projects.buffered(PROJECTS_AT_ONCE).try_collect().await?;
     let open = queue::open_jobs(&app.db).await?;
     let visible: Vec<_> = open.iter().filter(|job| reader.sees(&job.project)).collect();
-    let next_up: Vec<i64> = visible.iter().take(JOBS_IN_BRIEF as usize).map(|job| job.id).collect();
+    let next_up: Vec<i64> = visible.iter().take(JOBS_IN_SHORT_LIST as usize).map(|job| job.id).collect();
     let running = visible.iter().filter(|job| job.host.is_some()).count();
     let mut open_jobs = reader.show_all(jobs::load(&app.db, &next_up).await?);
     let hosts = hosts::list(&app.db).await?;
@@ -78,17 +78,17 @@ async fn overview(app: App, Visitor { reader, nav }: Visitor) -> PageResult {
         running,
         queued: visible.len() - running,
         open_jobs,
-        finished_jobs: reader.jobs(&JobFilter { state: Some(JobState::Finished), ..brief() }).await?,
+        finished_jobs: reader.jobs(&JobFilter { state: Some(JobState::Finished), ..short_list() }).await?,
         hosts: reader.sight(None).show(hosts),
         deliveries: reader.sight(None).show(deliveries),
     })
 }
 
-async fn branch_status(app: &App, project: Project, reader: &ProjectReader) -> Result<ProjectStanding> {
+async fn branch_status(app: &App, project: Project, reader: &ProjectReader) -> Result<BranchStatus> {
     let sight = reader.sight(&*project.name);
     let jobs = sight.show(jobs::branch_status::of_project(&app.db, project.id).await?);
     let trends = TrendQuery::default().showing_failure_of(&jobs).read_most_urgent(app, &project).await?;
-    Ok(ProjectStanding { jobs, trends: sight.show(trends), project: sight.show(project) })
+    Ok(BranchStatus { jobs, trends: sight.show(trends), project: sight.show(project) })
 }
 
 async fn project(
@@ -99,14 +99,14 @@ async fn project(
 ) -> PageResult {
     let (project, Query(query)) = (reader.project(&name).await?, query?);
     let charts = async {
-        let standing = jobs::branch_status::of_project(&app.db, project.id).await?;
-        let query = query.showing_failure_of(&standing);
-        Ok::<_, AppError>((query.read_for_charts(&app, &project).await?, standing, query))
+        let status = jobs::branch_status::of_project(&app.db, project.id).await?;
+        let query = query.showing_failure_of(&status);
+        Ok::<_, AppError>((query.read_for_charts(&app, &project).await?, status, query))
     };
     let (db, own) = (&app.db, Some(name));
     let lists = async {
         Ok((
-            reader.jobs(&JobFilter { project: own.clone(), ..brief() }).await?,
+            reader.jobs(&JobFilter { project: own.clone(), ..short_list() }).await?,
             reader.regressions(&unseen(own.clone())).await?,
             uploads::list(db, &UploadFilter { project: own.clone(), before: None }, None).await?,
         ))
@@ -117,14 +117,14 @@ async fn project(
         Ok((filters, mutes, waivers, triggers::list(db, Some(project.id)).await?))
     };
     let (
-        (trends, standing, query),
+        (trends, status, query),
         (jobs, regressions, uploads),
         ((metrics, choices), mutes, waivers, triggers),
     ) = tokio::try_join!(charts, lists, settings)?;
     let sight = reader.sight(&*project.name);
     render(&pages::ProjectPage {
         nav: sight.show(nav),
-        standing: sight.show(standing),
+        status: sight.show(status),
         metric: query.metric(),
         metrics,
         trends: sight.show(trends),
@@ -208,11 +208,11 @@ async fn host(
     Path(name): Path<String>,
 ) -> PageResult {
     let detail = reader.sight(None).show(detail(&app, &name).await?);
-    let next_up: Vec<i64> = detail.standing.queue.iter().take(JOBS_IN_BRIEF as usize).copied().collect();
+    let next_up: Vec<i64> = detail.status.queue.iter().take(JOBS_IN_SHORT_LIST as usize).copied().collect();
     render(&pages::HostPage {
         nav,
         queue: reader.show_jobs(jobs::load(&app.db, &next_up).await?).await?,
-        jobs: reader.jobs(&JobFilter { host: Some(name), ..brief() }).await?,
+        jobs: reader.jobs(&JobFilter { host: Some(name), ..short_list() }).await?,
         detail,
     })
 }

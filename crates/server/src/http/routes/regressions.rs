@@ -140,7 +140,7 @@ async fn page(app: App, Visitor { reader, nav }: Visitor, id: Result<Path<i64>>)
         branch: None,
     };
     let bisection = match &regression.bisection {
-        Some(brief) => Some(reader.bisection(brief.id).await?),
+        Some(it) => Some(reader.bisection(it.id).await?),
         None => None,
     };
     let trend = reader.sight(&*project.name).show(query.read(&app, &project).await?.pop());

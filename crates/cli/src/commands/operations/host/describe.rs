@@ -1,6 +1,6 @@
 //! Hosts as text.
 
-use pacegate_api::{Host, HostDetail, HostStanding};
+use pacegate_api::{Host, HostDetail, HostStatus};
 use pacegate_hardware::calibration::Calibration;
 use pacegate_hardware::fingerprint::Fingerprint;
 use pacegate_report::{calibration_facts, percent_or_dash, record_facts};
@@ -9,8 +9,8 @@ use crate::output::table;
 
 const EVENTS_SHOWN: usize = 10;
 
-pub(crate) fn fleet(hosts: &[HostStanding]) -> String {
-    let row = |HostStanding { host, record, .. }: &HostStanding| {
+pub(crate) fn fleet(hosts: &[HostStatus]) -> String {
+    let row = |HostStatus { host, record, .. }: &HostStatus| {
         [
             host.name.clone(),
             host.health.to_string(),
@@ -32,7 +32,7 @@ pub(crate) fn state(host: &Host) -> String {
 }
 
 pub(crate) fn detail(detail: &HostDetail) -> String {
-    let HostStanding { host, record, .. } = &detail.standing;
+    let HostStatus { host, record, .. } = &detail.status;
     let figures = host.calibration.as_ref().and_then(|latest| latest.figures.as_ref());
     let culprits = record.culprits.iter().map(|culprit| {
         [culprit.cause.to_string(), culprit.program.clone().unwrap_or_default(), culprit.runs.to_string()]
@@ -49,7 +49,7 @@ pub(crate) fn detail(detail: &HostDetail) -> String {
         format!("{}\nProfile {}; labels: {labels}\n", state(host), host.profile_name()),
         facts(&host.fingerprint),
         figures.map(calibration).unwrap_or_default(),
-        pairs("RECORD", record_facts(&detail.standing)),
+        pairs("RECORD", record_facts(&detail.status)),
         table(["DISTURBED BY", "PROGRAM", "RUNS"], culprits, ""),
         table(["EPOCH", "SINCE (UTC)", "CHANGES"], epochs, ""),
         table(["WHEN (UTC)", "HEALTH", "EVENT"], events, ""),

@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 use crate::view::{View, ViewQuery};
 use crate::{Explanation, Setting, Trace, explain};
 
-const MAX_SHELVED: usize = 16;
+const MAX_CACHED: usize = 16;
 /// About 200 MB.
-const MAX_SHELVED_SIZE: usize = 5_000_000;
+const MAX_CACHED_SIZE: usize = 5_000_000;
 
-pub struct Study {
+pub struct LoadedCapture {
     pub trace: Trace,
     explanation: OnceLock<Explanation>,
     /// Selecting another frame changes only the timeline. The first is the whole run's, to which readers return.
@@ -23,16 +23,16 @@ pub struct Study {
 
 /// What a run's page shows before anyone moves about in it.
 #[derive(Serialize, Deserialize)]
-pub struct Digest {
+pub struct CachedFindings {
     pub explanation: Explanation,
     /// Nothing, if the capture has no frames.
     pub view: Option<View>,
 }
 
-/// The studies that were used last. The newest stays, whatever its size.
-pub struct Shelf<K>(Mutex<VecDeque<(K, Arc<Study>)>>);
+/// The captures that were used last. The newest stays, whatever its size.
+pub struct CaptureCache<K>(Mutex<VecDeque<(K, Arc<LoadedCapture>)>>);
 
-impl Study {
+impl LoadedCapture {
     pub fn new(capture: Capture, detail: Detail, setting: Setting) -> Self {
         Self {
             trace: Trace::new(capture, detail, setting),
@@ -57,35 +57,39 @@ impl Study {
         Ok(view)
     }
 
-    pub fn digest(&self) -> Digest {
-        Digest { explanation: self.explanation().clone(), view: self.view(&ViewQuery::default()).ok() }
+    pub fn findings(&self) -> CachedFindings {
+        CachedFindings {
+            explanation: self.explanation().clone(),
+            view: self.view(&ViewQuery::default()).ok(),
+        }
     }
 }
 
-impl<K> Default for Shelf<K> {
+impl<K> Default for CaptureCache<K> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<K: PartialEq> Shelf<K> {
-    pub fn get(&self, key: &K) -> Option<Arc<Study>> {
-        let mut shelved = lock(&self.0);
-        let place = shelved.iter().position(|(own, _)| own == key)?;
-        let entry = shelved.remove(place)?;
-        let study = entry.1.clone();
-        shelved.push_back(entry);
-        Some(study)
+impl<K: PartialEq> CaptureCache<K> {
+    pub fn get(&self, key: &K) -> Option<Arc<LoadedCapture>> {
+        let mut cached = lock(&self.0);
+        let place = cached.iter().position(|(own, _)| own == key)?;
+        let entry = cached.remove(place)?;
+        let loaded = entry.1.clone();
+        cached.push_back(entry);
+        Some(loaded)
     }
 
-    pub fn put(&self, key: K, study: Study) -> Arc<Study> {
-        let (mut shelved, study) = (lock(&self.0), Arc::new(study));
-        shelved.push_back((key, study.clone()));
-        let size = |all: &VecDeque<(K, Arc<Study>)>| all.iter().map(|it| it.1.trace.size()).sum::<usize>();
-        while shelved.len() > MAX_SHELVED || (shelved.len() > 1 && size(&shelved) > MAX_SHELVED_SIZE) {
-            shelved.pop_front();
+    pub fn put(&self, key: K, loaded: LoadedCapture) -> Arc<LoadedCapture> {
+        let (mut cached, loaded) = (lock(&self.0), Arc::new(loaded));
+        cached.push_back((key, loaded.clone()));
+        let size =
+            |all: &VecDeque<(K, Arc<LoadedCapture>)>| all.iter().map(|it| it.1.trace.size()).sum::<usize>();
+        while cached.len() > MAX_CACHED || (cached.len() > 1 && size(&cached) > MAX_CACHED_SIZE) {
+            cached.pop_front();
         }
-        study
+        loaded
     }
 }
 

@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 use super::conduct::Conduct;
 use super::{Figures, Method};
 use crate::figures::{mean, percentile, quoted};
-use crate::{Finding, Study, Trace};
+use crate::{Finding, LoadedCapture, Trace};
 
 const MAX_JOBS: usize = 200;
 const MAX_BLOCKS: usize = 256;
@@ -22,7 +22,7 @@ const CUT_SHORT: f64 = 0.9;
 
 /// Only a client of the same release need understand its private parts.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct Sketch {
+pub struct CaptureSummary {
     /// Only a stored run has this, and only a measured one the next two.
     pub run_id: Option<i64>,
     pub workload: Option<String>,
@@ -59,13 +59,13 @@ pub struct Sketch {
 
 /// The frames of a run that are compared.
 pub(super) struct Window<'s> {
-    pub run: &'s Sketch,
+    pub run: &'s CaptureSummary,
     frames: Range<usize>,
 }
 
-impl Sketch {
-    pub fn of(study: &Study) -> Self {
-        let (trace, findings) = (&study.trace, study.explanation().findings.clone());
+impl CaptureSummary {
+    pub fn of(loaded: &LoadedCapture) -> Self {
+        let (trace, findings) = (&loaded.trace, loaded.explanation().findings.clone());
         let no_frames = (trace.verdict.summary.frames == 0).then(|| "it has no frames".to_owned());
         Self {
             run_id: None,
@@ -126,8 +126,13 @@ impl Sketch {
 
 impl<'s> Window<'s> {
     /// As far as states tell, the stretch of play that `one` and `other` both have.
-    pub(super) fn shared(runs: &'s [Sketch], one: &Sketch, other: &Sketch, method: Method) -> Vec<Self> {
-        let window = |run: &'s Sketch| {
+    pub(super) fn shared(
+        runs: &'s [CaptureSummary],
+        one: &CaptureSummary,
+        other: &CaptureSummary,
+        method: Method,
+    ) -> Vec<Self> {
+        let window = |run: &'s CaptureSummary| {
             let common = [one, other].into_iter().filter(|_| method == Method::Once);
             let common = common.filter_map(|it| run.conduct.frames_within(&it.conduct, it.judged()));
             let frames =
