@@ -52,6 +52,7 @@ pub enum Metric {
     MissingGpuSampleFraction,
     LoadSeconds,
     DrawsP95,
+    ShaderCompiles,
 }
 
 impl Metric {
@@ -162,6 +163,14 @@ impl Metric {
                 source: Source::Frames(Count(DRAWS), Percentile(95)),
                 least_change: (0.05, 2.0),
                 look_at: "What the scene holds, and how it is batched and culled",
+            },
+            Self::ShaderCompiles => Definition {
+                title: "Shaders compiled",
+                unit: COUNT,
+                role: Role::Trend,
+                source: Source::Frames(Count("shader_compiles"), Sum),
+                least_change: (0.1, 0.5),
+                look_at: "The shaders that the game does not compile while it loads",
             },
         }
     }

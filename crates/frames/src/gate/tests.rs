@@ -177,3 +177,17 @@ proptest! {
         prop_assert_eq!(measured.windows.iter().map(|window| window.hitch_frames).sum::<usize>(), hitches);
     }
 }
+
+#[test]
+fn shaders_are_counted_after_the_warm_up_where_a_capture_counts_them() {
+    let budget = Budget::for_fps("60", 60.0);
+    let compiled = |counts: &[(usize, f64)]| {
+        let mut capture = frames("16*2000");
+        counts.iter().for_each(|&(frame, count)| capture.counts.push(frame, "shader_compiles", count));
+        let verdict = judge(&capture, Terms { first_frame: 10, ..Terms::new(&budget) });
+        verdict.metrics.get(&Metric::ShaderCompiles).copied()
+    };
+    assert_eq!(compiled(&[(9, 40.0), (10, 2.0), (700, 1.0)]), Some(3.0));
+    assert_eq!(compiled(&[(9, 40.0)]), Some(0.0));
+    assert_eq!(compiled(&[]), None);
+}
