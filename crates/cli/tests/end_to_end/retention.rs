@@ -96,3 +96,13 @@ fn files_that_are_kept_for_ever_survive_a_start_without_that_setting() {
     assert!(has_capture(&lab, 1));
     lab.cli("up --keep-artifacts 3m").refused_with("expected 1d to 100y");
 }
+
+#[test]
+fn a_cached_diff_goes_with_its_captures() {
+    let (lab, shas) = lab_with("", 2);
+    let diff = format!("diff --project game {} {}", shas[0], shas[1]);
+    assert_eq!(lab.cli(&diff).stdout, lab.cli(&diff).stdout);
+    lab.sql(A_YEAR_PASSES);
+    lab.json("storage prune");
+    lab.cli(&diff).refused_with("the capture of run 1 was deleted, or removed by retention");
+}
