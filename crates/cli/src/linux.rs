@@ -10,7 +10,7 @@ mod settings;
 mod soi;
 
 use anyhow::Result;
-use clap::ArgMatches;
+use clap::{ArgMatches, Parser};
 pub(crate) use host_check::check_host;
 pub(crate) use settings::with_settings;
 
@@ -39,15 +39,20 @@ pub(crate) enum Command {
     /// Standard of Iron's tools
     #[command(subcommand)]
     Soi(soi::Command),
-    #[command(name = pacegate_runner::SUPERVISE_COMMAND, hide = true)]
+}
+
+/// The processes that pacegate starts of itself, a dozen for each job.
+#[derive(Parser)]
+enum Helper {
+    #[command(name = pacegate_runner::SUPERVISE_COMMAND)]
     Supervise,
-    #[command(name = pacegate_runner::UNSHARE_COMMAND, hide = true)]
+    #[command(name = pacegate_runner::UNSHARE_COMMAND)]
     Unshare,
-    #[command(name = pacegate_runner::INIT_COMMAND, hide = true)]
+    #[command(name = pacegate_runner::INIT_COMMAND)]
     SandboxInit,
-    #[command(name = pacegate_server::WORKER_COMMAND, hide = true)]
+    #[command(name = pacegate_server::WORKER_COMMAND)]
     ReadCapture,
-    #[command(name = pacegate_host::CALIBRATE_COMMAND, hide = true)]
+    #[command(name = pacegate_host::CALIBRATE_COMMAND)]
     Calibrate { rounds: u32 },
 }
 
@@ -69,13 +74,19 @@ impl Command {
             Self::Record(args) => args.run(out),
             Self::Run(args) => args.run(out),
             Self::Soi(command) => command.run(out),
-            Self::Supervise => pacegate_runner::supervise().map(|()| 0),
-            Self::Unshare => pacegate_runner::unshare().map(|()| 0),
-            Self::SandboxInit => pacegate_runner::init().map(|()| 0),
-            Self::ReadCapture => Ok(pacegate_server::run_worker().map(|()| 0)?),
-            Self::Calibrate { rounds } => {
-                output::print(&serde_json::to_string(&pacegate_host::run_workload(rounds))?).map(|()| 0)
-            }
         }
     }
+}
+
+/// Runs the helper that the arguments name, if any, without the cost of building the whole command line.
+pub(crate) fn run_helper() -> Option<Result<()>> {
+    Some(match Helper::try_parse().ok()? {
+        Helper::Supervise => pacegate_runner::supervise(),
+        Helper::Unshare => pacegate_runner::unshare(),
+        Helper::SandboxInit => pacegate_runner::init(),
+        Helper::ReadCapture => pacegate_server::run_worker().map_err(Into::into),
+        Helper::Calibrate { rounds } => {
+            output::print(&serde_json::json!(pacegate_host::run_workload(rounds)).to_string())
+        }
+    })
 }

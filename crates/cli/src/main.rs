@@ -110,7 +110,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    ExitCode::from(parse().and_then(dispatch).unwrap_or_else(|error| {
+    let ran = platform::run_helper().map_or_else(|| parse().and_then(dispatch), |helped| helped.map(|()| 0));
+    ExitCode::from(ran.unwrap_or_else(|error| {
         output::progress(&format!("error: {error:#}"));
         BAD_INPUT
     }))

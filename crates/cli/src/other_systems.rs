@@ -33,3 +33,7 @@ pub(crate) fn parse(cli: clap::Command) -> Result<ArgMatches> {
 pub(crate) fn check_host(_: &Rules, _: Output) -> Result<u8> {
     bail!("only a Linux machine can be a host")
 }
+
+pub(crate) fn run_helper() -> Option<Result<()>> {
+    None
+}

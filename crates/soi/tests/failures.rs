@@ -148,12 +148,9 @@ fn what_we_cannot_recheck_is_no_pass() {
 }
 
 #[test]
+#[ignore = "needs PACEGATE_TEST_DATA"]
 fn published_reports_fail_as_in_the_games_runner_and_are_judged_as_their_frames_are() {
-    let Some(data) =
-        std::env::var_os("PACEGATE_TEST_DATA").map(|data| PathBuf::from(data).join("standard-of-iron"))
-    else {
-        return eprintln!("skipped: PACEGATE_TEST_DATA is not set");
-    };
+    let data = PathBuf::from(std::env::var_os("PACEGATE_TEST_DATA").unwrap()).join("standard-of-iron");
     let read = |name: String| std::fs::read(data.join(name)).unwrap();
     let fixture = ActionFixture::parse(&read("benchmarks/battle_coverage.action.json".into())).unwrap();
     for name in ["camera-pass", "actions-pass", "hitches-traced", "empty-scene", "refused"] {

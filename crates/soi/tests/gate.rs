@@ -28,10 +28,9 @@ fn absent_values_read_as_zero_and_failures_keep_the_games_order() {
 }
 
 #[test]
+#[ignore = "needs PACEGATE_TEST_DATA"]
 fn every_gate_vector_matches_the_games_output_byte_for_byte() {
-    let Some(data) = std::env::var_os("PACEGATE_TEST_DATA").map(PathBuf::from) else {
-        return eprintln!("skipped: PACEGATE_TEST_DATA is not set");
-    };
+    let data = PathBuf::from(std::env::var_os("PACEGATE_TEST_DATA").unwrap());
     let mut compared = 0;
     for entry in std::fs::read_dir(data.join("gate-vectors")).unwrap() {
         let path = entry.unwrap().path();

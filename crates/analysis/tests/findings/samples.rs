@@ -7,11 +7,9 @@ use pacegate_analysis::view::ViewQuery;
 use crate::*;
 
 #[test]
+#[ignore = "needs PACEGATE_TEST_DATA"]
 fn every_sample_is_explained_and_the_known_stutters_are_found() {
-    let Some(data) = std::env::var_os("PACEGATE_TEST_DATA").map(|data| PathBuf::from(data).join("captures"))
-    else {
-        return eprintln!("skipped: PACEGATE_TEST_DATA is not set");
-    };
+    let data = PathBuf::from(std::env::var_os("PACEGATE_TEST_DATA").unwrap()).join("captures");
     let samples: Vec<Value> =
         serde_json::from_slice(&std::fs::read(data.join("expected.json")).unwrap()).unwrap();
     let mut rhythms = Vec::new();

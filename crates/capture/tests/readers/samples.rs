@@ -9,11 +9,9 @@ use pacegate_frames::gate::{Terms, judge};
 use crate::*;
 
 #[test]
+#[ignore = "needs PACEGATE_TEST_DATA"]
 fn every_sample_gives_its_published_figures() {
-    let Some(data) = std::env::var_os("PACEGATE_TEST_DATA").map(|data| PathBuf::from(data).join("captures"))
-    else {
-        return eprintln!("skipped: PACEGATE_TEST_DATA is not set");
-    };
+    let data = PathBuf::from(std::env::var_os("PACEGATE_TEST_DATA").unwrap()).join("captures");
     let samples: Vec<Value> =
         serde_json::from_reader(File::open(data.join("expected.json")).unwrap()).unwrap();
     assert_eq!(samples.len(), 21);

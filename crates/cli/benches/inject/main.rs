@@ -1,17 +1,11 @@
 //! What our library costs a game, beside the bare game and MangoHud, and what confinement does.
 
-#[path = "../figures.rs"]
-mod figures;
-#[allow(dead_code, unused_imports, reason = "shared with the tests")]
-#[path = "../../tests/support/mod.rs"]
-mod support;
-
 use std::path::Path;
 use std::process::ExitCode;
 
-use figures::{figure, verdict};
+use pacegate_testkit::figures::{figure, verdict};
+use pacegate_testkit::*;
 use serde::Deserialize;
-use support::*;
 
 const MAX_FRAME_US: f64 = 10.0;
 const MAX_DRAW_NS: f64 = 20.0;
@@ -66,7 +60,7 @@ fn costs(api: &str, game: &Path) -> [bool; 4] {
 /// The same job in two labs, in turn.
 fn confinement(api: &str, game: &Path) -> bool {
     let labs = ["off", "auto"].map(|how| {
-        let lab = Lab::start(&format!("--confinement {how} --job-read {}", game.display()));
+        let lab = Lab::as_installed(&format!("--confinement {how} --job-read {}", game.display()));
         let script = format!("exec {} {FRAMES} $$ >{}", game.display(), lab.path("figures").display());
         lab.repo().write("pacegate.toml", &config(&script, "inject")).commit("Draw");
         lab.add_project();
@@ -114,7 +108,7 @@ fn play(game: &Path, capture: &str, frames: usize) -> Figures {
     let script = format!("exec {} {frames} $(cat runner) >figures", game.display());
     std::fs::write(folder.path().join("pacegate.toml"), config(&script, capture)).unwrap();
     let launch = "echo $$ >runner; exec $0 run --output out --json";
-    let summary = Ran::of(pacegate("sh", folder.path()).args(["-c", launch, BINARY])).json();
+    let summary = Ran::of(pacegate("sh", folder.path()).args(["-c", launch, binary()])).json();
     let measured = summary["runs"][0]["summary"]["frames"].as_u64().unwrap();
     assert!(capture != "inject" || measured > frames as u64, "{summary:#}");
     serde_json::from_str(&read(folder.path().join("figures"))).unwrap()

@@ -1,7 +1,5 @@
 //! The whole `pacegate judge` process on long captures, beside polars in its own process. They take turns.
 
-#[path = "../figures.rs"]
-mod figures;
 mod inputs;
 
 use std::io::{BufRead, BufReader, Write};
@@ -10,7 +8,7 @@ use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use figures::{figure, verdict};
+use pacegate_testkit::figures::{figure, verdict};
 use serde_json::Value;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_pacegate");

@@ -1,19 +1,14 @@
 //! What watching costs a run, and how often it spoils a quiet one.
 
-#[path = "../figures.rs"]
-mod figures;
 mod meter;
-#[allow(dead_code, unused_imports, reason = "shared with the tests")]
-#[path = "../../tests/support/mod.rs"]
-mod support;
 
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
-use figures::{figure, verdict};
 use meter::{Meter, own_thread_seconds, pids};
+use pacegate_testkit::figures::{figure, verdict};
+use pacegate_testkit::*;
 use serde_json::Value;
-use support::*;
 
 const PROCESSES: usize = 500;
 const RUN: Duration = Duration::from_secs(60);
@@ -55,7 +50,7 @@ cache = "cold"
 "#;
 
 fn main() -> ExitCode {
-    let mut lab = Lab::start("--strict");
+    let mut lab = Lab::as_installed("--strict");
     lab.repo()
         .write("pacegate.toml", SCENARIOS)
         .game(&format!("timeout 2 glxgears; {SMOOTH}"))

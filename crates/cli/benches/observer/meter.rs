@@ -8,7 +8,7 @@ use nix::unistd::Pid;
 use procfs_core::FromRead;
 use procfs_core::process::{Stat, Status};
 
-use crate::support::{Lab, read};
+use pacegate_testkit::{Lab, read};
 
 const AGENT: &str = "Agent, with its probes";
 const SUPERVISORS: &str = "Supervisors";

@@ -1,22 +1,16 @@
 //! The page of a one-hour, 240 Hz capture with one hitch, beside a download of the capture itself, which a viewer
 //! that draws in the browser would need first.
 
-#[path = "../figures.rs"]
-mod figures;
-#[allow(dead_code, unused_imports, reason = "shared with the tests")]
-#[path = "../../tests/support/mod.rs"]
-mod support;
-
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use figures::{figure, verdict};
+use pacegate_testkit::figures::{figure, verdict};
+use pacegate_testkit::*;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use support::*;
 
 const FRAMES: usize = 3600 * 240;
 const HITCH_FRAME: usize = 555_555;
@@ -26,7 +20,7 @@ const MAX_MS: f64 = 200.0;
 const MAX_KB: f64 = 500.0;
 
 fn main() -> io::Result<ExitCode> {
-    let mut lab = Lab::start("");
+    let mut lab = Lab::as_installed("");
     write_capture(&lab.path("hour.jsonl"))?;
     let (upload_ms, run) = timed(|| lab.json("upload hour.jsonl --fps 240")[0].clone());
     println!(

@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 
 use crate::game;
 use crate::site::Site;
-use crate::support::Lab;
+use pacegate_testkit::Lab;
 
 /// A report is sent twice so often, as after an answer that was lost.
 const REPEATED: f64 = 0.05;

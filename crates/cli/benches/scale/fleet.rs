@@ -11,10 +11,10 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::agent::Agent;
-use crate::figures::{figure, verdict};
 use crate::site::Site;
-use crate::support::Ran;
 use crate::{game, share};
+use pacegate_testkit::Ran;
+use pacegate_testkit::figures::{figure, verdict};
 
 const AGENTS: usize = 200;
 const JOBS: usize = 10_000;

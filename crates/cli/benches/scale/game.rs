@@ -9,7 +9,7 @@ use pacegate_hardware::timeline::{Observation, Sample, Timeline, thousandths};
 use rand::RngExt;
 use rand::rngs::StdRng;
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 const FRAME_MS: f64 = 1000.0 / 60.0;
 const SIDE_COMMITS: usize = 10;

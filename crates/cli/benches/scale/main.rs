@@ -3,8 +3,6 @@
 //! `PACEGATE_BENCH_SECTIONS=pages,fleet` chooses sections, and `PACEGATE_BENCH_SIZES=0.1,1` the shares of the stated size.
 
 mod agent;
-#[path = "../figures.rs"]
-mod figures;
 mod fleet;
 mod game;
 mod memory;
@@ -12,9 +10,6 @@ mod pages;
 mod population;
 mod site;
 mod storage;
-#[allow(dead_code, unused_imports, reason = "shared with the tests")]
-#[path = "../../tests/support/mod.rs"]
-mod support;
 
 use std::process::ExitCode;
 use std::time::Instant;

@@ -11,10 +11,10 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use crate::agent::Agent;
-use crate::figures::{figure, verdict};
 use crate::site::Site;
-use crate::support::read;
 use crate::{game, share, storage};
+use pacegate_testkit::figures::{figure, verdict};
+use pacegate_testkit::read;
 
 const ARTIFACT_MIB: usize = 1024;
 const MAX_PEAK_MIB: f64 = 128.0;

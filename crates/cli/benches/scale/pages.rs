@@ -6,10 +6,10 @@ use itertools::Itertools;
 use reqwest::blocking::Client;
 use serde_json::Value;
 
-use crate::figures::figure;
 use crate::population::{self, Real};
 use crate::site::Site;
 use crate::{memory, share};
+use pacegate_testkit::figures::figure;
 
 const RUNS: usize = 1_000_000;
 const TREND_COMMITS: usize = 10_000;

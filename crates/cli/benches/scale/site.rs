@@ -5,7 +5,7 @@ use std::process::Command;
 use pacegate_api::Client;
 use pacegate_store::postgres::cluster::PrivateCluster;
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 pub(crate) struct Site {
     /// The first has the cluster in its folder.

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use crate::agent::Agent;
-use crate::figures::{figure, verdict};
 use crate::site::Site;
 use crate::{game, share};
+use pacegate_testkit::figures::{figure, verdict};
 
 const RUNS: usize = 500;
 /// These come first and are not counted, since they give each table and index its first pages.

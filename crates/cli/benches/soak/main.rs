@@ -1,21 +1,12 @@
 //! The long soak. `PACEGATE_SOAK_SEED` chooses other faults.
 
-#[allow(dead_code, unused_imports, reason = "shared with the tests")]
-#[path = "../../tests/github/fake/mod.rs"]
-mod fake;
-#[path = "../../tests/github/soak/mod.rs"]
-mod soak;
-#[allow(dead_code, unused_imports, reason = "shared with the tests")]
-#[path = "../../tests/support/mod.rs"]
-mod support;
-
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::process::ExitCode;
 use std::time::Instant;
 
 use itertools::Itertools;
-use soak::Soaked;
+use pacegate_testkit::soak::{Soaked, soak};
 
 /// Each has every kind of fault once.
 const ROUNDS: usize = 24;
@@ -26,7 +17,7 @@ fn main() -> ExitCode {
     let seed =
         std::env::var("PACEGATE_SOAK_SEED").map_or(1, |seed| seed.parse().expect("the seed is a number"));
     let began = Instant::now();
-    let Soaked { faults, ledger } = soak::soak(seed, ROUNDS);
+    let Soaked { faults, ledger } = soak(seed, ROUNDS);
     println!("Seed {seed}, {} s", began.elapsed().as_secs());
     let struck = tally("faults", &faults);
     tally("jobs", &ledger.outcomes);
@@ -44,9 +35,7 @@ fn main() -> ExitCode {
     let is_whole =
         struck >= LEAST_FAULTS && ledger.runs_on_shifted_clocks > 0 && ledger.attempts.contains_key("lost");
     if !is_whole {
-        println!(
-            "  MISSED: {LEAST_FAULTS} faults of every kind, which need mount namespaces and libfaketime"
-        );
+        println!("  MISSED: {LEAST_FAULTS} faults of every kind, which need libfaketime");
     }
     println!("  {} promises broken, target 0", ledger.breaches.len());
     let has_kept_going = standstill <= LONGEST_STANDSTILL_SECONDS;

@@ -5,9 +5,6 @@ mod changes;
 mod comparisons;
 mod real;
 mod runs;
-#[allow(dead_code, unused_imports, reason = "shared with the tests")]
-#[path = "../../tests/support/mod.rs"]
-mod support;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

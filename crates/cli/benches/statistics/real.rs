@@ -1,13 +1,13 @@
 //! The example game, really compared with itself.
 
-use crate::support::forest_walk::{self, SHORT_WALK};
-use crate::support::*;
+use pacegate_testkit::forest_walk::{self, SHORT_WALK};
+use pacegate_testkit::*;
 
 const COMPARISONS: usize = 10;
 
 /// Ten tries cannot show a rate of 1%, so there is no target.
 pub(crate) fn run() {
-    let lab = Lab::start("");
+    let lab = Lab::as_installed("");
     let repo = lab.repo();
     forest_walk::ship(repo.write("pacegate.toml", &SHORT_WALK.replace("seconds = 2", "seconds = 1.2")), "");
     repo.commit("Walk");

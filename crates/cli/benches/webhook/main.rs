@@ -1,26 +1,14 @@
 //! How fast deliveries are acknowledged, and how soon an idle agent has its job.
 
-#[allow(dead_code, unused_imports, reason = "shared with the tests")]
-#[path = "../../tests/github/fake/mod.rs"]
-mod fake;
-#[path = "../figures.rs"]
-mod figures;
-#[allow(dead_code, reason = "shared with the tests")]
-#[path = "../../tests/github/studio.rs"]
-mod studio;
-#[allow(dead_code, unused_imports, reason = "shared with the tests")]
-#[path = "../../tests/support/mod.rs"]
-mod support;
-
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
-use figures::{figure, verdict};
 use pacegate_github::WebhookSecret;
+use pacegate_testkit::figures::{figure, verdict};
+use pacegate_testkit::studio::Studio;
+use pacegate_testkit::*;
 use serde_json::{Map, Value, json};
-use studio::Studio;
-use support::*;
 
 const PER_SECOND: u32 = 200;
 const DELIVERIES: u32 = 30 * PER_SECOND;
@@ -31,7 +19,7 @@ const DISPATCHES: usize = 30;
 const MAX_PICKUP_MS: f64 = 100.0;
 
 fn main() -> ExitCode {
-    let studio = Studio::start("");
+    let studio = Studio::new(Lab::as_installed(""));
     let met = [acknowledgement(&studio), pickup(&studio)];
     if met.contains(&false) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }
@@ -40,7 +28,7 @@ fn acknowledgement(studio: &Studio) -> bool {
     let lab = &studio.lab;
     assert_eq!(lab.sql("SELECT current_setting('fsync'), current_setting('synchronous_commit')"), "on|on");
     lab.sql("CREATE TABLE bare (guid text PRIMARY KEY, body bytea NOT NULL)");
-    let secret = WebhookSecret::new(fake::SECRET.to_owned()).unwrap();
+    let secret = WebhookSecret::new(github::SECRET.to_owned()).unwrap();
     let signed = ["success", "cancelled"]
         .map(|conclusion| typical_delivery(studio, conclusion))
         .map(|body| (secret.sign(body.as_bytes()), body));
@@ -95,8 +83,8 @@ fn typical_delivery(studio: &Studio, conclusion: &str) -> String {
         )
     });
     let repository =
-        fake::merged(Value::Object(links.collect::<Map<_, _>>()), &json!({ "full_name": "studio/game" }));
-    let run = fake::merged(run.run, &json!({ "event": "push", "conclusion": conclusion }));
+        github::merged(Value::Object(links.collect::<Map<_, _>>()), &json!({ "full_name": "studio/game" }));
+    let run = github::merged(run.run, &json!({ "event": "push", "conclusion": conclusion }));
     json!({ "action": "completed", "workflow_run": run, "repository": repository, "installation": {} })
         .to_string()
 }

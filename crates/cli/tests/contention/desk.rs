@@ -2,15 +2,15 @@
 
 use tempfile::TempDir;
 
-use crate::support::*;
 use crate::{Intruder, SPIN, alone};
+use pacegate_testkit::*;
 
 #[test]
 fn a_run_beside_a_busy_loop_is_inconclusive_wherever_it_is_used() {
     let (_turn, folder) = (alone(), TempDir::new().unwrap());
     let repo = Repo::create(folder.path());
     let cli = |line: &str| {
-        Ran::of(pacegate(BINARY, &repo.path).env_remove("PACEGATE_ALLOW_DISTURBANCE").args(line.split(' ')))
+        Ran::of(pacegate(binary(), &repo.path).env_remove("PACEGATE_ALLOW_DISTURBANCE").args(line.split(' ')))
     };
     repo.game(SMOOTH);
     assert_eq!(cli("run --output quiet --allow-disturbance").code, 0);

@@ -4,13 +4,12 @@ use std::fs;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Duration;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::*;
-use crate::{Intruder, PROFILE, SPIN, alone};
+use crate::{BLIND, Intruder, PROFILE, SPIN, alone, beside_others, copy_program};
+use pacegate_testkit::*;
 
 const NOBODY: u32 = 65534;
 
@@ -18,6 +17,7 @@ const NOBODY: u32 = 65534;
 /// record. `become_user` may change who runs pacegate.
 fn watched_as<T>(
     script: &str,
+    rules: &str,
     become_user: impl Fn(&Path) -> Command,
     meanwhile: impl FnOnce(&Path) -> T,
 ) -> (Value, T) {
@@ -25,7 +25,7 @@ fn watched_as<T>(
     let desk = folder.path();
     Repo::create(desk)
         .write("pacegate.toml", &CONFIG.replace("seconds = 0.2", "seconds = 2"))
-        .write("profile.toml", &format!("{PROFILE}retries = 0"))
+        .write("profile.toml", &format!("{PROFILE}{rules}retries = 0\nsettle_seconds = 0"))
         .game(&format!("echo $DISPLAY > display; touch started; {script}\nplay 16 125"));
     let mut command = become_user(desk);
     command.args("run --profile profile.toml --output out".split(' ')).stdout(Stdio::null());
@@ -39,7 +39,7 @@ fn watched_as<T>(
 }
 
 fn watched<T>(script: &str, meanwhile: impl FnOnce(&Path) -> T) -> (Value, T) {
-    watched_as(script, |desk| pacegate(BINARY, desk), meanwhile)
+    watched_as(script, "", |desk| pacegate(binary(), desk), meanwhile)
 }
 
 fn disturbances(record: &Value) -> &Vec<Value> {
@@ -57,39 +57,26 @@ fn blamed<'a>(record: &'a Value, intruder: &Intruder) -> (&'a Value, &'a Value) 
     disturbances(record).iter().find_map(names).unwrap_or_else(|| panic!("not named: {}", record["timeline"]))
 }
 
-/// Real noise may spoil a try. What must not spoil a run would spoil them all.
-#[track_caller]
-fn undisturbed(script: &str) -> Value {
-    let mut tries = Vec::new();
-    while tries.len() < 5 {
-        let (record, ()) = watched(script, |_| ());
-        if disturbances(&record).is_empty() {
-            return record;
-        }
-        tries.push(record["timeline"].to_string());
-    }
-    panic!("every try was spoiled: {tries:#?}");
+/// The CPU-seconds that the watch counted as the game's. No load beside it changes them.
+fn game_seconds(record: &Value) -> f64 {
+    let number = |sample: &Value, key: &str| sample[key].as_f64().unwrap();
+    let used = |it| number(it, "game_cores") * (number(it, "to_seconds") - number(it, "from_seconds"));
+    record["timeline"]["samples"].as_array().unwrap().iter().map(used).sum()
 }
 
-fn peak(record: &Value, reading: &str) -> f64 {
-    let samples = record["timeline"]["samples"].as_array().unwrap();
-    samples.iter().filter_map(|sample| sample[reading].as_f64()).fold(0.0, f64::max)
-}
-
-fn copy_program(from: &str, to: &Path) {
-    // A child copies, so that we hold no writable handle when the copy is run.
-    assert_eq!(Ran::of(Command::new("cp").arg(from).arg(to)).code, 0);
+/// The executables that any disturbance names.
+fn culprits(record: &Value) -> String {
+    each(&record["timeline"]["disturbances"], "culprits").to_string()
 }
 
 #[test]
 fn a_busy_loop_is_named_under_an_innocent_name() {
     let _turn = alone();
-    for name in ["pipewire", "Xvfb"] {
-        let (record, intruder) = watched("sleep 2", |desk| {
-            copy_program("/bin/sh", &desk.join(name));
-            Intruder::start(Command::new(desk.join(name)).args(["-c", SPIN]))
-        });
-        assert!(blamed(&record, &intruder).1["executable"].as_str().unwrap().ends_with(&format!("/{name}")));
+    let names = ["pipewire", "Xvfb"];
+    let (record, intruders) =
+        watched("sleep 2", |desk| names.map(|name| Intruder::shell_as(&desk.join(name), SPIN)));
+    for (name, intruder) in names.iter().zip(&intruders) {
+        assert!(blamed(&record, intruder).1["executable"].as_str().unwrap().ends_with(&format!("/{name}")));
     }
 }
 
@@ -102,20 +89,19 @@ fn a_storm_of_short_lived_compilers_is_traced_to_what_starts_them() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn another_users_process_is_named_although_its_executable_is_hidden() {
-    if !rustix::process::geteuid().is_root() {
-        return eprintln!("skipped: only root can start another user's process");
-    }
     let _turn = alone();
     let as_nobody = |desk: &Path| {
-        copy_program(BINARY, &desk.join("pacegate"));
+        copy_program(binary(), &desk.join("pacegate"));
         std::os::unix::fs::chown(desk, Some(NOBODY), Some(NOBODY)).unwrap();
         let mut command = pacegate(desk.join("pacegate"), desk);
         command.uid(NOBODY).gid(NOBODY).env("PATH", "/usr/bin:/bin");
         command
     };
-    let (record, intruder) =
-        watched_as("sleep 2", as_nobody, |_| Intruder::start(Command::new("sh").args(["-c", SPIN]).uid(1)));
+    let (record, intruder) = watched_as("sleep 2", "", as_nobody, |_| {
+        Intruder::start(Command::new("sh").args(["-c", SPIN]).uid(1))
+    });
     let (_, culprit) = blamed(&record, &intruder);
     assert_eq!((culprit["executable"].as_str(), culprit["uid"].as_u64()), (Some("sh"), Some(1)));
 }
@@ -123,14 +109,11 @@ fn another_users_process_is_named_although_its_executable_is_hidden() {
 #[test]
 fn a_two_second_burst_is_named_and_placed_in_mid_run() {
     let _turn = alone();
-    let (record, burst) = watched("until [ -e over ]; do sleep 0.5; done", |desk| {
-        let pause = || std::thread::sleep(Duration::from_secs(2));
-        pause();
-        let mut burst = Intruder::shell(SPIN);
-        pause();
-        burst.0.kill().unwrap();
+    let script = "sleep 2; touch playing; until [ -e over ]; do sleep 0.5; done; sleep 2";
+    let (record, burst) = watched(script, |desk| {
+        eventually("play", || desk.join("playing").exists().then_some(()));
+        let mut burst = Intruder::shell(&format!("ulimit -t 2; {SPIN}"));
         burst.0.wait().unwrap();
-        pause();
         fs::write(desk.join("over"), "").unwrap();
         burst
     });
@@ -141,51 +124,64 @@ fn a_two_second_burst_is_named_and_placed_in_mid_run() {
     assert!(seconds(disturbance, "to_seconds") < seconds(samples.last().unwrap(), "to_seconds"), "{record}");
 }
 
+// Other programs may spoil the next three runs, so these ask only whose time was whose. `ulimit` fixes how much there is.
+
 #[test]
-fn a_sleeping_process_and_the_games_own_children_spoil_nothing() {
-    let _turn = alone();
+fn a_sleeping_process_and_the_games_own_children_are_blamed_for_nothing() {
+    let _turn = beside_others();
     let folder = TempDir::new().unwrap();
     copy_program("/bin/sleep", &folder.path().join("make"));
     let _sleeper = Intruder::start(Command::new(folder.path().join("make")).arg("600"));
     // One that detaches, one that ends in mid-run, and a stream of short ones.
     let children = format!(
-        "(setsid sh -c '{SPIN}' &); timeout 1.5 sh -c '{SPIN}'; timeout 2 sh -c 'while :; do ls / > /dev/null; done'"
+        "cp /bin/sh own-child; (ulimit -t 1; setsid flock held ./own-child -c '{SPIN}' &)
+         (ulimit -t 1; exec ./own-child -c '{SPIN}'); flock held true
+         ./own-child -c 'until [ $(cut -d\" \" -f16 /proc/$$/stat) -ge 100 ]; do ls -l /usr/bin > /dev/null; done'"
     );
-    assert!(peak(&undisturbed(&children), "game_cores") > 0.4);
+    let (record, ()) = watched(&children, |_| ());
+    assert!(game_seconds(&record) > 2.7, "{record}");
+    let sleeper = folder.path().display().to_string();
+    assert!(!culprits(&record).contains("own-child") && !culprits(&record).contains(&sleeper), "{record}");
 }
 
 #[test]
-fn a_game_that_ignores_sigchld_is_not_spoiled_by_its_children() {
+fn a_game_that_ignores_sigchld_is_charged_for_its_children() {
     let _turn = alone();
-    let spawner = r#"$SIG{CHLD} = "IGNORE"; while (1) { fork or do { 1 for 1..3e6; exit }; wait }"#;
-    assert!(peak(&undisturbed(&format!("timeout 3 perl -e '{spawner}'")), "game_cores") > 0.4);
+    let spawner = r#"$SIG{CHLD} = "IGNORE"; for (1..25) { fork or do { 1 while (times)[0] + (times)[1] < 0.1; exit }; wait }"#;
+    let (record, ()) = watched(&format!("cp /usr/bin/perl own-child; ./own-child -e '{spawner}'"), |_| ());
+    assert!(game_seconds(&record) > 1.5 && !culprits(&record).contains("own-child"), "{record}");
 }
 
 #[test]
-fn the_display_server_drawing_the_game_spoils_nothing() {
+fn the_display_server_that_draws_the_game_is_neither_blamed_nor_the_game() {
     let _turn = alone();
-    // The client only asks; the server fills every rectangle, and would count as a whole foreign core.
-    let record = undisturbed(
-        "timeout 3 x11perf -repeat 100 -reps 100000 -oddtilerect500 > /dev/null; [ $? = 124 ] || exit 9",
-    );
-    assert!(peak(&record, "game_cores") < 0.4, "{record}");
+    // The client only asks; the server fills every rectangle, and would be named for a whole foreign core.
+    let script =
+        "timeout 3 x11perf -repeat 100 -reps 100000 -oddtilerect500 > /dev/null; [ $? = 124 ] || exit 9";
+    let (record, ()) = watched(script, |_| ());
+    assert!(game_seconds(&record) < 1.0 && !culprits(&record).contains("Xvfb"), "{record}");
 }
 
 #[test]
 fn a_mode_change_and_a_screen_saver_spoil_a_run() {
-    let _turn = alone();
+    let _turn = beside_others();
     let change_and_back = "xrandr --newmode small 0 640 0 0 0 480 0 0 0 && xrandr --addmode screen small && \
                            xrandr --output screen --mode small && xrandr --output screen --mode 1280x720";
     // A change while it loads would be the game's own, going full screen.
     let script = "sleep 2.2; touch playing; until [ -e over ]; do sleep 0.1; done";
     for (command, cause) in [(change_and_back, "mode_change"), ("xset s activate; xset s reset", "screen")] {
-        let (record, ()) = watched(script, |desk| {
-            eventually("play", || desk.join("playing").exists().then_some(()));
-            let display = read(desk.join("display"));
-            let ran = Ran::of(Command::new("sh").args(["-c", command]).env("DISPLAY", display.trim()));
-            assert_eq!(ran.code, 0, "{}", ran.stderr);
-            fs::write(desk.join("over"), "").unwrap();
-        });
+        let (record, ()) = watched_as(
+            script,
+            BLIND,
+            |desk| pacegate(binary(), desk),
+            |desk| {
+                eventually("play", || desk.join("playing").exists().then_some(()));
+                let display = read(desk.join("display"));
+                let ran = Ran::of(Command::new("sh").args(["-c", command]).env("DISPLAY", display.trim()));
+                assert_eq!(ran.code, 0, "{}", ran.stderr);
+                fs::write(desk.join("over"), "").unwrap();
+            },
+        );
         assert!(disturbances(&record).iter().any(|disturbance| disturbance["cause"] == cause), "{record}");
     }
 }

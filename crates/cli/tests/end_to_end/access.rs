@@ -3,9 +3,10 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
+use insta::assert_snapshot;
 use serde_json::json;
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 fn status(request: reqwest::blocking::RequestBuilder) -> u16 {
     request.send().unwrap().status().as_u16()
@@ -13,7 +14,7 @@ fn status(request: reqwest::blocking::RequestBuilder) -> u16 {
 
 #[test]
 fn a_login_link_works_once_and_its_session_only_reads() {
-    let lab = Lab::start("");
+    let lab = Lab::without_hosts();
     let link = lab.login_url.strip_prefix(&lab.url).unwrap();
     for method in ["HEAD", "GET", "GET"] {
         let preview = lab.request(method, link).send().unwrap();
@@ -56,16 +57,16 @@ fn public_reading_widens_no_submitters_scope() {
     lab.json("project add other --repo game");
     std::fs::write(lab.path("ci"), lab.cli("token create ci --role submitter --project other").stdout)
         .unwrap();
-    lab.cli("submit game --ref main --token-file ci").refused_with("`game`");
+    assert_snapshot!(lab.cli("submit game --ref main --token-file ci").refusal(), @"error: unknown project `game`; the projects are `other`");
     assert_eq!(lab.cli("submit other --ref main --token-file ci").code, 0);
-    lab.cli("upload game/game.sh --token-file ci").refused_with("only to its own projects");
-    lab.cli("token create x --role admin --project game").refused_with("is for the whole lab");
-    lab.cli("token create x --role viewer --project gaem").refused_with("`gaem`");
+    assert_snapshot!(lab.cli("upload game/game.sh --token-file ci").refusal(), @"error: this token uploads only to its own projects; name one");
+    assert_snapshot!(lab.cli("token create x --role admin --project game").refusal(), @"error: an admin token is for the whole lab, and takes no project");
+    assert_snapshot!(lab.cli("token create x --role viewer --project gaem").refusal(), @"error: unknown project `gaem`; the projects are `game`, `other`");
 }
 
 #[test]
 fn an_expired_or_revoked_token_takes_its_sessions_along() {
-    let lab = Lab::start("");
+    let lab = Lab::without_hosts();
     let sessions = ["expires --expires-in 1d", "revoked"].map(|flags| {
         let issued = lab.json(&format!("token create {flags} --role viewer"));
         let token = issued["token"].as_str().unwrap().to_owned();
@@ -85,7 +86,12 @@ fn an_expired_or_revoked_token_takes_its_sessions_along() {
     lab.json(&format!("token revoke {}", sessions[1].0));
     assert_eq!(statuses(), [[401; 2]; 2]);
     lab.json("login");
-    assert_has(&lab.cli("token list").stdout, "(expired)");
+    assert_snapshot!(scrubbed(&lab.cli("token list").stdout), @r"
+    ID  NAME         ROLE    PROJECTS  EXPIRES (UTC)
+    1   admin        admin   all       never
+    2   local-agent  agent   all       never
+    4   expires      viewer  all       [date] (expired)
+    ");
 }
 
 #[test]
@@ -117,7 +123,7 @@ fn the_audit_log_has_changes_refusals_and_sign_ins_and_no_secret() {
 
 #[test]
 fn the_audit_log_says_what_changed_and_no_log_has_a_urls_credentials() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     let repo = lab.repo();
     let module = format!(
         "[submodule \"engine\"]\npath = engine\nurl = {}/engine\n",
@@ -132,7 +138,7 @@ fn the_audit_log_says_what_changed_and_no_log_has_a_urls_credentials() {
     assert!(code == 2 && log.contains("http://***@") && !log.contains("hunter2"), "{log}");
 
     let refused = lab.cli(&format!("project add other --repo {}/a?access_token=hunter2", lab.url));
-    refused.refused_with("credential helper");
+    assert_snapshot!(refused.refusal(), @"error: the repository URL has a query, which may hold a token and which pages would show; give the token to a git credential helper instead");
     lab.json("project set game --report-only");
     lab.json("host drain rig --reason Fan");
     let id = lab.json("token create wall --role viewer")["id"].clone();
@@ -151,7 +157,7 @@ fn the_audit_log_says_what_changed_and_no_log_has_a_urls_credentials() {
 
 #[test]
 fn another_site_cannot_sign_a_browser_in_or_out() {
-    let lab = Lab::start("");
+    let lab = Lab::without_hosts();
     for path in ["/login", "/logout"] {
         let from = |name, value: &str| {
             status(lab.request("POST", path).header(name, value).form(&[("token", lab.token())]))
@@ -209,7 +215,7 @@ fn a_caller_past_a_limit_is_refused_and_the_others_are_not() {
 
 #[test]
 fn the_audit_log_names_a_rule_that_was_removed() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     lab.repo().game(SMOOTH).commit("Walk");
     lab.add_project();
     lab.measure("--ref main");

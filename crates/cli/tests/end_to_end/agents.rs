@@ -8,9 +8,9 @@ use rmcp::service::RunningService;
 use rmcp::{RoleClient, ServiceExt};
 use serde_json::{Value, json};
 
-use crate::diffs::{record_baseline, write_game};
+use crate::desk::diffs::{record_baseline, write_game};
 use crate::explaining::lab_with_a_stutter;
-use crate::support::*;
+use pacegate_testkit::*;
 
 struct Agent {
     client: RunningService<RoleClient, ()>,
@@ -131,9 +131,7 @@ fn an_agent_has_its_fix_confirmed() {
 
 #[test]
 fn a_revoked_agent_loses_its_job_at_once_and_stops_and_a_drained_host_is_seen_to_be_gone() {
-    let lab = Lab::start("");
-    lab.wait_until("rig", "qualified");
-    lab.json("host drain rig");
+    let lab = Lab::without_hosts();
     let mut agent = lab.start_agent("deck", "");
     lab.repo().game("exec sleep 999").commit("Hang");
     lab.add_project();

@@ -3,10 +3,11 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use insta::assert_snapshot;
 use pacegate_store::postgres::cluster::PrivateCluster;
 use serde_json::{Value, json};
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 fn measured_lab() -> Lab {
     let lab = Lab::start("");
@@ -34,8 +35,8 @@ fn a_running_labs_backup_gives_the_same_verdicts_and_files_elsewhere() {
     lab.json("backup lab.dump --data data");
     let file = lab.path("lab.dump");
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0);
-    lab.cli("backup lab.dump --data data").refused_with("never overwrites");
-    lab.cli("backup other.dump --data mistyped").refused_with("there is no database in");
+    assert_snapshot!(lab.cli("backup lab.dump --data data").refusal(), @"error: lab.dump exists; a backup never overwrites a file");
+    assert_snapshot!(lab.cli("backup other.dump --data mistyped").refusal(), @"error: there is no database in mistyped; give the daemon's --data, or its DATABASE_URL");
 
     let mut private = Lab::stopped();
     private.json(&format!("restore {} --data data", file.display()));
@@ -69,23 +70,23 @@ fn a_restore_into_a_running_lab_is_all_or_nothing() {
     assert_eq!(readiness.status(), 503);
     assert_has(&readiness.text().unwrap(), "a newer pacegate");
     lab.stop();
-    lab.cli("up --data data --listen 127.0.0.1:0")
-        .refused_with("a newer pacegate has migrated this database");
+    assert_snapshot!(lab.cli("up --data data --listen 127.0.0.1:0").refusal(), @r"
+    error: a newer pacegate has migrated this database; run that release, or restore a backup from before the upgrade
+    ");
     lab.json("restore lab.dump --data data --replace");
     lab.up("");
     assert_eq!(lab.measure("--ref main").1["id"], 3);
 
-    lab.cli("restore lab.dump --replace").refused_with("say where to restore");
-    lab.cli("restore lab.dump --data mistyped --replace").refused_with("there is no database in mistyped");
-    Ran::of(
+    assert_snapshot!(lab.cli("restore lab.dump --replace").refusal(), @"error: say where to restore: --data DIR, or DATABASE_URL");
+    assert_snapshot!(lab.cli("restore lab.dump --data mistyped --replace").refusal(), @"error: there is no database in mistyped; give the daemon's --data, or its DATABASE_URL");
+    assert_snapshot!(Ran::of(
         lab.command("restore lab.dump --data data --replace")
             .env("DATABASE_URL", "postgres://127.0.0.1:1/lab"),
-    )
-    .refused_with("restore into one of them");
-    lab.cli("restore lab.dump --data data").refused_with("--replace discards");
-    lab.cli("restore cut.dump --data data --replace").refused_with("not a whole backup");
-    lab.cli("restore game/game.sh --data data --replace").refused_with("not a whole backup");
-    lab.cli("restore newer.dump --data data --replace").refused_with("a newer pacegate made this backup");
+    ).refusal(), @"error: both --data and a database's URL are given; restore into one of them");
+    assert_snapshot!(lab.cli("restore lab.dump --data data").refusal(), @"error: this database already holds a lab; --replace discards that");
+    assert_has(&lab.cli("restore cut.dump --data data --replace").refusal(), "not a whole backup");
+    assert_has(&lab.cli("restore game/game.sh --data data --replace").refusal(), "not a whole backup");
+    assert_snapshot!(lab.cli("restore newer.dump --data data --replace").refusal(), @"error: psql failed: ERROR:  a newer pacegate made this backup; restore it with that release");
     assert_eq!(each(&lab.api("jobs"), "id"), json!([3, 2, 1]));
 
     lab.json("restore lab.dump --data data --replace");

@@ -2,11 +2,11 @@
 
 use fantoccini::Locator;
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 #[test]
 fn an_engineer_clicks_from_the_trend_to_a_run_and_downloads_its_capture() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     let repo = lab.repo();
     repo.game(SMOOTH).commit("Walk");
     lab.add_project();

@@ -3,9 +3,10 @@
 use std::fs;
 use std::process::Command;
 
+use insta::assert_snapshot;
 use serde_json::json;
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 /// Each project's build leaves 4 MiB, and a folder that it has made read-only.
 fn add_projects(lab: &Lab, names: &[&str]) {
@@ -40,10 +41,8 @@ fn the_tree_that_was_used_least_recently_goes_first() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_job_users_trees_count_and_go_too() {
-    if !rustix::process::geteuid().is_root() {
-        return eprintln!("skipped: only root can run jobs as another user");
-    }
     let mut lab = Lab::stopped();
     fs::set_permissions(lab.path(""), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     lab.up("--max-cache 11MiB --job-user nobody");
@@ -55,9 +54,7 @@ fn a_job_users_trees_count_and_go_too() {
 
 #[test]
 fn results_that_wait_for_the_server_outlast_any_limit() {
-    let mut lab = Lab::start("");
-    lab.wait_until("rig", "qualified");
-    lab.json("host drain rig");
+    let mut lab = Lab::without_hosts();
     let _agent = lab.start_agent("far", "--max-cache 0");
     let (started, go) = (lab.path("started"), lab.path("go"));
     let hold = format!("touch {}; until [ -e {} ]; do sleep 0.1; done", started.display(), go.display());
@@ -70,18 +67,16 @@ fn results_that_wait_for_the_server_outlast_any_limit() {
     fs::write(go, "").unwrap();
     eventually("the eviction", || (!lab.path("far/work/game").exists()).then_some(()));
     assert!(lab.path("far/spool/1/finish.json").exists());
-    lab.up("");
+    lab.serve();
     assert_eq!(lab.wait_for(&json!(1))["outcome"], "pass");
 }
 
 /// Host `small`, the only one in service, has a disk of 100 MiB, of which it wants 32 free.
 fn lab_with_a_small_disk() -> (Lab, Process) {
-    let lab = Lab::start("");
-    lab.wait_until("rig", "qualified");
-    lab.json("host drain rig");
+    let lab = Lab::without_hosts();
     let (agent, mut unshare) = (lab.agent_command("small", ""), Command::new("unshare"));
     let script = r#"mkdir small && mount -t tmpfs -o size=100m none small && exec "$0" "$@""#;
-    unshare.args(["--map-root-user", "--mount", "sh", "-c", script, BINARY]).args(agent.get_args());
+    unshare.args(["--map-root-user", "--mount", "sh", "-c", script, binary()]).args(agent.get_args());
     unshare.env_clear().envs(agent.get_envs().map(|(name, value)| (name, value.unwrap())));
     unshare.current_dir(lab.path(""));
     let agent = lab.spawn(unshare);
@@ -96,6 +91,7 @@ fn measure_build(lab: &Lab, project: &str, build: &str) -> serde_json::Value {
 }
 
 #[test]
+#[ignore = "needs user namespaces"]
 fn a_build_that_fills_the_disk_ends_with_that_cause_and_the_host_goes_on() {
     let (lab, _agent) = lab_with_a_small_disk();
     assert_eq!(measure_build(&lab, "healthy", "true")["outcome"], "pass");
@@ -111,6 +107,7 @@ fn a_build_that_fills_the_disk_ends_with_that_cause_and_the_host_goes_on() {
 }
 
 #[test]
+#[ignore = "needs user namespaces"]
 fn a_build_that_lacked_room_for_other_projects_caches_gets_it() {
     let (lab, _agent) = lab_with_a_small_disk();
     let build = "head -c 45M /dev/zero > bulk";
@@ -124,5 +121,9 @@ fn a_build_that_lacked_room_for_other_projects_caches_gets_it() {
 
 #[test]
 fn a_limit_that_is_no_size_is_refused() {
-    Lab::stopped().cli("agent --data far --max-cache plenty").refused_with("--max-cache");
+    assert_snapshot!(Lab::stopped().cli("agent --data far --max-cache plenty").refusal(), @r#"
+    error: invalid value 'plenty' for '--max-cache <SIZE>': couldn't parse "plenty" into a ByteSize, cannot parse float from empty string
+
+    For more information, try '--help'.
+    "#);
 }

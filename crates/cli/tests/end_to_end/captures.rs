@@ -3,9 +3,10 @@
 use std::fs;
 use std::process::Command;
 
+use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 /// The game, and a launcher that presents a frame of its own.
 pub(crate) fn presentmon(intervals: &[f64]) -> String {
@@ -37,7 +38,10 @@ fn a_folder_is_judged_for_people_and_for_other_tools() {
     let lab = folder_of_captures();
     let ran = lab.cli("judge night --pid 42 --junit junit.xml --markdown report.md --bmf bmf.json");
     assert_eq!(ran.code, 1);
-    assert_has(&ran.stderr, "Skipped night/c_summary.csv: it is a summary");
+    assert_snapshot!(scrubbed(&ran.stderr), @r"
+    Skipped night/c_summary.csv: it is a summary, which has no frames; use the log that was written beside it
+    Bencher gets nothing of night/old/b.JSON (run 2), which neither passed nor failed
+    ");
     let words = ran.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
     assert_has(&words, "fail 2500 62.0 34.7 16 ms 80 ms 5 ▄▄▄▄▄▄▄▄▄!▄");
     assert_has(&words, "night/old/b.JSON (run 1) pass 2500 62.5 62.5");
@@ -66,9 +70,13 @@ fn a_file_that_cannot_be_read_is_named_and_costs_no_other() {
     let lab = folder_of_captures();
     let ran = lab.cli("judge night absent.csv --run 1 --json");
     assert_eq!((ran.code, each(&ran.json(), "outcome")), (2, json!(["error", "pass", "error"])));
-    assert_has(ran.json()[0]["error"].as_str().unwrap(), "--pid 42 --swap-chain 0xB  game.exe, 2500 frames");
-    lab.cli("judge night/c_summary.csv").refused_with("cannot read night/c_summary.csv: it is a summary");
-    lab.cli("judge --junit night/old/b.JSON night").refused_with("is not written over");
+    assert_snapshot!(scrubbed(ran.json()[0]["error"].as_str().unwrap()), @r"
+    it has 2 streams that could be the game's; choose with --application, --pid or --swap-chain:
+      --pid 42 --swap-chain 0xB  game.exe, 2500 frames
+      --pid 7 --swap-chain 0xA  launcher.exe, 1 frame
+    ");
+    assert_snapshot!(lab.cli("judge night/c_summary.csv").refusal(), @"error: cannot read night/c_summary.csv: it is a summary, which has no frames; use the log that was written beside it");
+    assert_snapshot!(lab.cli("judge --junit night/old/b.JSON night").refusal(), @"error: night/old/b.JSON is a capture, and is not written over");
 
     let piped = Ran::of(
         lab.command("judge - --run 2 --min-seconds 0 --json")
@@ -109,7 +117,7 @@ fn every_format_can_be_a_scenarios_capture() {
             "capture_file = '~/godot/*.json'",
         ),
     ];
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     let repo = lab.repo();
     let mut config = CONFIG.split("[scenario").next().unwrap().to_owned();
     for (format, content, keys) in &scenarios {
@@ -135,5 +143,5 @@ fn every_format_can_be_a_scenarios_capture() {
         .commit("Write once");
     let (code, job) = lab.measure("--ref main --scenario unreal-csv");
     assert_eq!(code, 3);
-    assert_has(job["runs"][0]["headline"].as_str().unwrap(), "exactly one file that matches `Saved/*.csv`");
+    assert_snapshot!(scrubbed(job["runs"][0]["headline"].as_str().unwrap()), @"the game wrote no capture: it must write exactly one file that matches `Saved/*.csv`");
 }

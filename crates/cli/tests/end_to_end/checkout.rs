@@ -2,13 +2,14 @@
 
 use std::fs;
 
+use insta::assert_snapshot;
 use serde_json::json;
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 #[test]
 fn the_tree_has_lfs_files_and_submodules_and_nothing_of_an_earlier_job() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     let engine = Repo::create(&lab.path("engine"));
     engine.write("version", "engine-1\n").commit("First");
     let repo = lab.repo();
@@ -43,7 +44,7 @@ fn the_tree_has_lfs_files_and_submodules_and_nothing_of_an_earlier_job() {
 
 #[test]
 fn secrets_reach_only_the_build_and_appear_in_no_evidence() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     let operator = "[project.game]\nvariables = { SDK = '/opt/sdk' }\nsecrets = { LICENCE = 'hunter2-xyz' }";
     fs::write(lab.path("data/projects.toml"), operator).unwrap();
     let build = "[build]\nsteps = [['sh', '-c', 'env | tee cache; echo length ${#LICENCE}']]\nartifacts = ['cache']\n";
@@ -72,7 +73,7 @@ fn secrets_reach_only_the_build_and_appear_in_no_evidence() {
 
 #[test]
 fn config_ref_supplies_the_file_and_inputs_for_an_older_commit() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     let repo = lab.repo();
     fs::remove_file(repo.path.join("pacegate.toml")).unwrap();
     let old = repo.game(&format!("cat \"$ROUTE\"; {SMOOTH}")).commit("Before pacegate");
@@ -85,7 +86,7 @@ fn config_ref_supplies_the_file_and_inputs_for_an_older_commit() {
 
     let (code, job) = lab.measure(&format!("--ref {old}"));
     assert_eq!(code, 2);
-    assert_has(job["message"].as_str().unwrap(), "--config-ref");
+    assert_snapshot!(scrubbed(job["message"].as_str().unwrap()), @"this commit has no pacegate.toml; for one older than the file, pass --config-ref");
     let (code, job) = lab.measure(&format!("--ref {old} --config-ref main"));
     assert_eq!((code, &job["sha"]), (0, &json!(old)));
     assert_eq!(read(lab.download(&job).join("runs/walk/quick-1/game.log")), "north");
@@ -93,7 +94,7 @@ fn config_ref_supplies_the_file_and_inputs_for_an_older_commit() {
 
 #[test]
 fn a_commit_that_stops_building_its_game_is_not_measured_with_the_last_ones() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     let repo = lab.repo();
     let config = CONFIG.replace("game.sh", "built.sh");
     repo.write("pacegate.toml", &format!("[build]\nsteps = [['cp', 'game.sh', 'built.sh']]\n{config}"));
@@ -107,7 +108,7 @@ fn a_commit_that_stops_building_its_game_is_not_measured_with_the_last_ones() {
 
 #[test]
 fn a_kept_file_that_the_build_no_longer_makes_is_not_measured() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     let repo = lab.repo();
     let config = CONFIG.replace("game.sh", "out/built");
     repo.write("pacegate.toml", &format!("[build]\nsteps = [['sh', 'build.sh']]\nkeep = ['out']\n{config}"));
@@ -125,7 +126,7 @@ fn a_kept_file_that_the_build_no_longer_makes_is_not_measured() {
 
 #[test]
 fn only_the_default_branchs_build_is_kept_and_never_what_a_game_writes() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     let repo = lab.repo();
     let step =
         "mkdir -p out; git log -1 --format=%s | tee -a out/history >> loose; cat out/history loose > seen";
@@ -154,7 +155,7 @@ fn only_the_default_branchs_build_is_kept_and_never_what_a_game_writes() {
 
 #[test]
 fn a_mistake_in_the_operators_file_stops_the_host_and_fails_no_job() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     lab.repo().game(SMOOTH).commit("Walk");
     lab.add_project();
     lab.wait_until("rig", "qualified");
@@ -170,7 +171,7 @@ fn a_mistake_in_the_operators_file_stops_the_host_and_fails_no_job() {
 
 #[test]
 fn neither_a_tag_nor_a_shallow_repository_gets_another_commit_measured() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     let repo = lab.repo();
     repo.game(SMOOTH).commit("Walk");
     for line in ["tag main", "tag side"] {
@@ -181,11 +182,10 @@ fn neither_a_tag_nor_a_shallow_repository_gets_another_commit_measured() {
     lab.add_project();
     let (code, job) = lab.measure("--ref main");
     assert_eq!((code, job["sha"].as_str()), (1, Some(&*tip)));
-    lab.cli("submit game --ref side")
-        .refused_with("`side` is both a branch and a tag; name `refs/heads/side` or `refs/tags/side`");
+    assert_snapshot!(lab.cli("submit game --ref side").refusal(), @"error: `side` is both a branch and a tag; name `refs/heads/side` or `refs/tags/side`");
 
     repo.commit("Unseen");
     let newest = repo.commit("Newest");
     repo.write(".git/shallow", &format!("{newest}\n"));
-    lab.cli("submit game --ref main").refused_with("is a shallow clone");
+    assert_snapshot!(lab.cli("submit game --ref main").refusal(), @"error: [folder]/game is a shallow clone, and trends and bisection need its history; run `git fetch --unshallow` there, or use the URL that it was cloned from");
 }

@@ -1,12 +1,13 @@
 //! `pacegate compare`.
 
+use insta::assert_snapshot;
 use serde_json::json;
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 #[test]
 fn two_commits_are_built_once_each_and_take_turns_until_the_answer_is_clear() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     let (repo, diary) = (lab.repo(), lab.path("diary").display().to_string());
     repo.write(
         "pacegate.toml",
@@ -45,14 +46,33 @@ fn two_commits_are_built_once_each_and_take_turns_until_the_answer_is_clear() {
     // Over budget, and no worse than itself.
     let same = lab.cli("compare game --ref slow --base slow --wait");
     assert_eq!(same.code, 0, "{}", same.stdout);
-    assert_has(&same.stdout, "No metric moved beyond noise");
+    assert_snapshot!(scrubbed(&same.stdout), @r"
+    SAME: [commit] against [commit]
+
+    == walk / quick on rig
+    No metric moved beyond noise.
+
+    4 runs before, 4 after             Before      After      Change  Noise band
+    Interval p95                        70 ms      70 ms        0 ms  0 ms to 0 ms               same
+    Interval p99                        70 ms      70 ms        0 ms  0 ms to 0 ms               same
+    Longest interval                    70 ms      70 ms        0 ms  0 ms to 0 ms               same
+    Hitches per minute                 215.83     215.83           0  −215.83 to +454.38         same
+    Hitches in a row                        1          1           0  −1 to +2.11                same
+    Usual frame                       16.0 ms    16.0 ms        0 ms  −0 µs to +0 µs             same
+    Time lost in 1,000 frames       3857.1 ms  3857.1 ms        0 ms  −2035.9 ms to +2721.9 ms   same
+
+    Without a `state_hash` on both sides, only events and inputs could show that the play differs.
+
+    pass: walk / quick: No metric moved beyond noise, in 4 runs a side
+    http://[address]/jobs/2/comparison
+    ");
     assert_eq!(lab.api("projects/game/trends"), json!([]));
     assert_has(&lab.page("/"), "No verdicts yet");
 }
 
 #[test]
 fn what_cannot_be_compared_gets_a_plain_answer() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     let repo = lab.repo();
     let root = repo.game(SMOOTH).commit("Walk");
     repo.branch("other")
@@ -65,9 +85,9 @@ fn what_cannot_be_compared_gets_a_plain_answer() {
     repo.git("checkout --orphan stranger");
     repo.commit("Unrelated");
     lab.add_project();
-    lab.cli("compare game --ref stranger").refused_with("share no history");
-    lab.cli("compare game --ref main").refused_with("no parent");
-    lab.cli("compare game --ref other --max-repeats 2").refused_with("4 to 12");
+    assert_snapshot!(lab.cli("compare game --ref stranger").refusal(), @"error: [commit] and [commit] are unrelated: they share no history");
+    assert_snapshot!(lab.cli("compare game --ref main").refusal(), @"error: the commit has no parent to compare it with; name a baseline");
+    assert_snapshot!(lab.cli("compare game --ref other --max-repeats 2").refusal(), @"error: a comparison takes 4 to 12 runs a side");
     for (flags, code, message) in [
         ("--ref other", 3, "differ in the scenario's command"),
         ("--ref other --config-ref main", 0, "in 4 runs a side"),
@@ -83,12 +103,12 @@ fn what_cannot_be_compared_gets_a_plain_answer() {
     lab.cli("compare game --ref unbuilt --wait");
     let unbuilt = lab.api("jobs/5/comparison");
     assert!(unbuilt["parts"][0]["summary"].as_str().unwrap().starts_with("the build failed"), "{unbuilt}");
-    lab.cli(&format!("diff --project game {root} unbuilt")).refused_with("pacegate compare game --base");
+    assert_snapshot!(lab.cli(&format!("diff --project game {root} unbuilt")).refusal(), @"error: no host has measured both commits alike; `pacegate compare game --base [commit] --ref [commit]` does");
 }
 
 #[test]
 fn a_comparison_that_was_cut_short_is_inconclusive_on_its_page_too() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     let (repo, count) = (lab.repo(), lab.path("count").display().to_string());
     let third_run = |does: &str| format!("echo >> {count}; [ $(wc -l < {count}) != 3 ] || {does}; {SMOOTH}");
     repo.game(SMOOTH).commit("Walk");

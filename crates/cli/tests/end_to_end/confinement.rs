@@ -5,9 +5,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
+use insta::assert_snapshot;
 use serde_json::Value;
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 const DOORS: usize = 18;
 
@@ -27,11 +28,12 @@ impl Start<'_> {
         // The build folder may be closed to other users. A child copies, so that we hold no writable handle.
         // Once only, since a supervisor of the last start may still be running the copy.
         if !lab.path("pacegate").exists() {
-            run(Command::new("cp").args([BINARY, &games::game("without")]).arg(lab.path("")));
+            run(Command::new("cp").args([binary(), &games::game("without")]).arg(lab.path("")));
         }
+        lab.prepare_first_start();
         let mut line =
             format!("./without {}, ./pacegate up --profile software --name rig {}", self.without, self.flags);
-        if self.as_ordinary_user && rustix::process::geteuid().is_root() {
+        if self.as_ordinary_user && is_root() {
             run(Command::new("chown").args(["-R", "daemon:"]).arg(lab.path("")));
             line = format!("setpriv --reuid daemon --regid daemon --clear-groups {line}");
         }
@@ -118,7 +120,7 @@ fn a_job_has_a_tmp_of_its_own_and_root_gets_the_kernels_settings_read_only() {
         let [build, game] = logs_of(&lab, &lab.measure("--ref main").1);
         assert_eq!((build.contains("\nfirst\n"), game.as_str()), (true, "built\n"), "{build}");
         assert_has(&build, " /usr ro,");
-        assert_eq!(build.contains(" /proc/sys ro,"), rustix::process::geteuid().is_root());
+        assert_eq!(build.contains(" /proc/sys ro,"), is_root());
     }
 }
 
@@ -187,7 +189,7 @@ fn a_build_is_told_of_a_refused_path_which_the_operator_can_open() {
 
 #[test]
 fn the_agent_follows_no_link_and_runs_no_setting_that_a_job_has_laid() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     let (token, spy) = (lab.path("data/admin.token"), lab.path("data/spy"));
     let (token, spied) = (token.display(), spy.display());
     let build = format!(
@@ -217,7 +219,7 @@ fn the_agent_follows_no_link_and_runs_no_setting_that_a_job_has_laid() {
     private.commit("Secret");
     repo.git(&format!("submodule add {} private", private.path.display()));
     repo.commit("Name a repository of the service's");
-    assert_has(lab.measure("--ref main").1["message"].as_str().unwrap(), "`git submodule`");
+    assert_snapshot!(scrubbed(lab.measure("--ref main").1["message"].as_str().unwrap()), @"the checkout failed: `git submodule` exited with code 1");
 }
 
 #[test]
@@ -234,7 +236,7 @@ fn a_build_has_the_operators_rust_toolchain_and_settings_but_no_credentials() {
         lab.path(".cargo").display()
     );
     commit_build(&lab, &build, SMOOTH);
-    let mut up = pacegate(BINARY, &lab.path(""));
+    let mut up = pacegate(binary(), &lab.path(""));
     let toolchains = std::env::var_os("RUSTUP_HOME").map(|folder| ("RUSTUP_HOME", folder));
     up.args(["up", "--profile", "software"]).envs(toolchains);
     lab.launch(up);

@@ -2,10 +2,11 @@
 
 use std::fs;
 
+use insta::assert_snapshot;
 use serde_json::{Value, json};
 
 use crate::leaks::backup_text;
-use crate::support::*;
+use pacegate_testkit::*;
 
 fn status(lab: &Lab, method: &str, path: &str) -> u16 {
     lab.request(method, &format!("/api/v1/{path}")).bearer_auth(lab.token()).send().unwrap().status().as_u16()
@@ -38,10 +39,10 @@ fn a_file_a_run_an_upload_and_a_job_go_and_shared_content_stays() {
     let before = backup_text(&lab);
     assert!(["planted-note", "planted-upload", "pathfinding"].iter().all(|text| before.contains(text)));
 
-    lab.cli("job delete 1").refused_with("pass --yes. This deletes job 1 of `game`, with 1 run and ");
+    assert_snapshot!(lab.cli("job delete 1").refusal(), @"error: nothing was changed, since there is no terminal to ask; pass --yes. This deletes job 1 of `game`, with 1 run and 6 files, for good. Confirm it with `1`");
     assert_eq!([status(&lab, "DELETE", "jobs/1?confirm=2"), status(&lab, "GET", "jobs/1")], [428, 200]);
-    lab.cli("storage delete run 4 --yes").refused_with("there is no run 4");
-    lab.cli("storage delete file 1 job.txt --yes").refused_with("job 1 has no file `job.txt`");
+    assert_snapshot!(lab.cli("storage delete run 4 --yes").refusal(), @"error: there is no run 4");
+    assert_snapshot!(lab.cli("storage delete file 1 job.txt --yes").refusal(), @"error: job 1 has no file `job.txt`");
 
     lab.json("storage delete file 1 job.log --yes");
     assert_eq!(lab.cli("storage delete upload 4 --yes").stdout, "Deleted upload 4, with 1 file.\n");
@@ -70,7 +71,7 @@ fn a_file_a_run_an_upload_and_a_job_go_and_shared_content_stays() {
 
     lab.json("host drain rig");
     lab.json("submit game --ref main");
-    lab.cli("job delete 4 --yes").refused_with("job 4 is queued; `pacegate job cancel 4` ends it");
+    assert_snapshot!(lab.cli("job delete 4 --yes").refusal(), @"error: job 4 is queued; `pacegate job cancel 4` ends it");
 }
 
 #[test]
@@ -97,8 +98,8 @@ fn a_project_is_renamed_with_its_tokens_and_deleted_with_all_that_it_has() {
     ));
     fs::write(lab.path("ci"), lab.cli("token create ci --role viewer --project game").stdout).unwrap();
 
-    lab.cli("project rename game new").refused_with("pass --yes");
-    lab.cli("project rename game kept --yes").refused_with("there is a project `kept` already");
+    assert_snapshot!(lab.cli("project rename game new").refusal(), @"error: nothing was changed, since there is no terminal to ask; pass --yes. Links, badges, workflows and each host's projects.toml that say `game` will have to say `new`. Confirm it with `new`");
+    assert_snapshot!(lab.cli("project rename game kept --yes").refusal(), @"error: there is a project `kept` already");
     lab.json("project rename game new --yes");
     assert_eq!(audit_detail(&lab), r#"name: "game" → "new""#);
     assert_eq!(each(&lab.json("project list --token-file ci"), "name"), json!(["new"]));
@@ -117,19 +118,19 @@ fn a_project_is_renamed_with_its_tokens_and_deleted_with_all_that_it_has() {
         (left == [false, true, false, true]).then_some(())
     });
     lab.json("project add new --repo kept");
-    lab.cli("project list --token-file ci").refused_with("unknown, expired or revoked");
+    assert_snapshot!(lab.cli("project list --token-file ci").refusal(), @"error: the token is unknown, expired or revoked");
 }
 
 #[test]
 fn a_retired_host_goes_and_what_it_measured_stays() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     lab.repo().game(SMOOTH).commit("Walk");
     lab.add_project();
     lab.wait_until("rig", "qualified");
     lab.json("host drain rig");
     let agent = lab.start_agent("old-box", "");
     assert_eq!(lab.measure("--ref main").0, 0);
-    lab.cli("host delete old-box --yes").refused_with("host `old-box` is online");
+    assert_snapshot!(lab.cli("host delete old-box --yes").refusal(), @"error: host `old-box` is online; stop its agent, and wait until it is offline");
     drop(agent);
     lab.sql("UPDATE hosts SET offline = true WHERE name = 'old-box'");
 

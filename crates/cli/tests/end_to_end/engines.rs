@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 fn source(folder: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(folder)
@@ -48,7 +48,7 @@ fn a_c_program_built_with_cmake_records_itself_and_in_a_job_its_captures_are_art
     succeed(Command::new("cmake").arg("--build").arg(&build));
     let game = build.join("recorded_game");
 
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     let run = |gpu_timing: &str| {
         let variables = [
             ("PACEGATE_CAPTURE", "run.jsonl"),

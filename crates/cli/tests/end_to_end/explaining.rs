@@ -2,9 +2,10 @@
 
 use std::fs;
 
+use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 pub(crate) const HOSTILE: &str = "<img src=x onerror=alert(1)>`@all\u{1b}[2J";
 
@@ -33,11 +34,11 @@ pub(crate) fn stuttering_trace(search: &str) -> String {
 
 /// With one job, whose run 1 has that trace.
 pub(crate) fn lab_with_a_stutter(search: &str) -> Lab {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     let config = format!("{CONFIG}\n[categories]\nphysics = ['dr*']");
     let repo = lab.repo();
     repo.write("pacegate.toml", &config).write("run.jsonl", &stuttering_trace(search));
-    repo.game("cp run.jsonl \"$PACEGATE_CAPTURE\"; sleep 3.6").commit("Add wolves");
+    repo.game("cp run.jsonl \"$PACEGATE_CAPTURE\"").commit("Add wolves");
     lab.add_project();
     assert_eq!(lab.measure("--ref main").0, 1);
     lab
@@ -78,9 +79,9 @@ fn a_file_a_job_and_an_upload_get_the_same_answers() {
         assert_has(&lab.page(page), "owns 5 of 5 slow frames");
     }
     assert_eq!(lab.sql("SELECT count(*) FROM digests WHERE version > 0"), "2");
-    lab.cli("blame run:1 --from 999").refused_with("the capture has frames 0 to 199");
-    lab.cli("explain run:9").refused_with("there is no run 9");
-    lab.cli("explain run:1 --fps 30").refused_with("as it was stored");
+    assert_snapshot!(lab.cli("blame run:1 --from 999").refusal(), @"error: there is no frame 999: the capture has frames 0 to 199");
+    assert_snapshot!(lab.cli("explain run:9").refusal(), @"error: there is no run 9");
+    assert_snapshot!(lab.cli("explain run:1 --fps 30").refusal(), @"error: a stored run is read and judged as it was stored; leave those options out");
 }
 
 #[test]
@@ -102,8 +103,8 @@ fn an_export_keeps_the_frames_and_a_redacted_one_keeps_no_secret() {
         .map(|flags| lab.cli(&format!("export run.jsonl {flags}")).stdout);
     assert!(first == same && first != other && random != lab.cli("export run.jsonl --redact").stdout);
     assert!(secrets.iter().all(|secret| !first.contains(secret) && !random.contains(secret)));
-    lab.cli("export run.jsonl -o ./run.jsonl").refused_with("is not written over");
-    lab.cli("view --html plain.json run.jsonl").refused_with("is not written over");
+    assert_snapshot!(lab.cli("export run.jsonl -o ./run.jsonl").refusal(), @"error: ./run.jsonl is the capture, and is not written over");
+    assert_snapshot!(lab.cli("view --html plain.json run.jsonl").refusal(), @"error: plain.json is a capture, and is not written over");
 }
 
 #[test]
@@ -127,6 +128,6 @@ fn a_folder_is_explained_file_by_file_and_names_stay_text() {
         );
     }
     assert_eq!(lab.cli("view spikes/a.jsonl --png a.png --chart timeline").code, 0);
-    lab.cli("explain spikes/a.jsonl absent.csv").refused_with("cannot read absent.csv");
-    lab.cli("blame spikes").refused_with("is a folder");
+    assert_snapshot!(lab.cli("explain spikes/a.jsonl absent.csv").refusal(), @"error: cannot read absent.csv: No such file or directory (os error 2)");
+    assert_snapshot!(lab.cli("blame spikes").refusal(), @"error: spikes is a folder; name one of its captures");
 }

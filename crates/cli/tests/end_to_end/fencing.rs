@@ -7,10 +7,11 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
+use insta::assert_snapshot;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 #[track_caller]
 fn ended_once(lab: &Lab) -> Value {
@@ -53,7 +54,7 @@ fn a_killed_agents_job_goes_to_another_host() {
     lab.wait_until("far", "offline");
     assert_has(&lab.page("/hosts"), "Its agent has stopped answering");
     lab.json("host drain far");
-    lab.cli("host qualify far --wait").refused_with("far is offline");
+    assert_snapshot!(lab.cli("host qualify far --wait").refusal(), @"error: far is offline");
 }
 
 #[test]
@@ -80,7 +81,7 @@ fn an_agent_that_wakes_after_its_lease_is_gone_changes_nothing() {
 
 #[test]
 fn a_measurement_that_froze_on_the_servers_machine_holds_nothing_back() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     lab.repo().game(SMOOTH).commit("Walk");
     let turnstile = fs::File::create(lab.path("machine.lock.turnstile")).unwrap();
     turnstile.lock().unwrap();
@@ -144,10 +145,7 @@ fn an_upload_that_a_restart_of_the_server_cuts_is_sent_again() {
 }
 
 /// Host `far`, the only one in service, has a job whose runs the server fails on whenever they are sent.
-fn send_a_run_that_cannot_be_stored(failure: &str) -> (Lab, Process) {
-    let lab = Lab::start("");
-    lab.wait_until("rig", "qualified");
-    lab.json("host drain rig");
+fn send_a_run_that_cannot_be_stored(lab: &Lab, failure: &str) -> Process {
     lab.sql(&format!(
         "CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {failure}; RETURN NEW; END $$;
          CREATE TRIGGER fail BEFORE INSERT ON runs FOR EACH ROW WHEN (NEW.job_id = 1) EXECUTE FUNCTION fail()"
@@ -156,7 +154,7 @@ fn send_a_run_that_cannot_be_stored(failure: &str) -> (Lab, Process) {
     lab.repo().game(SMOOTH).commit("Walk");
     lab.add_project();
     lab.json("submit game --ref main");
-    (lab, far)
+    far
 }
 
 fn wait_for_event(lab: &Lab, part: &str) {
@@ -165,8 +163,9 @@ fn wait_for_event(lab: &Lab, part: &str) {
 
 #[test]
 fn results_that_the_server_keeps_failing_on_are_set_aside_and_go_only_once_their_job_knows() {
-    let (lab, far) = send_a_run_that_cannot_be_stored("RAISE 'broken'");
-    assert_has(ended_once(&lab)["message"].as_str().unwrap(), "is set aside on the host: 5 tries failed");
+    let lab = Lab::without_hosts();
+    let far = send_a_run_that_cannot_be_stored(&lab, "RAISE 'broken'");
+    assert_snapshot!(scrubbed(ended_once(&lab)["message"].as_str().unwrap()), @"the evidence could not be sent, and is set aside on the host: 5 tries failed, the last because internal error; the server's log has the details");
     assert_eq!(lab.measure("--ref main").0, 0);
     wait_for_event(&lab, "Results of attempt 1 were set aside on its host");
     drop(far);
@@ -187,7 +186,10 @@ fn results_that_the_server_keeps_failing_on_are_set_aside_and_go_only_once_their
 
 #[test]
 fn results_that_bring_the_server_down_are_not_sent_for_ever() {
-    let (mut lab, _far) = send_a_run_that_cannot_be_stored("PERFORM pg_sleep(600)");
+    let mut lab = Lab::start("");
+    lab.wait_until("rig", "qualified");
+    lab.json("host drain rig");
+    let _far = send_a_run_that_cannot_be_stored(&lab, "PERFORM pg_sleep(600)");
     let is_storing = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
     // It dies of each, as it would of a capture that took all its memory.
     let mut crashes = 0;

@@ -1,8 +1,9 @@
 //! What is found in a project's history, and what can be done with it.
 
+use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 fn searched(lab: &Lab) -> Value {
     eventually("the search", || (lab.sql("SELECT count(*) FROM stale_series") == "0").then_some(()));
@@ -11,7 +12,7 @@ fn searched(lab: &Lab) -> Value {
 
 #[test]
 fn a_change_inside_the_budget_outlives_late_results_and_mutes_and_goes_with_a_force_push() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     let repo = lab.repo();
     let games = ["play 15 15"; 5].into_iter().chain(["play 17 13"; 4]);
     let shas: Vec<String> = games.map(|game| repo.game(game).commit("=SUM(A1), \"quoted\"")).collect();
@@ -23,7 +24,7 @@ fn a_change_inside_the_budget_outlives_late_results_and_mutes_and_goes_with_a_fo
     assert_eq!(searched(&lab), json!([]));
     assert_has(&lab.page("/projects/game"), "once a series has seven commits");
 
-    lab.cli("regression mute game --scenario swim").refused_with("there are `walk`");
+    assert_snapshot!(lab.cli("regression mute game --scenario swim").refusal(), @"error: no series has the scenario `swim`; there are `walk`");
     lab.json("regression mute game --scenario walk");
     measure(&[3]);
     assert_eq!(searched(&lab), json!([]));
@@ -59,13 +60,13 @@ fn a_change_inside_the_budget_outlives_late_results_and_mutes_and_goes_with_a_fo
 
 #[test]
 fn a_budget_is_tried_on_stored_captures_and_one_is_suggested() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     let repo = lab.repo();
     for game in ["play 15 15", "play 15 15", "play 17 13", "play 15 15", STUTTERING] {
         repo.game(game).commit("Walk");
     }
     lab.add_project();
-    assert_has(&lab.cli("budget suggest game").stdout, "not been measured");
+    assert_snapshot!(scrubbed(&lab.cli("budget suggest game").stdout), @"# The default branch has not been measured yet.");
     lab.cli("backfill game main --wait");
     let flips = |limits: &str, lengths: &str| {
         std::fs::write(lab.path("proposal.toml"), format!("{limits}{lengths}")).unwrap();
@@ -105,15 +106,15 @@ fn changes_are_found_in_a_file_however_it_was_saved() {
         json!([each(&answers, "id"), each(&answers, "changes")]),
         json!([["step", 7, "few"], [[5], [], []]])
     );
-    assert_has(answers[2]["note"].as_str().unwrap(), "too few");
+    assert_snapshot!(scrubbed(answers[2]["note"].as_str().unwrap()), @"too few values to tell: it takes 7");
     assert_eq!(changes(&format!("\u{feff}{}\r\n", lines.join("\r\n"))).stdout, found);
-    changes(&format!("{}\n{{\"values\":[\"1,5\"]}}", lines[0])).refused_with("line 2");
-    changes("").refused_with("empty");
+    assert_snapshot!(changes(&format!("{}\n{{\"values\":[\"1,5\"]}}", lines[0])).refusal(), @r#"error: cannot read series: line 2 is not a whole JSON object of `id` and `values`: invalid type: string "1,5", expected f64 at column 16"#);
+    assert_snapshot!(changes("").refusal(), @"error: cannot read series: it is empty");
 }
 
 #[test]
 fn a_long_trend_is_thinned_and_keeps_its_one_slow_run() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     lab.repo().game(SMOOTH).commit("Walk");
     lab.add_project();
     lab.measure("--ref main");

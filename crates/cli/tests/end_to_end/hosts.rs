@@ -3,9 +3,10 @@
 use std::fs;
 use std::process::Command;
 
+use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 fn health_history(lab: &Lab, host: &str) -> Vec<Value> {
     let mut history =
@@ -79,11 +80,10 @@ fn a_new_driver_opens_an_epoch_and_a_wobbling_clock_does_not() {
 
 #[test]
 fn a_slower_driver_is_shown_as_the_hosts_doing_and_blamed_on_no_commit() {
-    let mut lab = Lab::stopped();
+    let lab = Lab::without_hosts();
     let driver = lab.path("driver").display().to_string();
     fs::write(&driver, "16").unwrap();
-    lab.tool("glxinfo", &format!("echo \"OpenGL version string: 4.6 Mesa $(cat {driver})\""));
-    lab.up("");
+    lab.add_scripted_host("rig");
     let repo = lab.repo();
     repo.write("pacegate.toml", &CONFIG.replace("repeats = 1", "repeats = 2"))
         .game(&format!("stall $(cat {driver})"));
@@ -101,7 +101,10 @@ fn a_slower_driver_is_shown_as_the_hosts_doing_and_blamed_on_no_commit() {
     );
     eventually("the search", || (lab.sql("SELECT count(*) FROM stale_series") == "0").then_some(()));
     assert_eq!(lab.json("regression list"), json!([]));
-    assert_has(&lab.cli("diff --project game main~4 main").stdout, "from epoch 1 of rig and epoch 2 of rig");
+    assert_snapshot!(scrubbed(&lab.cli("diff --project game main~4 main").stdout), @r"
+    == walk / quick on rig
+    NOT COMPARABLE: No numbers are compared: the runs are from epoch 1 of rig and epoch 2 of rig, and the difference could be the host's.
+    ");
 }
 
 #[test]
@@ -110,11 +113,12 @@ fn a_run_after_which_the_host_no_longer_qualifies_is_not_blamed_on_the_code() {
     let unplugged = lab.path("unplugged").display().to_string();
     lab.tool("xrandr", &format!("[ ! -e {unplugged} ] && printf 'A connected\\n 800x600 60.00*'"));
     fs::write(lab.path("tv.toml"), "base = 'software'\nrefresh_hz = 60").unwrap();
+    lab.prepare_first_start();
     lab.launch(lab.command("up --name rig --profile tv.toml"));
     lab.repo().game(&format!("touch {unplugged}; {STUTTERING}")).commit("Walk");
     lab.add_project();
     lab.json("submit game --ref main");
-    assert_has(lab.wait_until("rig", "unqualified")["failures"][0].as_str().unwrap(), "unknown refresh rate");
+    assert_snapshot!(scrubbed(lab.wait_until("rig", "unqualified")["failures"][0].as_str().unwrap()), @"this host has an unknown refresh rate, because `xrandr` failed: exit status: 1; give it a 60 Hz display as its primary one");
     assert_eq!(each(&lab.json("job show 1")["runs"], "outcome"), json!(["spoiled"]));
 }
 
@@ -156,16 +160,13 @@ fn a_job_that_no_display_suits_says_so_and_times_out() {
     lab.add_project();
     let (code, job) = lab.measure("--ref main");
     assert_eq!(code, 2);
-    assert_has(
-        job["message"].as_str().unwrap(),
-        "rig has a display of 1280x720, not 3840x2160; change its mode",
-    );
-    lab.cli("submit game --priority 101").refused_with("a priority goes from -100 to 100");
+    assert_snapshot!(scrubbed(job["message"].as_str().unwrap()), @"gave up after 1 s: no host is ready: rig has a display of 1280x720, not 3840x2160; change its mode");
+    assert_snapshot!(lab.cli("submit game --priority 101").refusal(), @"error: a priority goes from -100 to 100");
 }
 
 #[test]
 fn one_command_enrols_a_host_which_ops_then_drain_and_resume() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     let enrolment = lab.json("host enrol deck");
     let line = enrolment["command"]
         .as_str()
@@ -178,7 +179,7 @@ fn one_command_enrols_a_host_which_ops_then_drain_and_resume() {
     };
     let agent = lab.spawn(enrol("deck"));
     lab.wait_until("deck", "qualified");
-    Ran::of(&mut enrol("thief")).refused_with("unknown, used or expired");
+    assert_snapshot!(Ran::of(&mut enrol("thief")).refusal(), @"error: the enrolment token is unknown, used or expired; `pacegate host enrol NAME` makes another");
     drop(agent);
     let _agent = lab.spawn(lab.command("agent --data deck"));
 
@@ -189,10 +190,7 @@ fn one_command_enrols_a_host_which_ops_then_drain_and_resume() {
     lab.add_project();
     assert_eq!(lab.json("host drain deck --reason <b>fan --wait")["health"], "maintenance");
     let job = &lab.json("submit game --ref main")[0];
-    assert_has(
-        job["outlook"]["blocked"].as_str().unwrap(),
-        "deck is in maintenance (drained by admin (<b>fan)",
-    );
+    assert_snapshot!(scrubbed(job["outlook"]["blocked"].as_str().unwrap()), @"no host is ready: deck is in maintenance (drained by admin (<b>fan); `pacegate host resume deck` brings it back)");
     assert_eq!(lab.json("submit game --ref main --priority 5")[0]["id"], job["id"]);
     assert_has(&lab.page("/hosts"), "Drained by admin (&#60;b&#62;fan)");
     assert_eq!(lab.json("host show deck")["queue"], json!([1]));
@@ -203,7 +201,7 @@ fn one_command_enrols_a_host_which_ops_then_drain_and_resume() {
     assert_eq!(lab.wait_for(&job["id"])["outcome"], "pass");
     assert_eq!(health_history(&lab, "deck"), ["unknown", "qualified", "maintenance", "unknown", "qualified"]);
     assert_has(&lab.cli("host show deck").stdout, "0 of 1 run");
-    lab.cli("host drain nobody").refused_with("there is no host `nobody`");
+    assert_snapshot!(lab.cli("host drain nobody").refusal(), @"error: there is no host `nobody`");
 }
 
 #[test]
@@ -211,6 +209,7 @@ fn a_calibration_that_fails_an_operators_profile_bars_the_host() {
     let mut lab = Lab::stopped();
     let lenient = "base = 'software'\nenforce = true\nmax_foreign_cores = 1e6\nmax_steal_cores = 1e6\n";
     fs::write(lab.path("exacting.toml"), format!("{lenient}max_wake_lateness_ms = 0")).unwrap();
+    lab.prepare_first_start();
     lab.launch(lab.command("up --name rig --profile exacting.toml"));
     let host = lab.wait_until("rig", "unqualified");
     assert_has(host["failures"].to_string().as_str(), "calibration: threads wake late by");
@@ -221,31 +220,21 @@ fn a_calibration_that_fails_an_operators_profile_bars_the_host() {
         lab.json("submit game")[0]["outlook"]["blocked"].as_str().unwrap(),
         "rig is unqualified (calibration: ",
     );
-    lab.cli("up --profile absent.toml").refused_with("is not `reference`, `software` or a readable file");
+    assert_snapshot!(lab.cli("up --profile absent.toml").refusal(), @"error: profile `absent.toml` is not `reference`, `software` or a readable file: No such file or directory (os error 2)");
 }
 
 #[test]
+#[ignore = "needs user namespaces"]
 fn a_full_disk_takes_the_host_out_of_service_and_loses_no_result() {
-    let with_small_disk = |then: &str| {
-        let mut command = Command::new("unshare");
-        command.args([
-            "--map-root-user",
-            "--mount",
-            "sh",
-            "-c",
-            &format!("mount -t tmpfs -o size=48m none small && {then}"),
-        ]);
-        command
-    };
     let lab = Lab::start("--host-timeout 9s");
     fs::create_dir(lab.path("small")).unwrap();
-    if Ran::of(with_small_disk("true").current_dir(lab.path(""))).code != 0 {
-        return eprintln!("skipped: this system allows no user namespace to mount a small disk in");
-    }
     let token = lab.json("host enrol small")["token"].clone();
-    let mut command = with_small_disk(&format!(
-        "exec {BINARY} agent --data small/data --enrol {token} --profile software --label small"
-    ));
+    let script = format!(
+        "mount -t tmpfs -o size=48m none small && \
+         exec $0 agent --data small/data --enrol {token} --profile software --label small"
+    );
+    let mut command = Command::new("unshare");
+    command.args(["--map-root-user", "--mount", "sh", "-c", &script, binary()]);
     command
         .env_clear()
         .envs(lab.command("").get_envs().map(|(name, value)| (name, value.unwrap())))

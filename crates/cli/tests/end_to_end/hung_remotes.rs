@@ -5,9 +5,10 @@ use std::io::Read;
 use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc::{self, Receiver};
 
+use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 /// More than the server has workers for deliveries.
 const HUNG_PROJECTS: usize = 5;
@@ -23,7 +24,7 @@ fn silent_remote() -> (String, Receiver<TcpStream>) {
 
 #[test]
 fn silent_remotes_hold_up_no_other_project_and_are_given_up() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     lab.repo().game(SMOOTH).commit("Walk");
     lab.add_project();
     let (address, connections) = silent_remote();
@@ -62,8 +63,10 @@ fn silent_remotes_hold_up_no_other_project_and_are_given_up() {
         );
         assert_eq!(lab.wait_for(&delivery["job_ids"][0])["outcome"], "pass");
 
-        adding.join().unwrap().refused_with(SILENT);
-        submitting.into_iter().for_each(|submission| submission.join().unwrap().refused_with(SILENT));
+        assert_snapshot!(adding.join().unwrap().refusal(), @"error: cannot read the repository http://[address]/new.git: it was silent for 30 s");
+        submitting
+            .into_iter()
+            .for_each(|submission| assert_has(&submission.join().unwrap().refusal(), SILENT));
     });
     for mut connection in held {
         // It ends only once git and its helpers are gone.
@@ -77,7 +80,7 @@ fn silent_remotes_hold_up_no_other_project_and_are_given_up() {
 
 #[test]
 fn a_silent_submodule_ends_its_job_and_frees_the_host() {
-    let (lab, (address, _connections)) = (Lab::start(""), silent_remote());
+    let (lab, (address, _connections)) = (Lab::in_process(), silent_remote());
     let repo = lab.repo();
     let sha = repo.game(SMOOTH).commit("Walk");
     repo.write(".gitmodules", &format!("[submodule \"art\"]\npath = art\nurl = git://{address}/art.git\n"));
@@ -94,7 +97,7 @@ fn a_silent_submodule_ends_its_job_and_frees_the_host() {
 
 #[test]
 fn a_mirror_stays_with_its_project_whatever_that_is_called() {
-    let mut lab = Lab::start("");
+    let mut lab = Lab::scripted();
     let first = lab.repo().game(SMOOTH).commit("Walk");
     lab.add_project();
     lab.json("submit game --ref main");
@@ -102,19 +105,20 @@ fn a_mirror_stays_with_its_project_whatever_that_is_called() {
     // As an earlier release left it.
     assert!(lab.stop());
     fs::rename(lab.path("data/mirrors/1"), lab.path("data/mirrors/game.git")).unwrap();
-    lab.up("");
+    lab.serve();
     eventually("the mirror to move", || lab.path("data/mirrors/1/HEAD").exists().then_some(()));
 
     lab.json("project rename game old --yes");
     Repo::create(&lab.path("other")).game(STUTTERING).commit("Run");
     lab.json("project add game --repo other");
-    lab.cli(&format!("submit game --ref {first}")).refused_with("unknown ref");
+    assert_snapshot!(lab.cli(&format!("submit game --ref {first}")).refusal(), @"error: unknown ref `[commit]`: the repository has no such branch, tag or commit");
     assert_eq!(lab.json(&format!("submit old --ref {first}"))[0]["sha"], first);
 }
 
 #[test]
 fn a_job_runs_where_gits_default_hash_is_sha256() {
     let mut lab = Lab::stopped();
+    lab.prepare_first_start();
     let mut up = lab.command("up --profile software --name rig");
     up.env("GIT_DEFAULT_HASH", "sha256");
     lab.launch(up);

@@ -4,37 +4,35 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Command;
 
+use insta::assert_snapshot;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 const AS_NOBODY: &str = "--job-user nobody";
 
 /// Its folder is open to other users, and `open/` in it can be written by all.
-fn lab_for_root() -> Option<Lab> {
-    if !rustix::process::geteuid().is_root() {
-        eprintln!("skipped: only root can run jobs as another user");
-        return None;
-    }
+fn lab_for_root() -> Lab {
     let lab = Lab::stopped();
     fs::create_dir(lab.path("open")).unwrap();
     for (folder, mode) in [("", 0o755), ("open", 0o777)] {
         fs::set_permissions(lab.path(folder), PermissionsExt::from_mode(mode)).unwrap();
     }
-    Some(lab)
+    lab
 }
 
-fn started_lab() -> Option<Lab> {
-    let mut lab = lab_for_root()?;
+fn started_lab() -> Lab {
+    let mut lab = lab_for_root();
     lab.up(AS_NOBODY);
-    Some(lab)
+    lab
 }
 
 /// Runs `up` as the account `daemon`, with only the capabilities that it takes to change user.
 fn up_as_service_user(lab: &mut Lab, flags: &str) {
+    lab.prepare_first_start();
     // The build folder may be closed to other users. A child copies, so that we hold no writable handle.
-    assert_eq!(Ran::of(Command::new("cp").arg(BINARY).arg(lab.path("pacegate"))).code, 0);
+    assert_eq!(Ran::of(Command::new("cp").arg(binary()).arg(lab.path("pacegate"))).code, 0);
     assert_eq!(Ran::of(Command::new("chown").args(["-R", "daemon:"]).arg(lab.path(""))).code, 0);
     let mut command = pacegate("setpriv", &lab.path(""));
     let rights = "--reuid daemon --regid daemon --clear-groups --inh-caps +setuid,+setgid --ambient-caps +setuid,+setgid";
@@ -94,15 +92,17 @@ fn assert_prying_fails(lab: &Lab) {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn under_root_a_job_cannot_read_the_admin_token_or_reach_the_agent() {
-    let Some(lab) = started_lab() else { return };
+    let lab = started_lab();
     commit_prying_job(&lab);
     assert_prying_fails(&lab);
 }
 
 #[test]
+#[ignore = "needs root"]
 fn under_a_service_user_it_cannot_either_and_only_the_agent_has_capabilities() {
-    let Some(mut lab) = lab_for_root() else { return };
+    let mut lab = lab_for_root();
     commit_prying_job(&lab);
     up_as_service_user(&mut lab, "");
     assert_prying_fails(&lab);
@@ -116,16 +116,18 @@ fn under_a_service_user_it_cannot_either_and_only_the_agent_has_capabilities() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn nor_can_it_where_the_service_user_has_only_landlock() {
-    let Some(mut lab) = lab_for_root() else { return };
+    let mut lab = lab_for_root();
     commit_prying_job(&lab);
     up_as_service_user(&mut lab, "--confinement landlock");
     assert_prying_fails(&lab);
 }
 
 #[test]
+#[ignore = "needs root"]
 fn links_to_the_admin_token_yield_nothing() {
-    let Some(lab) = started_lab() else { return };
+    let lab = started_lab();
     let (token, open) = (lab.path("data/admin.token"), lab.path("open"));
     let (token, open, data) = (token.display(), open.display(), lab.path("data"));
     let script = format!(
@@ -156,12 +158,13 @@ fn links_to_the_admin_token_yield_nothing() {
     repo.write("pacegate.toml", &format!("{CONFIG}inputs = {{ route = 'route' }}"));
     std::os::unix::fs::symlink(lab.path("data/admin.token"), repo.path.join("route")).unwrap();
     repo.commit("Name it as an input");
-    assert_has(lab.measure("--ref main").1["message"].as_str().unwrap(), "is unusable: Permission denied");
+    assert_snapshot!(scrubbed(lab.measure("--ref main").1["message"].as_str().unwrap()), @"input `route` of scenario `walk` (route) is unusable: Permission denied (os error 13)");
 }
 
 #[test]
+#[ignore = "needs root"]
 fn sources_keep_their_times_and_what_a_job_plants_in_git_never_runs_with_our_rights() {
-    let Some(lab) = started_lab() else { return };
+    let lab = started_lab();
     fs::write(lab.path(".gitconfig"), "[protocol \"file\"]\nallow = always\n").unwrap();
     let engine = Repo::create(&lab.path("engine"));
     engine.write("version", "engine-1\n").commit("First");
@@ -197,8 +200,9 @@ fn sources_keep_their_times_and_what_a_job_plants_in_git_never_runs_with_our_rig
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_job_cannot_reach_another_projects_tree() {
-    let Some(lab) = started_lab() else { return };
+    let lab = started_lab();
     lab.repo()
         .game(&format!("ls ../../game/tree/game.sh ../../other/tree/game.sh 2>/dev/null; {SMOOTH}"))
         .commit("Look around");
@@ -213,8 +217,9 @@ fn a_job_cannot_reach_another_projects_tree() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_fork_cannot_reach_the_kept_tree_and_leaves_none() {
-    let Some(lab) = started_lab() else { return };
+    let lab = started_lab();
     let kept = lab.path("data-work/kept/game/tree");
     lab.repo().game(&format!("pwd; ls {} >/dev/null; {SMOOTH}", kept.display())).commit("Look around");
     lab.add_project();
@@ -231,8 +236,9 @@ fn a_fork_cannot_reach_the_kept_tree_and_leaves_none() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn standard_of_iron_reads_its_map_and_is_traced() {
-    let Some(lab) = started_lab() else { return };
+    let lab = started_lab();
     let config = format!(
         r#"
         build.steps = [{}]
@@ -266,8 +272,9 @@ fn standard_of_iron_reads_its_map_and_is_traced() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn both_sides_of_a_comparison_read_their_inputs_and_cannot_change_them() {
-    let Some(lab) = started_lab() else { return };
+    let lab = started_lab();
     let config = format!("{CONFIG}inputs = {{ route = 'route' }}\nenv = {{ ROUTE = '{{input.route}}' }}");
     let repo = lab.repo();
     let script = |play| {
@@ -285,8 +292,9 @@ fn both_sides_of_a_comparison_read_their_inputs_and_cannot_change_them() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn real_programs_are_recorded_on_the_display() {
-    let Some(mut lab) = lab_for_root() else { return };
+    let mut lab = lab_for_root();
     let config =
         include_str!("../../../../examples/gears/pacegate.toml").replace("repeats = 2", "repeats = 1");
     let (_, scenario) = config.split_once("[scenario.gears]").unwrap();
@@ -305,8 +313,9 @@ fn real_programs_are_recorded_on_the_display() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_service_user_ends_a_game_that_lost_its_supervisor() {
-    let Some(mut lab) = lab_for_root() else { return };
+    let mut lab = lab_for_root();
     let pids = lab.path("open/pids");
     let script = format!("[ -e {0} ] || {{ echo $$ > {0}; exec sleep 999; }}; {SMOOTH}", pids.display());
     lab.repo().game(&script).commit("Hang once");
@@ -321,8 +330,9 @@ fn a_service_user_ends_a_game_that_lost_its_supervisor() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_set_up_that_would_not_isolate_or_not_work_keeps_the_host_out_of_service() {
-    let Some(mut lab) = lab_for_root() else { return };
+    let mut lab = lab_for_root();
     fs::write(lab.path("open/projects.toml"), "").unwrap();
     fs::create_dir(lab.path("shared")).unwrap();
     fs::set_permissions(lab.path("shared"), PermissionsExt::from_mode(0o777)).unwrap();
@@ -337,19 +347,22 @@ fn a_set_up_that_would_not_isolate_or_not_work_keeps_the_host_out_of_service() {
     }
     let user_of_postgres =
         Ran::of(Command::new("stat").args(["-c", "%U"]).arg(lab.path("data/postgres"))).stdout;
-    lab.cli(&format!("up --data data --job-user {user_of_postgres}")).refused_with("who could read it");
+    assert_snapshot!(lab.cli(&format!("up --data data --job-user {user_of_postgres}")).refusal(), @r"
+    error: the private Postgres runs as the job user, who could read it; name another --job-user
+    ");
 }
 
 #[test]
 fn a_job_user_who_isolates_nothing_is_refused() {
     let lab = Lab::stopped();
-    lab.cli("agent --data far --job-user root").refused_with("must be neither root nor");
-    lab.cli("up --data other --job-user no-such-user").refused_with("`no-such-user` does not exist");
+    assert_snapshot!(lab.cli("agent --data far --job-user root").refusal(), @"error: the job user `root` must be neither root nor the user who runs pacegate");
+    assert_snapshot!(lab.cli("up --data other --job-user no-such-user").refusal(), @"error: the job user `no-such-user` does not exist");
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_commit_cannot_have_a_repository_of_the_services_copied_to_it() {
-    let Some(lab) = started_lab() else { return };
+    let lab = started_lab();
     Repo::create(&lab.path("data/private")).commit("Secret");
     let repo = lab.repo();
     repo.git(&format!("submodule add {} private", lab.path("data/private").display()));
@@ -360,8 +373,9 @@ fn a_commit_cannot_have_a_repository_of_the_services_copied_to_it() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_work_folder_with_other_files_in_it_is_refused() {
-    let Some(lab) = lab_for_root() else { return };
+    let lab = lab_for_root();
     fs::create_dir_all(lab.path("disk/scratch")).unwrap();
-    lab.cli(&format!("agent --data agent --work disk {AS_NOBODY}")).refused_with("disk holds other files");
+    assert_snapshot!(lab.cli(&format!("agent --data agent --work disk {AS_NOBODY}")).refusal(), @"error: disk holds other files, and jobs would delete some; --work names a folder of their own");
 }

@@ -2,10 +2,11 @@
 
 use std::fs;
 
+use insta::assert_snapshot;
 use pacegate_store::access::keys::Keys;
 use serde_json::json;
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 const ADDRESS: &str = "https://chat.invalid/hook-planted";
 
@@ -51,10 +52,10 @@ fn plain_secrets_are_encrypted_at_the_start_and_follow_the_key_or_the_webhook_se
     let restore = format!("restore {} --data data", old.path("lab.dump").display());
 
     let mut same_secret = Lab::stopped();
-    assert_has(
-        &same_secret.cli(&restore).stdout,
-        "To read the notify address of `game`, the server needs the old secrets.key in its data folder, or the old webhook secret.",
-    );
+    assert_snapshot!(scrubbed(&same_secret.cli(&restore).stdout), @r"
+    Restored into [folder]/data. Revoke again any token that you have revoked since the backup.
+    To read the notify address of `game`, the server needs the old secrets.key in its data folder, or the old webhook secret.
+    ");
     same_secret.up("");
     assert_eq!(address_for(&same_secret).as_deref(), Some(ADDRESS));
 

@@ -5,10 +5,11 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use insta::assert_snapshot;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 const HEADER: &str = "{\"format\":\"pacegate-trace/1\"}\n";
 const PAST_LIMIT: &str = "past the server's limit of 304 MiB of memory";
@@ -88,7 +89,7 @@ fn files_past_the_limit_are_refused_and_the_others_are_judged_meanwhile() {
 
 #[test]
 fn a_jobs_capture_past_the_limit_makes_its_run_invalid() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     let repo = lab.repo();
     commit_game(&lab, &repo, &gzip(&heavy(500)));
     lab.add_project();
@@ -131,10 +132,7 @@ fn a_result_that_the_server_has_twice_died_over_is_not_read_again() {
         lab.up("");
     }
     eventually("the verdict", || lab.api("jobs/1")["runs"].get(0).cloned());
-    assert_has(
-        lab.api("runs/1")["verdict"]["failures"][0].as_str().unwrap(),
-        "during which the server stopped",
-    );
+    assert_snapshot!(scrubbed(lab.api("runs/1")["verdict"]["failures"][0].as_str().unwrap()), @"the capture cannot be read: it is past the server's limit of 2 readings a day during which the server stopped; the command line can still read it at a desk");
 }
 
 #[test]
@@ -151,7 +149,7 @@ fn a_cancelled_jobs_result_is_not_read() {
 
 #[test]
 fn a_form_is_not_kept_in_memory_while_it_has_no_boundary() {
-    let lab = Lab::start("");
+    let lab = Lab::without_hosts();
     let request = lab.request("POST", "/uploads").bearer_auth(lab.token());
     let request = request.header("content-type", "multipart/form-data; boundary=b");
     let response = request.body(vec![b'x'; 1200 << 10]).send().unwrap();

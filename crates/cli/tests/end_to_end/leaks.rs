@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::process::Command;
 
+use insta::assert_snapshot;
 use serde_json::json;
 
 use crate::routes::every_route;
-use crate::support::*;
+use pacegate_testkit::*;
 
 /// Each planted text begins with who may see it.
 const AUDIENCES: [&str; 4] = ["project", "lab", "admin", "nobody"];
@@ -60,8 +61,7 @@ fn planted_lab() -> Lab {
         "project add game --repo project-folder --github studio/game --notify-url http://127.0.0.1:9/nobody-hook",
     );
     admin("project add other --repo project-folder");
-    try_as_admin("project add third --repo https://git.invalid/a?access_token=nobody-query")
-        .refused_with("has a query");
+    assert_snapshot!(try_as_admin("project add third --repo https://git.invalid/a?access_token=nobody-query").refusal(), @"error: the repository URL has a query, which may hold a token and which pages would show; give the token to a git credential helper instead");
     assert_eq!(try_as_admin("backfill game main --last 2 --wait").code, 0);
     admin("compare game --ref main --max-repeats 4 --wait");
     admin("submit game --ref broken --wait");
@@ -123,8 +123,8 @@ fn planted_in(lab: &Lab, text: &str) -> Vec<String> {
     words.filter(is_planted).map(String::from).collect()
 }
 
-/// Each planted text that this reader finds, with one place where.
-fn found_by(lab: &Lab, token: Option<&str>) -> BTreeMap<String, String> {
+/// Every route that reads, with every id that there is.
+fn readable_paths(lab: &Lab) -> BTreeSet<String> {
     let mut paths = BTreeSet::new();
     for (_, route) in every_route(lab) {
         let Some(route) = route.strip_prefix("GET ").filter(|route| !route.ends_with("openapi.json")) else {
@@ -141,8 +141,14 @@ fn found_by(lab: &Lab, token: Option<&str>) -> BTreeMap<String, String> {
         );
         paths.extend((1..=last).map(|id| route.replace("{id}", &id.to_string())));
     }
+    paths.retain(|path| !path.ends_with("/view") || path.contains("/1/"));
+    paths
+}
+
+/// Each planted text that this reader finds, with one place where.
+fn found_by(lab: &Lab, paths: &BTreeSet<String>, token: Option<&str>) -> BTreeMap<String, String> {
     let mut found = BTreeMap::new();
-    for path in paths.iter().filter(|path| !path.ends_with("/view") || path.contains("/1/")) {
+    for path in paths {
         let request =
             token.into_iter().fold(lab.request("GET", path), |request, token| request.bearer_auth(token));
         let response = request.send().unwrap();
@@ -156,6 +162,7 @@ fn found_by(lab: &Lab, token: Option<&str>) -> BTreeMap<String, String> {
 #[test]
 fn each_reader_finds_what_is_theirs_and_nothing_else() {
     let mut lab = planted_lab();
+    let paths = readable_paths(&lab);
     let token = |flags: &str| {
         lab.json(&format!("token create t --role {flags}"))["token"].as_str().unwrap().to_owned()
     };
@@ -168,14 +175,14 @@ fn each_reader_finds_what_is_theirs_and_nothing_else() {
     };
     let none: [String; 0] = [];
 
-    assert_eq!(beyond(&found_by(&lab, None), 0), none);
-    assert_eq!(beyond(&found_by(&lab, Some(&agent)), 0), none);
-    assert_eq!(beyond(&found_by(&lab, Some(&foreign)), 0), none);
-    let of_member = found_by(&lab, Some(&member));
+    assert_eq!(beyond(&found_by(&lab, &paths, None), 0), none);
+    assert_eq!(beyond(&found_by(&lab, &paths, Some(&agent)), 0), none);
+    assert_eq!(beyond(&found_by(&lab, &paths, Some(&foreign)), 0), none);
+    let of_member = found_by(&lab, &paths, Some(&member));
     assert_eq!(beyond(&of_member, 1), none);
-    let of_viewer = found_by(&lab, Some(&viewer));
+    let of_viewer = found_by(&lab, &paths, Some(&viewer));
     assert_eq!(beyond(&of_viewer, 2), none);
-    let of_admin = found_by(&lab, Some(&lab.token()));
+    let of_admin = found_by(&lab, &paths, Some(&lab.token()));
     assert_eq!(beyond(&of_admin, 3), none);
 
     // So the search can find what was planted.
@@ -188,7 +195,7 @@ fn each_reader_finds_what_is_theirs_and_nothing_else() {
 
     lab.stop();
     lab.up("--projects-file projects.toml");
-    assert_eq!(beyond(&found_by(&lab, Some(&member)), 1), none);
+    assert_eq!(beyond(&found_by(&lab, &paths, Some(&member)), 1), none);
     for text in [read(lab.path("daemon.log")), backup_text(&lab)] {
         assert_eq!(
             Vec::from_iter(planted_in(&lab, &text).into_iter().filter(|it| it.starts_with("nobody"))),

@@ -1,4 +1,4 @@
-//! Users' stories, told to the real binary on real Postgres, git, processes and a browser.
+//! Users' stories, on real Postgres, git, processes and a browser.
 //! Games are stand-ins with scripted frames, so nothing here depends on how fast this machine is.
 
 mod access;
@@ -8,16 +8,16 @@ mod bad_input;
 mod browser;
 mod caches;
 mod captures;
+mod chaos;
 mod checkout;
 mod comparing;
 mod confinement;
 mod deleting;
 mod desk;
-mod diffs;
 mod engines;
 mod explaining;
 mod fencing;
-mod field_cases;
+mod github;
 mod history;
 mod hosts;
 mod hung_remotes;
@@ -39,10 +39,6 @@ mod secrets;
 mod setting_up;
 mod sharing;
 mod shutdown;
-mod soi_commands;
 mod soi_scenario;
-#[allow(dead_code, reason = "shared with other tests")]
-#[path = "../support/mod.rs"]
-mod support;
 mod uploads;
 mod workloads;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 fn trend(lab: &Lab, field: &str) -> Value {
     each(&lab.api("projects/game/trends")[0]["points"], field)
@@ -10,7 +10,7 @@ fn trend(lab: &Lab, field: &str) -> Value {
 
 #[test]
 fn dispatched_commits_are_measured_judged_stored_and_charted_in_commit_order() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     assert_has(&lab.page("/"), "Add your first project");
     let repo = lab.repo();
     let build = "[build]\nsteps = [['cp', 'game.sh', 'built.sh']]\n";
@@ -73,7 +73,7 @@ fn dispatched_commits_are_measured_judged_stored_and_charted_in_commit_order() {
 
 #[test]
 fn the_trend_follows_first_parents_through_merges_and_force_pushes() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     let repo = lab.repo();
     let root = repo.game(SMOOTH).commit("Root");
     lab.add_project();
@@ -98,7 +98,7 @@ fn the_trend_follows_first_parents_through_merges_and_force_pushes() {
 
 #[test]
 fn only_the_same_part_or_a_full_check_clears_a_failure() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     let repo = lab.repo();
     let config = format!("{CONFIG}{}", CONFIG[CONFIG.find("[scenario").unwrap()..].replace("walk", "swim"));
     repo.write("pacegate.toml", &config).game(SMOOTH).commit("Walk");

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 #[test]
 fn metrics_and_the_badge_follow_the_lab() {
@@ -79,7 +79,7 @@ fn the_operator_hears_once_of_a_lost_host_and_a_stalled_queue_and_of_their_end()
 
 #[test]
 fn an_agent_two_releases_away_is_refused_and_its_host_says_why() {
-    let lab = Lab::start("");
+    let lab = Lab::without_hosts();
     let agent = lab.agent_command("far", "");
     let token = agent
         .get_envs()

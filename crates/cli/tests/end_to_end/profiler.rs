@@ -7,7 +7,7 @@ use fantoccini::key::Key;
 use serde_json::Value;
 
 use crate::explaining::{HOSTILE, lab_with_a_stutter, stuttering_trace};
-use crate::support::*;
+use pacegate_testkit::*;
 
 const NONE: [Value; 0] = [];
 

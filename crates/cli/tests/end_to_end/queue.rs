@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 #[test]
 fn twenty_jobs_never_overlap_with_two_agents_on_one_machine() {
@@ -57,23 +58,24 @@ fn each_target_goes_to_a_host_with_its_labels_or_says_why_not() {
     let jobs = ran.json();
     assert_eq!((ran.code, each(&jobs, "outcome")), (2, json!(["error", "pass", "pass"])));
     assert_has(&ran.stderr, "Job 1 (1 of 3) is queued: no host has the labels `devkit`");
-    assert_has(jobs[0]["message"].as_str().unwrap(), "no host has the labels `devkit`");
+    assert_snapshot!(scrubbed(jobs[0]["message"].as_str().unwrap()), @"gave up after 1 s: no host has the labels `devkit`; start an agent with --label for each");
     assert_eq!([&jobs[1]["attempts"][0]["host"], &jobs[2]["attempts"][0]["host"]], ["rig", "deck"]);
 
     let mut impostor = lab.command("agent --profile software --data elsewhere --name deck");
-    Ran::of(&mut impostor).refused_with("another agent is host `deck`");
+    assert_snapshot!(Ran::of(&mut impostor).refusal(), @"error: the server refused this agent: another agent is host `deck`; pass another --name, or stop that agent and enrol this one under the name");
 }
 
 #[test]
 fn an_unqualified_host_gets_no_jobs() {
     let mut lab = Lab::stopped();
+    lab.prepare_first_start();
     lab.launch(lab.command("up --name rig"));
     lab.repo().game(SMOOTH).commit("Walk");
     lab.add_project();
     eventually("the host", || lab.api("hosts").get(0).map(drop));
 
     let job = &lab.json("submit game --ref main")[0];
-    assert_has(job["outlook"]["blocked"].as_str().unwrap(), "rig is unqualified (no graphical session");
+    assert_snapshot!(scrubbed(job["outlook"]["blocked"].as_str().unwrap()), @"no host is ready: rig is unqualified (no graphical session: neither DISPLAY nor WAYLAND_DISPLAY is set; start the agent inside one)");
     assert_has(&lab.page("/hosts/rig"), "no graphical session");
     assert!(lab.stop());
 
@@ -85,7 +87,7 @@ fn an_unqualified_host_gets_no_jobs() {
 
 #[test]
 fn cancelling_stops_the_game_and_keeps_its_evidence() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     let pid_file = lab.path("game.pid");
     let repo = lab.repo();
     repo.game(SMOOTH).commit("Walk");
@@ -110,5 +112,5 @@ fn cancelling_stops_the_game_and_keeps_its_evidence() {
     assert_eq!(read(lab.download(&waited.json()[0]).join("runs/walk/quick-1/game.log")), "loading\n");
 
     assert_eq!(lab.wait_for(&backfill)["outcome"], "pass");
-    lab.cli(&format!("job cancel {backfill}")).refused_with("has already ended: pass");
+    assert_snapshot!(lab.cli(&format!("job cancel {backfill}")).refusal(), @"error: job 2 has already ended: pass");
 }

@@ -3,11 +3,12 @@
 use std::fs;
 use std::os::unix::process::CommandExt;
 
+use insta::assert_snapshot;
 use pacegate_store::postgres::cluster::PrivateCluster;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 /// Submits two jobs of two runs. The second launch starts a detached child and hangs; the others play
 /// `first` and then smoothly. Returns the pids of the game's supervisor, the game and that child.
@@ -115,15 +116,15 @@ fn a_run_that_ends_while_the_server_is_down_is_sent_afterwards() {
 fn the_private_cluster_works_for_an_ordinary_user_and_survives_a_restart() {
     const NOBODY: u32 = 65534;
     let mut lab = Lab::stopped();
-    let binary = lab.path("pacegate");
+    let copy = lab.path("pacegate");
     // The build folder may be closed to other users. A child copies, so that we hold no writable handle.
-    assert_eq!(Ran::of(std::process::Command::new("cp").arg(BINARY).arg(&binary)).code, 0);
-    let is_root = rustix::process::geteuid().is_root();
+    assert_eq!(Ran::of(std::process::Command::new("cp").arg(binary()).arg(&copy)).code, 0);
+    let is_root = is_root();
     if is_root {
         std::os::unix::fs::chown(lab.path(""), Some(NOBODY), Some(NOBODY)).unwrap();
     }
     let up = |lab: &mut Lab| {
-        let mut command = pacegate(&binary, &lab.path(""));
+        let mut command = pacegate(&copy, &lab.path(""));
         command.args(["up", "--profile", "software"]).env("PATH", "/usr/local/bin:/usr/bin:/bin");
         if is_root {
             command.uid(NOBODY).gid(NOBODY);
@@ -142,7 +143,7 @@ fn the_private_cluster_works_for_an_ordinary_user_and_survives_a_restart() {
     lab.add_project();
     let (token, (code, job)) = (lab.token(), lab.measure("--ref main"));
     assert_eq!(code, 0, "{job}");
-    lab.cli("up --data data --listen 127.0.0.1:0").refused_with("another pacegate is using");
+    assert_snapshot!(lab.cli("up --data data --listen 127.0.0.1:0").refusal(), @"error: another pacegate is using [folder]/data");
 
     assert!(lab.stop());
     assert!(!lab.path("data/postgres/data/postmaster.pid").exists());
@@ -152,7 +153,7 @@ fn the_private_cluster_works_for_an_ordinary_user_and_survives_a_restart() {
 
 #[test]
 fn a_killed_supervisor_spoils_its_run_and_the_job_goes_on() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     let pids = hang_in_second_run(&lab, SMOOTH);
     kill(&pids[0], Signal::KILL);
     assert_eq!(each(&lab.wait_for(&json!(1))["runs"], "outcome"), json!(["pass", "spoiled", "pass"]));
@@ -161,7 +162,7 @@ fn a_killed_supervisor_spoils_its_run_and_the_job_goes_on() {
 
 #[test]
 fn a_display_that_dies_is_not_blamed_on_the_game() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     let pids = hang_in_second_run(&lab, SMOOTH);
     let environment = read(format!("/proc/{}/environ", pids[1]));
     let display = environment.split('\0').find_map(|variable| variable.strip_prefix("DISPLAY=:")).unwrap();

@@ -5,7 +5,7 @@ use std::fs;
 use fantoccini::Locator;
 use serde_json::{Value, json};
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 /// Commits a game for each frame time, and measures them.
 fn land(lab: &Lab, repo: &Repo, intervals: &[f64]) {
@@ -31,7 +31,7 @@ fn project(lab: &Lab, flags: &str) -> Repo {
 
 #[test]
 fn reverting_one_of_two_regressions_closes_that_one_and_calling_the_other_fixed_does_not_last() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     let repo = project(&lab, "--bisect-minutes 0");
     land(&lab, &repo, &[[15.0; 5], [19.5; 5], [20.5; 5], [16.0; 5]].concat());
     assert_eq!(states(&lab), json!(["fixed", "new"]));
@@ -54,7 +54,7 @@ fn reverting_one_of_two_regressions_closes_that_one_and_calling_the_other_fixed_
 
 #[test]
 fn a_drop_to_half_the_rate_is_proven_on_its_page_and_closed_by_the_push_that_removes_it() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     let repo = lab.repo();
     let game = |place| if place < 7 { "play 16.67 12" } else { "play 33.33 6" };
     let shas: Vec<_> =
@@ -77,11 +77,10 @@ fn a_drop_to_half_the_rate_is_proven_on_its_page_and_closed_by_the_push_that_rem
 
 #[test]
 fn a_regression_that_is_open_at_a_new_epoch_is_closed_by_its_fix_and_not_by_the_driver() {
-    let mut lab = Lab::stopped();
+    let lab = Lab::without_hosts();
     let driver = lab.path("driver").display().to_string();
     fs::write(&driver, "2").unwrap();
-    lab.tool("glxinfo", &format!("echo \"OpenGL version string: 4.6 Mesa $(cat {driver})\""));
-    lab.up("");
+    lab.add_scripted_host("rig");
     let repo = project(&lab, "--bisect-minutes 0");
     let land = |costs: &[u8]| {
         for cost in costs {
@@ -99,10 +98,9 @@ fn a_regression_that_is_open_at_a_new_epoch_is_closed_by_its_fix_and_not_by_the_
 #[test]
 fn a_series_stays_on_its_host_and_gets_the_commits_that_a_stand_in_took() {
     let lab = Lab::start("--affinity-wait 1ms");
-    let _second = lab.start_agent("twin", "");
-    for host in ["rig", "twin"] {
-        lab.wait_until(host, "qualified");
-    }
+    lab.wait_until("rig", "qualified");
+    lab.json("host drain rig");
+    ["one", "twin"].iter().for_each(|host| lab.add_scripted_host(host));
     let repo = project(&lab, "--bisect-minutes 0");
     land(&lab, &repo, &[15.0; 5]);
     let hosts = lab.sql("SELECT DISTINCT name FROM leases JOIN hosts h ON h.id = host_id");

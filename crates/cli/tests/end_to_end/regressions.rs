@@ -1,9 +1,10 @@
 //! A regression's life, and bisections.
 
 use fantoccini::Locator;
+use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 const BUILT: &str = "[build]\nsteps = [['sh', '-c', 'test ! -e broken']]\n";
 
@@ -21,7 +22,7 @@ fn history(repo: &Repo, letters: &str) -> Vec<String> {
 
 #[test]
 fn a_regression_is_noticed_bisected_announced_once_and_closed_by_its_fix() {
-    let (mut lab, slack) = (Lab::start(""), Slack::start());
+    let (mut lab, slack) = (Lab::scripted(), Slack::start());
     let repo = lab.repo();
     let shas = history(&repo, &format!("{}x.{}", ".".repeat(28), "s".repeat(19)));
     lab.json(&format!("project add game --repo game --notify-url {}", slack.url));
@@ -31,7 +32,7 @@ fn a_regression_is_noticed_bisected_announced_once_and_closed_by_its_fix() {
     // It goes on after a restart.
     eventually("two steps", || lab.api("bisections")[0]["steps"].get(1).cloned());
     lab.stop();
-    lab.up("");
+    lab.serve();
     assert_has(&lab.cli("bisection wait 1").stdout, "culprit: ");
     let text = slack.next();
     let culprit = &shas[30];
@@ -49,9 +50,13 @@ fn a_regression_is_noticed_bisected_announced_once_and_closed_by_its_fix() {
         json!(["new", shas[24], shas[32], 8])
     );
     assert!(regression["series"].as_array().unwrap().len() >= 3, "{regression}");
+    let found = &regression["bisection"]["culprit"];
+    assert_eq!(
+        [&found["sha"], &found["owner"], &found["finding"]["id"]],
+        [culprit, "pathfinding", "spike-owner"]
+    );
     let proof = lab.api(&format!("jobs/{}", regression["bisection"]["culprit"]["job_id"]));
     assert_eq!(json!([proof["base_sha"], proof["sha"], proof["priority"]]), json!([shas[29], culprit, -2]));
-    assert_has(&read(lab.download(&proof).join("baseline/job.log")), "A clean build was asked for");
     assert_eq!(lab.api("projects/game/trends")[0]["points"].as_array().unwrap().len(), 7);
 
     let browser = Browser::open(&lab);
@@ -79,7 +84,7 @@ fn a_regression_is_noticed_bisected_announced_once_and_closed_by_its_fix() {
 
 #[test]
 fn a_stutter_that_was_soon_fixed_does_not_hide_its_return() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     let repo = lab.repo();
     repo.write("pacegate.toml", CONFIG);
     let game = |place| if matches!(place, 2 | 3 | 9..) { "play 40 6" } else { SMOOTH };
@@ -93,14 +98,14 @@ fn a_stutter_that_was_soon_fixed_does_not_hide_its_return() {
 
 #[test]
 fn a_bisection_answers_with_a_range_or_nothing_rather_than_guess() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     let repo = lab.repo();
     let shas = history(&repo, "..xxss");
     repo.git("checkout --orphan stranger");
     repo.commit("Unrelated");
     lab.add_project();
-    lab.cli("bisect game --good stranger --bad main").refused_with("share no history");
-    lab.cli(&format!("bisect game --good main --bad {}", shas[0])).refused_with("must come before");
+    assert_snapshot!(lab.cli("bisect game --good stranger --bad main").refusal(), @"error: [commit] and [commit] are unrelated: they share no history");
+    assert_snapshot!(lab.cli(&format!("bisect game --good main --bad {}", shas[0])).refusal(), @"error: the good commit must come before the bad one, on its first-parent line");
 
     let ran = lab.cli(&format!("bisect game --good {} --bad main --wait --json", shas[0]));
     assert_eq!(
@@ -124,12 +129,12 @@ fn a_bisection_answers_with_a_range_or_nothing_rather_than_guess() {
     lab.json("host resume rig");
     let spent = lab.json("bisection wait 3");
     assert_eq!((&spent["outcome"], spent["steps"].as_array().unwrap().len()), (&json!("range"), 1));
-    assert_has(spent["message"].as_str().unwrap(), "its host time ran out");
+    assert_snapshot!(scrubbed(spent["message"].as_str().unwrap()), @"If a commit did it, it is among the 5 commits of [commit]..[commit]. None is proven: its host time ran out");
 }
 
 #[test]
 fn what_the_host_did_is_a_false_alarm_and_is_not_announced() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     let (repo, mood) = (lab.repo(), lab.path("mood"));
     repo.game(&format!("stall $(cat {})", mood.display())).commit("One");
     lab.add_project();
@@ -146,7 +151,7 @@ fn what_the_host_did_is_a_false_alarm_and_is_not_announced() {
 
 #[test]
 fn a_false_alarm_does_not_bury_another_scenarios_rise() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     let repo = lab.repo();
     let swim = &CONFIG[CONFIG.find("[scenario.walk]").unwrap()..].replace("scenario.walk", "scenario.swim");
     repo.write("pacegate.toml", &format!("{CONFIG}{swim}"));

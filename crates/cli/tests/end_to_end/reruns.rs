@@ -4,11 +4,11 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 #[test]
 fn a_lucky_rerun_adds_to_the_evidence_and_turns_nothing_green() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     let (repo, luck) = (lab.repo(), lab.path("luck"));
     let sha = repo.game(&format!(". {}", luck.display())).commit("Flaky");
     lab.add_project();
@@ -36,7 +36,7 @@ fn a_lucky_rerun_adds_to_the_evidence_and_turns_nothing_green() {
 
 #[test]
 fn a_failure_counts_against_a_later_job_that_ended_first() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     let (repo, luck) = (lab.repo(), lab.path("luck").display().to_string());
     repo.game(&format!("if mkdir {luck}; then {SMOOTH}; else {STUTTERING}; fi")).commit("Flaky");
     lab.add_project();

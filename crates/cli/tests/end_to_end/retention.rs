@@ -1,8 +1,9 @@
 //! What is removed with age, and what never is.
 
+use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 const A_YEAR_PASSES: &str = "UPDATE jobs SET finished_at = finished_at - interval '1 year';
     UPDATE runs SET started_at = started_at - interval '1 year'; UPDATE deliveries SET received_at = received_at - interval '1 year'";
@@ -76,9 +77,9 @@ fn old_bulky_files_go_and_verdicts_pins_and_evidence_stay() {
     for page in ["/runs/1?frame=3", "/uploads/7"] {
         assert_has(&lab.page(page), "Retention removed its bulky files");
     }
-    lab.cli("blame run:1").refused_with("the capture of run 1 was deleted, or removed by retention");
-    lab.cli("storage pin 1").refused_with("retention removed the bulky files of run 1");
-    lab.cli("delivery replay old").refused_with("whose body is kept");
+    assert_snapshot!(lab.cli("blame run:1").refusal(), @"error: the capture of run 1 was deleted, or removed by retention");
+    assert_snapshot!(lab.cli("storage pin 1").refusal(), @"error: retention removed the bulky files of run 1 on [date]");
+    assert_snapshot!(lab.cli("delivery replay old").refusal(), @"error: there is no signed delivery `old` whose body is kept");
 
     lab.json("storage unpin 2");
     lab.sql("UPDATE regressions SET state = 'expected'");
@@ -94,7 +95,11 @@ fn files_that_are_kept_for_ever_survive_a_start_without_that_setting() {
     lab.sql(A_YEAR_PASSES);
     assert_eq!(lab.json("storage prune")["files"], 0);
     assert!(has_capture(&lab, 1));
-    lab.cli("up --keep-artifacts 3m").refused_with("expected 1d to 100y");
+    assert_snapshot!(lab.cli("up --keep-artifacts 3m").refusal(), @r"
+    error: invalid value '3m' for '--keep-artifacts <TIME>': expected 1d to 100y, such as 90d or 6months, or `forever`
+
+    For more information, try '--help'.
+    ");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 /// Who may call a route, besides an admin.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -114,7 +114,7 @@ struct Walk {
 impl Walk {
     /// Project `secret-game` has one of everything, numbered 1 but for the upload. Project `other` has nothing.
     fn start() -> Self {
-        let lab = Lab::start("");
+        let lab = Lab::scripted();
         let repo = lab.repo();
         let shas = ["One", "Two"].map(|subject| repo.game(SMOOTH).commit(subject));
         for name in ["secret-game", "other"] {

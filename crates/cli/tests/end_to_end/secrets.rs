@@ -4,9 +4,10 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use insta::assert_snapshot;
 use serde_json::json;
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 const SECRET: &str = r#"hunter2"xyz"#;
 
@@ -45,7 +46,7 @@ fn assert_clean(files: &Path) {
 
 #[test]
 fn a_secret_is_in_no_file_name_or_message_that_the_server_gets() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     set_secret(&lab, SECRET);
     let repo = commit_leaks(&lab);
     lab.add_project();
@@ -60,7 +61,7 @@ fn a_secret_is_in_no_file_name_or_message_that_the_server_gets() {
     );
     let build = "jq -n '{map_path: env.KEY}' > mission.json";
     repo.write("pacegate.toml", &config).write("build.sh", build).commit("Fail with it");
-    assert_has(lab.measure("--ref main").1["message"].as_str().unwrap(), "***");
+    assert_snapshot!(scrubbed(lab.measure("--ref main").1["message"].as_str().unwrap()), @"input `mission+map` of scenario `walk` (***) is unusable: No such file or directory (os error 2)");
 
     let tables = lab.sql("SELECT query_to_xml('TABLE ' || tablename, true, false, '') FROM pg_tables WHERE schemaname = 'public'");
     assert!(tables.contains("a-***.txt") && !(tables + &read(lab.path("daemon.log"))).contains("hunter2"));
@@ -89,7 +90,7 @@ fn results_that_outlast_a_crash_are_checked_for_the_secrets_of_their_time() {
 
 #[test]
 fn what_was_kept_goes_when_the_secrets_change() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     let build =
         r#"mkdir -p out; echo "$KEY" | tee -a out/keys >> ~/keys; echo "seen" $(cat out/keys ~/keys)"#;
     let config = format!("[build]\nsteps = [['sh', 'build.sh']]\nkeep = ['out']\n{CONFIG}");
@@ -117,7 +118,7 @@ fn a_run_at_a_desk_keeps_them_out_of_its_artifacts_too() {
 
 #[test]
 fn a_secret_that_is_a_small_number_spoils_no_result() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     fs::write(lab.path("data/projects.toml"), "project.game.secrets = { A = '1', B = '16', C = 'null' }")
         .unwrap();
     lab.repo().game(SMOOTH).commit("Walk");

@@ -3,9 +3,10 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use insta::assert_snapshot;
 use serde_json::Value;
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 #[test]
 fn a_flag_outranks_a_variable_and_that_the_file() {
@@ -21,8 +22,7 @@ fn a_flag_outranks_a_variable_and_that_the_file() {
     assert!(!lab.path("elsewhere").exists());
 
     fs::write(lab.path("bad.toml"), "data = 'agent'\nlables = ['a']\n").unwrap();
-    lab.cli("agent --config bad.toml")
-        .refused_with("bad.toml, line 2: there is no setting `lables`; did you mean `label`?");
+    assert_snapshot!(lab.cli("agent --config bad.toml").refusal(), @"error: bad.toml, line 2: there is no setting `lables`; did you mean `label`?");
     fs::write(lab.path("secret.toml"), "database_url = 'postgres://me:hunter2@127.0.0.1:1/lab'\n").unwrap();
     for line in [
         "server --config secret.toml",
@@ -33,8 +33,9 @@ fn a_flag_outranks_a_variable_and_that_the_file() {
         let said = ran.stdout + &ran.stderr;
         assert!(said.contains("Postgres") && !said.contains("hunter2"), "{said}");
     }
-    lab.cli("server --config secret.toml --database-url-file url")
-        .refused_with("both in place and as the file url");
+    assert_snapshot!(lab.cli("server --config secret.toml --database-url-file url").refusal(), @r"
+    error: the database's URL is given both in place and as the file url; keep one
+    ");
 }
 
 #[test]
@@ -95,5 +96,11 @@ fn a_starter_whose_game_is_not_built_yet_says_which_program_is_missing() {
     let repo = lab.repo();
     repo.write("pacegate.toml", &scenario).commit("Start");
     let ran = Ran::of(lab.command("run").current_dir(&repo.path));
-    assert_has(&ran.stdout, "could not start: `build/game`");
+    assert_snapshot!(scrubbed(&ran.stdout), @r"
+    RUN                      OUTCOME  WHY
+    walk / quick / repeat 1  invalid  the game could not start: `build/game`: No such file or directory (os error 2)
+
+    INCONCLUSIVE on a software host
+    Captures, verdicts and the game's logs: [folder]/game/pacegate-artifacts/[date]/
+    ");
 }

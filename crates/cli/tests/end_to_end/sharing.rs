@@ -1,12 +1,13 @@
 //! One project cannot take the lab.
 
+use insta::assert_snapshot;
 use serde_json::json;
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 #[test]
 fn a_flood_meets_its_own_limit_takes_only_its_turns_and_can_be_cancelled_at_once() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     let repo = lab.repo();
     for number in 0..12 {
         repo.game(SMOOTH).commit(&format!("Commit {number}"));
@@ -18,9 +19,11 @@ fn a_flood_meets_its_own_limit_takes_only_its_turns_and_can_be_cancelled_at_once
     std::fs::write(lab.path("ci"), lab.cli("token create bot --role submitter --project flood").stdout)
         .unwrap();
     lab.json("backfill flood main --last 10 --priority 100 --token-file ci");
-    lab.cli("submit flood --ref main~10 --token-file ci").refused_with("`flood` may have 10 open jobs");
+    assert_snapshot!(lab.cli("submit flood --ref main~10 --token-file ci").refusal(), @r"
+    error: the queue is full: `flood` may have 10 open jobs. `pacegate job cancel --project flood` makes room, and `pacegate project set flood --max-jobs N` raises the limit
+    ");
     assert_eq!(lab.json("submit flood --ref main~10")[0]["id"], 12, "there is room for another requester");
-    lab.cli("submit flood --ref main~11").refused_with("the queue is full");
+    assert_snapshot!(lab.cli("submit flood --ref main~11").refusal(), @"error: the queue is full: `flood` may have 10 open jobs. `pacegate job cancel --project flood` makes room, and `pacegate project set flood --max-jobs N` raises the limit");
     assert_eq!(lab.dispatch("one", &Lab::payload(json!({})))["state"], "accepted");
 
     let healthy = lab.api("jobs?project=game")[0]["id"].clone();
@@ -30,7 +33,7 @@ fn a_flood_meets_its_own_limit_takes_only_its_turns_and_can_be_cancelled_at_once
     let before = format!("SELECT count(*) FROM leases WHERE started_at < '{}'", started.as_str().unwrap());
     assert_eq!(lab.sql(&before), "1");
 
-    lab.cli("job cancel --project game --token-file ci").refused_with("unknown project `game`");
+    assert_snapshot!(lab.cli("job cancel --project game --token-file ci").refusal(), @"error: unknown project `game`; the projects are `flood`");
     let queued = || each(&lab.api("jobs?state=queued"), "id").as_array().unwrap().clone();
     let (open, cancelled) =
         (queued().len(), lab.json("job cancel --project flood --requested-by bot --backfill"));
@@ -40,7 +43,7 @@ fn a_flood_meets_its_own_limit_takes_only_its_turns_and_can_be_cancelled_at_once
 
 #[test]
 fn a_projects_reader_is_not_told_how_many_jobs_others_have() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     let repo = lab.repo();
     for subject in ["One", "Two"] {
         repo.game("sleep 600").commit(subject);

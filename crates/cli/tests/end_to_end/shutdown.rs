@@ -5,7 +5,7 @@ use std::fs;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 const WAITING: &str = "stopping once the current run has ended";
 
@@ -61,9 +61,7 @@ fn up_finishes_and_stores_the_run_and_the_job_goes_on_after_a_restart() {
 
 #[test]
 fn an_agent_that_is_stopped_in_the_last_run_completes_its_job() {
-    let lab = Lab::start("");
-    lab.wait_until("rig", "qualified");
-    lab.json("host drain rig");
+    let lab = Lab::without_hosts();
     let agent = lab.start_agent("far", "");
     submit_held_job(&lab, CONFIG);
     terminate(&agent);

@@ -1,8 +1,9 @@
 //! Standard of Iron as a scenario of the service.
 
+use insta::assert_snapshot;
 use serde_json::json;
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 fn config() -> String {
     format!(
@@ -31,7 +32,7 @@ fn config() -> String {
 
 #[test]
 fn a_report_gives_a_verdict_and_trends_and_asset_work_is_traced_once() {
-    let lab = Lab::start("");
+    let lab = Lab::in_process();
     let repo = lab.repo();
     repo.write("pacegate.toml", &config()).write("game.c", soi::SOURCE).write("actions.json", soi::FIXTURE);
     repo.write("mission.json", r#"{"map_path": "map.json"}"#).write("map.json", "a map");
@@ -108,5 +109,5 @@ fn the_example_is_the_games_lane() {
     }
 
     std::fs::write(lab.path("slow.toml"), config().replace("min_frames", "fps = 30, min_frames")).unwrap();
-    lab.cli("config check slow.toml").refused_with("the game counts hitches above 33.34 ms only");
+    assert_snapshot!(lab.cli("config check slow.toml").refusal(), @"error: scenario `contact`: the game counts hitches above 33.34 ms only, but budget `high` above 66.67 ms; set `hitch_ms = 33.34`, or set the checks on hitches to `false`");
 }

@@ -3,14 +3,15 @@
 use std::fs;
 
 use fantoccini::Locator;
+use insta::assert_snapshot;
 use serde_json::json;
 
 use crate::captures::{intervals, presentmon};
-use crate::support::*;
+use pacegate_testkit::*;
 
 #[test]
 fn an_upload_is_judged_and_kept_and_enters_no_series() {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     let sha = lab.repo().game(SMOOTH).commit("Walk");
     lab.add_project();
     lab.measure("--ref main");
@@ -42,9 +43,13 @@ fn an_upload_is_judged_and_kept_and_enters_no_series() {
     }
     assert_has(&lab.page("/projects/game"), "/uploads?project=game");
 
-    lab.cli("upload rig.csv").refused_with("cannot read rig.csv: it has 2 streams");
-    lab.cli("upload rig.csv --pid 42 --preset quick").refused_with("unknown preset `quick`");
-    lab.cli("upload rig.csv --pid 42 --project game --ref absent").refused_with("absent");
+    assert_snapshot!(lab.cli("upload rig.csv").refusal(), @r"
+    error: cannot read rig.csv: it has 2 streams that could be the game's; choose with --application, --pid or --swap-chain:
+      --pid 42 --swap-chain 0xB  game.exe, 2500 frames
+      --pid 7 --swap-chain 0xA  launcher.exe, 1 frame
+    ");
+    assert_snapshot!(lab.cli("upload rig.csv --pid 42 --preset quick").refusal(), @"error: unknown preset `quick`; choose from `low`, `medium`, `high`, `ultra`, or give a frame rate");
+    assert_snapshot!(lab.cli("upload rig.csv --pid 42 --project game --ref absent").refusal(), @"error: unknown ref `absent`: the repository has no such branch, tag or commit");
     let post = |query: &str| {
         lab.request("POST", &format!("/api/v1/uploads?{query}"))
             .bearer_auth(lab.token())
@@ -52,14 +57,13 @@ fn an_upload_is_judged_and_kept_and_enters_no_series() {
             .send()
             .unwrap()
     };
-    for (query, message) in [
-        ("pdi=42", "no option `pdi`"),
-        ("pid=x", "`pid`: invalid digit"),
-        ("ref=main", "name that too"),
-        ("pid=42&fps=nan", "`fps`"),
-    ] {
-        assert_has(&post(query).text().unwrap(), message);
-    }
+    let queries = ["pdi=42", "pid=x", "ref=main", "pid=42&fps=nan"];
+    assert_snapshot!(lines(queries.map(|query| post(query).text().unwrap())), @r#"
+    {"error":"an upload has no option `pdi`"}
+    {"error":"`pid`: invalid digit found in string"}
+    {"error":"a commit belongs to a project; name that too"}
+    {"error":"`fps`: expected a number from 1 to 2000"}
+    "#);
     assert_eq!(each(&lab.api("uploads"), "id"), json!([run["id"]]));
     assert_eq!(
         post("pid=42&name=C:%5Cplay%5Ca.csv").json::<serde_json::Value>().unwrap()[0]["name"],
@@ -69,7 +73,7 @@ fn an_upload_is_judged_and_kept_and_enters_no_series() {
 
 #[test]
 fn a_capture_is_dropped_on_the_dashboard_and_its_stream_is_chosen_there() {
-    let lab = Lab::start("");
+    let lab = Lab::without_hosts();
     fs::write(lab.path("rig.csv"), presentmon(&intervals(5))).unwrap();
     let browser = Browser::open(&lab);
     browser.sign_in(&lab.login_url);

@@ -2,9 +2,10 @@
 
 use std::os::unix::fs::symlink;
 
+use insta::assert_snapshot;
 use serde_json::json;
 
-use crate::support::*;
+use pacegate_testkit::*;
 
 const COMMAND: &str = r#""{preset}"]"#;
 
@@ -13,7 +14,7 @@ fn config() -> String {
 }
 
 fn start() -> (Lab, Repo) {
-    let lab = Lab::start("");
+    let lab = Lab::scripted();
     let repo = lab.repo();
     symlink("siege.rec", repo.path.join("latest.rec")).unwrap();
     repo.write("pacegate.toml", &config()).write("siege.rec", "siege").write("route.txt", "long");
@@ -60,7 +61,7 @@ fn an_honest_change_is_accepted_once_and_a_branch_that_is_behind_needs_nothing()
 
     let mut as_ci = lab.command("job accept 1");
     as_ci.env("PACEGATE_TOKEN", lab.cli("token create ci --role submitter").stdout);
-    Ran::of(&mut as_ci).refused_with("needs the admin role");
+    assert_snapshot!(Ran::of(&mut as_ci).refusal(), @"error: this needs the admin role, and `ci` has submitter");
     let accepted = lab.json(&format!("job accept {}", job["id"]));
     assert_eq!(
         json!([accepted["outcome"], accepted["workload_changes"][0]["accepted_by"]]),
@@ -74,5 +75,5 @@ fn an_honest_change_is_accepted_once_and_a_branch_that_is_behind_needs_nothing()
     repo.git("checkout main");
     repo.write("siege.rec", "a longer siege").commit("Heavier");
     assert_eq!(["main", "code"].map(|name| lab.measure(&format!("--ref {name}")).0), [0, 0]);
-    lab.cli("job accept 5").refused_with("nothing to accept");
+    assert_snapshot!(lab.cli("job accept 5").refusal(), @"error: job 5 changes no workload, so there is nothing to accept");
 }

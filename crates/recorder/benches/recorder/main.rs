@@ -1,13 +1,9 @@
 //! What a span and a frame cost the game's thread, beside puffin. Then the same loop with the recorder compiled out.
 
-#[path = "../../../cli/benches/figures.rs"]
-mod figures;
-
 use std::hint::black_box;
 use std::process::{Command, ExitCode};
 use std::time::Instant;
 
-use figures::{figure, verdict};
 use pacegate_recorder::{Category, Config, IS_COMPILED_IN, Recorder, frame, span};
 
 const SPANS: u32 = 100;
@@ -122,4 +118,18 @@ fn medians<const N: usize>(rounds: &[[f64; N]]) -> [f64; N] {
         values.sort_by(f64::total_cmp);
         values[values.len() / 2]
     })
+}
+
+/// The test kit prints the other benchmarks' figures, and would bring the whole server into this crate's builds.
+fn verdict(what: &str, value: f64, unit: &str, target: f64) -> bool {
+    figure(
+        what,
+        value,
+        &format!("{unit}, target {target}: {}", if value <= target { "met" } else { "MISSED" }),
+    );
+    value <= target
+}
+
+fn figure(what: &str, value: f64, unit: &str) {
+    println!("  {what:<44}{value:6.2} {unit}");
 }

@@ -19,6 +19,7 @@ use pacegate_store::jobs::{leases, requests, scheduling};
 use pacegate_store::postgres::cluster::PrivateCluster;
 use pacegate_store::trends::{Branch, TrendFilter};
 use pacegate_store::{PgPool, connect, hosts, projects, runs, trends};
+use pacegate_testkit::Database;
 
 const CONFIG: &str =
     "[budget.b]\n[scenario.s]\ncommand = ['game']\npresets = ['b']\nrepeats = 1\nseconds = 30\n";
@@ -49,18 +50,18 @@ impl Drop for Postgres {
 pub(crate) struct Lab {
     pub db: PgPool,
     token_id: i64,
-    _postgres: Postgres,
+    _database: Database,
 }
 
 impl Lab {
     /// Has qualified hosts `a` and `b`, and a queued job for each of `commits` commits.
     pub(crate) async fn with_jobs(commits: i32) -> Self {
-        let postgres = Postgres::start();
-        let db = connect(&postgres.cluster.url()).await.unwrap();
+        let database = tokio::task::spawn_blocking(Database::create).await.unwrap();
+        let db = connect(&database.url()).await.unwrap();
         let token_id = tokens::create(&db, "agents", Role::Agent).await.unwrap().id;
         let new = NewProject::new("game".into(), "/game".parse().unwrap(), None);
         projects::add(&db, &new, &"main".parse().unwrap(), None).await.unwrap();
-        let lab = Self { db, token_id, _postgres: postgres };
+        let lab = Self { db, token_id, _database: database };
         for position in 0..commits {
             lab.submit(position, "", 0).await;
         }

@@ -1,0 +1,10 @@
+//! Stories of a lab and GitHub, which is a stateful fake reached over HTTP. All else is real.
+
+mod action;
+mod deliveries;
+mod dispatches;
+mod regressions;
+mod reporting;
+mod setup;
+mod triggers;
+mod waiting;
