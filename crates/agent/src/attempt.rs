@@ -33,7 +33,7 @@ pub(crate) fn carry_out(agent: &mut Agent, assignment: &Assignment) -> Result<()
     let mut spool = Spool::open(&agent.options.data, assignment.lease_id)?;
     spool.note_job(assignment.job_id);
     let provided = provided_for(assignment, agent, &mut spool);
-    let heart = Heart::start(&client, assignment.lease_id, spool.evidence.clone(), cancel.clone());
+    let heart = Heart::start(&client, assignment.lease_id, spool.artifacts.clone(), cancel.clone());
 
     // Held until the evidence is delivered, so that uploading and judging overlap no run on this machine.
     let mut lock = None;
@@ -69,7 +69,7 @@ pub(crate) fn carry_out(agent: &mut Agent, assignment: &Assignment) -> Result<()
             Err(error) => tracing::warn!("the job's files could not be removed: {error:#}"),
         }
     }
-    let message = message.map(|message| spool.evidence.secrets().mask(&message));
+    let message = message.map(|message| spool.artifacts.secrets().mask(&message));
     tracing::info!(%ending, reason = message, "attempt ended");
     agent.worked_at = Some(Instant::now());
     if matches!(ending, AttemptEnding::Interrupted | AttemptEnding::Disturbed) {
@@ -174,7 +174,7 @@ fn work(
         provided,
         host: &host,
         machine: &agent.display.machine,
-        evidence: &spool.evidence,
+        artifacts: &spool.artifacts,
         scratch: &workspace.map_or_else(|| spool.scratch(), Workspace::scratch),
     };
     job.run(lock, cancel, reporter)?;

@@ -50,7 +50,7 @@ impl Agent {
             );
             (AttemptEnding::Error, message)
         };
-        spool.evidence.log(&format!("Stopped: {message}"));
+        spool.artifacts.log(&format!("Stopped: {message}"));
         Ok(Some((ending, Some(message))))
     }
 }

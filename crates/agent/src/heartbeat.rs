@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use pacegate_api::Client;
 use pacegate_api::agent::{Heartbeat, HeartbeatReply, MAX_LOG_TAIL_BYTES};
 use pacegate_plan::run::Activity;
-use pacegate_runner::{Cancel, Evidence};
+use pacegate_runner::{ArtifactFolder, Cancel};
 
 pub(crate) const SENDING: &str = "Sending the evidence";
 /// Longer than the server holds a beat, and shorter than the silence that loses a lease.
@@ -24,7 +24,7 @@ pub(crate) struct Heart {
 }
 
 impl Heart {
-    pub(crate) fn start(client: &Client, lease_id: i64, evidence: Evidence, cancel: Cancel) -> Self {
+    pub(crate) fn start(client: &Client, lease_id: i64, artifacts: ArtifactFolder, cancel: Cancel) -> Self {
         let client = client.with_patience(BEAT_PATIENCE);
         // False if it should be sent again.
         let send = move |beat: &Heartbeat| {
@@ -37,7 +37,7 @@ impl Heart {
         };
         let ((phases, inbox), (alive, lifeline)) = (mpsc::channel(), mpsc::channel());
         let send_progress = send.clone();
-        thread::spawn(move || show_progress(&inbox, &evidence, send_progress));
+        thread::spawn(move || show_progress(&inbox, &artifacts, send_progress));
         thread::spawn(move || {
             loop {
                 let sent_at = Instant::now();
@@ -59,7 +59,7 @@ impl Heart {
 
 fn show_progress(
     inbox: &Receiver<(Activity, String)>,
-    evidence: &Evidence,
+    artifacts: &ArtifactFolder,
     send: impl Fn(&Heartbeat) -> bool,
 ) {
     let (mut unsent, mut sent_tail, mut is_building) = (None, None, true);
@@ -72,7 +72,7 @@ fn show_progress(
         }
         let (activity, phase) = unsent.clone().unzip();
         is_building = activity.map_or(is_building, |activity| activity == Activity::Building);
-        let tail = evidence.log_tail(MAX_LOG_TAIL_BYTES).ok();
+        let tail = artifacts.log_tail(MAX_LOG_TAIL_BYTES).ok();
         let beat =
             Heartbeat { phase, activity, log_tail: tail.clone().filter(|_| tail != sent_tail), hold: false };
         if (beat.phase.is_some() || beat.log_tail.is_some()) && send(&beat) {

@@ -201,7 +201,7 @@ impl Agent {
     /// Were the lease to expire while its results wait to be sent, their runs would be measured again.
     fn keep_alive(&self, spool: &Spool) -> Heart {
         let heart =
-            Heart::start(&self.options.client, spool.lease_id, spool.evidence.clone(), Cancel::default());
+            Heart::start(&self.options.client, spool.lease_id, spool.artifacts.clone(), Cancel::default());
         heart.set_phase(Activity::Measuring, SENDING);
         heart
     }

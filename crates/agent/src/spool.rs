@@ -10,7 +10,7 @@ use pacegate_api::agent::{Finish, Heartbeat, HeartbeatReply, MAX_LOG_TAIL_BYTES,
 use pacegate_api::{AttemptEnding, Client, ClientError};
 use pacegate_host::JobUser;
 use pacegate_plan::run::{MAX_ARTIFACT_BYTES, RunRecord};
-use pacegate_runner::{Evidence, Secrets, sha256_of, write_json};
+use pacegate_runner::{ArtifactFolder, Secrets, sha256_of, write_json};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -35,7 +35,7 @@ pub(crate) struct Spool {
     data: PathBuf,
     folder: PathBuf,
     pub lease_id: i64,
-    pub evidence: Evidence,
+    pub artifacts: ArtifactFolder,
     finish: Option<Finish>,
 }
 
@@ -49,7 +49,7 @@ impl Spool {
         };
         Ok(Self {
             data: data.to_owned(),
-            evidence: Evidence::open(&folder.join("evidence"))?.guarding(Secrets::new(&secrets)),
+            artifacts: ArtifactFolder::open(&folder.join("evidence"))?.guarding(Secrets::new(&secrets)),
             finish: fs::read(folder.join(FINISH_FILE))
                 .ok()
                 .and_then(|bytes| serde_json::from_slice(&bytes).ok()),
@@ -70,7 +70,7 @@ impl Spool {
 
     /// Keeps these out of all that is sent, by a later start too.
     pub(crate) fn guard(&mut self, secrets: &[String]) -> Result<()> {
-        self.evidence = self.evidence.clone().guarding(Secrets::new(secrets));
+        self.artifacts = self.artifacts.clone().guarding(Secrets::new(secrets));
         if secrets.is_empty() {
             return Ok(());
         }
@@ -99,7 +99,7 @@ impl Spool {
 
     /// On a full disk the ending is only remembered. If it is lost, the job goes on as after a crash.
     pub(crate) fn conclude(&mut self, ending: AttemptEnding, message: Option<String>) {
-        let log_tail = self.evidence.log_tail(MAX_LOG_TAIL_BYTES).unwrap_or_default();
+        let log_tail = self.artifacts.log_tail(MAX_LOG_TAIL_BYTES).unwrap_or_default();
         let finish = self.finish.insert(Finish { ending, message, log_tail });
         write_json(&self.folder.join(FINISH_FILE), finish).ok();
     }
@@ -111,7 +111,7 @@ impl Spool {
         if receipt.exists() {
             return Ok(());
         }
-        self.upload(client, self.evidence.release(&folder)?, record.evidence.capture())?;
+        self.upload(client, self.artifacts.release(&folder)?, record.evidence.capture())?;
         let run_id: Option<i64> = self.post(client, "runs", record)?;
         tracing::info!(run_id, run = folder, "run sent");
         // Without a receipt the run is only sent again.
@@ -163,7 +163,7 @@ impl Spool {
 
     fn give_up(&self, client: &Client, why: &str) -> Result<()> {
         let message = format!("the evidence could not be sent, and is set aside on the host: {why}");
-        let log_tail = self.evidence.log_tail(MAX_LOG_TAIL_BYTES).unwrap_or_default();
+        let log_tail = self.artifacts.log_tail(MAX_LOG_TAIL_BYTES).unwrap_or_default();
         let finish = Finish { ending: AttemptEnding::Error, message: Some(message), log_tail };
         match self.post(client, "finish", &finish) {
             // Or the job would be tried again, and fail in the same way.
@@ -173,7 +173,7 @@ impl Spool {
     }
 
     fn tell_and_set_aside(&self, client: &Client, why: &str) -> Result<()> {
-        let why = self.evidence.secrets().mask(why);
+        let why = self.artifacts.secrets().mask(why);
         // Unlike their removal, this need not wait for the server.
         if let Err(error) = tell(client, self.lease_id, &SetAside::Kept { why: why.clone() }) {
             tracing::warn!("the job was not told of its results: {error:#}");
@@ -192,17 +192,17 @@ impl Spool {
 
     /// Every message about the job's results goes through here, as every file goes through `release`.
     fn post<T: DeserializeOwned>(&self, client: &Client, action: &str, body: &impl Serialize) -> Result<T> {
-        let body = self.evidence.secrets().mask_json(serde_json::to_value(body)?);
+        let body = self.artifacts.secrets().mask_json(serde_json::to_value(body)?);
         Ok(client.post(&route(self.lease_id, action), &body)?)
     }
 
     fn send_everything(&mut self, client: &Client) -> Result<()> {
         if self.finish.is_none() {
-            self.evidence.log("Interrupted: the agent stopped before the job was done");
+            self.artifacts.log("Interrupted: the agent stopped before the job was done");
             self.conclude(AttemptEnding::Interrupted, None);
         }
-        let mut others = self.evidence.release("")?;
-        for record in self.evidence.records() {
+        let mut others = self.artifacts.release("")?;
+        for record in self.artifacts.records() {
             self.send_run(client, &record)?;
             let prefix = format!("{}/", record.folder());
             others.retain(|path| !path.starts_with(&prefix));
@@ -219,14 +219,14 @@ impl Spool {
             if Some(path.as_str()) == capture || error.downcast_ref().is_some_and(ClientError::is_transient) {
                 return Err(error.context(path));
             }
-            self.evidence.log(&format!("Artifact `{path}` stays on the host: {error}"));
+            self.artifacts.log(&format!("Artifact `{path}` stays on the host: {error}"));
             fs::write(self.folder.join(INCOMPLETE_FILE), "")?;
         }
         Ok(())
     }
 
     fn upload_file(&self, client: &Client, path: &str) -> Result<()> {
-        let source = self.evidence.path(path);
+        let source = self.artifacts.path(path);
         let file = File::open(&source)?;
         ensure!(file.metadata()?.len() <= MAX_ARTIFACT_BYTES, "it is too large");
         let upload = Upload { sha256: sha256_of(&source)?, path: path.to_owned() };

@@ -11,19 +11,19 @@ use self::belief::Belief;
 use crate::shift::fit::Fit;
 use crate::shift::{self, Direction, MOST_PAIRS, Samples, Shift};
 
-/// Lenient, since passing by chance only costs runs.
+/// This risk is lenient, since a change that is reproduced by chance only costs more runs.
 const REPRODUCTION_RISK: f64 = 0.05;
-/// Of one look, and in either direction.
+/// The chance that one look at identical builds finds a change, in either direction.
 const VERIFICATION_RISK: f64 = 0.004;
 const FEWEST_PAIRS: usize = 3;
-/// Enough to verify most shifts of three deviations, and the fewest on which a change is given up.
+/// These pairs verify most shifts of three deviations. With fewer, a change is never ruled out.
 const AMPLE_PAIRS: usize = 5;
 /// A search that takes more probes than this for each halving is going nowhere.
 const MOST_PROBES_A_HALVING: usize = 3;
 /// The probability at which a suspect is worth two clean builds.
 const WORTH_VERIFYING: f64 = 0.9;
 const MOST_ACQUITTALS: usize = 5;
-/// Ends a search that has no budget to speak of.
+/// This limit ends a search whose own budget is very large.
 const MOST_RUNS: usize = 400;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -33,7 +33,7 @@ pub struct Search {
     pub least_change: f64,
     pub step: f64,
     pub can_snap: bool,
-    /// It counts the runs asked for, whatever came of them.
+    /// The budget counts the runs that were asked for, whatever came of them.
     pub most_runs: usize,
     pub done: Vec<(Step, Outcome)>,
 }
@@ -68,7 +68,7 @@ impl Step {
         }
     }
 
-    /// Whose values are in an outcome's `good` and `bad`.
+    /// Returns the commits whose values are in an outcome's `good` and `bad`.
     pub fn commits(self) -> [usize; 2] {
         match self {
             Self::Reproduce { good, bad, .. } | Self::Verify { good, bad, .. } => [good, bad],
@@ -235,7 +235,7 @@ impl Search {
         commits.sorted().collect()
     }
 
-    /// `step`, shortened to the runs that are left, or `otherwise` if too few are.
+    /// Shortens `step` to the runs that are left. If too few are left, the search ends with `otherwise`.
     fn afford(&self, mut step: Step, otherwise: Answer) -> Next {
         let budget = self.most_runs.min(MOST_RUNS);
         let left = self.done.iter().fold(budget, |left, (step, _)| left.saturating_sub(step.runs()));

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 use pacegate_frames::category::Category;
+use pacegate_frames::choice;
 use pacegate_frames::detail::NONE;
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::figures::largest;
@@ -28,18 +28,16 @@ pub struct BlameQuery {
     pub limit: Option<usize>,
 }
 
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString,
-)]
-#[serde(rename_all = "lowercase", try_from = "String")]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive, parse_err_ty = String, parse_err_fn = unknown_key)]
-pub enum By {
-    /// What the frame's thread did.
-    #[default]
-    Job,
-    /// What any thread or the GPU did.
-    Span,
-    Entity,
+choice! {
+    #[derive(Default)]
+    pub enum By {
+        /// What the frame's thread did.
+        #[default]
+        Job,
+        /// What any thread or the GPU did.
+        Span,
+        Entity,
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -176,17 +174,5 @@ impl Tally {
         }
         self.current.1 += ms;
         self.self_ms += ms;
-    }
-}
-
-fn unknown_key(_: &str) -> String {
-    "expected `job`, `span` or `entity`".to_owned()
-}
-
-impl TryFrom<String> for By {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
     }
 }

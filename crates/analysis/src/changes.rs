@@ -14,9 +14,9 @@ use itertools::Itertools;
 use counts::Counts;
 use measures::Measures;
 
-/// Below this nothing is ever found.
+/// No change is ever found in a series with fewer points.
 pub const LEAST_POINTS: usize = 7;
-/// Fewer points in a row are spikes.
+/// A new level needs this many points in a row. Fewer are taken for spikes.
 const LEAST_RUN: usize = 3;
 /// Beyond so many points, the first guess at the noise is close, and needs only one correction.
 const LONG: usize = 2000;
@@ -88,7 +88,7 @@ trait Noise {
     fn snap(&self, level: f64) -> f64;
     /// How unlikely the point is at `level`, if the one before it was at `previous`.
     fn cost(&self, index: usize, level: f64, previous: f64) -> f64;
-    /// What a change must save.
+    /// The cost that a change must save in order to be kept.
     fn penalty(&self) -> f64;
     /// Whether the step between two neighbours is large enough to tell someone.
     fn matters(&self, before: Range<usize>, after: Range<usize>, levels: [f64; 2]) -> bool;

@@ -25,7 +25,7 @@ const ONE_A_SIDE: &str = "One capture a side proves little: nothing shows how mu
 const OTHER_STRETCH: &str = "The two sides show different stretches of the game, which may be why one has more slow frames. \
     Record the same stretch, or a `state_hash` that lines them up";
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Diff {
     /// For measured runs, their scenario, preset and host.
     pub title: Option<String>,
@@ -46,34 +46,27 @@ pub struct Diff {
     pub after: Side,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Side {
     pub runs: usize,
     /// The stored run that is most like the rest.
     pub typical_run: Option<i64>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Answer {
-    #[serde(rename = "confirmed")]
-    #[strum(to_string = "confirmed")]
     Confirmed,
-    #[serde(rename = "partial")]
-    #[strum(to_string = "partial")]
     Partial,
     #[serde(rename = "not confirmed")]
     #[strum(to_string = "not confirmed")]
     NotConfirmed,
-    #[serde(rename = "regressed")]
-    #[strum(to_string = "regressed")]
     Regressed,
     /// The noise is larger than the change, or the host disturbed one side.
-    #[serde(rename = "inconclusive")]
-    #[strum(to_string = "inconclusive")]
+    #[default]
     Inconclusive,
     /// The game did something else.
-    #[serde(rename = "diverged")]
-    #[strum(to_string = "diverged")]
     Diverged,
     /// The runs are damaged, or were measured in different ways.
     #[serde(rename = "not comparable")]
@@ -120,7 +113,7 @@ pub fn diff(before: &[CaptureSummary], after: &[CaptureSummary], method: Method)
     diff
 }
 
-/// For runs whose frames could not be had.
+/// Makes the diff of runs whose frames could not be loaded.
 pub fn unmade(why: &str) -> Diff {
     refusal(&[], &[], Answer::Inconclusive, format!("The frames are not compared: {why}"))
 }
@@ -130,19 +123,7 @@ fn refusal(before: &[CaptureSummary], after: &[CaptureSummary], answer: Answer, 
         runs: runs.len(),
         typical_run: runs.first().and_then(|run| run.run_id),
     };
-    Diff {
-        title: None,
-        answer,
-        headline,
-        findings: Vec::new(),
-        new_findings: Vec::new(),
-        owner: None,
-        metrics: Vec::new(),
-        spans: Vec::new(),
-        notes: Vec::new(),
-        before: side(before),
-        after: side(after),
-    }
+    Diff { answer, headline, before: side(before), after: side(after), ..Diff::default() }
 }
 
 fn of_undisturbed(before: &[CaptureSummary], after: &[CaptureSummary], method: Method) -> Diff {
@@ -177,7 +158,7 @@ fn of_undisturbed(before: &[CaptureSummary], after: &[CaptureSummary], method: M
     }
     let [first, second] = sides.each_ref().map(|side| side.iter().map(Window::figures).collect_vec());
     let metrics = metric_rows(&first, &second, method);
-    let evidence = fixes::Evidence { sides: &sides, frames: frames.as_ref(), metrics: &metrics, method };
+    let evidence = fixes::BothBuilds { sides: &sides, frames: frames.as_ref(), metrics: &metrics, method };
     let (findings, new_findings) = (evidence.fixes(), evidence.new_findings());
     let (answer, headline) = evidence.conclusion(&findings, &spans);
     let owner = evidence.owner(&spans).map(String::from);
@@ -215,16 +196,12 @@ fn grown(spans: &[Row]) -> Option<&Row> {
     spans.iter().find(|row| row.shift.direction == Direction::Worse)
 }
 
-/// For when the frames got no longer. A sentence without its full stop.
+/// Describes a job that grew although the frames did not, as a sentence without its full stop.
 pub fn tell_hidden_growth(spans: &[Row]) -> Option<String> {
-    let span = grown(spans)?;
-    Some(format!(
-        "{} a frame, though the frames got no longer",
-        Row { name: quoted(&span.name), ..span.clone() }.tell()
-    ))
+    Some(format!("{}, though the frames got no longer", grown(spans)?.tell_of_job()))
 }
 
-/// The metrics that moved, as a sentence without its full stop.
+/// Describes the metrics that moved, as a sentence without its full stop.
 pub fn tell(metrics: &[Row], owner: Option<&str>) -> String {
     let having = |direction| {
         metrics.iter().filter(move |row| row.metric.is_some() && row.shift.direction == direction)

@@ -15,11 +15,10 @@ mod workers;
 use std::ops::Range;
 
 use itertools::Itertools;
-use pacegate_frames::category::Category;
 use pacegate_frames::metric::Metric;
 use pacegate_frames::text::counted;
 
-use self::step::Step;
+use self::step::PaceChange;
 use self::usual::Usual;
 use crate::explanation::WorstFrame;
 use crate::figures::{largest, ms, quoted};
@@ -34,9 +33,9 @@ enum Urgency {
     /// The usual frame misses the budget.
     OverBudget,
     Stutter,
-    /// It sets the pace, fills much of the frame, or is a stray spike, all within the budget.
+    /// A job sets the pace, fills much of the frame or spikes now and then, but stays within the budget.
     Cost,
-    /// Slow frames that are a sustained cost's ups and downs or its lack of room, and asset work that cost no frame.
+    /// Frames ran slightly over because a steady cost had used up the budget, or asset work slowed none.
     Minor,
     Ownerless,
     NothingToFix,
@@ -49,12 +48,12 @@ struct Ranked {
 }
 
 pub fn explain(trace: &Trace) -> Explanation {
-    let step = Step::find(trace);
+    let step = PaceChange::find(trace);
     let usual = Usual::of(trace, step.as_ref().map_or(trace.judged(), |step| step.main_part.clone()));
     let summary = &trace.verdict.summary;
     let mut explanation = Explanation {
         where_to_look: pointers::of(trace, usual.as_ref()),
-        notes: step.iter().map(Step::note).chain(notes::of(trace)).collect(),
+        notes: step.iter().map(PaceChange::note).chain(notes::of(trace)).collect(),
         frame_ms: summary.interval_p50_ms,
         p95_ms: summary.interval_p95_ms,
         slow_frames: trace.slow.len(),
@@ -130,7 +129,7 @@ fn longest(trace: &Trace, frames: impl IntoIterator<Item = usize>) -> Vec<usize>
 
 pub(crate) fn worst_frames(trace: &Trace, frames: Range<usize>) -> Vec<WorstFrame> {
     let describe = |frame: usize| {
-        let work = trace.costs(frame).filter(|&(job, _)| trace.category(job) != Category::Wait);
+        let work = trace.costs(frame).filter(|&(job, _)| !trace.is_wait(job));
         WorstFrame {
             frame,
             interval_ms: trace.interval_ms(frame),

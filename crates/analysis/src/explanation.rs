@@ -89,17 +89,23 @@ pub struct WorstFrame {
 }
 
 impl Finding {
-    pub(crate) fn new(id: FindingId, subject: Option<&str>) -> Self {
+    pub(crate) fn new(
+        id: FindingId,
+        subject: Option<&str>,
+        summary: &str,
+        evidence: &str,
+        confirm: &str,
+    ) -> Self {
         Self {
             id,
             subject: subject.map(String::from),
-            summary: String::new(),
-            evidence: String::new(),
+            summary: summary.to_owned(),
+            evidence: evidence.to_owned(),
             frames: Vec::new(),
             saving: "Unknown until its owner is.".to_owned(),
             saving_ms: None,
             lost_ms: None,
-            confirm: String::new(),
+            confirm: confirm.to_owned(),
             is_estimate: false,
             period_frames: None,
             period_ms: None,

@@ -1,17 +1,30 @@
 //! Small sums, and how they are written.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
-pub(crate) use pacegate_frames::statistics::median;
 use pacegate_frames::text::{decimal, excerpt};
 
-/// By nearest rank, as the gate's are.
+/// Takes a percentile by nearest rank, as the gate does.
 pub(crate) fn percentile(values: impl IntoIterator<Item = f64>, percent: usize) -> Option<f64> {
     pacegate_frames::statistics::percentile(&mut values.into_iter().collect_vec(), percent)
+}
+
+/// Takes the lower of two middle values, so that one spike in two runs does not become their typical value.
+pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    percentile(values, 50)
 }
 
 pub(crate) fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
     (count > 0.0).then(|| sum / count)
+}
+
+/// Adds up the values that share a key.
+pub(crate) fn sums<K: Ord>(items: impl IntoIterator<Item = (K, f64)>) -> BTreeMap<K, f64> {
+    let mut sums = BTreeMap::new();
+    items.into_iter().for_each(|(key, value)| *sums.entry(key).or_insert(0.0) += value);
+    sums
 }
 
 /// Ties go to the first, so that an answer does not change from one asking to the next.
@@ -35,7 +48,7 @@ pub(crate) fn mebibytes(bytes: f64) -> String {
     format!("{} MiB", decimal(bytes / 1_048_576.0, 1))
 }
 
-/// A game's name for something, set apart from our words.
+/// Puts a name from the game in backticks, to set it apart from our own words.
 pub(crate) fn quoted(name: &str) -> String {
     format!("`{}`", excerpt(name, 80).replace('`', "'"))
 }

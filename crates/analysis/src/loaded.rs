@@ -25,7 +25,7 @@ pub struct LoadedCapture {
 #[derive(Serialize, Deserialize)]
 pub struct CachedFindings {
     pub explanation: Explanation,
-    /// Nothing, if the capture has no frames.
+    /// It is `None` if the capture has no frames.
     pub view: Option<View>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use pacegate_frames::ensure;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -19,15 +20,10 @@ impl FrameRange {
     pub(crate) fn of(trace: &Trace, from: Option<usize>, to: Option<usize>) -> Result<Self, String> {
         let last = trace.frames().checked_sub(1).ok_or("the capture has no frames")?;
         let to = to.map_or(last, |to| to.min(last));
-        match from.unwrap_or(if trace.judged().start <= to { trace.judged().start } else { 0 }) {
-            from if from > last => {
-                Err(format!("there is no frame {from}: the capture has frames 0 to {last}"))
-            }
-            from if from > to => {
-                Err(format!("the range ends at frame {to}, before its start at frame {from}"))
-            }
-            from => Ok(Self { from, to }),
-        }
+        let from = from.unwrap_or(if trace.judged().start <= to { trace.judged().start } else { 0 });
+        ensure!(from <= last, "there is no frame {from}: the capture has frames 0 to {last}");
+        ensure!(from <= to, "the range ends at frame {to}, before its start at frame {from}");
+        Ok(Self { from, to })
     }
 
     pub fn frames(self) -> Range<usize> {

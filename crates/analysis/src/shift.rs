@@ -58,7 +58,7 @@ pub fn look(metrics: &[Samples]) -> Vec<Shift> {
     look_in_part(metrics, 1)
 }
 
-/// The same for one of `parts` such sets of metrics, which share the risk.
+/// Takes such a look at one of `parts` sets of metrics, which share the risk.
 pub(crate) fn look_in_part(metrics: &[Samples], parts: usize) -> Vec<Shift> {
     let risk = COMPARISON_RISK / (parts.max(1) * metrics.len() * (MOST_PAIRS - LEAST_PAIRS + 1)) as f64;
     metrics.iter().map(|samples| at_risk(samples, risk)).collect()

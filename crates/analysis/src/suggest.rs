@@ -25,7 +25,7 @@ pub fn limit(metric: Metric, values: &[f64]) -> Option<f64> {
     Some(rounded_up(limit))
 }
 
-/// To three digits.
+/// Rounds up to three significant digits.
 fn rounded_up(value: f64) -> f64 {
     let scale = 10f64.powi(2 - value.max(1.0).log10().floor() as i32);
     ((value * scale - 1e-9).ceil() / scale * 100.0).round() / 100.0 + 0.0

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use self::costs::Costs;
 pub(crate) use self::slow::SlowFrame;
+use crate::figures::{quoted, sums};
 
 /// What is known of a run beside its capture.
 #[derive(Clone, Serialize, Deserialize)]
@@ -40,12 +41,12 @@ pub struct Trace {
     pub tracks: Vec<Track>,
     pub(crate) timeline: Option<Timeline>,
     pub(crate) is_software_renderer: bool,
-    /// In order. The warm-up has none.
+    /// The slow frames, in order. The warm-up has none.
     pub(crate) slow: Vec<SlowFrame>,
     pub(crate) overlapping_spans: usize,
-    /// By name, with whether it was taken from the name's words.
+    /// Each name's category, and whether it was guessed from the name's words.
     categories: Vec<(Category, bool)>,
-    /// Of each frame, and then the last one's end.
+    /// The start of each frame, and then the last one's end.
     starts_ns: Vec<i64>,
     costs: Costs,
 }
@@ -57,7 +58,7 @@ pub struct Track {
 }
 
 impl Setting {
-    /// For a capture from a machine that nothing watched.
+    /// Describes a capture from a machine that nothing watched.
     pub fn unwatched(verdict: Verdict, categories: Categories) -> Self {
         Self { verdict, categories, timeline: None, is_software_host: false }
     }
@@ -96,7 +97,7 @@ impl Trace {
         self.capture.interval_ms.len()
     }
 
-    /// Those between the warm-up and the scenario's `end`.
+    /// The frames between the warm-up and the scenario's `end`.
     pub fn judged(&self) -> Range<usize> {
         let end = self.verdict.summary.end_frame.unwrap_or(usize::MAX).min(self.frames());
         self.verdict.summary.warmup_frames.min(end)..end
@@ -144,6 +145,15 @@ impl Trace {
 
     pub fn category(&self, name: u32) -> Category {
         self.categories[name as usize].0
+    }
+
+    pub(crate) fn is_wait(&self, name: u32) -> bool {
+        self.category(name) == Category::Wait
+    }
+
+    /// A job's name as it stands in a sentence.
+    pub(crate) fn quoted(&self, name: u32) -> String {
+        quoted(self.name(name))
     }
 
     pub(crate) fn is_category_inferred(&self, name: u32) -> bool {
@@ -200,11 +210,8 @@ impl Trace {
         tracks: impl IntoIterator<Item = &'t Track>,
         time: Range<i64>,
     ) -> BTreeMap<u32, f64> {
-        let mut jobs = BTreeMap::new();
-        for (span, ms) in tracks.into_iter().flat_map(|track| self.self_times(track, time.clone())) {
-            *jobs.entry(span.name).or_insert(0.0) += ms;
-        }
-        jobs
+        let times = tracks.into_iter().flat_map(|track| self.self_times(track, time.clone()));
+        sums(times.map(|(span, ms)| (span.name, ms)))
     }
 
     pub(crate) fn gpu_passes(&self, frames: Range<usize>) -> BTreeMap<u32, f64> {

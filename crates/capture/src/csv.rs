@@ -40,7 +40,7 @@ const SUMMARY_COLUMNS: [&str; 7] = [
 /// Every tool whose table is known by its header. The first that claims a header reads the file.
 const TOOLS: [Tool; 3] = [presentmon::TOOL, unreal::TOOL, mangohud::TOOL];
 
-/// Nothing, if the lines that were read turn out to lie above a JSON trace.
+/// Returns `None` if the lines that were read turn out to lie above a JSON trace.
 pub(crate) fn read(text: &mut Text, choices: &Choices) -> Result<Option<Capture>> {
     let mut titles: Vec<Vec<u8>> = Vec::new();
     let mut splitters = SEPARATORS.map(Cells::new);

@@ -14,8 +14,8 @@ use self::cursor::Cursor;
 use crate::text::Text;
 use crate::{ReadError, Result, SpanSink, native};
 
+#[derive(Default)]
 struct Document<'c> {
-    choices: &'c Choices,
     is_object: bool,
     /// The members that some reader wants and that are small enough to keep whole.
     members: Map<String, Value>,
@@ -37,7 +37,7 @@ pub(crate) fn is_next(text: &mut Text) -> Result<bool> {
     }
 }
 
-/// For a trace below lines that its game printed.
+/// Recognises a trace that begins below lines that its game printed.
 pub(crate) fn is_start_of_trace(line: &[u8]) -> bool {
     let has = |key: &str| memchr::memmem::find(line, key.as_bytes()).is_some();
     line.trim_ascii_start().starts_with(b"{") && (has(native::FORMAT) || has("\"traceEvents\""))
@@ -46,16 +46,9 @@ pub(crate) fn is_start_of_trace(line: &[u8]) -> bool {
 pub(crate) fn read(text: &mut Text, choices: &Choices, spans: SpanSink) -> Result<Vec<Capture>> {
     let mut json = Cursor::new(text);
     let is_object = json.peek()? == Some(b'{');
-    let mut document = Document {
-        choices,
-        is_object,
-        members: Map::new(),
-        trace: None,
-        samples: godot::Samples::default(),
-        runs: None,
-    };
+    let mut document = Document { is_object, ..Document::default() };
     let gathered = if is_object {
-        json.members(|json, key| document.gather(json, key))
+        json.members(|json, key| document.gather(json, key, choices))
     } else {
         document.trace.insert(chrome::Trace::new(choices)).read(&mut json, true)
     };
@@ -69,18 +62,18 @@ pub(crate) fn read(text: &mut Text, choices: &Choices, spans: SpanSink) -> Resul
         Err(ReadError::Broken(damage)) => text.note_damage(damage)?,
         Err(error) => return Err(error),
     }
-    document.into_runs(text.damage().is_none(), spans)
+    document.into_runs(choices, text.damage().is_none(), spans)
 }
 
-impl Document<'_> {
-    fn gather(&mut self, json: &mut Cursor, key: &str) -> Result<()> {
+impl<'c> Document<'c> {
+    fn gather(&mut self, json: &mut Cursor, key: &str, choices: &'c Choices) -> Result<()> {
         let is_list = json.peek()? == Some(b'[');
         let wanted =
             [&native::HEADER_KEYS[..], &godot::KEYS, &pacegate_soi::REPORT_KEYS, &["info", "interval_ms"]];
         match key {
-            "traceevents" if is_list => self.trace.insert(chrome::Trace::new(self.choices)).read(json, false),
+            "traceevents" if is_list => self.trace.insert(chrome::Trace::new(choices)).read(json, false),
             "samples" if is_list => self.samples.read(json),
-            "runs" if is_list => self.runs.insert(capframex::Runs::default()).read(json, self.choices),
+            "runs" if is_list => self.runs.insert(capframex::Runs::default()).read(json, choices),
             _ if wanted.iter().any(|keys| keys.contains(&key)) => {
                 self.members.extend(json.parse()?.map(|value| (key.to_owned(), value)));
                 Ok(())
@@ -89,7 +82,7 @@ impl Document<'_> {
         }
     }
 
-    fn into_runs(self, is_whole: bool, spans: SpanSink) -> Result<Vec<Capture>> {
+    fn into_runs(self, choices: &Choices, is_whole: bool, spans: SpanSink) -> Result<Vec<Capture>> {
         let members = Value::from(self.members);
         let has_lists =
             (self.trace.is_some() && self.is_object) || (self.runs.is_some() && members["info"].is_object());
@@ -98,7 +91,7 @@ impl Document<'_> {
         } else if members["format"] == godot::FORMAT || (!is_whole && self.samples.has_frames()) {
             self.samples.into_capture(&members)
         } else if let Some(runs) = self.runs.filter(capframex::Runs::have_frames) {
-            return runs.into_captures(&members["info"], self.choices);
+            return runs.into_captures(&members["info"], choices);
         } else if members["graphics_preset"].is_string() && is_whole {
             pacegate_soi::read_report(&members).map_err(ReadError::Unusable)?
         } else if has_lists {

@@ -51,16 +51,16 @@ type Result<T, E = ReadError> = std::result::Result<T, E>;
 type SpanSink<'a> = Option<Sink<'a>>;
 
 enum Sink<'a> {
-    /// With every key, to be written out again.
+    /// Keeps each span with all of its keys, so that it can be written out again.
     Whole(&'a mut Vec<Span>),
     Packed(&'a mut Detail),
-    /// No spans, and not even the jobs that no verdict would quote.
+    /// Keeps no spans, and drops the jobs that no verdict would quote.
     Verdict,
 }
 
 /// Every run in a plain, gzip or zstd file. There is at least one.
 pub fn read_all(source: impl Read + Send, choices: &Choices) -> Result<Vec<Capture>> {
-    read_text(Text::new(unpack::text_of(source)?), choices, None)
+    read_runs(source, choices, None)
 }
 
 /// The file's only run, or the chosen one.
@@ -70,7 +70,7 @@ pub fn read(source: impl Read + Send, choices: &Choices) -> Result<Capture> {
 
 /// As [`read_all`], but a very long native trace keeps the jobs of only its slowest frames.
 pub fn read_all_for_verdicts(source: impl Read + Send, choices: &Choices) -> Result<Vec<Capture>> {
-    read_text(Text::new(unpack::text_of(source)?), choices, Some(Sink::Verdict))
+    read_runs(source, choices, Some(Sink::Verdict))
 }
 
 pub fn read_for_verdict(source: impl Read + Send, choices: &Choices) -> Result<Capture> {
@@ -79,14 +79,14 @@ pub fn read_for_verdict(source: impl Read + Send, choices: &Choices) -> Result<C
 
 pub fn read_with_spans(source: impl Read + Send, choices: &Choices) -> Result<(Capture, Vec<Span>)> {
     let mut spans = Vec::new();
-    let runs = read_text(Text::new(unpack::text_of(source)?), choices, Some(Sink::Whole(&mut spans)))?;
+    let runs = read_runs(source, choices, Some(Sink::Whole(&mut spans)))?;
     Ok((only(runs)?, spans))
 }
 
 /// Every run in the file. Only formats that hold a single run have any detail.
 pub fn read_all_in_detail(source: impl Read + Send, choices: &Choices) -> Result<Vec<(Capture, Detail)>> {
     let mut detail = Detail::default();
-    let runs = read_text(Text::new(unpack::text_of(source)?), choices, Some(Sink::Packed(&mut detail)))?;
+    let runs = read_runs(source, choices, Some(Sink::Packed(&mut detail)))?;
     Ok(runs.into_iter().map(|capture| (capture, std::mem::take(&mut detail))).collect())
 }
 
@@ -94,7 +94,8 @@ pub fn read_in_detail(source: impl Read + Send, choices: &Choices) -> Result<(Ca
     only(read_all_in_detail(source, choices)?)
 }
 
-fn read_text(mut text: Text, choices: &Choices, spans: SpanSink) -> Result<Vec<Capture>> {
+fn read_runs(source: impl Read + Send, choices: &Choices, spans: SpanSink) -> Result<Vec<Capture>> {
+    let mut text = Text::new(unpack::text_of(source)?);
     choices.check().map_err(ReadError::Unusable)?;
     let table = if json::is_next(&mut text)? { Ok(None) } else { csv::read(&mut text, choices) };
     let read = table
@@ -150,7 +151,7 @@ fn is_work_time(ms: &f64) -> bool {
     *ms > 0.0 && *ms <= MAX_FRAME_MS
 }
 
-/// One line for each of the first few, to follow a colon.
+/// Lists the first few options, one to a line, worded to follow a colon.
 fn listing(options: impl ExactSizeIterator<Item = String>) -> String {
     const SHOWN: usize = 15;
     let more =

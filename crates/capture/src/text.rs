@@ -13,8 +13,9 @@ const MAX_DAMAGED_LINES: usize = 1000;
 const MAX_BLANK_LINES_IN_A_ROW: usize = 2_000_000;
 const READ_BYTES: usize = 1 << 16;
 
+#[derive(Default)]
 pub(crate) struct Text<'a> {
-    /// Nothing after its end.
+    /// It is `None` after its end.
     source: Option<Source<'a>>,
     buffer: Vec<u8>,
     unread: Range<usize>,
@@ -27,15 +28,7 @@ pub(crate) struct Text<'a> {
 
 impl<'a> Text<'a> {
     pub(crate) fn new(source: Source<'a>) -> Self {
-        Self {
-            source: Some(source),
-            buffer: Vec::new(),
-            unread: 0..0,
-            line: 0..0,
-            lines: 0,
-            damaged: 0,
-            first_damage: None,
-        }
+        Self { source: Some(source), ..Self::default() }
     }
 
     pub(crate) fn unread(&self) -> &[u8] {
@@ -111,7 +104,7 @@ impl<'a> Text<'a> {
         Err(ReadError::PastLimit(format!("{MAX_BLANK_LINES_IN_A_ROW} blank lines in a row")))
     }
 
-    /// With its line end.
+    /// Returns the current line, with its line end.
     pub(crate) fn line(&self) -> &[u8] {
         &self.buffer[self.line.clone()]
     }
@@ -134,7 +127,7 @@ impl<'a> Text<'a> {
         Ok(length)
     }
 
-    /// So that the current line is read again.
+    /// Makes the next `advance` read the current line again.
     pub(crate) fn put_line_back(&mut self) {
         self.unread.start = self.line.start;
         self.lines -= 1;

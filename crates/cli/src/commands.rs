@@ -20,6 +20,8 @@ use pacegate_plan::plan::Selection;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use strum::IntoEnumIterator;
 
+use crate::output::Output;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub(crate) struct Connection {
@@ -54,6 +56,12 @@ pub(crate) struct Connected<C: clap::Subcommand> {
     command: C,
     #[command(flatten)]
     connection: Connection,
+}
+
+impl<C: clap::Subcommand> Connected<C> {
+    pub(crate) fn run(self, run: fn(C, Client, Output) -> Result<u8>, out: Output) -> Result<u8> {
+        run(self.command, self.connection.client()?, out)
+    }
 }
 
 /// A part of the matrix.

@@ -15,9 +15,9 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::captures::{changes, convert, diff, explain, judge, upload, view};
 use crate::commands::jobs::{bisect, compare, job, regression, submit};
-use crate::commands::manual;
 use crate::commands::operations::{access, host, storage};
 use crate::commands::projects::{budget, config, delivery, github, policy, project};
+use crate::commands::{Connected, Connection, manual};
 #[cfg(target_os = "linux")]
 use crate::linux as platform;
 #[cfg(not(target_os = "linux"))]
@@ -45,15 +45,15 @@ enum Command {
     #[command(flatten)]
     Platform(platform::Command),
     /// Show what is stored, pin runs against retention, and delete runs and files
-    Storage(storage::Args),
+    Storage(Connected<storage::Command>),
     /// Add, list, change and delete projects
-    Project(project::Args),
+    Project(Connected<project::Command>),
     /// Connect a GitHub App, and show its state
-    Github(github::Args),
+    Github(Connected<github::Command>),
     /// Measure pushes, pull requests or on a schedule
-    Trigger(policy::Triggers),
+    Trigger(Connected<policy::TriggerCommand>),
     /// Let a check be over budget until a date
-    Waiver(policy::Waivers),
+    Waiver(Connected<policy::WaiverCommand>),
     /// Measure a commit
     Submit(submit::Submit),
     /// Measure a range of commits, behind other work
@@ -63,23 +63,23 @@ enum Command {
     /// Find the commit that made a metric worse
     Bisect(bisect::Start),
     /// List, show, wait for and cancel bisections
-    Bisection(bisect::Args),
+    Bisection(Connected<bisect::Command>),
     /// List and triage regressions, and mute series
-    Regression(regression::Args),
+    Regression(Connected<regression::Command>),
     /// Try a budget on stored runs, or have one suggested
-    Budget(budget::Args),
+    Budget(Connected<budget::Command>),
     /// List, show, wait for, cancel, download and delete jobs
-    Job(job::Args),
+    Job(Connected<job::Command>),
     /// Check this machine, or enrol, inspect and drain the lab's hosts
     Host(host::Args),
     /// Show what came of webhook deliveries, and replay one
-    Delivery(delivery::Delivery),
+    Delivery(Connected<delivery::DeliveryCommand>),
     /// Create, list and revoke tokens
-    Token(access::Token),
+    Token(Connected<access::TokenCommand>),
     /// List sign-ins and requests for a change, newest first
     Audit(access::Audit),
     /// Print a link that signs a browser in, once
-    Login(commands::Connection),
+    Login(Connection),
     /// Judge capture files against a budget
     Judge(judge::Args),
     /// Say what a capture's frames are bound by, and what owns the slow ones
@@ -129,25 +129,25 @@ fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
     let out = output::Output { json };
     match command {
         Command::Platform(command) => command.run(out),
-        Command::Storage(args) => args.run(out),
+        Command::Storage(group) => group.run(storage::run, out),
         Command::Audit(args) => args.run(out),
         Command::Completions { shell } => manual::completions(command_line(), shell),
         Command::Man { dir } => manual::man(command_line(), &dir),
-        Command::Project(args) => args.run(out),
-        Command::Github(args) => args.run(out),
-        Command::Trigger(args) => args.run(out),
-        Command::Waiver(args) => args.run(out),
+        Command::Project(group) => group.run(project::run, out),
+        Command::Github(group) => group.run(github::run, out),
+        Command::Trigger(group) => group.run(policy::trigger, out),
+        Command::Waiver(group) => group.run(policy::waiver, out),
         Command::Submit(args) => args.run(out),
         Command::Backfill(args) => args.run(out),
         Command::Compare(args) => args.run(out),
         Command::Bisect(args) => args.run(out),
-        Command::Bisection(args) => args.run(out),
-        Command::Regression(args) => args.run(out),
-        Command::Budget(args) => args.run(out),
-        Command::Job(args) => args.run(out),
+        Command::Bisection(group) => group.run(bisect::run, out),
+        Command::Regression(group) => group.run(regression::run, out),
+        Command::Budget(group) => group.run(budget::run, out),
+        Command::Job(group) => group.run(job::run, out),
         Command::Host(args) => args.run(out),
-        Command::Delivery(args) => args.run(out),
-        Command::Token(args) => args.run(out),
+        Command::Delivery(group) => group.run(delivery::run, out),
+        Command::Token(group) => group.run(access::token, out),
         Command::Login(connection) => access::login(&connection, out),
         Command::Judge(args) => args.run(out),
         Command::Explain(args) => args.run(out),

@@ -8,7 +8,9 @@ use utoipa::ToSchema;
 use crate::metric::Metric;
 
 pub const BUILT_IN_PRESETS: [&str; 4] = ["low", "medium", "high", "ultra"];
-pub const FPS_RANGE: std::ops::RangeInclusive<f64> = 1.0..=2000.0;
+pub const MIN_FPS: f64 = 1.0;
+pub const MAX_FPS: f64 = 2000.0;
+pub const FPS_RANGE: std::ops::RangeInclusive<f64> = MIN_FPS..=MAX_FPS;
 pub const MAX_MISSING_SAMPLE_FRACTION: f64 = 0.1;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -46,7 +46,7 @@ pub struct Capture {
     pub phases: NamedValues,
     pub events: NamedValues,
     pub counts: NamedValues,
-    /// The file says so. Such a build is slower than what ships.
+    /// The file says that it came from a debug build, which is slower than what ships.
     pub is_debug_build: bool,
     /// Damage that the reader found. Any flaw makes the run invalid.
     pub flaws: Vec<String>,
@@ -75,7 +75,7 @@ impl Capture {
         self.interval_ms.is_empty() && self.reported.is_none()
     }
 
-    /// By their names in the native trace.
+    /// Returns each column with its name in the native trace.
     pub fn columns(&self) -> [(&'static str, &Column); 5] {
         [
             ("cpu_ms", &self.cpu_ms),
@@ -121,7 +121,7 @@ impl Capture {
         (0..frame).map(|frame| self.duration_ms(frame)).sum()
     }
 
-    /// Without frame `end` and those after it.
+    /// Returns the capture without frame `end` and those after it.
     pub fn before(&self, end: Option<usize>) -> Cow<'_, Self> {
         let Some(end) = end.filter(|&end| end < self.interval_ms.len()) else { return Cow::Borrowed(self) };
         let mut cut = self.clone();
@@ -234,7 +234,7 @@ impl NamedValues {
         push_gently(&mut self.entries, (frame as u32, index as u32, value));
     }
 
-    /// Those that have a value, in order.
+    /// Returns the frames that have a value, in order.
     pub fn frames(&self) -> impl Iterator<Item = usize> {
         self.entries.chunk_by(|a, b| a.0 == b.0).map(|entries| entries[0].0 as usize)
     }

@@ -4,50 +4,29 @@ use std::collections::BTreeMap;
 
 use glob::Pattern;
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumIter, EnumString};
+use strum::EnumIter;
 use utoipa::ToSchema;
+
+use crate::{choice, ensure};
 
 const MAX_PATTERNS: usize = 500;
 const MAX_PATTERN_BYTES: usize = 200;
 
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    ToSchema,
-    Display,
-    EnumIter,
-    EnumString,
-)]
-#[serde(rename_all = "lowercase", try_from = "String")]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-pub enum Category {
-    Script,
-    Physics,
-    Render,
-    Gpu,
-    Wait,
-    Other,
+choice! {
+    #[derive(PartialOrd, Ord, Hash, EnumIter)]
+    pub enum Category {
+        Script,
+        Physics,
+        Render,
+        Gpu,
+        Wait,
+        Other,
+    }
 }
 
 /// Names of jobs and spans, in which `*` stands for any text. Letter case makes no difference.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Categories(BTreeMap<Category, Vec<String>>);
-
-impl TryFrom<String> for Category {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse().map_err(|_| "expected `script`, `physics`, `render`, `gpu`, `wait` or `other`")
-    }
-}
 
 impl Categories {
     pub fn is_empty(&self) -> bool {
@@ -56,13 +35,12 @@ impl Categories {
 
     pub fn check(&self) -> Result<(), String> {
         let names = || self.0.values().flatten();
-        if names().count() > MAX_PATTERNS || names().any(|name| name.len() > MAX_PATTERN_BYTES) {
-            return Err(format!("can hold {MAX_PATTERNS} names of {MAX_PATTERN_BYTES} bytes"));
-        }
+        let fits = names().count() <= MAX_PATTERNS && names().all(|name| name.len() <= MAX_PATTERN_BYTES);
+        ensure!(fits, "can hold {MAX_PATTERNS} names of {MAX_PATTERN_BYTES} bytes");
         Ok(())
     }
 
-    /// Of several that match a name, the one that spells out most of it wins.
+    /// When several patterns match a name, the one that spells out most of it wins.
     pub fn sorter(&self) -> impl Fn(&str) -> Option<Category> + use<> {
         let mut patterns = Vec::new();
         for (&category, names) in &self.0 {

@@ -1,8 +1,9 @@
 //! What to read from a file that could be read in several ways.
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString};
 use utoipa::{IntoParams, ToSchema};
+
+use crate::{choice, ensure};
 
 /// A choice that does not apply to a file's format is ignored, so that one set serves a whole folder.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema, IntoParams)]
@@ -39,39 +40,33 @@ pub struct Choices {
     pub unit: Option<Unit>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, EnumString)]
-#[serde(rename_all = "lowercase", try_from = "String")]
-#[strum(ascii_case_insensitive, parse_err_ty = String, parse_err_fn = unknown_interval)]
-pub enum Interval {
-    Present,
-    Display,
+choice! {
+    pub enum Interval {
+        Present,
+        Display,
+    }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString)]
-#[serde(rename_all = "lowercase", try_from = "String")]
-#[strum(ascii_case_insensitive, parse_err_ty = String, parse_err_fn = unknown_unit)]
-pub enum Unit {
-    #[strum(to_string = "s", serialize = "seconds")]
-    S,
-    #[strum(to_string = "ms", serialize = "milliseconds")]
-    Ms,
-    #[strum(to_string = "us", serialize = "µs", serialize = "microseconds")]
-    Us,
-    #[strum(to_string = "ns", serialize = "nanoseconds")]
-    Ns,
-    /// Each frame's own rate.
-    #[strum(to_string = "fps")]
-    Fps,
+choice! {
+    pub enum Unit {
+        #[strum(to_string = "s", serialize = "seconds")]
+        S,
+        #[strum(to_string = "ms", serialize = "milliseconds")]
+        Ms,
+        #[strum(to_string = "us", serialize = "µs", serialize = "microseconds")]
+        Us,
+        #[strum(to_string = "ns", serialize = "nanoseconds")]
+        Ns,
+        /// Each frame's own rate.
+        Fps,
+    }
 }
 
 impl Choices {
     pub fn check(&self) -> Result<(), String> {
-        if self.column.is_some() != self.unit.is_some() {
-            return Err("`column` and `unit` go together: name both".to_owned());
-        }
-        if self.swap_chain.as_deref().is_some_and(|text| address(text).is_none()) {
-            return Err("a swap chain is a hexadecimal address, such as 0x2A70D2CAC00".to_owned());
-        }
+        ensure!(self.column.is_some() == self.unit.is_some(), "`column` and `unit` go together: name both");
+        let is_address = self.swap_chain.as_deref().is_none_or(|text| address(text).is_some());
+        ensure!(is_address, "a swap chain is a hexadecimal address, such as 0x2A70D2CAC00");
         Ok(())
     }
 }
@@ -94,26 +89,16 @@ impl Unit {
     }
 }
 
-fn unknown_interval(_: &str) -> String {
-    "expected `present` or `display`".to_owned()
-}
+#[cfg(test)]
+mod tests {
+    use super::{Interval, Unit};
 
-fn unknown_unit(_: &str) -> String {
-    "expected `s`, `ms`, `us`, `ns` or `fps`".to_owned()
-}
-
-impl TryFrom<String> for Interval {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl TryFrom<String> for Unit {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
+    #[test]
+    fn a_choice_takes_any_case_and_lists_its_variants_when_it_refuses() {
+        assert_eq!("FPS".parse::<Unit>().unwrap().to_string(), "fps");
+        assert_eq!("Seconds".parse::<Unit>().unwrap(), Unit::S);
+        assert_eq!("x".parse::<Unit>().unwrap_err().to_string(), "expected `s`, `ms`, `us`, `ns` or `fps`");
+        let refusal = serde_json::from_str::<Interval>(r#""x""#).unwrap_err();
+        assert!(refusal.to_string().starts_with("expected `present` or `display`"), "{refusal}");
     }
 }

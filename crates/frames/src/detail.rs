@@ -21,9 +21,9 @@ const MAX_ARGUMENTS: usize = 1_000_000;
 
 #[derive(Debug, Default)]
 pub struct Detail {
-    /// Of spans and jobs.
+    /// The names of spans and jobs.
     pub names: Names,
-    /// By name: the first that the capture gave it.
+    /// For each name, the first category that the capture gave it.
     pub stated_categories: Vec<Option<Category>>,
     pub tracks: Names,
     pub entities: Names,
@@ -45,7 +45,7 @@ pub struct Detail {
     pub start_seconds: Option<f64>,
     /// Each frame that has a `state_hash`, with its [`token`].
     pub states: Vec<(u32, u64)>,
-    /// Likewise for `input`.
+    /// Each frame that has an `input`, with its [`token`].
     pub inputs: Vec<(u32, u64)>,
     /// Spans without a start or an end.
     pub unusable_spans: usize,
@@ -53,7 +53,7 @@ pub struct Detail {
     pub dropped: usize,
 }
 
-/// Whole nanoseconds, so that spans nest exactly. The rest are indices.
+/// Times are whole nanoseconds, so that spans nest exactly. The other fields are indices.
 #[derive(Debug, Clone, Copy)]
 pub struct PackedSpan {
     pub start_ns: i64,
@@ -84,7 +84,7 @@ pub struct EntityCount {
     pub value: f32,
 }
 
-/// Interned, short, printable and limited in number.
+/// Interned names, which are kept short, printable and limited in number.
 #[derive(Debug, Default)]
 pub struct Names(IndexSet<String>);
 

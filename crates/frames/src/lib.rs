@@ -17,3 +17,4 @@ pub mod reported;
 pub mod require;
 pub mod statistics;
 pub mod text;
+pub mod validation;

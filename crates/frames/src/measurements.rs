@@ -9,7 +9,7 @@ use crate::metric::Metric;
 
 #[derive(Debug, Clone, Default)]
 pub struct Measurements {
-    /// Valid samples only.
+    /// Counts the valid samples only.
     pub frames: usize,
     pub invalid_frames: Vec<usize>,
     pub elapsed_ms: f64,

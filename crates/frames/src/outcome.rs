@@ -38,7 +38,7 @@ impl RunOutcome {
     }
 }
 
-/// For a run that stands alone.
+/// Gives the outcome of a job that consists of this one run.
 impl From<RunOutcome> for JobOutcome {
     fn from(run: RunOutcome) -> Self {
         match run {

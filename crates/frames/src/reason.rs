@@ -66,7 +66,7 @@ impl Reason {
         }
     }
 
-    /// Its words, with the value and the limit if it is over budget.
+    /// Describes the reason, with the value and the limit if it is over budget.
     pub fn in_figures(&self) -> String {
         match *self {
             Self::OverBudget { metric, measured, limit } => over_budget(metric, "", measured, limit),

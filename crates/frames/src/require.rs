@@ -23,7 +23,7 @@ impl Require {
         self.events.is_empty() && self.counts.is_empty() && self.log.is_empty()
     }
 
-    /// All that either demands.
+    /// Combines the demands of both.
     pub fn and(&self, other: &Self) -> Self {
         let mut both = self.clone();
         both.events.extend(other.events.iter().filter(|event| !self.events.contains(event)).cloned());

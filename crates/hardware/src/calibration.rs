@@ -37,7 +37,7 @@ pub struct Timings {
 }
 
 impl Calibration {
-    /// Nothing, unless all the work was timed.
+    /// Returns `None` unless all the work was timed.
     pub fn of(mut timings: Timings) -> Option<Self> {
         let (cpu_ms, memory_ms) = (percentile(&mut timings.cpu, 50)?, percentile(&mut timings.memory, 50)?);
         let cpu_spread_percent = deviation(&mut timings.cpu)? / cpu_ms * 100.0;
@@ -56,42 +56,21 @@ impl Calibration {
 
     /// Each says how to fix it.
     pub fn failures(&self, rules: &Rules) -> Vec<String> {
-        let (spread, lateness) = (rules.max_spread_percent, rules.max_wake_lateness_ms);
-        let checks = [
-            (
-                "fixed CPU work varies by",
-                Some(self.cpu_spread_percent),
-                spread,
-                "%",
-                "check the cooling and the governor",
-            ),
-            (
-                "fixed memory work varies by",
-                Some(self.memory_spread_percent),
-                spread,
-                "%",
-                "stop what shares the memory bus",
-            ),
-            (
-                "threads wake late by",
-                Some(self.wake_lateness_ms),
-                lateness,
-                " ms",
-                "stop other work, and check power saving",
-            ),
-            (
-                "the display's refreshes vary by",
-                self.presentation_spread_ms,
-                rules.max_presentation_spread_ms,
-                " ms",
-                "check the compositor and variable refresh",
-            ),
-        ];
-        let failed = checks.into_iter().filter_map(|(what, value, limit, unit, remedy)| {
-            let value = value.filter(|&value| rules.enforce && value > limit)?;
-            Some(format!("calibration: {what} {value:.2}{unit}, over the limit of {limit}{unit}; {remedy}"))
-        });
-        failed.collect()
+        let mut failures = Vec::new();
+        let mut check = |what: &str, value: Option<f64>, (limit, unit): (f64, &str), remedy: &str| {
+            failures.extend(value.filter(|&value| rules.enforce && value > limit).map(|value| {
+                format!("calibration: {what} {value:.2}{unit}, over the limit of {limit}{unit}; {remedy}")
+            }));
+        };
+        let (cpu, memory) = (Some(self.cpu_spread_percent), Some(self.memory_spread_percent));
+        let limit = (rules.max_spread_percent, "%");
+        check("fixed CPU work varies by", cpu, limit, "check the cooling and the governor");
+        check("fixed memory work varies by", memory, limit, "stop what shares the memory bus");
+        let (lateness, limit) = (Some(self.wake_lateness_ms), (rules.max_wake_lateness_ms, " ms"));
+        check("threads wake late by", lateness, limit, "stop other work, and check power saving");
+        let (spread, limit) = (self.presentation_spread_ms, (rules.max_presentation_spread_ms, " ms"));
+        check("the display's refreshes vary by", spread, limit, "check the compositor and variable refresh");
+        failures
     }
 }
 

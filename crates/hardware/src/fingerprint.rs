@@ -21,11 +21,13 @@ pub mod facts {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Fingerprint(pub BTreeMap<String, Fact>);
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 pub enum Fact {
+    #[strum(to_string = "{0}")]
     Value(String),
     /// Why the probe failed.
+    #[strum(to_string = "unknown, because {0}")]
     Unknown(String),
 }
 
@@ -76,15 +78,6 @@ fn without_shared_name<'a>(before: &str, now: &'a str) -> &'a str {
     let version_at = before.find(|c: char| c.is_ascii_digit()).unwrap_or(0);
     let version = now.strip_prefix(&before[..version_at]).filter(|_| before[..version_at].ends_with(' '));
     version.filter(|version| version.starts_with(|c: char| c.is_ascii_digit())).unwrap_or(now)
-}
-
-impl std::fmt::Display for Fact {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Value(value) => f.write_str(value),
-            Self::Unknown(reason) => write!(f, "unknown, because {reason}"),
-        }
-    }
 }
 
 #[cfg(test)]

@@ -48,7 +48,7 @@ impl Needs {
         self.labels.iter().all(|label| offer.labels.contains(label))
     }
 
-    /// Each reads on from a host's name, and says what to do.
+    /// Lists the unmet needs. Each is worded to follow a host's name, and says what to do.
     pub fn unmet(&self, offer: Offer) -> Vec<String> {
         let mut unmet = Vec::new();
         if !self.has_its_labels(offer) {
@@ -64,7 +64,7 @@ impl Needs {
         unmet
     }
 
-    /// Everything but the labels, for people.
+    /// Describes every need except the labels.
     pub fn besides_labels(&self) -> Vec<String> {
         let display =
             [self.resolution.clone().map(|size| size.0), self.refresh_hz.map(|hz| format!("{} Hz", hz.0))];

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 
 use crate::fingerprint::{Fingerprint, facts};
 
-/// Without these, a change that moves every number could pass unseen.
+/// Without these facts, a change that moves every number could pass unseen.
 const ESSENTIAL_FACTS: [&str; 4] = ["cpu", "memory_gib", "kernel", facts::DRIVER];
 
 /// These also show inside the names of layered drivers, which call themselves accelerated.
@@ -141,13 +141,11 @@ fn essential_failure(fingerprint: &Fingerprint) -> Option<String> {
 }
 
 fn fact_failure(fingerprint: &Fingerprint, name: &str, wanted: &str) -> Option<String> {
-    let found = match fingerprint.0.get(name) {
-        _ if fingerprint.get(name).is_ok_and(|value| value.eq_ignore_ascii_case(wanted.trim())) => {
-            return None;
-        }
-        Some(fact) => fact.to_string(),
-        None => "no fact that `pacegate host check` lists".to_owned(),
-    };
+    if fingerprint.get(name).is_ok_and(|value| value.eq_ignore_ascii_case(wanted.trim())) {
+        return None;
+    }
+    let unlisted = "no fact that `pacegate host check` lists".to_owned();
+    let found = fingerprint.0.get(name).map_or(unlisted, ToString::to_string);
     Some(format!(
         "the profile wants `{name}` to be {wanted}, and it is {found}; change the host or the profile"
     ))

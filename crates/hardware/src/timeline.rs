@@ -15,7 +15,7 @@ use utoipa::ToSchema;
 
 use crate::profile::Rules;
 
-/// More than a chart can show, and few enough for one request.
+/// This many samples are more than a chart can show, and few enough for one request.
 const MAX_SAMPLES: usize = 1200;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -88,7 +88,7 @@ impl Condition {
 }
 
 impl Timeline {
-    /// Frame times are no input, or retries would select for good luck.
+    /// Frame times play no part here, since retries would otherwise select for lucky runs.
     pub fn of(observations: &[Observation], launched_ns: u64, rules: &Rules) -> Self {
         let merged = observations.chunks(observations.len().div_ceil(MAX_SAMPLES).max(1));
         Self {

@@ -12,9 +12,10 @@ use std::collections::{BTreeMap, HashSet};
 pub use budget_table::BudgetTable;
 use indexmap::{IndexMap, IndexSet};
 pub use marker::Marker;
-use pacegate_frames::budget::{BUILT_IN_PRESETS, Budget, FPS_RANGE};
+use pacegate_frames::budget::{BUILT_IN_PRESETS, Budget, FPS_RANGE, MAX_FPS, MIN_FPS};
 use pacegate_frames::category::Categories;
 use pacegate_frames::choices::Choices;
+use pacegate_frames::ensure;
 use pacegate_frames::require::Require;
 use pacegate_frames::text::printable;
 use pacegate_hardware::needs::{RefreshRate, Resolution};
@@ -146,30 +147,30 @@ impl Build {
 impl Config {
     /// The error is ready to show, and quotes the line at fault where there is one.
     pub fn parse(text: &str) -> Result<Self, String> {
-        if text.len() > MAX_CONFIG_BYTES {
-            return Err(format!("{CONFIG_FILE} is larger than {} KiB", MAX_CONFIG_BYTES / 1024));
+        ensure!(
+            text.len() <= MAX_CONFIG_BYTES,
+            "{CONFIG_FILE} is larger than {} KiB",
+            MAX_CONFIG_BYTES / 1024
+        );
+        let parsed = toml::from_str::<Self>(text).map_err(|error| printable(error.to_string().trim_end()));
+        let checked = parsed.and_then(|config| config.check().map(|()| config));
+        checked.map_err(|problem| format!("{CONFIG_FILE}: {problem}"))
+    }
+
+    fn check(&self) -> Result<(), String> {
+        check_env(&self.build.env).map_err(|problem| format!("[build] {problem}"))?;
+        self.categories.check().map_err(|problem| format!("[categories] {problem}"))?;
+        let mut tool_lists = self.targets.values().map(|target| &target.tools).chain([&self.build.tools]);
+        ensure!(tool_lists.all(|tools| tools.len() <= MAX_TOOLS), "`tools` can name at most {MAX_TOOLS}");
+        for (name, scenario) in &self.scenarios {
+            scenario.check().map_err(|problem| format!("[scenario.{name}] {problem}"))?;
         }
-        let config: Self = toml::from_str(text)
-            .map_err(|error| format!("{CONFIG_FILE}: {}", printable(error.to_string().trim_end())))?;
-        check_env(&config.build.env).map_err(|problem| format!("{CONFIG_FILE}: [build] {problem}"))?;
-        config.categories.check().map_err(|problem| format!("{CONFIG_FILE}: [categories] {problem}"))?;
-        let tool_lists = config.targets.values().map(|target| &target.tools);
-        if tool_lists.chain([&config.build.tools]).any(|tools| tools.len() > MAX_TOOLS) {
-            return Err(format!("{CONFIG_FILE}: `tools` can name at most {MAX_TOOLS}"));
+        let presets: HashSet<String> = self.presets().map(|preset| preset.as_str().to_lowercase()).collect();
+        for name in self.unused_budgets() {
+            let is_typo = presets.contains(&name.as_str().to_lowercase());
+            ensure!(!is_typo, "[budget.{name}] applies to nothing: `presets` has it in another letter case");
         }
-        for (name, scenario) in &config.scenarios {
-            scenario.check().map_err(|problem| format!("{CONFIG_FILE}: [scenario.{name}] {problem}"))?;
-        }
-        let presets: HashSet<String> =
-            config.presets().map(|preset| preset.as_str().to_lowercase()).collect();
-        if let Some(name) =
-            config.unused_budgets().into_iter().find(|name| presets.contains(&name.as_str().to_lowercase()))
-        {
-            return Err(format!(
-                "{CONFIG_FILE}: [budget.{name}] applies to nothing: `presets` has it in another letter case"
-            ));
-        }
-        Ok(config)
+        Ok(())
     }
 
     fn presets(&self) -> impl Iterator<Item = &Name> {
@@ -182,7 +183,7 @@ impl Config {
         self.budgets.keys().filter(|name| !used.contains(name)).collect()
     }
 
-    /// Every name that `budget` knows.
+    /// Lists every name that [`Self::budget`] accepts.
     pub(crate) fn budget_names(&self) -> IndexSet<&str> {
         BUILT_IN_PRESETS.into_iter().chain(self.budgets.keys().map(Name::as_str)).collect()
     }
@@ -195,42 +196,29 @@ impl Config {
 
 impl Scenario {
     fn check(&self) -> Result<(), String> {
-        if self.presets.is_empty() {
-            return Err("`presets` must name at least one budget".to_owned());
+        ensure!(!self.presets.is_empty(), "`presets` must name at least one budget");
+        ensure!(self.seconds.is_none_or(|seconds| seconds.get() > 0.0), "`seconds` must be above 0");
+        let Require { counts, log, .. } = &self.require;
+        for (name, count) in counts {
+            ensure!(count.is_finite(), "`require.counts.{name}` must be a finite number");
         }
-        if self.seconds.is_some_and(|seconds| seconds.get() == 0.0) {
-            return Err("`seconds` must be above 0".to_owned());
+        ensure!(log.len() <= MAX_REQUIRED_LINES, "`require.log` can list at most {MAX_REQUIRED_LINES} texts");
+        for (key, texts) in [("require.log", &log[..]), ("program", self.program.as_slice())] {
+            let checked = texts.iter().try_for_each(|text| marker::check_text(text));
+            checked.map_err(|problem| format!("`{key}`: {problem}"))?;
         }
-        if let Some((name, _)) = self.require.counts.iter().find(|(_, count)| !count.is_finite()) {
-            return Err(format!("`require.counts.{name}` must be a finite number"));
-        }
-        if self.require.log.len() > MAX_REQUIRED_LINES {
-            return Err(format!("`require.log` can list at most {MAX_REQUIRED_LINES} texts"));
-        }
-        for (key, text) in self
-            .require
-            .log
-            .iter()
-            .map(|it| ("require.log", it))
-            .chain(self.program.iter().map(|it| ("program", it)))
-        {
-            marker::check_text(text).map_err(|problem| format!("`{key}`: {problem}"))?;
-        }
-        if self.start == Some(Marker::Exit) {
-            return Err(r#"`start` cannot be "exit""#.to_owned());
-        }
-        if self.fps_limit.is_some_and(|fps| !FPS_RANGE.contains(&fps)) {
-            return Err(format!("`fps_limit` must be from {} to {}", FPS_RANGE.start(), FPS_RANGE.end()));
-        }
+        ensure!(self.start != Some(Marker::Exit), r#"`start` cannot be "exit""#);
+        let is_rate = self.fps_limit.is_none_or(|fps| FPS_RANGE.contains(&fps));
+        ensure!(is_rate, "`fps_limit` must be from {MIN_FPS} to {MAX_FPS}");
         self.read.check().map_err(|problem| format!("`read`: {problem}"))?;
-        if self.capture != CaptureKind::File
-            && (self.capture_file.is_some() || self.read != Choices::default())
-        {
-            return Err(r#"`capture_file` and `read` need `capture = "file"`"#.to_owned());
-        }
-        if self.trace_asset_work && self.capture != CaptureKind::StandardOfIron {
-            return Err(r#"`trace_asset_work` needs `capture = "standard-of-iron"`"#.to_owned());
-        }
+        let chooses_file = self.capture_file.is_some() || self.read != Choices::default();
+        let is_file = self.capture == CaptureKind::File;
+        ensure!(is_file || !chooses_file, r#"`capture_file` and `read` need `capture = "file"`"#);
+        let can_trace = self.capture == CaptureKind::StandardOfIron;
+        ensure!(
+            can_trace || !self.trace_asset_work,
+            r#"`trace_asset_work` needs `capture = "standard-of-iron"`"#
+        );
         if let Some(Err(error)) = self.capture_file.as_ref().map(|file| glob::Pattern::new(file.as_str())) {
             return Err(format!("`capture_file` is no pattern: {}", error.msg));
         }
@@ -246,11 +234,9 @@ impl Scenario {
 }
 
 fn check_env(env: &BTreeMap<String, String>) -> Result<(), String> {
-    match env
-        .iter()
-        .find(|(name, value)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0'))
-    {
-        Some((name, _)) => Err(format!("`env` cannot set {name:?}")),
-        None => Ok(()),
+    for (name, value) in env {
+        let is_legal = !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0');
+        ensure!(is_legal, "`env` cannot set {name:?}");
     }
+    Ok(())
 }

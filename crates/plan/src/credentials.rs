@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// A password, or over HTTP also a lone name, which is often a token.
+/// Matches a login with a password. Over HTTP it also matches a lone name, which is often a token.
 static LOGIN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(https?://)[^/\s]+@|(://)[^/\s:]*:[^/\s]*@"));
 static PARAMETER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"([?&][\w.-]*(?:token|key|secret|pass|sig|auth|credential)[\w.-]*=)[^&#\s'"`]+"#)

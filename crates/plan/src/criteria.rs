@@ -1,7 +1,8 @@
 //! How to judge a capture that no scenario made.
 
-use pacegate_frames::budget::{Budget, FPS_RANGE};
+use pacegate_frames::budget::{Budget, FPS_RANGE, MAX_FPS, MIN_FPS};
 use pacegate_frames::capture::Capture;
+use pacegate_frames::ensure;
 use pacegate_frames::envelope::Envelope;
 use pacegate_frames::gate::{Terms, Verdict, judge};
 use pacegate_frames::reason::Reason;
@@ -33,34 +34,24 @@ pub struct Criteria {
 impl Criteria {
     /// `config` supplies budgets beside the built-in ones.
     pub fn check(&self, config: &Config) -> Result<(), String> {
-        if self.preset.is_some() && self.fps.is_some() {
-            return Err("give a preset or a frame rate, not both".to_owned());
+        ensure!(self.preset.is_none() || self.fps.is_none(), "give a preset or a frame rate, not both");
+        let is_rate = self.fps.is_none_or(|fps| FPS_RANGE.contains(&fps));
+        ensure!(is_rate, "`fps`: expected a number from {MIN_FPS} to {MAX_FPS}");
+        for seconds in [self.warmup, self.min_seconds].iter().flatten() {
+            ensure!((0.0..1e9).contains(seconds), "a number of seconds must be 0 or more");
         }
-        if self.fps.is_some_and(|fps| !FPS_RANGE.contains(&fps)) {
-            return Err(format!(
-                "`fps`: expected a number from {} to {}",
-                FPS_RANGE.start(),
-                FPS_RANGE.end()
-            ));
+        if let Some(name) = self.preset.as_ref().filter(|name| config.budget(name).is_none()) {
+            let (name, known) = (excerpt(name, 80), quoted_list(config.budget_names()));
+            return Err(format!("unknown preset `{name}`; choose from {known}, or give a frame rate"));
         }
-        if [self.warmup, self.min_seconds].iter().flatten().any(|seconds| !(0.0..1e9).contains(seconds)) {
-            return Err("a number of seconds must be 0 or more".to_owned());
-        }
-        match self.preset.as_ref().filter(|name| config.budget(name).is_none()) {
-            Some(name) => Err(format!(
-                "unknown preset `{}`; choose from {}, or give a frame rate",
-                excerpt(name, 80),
-                quoted_list(config.budget_names())
-            )),
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     pub fn judge(&self, config: &Config, capture: &Capture) -> (Verdict, Envelope) {
         self.judge_despite(Vec::new(), config, capture)
     }
 
-    /// `objections` are as in [`Terms`].
+    /// Judges a run that already has reasons against it, such as a crash.
     pub fn judge_despite(
         &self,
         objections: Vec<Reason>,
@@ -114,25 +105,18 @@ impl Criteria {
         budget.min_seconds = self.min_seconds.unwrap_or(budget.min_seconds);
         let require = capture.reported.as_ref().map(|reported| reported.require.clone()).unwrap_or_default();
         let mut verdict = judge(capture, Terms { budget: &budget, first_frame, require, objections });
-        if let Some(recorded) =
-            capture.preset.as_ref().filter(|&it| self.preset.is_some() && *it != budget.game_preset)
-        {
-            verdict.notes.push(format!(
-                "the game ran preset `{recorded}`; it was judged as `{}` on request",
-                budget.name
-            ));
+        let (notes, seconds) = (&mut verdict.notes, verdict.summary.elapsed_seconds);
+        let overruled =
+            capture.preset.as_ref().filter(|&it| self.preset.is_some() && *it != budget.game_preset);
+        if let Some(ran) = overruled {
+            notes.push(format!("the game ran preset `{ran}`; it was judged as `{}` on request", budget.name));
         }
-        let seconds = verdict.summary.elapsed_seconds;
         if seconds > 0.0 && seconds < budget.min_seconds && capture.flaws.is_empty() {
             let seconds = (seconds * 100.0).floor() / 100.0;
-            verdict
-                .notes
-                .push(format!("{seconds} s were judged; `--min-seconds` lets a shorter capture qualify"));
+            notes.push(format!("{seconds} s were judged; `--min-seconds` lets a shorter capture qualify"));
         }
         if verdict.from_report && self.warmup.is_some() {
-            verdict
-                .notes
-                .push("a warm-up cannot be dropped from a report, so all of it was judged".to_owned());
+            notes.push("a warm-up cannot be dropped from a report, so all of it was judged".to_owned());
         }
         verdict
     }

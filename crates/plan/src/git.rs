@@ -1,9 +1,11 @@
 //! Values that are handed to git. Their types guarantee that none can be read as an option.
 
+use pacegate_frames::ensure;
 use pacegate_frames::text::excerpt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::checked::checked_string;
 use crate::credentials;
 
 /// Variables that keep git from waiting on a prompt, its own or ssh's, or on a transfer that has stalled.
@@ -16,65 +18,6 @@ pub const UNATTENDED: [(&str, &str); 6] = [
     ("GIT_HTTP_LOW_SPEED_LIMIT", "1"),
     ("GIT_HTTP_LOW_SPEED_TIME", "120"),
 ];
-
-macro_rules! checked_string {
-    ($(#[$doc:meta])* $name:ident, $check:ident) => {
-        $(#[$doc])*
-        #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
-        #[serde(try_from = "String")]
-        pub struct $name(String);
-
-        impl $name {
-            pub fn as_str(&self) -> &str {
-                &self.0
-            }
-        }
-
-        impl std::str::FromStr for $name {
-            type Err = InvalidGitValue;
-
-            fn from_str(text: &str) -> Result<Self, Self::Err> {
-                $check(text.trim()).map(Self).map_err(InvalidGitValue)
-            }
-        }
-
-        impl TryFrom<String> for $name {
-            type Error = InvalidGitValue;
-
-            fn try_from(text: String) -> Result<Self, Self::Error> {
-                text.parse()
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str(&self.0)
-            }
-        }
-
-        #[cfg(feature = "sqlx")]
-        impl sqlx::Type<sqlx::Postgres> for $name {
-            fn type_info() -> sqlx::postgres::PgTypeInfo {
-                <String as sqlx::Type<sqlx::Postgres>>::type_info()
-            }
-        }
-
-        #[cfg(feature = "sqlx")]
-        impl sqlx::postgres::PgHasArrayType for $name {
-            fn array_type_info() -> sqlx::postgres::PgTypeInfo {
-                String::array_type_info()
-            }
-        }
-
-        /// What is stored is checked like any other text.
-        #[cfg(feature = "sqlx")]
-        impl<'r> sqlx::Decode<'r, sqlx::Postgres> for $name {
-            fn decode(value: sqlx::postgres::PgValueRef<'r>) -> Result<Self, sqlx::error::BoxDynError> {
-                Ok(value.as_str()?.parse()?)
-            }
-        }
-    };
-}
 
 checked_string!(
     /// A full commit id.
@@ -92,10 +35,6 @@ checked_string!(
     check_url
 );
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct InvalidGitValue(String);
-
 impl Sha {
     pub fn short(&self) -> &str {
         &self.0[..8]
@@ -103,7 +42,7 @@ impl Sha {
 }
 
 impl Revision {
-    /// Whether it is spelt like one. A branch can be, too.
+    /// Whether it is spelt like a commit id. A branch's name can be spelt so too.
     pub fn is_commit_id(&self) -> bool {
         (7..=40).contains(&self.0.len()) && self.0.chars().all(|c| c.is_ascii_hexdigit())
     }
@@ -159,26 +98,23 @@ impl RepoUrl {
 }
 
 fn check_sha(text: &str) -> Result<String, String> {
-    if text.len() == 40 && text.chars().all(|c| c.is_ascii_hexdigit()) {
-        return Ok(text.to_ascii_lowercase());
-    }
-    Err(format!("`{}` is not a full commit id", excerpt(text, 80)))
+    let text = text.trim();
+    let is_full = text.len() == 40 && text.chars().all(|c| c.is_ascii_hexdigit());
+    ensure!(is_full, "`{}` is not a full commit id", excerpt(text, 80));
+    Ok(text.to_ascii_lowercase())
 }
 
 fn check_revision(text: &str) -> Result<String, String> {
+    let text = text.trim();
     let forbidden = |c: char| c.is_control() || c.is_whitespace() || ":?*[\\{".contains(c);
-    if text.is_empty()
-        || text.len() > 255
-        || text.starts_with(['-', '^'])
-        || text.contains("..")
-        || text.contains(forbidden)
-    {
-        return Err(format!("`{}` is not a branch, tag or commit id", excerpt(text, 80)));
-    }
+    let is_malformed = text.starts_with(['-', '^']) || text.contains("..") || text.contains(forbidden);
+    let is_usable = (1..=255).contains(&text.len()) && !is_malformed;
+    ensure!(is_usable, "`{}` is not a branch, tag or commit id", excerpt(text, 80));
     Ok(text.to_owned())
 }
 
 fn check_url(text: &str) -> Result<String, String> {
+    let text = text.trim();
     let refusal = |why: &str| {
         Err(format!("`{}` is not a repository URL: {why}", excerpt(&credentials::masked(text), 200)))
     };

@@ -2,6 +2,7 @@
 //!
 //! It never knows a file, a clock, SQL or HTTP.
 
+mod checked;
 pub mod config;
 pub mod credentials;
 pub mod criteria;

@@ -33,7 +33,7 @@ pub struct Selection {
     pub repeats: Option<u32>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Plan {
     pub build: Build,
     pub scenarios: Vec<PlannedScenario>,
@@ -89,7 +89,7 @@ pub struct PlannedScenario {
 }
 
 /// One place in the matrix.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Slot {
     pub scenario: String,
     pub preset: String,
@@ -98,7 +98,7 @@ pub struct Slot {
 }
 
 impl Selection {
-    /// Whether it might ask for less than the full check. A target has its own verdict, and so cannot.
+    /// Whether it might ask for less than the full check. Targets do not count, as each has its own verdict.
     pub fn narrows_matrix(&self) -> bool {
         !self.scenarios.is_empty() || !self.presets.is_empty() || self.repeats.is_some()
     }
@@ -130,7 +130,7 @@ impl Plan {
         (1..=scenario.repeats).contains(&slot.repeat).then_some((scenario, budget))
     }
 
-    /// Nothing for the full check, and else a text that partial plans of the same reach share.
+    /// Returns a key that partial plans of the same scenarios and presets share, or `None` for a full plan.
     pub fn part(&self) -> Option<String> {
         let first_repeats = self.slots().into_iter().filter(|slot| slot.repeat == 1);
         self.partial
@@ -151,14 +151,11 @@ impl Plan {
 
     /// How long the build, the waits and the runs could take before their time-outs end them.
     pub fn longest_seconds(&self, rules: &Rules) -> f64 {
-        let longest_run = |scenario: &PlannedScenario| scenario.timeout_seconds + rules.settle_seconds;
-        let runs: f64 = self
-            .scenarios
-            .iter()
-            .map(|scenario| {
-                (scenario.launches() + f64::from(scenario.trace_asset_work)) * longest_run(scenario)
-            })
-            .sum();
+        let longest_runs = |scenario: &PlannedScenario| {
+            let launches = scenario.launches() + f64::from(scenario.trace_asset_work);
+            launches * (scenario.timeout_seconds + rules.settle_seconds)
+        };
+        let runs: f64 = self.scenarios.iter().map(longest_runs).sum();
         let other_build = self.pairing.as_ref().map_or(0.0, |pairing| pairing.build.timeout_seconds());
         // Each side fills caches of its own.
         let runs = if self.pairing.is_some() { 2.0 * runs } else { runs };
@@ -172,7 +169,7 @@ impl PlannedScenario {
         ((self.seconds + self.warmup_seconds) * 1e6).round() / 1e6
     }
 
-    /// Equal for runs that did the same work. `input_hashes` maps each input's name to its SHA-256.
+    /// The hash is equal for runs that did the same work. `input_hashes` maps each input to its SHA-256.
     /// Stored series are keyed by this, so what goes into it must not change.
     pub fn workload_identity(&self, input_hashes: &BTreeMap<String, String>) -> String {
         let mut parts = serde_json::json!([

@@ -32,7 +32,7 @@ pub const RECORD_FILE: &str = "run.json";
 pub const VERDICT_FILE: &str = "verdict.json";
 
 /// The runner's account of a run. Records are stored, so new fields need a default.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct RunRecord {
     #[serde(flatten)]
     pub slot: Slot,
@@ -87,22 +87,7 @@ pub struct Observed {
 impl RunRecord {
     /// A run that has just begun. It counts as interrupted, which is the truth if no more is ever written.
     pub fn begun(slot: Slot) -> Self {
-        Self {
-            slot,
-            command: Vec::new(),
-            env: BTreeMap::new(),
-            workload: String::new(),
-            started_at: Utc::now(),
-            lived_seconds: None,
-            ending: Ending::Interrupted,
-            evidence: EvidenceFiles::default(),
-            retry: 0,
-            tools: Fingerprint::default(),
-            timeline: None,
-            require: Require::default(),
-            is_baseline: false,
-            observed: Observed::default(),
-        }
+        Self { slot, started_at: Utc::now(), ..Self::default() }
     }
 
     /// `CLOCK_MONOTONIC` at the start of the capture's first frame, if that can be known.
@@ -174,7 +159,7 @@ pub enum Activity {
 }
 
 /// How a supervised process ended.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Ending {
     Exited {
@@ -203,6 +188,7 @@ pub enum Ending {
     },
     Cancelled,
     /// The runner itself went away.
+    #[default]
     Interrupted,
     /// The display answered before the run, and not after it.
     DisplayLost,
@@ -242,7 +228,7 @@ impl Ending {
     }
 }
 
-/// The usual ones, as Linux numbers them.
+/// Names the common signals, as Linux numbers them.
 fn signal_name(signal: i32) -> &'static str {
     match signal {
         4 => " (SIGILL)",

@@ -19,7 +19,7 @@ const DIAGNOSTICS: [&str; 5] =
 pub const CAMERA_CYCLES: &str = "camera_cycles";
 pub const ACTIONS_EXECUTED: &str = "actions_executed";
 
-/// Whether a report can show that it is met.
+/// Checks that the game's report has the figures to judge this budget.
 pub fn check_budget(budget: &Budget) -> Result<(), String> {
     if !budget.judges_hitches() || budget.hitch_ms == HITCH_MS {
         return Ok(());
@@ -35,7 +35,7 @@ pub fn is_on(env: &BTreeMap<String, String>, variable: &str) -> bool {
     env.get(variable).is_some_and(|value| !value.is_empty() && !value.starts_with('0'))
 }
 
-/// Why a run in this environment cannot qualify, if so.
+/// Returns the reason why a run in this environment cannot qualify, if there is one.
 pub fn diagnostics_in(env: &BTreeMap<String, String>) -> Option<String> {
     let set: Vec<&str> = DIAGNOSTICS.into_iter().filter(|variable| is_on(env, variable)).collect();
     (!set.is_empty()).then(|| format!("diagnostics that add work were on: {}", set.join(", ")))

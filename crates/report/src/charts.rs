@@ -36,7 +36,7 @@ impl Axis {
         Self { step, top: (highest / step).ceil() * step }
     }
 
-    /// From the top, as SVG counts.
+    /// Measures from the top, as SVG does.
     pub(crate) fn y(&self, value: f64) -> f64 {
         rounded(100.0 - (value / self.top).min(1.0) * 100.0)
     }

@@ -42,27 +42,17 @@ fn figures(it: &Diff) -> String {
 }
 
 fn table(heading: &str, rows: &[Row]) -> String {
+    if rows.is_empty() {
+        return String::new();
+    }
     let line = |[name, before, after, change, band, direction]: [&str; 6]| {
-        format!(
-            "{}\n",
-            format!("{name:30} {before:>10} {after:>10} {change:>11}  {band:26} {direction}").trim_end()
-        )
+        let line = format!("{name:30} {before:>10} {after:>10} {change:>11}  {band:26} {direction}");
+        format!("{}\n", line.trim_end())
     };
     let row = |row: &Row| {
-        let (before, after) = (row.format(row.shift.before), row.format(row.shift.after));
-        line([
-            &excerpt(&row.name, 29),
-            &before,
-            &after,
-            &row.signed(row.change()),
-            &row.band(),
-            &row.shift.direction.to_string(),
-        ])
+        let ([before, after], direction) = (row.levels(), row.shift.direction.to_string());
+        line([&excerpt(&row.name, 29), &before, &after, &row.signed(row.change()), &row.band(), &direction])
     };
     let header = line([heading, "Before", "After", "Change", "Noise band", ""]);
-    if rows.is_empty() {
-        String::new()
-    } else {
-        format!("\n{header}{}", rows.iter().map(row).collect::<String>())
-    }
+    format!("\n{header}{}", rows.iter().map(row).collect::<String>())
 }

@@ -59,7 +59,7 @@ impl Judged {
         self.verdict().map_or(JobOutcome::Error, |verdict| JobOutcome::from(verdict.outcome))
     }
 
-    /// Under [`OVERVIEW`].
+    /// Returns the cells of its row under the headings in [`OVERVIEW`].
     pub fn overview(&self) -> [String; 9] {
         let Judgement::Run { verdict, envelope } = &self.result else {
             return std::array::from_fn(|column| {
@@ -80,7 +80,7 @@ impl Judged {
         ]
     }
 
-    /// Why it is no pass, and then the notes.
+    /// Lists the reasons why the run did not pass, and then the notes.
     pub fn remarks(&self) -> Vec<String> {
         match &self.result {
             Judgement::Unreadable { error, .. } => vec![error.clone()],

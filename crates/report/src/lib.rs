@@ -35,6 +35,6 @@ pub const ASSETS: [(&str, &str, &str); 5] = [
     ("/static/icon.svg", "image/svg+xml", include_str!("../../../templates/static/icon.svg")),
 ];
 
-/// What the pages can live with, and so what they are served under.
+/// The strictest content security policy under which the pages work.
 pub const CONTENT_POLICY: &str =
     "default-src 'self'; object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";

@@ -193,7 +193,7 @@ fn explanations(runs: &[RunFigures], dashboard: &str) -> String {
     first.map_or(text, |(run, it)| format!("{}: {}.\n\n", place(run), prose(&it.headline)))
 }
 
-/// One for each scenario and preset. Those that are over budget come first, in case not all fit.
+/// Makes a table for each scenario and preset. Those over budget come first, in case not all fit.
 fn tables(runs: &[RunFigures], waivers: &Waivers) -> String {
     let mut groups: BTreeMap<_, (usize, BTreeMap<Metric, Check>)> = BTreeMap::new();
     for run in runs {
@@ -243,7 +243,7 @@ pub(crate) fn check_table<'a>(
     table
 }
 
-/// With its run's id.
+/// Describes the worst frame of all the runs, and gives its run's id.
 fn worst_frame(runs: &[RunFigures]) -> Option<(i64, String)> {
     let frames = runs.iter().filter_map(|run| Some((run, run.worst_frame.as_ref()?)));
     let (run, frame) = frames.max_by(|a, b| a.1.interval_ms.total_cmp(&b.1.interval_ms))?;

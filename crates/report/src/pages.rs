@@ -115,7 +115,7 @@ pub struct RunPage {
     pub nav: Nav,
     pub run: Run,
     pub keeping: Keeping,
-    /// Nothing, if the run left no capture that can be read.
+    /// It is `None` if the run left no capture that can be read.
     pub profiler: Option<Profiler>,
     pub artifacts: Vec<Artifact>,
     /// From the job's traced run, if this one failed for asset work.
@@ -223,7 +223,7 @@ impl ProjectPage {
 
 impl RunPage {
     fn chart(&self) -> Option<FrameChart> {
-        FrameChart::new(&self.run.envelope, &self.run.verdict)
+        FrameChart::new(&self.run.envelope, &self.run.verdict, 0.0)
     }
 
     fn disturbed(&self) -> Vec<(f64, f64)> {

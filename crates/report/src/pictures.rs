@@ -23,9 +23,9 @@ const LETTER: f64 = 7.25;
 pub(crate) struct Picture {
     pub width: f64,
     pub height: f64,
-    /// For those who cannot see it.
+    /// The text for screen readers.
     pub title: String,
-    /// Below the cells.
+    /// These lines are drawn behind the cells.
     grid: Vec<Line>,
     cells: Vec<Cell>,
     lines: Vec<Line>,
@@ -80,14 +80,7 @@ impl Picture {
     ) -> f64 {
         for category in std::collections::BTreeSet::from_iter(categories) {
             let name = category_name(category);
-            self.cells.push(Cell {
-                x,
-                y: y - 10.0,
-                width: 11.0,
-                height: 11.0,
-                class: colour(category),
-                ..Cell::default()
-            });
+            self.cells.push(Cell::new(x, y - 10.0, 11.0, 11.0, colour(category)));
             self.write("", x + 16.0, y, &name);
             x += 34.0 + name.len() as f64 * LETTER;
         }
@@ -96,6 +89,10 @@ impl Picture {
 }
 
 impl Cell {
+    fn new(x: f64, y: f64, width: f64, height: f64, class: impl Into<String>) -> Self {
+        Self { x, y, width, height, class: class.into(), ..Self::default() }
+    }
+
     fn fitting_label(&self) -> String {
         // Wide letters, as in Chinese, take two places.
         let places = ((self.width - 8.0) / LETTER) as usize

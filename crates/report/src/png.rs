@@ -2,15 +2,15 @@
 
 use askama::Template;
 use pacegate_analysis::view::View;
+use pacegate_frames::{choice, ensure};
 use resvg::{tiny_skia, usvg};
 use serde::{Deserialize, Serialize};
-use strum::EnumString;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::IntoParams;
 
 use crate::{PICTURE_STYLE, pictures};
 
 const MARGIN: f32 = 12.0;
-/// Each is tried in turn. At the last, labels can only just be read.
+/// Each scale is tried in turn. At the smallest, labels can only just be read.
 const SCALES: [f32; 4] = [1.0, 0.8, 0.65, 0.5];
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
@@ -23,27 +23,26 @@ pub struct PngQuery {
     pub max_bytes: Option<usize>,
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, ToSchema, EnumString)]
-#[serde(rename_all = "lowercase", try_from = "String")]
-#[strum(ascii_case_insensitive, parse_err_ty = String, parse_err_fn = unknown_chart)]
-pub enum Chart {
-    #[default]
-    Strip,
-    /// Of the selected frame.
-    Timeline,
-    Flame,
-    Heat,
+choice! {
+    #[derive(Default)]
+    pub enum Chart {
+        #[default]
+        Strip,
+        /// Of the selected frame.
+        Timeline,
+        Flame,
+        Heat,
+    }
 }
 
 pub fn png(view: &View, query: &PngQuery) -> Result<Vec<u8>, String> {
-    let picture = match query.chart.unwrap_or_default() {
+    let chart = query.chart.unwrap_or_default();
+    ensure!(chart != Chart::Flame || !view.flame.boxes.is_empty(), "those frames have no jobs or spans");
+    ensure!(chart != Chart::Heat || !view.heat.rows.is_empty(), "those frames have no entities");
+    let picture = match chart {
         Chart::Strip => pictures::strip(view, |_| None),
         Chart::Timeline => pictures::timeline(&view.timeline),
-        Chart::Flame if view.flame.boxes.is_empty() => {
-            return Err("those frames have no jobs or spans".to_owned());
-        }
         Chart::Flame => pictures::flame(&view.flame, |_| None),
-        Chart::Heat if view.heat.rows.is_empty() => return Err("those frames have no entities".to_owned()),
         Chart::Heat => pictures::heat(view),
     };
     // What follows is for dark pages, and would only be warned of.
@@ -76,16 +75,4 @@ pub fn png(view: &View, query: &PngQuery) -> Result<Vec<u8>, String> {
         least = least.min(bytes.len());
     }
     Err(format!("a legible picture takes {least} bytes, and {max_bytes} were allowed"))
-}
-
-fn unknown_chart(_: &str) -> String {
-    "expected `strip`, `timeline`, `flame` or `heat`".to_owned()
-}
-
-impl TryFrom<String> for Chart {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
 }

@@ -14,7 +14,7 @@ const LEAST_FRAMES_SHOWN: usize = 10;
 #[template(path = "parts/profiler.html")]
 pub struct Profiler {
     pub explanation: Explanation,
-    /// Nothing, if the capture has no frames.
+    /// It is `None` if the capture has no frames.
     pub view: Option<View>,
     pub reach: Reach,
 }
@@ -30,13 +30,6 @@ pub enum Reach {
     },
     /// A file by itself, which holds these frames beside the selected one.
     Standalone(Vec<FrameTimeline>),
-}
-
-/// A link that a key follows too. One that leads nowhere is shown as disabled.
-struct Move {
-    label: &'static str,
-    key: &'static str,
-    link: Option<String>,
 }
 
 impl Profiler {
@@ -66,7 +59,8 @@ impl Profiler {
         })
     }
 
-    fn moves(&self, view: &View) -> Vec<Move> {
+    /// Each button's label, its key and its link. One without a link is shown as disabled.
+    fn buttons(&self, view: &View) -> Vec<(&'static str, &'static str, Option<String>)> {
         let (timeline, shown) = (&view.timeline, view.range.count());
         let to_frame = |frame: Option<usize>| self.frame_link(&frame?);
         let zoom = |count: usize| {
@@ -75,7 +69,7 @@ impl Profiler {
                 show(query, around(view, timeline.frame, count));
             })
         };
-        let moves = [
+        vec![
             ("◂ Slow frame", "p", to_frame(timeline.slow_before)),
             ("◂ Frame", "ArrowLeft", to_frame(timeline.frame.checked_sub(1))),
             ("Frame ▸", "ArrowRight", to_frame(Some(timeline.frame + 1))),
@@ -87,8 +81,7 @@ impl Profiler {
             ),
             ("Zoom out", "-", zoom(shown * 4).filter(|_| shown < view.frames)),
             ("Whole run", "0", self.link(|query| (query.from, query.to) = (None, None))),
-        ];
-        moves.into_iter().map(|(label, key, link)| Move { label, key, link }).collect()
+        ]
     }
 
     /// What the form that sets the range must carry along.

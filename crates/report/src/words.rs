@@ -19,7 +19,7 @@ pub struct CheckRow {
     pub metric: Metric,
     pub measured: String,
     pub budget: String,
-    /// What the check alone would make of its run. Nothing, if it is off.
+    /// What the check alone would make of its run. It is `None` if it is off.
     pub outcome: Option<RunOutcome>,
     /// The share of the budget that is used, where it has a size.
     pub used: Option<f64>,

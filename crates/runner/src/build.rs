@@ -44,37 +44,37 @@ pub(crate) fn environment(job: &Job) -> BTreeMap<String, String> {
 }
 
 pub(crate) fn run(job: &Job, tree: &Path, shell: &Shell) -> Result<()> {
-    let (build, evidence) = (&job.plan.build, job.evidence);
+    let (build, artifacts) = (&job.plan.build, job.artifacts);
     let mut env = environment(job);
     env.extend(job.provided.secrets.clone());
     let started = Instant::now();
     let built = build.steps.iter().zip(1..).try_for_each(|(step, number)| {
-        evidence.log(&format!("$ {}", step.words().join(" ")));
+        artifacts.log(&format!("$ {}", step.words().join(" ")));
         let order = Order {
             command: step.words().to_vec(),
             cwd: working_folder(tree, build.cwd.as_ref()),
             env: env.clone(),
-            log: evidence.path(JOB_LOG),
+            log: artifacts.path(JOB_LOG),
             timeout_seconds: Some((build.timeout_seconds() - started.elapsed().as_secs_f64()).max(0.0)),
             ..Order::default()
         };
-        let logged = || evidence.path(JOB_LOG).metadata().map_or(0, |log| log.len());
+        let logged = || artifacts.path(JOB_LOG).metadata().map_or(0, |log| log.len());
         let before = logged();
         let ran = shell.require(&format!("the build failed: step {number} (`{}`)", step.words()[0]), order);
         let output =
-            evidence.log_tail(logged().saturating_sub(before).min(COMPLAINT_BYTES)).unwrap_or_default();
+            artifacts.log_tail(logged().saturating_sub(before).min(COMPLAINT_BYTES)).unwrap_or_default();
         // A program that is closed to jobs prints nothing, and our own error names it.
         let error = ran.as_ref().err().map(|error| format!("{error:#}")).unwrap_or_default();
         job.log_refusals(shell, &format!("{output}\n{error}"));
         ran
     });
     if shell.sandbox.is_some() && built.as_ref().is_err_and(|error| !error.is::<Halt>()) {
-        evidence.log(
+        artifacts.log(
             "The build ran confined to its tree, its own home and /tmp, and the system's tools. If it needs \
              another folder, the host's --job-read or --job-write opens it",
         );
     }
-    evidence.keep_matching(tree, &build.artifacts, "build", shell);
+    artifacts.keep_matching(tree, &build.artifacts, "build", shell);
     built
 }
 

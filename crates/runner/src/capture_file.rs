@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use pacegate_plan::config::{CaptureKind, RelativePath};
 use pacegate_plan::plan::PlannedScenario;
 
-use crate::evidence::matching;
+use crate::artifacts::matching;
 
 const TRACE_FILE: &str = "capture.jsonl";
 

@@ -18,7 +18,7 @@ use crate::linux::Access;
 use crate::linux::copy_repository;
 use crate::order::{Order, inherited, own_environment};
 use crate::shell::Shell;
-use crate::{Evidence, Handover, JOB_LOG};
+use crate::{ArtifactFolder, Handover, JOB_LOG};
 
 const GIT_TIMEOUT_SECONDS: f64 = 3600.0;
 const SETTINGS: [&str; 11] = [
@@ -53,7 +53,7 @@ pub struct Checkout {
 pub(crate) struct Git<'a> {
     pub checkout: &'a Checkout,
     pub shell: &'a Shell<'a>,
-    pub evidence: &'a Evidence,
+    pub artifacts: &'a ArtifactFolder,
     pub access: Option<&'a GitAccess>,
 }
 
@@ -256,7 +256,7 @@ impl Repository<'_> {
 
     /// For commands that change something or use the network.
     fn run(&self, arguments: &[&str]) -> Result<()> {
-        let Git { evidence, access, .. } = self.git;
+        let Git { artifacts, access, .. } = self.git;
         let (mut env, mut masked) = (inherited(&["PATH"]), Vec::new());
         if !self.is_jobs_copy() {
             // Our git keeps the operator's environment, where its credentials are, but not our own tokens.
@@ -272,7 +272,7 @@ impl Repository<'_> {
                 .collect(),
             cwd: self.tree(),
             env,
-            log: evidence.path(JOB_LOG),
+            log: artifacts.path(JOB_LOG),
             masked,
             timeout_seconds: Some(GIT_TIMEOUT_SECONDS),
             must_progress: !self.is_jobs_copy(),

@@ -14,9 +14,9 @@ use pacegate_plan::plan::{PlannedScenario, Slot};
 use pacegate_plan::run::{Ending, EvidenceKind, MAX_ARTIFACT_BYTES, RunRecord};
 
 use crate::Job;
+use crate::artifacts::LOG_FILE;
 use crate::build::working_folder;
 use crate::capture_file::{ExpectedFile, capture_name, games_capture_name};
-use crate::evidence::LOG_FILE;
 use crate::launch::Launch;
 use crate::linux::{Access, COMPLAINT_BYTES};
 use crate::manifest::ScenarioFiles;
@@ -55,9 +55,9 @@ impl Game<'_> {
         if record.ending.problem().is_some() && record.ending != Ending::Cancelled {
             return Ok(Some(self.collect(record, expected)));
         }
-        let folder = self.job.evidence.path(&record.folder());
+        let folder = self.job.artifacts.path(&record.folder());
         let log = format!("priming/{}/{}.log", self.slot.scenario, self.slot.preset);
-        let kept = self.job.evidence.keep(&folder.join(LOG_FILE), &folder, &log, &JobUser::default());
+        let kept = self.job.artifacts.keep(&folder.join(LOG_FILE), &folder, &log, &JobUser::default());
         self.shell.user.remove(&self.output(&record.folder()))?;
         JobUser::default().remove(&folder)?;
         kept.map(|_| None)
@@ -78,7 +78,7 @@ impl Game<'_> {
         let expected = expected
             .map(|pattern| user.act(|| ExpectedFile::new(pattern, &self.built.tree, &order.cwd, self.home)));
         let recording =
-            Recording::set_up(scenario, is_patient, job.evidence.path(&capture), user, &mut order)?;
+            Recording::set_up(scenario, is_patient, job.artifacts.path(&capture), user, &mut order)?;
         let is_soi = scenario.capture == CaptureKind::StandardOfIron;
         let mut record = RunRecord {
             command: order.command.clone(),
@@ -95,7 +95,7 @@ impl Game<'_> {
             ..RunRecord::begun(self.slot.clone())
         };
         record.evidence.set(EvidenceKind::Frames, Some(capture));
-        job.evidence.write_record(&record)?;
+        job.artifacts.write_record(&record)?;
         let launch = Launch {
             shell: self.shell,
             machine: job.machine,
@@ -122,28 +122,28 @@ impl Game<'_> {
 
     /// Gathers what the launch left.
     fn collect(&self, mut record: RunRecord, expected: Option<ExpectedFile>) -> RunRecord {
-        let (evidence, user) = (self.job.evidence, self.shell.user);
+        let (artifacts, user) = (self.job.artifacts, self.shell.user);
         // A copy would take the last of the disk.
         if record.ending != Ending::DiskFull {
             self.take_output(&record.folder());
         }
         let capture = record.evidence.capture().unwrap_or_default();
         let kept = expected.map(|file| {
-            user.act(|| file.find()).and_then(|found| evidence.keep(&found, &file.bounds, capture, user))
+            user.act(|| file.find()).and_then(|found| artifacts.keep(&found, &file.bounds, capture, user))
         });
         if let Some(Err(error)) = kept {
-            evidence.log(&format!("The capture was left out: {error}"));
+            artifacts.log(&format!("The capture was left out: {error}"));
         }
         let files = format!("{}/files", record.folder());
-        evidence.keep_matching(&self.built.tree, &self.scenario.artifacts, &files, self.shell);
+        artifacts.keep_matching(&self.built.tree, &self.scenario.artifacts, &files, self.shell);
         let capture = Some(capture.to_owned()).filter(|name| self.is_usable(name));
         record.evidence.set(EvidenceKind::Frames, capture);
         let log = format!("{}/{LOG_FILE}", record.folder());
-        record.evidence.set(EvidenceKind::Log, Some(log).filter(|log| evidence.path(log).is_file()));
+        record.evidence.set(EvidenceKind::Log, Some(log).filter(|log| artifacts.path(log).is_file()));
         if let Some(problem) =
             record.ending.problem().or(record.evidence.capture().is_none().then(String::new))
         {
-            let log = evidence.tail(&format!("{}/{LOG_FILE}", record.folder()), COMPLAINT_BYTES);
+            let log = artifacts.tail(&format!("{}/{LOG_FILE}", record.folder()), COMPLAINT_BYTES);
             self.job.log_refusals(self.shell, &format!("{}\n{problem}", log.unwrap_or_default()));
         }
         record
@@ -155,7 +155,7 @@ impl Game<'_> {
     }
 
     pub(crate) fn take_output(&self, folder: &str) {
-        self.job.evidence.keep_output(&self.output(folder), folder, self.shell);
+        self.job.artifacts.keep_output(&self.output(folder), folder, self.shell);
         // What stays goes with the scratch folder.
         self.shell.user.remove(&self.output(folder)).ok();
     }
@@ -165,16 +165,16 @@ impl Game<'_> {
     }
 
     fn is_usable(&self, capture: &str) -> bool {
-        let Ok(metadata) = fs::symlink_metadata(self.job.evidence.path(capture)) else { return false };
+        let Ok(metadata) = fs::symlink_metadata(self.job.artifacts.path(capture)) else { return false };
         if metadata.len() > MAX_ARTIFACT_BYTES {
-            self.job.evidence.log(&format!("The capture is larger than {} GiB", MAX_ARTIFACT_BYTES >> 30));
+            self.job.artifacts.log(&format!("The capture is larger than {} GiB", MAX_ARTIFACT_BYTES >> 30));
         }
         metadata.is_file() && metadata.len() <= MAX_ARTIFACT_BYTES
     }
 
     pub(crate) fn prepare(&self, folder: &str) -> Result<Order> {
         let (scenario, user) = (self.scenario, self.shell.user);
-        let (output, folder) = (self.output(folder), self.job.evidence.path(folder));
+        let (output, folder) = (self.output(folder), self.job.artifacts.path(folder));
         fs::create_dir_all(&folder)?;
         // An unconfined build could have left a capture there.
         user.remove(&output)?;

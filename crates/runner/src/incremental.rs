@@ -65,7 +65,7 @@ pub(crate) fn build(
     };
     run_steps()?;
     if !git.shell.user.act(|| played.iter().all(|file| file.exists())) {
-        git.evidence.log("The build did not make the game's files again, so it is repeated in a clean tree");
+        git.artifacts.log("The build did not make the game's files again, so it is repeated in a clean tree");
         git.clean()?;
         run_steps()?;
     }
@@ -76,7 +76,7 @@ pub(crate) fn build(
             }
             _ => "",
         };
-        git.evidence.log(&format!("The build took {:.0} s{advice}", started.elapsed().as_secs_f64()));
+        git.artifacts.log(&format!("The build took {:.0} s{advice}", started.elapsed().as_secs_f64()));
     }
     if plan.saves_kept && restored.as_ref() != Some(&this.sha) { kept.save(&this) } else { Ok(()) }
 }
@@ -85,7 +85,7 @@ impl Kept<'_> {
     /// Gives the commit that the folders came from, if they could be used.
     fn restore(&self, this: &mut Origin) -> Result<Option<Sha>> {
         if self.plan.pairing.as_ref().is_some_and(|pairing| pairing.is_clean) {
-            self.git.evidence.log("A clean build was asked for");
+            self.git.artifacts.log("A clean build was asked for");
             return Ok(None);
         }
         let saved =
@@ -103,11 +103,11 @@ impl Kept<'_> {
         } else {
             let folders = quoted_list(self.plan.build.keep.iter().map(RelativePath::as_str));
             self.git
-                .evidence
+                .artifacts
                 .log(&format!("Starting from {folders} as the build of {} left them", saved.sha.short()));
             return self.copy(&self.store, &self.tree).map(|()| Some(saved.sha));
         };
-        self.git.evidence.log(&format!("{why_not}, so the kept folders are not used"));
+        self.git.artifacts.log(&format!("{why_not}, so the kept folders are not used"));
         Ok(None)
     }
 
@@ -147,7 +147,7 @@ impl Kept<'_> {
 
     /// With the files' times, which are what a build system goes by.
     fn copy(&self, from: &Path, to: &Path) -> Result<()> {
-        let Git { shell, evidence, .. } = self.git;
+        let Git { shell, artifacts, .. } = self.git;
         let folders = self.plan.build.keep.iter().map(RelativePath::as_str);
         let folders: Vec<&str> =
             shell.user.act(|| folders.filter(|folder| from.join(folder).exists()).collect());
@@ -160,7 +160,7 @@ impl Kept<'_> {
             cwd: from.to_owned(),
             opened: vec![(self.store.clone(), Access::Write)],
             timeout_seconds: Some(COPY_TIMEOUT_SECONDS),
-            ..Order::for_tool(options.into_iter().chain(folders), evidence.path(JOB_LOG))
+            ..Order::for_tool(options.into_iter().chain(folders), artifacts.path(JOB_LOG))
         };
         shell.require("the kept folders could not be copied: `cp`", order)
     }

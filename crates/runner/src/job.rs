@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use crate::order::inherited;
 use crate::shell::Shell;
-use crate::{Checkout, Evidence, Halt, Handover};
+use crate::{ArtifactFolder, Checkout, Halt, Handover};
 
 pub struct Job<'a> {
     pub plan: &'a Plan,
@@ -25,7 +25,7 @@ pub struct Job<'a> {
     pub provided: Provided,
     pub host: &'a Qualification,
     pub machine: &'a Machine,
-    pub evidence: &'a Evidence,
+    pub artifacts: &'a ArtifactFolder,
     /// A folder for the games' homes, which the machine's job user can write and the caller removes.
     pub scratch: &'a Path,
 }
@@ -105,7 +105,7 @@ impl Job<'_> {
 
     pub(crate) fn log_refusals(&self, shell: &Shell, output: &str) {
         let notes = shell.sandbox.iter().flat_map(|sandbox| sandbox.refusals_in(output));
-        notes.for_each(|note| self.evidence.log(&note));
+        notes.for_each(|note| self.artifacts.log(&note));
     }
 
     /// The named variables of our own environment, with `USER` as the job's.
@@ -117,7 +117,7 @@ impl Job<'_> {
 
     /// A job user's folders may lie on another disk than the evidence.
     pub(crate) fn written_folders(&self) -> impl Iterator<Item = PathBuf> {
-        [self.evidence.path("")].into_iter().chain(self.handover().map(|_| self.scratch.to_owned()))
+        [self.artifacts.path("")].into_iter().chain(self.handover().map(|_| self.scratch.to_owned()))
     }
 
     pub(crate) fn disk_failure(&self) -> Option<String> {
@@ -125,7 +125,7 @@ impl Job<'_> {
     }
 
     pub(crate) fn announce(&self, observer: &mut dyn Observer, activity: Activity, phase: &str) {
-        self.evidence.log(phase);
+        self.artifacts.log(phase);
         observer.phase(activity, phase);
     }
 }

@@ -2,13 +2,13 @@
 //!
 //! It never knows the server or a verdict. What is Linux's lies in `linux`.
 
+mod artifacts;
 mod build;
 mod cancel;
 mod capture_file;
 mod cargo_settings;
 mod checkout;
 mod desk;
-mod evidence;
 mod game;
 mod incremental;
 mod job;
@@ -25,10 +25,10 @@ pub mod standard_of_iron;
 mod steps;
 mod tools;
 
+pub use artifacts::{ArtifactFolder, JOB_LOG, sha256_of, write_json};
 pub use cancel::{Cancel, Halt};
 pub use checkout::Checkout;
 pub use desk::DeskRecording;
-pub use evidence::{Evidence, JOB_LOG, sha256_of, write_json};
 pub use job::{Job, JobSource, Observer, Provided, Stage};
 pub use linux::*;
 pub use order::{Order, own_environment};

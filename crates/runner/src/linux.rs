@@ -15,7 +15,7 @@ mod tree;
 pub use confinement::{Confinement, Policy};
 pub use display::Display;
 pub use handover::Handover;
-pub(crate) use handover::{copy_repository, publish};
+pub(crate) use handover::{copy_repository, make_readable, publish};
 pub(crate) use inject::Injection;
 pub(crate) use loading::Loading;
 pub use lock::MachineLock;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
@@ -16,10 +15,10 @@ use pacegate_plan::standard_of_iron::mission_input;
 use pacegate_soi::Mission;
 use serde::Serialize;
 
+use crate::artifacts::sha256_of_content;
 use crate::build::working_folder;
-use crate::evidence::sha256_of_content;
 use crate::shell::Shell;
-use crate::{Evidence, sha256_of, write_json};
+use crate::{ArtifactFolder, sha256_of, write_json};
 
 pub(crate) const INPUTS_FOLDER: &str = "inputs";
 
@@ -58,17 +57,17 @@ pub(crate) struct HashedFile {
 }
 
 impl Manifest<'_> {
-    pub(crate) fn write(&self, evidence: &Evidence) -> Result<()> {
-        write_json(&evidence.path(MANIFEST_FILE), self)
+    pub(crate) fn write(&self, artifacts: &ArtifactFolder) -> Result<()> {
+        write_json(&artifacts.path(MANIFEST_FILE), self)
     }
 }
 
 impl ScenarioFiles {
-    /// The game will find the copies below `for_game`, by the names that they have in `evidence`.
+    /// The game will find the copies below `for_game`, by the names that they have in `artifacts`.
     pub(crate) fn gather(
         scenario: &PlannedScenario,
         tree: &Path,
-        evidence: &Evidence,
+        artifacts: &ArtifactFolder,
         for_game: &Path,
         shell: &Shell,
     ) -> Result<Self> {
@@ -76,14 +75,13 @@ impl ScenarioFiles {
         let keep = |name: &str, source: &Path| {
             let file_name = source.file_name().unwrap_or_default().display();
             let path = format!("{INPUTS_FOLDER}/{}/{name}/{file_name}", scenario.name);
-            let copy = evidence.keep(&tree.join(source), tree, &path, user).with_context(|| {
+            let copy = artifacts.keep(&tree.join(source), tree, &path, user).with_context(|| {
                 format!("input `{name}` of scenario `{}` ({}) is unusable", scenario.name, source.display())
             })?;
             // Every repeat must read the bytes that were hashed.
-            fs::set_permissions(
-                &copy,
-                PermissionsExt::from_mode(copy.metadata()?.permissions().mode() & 0o555),
-            )?;
+            let mut permissions = copy.metadata()?.permissions();
+            permissions.set_readonly(true);
+            fs::set_permissions(&copy, permissions)?;
             anyhow::Ok(HashedFile { path, sha256: sha256_of(&copy)? })
         };
         let (mut inputs, mut rewritten) = (BTreeMap::new(), BTreeMap::new());
@@ -93,7 +91,7 @@ impl ScenarioFiles {
         let mission = mission_input(scenario.capture, &scenario.command);
         if let Some((name, source)) = mission.and_then(|name| scenario.inputs.get_key_value(name)) {
             let source = Path::new(source.as_str());
-            let mission = Mission::parse(&fs::read(evidence.path(&inputs[name].path))?)
+            let mission = Mission::parse(&fs::read(artifacts.path(&inputs[name].path))?)
                 .map_err(|problem| anyhow!("input `{name}` of scenario `{}`: {problem}", scenario.name))?;
             // No input of the project's can have this name.
             let map_name = format!("{name}+map");
@@ -101,7 +99,7 @@ impl ScenarioFiles {
                 mission.map_file().map(|map| keep(&map_name, &source.with_file_name(map))).transpose()?;
             let path = format!("{}.with-map.json", inputs[name].path);
             let map_path = map.as_ref().map(|map| for_game.join(&map.path).display().to_string());
-            write_json(&evidence.path(&path), &mission.with_map(map_path))?;
+            write_json(&artifacts.path(&path), &mission.with_map(map_path))?;
             rewritten.insert(name.to_owned(), path);
             inputs.extend(map.map(|map| (map_name, map)));
         }

@@ -82,7 +82,7 @@ pub(crate) fn measure(
         // Past every real try, so that a cold scenario gets an empty home again.
         let home = matrix.home(&slot, u32::MAX)?;
         let told = matrix.game(&slot, 0, &home).and_then(|game| tracing::run(&game));
-        job.evidence
+        job.artifacts
             .log(&told.unwrap_or_else(|error| format!("The traced run gave no creation sites: {error:#}")));
     }
     Ok(shell.cancel.check()?)
@@ -99,10 +99,10 @@ impl<'a> Matrix<'a> {
             let trouble = self.inspect_host(&mut record);
             let spoiler =
                 record.timeline.iter().find_map(|timeline| Some(timeline.tell(timeline.spoilers().next()?)));
-            record.ending.problem().inspect(|problem| job.evidence.log(&format!("The game {problem}")));
-            spoiler.as_ref().inspect(|spoiler| job.evidence.log(&format!("Spoiled: {spoiler}")));
+            record.ending.problem().inspect(|problem| job.artifacts.log(&format!("The game {problem}")));
+            spoiler.as_ref().inspect(|spoiler| job.artifacts.log(&format!("Spoiled: {spoiler}")));
             // A full disk must not cost the run: the observer can still send it.
-            let written = job.evidence.write_record(&record);
+            let written = job.artifacts.write_record(&record);
             self.observer.run_ended(&record)?;
             written?;
             trouble.map_or(Ok(()), |trouble| Err(Halt::Interrupted(trouble)))?;
@@ -163,7 +163,7 @@ impl<'a> Matrix<'a> {
         self.is_restless = quiet.obstacle.is_some();
         if let Some(obstacle) = &quiet.obstacle {
             self.job
-                .evidence
+                .artifacts
                 .log(&format!("The host did not settle in {} s: {obstacle}", rules.settle_seconds));
         }
         Ok(quiet)

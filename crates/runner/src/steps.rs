@@ -40,14 +40,14 @@ impl Job<'_> {
             let full_disk = self.disk_failure().filter(|_| !error.is::<Halt>());
             full_disk.map_or(error, |failure| Halt::Interrupted(failure).into())
         });
-        self.evidence
+        self.artifacts
             .log(&result.as_ref().map_or_else(|error| format!("Stopped: {error:#}"), |()| "Done".into()));
         result
     }
 
     fn carry_out(&self, shell: &Shell, observer: &mut dyn Observer) -> Result<()> {
-        self.manifest().write(self.evidence)?;
-        self.plan.warnings.iter().for_each(|warning| self.evidence.log(&format!("Warning: {warning}")));
+        self.manifest().write(self.artifacts)?;
+        self.plan.warnings.iter().for_each(|warning| self.artifacts.log(&format!("Warning: {warning}")));
         let missing = quoted_list(missing_programs(self.plan.programs()));
         ensure!(missing.is_empty(), "this host lacks {missing}; install what is missing");
         for folder in self
@@ -67,11 +67,11 @@ impl Job<'_> {
             source: JobSource::Checkout(checkout),
             baseline: None,
             provided: self.provided.clone(),
-            evidence: &self.evidence.below(BASELINE_FOLDER)?,
+            artifacts: &self.artifacts.below(BASELINE_FOLDER)?,
             ..*self
         };
         self.check_out(Some(&baseline), shell, observer)?;
-        self.evidence
+        self.artifacts
             .log(&format!("The baseline is built first, with its log in {BASELINE_FOLDER}/{JOB_LOG}"));
         let built_baseline = baseline.build(BASELINE_FOLDER, shell, observer).context(BASELINE_FAILED)?;
         matrix::measure(self, &self.build("", shell, observer)?, Some(&built_baseline), shell, observer)
@@ -79,7 +79,7 @@ impl Job<'_> {
 
     fn git<'g>(&'g self, shell: &'g Shell) -> Option<Git<'g>> {
         let JobSource::Checkout(checkout) = &self.source else { return None };
-        Some(Git { checkout, shell, evidence: self.evidence, access: None })
+        Some(Git { checkout, shell, artifacts: self.artifacts, access: None })
     }
 
     /// Both commits at once, since the token is given back before a build runs either's code.
@@ -114,7 +114,7 @@ impl Job<'_> {
         if let Some(Err(error)) =
             self.handover().filter(lacks_settings).map(|it| cargo_settings::copy_to(&it.folder))
         {
-            self.evidence.log(&format!("Warning: the host's settings for Cargo were left out: {error:#}"));
+            self.artifacts.log(&format!("Warning: the host's settings for Cargo were left out: {error:#}"));
         }
         manifest.tools = tools::versions(self, &tree, shell)?;
         let run_steps = || build::run(self, &tree, shell);
@@ -122,16 +122,16 @@ impl Job<'_> {
             Some(git) => incremental::build(git, self.plan, &manifest.tools, run_steps),
             None => run_steps(),
         };
-        let inputs = self.handover().map_or(self.evidence.path(""), |handover| handover.inputs.join(side));
+        let inputs = self.handover().map_or(self.artifacts.path(""), |handover| handover.inputs.join(side));
         // After the build, which may generate inputs; and after a failed one too, as evidence.
         for scenario in &self.plan.scenarios {
-            let gathered = ScenarioFiles::gather(scenario, &tree, self.evidence, &inputs, shell);
+            let gathered = ScenarioFiles::gather(scenario, &tree, self.artifacts, &inputs, shell);
             result = result
                 .and(gathered.map(|files| drop(manifest.scenarios.insert(scenario.name.clone(), files))));
         }
-        manifest.write(self.evidence)?;
+        manifest.write(self.artifacts)?;
         result?;
-        let copies = self.evidence.path(INPUTS_FOLDER);
+        let copies = self.artifacts.path(INPUTS_FOLDER);
         if let Some(handover) = self.handover().filter(|_| copies.exists()) {
             publish(&copies, &handover.inputs, &Path::new(side).join(INPUTS_FOLDER))?;
         }

@@ -78,7 +78,7 @@ impl Expectation<'_> {
         found
     }
 
-    /// The game's own, and then those that it should have listed.
+    /// Lists the game's own failures, and then those that it should have listed.
     fn budget_failures(
         &self,
         pacing: &Value,
@@ -134,7 +134,7 @@ impl Assessment {
     }
 }
 
-/// A count is a whole number, so `3.0` and `true` are none.
+/// A count must be a whole number, so `3.0` and `true` do not qualify.
 fn has_happened(count: &Value) -> bool {
     count.as_u64().is_some_and(|count| count >= 1)
 }

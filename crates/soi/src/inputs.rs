@@ -30,7 +30,7 @@ impl Mission {
         has_map.then_some(Self(mission)).ok_or("mission has no map_path".to_owned())
     }
 
-    /// From the mission's folder. Nothing, if the map is built into the game.
+    /// From the mission's folder. Returns `None` if the map is built into the game.
     pub fn map_file(&self) -> Option<&str> {
         self.0["map_path"].as_str().filter(|path| !path.starts_with(":/"))
     }

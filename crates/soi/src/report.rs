@@ -37,7 +37,7 @@ pub(crate) const BAD_CLUSTER: &str = "a cluster of the report cannot be read";
 const MAX_FRAMES: usize = 2_000_000;
 const MAX_OWN_FAILURES: usize = 20;
 
-/// An error for a report that has no figures.
+/// Fails if the report has no figures.
 pub fn read_report(report: &Value) -> Result<Capture, String> {
     let pacing = &report["frame_pacing"];
     if report["valid"] != true {
@@ -110,7 +110,7 @@ pub(crate) fn exceeded_name(failure: &str) -> Option<&str> {
     failure.strip_suffix(" exceeded budget")
 }
 
-/// Anything else is "not measured".
+/// Reads a plausible number. Any other value counts as not measured.
 fn figure(value: &Value) -> Option<f64> {
     value.as_f64().filter(|figure| (0.0..=1e15).contains(figure))
 }

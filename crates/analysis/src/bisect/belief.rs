@@ -10,13 +10,13 @@ use crate::shift::fit::Fit;
 
 /// The variance that a job's runs share, as a part of the variance between them.
 const JOB_VARIANCE: f64 = 0.3;
-/// As a share of the shift. Few runs can agree by luck, and other commits have small effects of their own.
+/// This is a share of the shift. A few runs can agree by luck, and other commits have small effects too.
 const LEAST_DEVIATION: f64 = 0.125;
 /// The reproduction has few runs and a drift of its own, so guesses around its figures are all weighed.
 const DEVIATION_FACTORS: [f64; 4] = [0.7, 1.0, 1.5, 2.2];
 /// How far a level may be off, in deviations.
 const LEVEL_ERRORS: [f64; 5] = [-1.0, -0.5, 0.0, 0.5, 1.0];
-/// As a share of the shift. It keeps the two levels apart.
+/// This share of the shift caps a level's error, which keeps the two levels apart.
 const MOST_LEVEL_ERROR: f64 = 0.3;
 /// The weight of readings far above their level, and far below it, against those near it.
 const SPIKE_WEIGHT: f64 = 0.05;

@@ -29,7 +29,7 @@ pub(super) struct Counts<'a> {
 }
 
 impl<'a> Counts<'a> {
-    /// None, unless the values look like small counts that come and go by chance.
+    /// Returns `None` unless the values look like small counts that come and go by chance.
     pub(super) fn of(values: &'a [f64], step: f64) -> Option<Self> {
         let least = quantile(values.iter().copied().filter(|&it| it > 0.0), 0.0);
         let unit = if step > 0.0 && step < least { step } else { least };
@@ -70,7 +70,7 @@ impl<'a> Counts<'a> {
         (count + self.shape) * log_with_shape - count * log
     }
 
-    /// The counts, with none far above what three of them reach.
+    /// Caps the counts at about twice the third largest, so that spikes weigh less.
     fn tamed(&self, points: Range<usize>) -> Vec<f64> {
         let counts = &self.counts[points];
         let reached = counts.iter().copied().k_largest_by(LEAST_RUN, f64::total_cmp).last().unwrap_or(0.0);

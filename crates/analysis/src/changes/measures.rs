@@ -14,24 +14,24 @@ const LEAST_DEVIATION: f64 = 0.001;
 const LEAST_CHANGE: f64 = 0.01;
 
 const PENALTY: f64 = 8.0;
-/// For a point to be judged by its neighbours' scatter, and not by the series' noise.
+/// What it costs to judge a point by its neighbours' scatter, and not by the series' noise.
 const ROUGH_COST: f64 = 2.5;
 /// How much nearer to a neighbour than to the level a stray is, if the two keep together.
 const TOGETHER: f64 = 3.0;
 const MAX_DRIFT: f64 = 0.95;
-/// In deviations. Levels that are nearer share points through ordinary noise.
+/// Levels that are fewer deviations apart than this share points through ordinary noise.
 const LEAST_MODE_GAP: f64 = 2.5;
 
 pub(super) struct Measures<'a> {
     values: &'a [f64],
     /// Logarithms, or else multiples of `unit`.
     scaled: Vec<f64>,
-    /// Only a series with negative values has one.
+    /// Only a series with negative values has a unit.
     unit: Option<f64>,
     deviation: f64,
     /// The share of a point's residual that the next one keeps.
     drift: f64,
-    /// The deviation of the rest.
+    /// The deviation of the part of a residual that the drift does not explain.
     fresh_deviation: f64,
     /// How much more alike points a few apart are than the drift explains.
     wander: f64,

@@ -3,6 +3,8 @@
 use itertools::Itertools;
 use pacegate_frames::statistics::median;
 
+use crate::figures;
+
 /// Always one of the values, so that a series that hops between two levels is not put between them.
 pub(super) fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
     let mut values = values.into_iter().collect_vec();
@@ -21,8 +23,7 @@ pub(super) fn level(values: &[f64]) -> f64 {
 }
 
 pub(super) fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
-    let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
-    sum / f64::max(count, 1.0)
+    figures::mean(values).unwrap_or(0.0)
 }
 
 /// The standard deviation about zero, without the spikes.

@@ -3,14 +3,14 @@
 
 use itertools::Itertools;
 
-/// In deviations. Anything nearer is ordinary noise.
+/// A point that is fewer deviations from its level than this is ordinary noise.
 const NEAREST: f64 = 2.0;
 const BINS_PER_OCTAVE: usize = 4;
 const BINS: usize = 14 * BINS_PER_OCTAVE;
 const MAX_COST: f64 = 18.0;
-/// Fewer points at another level are spikes, and no mode.
+/// Another level is a mode once it has this many points. Fewer are taken for spikes.
 const LEAST_VISITS: usize = 3;
-/// By a cut between two modes, counting only which of them each point is in.
+/// What a cut between two modes must save, counting only which mode each point is in.
 const LEAST_SAVED: f64 = 7.5;
 
 /// Costs by distance, below the level and above it.

@@ -20,7 +20,7 @@ pub(super) struct Conduct {
     /// It begins with the game's first frame.
     is_whole: bool,
     seed: Option<String>,
-    /// Each differs from the one before, as do the inputs.
+    /// A state or an input is kept only if it differs from the one before.
     states: Vec<(u32, u64)>,
     inputs: Vec<(u32, u64)>,
     /// The frames in which each happened, with how often.
@@ -115,7 +115,7 @@ pub(super) fn is_same_stretch(one: &CaptureSummary, other: &CaptureSummary) -> b
         || one.conduct.is_whole && other.conduct.is_whole && is_as_long
 }
 
-/// Why it is not known that they played the same.
+/// Returns the reason why it is not known that both runs played the same, if there is one.
 pub(super) fn doubt(baseline: &CaptureSummary, run: &CaptureSummary) -> Option<String> {
     let (one, other) = (&baseline.conduct, &run.conduct);
     if one.states.is_empty() || other.states.is_empty() {

@@ -29,14 +29,14 @@ pub struct Fix {
     pub is_no_win: bool,
 }
 
-pub(super) struct Evidence<'e> {
+pub(super) struct BothBuilds<'e> {
     pub sides: &'e [Vec<Window<'e>>; 2],
     pub frames: Option<&'e FrameRows>,
     pub metrics: &'e [Row],
     pub method: Method,
 }
 
-impl Evidence<'_> {
+impl BothBuilds<'_> {
     pub(super) fn fixes(&self) -> Vec<Fix> {
         self.usual_findings(0).filter_map(|finding| self.fix(finding)).collect()
     }
@@ -100,7 +100,7 @@ impl Evidence<'_> {
         )
     }
 
-    /// What most of a side's runs have, and a change to the game could cure.
+    /// Lists the findings that most of a side's runs have, and that a change to the game could cure.
     fn usual_findings(&self, side: usize) -> impl Iterator<Item = &Finding> {
         let typical = Window::typical(&self.sides[side]).run;
         let is_the_games = |it: &&Finding| !matches!(it.id, FindingId::Vsync | FindingId::HostContention);
@@ -115,7 +115,7 @@ impl Evidence<'_> {
     }
 
     /// The figure that a fix must move, and by how much a whole one would.
-    fn yardstick(&self, finding: &Finding) -> Option<(&Row, f64)> {
+    fn figure_to_move(&self, finding: &Finding) -> Option<(&Row, f64)> {
         if finding.id == FindingId::AssetWork && finding.saving_ms.is_none() {
             let row = self.metrics.iter().find(|row| row.metric == Some(Metric::PostPlayableAssetWork))?;
             return Some((row, row.shift.before));
@@ -128,7 +128,7 @@ impl Evidence<'_> {
     }
 
     fn fix(&self, finding: &Finding) -> Option<Fix> {
-        let (row, expected) = self.yardstick(finding)?;
+        let (row, expected) = self.figure_to_move(finding)?;
         let job = finding.subject.as_deref().filter(|_| row.metric.is_none());
         let job = job
             .map(|name| rows::of_job(self.sides, name, self.method, 1))
@@ -166,7 +166,7 @@ impl Evidence<'_> {
         let is_no_win =
             answer == Answer::NotConfirmed && remark.is_some() && row.shift.direction != Direction::Better;
         let job = job.filter(|_| answer != Answer::NotConfirmed || remark.is_none());
-        let job = job.map(|job| format!(", and {} a frame", Row { name: quoted(&job.name), ..job }.tell()));
+        let job = job.map(|job| format!(", and {}", job.tell_of_job()));
         Some(Fix {
             id: finding.id,
             subject: finding.subject.clone(),
@@ -178,20 +178,10 @@ impl Evidence<'_> {
     }
 }
 
-/// For a game's reports, which have figures and no frames.
+/// Draws the conclusion for a game's reports, which have figures and no frames.
 fn of_reports(metrics: &[Row]) -> (Answer, String) {
-    use Metric::*;
-    let felt = [
-        IntervalP95Ms,
-        IntervalP99Ms,
-        IntervalMaxMs,
-        HitchesPerMinute,
-        LongestClusterFrames,
-        PostPlayableAssetWork,
-    ];
-    let is_win = |row: &Row| {
-        row.shift.direction == Direction::Better && row.metric.is_some_and(|it| felt.contains(&it))
-    };
+    let is_felt = |it: Metric| it == Metric::PostPlayableAssetWork || it.source().needs_intervals_only();
+    let is_win = |row: &Row| row.shift.direction == Direction::Better && row.metric.is_some_and(is_felt);
     let told = tell(metrics, None);
     match direction_of(metrics) {
         Direction::Worse => (Answer::Regressed, told),
@@ -203,8 +193,7 @@ fn of_reports(metrics: &[Row]) -> (Answer, String) {
 }
 
 fn no_win(job: &Row) -> String {
-    let job = Row { name: quoted(&job.name), ..job.clone() };
-    format!("{} a frame, {NO_WIN}", job.tell())
+    format!("{}, {NO_WIN}", job.tell_of_job())
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Each figure's change, with its noise band.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use pacegate_frames::gate::Verdict;
@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::Method;
 use super::summary::Window;
-use crate::figures::{mean, median, ms};
+use crate::figures::{mean, median, ms, quoted};
 use crate::shift::{self, Direction, LEAST_PAIRS, Samples, Shift};
 
 const SPANS_TESTED: usize = 30;
@@ -36,7 +36,7 @@ pub struct Row {
     pub shift: Shift,
 }
 
-/// What a player would feel.
+/// The two figures that a player would feel.
 pub(super) struct FrameRows {
     pub pace: Row,
     pub lost: Row,
@@ -59,14 +59,8 @@ impl Row {
 
     pub fn signed(&self, value: f64) -> String {
         let size = self.format(value.abs());
-        let sign = if size == self.format(0.0) {
-            ""
-        } else if value < 0.0 {
-            "−"
-        } else {
-            "+"
-        };
-        format!("{sign}{size}")
+        let sign = if value < 0.0 { "−" } else { "+" };
+        if size == self.format(0.0) { size } else { format!("{sign}{size}") }
     }
 
     pub fn band(&self) -> String {
@@ -81,16 +75,21 @@ impl Row {
             Direction::Better => "fell",
             Direction::Same | Direction::Inconclusive => "went",
         };
-        format!(
-            "{} {verb} from {} to {}",
-            self.name,
-            self.format(self.shift.before),
-            self.format(self.shift.after)
-        )
+        let [before, after] = self.levels();
+        format!("{} {verb} from {before} to {after}", self.name)
+    }
+
+    pub(super) fn tell_of_job(&self) -> String {
+        format!("{} a frame", Self { name: quoted(&self.name), ..self.clone() }.tell())
+    }
+
+    /// The values before and after, as text.
+    pub fn levels(&self) -> [String; 2] {
+        [self.shift.before, self.shift.after].map(|value| self.format(value))
     }
 }
 
-/// Of the runs that measured it.
+/// Gathers a metric's values from the runs that measured it.
 pub fn samples_of(metric: Metric, before: &[Figures], after: &[Figures]) -> Samples {
     let values =
         |side: &[Figures]| side.iter().filter_map(|run| run.metrics.get(&metric).copied()).collect_vec();
@@ -105,18 +104,13 @@ pub fn samples_of(metric: Metric, before: &[Figures], after: &[Figures]) -> Samp
     }
 }
 
-/// For each metric of the game that both sides measured.
+/// Makes a row for each metric of the game that both sides measured.
 pub fn metric_rows(before: &[Figures], after: &[Figures], method: Method) -> Vec<Row> {
     let is_shared = |metric: &Metric| {
         !metric.judges_evidence() && after.iter().any(|run| run.metrics.contains_key(metric))
     };
-    let metrics = before
-        .iter()
-        .flat_map(|run| run.metrics.keys().copied())
-        .sorted()
-        .dedup()
-        .filter(is_shared)
-        .collect_vec();
+    let measured: BTreeSet<Metric> = before.iter().flat_map(|run| run.metrics.keys().copied()).collect();
+    let metrics = measured.into_iter().filter(is_shared).collect_vec();
     let samples = metrics.iter().map(|&metric| samples_of(metric, before, after)).collect_vec();
     let shifts = match method {
         Method::Once | Method::Proof => samples.iter().map(shift::once).collect(),
@@ -130,7 +124,7 @@ pub fn metric_rows(before: &[Figures], after: &[Figures], method: Method) -> Vec
     metrics.into_iter().zip(shifts).map(row).collect()
 }
 
-/// Of all the metrics together. One that is worse outweighs the rest, and then one that is unclear.
+/// Sums up all the metrics. One that is worse outweighs the rest, and then one that is unclear does.
 pub fn direction_of(rows: &[Row]) -> Direction {
     let has = |&direction: &Direction| {
         rows.iter().any(|row| row.metric.is_some() && row.shift.direction == direction)
@@ -139,23 +133,17 @@ pub fn direction_of(rows: &[Row]) -> Direction {
     order.into_iter().find(has).unwrap_or(Direction::Inconclusive)
 }
 
-/// Also the spans that moved. Reports have neither.
+/// Compares the frames, and finds the spans that moved. A game's report has neither.
 pub(super) fn of_frames(sides: &[Vec<Window>; 2], method: Method) -> (Option<FrameRows>, Vec<Row>) {
     if sides.iter().flatten().any(|run| run.pace_ms().is_none()) {
         return (None, Vec::new());
     }
     let one_frame_ms = sides[0][0].per_thousand(ONE_SLOW_FRAME_MS);
-    let pace = gather(sides, |run| run.pace_ms().unwrap_or(0.0), |typical| f64::max(0.02 * typical, 0.1));
-    let lost = gather(sides, |run| run.lost_ms(), |typical| f64::max(0.1 * typical, one_frame_ms));
+    let pace = gather(sides, |run| run.pace_ms().unwrap_or(0.0), (0.02, 0.1));
+    let lost = Samples { step: one_frame_ms, ..gather(sides, |run| run.lost_ms(), (0.1, one_frame_ms)) };
     let frames = FrameRows {
         pace: row("Usual frame", &Samples { can_snap: true, ..pace }, ASSUMED_PACE_NOISE, method, 2),
-        lost: row(
-            "Time lost in 1,000 frames",
-            &Samples { step: one_frame_ms, ..lost },
-            ASSUMED_NOISE,
-            method,
-            2,
-        ),
+        lost: row("Time lost in 1,000 frames", &lost, ASSUMED_NOISE, method, 2),
     };
     let names = sides.iter().flatten().flat_map(Window::jobs).sorted().dedup();
     let size = |name: &str| sides.iter().flatten().map(|run| run.job_ms(name)).sum::<f64>();
@@ -168,25 +156,16 @@ pub(super) fn of_frames(sides: &[Vec<Window>; 2], method: Method) -> (Option<Fra
     (Some(frames), moved.sorted_by(|a, b| b.change().abs().total_cmp(&a.change().abs())).collect())
 }
 
-/// It is one of `tested` rows.
+/// Compares one job. It shares the risk of a false alarm with the others among `tested` rows.
 pub(super) fn of_job(sides: &[Vec<Window>; 2], name: &str, method: Method, tested: usize) -> Row {
-    let samples = gather(sides, |run| run.job_ms(name), |typical| f64::max(0.1 * typical, 0.05));
-    row(name, &samples, ASSUMED_NOISE, method, tested)
+    row(name, &gather(sides, |run| run.job_ms(name), (0.1, 0.05)), ASSUMED_NOISE, method, tested)
 }
 
-fn gather(
-    sides: &[Vec<Window>; 2],
-    figure: impl Fn(&Window) -> f64,
-    least_change: impl Fn(f64) -> f64,
-) -> Samples {
+/// A change matters once it is `share` of the typical value, and at least `least`.
+fn gather(sides: &[Vec<Window>; 2], figure: impl Fn(&Window) -> f64, (share, least): (f64, f64)) -> Samples {
     let [before, after] = sides.each_ref().map(|side| side.iter().map(&figure).collect_vec());
-    Samples {
-        least_change: least_change(median(before.iter().copied()).unwrap_or(0.0)),
-        before,
-        after,
-        step: 0.0,
-        can_snap: false,
-    }
+    let least_change = f64::max(share * median(before.iter().copied()).unwrap_or(0.0), least);
+    Samples { before, after, least_change, step: 0.0, can_snap: false }
 }
 
 fn row(name: &str, samples: &Samples, assumed_noise: f64, method: Method, tested: usize) -> Row {

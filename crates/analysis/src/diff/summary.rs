@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use itertools::Itertools;
-use pacegate_frames::category::Category;
 use pacegate_frames::metric::Metric;
 use pacegate_frames::outcome::RunOutcome;
 use serde::{Deserialize, Serialize};
@@ -92,7 +91,7 @@ impl CaptureSummary {
         }
     }
 
-    /// For a reason that its capture does not show, if there is one.
+    /// Marks the run as untrustworthy, if there is a reason that its capture does not show.
     pub fn flawed_by(self, flaw: Option<String>) -> Self {
         Self { flaw: flaw.or(self.flaw), ..self }
     }
@@ -101,7 +100,7 @@ impl CaptureSummary {
         self.first_judged.min(self.intervals_ms.len())..self.intervals_ms.len()
     }
 
-    /// Whether it has all of the other's time, but for a last frame or two.
+    /// Whether this run covers all of the other's time, except perhaps its last frame or two.
     pub(super) fn spans(&self, other: &Self) -> bool {
         self.start_seconds <= other.start_seconds && self.reach_seconds + 0.05 >= other.reach_seconds
     }
@@ -125,7 +124,7 @@ impl CaptureSummary {
 }
 
 impl<'s> Window<'s> {
-    /// As far as states tell, the stretch of play that `one` and `other` both have.
+    /// Cuts each run to the stretch of play that `one` and `other` share, as far as their states tell.
     pub(super) fn shared(
         runs: &'s [CaptureSummary],
         one: &CaptureSummary,
@@ -145,10 +144,7 @@ impl<'s> Window<'s> {
     /// `side` is not empty.
     pub(super) fn typical(side: &[Self]) -> &Self {
         let slowness = |it: &Self| it.pace_ms().unwrap_or(0.0);
-        &side[(0..side.len())
-            .sorted_by(|&a, &b| slowness(&side[a]).total_cmp(&slowness(&side[b])))
-            .nth(side.len() / 2)
-            .unwrap_or(0)]
+        side.iter().sorted_by(|a, b| slowness(a).total_cmp(&slowness(b))).collect_vec()[side.len() / 2]
     }
 
     pub(super) fn figures(&self) -> Figures {
@@ -163,7 +159,7 @@ impl<'s> Window<'s> {
     }
 
     /// The mean of the frames that are neither slow, nor cut short by a limiter that makes up for a slow one.
-    /// Nothing, for a report without frames.
+    /// Returns `None` for a report without frames.
     pub(super) fn pace_ms(&self) -> Option<f64> {
         let is_slow = |frame: usize| self.run.slow_frames.binary_search_by_key(&frame, |slow| slow.0).is_ok();
         let frames = || self.frames.clone().zip(self.intervals());
@@ -176,7 +172,7 @@ impl<'s> Window<'s> {
         mean(usual.map(|it| it.1)).or(Some(full_ms))
     }
 
-    /// In 1,000 frames.
+    /// The time lost to slow frames in 1,000 frames.
     pub(super) fn lost_ms(&self) -> f64 {
         self.per_thousand(self.all_lost_ms())
     }
@@ -206,7 +202,7 @@ impl<'s> Window<'s> {
         self.run.jobs.keys().map(String::as_str)
     }
 
-    /// In a frame.
+    /// A job's mean self time in a frame.
     pub(super) fn job_ms(&self, name: &str) -> f64 {
         let (all, block) = (self.run.intervals_ms.len(), block_frames(self.run.intervals_ms.len()));
         let blocks = self.frames.start / block..self.frames.end.div_ceil(block);
@@ -224,7 +220,7 @@ fn block_frames(frames: usize) -> usize {
     frames.div_ceil(MAX_BLOCKS).max(1)
 }
 
-/// On every track: the largest, and those that findings name. Waiting is left out.
+/// Sums the largest jobs of all tracks, and those that findings name. Waiting is left out.
 fn jobs_by_block(trace: &Trace, findings: &[Finding]) -> BTreeMap<String, Vec<f32>> {
     let block = block_frames(trace.frames());
     let (mut entries, mut totals) = (Vec::new(), BTreeMap::new());
@@ -234,7 +230,7 @@ fn jobs_by_block(trace: &Trace, findings: &[Finding]) -> BTreeMap<String, Vec<f3
         for (job, ms) in frames.flat_map(|frame| trace.costs(frame)).into_grouping_map().sum() {
             times.entry(job).and_modify(|spans_ms| *spans_ms = ms.max(*spans_ms)).or_insert(ms);
         }
-        for (job, ms) in times.into_iter().filter(|it| trace.category(it.0) != Category::Wait && it.1 > 0.0) {
+        for (job, ms) in times.into_iter().filter(|it| !trace.is_wait(it.0) && it.1 > 0.0) {
             *totals.entry(job).or_insert(0.0) += ms;
             entries.push((job, place, ms as f32));
         }

@@ -22,7 +22,7 @@ pub(super) struct Overlap {
     pub is_approximate: bool,
 }
 
-/// Nothing unless slow frames are much denser while the host is disturbed. A frame stays the game's if it is
+/// Returns `None` unless slow frames are much denser while the host is disturbed. A frame stays the game's if it is
 /// on a beat, if its owner also stalls in quiet times, or if it was computing while another program was not
 /// in its way.
 pub(super) fn overlap(

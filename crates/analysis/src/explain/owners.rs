@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use pacegate_frames::category::Category;
 
 use super::usual::Usual;
 use crate::Trace;
-use crate::figures::{largest, median};
+use crate::figures::{largest, median, sums};
 use crate::trace::SlowFrame;
 
 pub(super) struct Suspect {
@@ -15,7 +14,7 @@ pub(super) struct Suspect {
     pub excess_ms: f64,
     /// The job or pass that grew by enough to explain it.
     pub growth: Option<Growth>,
-    /// Whether the frame's thread was computing for the extra time. Nothing, if that was not measured.
+    /// Whether the frame's thread was computing for the extra time. It is `None` if that was not measured.
     pub on_cpu: Option<bool>,
     pub on_gpu: bool,
 }
@@ -36,12 +35,9 @@ pub(super) fn suspects(trace: &Trace, usual: &Usual) -> Vec<Suspect> {
     let usual_cpu_ms = usual.typical(|frame| trace.capture.cpu_ms.get(frame));
     let usual_gpu_ms = usual.typical(|frame| trace.gpu_ms(frame));
 
-    let is_wait = |&(job, _): &(u32, f64)| trace.category(job) == Category::Wait;
+    let is_wait = |&(job, _): &(u32, f64)| trace.is_wait(job);
     let work = |frame: usize| trace.costs(frame).filter(|it| !is_wait(it));
-    let mut totals = BTreeMap::new();
-    for (job, by_ms) in trace.slow.iter().flat_map(|slow| growths(work(slow.frame), &jobs)) {
-        *totals.entry(job).or_insert(0.0) += by_ms;
-    }
+    let totals = sums(trace.slow.iter().flat_map(|slow| growths(work(slow.frame), &jobs)));
 
     let examine = |&SlowFrame { frame, excess_ms }: &SlowFrame| {
         let grew = |now: Option<f64>, usual: Option<f64>| Some(now? - usual? >= excess_ms / 2.0);
@@ -51,13 +47,8 @@ pub(super) fn suspects(trace: &Trace, usual: &Usual) -> Vec<Suspect> {
                 explaining(trace.gpu_passes(frame..frame + 1), &passes, &totals, excess_ms).filter(|_| on_gpu)
             })
             .or_else(|| explaining(trace.costs(frame).filter(is_wait), &jobs, &totals, excess_ms));
-        Suspect {
-            frame,
-            excess_ms,
-            growth,
-            on_cpu: grew(trace.capture.cpu_ms.get(frame), usual_cpu_ms),
-            on_gpu,
-        }
+        let on_cpu = grew(trace.capture.cpu_ms.get(frame), usual_cpu_ms);
+        Suspect { frame, excess_ms, growth, on_cpu, on_gpu }
     };
     trace.slow.iter().map(examine).collect()
 }

@@ -1,15 +1,12 @@
 //! Where to look, for each check that failed.
 
-use std::collections::BTreeMap;
-
 use itertools::Itertools;
-use pacegate_frames::category::Category;
 use pacegate_frames::metric::{Metric, PerFrame, Source, Statistic};
 use pacegate_frames::reason::Reason;
 
 use super::FRAMES_SHOWN;
 use super::usual::Usual;
-use crate::figures::{frame_list, ms, quoted};
+use crate::figures::{frame_list, ms, sums};
 use crate::{Pointer, Trace};
 
 pub(super) fn of(trace: &Trace, usual: Option<&Usual>) -> Vec<Pointer> {
@@ -58,41 +55,32 @@ fn advice(trace: &Trace, usual: Option<&Usual>, metric: Metric, limit: f64) -> (
         Source::MissingGpuSamples | Source::LoadTime => Vec::new(),
     };
     let look_at = metric.definition().look_at;
-    let text = match metric.source() {
+    let is_about_pace = matches!(metric.source(), Source::Frames(PerFrame::Interval, _) | Source::HitchRate);
+    let mut text = match metric.source() {
         Source::Frames(PerFrame::Cpu, _) => {
-            let costs = frames.iter().flat_map(|&frame| trace.costs(frame));
-            let work = costs.filter(|it| trace.category(it.0) != Category::Wait);
+            let work = frames.iter().flat_map(|&frame| trace.costs(frame)).filter(|it| !trace.is_wait(it.0));
             format!("{look_at}{}.", main_parts(trace, work, frames.len()))
         }
         Source::Frames(PerFrame::Gpu, _) => {
             let passes = frames.iter().flat_map(|&frame| trace.gpu_passes(frame..frame + 1));
             format!("{look_at}{}.", main_parts(trace, passes, frames.len()))
         }
-        Source::Frames(PerFrame::Interval, _) | Source::HitchRate => {
-            match (is_over(Metric::CpuP95Ms), is_over(Metric::GpuP95Ms)) {
-                (true, _) => "The CPU time first, which is over its own budget.".to_owned(),
-                (_, true) => "The GPU time first, which is over its own budget.".to_owned(),
-                _ if usual.is_some_and(|usual| usual.is_over_budget) => {
-                    "The usual frame, which is itself too long.".to_owned()
-                }
-                _ => format!("{look_at}."),
-            }
+        _ if !is_about_pace => format!("{look_at}."),
+        _ if is_over(Metric::CpuP95Ms) => "The CPU time first, which is over its own budget.".to_owned(),
+        _ if is_over(Metric::GpuP95Ms) => "The GPU time first, which is over its own budget.".to_owned(),
+        _ if usual.is_some_and(|it| it.is_over_budget) => {
+            "The usual frame, which is itself too long.".to_owned()
         }
         _ => format!("{look_at}."),
     };
-    let see = if frames.is_empty() {
-        String::new()
-    } else {
-        format!(" See {}.", frame_list(&frames, frames.len()))
-    };
-    (text + &see, frames.into_iter().take(FRAMES_SHOWN).collect())
+    text.extend((!frames.is_empty()).then(|| format!(" See {}.", frame_list(&frames, frames.len()))));
+    (text, frames.into_iter().take(FRAMES_SHOWN).collect())
 }
 
-/// The three largest, with their means, to follow a noun.
+/// Lists the three largest parts with their means, worded to follow a noun.
 fn main_parts(trace: &Trace, times: impl Iterator<Item = (u32, f64)>, frames: usize) -> String {
-    let mut means = BTreeMap::new();
-    times.for_each(|(name, ms)| *means.entry(name).or_insert(0.0) += ms / frames as f64);
+    let means = sums(times.map(|(name, ms)| (name, ms / frames as f64)));
     let main = means.into_iter().sorted_by(|a, b| b.1.total_cmp(&a.1)).take(3);
-    let parts = main.map(|(name, mean)| format!("{} {}", quoted(trace.name(name)), ms(mean))).join(", ");
+    let parts = main.map(|(name, mean)| format!("{} {}", trace.quoted(name), ms(mean))).join(", ");
     if parts.is_empty() { parts } else { format!(": {parts}") }
 }

@@ -7,7 +7,7 @@ use crate::figures::{mean, median};
 
 /// The chance of a false claim in one test. A capture gets up to ten, most on the same frames.
 const RISK: f64 = 0.001;
-/// So many stray slow frames can lie between two beats.
+/// Up to this many stray slow frames can lie between two beats.
 const MAX_STRAYS: usize = 8;
 const PERIODS_TRIED: usize = 12;
 const LEAST_REPEATS: usize = 3;
@@ -76,7 +76,7 @@ fn pairs_at(events: &[f64], period: f64, tolerance: f64) -> Vec<(usize, usize)> 
     events.iter().enumerate().filter_map(follower).collect()
 }
 
-/// Against events at random, as dense as they are where the rhythm plays, at any period that could be told apart.
+/// Tests the rhythm against random events of the same density, allowing for every period that was possible.
 fn is_proven(events: &[f64], pairs: &[(usize, usize)], period: f64, tolerance: f64, length: f64) -> bool {
     let Some((&(first, _), &(_, last))) = pairs.first().zip(pairs.last()) else { return false };
     let stretch = events[last] - events[first];

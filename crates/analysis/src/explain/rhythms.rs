@@ -1,7 +1,6 @@
 //! The rhythms among the slow frames, and whose they are.
 
 use itertools::Itertools;
-use pacegate_frames::category::Category;
 use pacegate_frames::text::counted;
 
 use super::owners::Suspect;
@@ -13,12 +12,12 @@ use crate::{Finding, FindingId, Trace};
 const MAX_RHYTHMS: usize = 3;
 const JOBS_TRIED: usize = 3;
 
-pub(super) struct Owned {
+pub(super) struct OwnedRhythm {
     rhythm: Rhythm,
     job: Option<u32>,
 }
 
-pub(super) fn find(trace: &Trace, suspects: &[Suspect], usual_ms: f64) -> Vec<Owned> {
+pub(super) fn find(trace: &Trace, suspects: &[Suspect], usual_ms: f64) -> Vec<OwnedRhythm> {
     let (mut left, mut found) = (suspects.iter().collect_vec(), Vec::new());
     while let Some(owned) = (found.len() < MAX_RHYTHMS).then(|| strongest(trace, &left, usual_ms)).flatten() {
         let in_a_row = left.chunk_by(|a, b| a.frame + 1 == b.frame);
@@ -32,14 +31,13 @@ pub(super) fn find(trace: &Trace, suspects: &[Suspect], usual_ms: f64) -> Vec<Ow
     found
 }
 
-/// Among one job's frames, or among the worst, where others cannot hide it, unless it goes on among all.
-fn strongest(trace: &Trace, suspects: &[&Suspect], usual_ms: f64) -> Option<Owned> {
+/// Prefers a rhythm in one job's frames, unless it goes on faster among all. The worst frames are tried last.
+fn strongest(trace: &Trace, suspects: &[&Suspect], usual_ms: f64) -> Option<OwnedRhythm> {
     let among = |job: Option<u32>, belongs: &dyn Fn(&Suspect) -> bool| {
         let frames = suspects.iter().filter(|it| belongs(it)).map(|it| it.frame).collect_vec();
-        Some(Owned { rhythm: rhythm::find(trace, &frames, usual_ms)?, job })
+        Some(OwnedRhythm { rhythm: rhythm::find(trace, &frames, usual_ms)?, job })
     };
-    let job_of =
-        |it: &Suspect| it.growth.map(|it| it.job).filter(|&job| trace.category(job) != Category::Wait);
+    let job_of = |it: &Suspect| it.growth.map(|it| it.job).filter(|&job| !trace.is_wait(job));
     let jobs = suspects.iter().filter_map(|it| job_of(it)).counts().into_iter();
     let mut jobs = jobs.k_largest_by_key(JOBS_TRIED, |&(job, count)| (count, job)).map(|(job, _)| Some(job));
     let owned = jobs.find_map(|job| among(job, &|it| job_of(it) == job));
@@ -56,12 +54,12 @@ fn strongest(trace: &Trace, suspects: &[&Suspect], usual_ms: f64) -> Option<Owne
     }
 }
 
-impl Owned {
+impl OwnedRhythm {
     pub(super) fn has_beat(&self, frame: usize) -> bool {
         self.rhythm.beats.binary_search(&frame).is_ok()
     }
 
-    /// It follows the finding that names its owner, if one of `others` has most of its time.
+    /// The rhythm ranks just after the finding in `others` that owns most of its time, if there is one.
     pub(super) fn tell(&self, trace: &Trace, others: &[Ranked]) -> Ranked {
         let excesses = trace.slow.iter().filter(|slow| self.has_beat(slow.frame)).map(|slow| slow.excess_ms);
         let total_ms: f64 = excesses.clone().sum();
@@ -85,21 +83,19 @@ fn finding(rhythm: &Rhythm, subject: Option<String>, excess_ms: f64) -> Finding 
     let (frames, time) = (counted(rhythm.period_frames, "frame"), format!("{:.0} ms", rhythm.period_ms));
     let (period, about, cause) =
         if rhythm.is_timed { (time, frames, "a timer") } else { (frames, time, "a count of frames") };
+    let summary = format!("A slow frame recurs every {period}");
+    let (count, beats) =
+        (counted(rhythm.beats.len(), "slow frame"), frame_list(&rhythm.beats, rhythm.beats.len()));
+    let evidence = format!("{count} are on the beat, about {about} apart: {beats}.");
+    let confirm = format!(
+        "Find what runs on {cause} with that period, and double it: the slow frames should come half as often."
+    );
     Finding {
-        summary: format!("A slow frame recurs every {period}"),
-        evidence: format!(
-            "{} are on the beat, about {about} apart: {}.",
-            counted(rhythm.beats.len(), "slow frame"),
-            frame_list(&rhythm.beats, rhythm.beats.len())
-        ),
         frames: rhythm.beats.iter().copied().take(FRAMES_SHOWN).collect(),
         saving: format!("About {} on each beat.", ms(excess_ms)),
         saving_ms: Some(excess_ms),
-        confirm: format!(
-            "Find what runs on {cause} with that period, and double it: the slow frames should come half as often."
-        ),
         period_frames: Some(rhythm.period_frames),
         period_ms: Some(rhythm.period_ms),
-        ..Finding::new(FindingId::Rhythm, subject.as_deref())
+        ..Finding::new(FindingId::Rhythm, subject.as_deref(), &summary, &evidence, &confirm)
     }
 }

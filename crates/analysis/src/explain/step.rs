@@ -10,7 +10,7 @@ use crate::figures::{largest, median, ms};
 const LEAST_FRAMES: usize = 60;
 const LEAST_RATIO: f64 = 1.2;
 
-pub(super) struct Step {
+pub(super) struct PaceChange {
     /// The first at the new pace.
     frame: usize,
     before_ms: f64,
@@ -19,7 +19,7 @@ pub(super) struct Step {
     pub main_part: Range<usize>,
 }
 
-impl Step {
+impl PaceChange {
     pub(super) fn find(trace: &Trace) -> Option<Self> {
         let Range { start, end } = Some(trace.judged()).filter(|all| all.len() >= 2 * LEAST_FRAMES)?;
         let pace = |frames: Range<usize>| median(frames.map(|frame| trace.interval_ms(frame)));

@@ -11,7 +11,7 @@ use super::host::{self, Overlap};
 use super::owners::{self, Growth, Suspect};
 use super::usual::Usual;
 use super::{FRAMES_SHOWN, Ranked, Urgency, longest, rhythms};
-use crate::figures::{frame_list, largest, mebibytes, median, ms, quoted};
+use crate::figures::{frame_list, largest, mebibytes, median, ms, quoted, sums};
 use crate::{Finding, FindingId, Trace};
 
 const LEAST_BURST_BYTES: f64 = 1_048_576.0;
@@ -77,18 +77,14 @@ pub(super) fn findings(trace: &Trace, usual: &Usual) -> Vec<Ranked> {
 pub(super) fn asset_work(work: f64, subject: Option<&str>, frames: &[usize]) -> Finding {
     let place =
         if frames.is_empty() { String::new() } else { format!(", in {}", frame_list(frames, frames.len())) };
+    let count = counted(work.ceil() as usize, "asset operation");
+    let evidence = format!("{count} after the game became playable{place}.");
+    let confirm =
+        "Make them while loading, and capture again: the asset work should be 0. Watch the load time.";
     Finding {
-        summary: "Assets are made during play".to_owned(),
-        evidence: format!(
-            "{} after the game became playable{place}.",
-            counted(work.ceil() as usize, "asset operation")
-        ),
         frames: frames.iter().copied().take(FRAMES_SHOWN).collect(),
         saving: "No slow frame is known to come of it here. It can on a slower machine.".to_owned(),
-        confirm:
-            "Make them while loading, and capture again: the asset work should be 0. Watch the load time."
-                .to_owned(),
-        ..Finding::new(FindingId::AssetWork, subject)
+        ..Finding::new(FindingId::AssetWork, subject, "Assets are made during play", &evidence, confirm)
     }
 }
 
@@ -120,23 +116,26 @@ impl<'t> Group<'t> {
         let bytes = median(frames.iter().filter_map(|&frame| uploaded(frame)))?;
         let subject =
             main_kind(&trace.detail.uploads, &frames).or(self.main_job().map(|job| trace.name(job)));
-        Some(self.ranked(Urgency::Stutter, Finding {
-            summary: format!("Bursts of uploads come with {}", self.count()),
-            evidence: format!("{} Each uploads about {}, and a usual frame {}.{}", self.which(), mebibytes(bytes), mebibytes(usual.typical(uploaded).unwrap_or(0.0)), self.what_grew()),
-            confirm: "Spread the upload over several frames, and capture again: those frames should no longer be slow.".to_owned(),
-            ..Finding::new(FindingId::UploadBurst, subject)
-        }))
+        let summary = format!("Bursts of uploads come with {}", self.count());
+        let (each, usually) = (mebibytes(bytes), mebibytes(usual.typical(uploaded).unwrap_or(0.0)));
+        let (which, grew) = (self.which(), self.what_grew());
+        let evidence = format!("{which} Each uploads about {each}, and a usual frame {usually}.{grew}");
+        let confirm = "Spread the upload over several frames, and capture again: those frames should no longer be slow.";
+        let finding = Finding::new(FindingId::UploadBurst, subject, &summary, &evidence, confirm);
+        Some(self.ranked(Urgency::Stutter, finding))
     }
 
     fn contention(&self, overlap: &Overlap) -> Option<Ranked> {
         self.members.first()?;
-        let mut ranked = self.ranked(Urgency::Stutter, Finding {
-            summary: format!("The host was disturbed during {}", self.count()),
-            evidence: format!("{} {}", self.which(), overlap.account),
-            confirm: format!("Measure the same commit again on a quiet host: they should be gone. As for the cause, {}.", overlap.remedy),
-            is_estimate: overlap.is_approximate,
-            ..Finding::new(FindingId::HostContention, Some(&overlap.culprit))
-        });
+        let Overlap { culprit, account, remedy, .. } = overlap;
+        let summary = format!("The host was disturbed during {}", self.count());
+        let evidence = format!("{} {account}", self.which());
+        let confirm = format!(
+            "Measure the same commit again on a quiet host: they should be gone. As for the cause, {remedy}."
+        );
+        let finding = Finding::new(FindingId::HostContention, Some(culprit), &summary, &evidence, &confirm);
+        let mut ranked =
+            self.ranked(Urgency::Stutter, Finding { is_estimate: overlap.is_approximate, ..finding });
         let saving = if overlap.is_approximate {
             "Unknown until it is measured on a quiet host."
         } else {
@@ -146,7 +145,7 @@ impl<'t> Group<'t> {
         Some(ranked)
     }
 
-    /// For the frames in which one job grew. Those that it cannot be blamed for stay in the group.
+    /// Blames a job for the frames in which it grew. Those that it cannot be blamed for stay in the group.
     fn spike_owner(&mut self, usual: &Usual, on_beat: impl Fn(usize) -> bool) -> Option<Ranked> {
         let trace = self.trace;
         let Growth { job, usual_ms, .. } = self.members.first()?.growth?;
@@ -157,13 +156,12 @@ impl<'t> Group<'t> {
             usual.sample.iter().filter(|&&frame| trace.costs(frame).any(|it| it.0 == job)).count();
         let is_own_doing =
             |it: &Suspect| it.on_cpu != Some(false) || it.on_gpu || quick_runs == 0 || on_beat(it.frame);
-        let owned =
-            self.take(|it| worker.is_some() || (trace.category(job) != Category::Wait && is_own_doing(it)));
+        let owned = self.take(|it| worker.is_some() || (!trace.is_wait(job) && is_own_doing(it)));
         owned.members.first()?;
 
         let (name, by_ms) = (trace.name(worker.unwrap_or(job)), owned.growth_ms());
         let how = match worker {
-            Some(_) => format!(" The frame's thread waits for it in {}.", quoted(trace.name(job))),
+            Some(_) => format!(" The frame's thread waits for it in {}.", trace.quoted(job)),
             None if trace.category(job) == Category::Gpu => " That is GPU time.".to_owned(),
             None if owned.members.iter().all(|it| it.on_cpu == Some(false)) => {
                 " It is blocked, and not computing.".to_owned()
@@ -183,15 +181,17 @@ impl<'t> Group<'t> {
             (_, true) => Urgency::Cost,
             _ => Urgency::Stutter,
         };
-        let mut ranked = owned.ranked(urgency, Finding {
-            summary: format!("{} owns {} of {}", quoted(name), owned.members.len(), counted(trace.slow.len(), "slow frame")),
-            evidence: format!("{}{}{how}", owned.which(), owned.what_grew()),
-            confirm: format!("Shorten {}, or spread it over frames, and capture again: the frames' intervals must fall, not only the job's time.", quoted(name)),
-            ..Finding::new(FindingId::SpikeOwner, Some(name))
-        });
+        let (shown, all) = (quoted(name), counted(trace.slow.len(), "slow frame"));
+        let summary = format!("{shown} owns {} of {all}", owned.members.len());
+        let evidence = format!("{}{}{how}", owned.which(), owned.what_grew());
+        let confirm = format!(
+            "Shorten {shown}, or spread it over frames, and capture again: the frames' intervals must fall, not only the job's time."
+        );
+        let finding = Finding::new(FindingId::SpikeOwner, Some(name), &summary, &evidence, &confirm);
+        let mut ranked = owned.ranked(urgency, finding);
         let rivals = owned.members.iter().filter_map(|it| it.growth?.rival).collect_vec();
         if rivals.len() * 2 > owned.members.len() {
-            let rival = quoted(trace.name(rivals[0]));
+            let rival = trace.quoted(rivals[0]);
             ranked.finding.evidence +=
                 &format!(" It is not alone: {rival} grows too, so look for a cause that they share.");
             ranked.finding.saving += &format!(" Of that, {} is this job's.", ms(by_ms));
@@ -205,11 +205,11 @@ impl<'t> Group<'t> {
         for it in &self.members {
             let place = match (it.growth, it.on_cpu) {
                 _ if it.on_gpu => "on the GPU, in no timed pass".to_owned(),
-                (Some(growth), _) if self.trace.category(growth.job) == Category::Wait => {
-                    format!("waiting in {}", quoted(self.trace.name(growth.job)))
+                (Some(growth), _) if self.trace.is_wait(growth.job) => {
+                    format!("waiting in {}", self.trace.quoted(growth.job))
                 }
                 (Some(growth), _) => {
-                    format!("in {}, blocked or descheduled", quoted(self.trace.name(growth.job)))
+                    format!("in {}, blocked or descheduled", self.trace.quoted(growth.job))
                 }
                 (None, Some(true)) => "on the CPU, in no one span".to_owned(),
                 (None, Some(false)) => "off the CPU, outside any span".to_owned(),
@@ -221,45 +221,36 @@ impl<'t> Group<'t> {
         let places = places
             .map(|(place, count)| format!(" In {}, the time passed {place}.", counted(count, "frame")))
             .join("");
-        Some(self.ownerless(format!("No span of work explains {}", self.count()), places))
+        Some(self.ownerless(&format!("No span of work explains {}", self.count()), &places))
     }
 
-    /// The frames of all the owners that are too small to be told one by one.
+    /// Makes one finding of all the owners that are too small to be listed one by one.
     fn scattered(mut self, others: impl Iterator<Item = Suspect>) -> Ranked {
         self.members.extend(others);
-        self.ownerless(
-            format!("{} have no owner in common", self.count()),
-            " Another job grows in each few.".to_owned(),
-        )
+        let summary = format!("{} have no owner in common", self.count());
+        self.ownerless(&summary, " Another job grows in each few.")
     }
 
-    fn ownerless(&self, summary: String, detail: String) -> Ranked {
-        let finding = Finding {
-            summary,
-            evidence: self.which() + &detail,
-            frames: longest(self.trace, self.frames()),
-            confirm:
-                "Measure again on a quiet host. If they stay, put spans around what runs in those frames."
-                    .to_owned(),
-            ..Finding::new(FindingId::Unexplained, None)
-        };
+    fn ownerless(&self, summary: &str, detail: &str) -> Ranked {
+        let confirm =
+            "Measure again on a quiet host. If they stay, put spans around what runs in those frames.";
+        let finding = Finding::new(FindingId::Unexplained, None, summary, &(self.which() + detail), confirm);
         let is_hitch =
             |it: &Suspect| self.trace.interval_ms(it.frame) > 1.5 * self.trace.verdict.budget.hitch_ms;
         let urgency = if self.members.iter().any(is_hitch) { Urgency::Stutter } else { Urgency::Ownerless };
-        Ranked { urgency, total_ms: self.total_ms(), finding }
+        self.with_frames(urgency, finding)
     }
 
     fn ranked(&self, urgency: Urgency, finding: Finding) -> Ranked {
         let each_ms = median(self.members.iter().map(|it| it.excess_ms)).unwrap_or(0.0);
         let saving =
             format!("About {} in each of {}.", ms(each_ms), self.count()).replace("each of 1 ", "1 ");
-        let finding = Finding {
-            frames: longest(self.trace, self.frames()),
-            saving,
-            saving_ms: Some(each_ms),
-            ..finding
-        };
-        Ranked { urgency, total_ms: self.total_ms(), finding }
+        self.with_frames(urgency, Finding { saving, saving_ms: Some(each_ms), ..finding })
+    }
+
+    fn with_frames(&self, urgency: Urgency, finding: Finding) -> Ranked {
+        let frames = longest(self.trace, self.frames());
+        Ranked { urgency, total_ms: self.total_ms(), finding: Finding { frames, ..finding } }
     }
 
     fn frames(&self) -> Vec<usize> {
@@ -277,7 +268,7 @@ impl<'t> Group<'t> {
     /// The work that grew in most of them.
     fn main_job(&self) -> Option<u32> {
         let jobs = self.members.iter().filter_map(|it| Some(it.growth?.job));
-        let work = jobs.filter(|&job| self.trace.category(job) != Category::Wait).counts();
+        let work = jobs.filter(|&job| !self.trace.is_wait(job)).counts();
         work.into_iter().max_by_key(|&(job, count)| (count, job)).map(|(job, _)| job)
     }
 
@@ -299,19 +290,11 @@ impl<'t> Group<'t> {
         let Some((first, by_ms)) = growths.first().zip(median(growths.iter().map(|it| it.by_ms))) else {
             return String::new();
         };
-        format!(
-            " The self time of {} grows from {} to {}.",
-            quoted(self.trace.name(first.job)),
-            ms(first.usual_ms),
-            ms(first.usual_ms + by_ms)
-        )
+        let (from, to) = (ms(first.usual_ms), ms(first.usual_ms + by_ms));
+        format!(" The self time of {} grows from {from} to {to}.", self.trace.quoted(first.job))
     }
 }
 
 fn main_kind<'t>(kinds: &'t NamedValues, frames: &[usize]) -> Option<&'t str> {
-    let mut sums = BTreeMap::new();
-    for (kind, amount) in frames.iter().flat_map(|&frame| kinds.of_frame(frame)) {
-        *sums.entry(kind).or_insert(0.0) += amount;
-    }
-    largest(sums).map(|(kind, _)| kind)
+    largest(sums(frames.iter().flat_map(|&frame| kinds.of_frame(frame)))).map(|(kind, _)| kind)
 }

@@ -17,7 +17,7 @@ const LEAST_SHARE: f64 = 1.0 / 3.0;
 const MANY_CALLS: f64 = 50.0;
 const MANY_DRAWS: f64 = 1000.0;
 
-struct LoadedCapture<'t> {
+struct SteadyCosts<'t> {
     trace: &'t Trace,
     usual: &'t Usual,
     /// The frame that is most like the rest.
@@ -27,23 +27,22 @@ struct LoadedCapture<'t> {
 pub(super) fn findings(trace: &Trace, usual: &Usual) -> Vec<Ranked> {
     let likeness = |&frame: &usize| (frame, -(trace.interval_ms(frame) - usual.median_ms).abs());
     let example = largest(usual.sample.iter().map(likeness)).map_or(0, |(frame, _)| frame);
-    let loaded = LoadedCapture { trace, usual, example };
-    let mut findings = Vec::from_iter(usual.gpu_matters(trace).then(|| loaded.gpu()));
+    let costs = SteadyCosts { trace, usual, example };
+    let mut findings = Vec::from_iter(usual.gpu_matters(trace).then(|| costs.gpu()));
     if usual.bound != Bound::Gpu || usual.cpu_matters(trace) {
-        findings.extend(loaded.cpu());
+        findings.extend(costs.cpu());
     }
-    findings.extend((findings.is_empty() || usual.bound == Bound::Cpu).then(|| loaded.uncovered()).flatten());
-    findings.extend((usual.bound == Bound::Display).then(|| loaded.vsync()));
+    findings.extend((findings.is_empty() || usual.bound == Bound::Cpu).then(|| costs.uncovered()).flatten());
+    findings.extend((usual.bound == Bound::Display).then(|| costs.vsync()));
     findings
 }
 
-impl LoadedCapture<'_> {
+impl SteadyCosts<'_> {
     fn cpu(&self) -> Vec<Ranked> {
-        let mut times = self.usual.by_category(self.trace);
-        let take = |times: &mut BTreeMap<Category, f64>, category| times.remove(&category).unwrap_or(0.0);
-        let script_ms = take(&mut times, Category::Script) + take(&mut times, Category::Other);
-        let (physics_ms, render_ms) =
-            (take(&mut times, Category::Physics), take(&mut times, Category::Render));
+        let times = self.usual.by_category(self.trace);
+        let of = |category| times.get(&category).copied().unwrap_or(0.0);
+        let script_ms = of(Category::Script) + of(Category::Other);
+        let (physics_ms, render_ms) = (of(Category::Physics), of(Category::Render));
         let least_ms = if self.usual.cpu_matters(self.trace) {
             // What counts is the share of its work, whatever is spent waiting, and equal shares are all told.
             let (busy_ms, largest_ms) = (self.usual.busy_ms(), script_ms.max(physics_ms).max(render_ms));
@@ -70,58 +69,41 @@ impl LoadedCapture<'_> {
             let worker = super::workers::worker_behind(self.trace, job, &self.usual.sample, 0.6 * job_ms);
             let name = self.trace.name(worker.unwrap_or(job));
             let awaited = worker.map(|_| job).or(self.usual.awaited.filter(|it| it.0 == job).map(|it| it.1));
-            let waiting = awaited.map(|wait| {
-                format!(" The frame's thread waits for it in {}.", quoted(self.trace.name(wait)))
-            });
+            let waiting =
+                awaited.map(|it| format!(" The frame's thread waits for it in {}.", self.trace.quoted(it)));
             let whose =
                 entity.map(|(id, share)| format!(" Entity {} has {} of that.", quoted(id), percent(share)));
-            return self.cost(job_ms, Finding {
-                summary: format!("{} is {} of the CPU time", quoted(name), self.cpu_share(job_ms)),
-                evidence: format!("It takes {}{}", self.in_each_frame(job_ms), whose.or(waiting).unwrap_or_default()),
-                confirm: format!("Turn {} off, or run it less often, and capture again: the CPU time should fall by about {}.", quoted(name), ms(job_ms)),
-                ..Finding::new(FindingId::ScriptHot, Some(name))
-            });
+            let (shown, remark) = (quoted(name), whose.or(waiting).unwrap_or_default());
+            let summary = format!("{shown} is {}", self.cpu_share(job_ms));
+            let evidence = format!("It takes {}{remark}", self.in_each_frame(job_ms));
+            let confirm = format!(
+                "Turn {shown} off, or run it less often, and capture again: the CPU time should fall by about {}.",
+                ms(job_ms)
+            );
+            let finding = Finding::new(FindingId::ScriptHot, Some(name), &summary, &evidence, &confirm);
+            return self.cost(job_ms, finding);
         }
-        let name = self.trace.name(job);
-        let jobs = self.usual.jobs.keys().filter(|&&job| is_script(job)).count();
+        let (name, shown, time) = (self.trace.name(job), self.trace.quoted(job), ms(job_ms));
+        let jobs = counted(self.usual.jobs.keys().filter(|&&job| is_script(job)).count(), "job");
         let each = calls
             .filter(|&calls| calls >= 2.0)
-            .map(|calls| format!(", in {calls:.0} calls of {}", ms(job_ms / calls)));
+            .map_or(String::new(), |calls| format!(", in {calls:.0} calls of {}", ms(job_ms / calls)));
         let are_small = job_ms / calls.unwrap_or(1.0).max(1.0) < 0.1 * all_ms;
-        let (what, confirm) = if are_small {
-            (
-                "Many small calls",
-                format!(
-                    "Halve the number of things that run in a frame, and capture again: the CPU time should fall by about {}. No single call is worth tuning.",
-                    ms(all_ms / 2.0)
-                ),
+        let what = if are_small { "Many small calls" } else { "Several jobs" };
+        let summary = format!("{what} add up to {}", self.cpu_share(all_ms));
+        let evidence =
+            format!("{jobs} take {} The largest is {shown}: {time}{each}.", self.in_each_frame(all_ms));
+        let confirm = if are_small {
+            format!(
+                "Halve the number of things that run in a frame, and capture again: the CPU time should fall by about {}. No single call is worth tuning.",
+                ms(all_ms / 2.0)
             )
         } else {
-            (
-                "Several jobs",
-                format!(
-                    "Begin with {}: turn it off, and capture again. The CPU time should fall by about {}.",
-                    quoted(name),
-                    ms(job_ms)
-                ),
+            format!(
+                "Begin with {shown}: turn it off, and capture again. The CPU time should fall by about {time}."
             )
         };
-        self.cost(
-            all_ms,
-            Finding {
-                summary: format!("{what} add up to {} of the CPU time", self.cpu_share(all_ms)),
-                evidence: format!(
-                    "{} take {} The largest is {}: {}{}.",
-                    counted(jobs, "job"),
-                    self.in_each_frame(all_ms),
-                    quoted(name),
-                    ms(job_ms),
-                    each.unwrap_or_default()
-                ),
-                confirm,
-                ..Finding::new(FindingId::ScriptMany, Some(name))
-            },
-        )
+        self.cost(all_ms, Finding::new(FindingId::ScriptMany, Some(name), &summary, &evidence, &confirm))
     }
 
     fn physics(&self, all_ms: f64) -> Ranked {
@@ -129,86 +111,53 @@ impl LoadedCapture<'_> {
         let name = self.trace.name(job);
         let counts = ["bodies", "contacts"]
             .into_iter()
-            .filter_map(|kind| Some(format!("{:.0} {kind}", self.count(&[kind])?)));
-        let counts = Some(counts.format(" and ").to_string()).filter(|counts| !counts.is_empty());
-        self.cost(
-            all_ms,
-            Finding {
-                summary: format!("Physics is {} of the CPU time", self.cpu_share(all_ms)),
-                evidence: format!(
-                    "It takes {} {} has {}{}.",
-                    self.in_each_frame(all_ms),
-                    quoted(name),
-                    ms(job_ms),
-                    counts.map(|counts| format!(", with {counts}")).unwrap_or_default()
-                ),
-                confirm:
-                    "Let half of the bodies sleep, and capture again: the physics time should at least halve."
-                        .to_owned(),
-                ..Finding::new(FindingId::PhysicsHeavy, Some(name))
-            },
-        )
+            .filter_map(|kind| Some(format!("{:.0} {kind}", self.count(&[kind])?)))
+            .join(" and ");
+        let with = if counts.is_empty() { counts } else { format!(", with {counts}") };
+        let summary = format!("Physics is {}", self.cpu_share(all_ms));
+        let evidence =
+            format!("It takes {} {} has {}{with}.", self.in_each_frame(all_ms), quoted(name), ms(job_ms));
+        let confirm =
+            "Let half of the bodies sleep, and capture again: the physics time should at least halve.";
+        self.cost(all_ms, Finding::new(FindingId::PhysicsHeavy, Some(name), &summary, &evidence, confirm))
     }
 
     fn rendering(&self, all_ms: f64) -> Ranked {
         let (job, job_ms) = self.largest_job(|job| self.trace.category(job) == Category::Render);
-        let name = self.trace.name(job);
-        let evidence = format!(
-            "Rendering takes the CPU {} {} has {}",
-            self.in_each_frame(all_ms),
-            quoted(name),
-            ms(job_ms)
+        let (name, shown, time) = (Some(self.trace.name(job)), self.trace.quoted(job), ms(job_ms));
+        let evidence = format!("Rendering takes the CPU {} {shown} has {time}.", self.in_each_frame(all_ms));
+        if let Some(draws) = self.count(&["draws", "drawcalls"]).filter(|&draws| draws >= MANY_DRAWS) {
+            let summary = format!("{draws:.0} draws a frame are {}", self.cpu_share(all_ms));
+            let evidence = format!("{evidence} That is {:.1} µs a draw.", all_ms * 1000.0 / draws);
+            let confirm = "Batch or cull half of the draws, and capture again: the time should halve. A lower resolution should change nothing.";
+            return self.cost(all_ms, Finding::new(FindingId::DrawBound, name, &summary, &evidence, confirm));
+        }
+        let summary = format!("Preparing the picture is {}", self.cpu_share(all_ms));
+        let confirm = format!(
+            "Skip {shown}, and capture again: the CPU time should fall by about {time}. A lower resolution should change nothing."
         );
-        self.cost(all_ms, match self.count(&["draws", "drawcalls"]).filter(|&draws| draws >= MANY_DRAWS) {
-            Some(draws) => Finding {
-                summary: format!("{draws:.0} draws a frame are {} of the CPU time", self.cpu_share(all_ms)),
-                evidence: format!("{evidence}. That is {:.1} µs a draw.", all_ms * 1000.0 / draws),
-                confirm: "Batch or cull half of the draws, and capture again: the time should halve. A lower resolution should change nothing.".to_owned(),
-                ..Finding::new(FindingId::DrawBound, Some(name))
-            },
-            None => Finding {
-                summary: format!("Preparing the picture is {} of the CPU time", self.cpu_share(all_ms)),
-                evidence: format!("{evidence}."),
-                confirm: format!("Skip {}, and capture again: the CPU time should fall by about {}. A lower resolution should change nothing.", quoted(name), ms(job_ms)),
-                ..Finding::new(FindingId::RenderCpu, Some(name))
-            },
-        })
+        self.cost(all_ms, Finding::new(FindingId::RenderCpu, name, &summary, &evidence, &confirm))
     }
 
     fn gpu(&self) -> Ranked {
         let gpu_ms = self.usual.gpu_ms.unwrap_or(0.0);
-        let Some((pass, pass_ms)) =
-            largest(self.usual.gpu_passes(self.trace)).filter(|it| it.1 >= 0.1 * gpu_ms)
-        else {
-            return self.ownerless(gpu_ms, Finding {
-                summary: format!("The GPU {}, and no timed pass accounts for it", if self.usual.bound == Bound::Gpu { "sets the pace" } else { "is over its budget" }),
-                evidence: format!("It takes {}", self.in_each_frame(gpu_ms)),
-                confirm: "Halve the resolution, and capture again: the frame should get shorter. Time each pass to find the owner.".to_owned(),
-                ..Finding::new(FindingId::Unexplained, None)
-            });
+        let main_pass = largest(self.usual.gpu_passes(self.trace)).filter(|it| it.1 >= 0.1 * gpu_ms);
+        let Some((pass, pass_ms)) = main_pass else {
+            let state = if self.usual.bound == Bound::Gpu { "sets the pace" } else { "is over its budget" };
+            let summary = format!("The GPU {state}, and no timed pass accounts for it");
+            let evidence = format!("It takes {}", self.in_each_frame(gpu_ms));
+            let confirm = "Halve the resolution, and capture again: the frame should get shorter. Time each pass to find the owner.";
+            return self.ownerless(gpu_ms, &summary, &evidence, confirm);
         };
-        let name = self.trace.name(pass);
-        self.cost(
-            pass_ms,
-            Finding {
-                summary: format!(
-                    "The pass {} is {} of the GPU time",
-                    quoted(name),
-                    percent((pass_ms / gpu_ms).min(1.0))
-                ),
-                evidence: format!(
-                    "It takes {} The GPU takes {} in all.",
-                    self.in_each_frame(pass_ms),
-                    ms(gpu_ms)
-                ),
-                confirm: format!(
-                    "Turn {} off, or halve its resolution, and capture again: the frame should get shorter.",
-                    quoted(name)
-                ),
-                is_estimate: self.trace.is_software_renderer,
-                ..Finding::new(FindingId::GpuPassHot, Some(name))
-            },
-        )
+        let (name, shown) = (self.trace.name(pass), self.trace.quoted(pass));
+        let summary = format!("The pass {shown} is {} of the GPU time", percent((pass_ms / gpu_ms).min(1.0)));
+        let evidence =
+            format!("It takes {} The GPU takes {} in all.", self.in_each_frame(pass_ms), ms(gpu_ms));
+        let confirm = format!(
+            "Turn {shown} off, or halve its resolution, and capture again: the frame should get shorter."
+        );
+        let finding = Finding::new(FindingId::GpuPassHot, Some(name), &summary, &evidence, &confirm);
+        self.cost(pass_ms, Finding { is_estimate: self.trace.is_software_renderer, ..finding })
     }
 
     fn uncovered(&self) -> Option<Ranked> {
@@ -220,27 +169,16 @@ impl LoadedCapture<'_> {
             Bound::Unknown => ("frame", usual.interval_ms - usual.work_ms),
             Bound::Gpu | Bound::Display => return None,
         };
-        let (wait, wait_ms) = self.largest_job(|job| self.trace.category(job) == Category::Wait);
+        let (wait, wait_ms) = self.largest_job(|job| self.trace.is_wait(job));
         let waiting = (usual.bound == Bound::Unknown && wait_ms > 0.1 * time_ms).then(|| {
-            let name = quoted(self.trace.name(wait));
+            let name = self.trace.quoted(wait);
             format!(" {} of that is waiting in {name}, and the capture does not say for what.", ms(wait_ms))
         });
-        (time_ms >= 1.0 && time_ms >= LEAST_SHARE * usual.interval_ms).then(|| {
-            self.ownerless(
-                time_ms,
-                Finding {
-                    summary: format!("No span of work covers {} of the {what}", ms(time_ms)),
-                    evidence: format!(
-                        "That is {}{}",
-                        self.in_each_frame(time_ms),
-                        waiting.unwrap_or_default()
-                    ),
-                    confirm: "Put spans around the main loop's parts, time the GPU, and capture again."
-                        .to_owned(),
-                    ..Finding::new(FindingId::Unexplained, None)
-                },
-            )
-        })
+        let summary = format!("No span of work covers {} of the {what}", ms(time_ms));
+        let evidence = format!("That is {}{}", self.in_each_frame(time_ms), waiting.unwrap_or_default());
+        let confirm = "Put spans around the main loop's parts, time the GPU, and capture again.";
+        (time_ms >= 1.0 && time_ms >= LEAST_SHARE * usual.interval_ms)
+            .then(|| self.ownerless(time_ms, &summary, &evidence, confirm))
     }
 
     fn vsync(&self) -> Ranked {
@@ -254,34 +192,26 @@ impl LoadedCapture<'_> {
             .into_iter()
             .filter_map(|(what, time)| Some(format!(" {what} takes {}.", ms(time?))))
             .collect();
-        let (wait, wait_ms) = self.largest_job(|job| self.trace.category(job) == Category::Wait);
+        let (wait, wait_ms) = self.largest_job(|job| self.trace.is_wait(job));
         let is_wait_stated = wait_ms > 0.0 && !self.trace.is_category_inferred(wait);
-        let finding = Finding {
-            summary: format!(
-                "The usual frame waits for the display or a limiter, at {:.0} fps",
-                1000.0 / usual.interval_ms
-            ),
-            evidence: format!("The pace holds at {}; frame {} is typical.{times}", ms(usual.interval_ms), self.example),
-            frames: vec![self.example],
-            saving: if usual.is_over_budget {
-                "That rate is below the budget's: look at the cap, and at work that just misses a refresh."
-            } else if usual.cpu_matters(self.trace) || usual.gpu_matters(self.trace) {
-                "No shorter frames here, but the work is over its own budget, which leaves room for slower machines."
-            } else {
-                "Nothing to fix in that frame: faster code would only wait longer."
-            }
-            .to_owned(),
-            saving_ms: (!usual.is_over_budget).then_some(0.0),
-            confirm: "Turn vsync and the limiter off, and capture again: the frame should get shorter."
-                .to_owned(),
-            is_estimate: !is_wait_stated && (usual.cpu_ms.is_none() || usual.gpu_ms.is_none()),
-            ..Finding::new(FindingId::Vsync, None)
+        let (fps, pace) = (1000.0 / usual.interval_ms, ms(usual.interval_ms));
+        let summary = format!("The usual frame waits for the display or a limiter, at {fps:.0} fps");
+        let evidence = format!("The pace holds at {pace}; frame {} is typical.{times}", self.example);
+        let confirm = "Turn vsync and the limiter off, and capture again: the frame should get shorter.";
+        let saving = if usual.is_over_budget {
+            "That rate is below the budget's: look at the cap, and at work that just misses a refresh."
+        } else if usual.cpu_matters(self.trace) || usual.gpu_matters(self.trace) {
+            "No shorter frames here, but the work is over its own budget, which leaves room for slower machines."
+        } else {
+            "Nothing to fix in that frame: faster code would only wait longer."
         };
-        Ranked {
-            urgency: if usual.is_over_budget { Urgency::Cost } else { Urgency::NothingToFix },
-            total_ms: 0.0,
-            finding,
-        }
+        let finding = Finding {
+            saving: saving.to_owned(),
+            saving_ms: (!usual.is_over_budget).then_some(0.0),
+            is_estimate: !is_wait_stated && (usual.cpu_ms.is_none() || usual.gpu_ms.is_none()),
+            ..Finding::new(FindingId::Vsync, None, &summary, &evidence, confirm)
+        };
+        self.ranked(self.urgency_without_owner(), 0.0, finding)
     }
 
     fn cost(&self, time_ms: f64, finding: Finding) -> Ranked {
@@ -295,24 +225,26 @@ impl LoadedCapture<'_> {
             }
             _ => format!("Up to {} in every frame.", ms(saving_ms)),
         };
-        Ranked {
-            urgency: if usual.is_over_budget && usual.bound != Bound::Display {
-                Urgency::OverBudget
-            } else {
-                Urgency::Cost
-            },
-            total_ms: time_ms * self.trace.judged().len() as f64,
-            finding: Finding { frames: vec![self.example], saving, saving_ms: Some(saving_ms), ..finding },
-        }
+        let misses_budget = usual.is_over_budget && usual.bound != Bound::Display;
+        let urgency = if misses_budget { Urgency::OverBudget } else { Urgency::Cost };
+        self.ranked(urgency, time_ms, Finding { saving, saving_ms: Some(saving_ms), ..finding })
     }
 
-    fn ownerless(&self, time_ms: f64, finding: Finding) -> Ranked {
-        let urgency = if self.usual.is_over_budget { Urgency::Cost } else { Urgency::NothingToFix };
+    fn ownerless(&self, time_ms: f64, summary: &str, evidence: &str, confirm: &str) -> Ranked {
+        let finding = Finding::new(FindingId::Unexplained, None, summary, evidence, confirm);
+        self.ranked(self.urgency_without_owner(), time_ms, finding)
+    }
+
+    fn urgency_without_owner(&self) -> Urgency {
+        if self.usual.is_over_budget { Urgency::Cost } else { Urgency::NothingToFix }
+    }
+
+    fn ranked(&self, urgency: Urgency, time_ms: f64, finding: Finding) -> Ranked {
         let total_ms = time_ms * self.trace.judged().len() as f64;
         Ranked { urgency, total_ms, finding: Finding { frames: vec![self.example], ..finding } }
     }
 
-    /// Its time is 0, and the job meaningless, if there is none.
+    /// If no job is wanted, the time is 0 and the job has no meaning.
     fn largest_job(&self, is_wanted: impl Fn(u32) -> bool) -> (u32, f64) {
         largest(self.usual.jobs.iter().map(|(&job, &ms)| (job, ms)).filter(|it| is_wanted(it.0)))
             .unwrap_or_default()
@@ -345,7 +277,7 @@ impl LoadedCapture<'_> {
     }
 
     fn cpu_share(&self, time_ms: f64) -> String {
-        percent(time_ms / self.usual.busy_ms())
+        format!("{} of the CPU time", percent(time_ms / self.usual.busy_ms()))
     }
 
     fn in_each_frame(&self, time_ms: f64) -> String {

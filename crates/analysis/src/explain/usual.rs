@@ -10,9 +10,9 @@ use pacegate_frames::metric::Metric;
 
 use super::workers;
 use crate::Trace;
-use crate::figures::{largest, mean, median, ms, percent, quoted};
+use crate::figures::{largest, mean, median, ms, percent, sums};
 
-/// Enough for a median. They come in runs, so that work with a short period is not missed or doubled.
+/// Frames are sampled in runs, so that work with a short period is neither missed nor doubled.
 const SAMPLED_RUNS: usize = 100;
 const RUN_FRAMES: usize = 30;
 /// Whatever is busy for this share of a frame sets the pace.
@@ -54,14 +54,11 @@ impl Usual {
         let frames = frames.filter(is_ordinary).collect_vec();
         let intervals = || frames.iter().map(|&frame| trace.interval_ms(frame));
         let median_ms = median(intervals())?;
-        let mut jobs = BTreeMap::new();
-        for (job, ms) in frames.iter().flat_map(|&frame| trace.costs(frame)) {
-            *jobs.entry(job).or_insert(0.0) += ms / frames.len() as f64;
-        }
+        let costs = frames.iter().flat_map(|&frame| trace.costs(frame));
+        let mut jobs = sums(costs.map(|(job, ms)| (job, ms / frames.len() as f64)));
         let runs = frames.chunks(RUN_FRAMES);
         let sample = runs.clone().step_by(runs.len().div_ceil(SAMPLED_RUNS)).flatten().copied().collect_vec();
-        let waits =
-            jobs.iter().map(|(&job, &ms)| (job, ms)).filter(|it| trace.category(it.0) == Category::Wait);
+        let waits = jobs.iter().map(|(&job, &ms)| (job, ms)).filter(|it| trace.is_wait(it.0));
         let awaited = largest(waits)
             .and_then(|(wait, ms)| Some((workers::worker_behind(trace, wait, &sample, FULL * ms)?, wait)));
         if let Some((worker, wait)) = awaited {
@@ -72,12 +69,7 @@ impl Usual {
         let total = |is_wanted: fn(Category) -> bool| -> f64 {
             let thread = |job: u32| trace.name(job).split('/').next().filter(|_| is_by_thread);
             let wanted = jobs.iter().filter(|it| is_wanted(trace.category(*it.0)));
-            wanted
-                .map(|(&job, &ms)| (thread(job), ms))
-                .into_grouping_map()
-                .sum()
-                .into_values()
-                .fold(0.0, f64::max)
+            sums(wanted.map(|(&job, &ms)| (thread(job), ms))).into_values().fold(0.0, f64::max)
         };
         let drawing_ms = total(|category| category == Category::Gpu);
         let mut usual = Self {
@@ -107,11 +99,7 @@ impl Usual {
     }
 
     pub(super) fn by_category(&self, trace: &Trace) -> BTreeMap<Category, f64> {
-        let mut times = BTreeMap::new();
-        for (&job, &ms) in self.jobs.iter().filter(|it| is_cpu_work(trace.category(*it.0))) {
-            *times.entry(trace.category(job)).or_insert(0.0) += ms;
-        }
-        times
+        sums(self.jobs.iter().map(|(&job, &ms)| (trace.category(job), ms)).filter(|it| is_cpu_work(it.0)))
     }
 
     /// The median of something that not every frame has.
@@ -122,11 +110,8 @@ impl Usual {
     /// Each pass's mean over the frames that have any.
     pub(super) fn gpu_passes(&self, trace: &Trace) -> BTreeMap<u32, f64> {
         let timed = self.sample.iter().filter(|&&frame| trace.gpu_ms(frame).is_some()).collect_vec();
-        let mut passes = BTreeMap::new();
-        for (pass, ms) in timed.iter().flat_map(|&&frame| trace.gpu_passes(frame..frame + 1)) {
-            *passes.entry(pass).or_insert(0.0) += ms / timed.len() as f64;
-        }
-        passes
+        let passes = timed.iter().flat_map(|&&frame| trace.gpu_passes(frame..frame + 1));
+        sums(passes.map(|(pass, ms)| (pass, ms / timed.len() as f64)))
     }
 
     fn find_bound(&self, trace: &Trace) -> Bound {
@@ -178,10 +163,11 @@ impl Usual {
     }
 
     pub(super) fn describe_bound(&self, trace: &Trace) -> String {
-        let part = |(name, ms): (String, f64), whole_ms: f64| {
-            format!(", {name} ({})", percent((ms / whole_ms).min(1.0)))
+        let with_part = |bound: &str, main: Option<(String, f64)>, whole_ms: f64| match main {
+            Some((name, ms)) => format!("Bound by {bound}, {name} ({})", percent((ms / whole_ms).min(1.0))),
+            None => format!("Bound by {bound}"),
         };
-        match self.bound {
+        let plain = match self.bound {
             Bound::Cpu => {
                 let name = |(category, ms): (Category, f64)| match category {
                     Category::Other => ("uncategorised jobs".to_owned(), ms),
@@ -190,27 +176,21 @@ impl Usual {
                 let unnamed = (!self.jobs.is_empty())
                     .then(|| ("work without a span".to_owned(), self.busy_ms() - self.work_ms));
                 let main = largest(self.by_category(trace).into_iter().map(name).chain(unnamed));
-                format!("Bound by CPU{}", main.map(|main| part(main, self.busy_ms())).unwrap_or_default())
+                return with_part("CPU", main, self.busy_ms());
             }
             Bound::Gpu => {
-                let main = largest(self.gpu_passes(trace)).map(|(pass, ms)| (quoted(trace.name(pass)), ms));
-                format!(
-                    "Bound by GPU{}",
-                    main.zip(self.gpu_ms).map(|(main, all)| part(main, all)).unwrap_or_default()
-                )
+                let main = largest(self.gpu_passes(trace)).map(|(pass, ms)| (trace.quoted(pass), ms));
+                return with_part("GPU", self.gpu_ms.and(main), self.gpu_ms.unwrap_or(0.0));
             }
-            Bound::Display if self.has_intervals_only() => {
-                "Probably bound by the display or a limiter".to_owned()
-            }
-            Bound::Display => "Bound by the display or a limiter".to_owned(),
-            Bound::Unknown if self.has_intervals_only() => {
-                "Intervals only, so the bound is unknown".to_owned()
-            }
+            Bound::Display if self.has_intervals_only() => "Probably bound by the display or a limiter",
+            Bound::Display => "Bound by the display or a limiter",
+            Bound::Unknown if self.has_intervals_only() => "Intervals only, so the bound is unknown",
             Bound::Unknown if self.cpu_ms.is_none() && self.jobs.is_empty() => {
-                "Not bound by the GPU, and the CPU was not timed".to_owned()
+                "Not bound by the GPU, and the CPU was not timed"
             }
-            Bound::Unknown => "Bound by nothing that was measured".to_owned(),
-        }
+            Bound::Unknown => "Bound by nothing that was measured",
+        };
+        plain.to_owned()
     }
 
     /// Whether it sets the pace, or is over a budget of its own.
@@ -228,25 +208,19 @@ impl Usual {
 
     /// Only what was measured can be ruled out, and nothing that has a finding or fails its check.
     pub(super) fn not_bound_by(&self, trace: &Trace, has_cpu_cost: bool) -> Vec<String> {
-        let line = |name: &str, time_ms: f64| {
-            format!("{name}: {} a frame, {} of it", ms(time_ms), percent(time_ms / self.interval_ms))
-        };
-        let mut lines = Vec::new();
-        let has_room = |time_ms: &f64| *time_ms < FULL * self.interval_ms;
         let gpu_ms = self.gpu_ms.filter(|_| !self.gpu_matters(trace));
-        lines.extend(gpu_ms.filter(has_room).map(|ms| line("GPU", ms)));
         let cpu_ms =
             self.cpu_ms.filter(|_| !has_cpu_cost && !self.cpu_matters(trace)).map(|_| self.busy_ms());
-        lines.extend(cpu_ms.filter(has_room).map(|ms| line("CPU", ms)));
+        let with_room = [("GPU", gpu_ms), ("CPU", cpu_ms)].into_iter().filter_map(|(name, time_ms)| {
+            Some((name.to_owned(), time_ms.filter(|&ms| ms < FULL * self.interval_ms)?))
+        });
         let is_small =
             |&(category, ms): &(Category, f64)| category != Category::Other && ms < 0.15 * self.interval_ms;
-        lines.extend(
-            self.by_category(trace)
-                .into_iter()
-                .filter(is_small)
-                .map(|(category, ms)| line(&category.to_string(), ms)),
-        );
-        lines
+        let small = self.by_category(trace).into_iter().filter(is_small).map(|it| (it.0.to_string(), it.1));
+        let line = |(name, time_ms): (String, f64)| {
+            format!("{name}: {} a frame, {} of it", ms(time_ms), percent(time_ms / self.interval_ms))
+        };
+        with_room.chain(small).map(line).collect()
     }
 }
 

@@ -62,7 +62,7 @@ pub(crate) struct Fit {
 }
 
 impl Fit {
-    /// None, unless there is a run on each side and one more to show the noise.
+    /// Returns `None` unless there is a run on each side and one more to show the noise.
     pub(crate) fn new(samples: &Samples) -> Option<Self> {
         let sides = [&samples.before, &samples.after]
             .map(|side| side.iter().map(|it| it.min(LARGEST_VALUE)).sorted_by(f64::total_cmp).collect_vec());
@@ -86,12 +86,12 @@ impl Fit {
         })
     }
 
-    /// After less before, on the scale.
+    /// The level after minus the level before, on the scale.
     pub(crate) fn gap(&self) -> f64 {
         self.noise.means[1] - self.noise.means[0]
     }
 
-    /// From run to run, on the scale.
+    /// The deviation from run to run, on the scale.
     pub(crate) fn deviation(&self) -> f64 {
         self.noise.deviation.max(self.scale.least_deviation)
     }
@@ -102,7 +102,7 @@ impl Fit {
         self.noise.reach(risk, self.scale.least_deviation) * share.sqrt()
     }
 
-    /// In the metric's units. The margin is laid on the higher side, where it is widest.
+    /// The band is in the metric's units. The margin is laid on the higher side, where it is widest.
     pub(super) fn band(&self, margin: f64) -> Option<[f64; 2]> {
         let higher = self.noise.means[0].max(self.noise.means[1]);
         let [down, up] = [-margin, margin].map(|it| self.scale.undo(higher + it) - self.scale.undo(higher));

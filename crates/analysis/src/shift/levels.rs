@@ -35,12 +35,12 @@ pub(super) fn steady_step(samples: &Samples) -> Option<([f64; 2], f64)> {
     is_steady.then(|| ([after.0 - before.1, after.1 - before.0], 2.0 * chance_of_order(runs, share)))
 }
 
-/// Of one order of heads and tails, for the coin that makes it likeliest.
+/// The chance of one order of heads and tails, for the coin that makes it likeliest.
 fn chance_of_order(tosses: f64, share: f64) -> f64 {
     (tosses * (share * share.ln() + (1.0 - share) * (1.0 - share).ln())).exp()
 }
 
-/// The chance that identical builds divide so between two levels. None, if nothing suggests flipping.
+/// The chance that identical builds divide so between two levels. Returns `None` if nothing suggests flipping.
 fn chance_of_split(samples: &Samples) -> Option<f64> {
     let sides = [&samples.before, &samples.after];
     let levels = [median(sides[0].iter().copied())?, median(sides[1].iter().copied())?];

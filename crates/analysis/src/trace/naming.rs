@@ -21,7 +21,7 @@ pub(super) fn title(name: &str) -> &str {
     name.strip_prefix("system: name=\"").and_then(|rest| rest.strip_suffix('"')).unwrap_or(name)
 }
 
-/// For each name: the project's word, else the capture's, else that of a telling word in it, which is marked.
+/// Takes each name's category from the project, else from the capture, else from its words as a marked guess.
 pub(super) fn categories(trace: &Trace, project: &Categories) -> Vec<(Category, bool)> {
     let mut stated = trace.detail.stated_categories.clone();
     stated.resize(trace.detail.names.iter().len(), None);
@@ -51,7 +51,7 @@ pub(super) fn categories(trace: &Trace, project: &Categories) -> Vec<(Category, 
     trace.detail.names.iter().zip(stated).map(sort).collect()
 }
 
-/// In lower case with spaces between, from `snake_case` and `CamelCase` alike.
+/// Splits `snake_case` and `CamelCase` alike into lower-case words with spaces between.
 fn words(name: &str) -> String {
     let (mut words, mut before) = (String::new(), ' ');
     for letter in name.chars() {

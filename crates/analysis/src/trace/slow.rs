@@ -11,7 +11,7 @@ const STRETCH_FRAMES: usize = 120;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct SlowFrame {
     pub frame: usize,
-    /// Over the usual frame.
+    /// How much longer it took than the usual frame.
     pub excess_ms: f64,
 }
 

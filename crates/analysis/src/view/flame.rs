@@ -27,7 +27,7 @@ pub struct FlameBox {
     /// A hash of its path, which stays the same in another range.
     pub key: String,
     pub name: String,
-    /// Nothing for a track, and for the root.
+    /// It is `None` for a track, and for the root.
     pub category: Option<Category>,
     pub row: u32,
     /// Shares of the graph's width.
@@ -38,6 +38,7 @@ pub struct FlameBox {
     pub self_ms_per_frame: f64,
 }
 
+#[derive(Default)]
 struct Node<'t> {
     name: &'t str,
     category: Option<Category>,
@@ -82,11 +83,8 @@ impl Flame {
         let (first_row, mut below) = (boxes.len() as u32, Vec::new());
         let mut open = vec![(focus, first_row, 0.0)];
         while let Some((index, row, mut left)) = open.pop() {
-            for &child in nodes[index]
-                .children
-                .iter()
-                .sorted_by(|&&a, &&b| nodes[b].total_ms.total_cmp(&nodes[a].total_ms))
-            {
+            let larger_first = |a: &&usize, b: &&usize| nodes[**b].total_ms.total_cmp(&nodes[**a].total_ms);
+            for &child in nodes[index].children.iter().sorted_by(larger_first) {
                 let width = nodes[child].total_ms / nodes[focus].total_ms;
                 if width >= LEAST_SHARE && row < first_row + MAX_ROWS {
                     below.push((child, row, left, width));
@@ -97,26 +95,15 @@ impl Flame {
         }
         // No child is wider than its parent, so none is kept without it.
         below.sort_by(|a, b| b.3.total_cmp(&a.3).then(a.1.cmp(&b.1)));
-        boxes.extend(
-            below
-                .into_iter()
-                .take(MAX_BOXES)
-                .map(|(index, row, left, width)| describe(index, row, left, width)),
-        );
+        below.truncate(MAX_BOXES);
+        boxes.extend(below.into_iter().map(|(index, row, left, width)| describe(index, row, left, width)));
         Self { boxes, is_zoomed: focus > 0 }
     }
 }
 
 impl<'t> Tree<'t> {
     fn of(trace: &'t Trace, range: FrameRange) -> Self {
-        let root = Node {
-            name: "all",
-            category: None,
-            key: 0x811c_9dc5,
-            parent: 0,
-            total_ms: 0.0,
-            children: Vec::new(),
-        };
+        let root = Node { name: "all", key: 0x811c_9dc5, ..Node::default() };
         let (mut tree, time) =
             (Self { nodes: vec![root], by_parent_and_name: HashMap::new() }, trace.time_of(range.frames()));
         for (track, id) in trace.tracks.iter().zip(0..) {
@@ -124,14 +111,7 @@ impl<'t> Tree<'t> {
             for (span, ms) in trace.spans_in(track, time.clone()) {
                 open.truncate(span.depth as usize + 1);
                 if open.len() == span.depth as usize + 1 {
-                    let node = tree.child(
-                        open[span.depth as usize],
-                        span.name,
-                        trace.name(span.name),
-                        Some(trace.category(span.name)),
-                    );
-                    node.into_iter().for_each(|node| tree.nodes[node].total_ms += ms);
-                    open.extend(node);
+                    open.extend(tree.charge(trace, open[span.depth as usize], span.name, ms));
                 }
             }
         }
@@ -139,8 +119,7 @@ impl<'t> Tree<'t> {
             && let Some(jobs) = tree.child(0, NONE, "jobs", None)
         {
             for (job, ms) in range.frames().flat_map(|frame| trace.costs(frame)) {
-                let node = tree.child(jobs, job, trace.name(job), Some(trace.category(job)));
-                node.into_iter().for_each(|node| tree.nodes[node].total_ms += ms);
+                tree.charge(trace, jobs, job, ms);
             }
         }
         for index in tree.nodes[0].children.clone().into_iter().chain([0]) {
@@ -150,7 +129,14 @@ impl<'t> Tree<'t> {
         tree
     }
 
-    /// Nothing once the tree is full. The time then stays with the parent.
+    /// Adds time to a job's node below `parent`, and returns that node.
+    fn charge(&mut self, trace: &'t Trace, parent: usize, job: u32, ms: f64) -> Option<usize> {
+        let node = self.child(parent, job, trace.name(job), Some(trace.category(job)))?;
+        self.nodes[node].total_ms += ms;
+        Some(node)
+    }
+
+    /// Returns `None` once the tree is full. The time then stays with the parent.
     fn child(&mut self, parent: usize, id: u32, name: &'t str, category: Option<Category>) -> Option<usize> {
         let known = self.by_parent_and_name.get(&(parent as u32, id)).copied();
         if known.is_some() || self.nodes.len() == MAX_NODES {

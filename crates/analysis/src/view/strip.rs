@@ -1,14 +1,12 @@
 //! The frames of a range as bars, and as a histogram.
 
-use std::collections::BTreeMap;
-
 use itertools::Itertools;
 use pacegate_frames::category::Category;
 use pacegate_hardware::timeline::thousandths;
 use serde::{Deserialize, Serialize};
 
 use super::columns;
-use crate::figures::{largest, median, percentile};
+use crate::figures::{largest, median, percentile, sums};
 use crate::{FrameRange, Trace};
 
 const MAX_BARS: usize = 540;
@@ -66,10 +64,9 @@ impl Strip {
     }
 }
 
-/// Nothing, if most of the frame is in no span.
+/// Returns `None` if most of the frame is in no span.
 fn dominant(trace: &Trace, frame: usize) -> Option<Category> {
-    let mut times = BTreeMap::new();
-    trace.costs(frame).for_each(|(job, ms)| *times.entry(Some(trace.category(job))).or_insert(0.0) += ms);
+    let times = sums(trace.costs(frame).map(|(job, ms)| (Some(trace.category(job)), ms)));
     let (interval_ms, covered_ms) = (trace.interval_ms(frame), times.values().sum::<f64>());
     let main = largest(times.into_iter().chain([(None, interval_ms - covered_ms)]))?.0;
     let is_gpus = trace.gpu_ms(frame).is_some_and(|ms| ms >= 0.85 * interval_ms);

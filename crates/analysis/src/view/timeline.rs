@@ -151,7 +151,7 @@ fn keep_longest(lanes: &mut [Lane]) {
     }
 }
 
-/// For a capture that has each job's time and no spans.
+/// Lays out the jobs of a capture that has each job's time and no spans.
 fn jobs_lane(trace: &Trace, frame: usize) -> Lane {
     let jobs = trace.costs(frame).sorted_by(|a, b| b.1.total_cmp(&a.1)).take(40);
     let slices = jobs.scan(0.0, |clock_ms: &mut f64, (job, ms)| {
@@ -159,19 +159,11 @@ fn jobs_lane(trace: &Trace, frame: usize) -> Lane {
         Some(Slice { start_ms, ..Slice::new(trace.name(job), trace.category(job), ms) })
     });
     let mut slices = slices.collect_vec();
-    let remark = if slices.is_empty() {
-        "the capture names no work in this frame"
-    } else {
-        "longest first: the capture does not say when each ran"
-    };
-    slices.extend(
-        trace
-            .capture
-            .cpu_ms
-            .get(frame)
-            .filter(|_| slices.is_empty())
-            .map(|ms| Slice::new("CPU time", Category::Other, ms)),
-    );
+    let mut remark = "longest first: the capture does not say when each ran";
+    if slices.is_empty() {
+        remark = "the capture names no work in this frame";
+        slices.extend(trace.capture.cpu_ms.get(frame).map(|ms| Slice::new("CPU time", Category::Other, ms)));
+    }
     Lane { name: "CPU".to_owned(), slices, remark: remark.to_owned() }
 }
 

@@ -1,5 +1,7 @@
 //! What every frame pays for.
 
+use pacegate_frames::reason::Reason;
+
 use crate::*;
 
 #[test]
@@ -100,7 +102,7 @@ fn each_failed_check_says_where_to_look() {
         "ten-second windows and the host. See frame 9.",
     );
 
-    let wrong_scene = |setting: &mut Setting| setting.verdict.failures.push("no visible soldiers".into());
+    let wrong_scene = |setting: &mut Setting| setting.verdict.reasons.push(Reason::wrong_scene("empty"));
     let loaded = load_with(game.text().as_bytes(), &Choices::default(), wrong_scene);
     assert_has(&loaded.explanation().where_to_look.last().unwrap().look_at, "The launch or the fixture");
 }

@@ -8,7 +8,7 @@ use super::numbers::Numbers;
 use super::table::Row;
 use crate::clock::disagreement;
 
-/// With these words, and no others but a unit. `total_gc_time` rises too, and is no clock.
+/// A clock's name has only these words, the plain ones and a unit. `total_gc_time` rises but is no clock.
 const CLOCK_WORDS: [&str; 9] =
     ["time", "timestamp", "elapsed", "clock", "t", "ts", "uptime", "datetime", "realtime"];
 const PLAIN_WORDS: [&str; 14] = [
@@ -68,7 +68,7 @@ impl ClockColumn {
         reading >= latest
     }
 
-    /// Of the first clock that disagrees with these frames.
+    /// Describes the first clock that disagrees with these frames.
     pub(super) fn flaw(clocks: Vec<Self>, frames_ms: &[f64]) -> Option<String> {
         let (first_ms, last_ms) = (frames_ms.first()?, frames_ms.last()?);
         let total_ms: f64 = frames_ms.iter().sum();
@@ -89,7 +89,7 @@ impl ClockColumn {
         })
     }
 
-    /// In milliseconds, with its relative doubt.
+    /// Returns the length of a tick in milliseconds, and its relative uncertainty.
     fn unit(&self, is_coarse: bool, overall_ms: f64) -> (f64, f64) {
         let nearest = |ms: f64| {
             let distance = |unit: &f64| (unit / ms).ln().abs();
@@ -121,7 +121,7 @@ fn words(name: &str) -> Vec<String> {
     spaced.split_whitespace().map(str::to_lowercase).collect()
 }
 
-/// From `12:30:05.25`, which may follow a date.
+/// Reads a time such as `12:30:05.25`, which may follow a date.
 fn seconds_of_day(cell: &str) -> Option<f64> {
     let time = cell.split([' ', 'T']).find(|part| part.contains(':'))?.split(['Z', '+', '-']).next()?;
     time.split(':')

@@ -6,7 +6,7 @@ use pacegate_frames::statistics::median;
 
 use super::plain_block::Layout;
 use super::plain_rows;
-use super::table::{Row, Table, Tool, Trouble};
+use super::table::{Row, RowError, Table, Tool};
 use crate::clock::disagreement;
 use crate::{ReadError, Result, push_frame};
 
@@ -60,7 +60,7 @@ fn read(table: &mut Table, _: &Choices) -> Result<Capture> {
 }
 
 impl Log {
-    fn add(&mut self, row: &mut Row) -> Result<(), Trouble> {
+    fn add(&mut self, row: &mut Row) -> Result<(), RowError> {
         row.check_width()?;
         let (fps, frametime) = (row.number(self.fps)?, row.number(self.frametime)?);
         // The unit is not known yet, so this takes the finer one. A first row can be the uptime.

@@ -6,7 +6,7 @@ use pacegate_frames::statistics::median;
 use pacegate_frames::text::{decimal, excerpt};
 
 use super::clock_column::ClockColumn;
-use super::table::{Row, Table, Trouble};
+use super::table::{Row, RowError, Table};
 use crate::clock::USUAL_FRAME_MS;
 use crate::{MAX_FRAME_MS, ReadError, Result, check_frame_count};
 
@@ -71,7 +71,7 @@ impl Column {
     }
 
     /// Says why the value is no frame's length, if it can only be a timestamp.
-    fn add(&mut self, row: &mut Row) -> Result<Option<String>, Trouble> {
+    fn add(&mut self, row: &mut Row) -> Result<Option<String>, RowError> {
         row.check_width()?;
         let ms = self.unit.to_ms(row.number(self.place)?);
         let problem = row.check_frame_time(self.place, ms).err();

@@ -68,7 +68,7 @@ fn ungrouped(text: &[u8], mark: Option<u8>) -> Option<f64> {
     plain(&digits_of(text, mark)?)
 }
 
-/// Of a whole number whose thousands are grouped by `mark`, a space or an apostrophe.
+/// Returns the digits of a whole number whose thousands are grouped by `mark`, a space or an apostrophe.
 fn digits_of(text: &[u8], mark: Option<u8>) -> Option<Vec<u8>> {
     let is_gap =
         |sign: char| sign.is_whitespace() || "'’".contains(sign) || mark.map(char::from) == Some(sign);

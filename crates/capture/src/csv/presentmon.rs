@@ -5,7 +5,7 @@ use pacegate_frames::choices::{Choices, Interval};
 use pacegate_frames::text::counted;
 
 use super::streams::Streams;
-use super::table::{Header, Row, Table, Tool, Trouble};
+use super::table::{Header, Row, RowError, Table, Tool};
 use crate::clock::Clock;
 use crate::{ReadError, Result, is_work_time, push_frame};
 
@@ -197,7 +197,7 @@ impl Dialect {
 }
 
 impl Stream {
-    fn add(&mut self, row: &mut Row, dialect: &Dialect) -> Result<(), Trouble> {
+    fn add(&mut self, row: &mut Row, dialect: &Dialect) -> Result<(), RowError> {
         let (length_ms, is_dropped, is_generated) =
             (dialect.length_ms(row)?, dialect.is_dropped(row)?, dialect.is_generated(row));
         let work = [row.optional(dialect.cpu), row.optional(dialect.gpu)];

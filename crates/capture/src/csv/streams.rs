@@ -6,7 +6,7 @@ use pacegate_frames::capture::Capture;
 use pacegate_frames::choices::{Choices, address};
 use pacegate_frames::text::{counted, excerpt};
 
-use super::table::{Header, Row, Trouble};
+use super::table::{Header, Row, RowError};
 use crate::{ReadError, Result, check_frame_count, listing};
 
 const MAX_STREAMS: usize = 10_000;
@@ -43,8 +43,8 @@ impl<'c, T: Default> Streams<'c, T> {
         Self { choices, application, pid, swap_chain, found: IndexMap::new(), kept_rows: 0 }
     }
 
-    /// Nothing, if the row's stream is ruled out.
-    pub(super) fn of_row(&mut self, row: &mut Row) -> Result<Option<&mut T>, Trouble> {
+    /// Returns `None` if the row's stream is ruled out.
+    pub(super) fn of_row(&mut self, row: &mut Row) -> Result<Option<&mut T>, RowError> {
         let pid = row.number(self.pid)? as u64;
         let swap_chain = address(&row.cells.get(self.swap_chain))
             .ok_or_else(|| row.complain(self.swap_chain, "not an address"))?;
@@ -65,7 +65,7 @@ impl<'c, T: Default> Streams<'c, T> {
         Ok(stream.as_mut())
     }
 
-    /// Several, in order, if one process had them one after another and `can_join` each.
+    /// Picks the game's stream. It picks several if one process had them in turn and each `can_join`.
     pub(super) fn choose(mut self, can_join: impl Fn(&T) -> bool) -> Result<(Vec<T>, Identity)> {
         self.found.sort_by(|_, (a, _), _, (b, _)| b.rows.cmp(&a.rows));
         let candidates =

@@ -50,18 +50,18 @@ pub(super) struct Row {
 }
 
 /// Why a row gave no frame.
-pub(super) enum Trouble {
+pub(super) enum RowError {
     Damage(String),
     Fatal(ReadError),
 }
 
-impl From<String> for Trouble {
+impl From<String> for RowError {
     fn from(problem: String) -> Self {
         Self::Damage(problem)
     }
 }
 
-impl From<ReadError> for Trouble {
+impl From<ReadError> for RowError {
     fn from(error: ReadError) -> Self {
         Self::Fatal(error)
     }
@@ -90,7 +90,7 @@ impl Header {
         self.find(&[wanted]).or(column_number(wanted))
     }
 
-    /// For a table that has none.
+    /// Numbers the columns of a table that has no header.
     pub(super) fn numbered(cells: &Cells) -> Self {
         Self { names: (1..=cells.filled()).map(|number| number.to_string()).collect(), cells: cells.count }
     }
@@ -118,7 +118,7 @@ impl<'t, 'a> Table<'t, 'a> {
     }
 
     /// Gives `take` the next row that could be a frame. False at the end.
-    pub(super) fn next_row(&mut self, take: impl FnOnce(&mut Row) -> Result<(), Trouble>) -> Result<bool> {
+    pub(super) fn next_row(&mut self, take: impl FnOnce(&mut Row) -> Result<(), RowError>) -> Result<bool> {
         for _ in 0..MAX_EMPTY_ROWS_IN_A_ROW {
             if !self.text.advance()? {
                 return Ok(false);
@@ -148,8 +148,8 @@ impl<'t, 'a> Table<'t, 'a> {
             self.has_begun = true;
             return match take(&mut self.row) {
                 Ok(()) => Ok(true),
-                Err(Trouble::Damage(problem)) => self.text.reject(&problem).map(|()| true),
-                Err(Trouble::Fatal(error)) => Err(error),
+                Err(RowError::Damage(problem)) => self.text.reject(&problem).map(|()| true),
+                Err(RowError::Fatal(error)) => Err(error),
             };
         }
         Err(ReadError::PastLimit(format!("{MAX_EMPTY_ROWS_IN_A_ROW} empty rows in a row")))
@@ -210,7 +210,7 @@ impl Row {
         parsed.map_err(|problem| self.complain(column, problem))
     }
 
-    /// Nothing, where the file has no such column or no value in it.
+    /// Returns `None` where the file has no such column or no value in it.
     pub(super) fn optional(&mut self, column: Option<usize>) -> Result<Option<f64>, String> {
         let is_given = |&column: &usize| {
             let cell = self.cells.bytes(column);

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use pacegate_frames::capture::{Capture, UNREAL_FRAME, push_gently};
 use pacegate_frames::choices::Choices;
 
-use super::table::{Header, Row, Table, Tool, Trouble};
+use super::table::{Header, Row, RowError, Table, Tool};
 use crate::clock::disagreement;
 use crate::{MAX_NAMED_VALUES, ReadError, Result, is_work_time, push_frame, push_named};
 
@@ -31,6 +31,7 @@ enum Meaning {
     RenderThreadWait,
 }
 
+#[derive(Default)]
 struct Profile {
     capture: Capture,
     frame_time: usize,
@@ -57,17 +58,15 @@ fn read(table: &mut Table, _: &Choices) -> Result<Capture> {
         capture: Capture::new("unreal-csv", UNREAL_FRAME),
         frame_time: header.find(&["FrameTime"]).unwrap_or_default(),
         meanings: meanings(header),
-        values: Vec::new(),
         width: header.names.len(),
-        is_finished: false,
-        duration_seconds: None,
+        ..Profile::default()
     };
     while table.next_row(|row| profile.add(row))? {}
     profile.capture.notes.append(&mut table.notes);
     profile.finish()
 }
 
-/// Of names that repeat, the first counts.
+/// When a name is repeated, only its first column counts.
 fn meanings(header: &Header) -> Vec<Option<Meaning>> {
     let mut seen = HashSet::new();
     let meaning = |name: &String| {
@@ -88,7 +87,7 @@ fn meanings(header: &Header) -> Vec<Option<Meaning>> {
 }
 
 impl Profile {
-    fn add(&mut self, row: &mut Row) -> Result<(), Trouble> {
+    fn add(&mut self, row: &mut Row) -> Result<(), RowError> {
         let first = row.cells.get(0);
         if first.eq_ignore_ascii_case("EVENTS") {
             let header = Header::of(&row.cells);
@@ -130,7 +129,7 @@ impl Profile {
         }
     }
 
-    fn add_frame(&mut self, row: &mut Row) -> Result<(), Trouble> {
+    fn add_frame(&mut self, row: &mut Row) -> Result<(), RowError> {
         let width = row.cells.filled();
         let before = std::mem::replace(&mut self.width, width.max(row.header.names.len()));
         if self.is_finished {
@@ -183,13 +182,8 @@ impl Profile {
         let is_spiky = intervals.iter().any(|&ms| ms > 1.5 * mean_ms);
         let shift_of = |[early, same, late]: [f64; 3]| match early.max(late) {
             best if !is_spiky || best < 2.0 * same || best < 0.1 * variation => 0,
-            best => {
-                if best == late {
-                    1
-                } else {
-                    -1
-                }
-            }
+            best if best == late => 1,
+            _ => -1,
         };
         self.values.retain_mut(|(frame, column, _)| {
             *frame = frame.wrapping_add_signed(shift_of(fits[column]));

@@ -79,7 +79,7 @@ impl<'t, 'a> Cursor<'t, 'a> {
         }
     }
 
-    /// Nothing, if the value is damaged.
+    /// Returns `None` if the value is damaged.
     pub(super) fn parse<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
         match serde_json::from_str(&String::from_utf8_lossy(self.value()?)) {
             Ok(parsed) => Ok(Some(parsed)),

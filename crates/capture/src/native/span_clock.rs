@@ -22,7 +22,7 @@ pub(super) struct SpanClock {
     frames_ms: f64,
     /// How far the spans' clock may be ahead from the start, since not every game starts it at 0.
     offset_ms: Option<f64>,
-    /// As JSON. Nothing, where spans on any thread can hold many frames.
+    /// As JSON. It is `None` where spans on any thread can hold many frames.
     frame_track: Option<String>,
     /// The first frame whose spans lie too late, and by how much.
     overrun: Option<(usize, f64)>,

@@ -12,7 +12,7 @@ use pacegate_lab::judged_run::JudgedRun;
 use pacegate_plan::plan::{Plan, Slot, resolve};
 use pacegate_plan::run::{Activity, Circumstances, RunRecord, VERDICT_FILE};
 use pacegate_runner::{
-    Cancel, Display, Evidence, Halt, JOB_LOG, Job, JobSource, MachineLock, Observer, Provided, Secrets,
+    ArtifactFolder, Cancel, Display, Halt, JOB_LOG, Job, JobSource, MachineLock, Observer, Provided, Secrets,
     write_json,
 };
 use serde::Serialize;
@@ -79,8 +79,8 @@ impl Args {
         })?;
         let (display, host) = prepare_host(&self.profile, &self.tolerance)?;
         let source = JobSource::local(tree);
-        let evidence =
-            Evidence::fresh(self.output.as_deref(), tree)?.guarding(Secrets::new(provided.secrets.values()));
+        let artifacts = ArtifactFolder::fresh(self.output.as_deref(), tree)?
+            .guarding(Secrets::new(provided.secrets.values()));
         let scratch = tempfile::TempDir::with_prefix("pacegate-home-")?;
 
         let job = Job {
@@ -91,34 +91,34 @@ impl Args {
             provided,
             host: &host,
             machine: &display.machine,
-            evidence: &evidence,
+            artifacts: &artifacts,
             scratch: scratch.path(),
         };
         let mut judge =
-            LocalJudge { plan: &plan, evidence: &evidence, profile: host.profile, runs: Vec::new() };
+            LocalJudge { plan: &plan, artifacts: &artifacts, profile: host.profile, runs: Vec::new() };
         let error = job.run(&lock, &cancel, &mut judge).err();
-        evidence.release("")?;
+        artifacts.release("")?;
         let runs = judge.runs.iter().map(|run| JudgedRun::new(run.slot.clone(), &run.verdict)).collect();
         let measured = job_outcome::Evidence::new(plan.clone(), runs);
         let halt = error.as_ref().and_then(|error| error.downcast_ref::<Halt>());
-        let message = error.as_ref().map(|error| evidence.secrets().mask(&format!("{error:#}")));
+        let message = error.as_ref().map(|error| artifacts.secrets().mask(&format!("{error:#}")));
         let outcome = match halt {
             Some(Halt::Cancelled) => JobOutcome::Cancelled,
             Some(Halt::Interrupted(_) | Halt::Disturbed(_)) => measured.conclude(None).outcome,
             None => measured.conclude(message.as_deref()).outcome,
         };
         if outcome == JobOutcome::Error {
-            progress(&format!("\nThe end of {JOB_LOG}:\n{}", evidence.log_tail(2000)?));
+            progress(&format!("\nThe end of {JOB_LOG}:\n{}", artifacts.log_tail(2000)?));
         }
         let summary = Summary {
             outcome,
             message,
             partial: plan.partial,
-            artifacts: evidence.path(""),
+            artifacts: artifacts.path(""),
             runs: judge.runs,
             host,
         };
-        write_json(&evidence.path("summary.json"), &summary)?;
+        write_json(&artifacts.path("summary.json"), &summary)?;
         out.show(&summary, || summary.describe())?;
         Ok(JobOutcome::exit_code(&[outcome]))
     }
@@ -147,7 +147,7 @@ fn prepare_host(wanted: &ProfileArgs, tolerance: &Tolerance) -> Result<(Display,
 
 struct LocalJudge<'a> {
     plan: &'a Plan,
-    evidence: &'a Evidence,
+    artifacts: &'a ArtifactFolder,
     profile: Profile,
     runs: Vec<RunResult>,
 }
@@ -159,18 +159,18 @@ impl Observer for LocalJudge<'_> {
 
     fn run_ended(&mut self, record: &RunRecord) -> Result<()> {
         let (scenario, budget) = self.plan.find(&record.slot).context("the plan has no such run")?;
-        self.evidence.release(&record.folder())?;
+        self.artifacts.release(&record.folder())?;
         let read = |name: &str| {
-            let file = std::fs::File::open(self.evidence.path(name)).map_err(|error| error.to_string())?;
+            let file = std::fs::File::open(self.artifacts.path(name)).map_err(|error| error.to_string())?;
             pacegate_capture::read(file, &scenario.read).map_err(|error| error.to_string())
         };
         let capture = record.evidence.capture().map(read);
         let mut record = record.clone();
         record.align(capture.as_ref());
-        self.evidence.write_record(&record)?;
+        self.artifacts.write_record(&record)?;
         let verdict = Circumstances { record: &record, scenario, budget, profile: self.profile }
             .judge(capture.as_ref());
-        write_json(&self.evidence.path(&record.folder()).join(VERDICT_FILE), &verdict)?;
+        write_json(&self.artifacts.path(&record.folder()).join(VERDICT_FILE), &verdict)?;
         self.runs.push(RunResult { slot: record.slot.clone(), verdict });
         Ok(())
     }

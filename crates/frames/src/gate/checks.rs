@@ -31,7 +31,7 @@ impl Check {
         self.budget.filter(|_| self.passed == Some(false) && self.measured.is_some())
     }
 
-    /// Why it did not pass, if so.
+    /// Returns the reason why the check did not pass, if it did not.
     pub fn reason(&self, metric: Metric) -> Option<Reason> {
         (self.passed == Some(false)).then(|| match self.measured.zip(self.budget) {
             Some((measured, limit)) => Reason::OverBudget { metric, measured, limit },

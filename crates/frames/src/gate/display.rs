@@ -6,7 +6,7 @@ use crate::budget::Budget;
 use crate::capture::Capture;
 use crate::reason::Reason;
 
-/// The limits that the display's own intervals break. Nothing, if the capture has none.
+/// The limits that the display's own intervals break. Returns `None` if the capture has none.
 pub(super) fn broken_limits(capture: &Capture, first_frame: usize, budget: &Budget) -> Option<Vec<Reason>> {
     let judged = capture.displayed.iter().filter(|&&(frame, _)| frame as usize >= first_frame);
     let shown = Capture { interval_ms: judged.map(|&(_, ms)| ms).collect(), ..Capture::default() };

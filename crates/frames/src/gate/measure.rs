@@ -166,7 +166,7 @@ impl Measurements {
     }
 }
 
-/// The values that the valid frames have. Nothing, if the capture did not measure it.
+/// The values that the valid frames have. Returns `None` if the capture did not measure it.
 fn samples(
     capture: &Capture,
     per_frame: PerFrame,

@@ -98,7 +98,7 @@ impl From<Profile> for Rules {
 }
 
 impl Rules {
-    /// Up to here, other programs' use of the GPU is too small to ask whose it is.
+    /// Below this level, other programs' use of the GPU is too small to look for its owner.
     pub fn quiet_gpu_percent(&self) -> f64 {
         self.max_foreign_gpu_percent / 2.0
     }

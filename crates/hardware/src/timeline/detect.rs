@@ -3,7 +3,7 @@
 use super::{Cause, Disturbance, ForeignProgram, Observation, Sample, thousandths};
 use crate::profile::Rules;
 
-/// Half a limit counts when it lasts this long.
+/// A load above half its limit disturbs a run once it lasts this long.
 const SUSTAINED_SECONDS: f64 = 4.5;
 /// The kernel counts in hundredths of a second, so a rate over less than this is mostly rounding.
 const SHORTEST_SECONDS: f64 = 0.5;
@@ -12,7 +12,7 @@ const MAX_CULPRITS: usize = 3;
 const CULPRIT_SHARE: f64 = 0.15;
 const MAX_DISTURBANCES: usize = 50;
 
-/// A reading that disturbs by its size.
+/// A reading that disturbs a run when it is too high.
 pub(super) struct Load {
     cause: Cause,
     limit: f64,
@@ -47,7 +47,7 @@ pub(super) fn loads(rules: &Rules) -> [Load; 3] {
     ]
 }
 
-/// In order of time.
+/// Finds every disturbance, in order of time.
 pub(super) fn disturbances(observations: &[Observation], rules: &Rules) -> Vec<Disturbance> {
     let mut found = conditions(observations);
     for load in loads(rules) {
@@ -60,24 +60,20 @@ pub(super) fn disturbances(observations: &[Observation], rules: &Rules) -> Vec<D
     found
 }
 
-/// A source may skip a sample or two.
+/// Finds long stretches without a GPU reading. Short ones are allowed, as a source may skip a sample.
 fn unseen_gpu(observations: &[Observation]) -> impl Iterator<Item = Disturbance> {
     let is_unseen = |seen: &Observation| seen.sample.foreign_gpu_percent.is_none();
     let stretches = observations.chunk_by(move |a, b| is_unseen(a) == is_unseen(b));
-    let unseen = stretches.filter(move |stretch| is_unseen(&stretch[0])).map(|stretch| Disturbance {
-        cause: Cause::Unwatched,
-        detail: "other programs' use of the GPU could not be seen".to_owned(),
-        from_seconds: stretch[0].sample.from_seconds,
-        to_seconds: stretch[stretch.len() - 1].sample.to_seconds,
-        culprits: Vec::new(),
-    });
+    let detail = "other programs' use of the GPU could not be seen";
+    let unseen = stretches.filter(move |stretch| is_unseen(&stretch[0]));
+    let unseen = unseen.map(move |stretch| during(stretch, Cause::Unwatched, detail.to_owned()));
     unseen.filter(|it| it.to_seconds - it.from_seconds >= SUSTAINED_SECONDS)
 }
 
 /// A condition that lasts from one observation to the next is one disturbance.
 pub(super) fn conditions(observations: &[Observation]) -> Vec<Disturbance> {
     let mut found: Vec<Disturbance> = Vec::new();
-    for Observation { sample, conditions, .. } in observations {
+    for seen @ Observation { sample, conditions, .. } in observations {
         for condition in conditions {
             let goes_on =
                 |it: &Disturbance| it.detail == condition.detail && it.to_seconds >= sample.from_seconds;
@@ -86,13 +82,7 @@ pub(super) fn conditions(observations: &[Observation]) -> Vec<Disturbance> {
                 continue;
             }
             if place == found.len() {
-                found.push(Disturbance {
-                    cause: condition.cause,
-                    detail: condition.detail.clone(),
-                    from_seconds: sample.from_seconds,
-                    to_seconds: sample.to_seconds,
-                    culprits: Vec::new(),
-                });
+                found.push(during(std::slice::from_ref(seen), condition.cause, condition.detail.clone()));
             }
             found[place].to_seconds = sample.to_seconds;
             found[place].culprits = heaviest(found[place].culprits.iter().chain(&condition.culprit));
@@ -132,16 +122,18 @@ impl Load {
             && (seconds >= SUSTAINED_SECONDS || stretch.iter().any(|seen| self.level(seen) > self.limit))
     }
 
-    /// `stretch` is not empty.
     pub(super) fn over(&self, stretch: &[Observation]) -> Disturbance {
-        Disturbance {
-            cause: self.cause,
-            detail: (self.describe)(stretch.iter().map(|seen| self.level(seen)).fold(0.0, f64::max)),
-            from_seconds: stretch[0].sample.from_seconds,
-            to_seconds: stretch[stretch.len() - 1].sample.to_seconds,
-            culprits: heaviest(stretch.iter().flat_map(self.users)),
-        }
+        let detail = (self.describe)(stretch.iter().map(|seen| self.level(seen)).fold(0.0, f64::max));
+        let culprits = heaviest(stretch.iter().flat_map(self.users));
+        Disturbance { culprits, ..during(stretch, self.cause, detail) }
     }
+}
+
+/// A disturbance that lasts as long as `stretch`, which must not be empty.
+fn during(stretch: &[Observation], cause: Cause, detail: String) -> Disturbance {
+    let (from_seconds, to_seconds) =
+        (stretch[0].sample.from_seconds, stretch[stretch.len() - 1].sample.to_seconds);
+    Disturbance { cause, detail, from_seconds, to_seconds, culprits: Vec::new() }
 }
 
 fn heaviest<'a>(sightings: impl Iterator<Item = &'a ForeignProgram>) -> Vec<ForeignProgram> {

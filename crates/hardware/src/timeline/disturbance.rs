@@ -18,23 +18,20 @@ pub struct Disturbance {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "lowercase")]
 #[cfg_attr(feature = "sqlx", derive(sqlx::Type), sqlx(type_name = "text", rename_all = "snake_case"))]
 pub enum Cause {
     #[strum(to_string = "foreign CPU")]
     ForeignCpu,
-    #[strum(to_string = "steal")]
     Steal,
     #[strum(to_string = "foreign GPU")]
     ForeignGpu,
-    #[strum(to_string = "competitor")]
     Competitor,
-    #[strum(to_string = "throttling")]
     Throttling,
     #[strum(to_string = "screen off or locked")]
     Screen,
     #[strum(to_string = "mode change")]
     ModeChange,
-    #[strum(to_string = "power")]
     Power,
     #[strum(to_string = "host changed")]
     HostChanged,
@@ -73,19 +70,19 @@ impl Cause {
 }
 
 impl ForeignProgram {
-    /// For a reader who may not know who it was.
+    /// Stands in for a program whose name the reader is not allowed to see.
     pub fn unnamed() -> Self {
         Self { executable: "another program".to_owned(), ..Self::default() }
     }
 
-    /// What it has in common with the same program's other visits.
+    /// Returns the name under which all sightings of this program are grouped.
     pub fn program(&self) -> &str {
         self.child.as_ref().unwrap_or(&self.executable)
     }
 }
 
 impl Disturbance {
-    /// Who did it, worded to follow the detail. Empty if no process is to blame.
+    /// Names the culprits, worded to follow the detail. It is empty if no process is to blame.
     pub(super) fn blame(&self) -> String {
         let culprits: Vec<String> = self.culprits.iter().map(ForeignProgram::to_string).collect();
         match self.cause {

@@ -16,7 +16,7 @@ pub enum Start {
     BetweenRuns,
 }
 
-/// What is in the way, given one observation a second so far. Each says how to fix it.
+/// Lists what keeps a run from starting, each with its remedy. There is one observation a second.
 pub fn obstacles(observations: &[Observation], rules: &Rules, start: Start) -> Vec<String> {
     let Some(latest) = observations.last() else {
         return vec!["the host has not been watched yet".to_owned()];

@@ -15,7 +15,7 @@ pub(crate) struct FakeMachine {
 }
 
 impl FakeMachine {
-    /// Has an X11 session that nothing answers in, and no files or tools.
+    /// Has a processor, an X11 session that nothing answers in, and no other files or tools.
     pub(crate) fn new() -> Self {
         let folder = TempDir::new().unwrap();
         let env = [("PATH".to_owned(), folder.path().join("bin").display().to_string())].into();
@@ -25,7 +25,9 @@ impl FakeMachine {
             patience: Duration::from_secs(30),
             ..Machine::new(session)
         };
-        Self { machine, _folder: folder }
+        let fake = Self { machine, _folder: folder };
+        fake.write("proc/cpuinfo", "model name\t: Fake CPU");
+        fake
     }
 
     /// Each line is `path = content`, or `path -> target` for a link.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use pacegate_plan::plan::Plan;
 use pacegate_plan::run::{Activity, RunRecord};
 use pacegate_runner::{
-    Cancel, Display, Evidence, Halt, JOB_LOG, Job, JobSource, MachineLock, Observer, Provided,
+    ArtifactFolder, Cancel, Display, Halt, JOB_LOG, Job, JobSource, MachineLock, Observer, Provided,
 };
 
 use super::Replay;
@@ -19,7 +19,7 @@ impl Replay {
         tree: &Path,
         allows_disturbance: bool,
     ) -> Result<(PathBuf, Vec<RunRecord>)> {
-        let (evidence, cancel) = (Evidence::fresh(None, tree)?, Cancel(self.cancel.clone()));
+        let (artifacts, cancel) = (ArtifactFolder::fresh(None, tree)?, Cancel(self.cancel.clone()));
         let lock = MachineLock::acquire(&cancel, || {
             (self.progress)("Waiting for another measurement on this machine to end")
         })?;
@@ -33,15 +33,15 @@ impl Replay {
             provided: Provided::default(),
             host: &host,
             machine: &display.machine,
-            evidence: &evidence,
+            artifacts: &artifacts,
             scratch: scratch.path(),
         };
         match job.run(&lock, &cancel, self) {
             // Its runs say so.
             Err(error) if matches!(error.downcast_ref(), Some(Halt::Disturbed(_))) => {}
-            ended => ended.with_context(|| format!("see {}", evidence.path(JOB_LOG).display()))?,
+            ended => ended.with_context(|| format!("see {}", artifacts.path(JOB_LOG).display()))?,
         }
-        Ok((evidence.path(""), evidence.records()))
+        Ok((artifacts.path(""), artifacts.records()))
     }
 }
 

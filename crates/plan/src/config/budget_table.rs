@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pacegate_frames::budget::{Budget, FPS_RANGE, MAX_MISSING_SAMPLE_FRACTION};
+use pacegate_frames::budget::{Budget, FPS_RANGE, MAX_FPS, MAX_MISSING_SAMPLE_FRACTION, MIN_FPS};
 use pacegate_frames::metric::Metric;
 use pacegate_frames::text::{excerpt, quoted_list};
 use serde::de::{MapAccess, Visitor};
@@ -136,9 +136,7 @@ impl TryFrom<toml::Value> for Fps {
     type Error = String;
 
     fn try_from(value: toml::Value) -> Result<Self, String> {
-        let expected = || {
-            format!("expected a number of frames a second, from {} to {}", FPS_RANGE.start(), FPS_RANGE.end())
-        };
+        let expected = || format!("expected a number of frames a second, from {MIN_FPS} to {MAX_FPS}");
         f64::deserialize(value).ok().filter(|fps| FPS_RANGE.contains(fps)).map(Self).ok_or_else(expected)
     }
 }

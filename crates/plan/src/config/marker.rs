@@ -5,14 +5,17 @@ use utoipa::ToSchema;
 
 const MAX_TEXT_BYTES: usize = 200;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "lowercase", try_from = "toml::Value")]
 pub enum Marker {
     /// A line of the game's output that holds this text.
+    #[strum(to_string = "a log line with `{0}`")]
     Log(String),
     /// An event in the game's own trace.
+    #[strum(to_string = "the event `{0}`")]
     Event(String),
     /// The game ends by itself.
+    #[strum(to_string = "the game's exit")]
     Exit,
 }
 
@@ -43,17 +46,7 @@ impl TryFrom<toml::Value> for Marker {
     }
 }
 
-impl std::fmt::Display for Marker {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Log(text) => write!(f, "a log line with `{text}`"),
-            Self::Event(name) => write!(f, "the event `{name}`"),
-            Self::Exit => f.write_str("the game's exit"),
-        }
-    }
-}
-
-/// An empty text would match every line, and one of two lines none.
+/// An empty text would match every line of the log, and a text of two lines would match none.
 pub(super) fn check_text(text: &str) -> Result<(), String> {
     if text.trim().is_empty() || text.len() > MAX_TEXT_BYTES || text.contains(['\n', '\r']) {
         return Err(format!("expected one line of text, of 1 to {MAX_TEXT_BYTES} bytes"));

@@ -2,21 +2,22 @@
 
 use std::borrow::Borrow;
 
+use pacegate_frames::ensure;
 use pacegate_frames::text::{check_name, is_contained_path};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::checked::checked_string;
+
 const MAX_SECONDS: f64 = 86_400.0;
 const MAX_REPEATS: u32 = 100;
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Name(String);
-
-/// A path inside the checkout.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(try_from = "String")]
-pub struct RelativePath(String);
+checked_string!(Name, check_own_name);
+checked_string!(
+    /// A path inside the checkout.
+    RelativePath,
+    check_path
+);
 
 /// A program and its arguments. No shell is involved.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -37,18 +38,13 @@ pub struct Seconds(f64);
 #[serde(try_from = "u32")]
 pub struct Repeats(u32);
 
-impl Name {
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
+fn check_own_name(name: &str) -> Result<String, String> {
+    check_name("scenario, budget, target, label or input", name).map(|()| name.to_owned())
 }
 
-impl TryFrom<String> for Name {
-    type Error = String;
-
-    fn try_from(name: String) -> Result<Self, String> {
-        check_name("scenario, budget, target, label or input", &name).map(|()| Self(name))
-    }
+fn check_path(path: &str) -> Result<String, String> {
+    ensure!(is_contained_path(path), "expected a path inside the repository, with no `..`");
+    Ok(path.to_owned())
 }
 
 impl Borrow<str> for Name {
@@ -57,34 +53,12 @@ impl Borrow<str> for Name {
     }
 }
 
-impl std::fmt::Display for Name {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl RelativePath {
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl TryFrom<String> for RelativePath {
-    type Error = &'static str;
-
-    fn try_from(path: String) -> Result<Self, Self::Error> {
-        is_contained_path(&path)
-            .then_some(Self(path))
-            .ok_or("expected a path inside the repository, with no `..`")
-    }
-}
-
 impl Command {
     pub fn of(words: Vec<String>) -> Result<Self, &'static str> {
         toml::Value::from(words).try_into().map_err(|_| "it is no command")
     }
 
-    /// Never empty.
+    /// The list is never empty.
     pub fn words(&self) -> &[String] {
         &self.0
     }
@@ -159,9 +133,7 @@ impl TryFrom<u32> for Repeats {
     type Error = String;
 
     fn try_from(repeats: u32) -> Result<Self, String> {
-        (1..=MAX_REPEATS)
-            .contains(&repeats)
-            .then_some(Self(repeats))
-            .ok_or(format!("expected 1 to {MAX_REPEATS}"))
+        ensure!((1..=MAX_REPEATS).contains(&repeats), "expected 1 to {MAX_REPEATS}");
+        Ok(Self(repeats))
     }
 }

@@ -1,5 +1,6 @@
 //! Whether a scenario's kind of capture can give what its budgets ask for.
 
+use pacegate_frames::ensure;
 use pacegate_frames::text::quoted_list;
 
 use super::PlannedScenario;
@@ -7,17 +8,15 @@ use crate::config::{CaptureKind, Marker};
 use crate::standard_of_iron;
 
 pub(super) fn check_measurable(scenario: &PlannedScenario) -> Result<(), String> {
-    if scenario.timeout_seconds < scenario.total_seconds() {
-        return Err(format!("`timeout` is shorter than the run's {} s", scenario.total_seconds()));
-    }
-    if !scenario.capture.is_recorded() && (scenario.program.is_some() || scenario.fps_limit.is_some()) {
-        return Err(r#"`program` and `fps_limit` need `capture = "inject"` or `"mangohud"`"#.to_owned());
-    }
-    if scenario.total_seconds() == 0.0
-        && scenario.command.words().iter().chain(scenario.env.values()).any(|it| it.contains("{seconds}"))
-    {
-        return Err("`{seconds}` needs `seconds`, which has no default beside `end`".to_owned());
-    }
+    let seconds = scenario.total_seconds();
+    ensure!(scenario.timeout_seconds >= seconds, "`timeout` is shorter than the run's {seconds} s");
+    ensure!(
+        scenario.capture.is_recorded() || (scenario.program.is_none() && scenario.fps_limit.is_none()),
+        r#"`program` and `fps_limit` need `capture = "inject"` or `"mangohud"`"#
+    );
+    let mut words = scenario.command.words().iter().chain(scenario.env.values());
+    let lacks_seconds = seconds == 0.0 && words.any(|it| it.contains("{seconds}"));
+    ensure!(!lacks_seconds, "`{{seconds}}` needs `seconds`, which has no default beside `end`");
     match scenario.capture {
         CaptureKind::Mangohud => check_intervals_suffice(scenario, "MangoHud"),
         CaptureKind::File if scenario.read.column.is_some() => {
@@ -32,12 +31,10 @@ pub(super) fn check_measurable(scenario: &PlannedScenario) -> Result<(), String>
 }
 
 fn check_intervals_suffice(scenario: &PlannedScenario, source: &str) -> Result<(), String> {
-    if !scenario.require.events.is_empty() || !scenario.require.counts.is_empty() {
-        return Err(format!("{source} sees no events or counts, so `require` could never be met"));
-    }
-    if scenario.start.iter().chain(&scenario.end).any(|marker| matches!(marker, Marker::Event(_))) {
-        return Err(format!("{source} sees no events, so `start` and `end` must go by the log"));
-    }
+    let needs_log_only = scenario.require.events.is_empty() && scenario.require.counts.is_empty();
+    ensure!(needs_log_only, "{source} sees no events or counts, so `require` could never be met");
+    let awaits_event = scenario.start.iter().chain(&scenario.end).any(|it| matches!(it, Marker::Event(_)));
+    ensure!(!awaits_event, "{source} sees no events, so `start` and `end` must go by the log");
     for budget in &scenario.budgets {
         let beyond = budget
             .limits

@@ -24,7 +24,7 @@ pub struct Pairing {
 }
 
 impl Plan {
-    /// Keeps what both can run, with up to `pairs` runs a side.
+    /// Keeps the scenarios and presets that both commits can run, with up to `pairs` runs of each.
     pub fn paired_with(mut self, baseline: Self, pairs: u32) -> Result<Self, String> {
         let mut theirs = Vec::new();
         self.scenarios.retain_mut(|own| {
@@ -66,7 +66,7 @@ impl Plan {
         Some(Self { build, scenarios, saves_kept, warnings: Vec::new(), ..self.clone() })
     }
 
-    /// Each scenario and preset.
+    /// Lists each pair of a scenario and a preset.
     pub fn parts(&self) -> Vec<(&str, &str)> {
         let parts = self
             .scenarios

@@ -72,10 +72,8 @@ pub fn resolve(
         warnings: scenarios.iter().flat_map(warnings).collect(),
         scenarios,
         partial: resolver.partial,
-        saves_kept: false,
-        workload_changes: Vec::new(),
-        pairing: None,
         provisional: resolver.provisional.into_iter().collect(),
+        ..Plan::default()
     };
     let runs: usize = plan.scenarios.iter().map(|s| s.budgets.len() * s.repeats as usize).sum();
     if runs > MAX_RUNS_PER_JOB {
@@ -129,7 +127,7 @@ impl<'a> Resolver<'a> {
         definitions.flat_map(|scenario| &scenario.presets).map(Name::as_str).collect()
     }
 
-    /// Nothing, if the request leaves this scenario out.
+    /// Returns `None` if the request leaves this scenario out.
     fn scenario(&mut self, name: &Name) -> Result<Option<PlannedScenario>, PlanError> {
         let own = self.commit.scenarios.get(name);
         let Some(rules) = self.pinned(name).or(own) else { return Ok(None) };

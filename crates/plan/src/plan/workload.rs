@@ -1,4 +1,4 @@
-//! What a scenario plays. A branch that changes it could make it lighter, so that needs someone's word.
+//! What a scenario plays. A branch could make it lighter, so someone must accept any change to it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
@@ -34,13 +34,11 @@ pub struct WorkloadChange {
 impl Workload {
     /// `files` gives the git id of each input, and of each other file that it plays.
     pub fn of(scenario: &Scenario, files: impl IntoIterator<Item = (String, String)>) -> Self {
-        let inputs: BTreeMap<_, _> =
-            scenario.inputs.iter().map(|(name, path)| (name.as_str(), path)).collect();
         let keys = [
             ("command", json!(scenario.command)),
             ("env", json!(scenario.env)),
             ("cwd", json!(scenario.cwd)),
-            ("inputs", json!(inputs)),
+            ("inputs", json!(scenario.inputs)),
             ("capture", json!(scenario.capture)),
             ("capture_file", json!(scenario.capture_file)),
             ("read", json!(scenario.read)),
@@ -49,7 +47,7 @@ impl Workload {
         Self(keys.chain(files.into_iter().map(|(path, id)| (format!("./{path}"), id.into()))).collect())
     }
 
-    /// Nothing, if it is one of `usual`. Otherwise how it differs from the first of them.
+    /// Says how it differs from the first of `usual`. Returns `None` if it equals any of them.
     pub fn change_from(&self, usual: &[Self], scenario: &str) -> Option<WorkloadChange> {
         let other = usual.first().filter(|_| !usual.contains(self))?;
         let names: BTreeSet<_> = self.0.keys().chain(other.0.keys()).collect();
@@ -84,7 +82,7 @@ pub fn named_paths(scenario: &Scenario, presets: &[&str]) -> Vec<String> {
     paths.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-/// As of `--replay=walk.rec`, or of the text that `sh -c` runs.
+/// Splits a word such as `--replay=walk.rec`, or the text that `sh -c` runs, into its parts.
 fn pieces(word: &str) -> impl Iterator<Item = &str> {
     word.split(|c: char| c.is_whitespace() || "=;,'\"".contains(c)).filter(|piece| !piece.is_empty())
 }
@@ -95,7 +93,7 @@ fn is_interpreter(word: &str) -> bool {
     INTERPRETERS.split(' ').any(|interpreter| interpreter == name)
 }
 
-/// Without `.` and `..`.
+/// Resolves `.` and `..`. Returns `None` if the path leaves the repository.
 pub fn within_repository(path: &Path) -> Option<String> {
     let mut plain = PathBuf::new();
     for component in path.components() {

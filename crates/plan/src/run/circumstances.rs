@@ -18,7 +18,7 @@ use crate::config::{CaptureKind, Marker};
 use crate::plan::PlannedScenario;
 use crate::standard_of_iron;
 
-/// What a run is judged in the light of.
+/// Everything besides its capture that bears on a run's verdict.
 pub struct Circumstances<'a> {
     pub record: &'a RunRecord,
     pub scenario: &'a PlannedScenario,
@@ -55,17 +55,6 @@ impl Circumstances<'_> {
     fn judge_as_it_ended(&self, capture: Option<&Result<Capture, String>>) -> Verdict {
         let require = self.scenario.require.and(&self.record.require);
         let mut terms = Terms { require, objections: self.record.objections(), ..Terms::new(self.budget) };
-        let mut notes = Vec::new();
-        if let Some(timeline) = &self.record.timeline {
-            for disturbance in timeline.disturbances.iter().filter(|it| !timeline.counts(it)) {
-                let told = timeline.tell(disturbance);
-                if timeline.is_after_frames(disturbance) {
-                    notes.push(format!("this came after the last frame, and so spoils nothing: {told}"));
-                } else {
-                    notes.push(format!("with --strict this would have spoiled the run: {told}"));
-                }
-            }
-        }
         let empty = Capture::default();
         let readable = capture.and_then(|capture| capture.as_ref().ok());
         let found = readable.map(|capture| stretch::find(capture, self.scenario, self.record));
@@ -100,7 +89,15 @@ impl Circumstances<'_> {
         verdict
             .metrics
             .extend(stretch.load_seconds.map(|seconds| (Metric::LoadSeconds, thousandths(seconds))));
-        verdict.notes.extend(notes);
+        if let Some(timeline) = &self.record.timeline {
+            verdict.notes.extend(timeline.disturbances.iter().filter(|it| !timeline.counts(it)).map(|it| {
+                let why = match timeline.is_after_frames(it) {
+                    true => "this came after the last frame, and so spoils nothing",
+                    false => "with --strict this would have spoiled the run",
+                };
+                format!("{why}: {}", timeline.tell(it))
+            }));
+        }
         verdict
     }
 
@@ -108,7 +105,7 @@ impl Circumstances<'_> {
         matches!(self.record.ending, Ending::Frozen { .. })
     }
 
-    /// `start`, `end` and required log lines that never came.
+    /// Describes the `start`, `end` and required log lines that never came.
     fn missing_markers(
         &self,
         capture: Option<&Capture>,
@@ -153,24 +150,20 @@ impl Circumstances<'_> {
     fn why_no_capture(&self) -> String {
         if let Some(pattern) = &self.scenario.capture_file {
             return format!(
-                "the game wrote no capture: it must write exactly one file that matches `{}`",
-                pattern.as_str()
+                "the game wrote no capture: it must write exactly one file that matches `{pattern}`"
             );
         }
-        match self.scenario.capture {
+        String::from(match self.scenario.capture {
             CaptureKind::StandardOfIron => {
-                "the game wrote no report: its command needs `--benchmark-output {capture}`".to_owned()
+                "the game wrote no report: its command needs `--benchmark-output {capture}`"
             }
-            CaptureKind::File => {
-                "the game wrote no capture: it must write a regular file at {capture}".to_owned()
-            }
-            CaptureKind::Inject => "the game showed no OpenGL or Vulkan frame".to_owned(),
+            CaptureKind::File => "the game wrote no capture: it must write a regular file at {capture}",
+            CaptureKind::Inject => "the game showed no OpenGL or Vulkan frame",
             CaptureKind::Mangohud => {
-                "MangoHud wrote no capture: the game must present OpenGL or Vulkan frames \
-                                      and keep running until it is stopped"
-                    .to_owned()
+                "MangoHud wrote no capture: the game must present OpenGL or Vulkan frames and keep running \
+                 until it is stopped"
             }
-        }
+        })
     }
 
     fn doubts(&self, capture: &Capture, stretch: Option<&Stretch>) -> Vec<Reason> {

@@ -21,7 +21,7 @@ impl HostGpu {
         Some(Self { renderer, is_exact: host.qualified && has_others })
     }
 
-    /// Why a run on `drawn_on` does not count, if so.
+    /// Returns the reason why a run on the device `drawn_on` does not count, if there is one.
     pub(super) fn objection(&self, drawn_on: &str) -> Option<String> {
         let ours = &self.renderer;
         let is_same = match (is_software_renderer(ours), is_software_renderer(drawn_on)) {

@@ -12,7 +12,7 @@ pub(super) struct Stretch {
     pub first_frame: usize,
     /// The first frame past `end`, if there is one.
     pub end_frame: Option<usize>,
-    /// With the warm-up.
+    /// The length, including the warm-up.
     pub seconds: f64,
     pub load_seconds: Option<f64>,
     /// From the last judged frame to the log line of `end`, where we know that nothing was shown.
@@ -111,12 +111,12 @@ fn life_ns(record: &RunRecord) -> Option<(f64, f64)> {
     Some((launched_ns, launched_ns + record.lived_seconds? * 1e9))
 }
 
-/// Until the game ended, where the capture says when its frames were.
+/// Measures from the last frame to the game's end, if the capture says when its frames were.
 pub(super) fn seconds_after_last_frame(capture: &Capture, record: &RunRecord) -> Option<f64> {
     Some((life_ns(record)?.1 - origin_ns(capture, record)?) / 1e9 - capture.total_seconds())
 }
 
-/// Nothing for a time before the capture, and one past its last frame for a time after it.
+/// Returns `None` for a time before the capture, and one past its last frame for a time after it.
 fn frame_at(capture: &Capture, time_ms: f64) -> Option<usize> {
     let (frames, mut end_ms) = (capture.interval_ms.len(), 0.0);
     let ends_later = |&frame: &usize| {

@@ -24,7 +24,7 @@ pub(crate) struct CalibrationMark<'a> {
 }
 
 impl<'a> CalibrationChart<'a> {
-    /// `records` come newest first. Nothing, if none has figures.
+    /// `records` come newest first. Returns `None` if none has figures.
     pub(crate) fn new(records: &'a [CalibrationRecord]) -> Option<Self> {
         let measured: Vec<_> =
             records.iter().rev().filter_map(|record| Some((record, record.figures.as_ref()?))).collect();

@@ -22,13 +22,8 @@ pub(crate) struct FrameChart {
 }
 
 impl FrameChart {
-    /// Nothing, if there are no frames to draw.
-    pub(crate) fn new(envelope: &Envelope, verdict: &Verdict) -> Option<Self> {
-        Self::reaching(0.0, envelope, verdict)
-    }
-
-    /// With room for `tallest_ms`, so that two charts can share a scale.
-    pub(crate) fn reaching(tallest_ms: f64, envelope: &Envelope, verdict: &Verdict) -> Option<Self> {
+    /// Leaves room for `tallest_ms`, so that two charts can share a scale. Returns `None` without frames.
+    pub(crate) fn new(envelope: &Envelope, verdict: &Verdict, tallest_ms: f64) -> Option<Self> {
         envelope.peaks.first()?;
         let budget = &verdict.budget;
         let is_judged = |peak: &&Peak| peak.frame >= verdict.summary.warmup_frames;
@@ -47,16 +42,13 @@ impl FrameChart {
             .iter()
             .map(|peak| format!("H{}V{}", x(peak.start_seconds), axis.y(peak.interval_ms)));
         let readout = |peak: &Peak| {
-            format!(
-                "{},{},{},{} ",
-                x(peak.start_seconds),
-                peak.frame,
-                decimal(peak.start_seconds, 2),
-                decimal(peak.interval_ms, 2)
-            )
+            let [seconds, ms] = [peak.start_seconds, peak.interval_ms].map(|value| decimal(value, 2));
+            format!("{},{},{seconds},{ms} ", x(peak.start_seconds), peak.frame)
         };
         let hitch =
             |peak: &Peak| (x(peak.start_seconds + peak.interval_ms / 2000.0), axis.y(peak.interval_ms));
+        let line =
+            |name: &str, at_ms: f64| Tick { at: axis.y(at_ms), label: format!("{name} {}", ms(at_ms)) };
         let mut x_ticks = Axis::covering(envelope.seconds, 10.0).ticks("s", x);
         x_ticks.retain(|tick| tick.at <= 100.0);
         Some(Self {
@@ -68,12 +60,8 @@ impl FrameChart {
             } else {
                 judged().next().map_or(100.0, |peak| x(peak.start_seconds))
             },
-            p95_line: p95_limit
-                .map(|limit| Tick { at: axis.y(limit), label: format!("p95 budget {}", ms(limit)) }),
-            hitch_line: Tick {
-                at: axis.y(budget.hitch_ms),
-                label: format!("hitch above {}", ms(budget.hitch_ms)),
-            },
+            p95_line: p95_limit.map(|limit| line("p95 budget", limit)),
+            hitch_line: line("hitch above", budget.hitch_ms),
             hitches: judged().filter(|peak| peak.interval_ms > budget.hitch_ms).map(hitch).collect(),
             readout: envelope.peaks.iter().map(readout).collect(),
         })

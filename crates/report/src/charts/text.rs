@@ -10,7 +10,7 @@ const LINE_COLUMNS: usize = 24;
 const CHART_COLUMNS: usize = 64;
 const CHART_ROWS: usize = 4;
 
-/// From 0 to the hitch line.
+/// Draws one line of blocks, scaled from 0 to the hitch line.
 pub(crate) fn sparkline(envelope: &Envelope, verdict: &Verdict) -> String {
     let hitch_ms = verdict.budget.hitch_ms;
     let sign = |ms: f64| if ms > hitch_ms { HITCH } else { block(ms / hitch_ms) };

@@ -28,7 +28,7 @@ pub(crate) struct SensorRow {
 }
 
 impl TimelineChart {
-    /// `capture_seconds` is the frame chart's length, if there is one. Nothing, if nothing was watched.
+    /// `capture_seconds` is the frame chart's length, if there is one. Returns `None` if nothing was watched.
     pub(crate) fn new(timeline: &Timeline, capture_seconds: Option<f64>) -> Option<Self> {
         let last = timeline.samples.last()?;
         let seconds =

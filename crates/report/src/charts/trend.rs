@@ -7,10 +7,10 @@ use std::collections::BTreeMap;
 use pacegate_api::{Trend, TrendPoint};
 use pacegate_frames::metric::Unit;
 use pacegate_frames::outcome::RunOutcome;
-use pacegate_frames::statistics::median;
+use pacegate_frames::statistics::{median, percentile};
 use pacegate_hardware::profile::Profile;
 
-use self::levels::{Band, Step};
+use self::levels::{Band, ChangePoint};
 use super::{Axis, Tick, rounded};
 use crate::words::sentence;
 
@@ -30,7 +30,7 @@ pub(crate) struct TrendChart<'a> {
     pub budget_label: Option<String>,
     pub breaks: Vec<Break>,
     pub bands: Vec<Band>,
-    pub steps: Vec<Step<'a>>,
+    pub steps: Vec<ChangePoint<'a>>,
 }
 
 /// Something besides the code that changed between two commits.
@@ -94,10 +94,8 @@ impl<'a> TrendChart<'a> {
                 if let Some(previous) = previous.replace(first) {
                     chart.mark_changes(rounded(edge), previous, first, !lines.contains_key(&first.series_id));
                 }
-                lines.entry(first.series_id).or_default().push_str(&format!(
-                    "{middle},{} ",
-                    y(median(series.iter().map(|point| point.value)).unwrap_or_default())
-                ));
+                let vertex = format!("{middle},{} ", y(middle_value(series)));
+                lines.entry(first.series_id).or_default().push_str(&vertex);
             }
             let budget = runs.iter().max_by_key(|point| point.run_id).and_then(|point| point.budget);
             if let Some(budget) = budget {
@@ -179,6 +177,12 @@ impl<'a> TrendChart<'a> {
     pub(crate) fn budget_description(&self) -> Option<&str> {
         self.trend.points.last()?.budget_description.as_deref()
     }
+}
+
+/// With an even number of runs, the line passes halfway between the two middle ones.
+fn middle_value(runs: &[TrendPoint]) -> f64 {
+    let mut values: Vec<f64> = runs.iter().map(|point| point.value).collect();
+    percentile(&mut values, 50).zip(median(values)).map_or(0.0, |(lower, upper)| lower.midpoint(upper))
 }
 
 impl Mark<'_> {

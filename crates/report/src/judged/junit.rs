@@ -23,7 +23,7 @@ struct Suite {
 
 struct Case {
     name: String,
-    /// Nothing for a pass.
+    /// It is `None` for a pass.
     tag: Option<&'static str>,
     message: String,
 }

@@ -48,12 +48,8 @@ fn part(ComparedPart { summary, diff: it, .. }: &ComparedPart) -> String {
             Direction::Better => "✅ better".to_owned(),
             other => other.to_string(),
         };
-        format!(
-            "| {name} | {} | {} | {} | {direction} |\n",
-            row.format(row.shift.before),
-            row.format(row.shift.after),
-            row.band()
-        )
+        let [before, after] = row.levels();
+        format!("| {name} | {before} | {after} | {} | {direction} |\n", row.band())
     };
     if !it.metrics.is_empty() {
         text += "| | Before | After | Change, with its noise | |\n|---|--:|--:|--:|---|\n";

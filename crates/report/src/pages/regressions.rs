@@ -96,7 +96,7 @@ impl ComparePage {
 }
 
 impl Section {
-    /// On one scale.
+    /// Draws both sides' frames on one scale.
     fn strips(&self) -> Vec<(&str, &Run, FrameChart)> {
         let runs = self.runs.iter().flatten();
         let tallest_ms =
@@ -104,7 +104,7 @@ impl Section {
         let titled = ["Before", "After"].into_iter().zip(runs);
         titled
             .filter_map(|(title, run)| {
-                Some((title, run, FrameChart::reaching(tallest_ms, &run.envelope, &run.verdict)?))
+                Some((title, run, FrameChart::new(&run.envelope, &run.verdict, tallest_ms)?))
             })
             .collect()
     }

@@ -11,18 +11,11 @@ pub(crate) fn flame(flame: &Flame, link: impl Fn(&str) -> Option<String>) -> Pic
     let mut picture = Picture::new(bottom + 26.0, "A flame graph of the shown frames".to_owned());
     for it in &flame.boxes {
         let (figure, width) = (ms(it.ms_per_frame), (it.width * WIDTH).max(1.0));
-        picture.cells.push(Cell {
-            x: it.left * WIDTH,
-            y: f64::from(it.row) * ROW,
-            width,
-            height: ROW - 1.0,
-            class: colour(it.category) + " box",
-            tip: format!("{} {figure} a frame\n{} of its own", it.name, ms(it.self_ms_per_frame)),
-            label: it.name.clone(),
-            figure,
-            link: link(&it.key),
-            is_tab_stop: true,
-        });
+        let tip = format!("{} {figure} a frame\n{} of its own", it.name, ms(it.self_ms_per_frame));
+        let (x, y) = (it.left * WIDTH, f64::from(it.row) * ROW);
+        let cell = Cell::new(x, y, width, ROW - 1.0, colour(it.category) + " box");
+        let (label, link) = (it.name.clone(), link(&it.key));
+        picture.cells.push(Cell { label, figure, tip, link, is_tab_stop: true, ..cell });
     }
     picture.add_legend(0.0, bottom + 20.0, flame.boxes.iter().filter_map(|it| it.category).map(Some));
     picture

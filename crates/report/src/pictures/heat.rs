@@ -23,15 +23,11 @@ pub(crate) fn heat(view: &View) -> Picture {
             row.span.as_ref().map_or(String::new(), |span| excerpt(span, 16) + " ") + "#" + &row.entity;
         picture.write("strong", 0.0, y + 15.0, excerpt(&name, 26));
         picture.write("end strong", WIDTH, y + 15.0, figure(row.mean));
-        picture.cells.extend(row.peaks.iter().zip(0u32..).map(|(&peak, column)| Cell {
-            x: LEFT + f64::from(column) * step,
-            y,
-            width: step - 1.0,
-            height: ROW - 1.0,
-            class: format!("h{}", (peak / most.max(1e-9) * SHADES).ceil()),
-            tip: figure(peak),
-            ..Cell::default()
-        }));
+        for (&peak, column) in row.peaks.iter().zip(0u32..) {
+            let shade = format!("h{}", (peak / most.max(1e-9) * SHADES).ceil());
+            let cell = Cell::new(LEFT + f64::from(column) * step, y, step - 1.0, ROW - 1.0, shade);
+            picture.cells.push(Cell { tip: figure(peak), ..cell });
+        }
     }
     picture.write("", LEFT, bottom + 15.0, format!("frame {}", view.range.from));
     picture.write(

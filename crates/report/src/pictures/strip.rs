@@ -20,14 +20,7 @@ pub(crate) fn strip(view: &View, link: impl Fn(usize) -> Option<String>) -> Pict
     let y = |value: f64| TOP + axis.y(value) / 100.0 * (BOTTOM - TOP);
     let x = |frame: usize| LEFT + (frame - range.from) as f64 / range.count() as f64 * PLOT_WIDTH;
     let step = PLOT_WIDTH / strip.bars.len() as f64;
-    let whole_height = |x: f64, width: f64, class: &str| Cell {
-        x,
-        y: TOP,
-        width,
-        height: BOTTOM - TOP,
-        class: class.to_owned(),
-        ..Cell::default()
-    };
+    let whole_height = |x: f64, width: f64, class: &str| Cell::new(x, TOP, width, BOTTOM - TOP, class);
     picture.cells.push(whole_height(LEFT, PLOT_WIDTH, "ground"));
     picture.cells.extend(
         strip.disturbed.iter().map(|it| whole_height(x(it.from), x(it.to + 1) - x(it.from), "shaded")),
@@ -58,16 +51,8 @@ pub(crate) fn strip(view: &View, link: impl Fn(usize) -> Option<String>) -> Pict
         );
         // Bars without gaps overlap a little, or rounding would leave some.
         let width = if step > 3.5 { step - 1.0 } else { step + 0.02 };
-        picture.cells.push(Cell {
-            x: left,
-            y: top,
-            width,
-            height: BOTTOM - top,
-            class: colour(category) + " bar",
-            tip,
-            link: link(frame),
-            ..Cell::default()
-        });
+        let bar = Cell::new(left, top, width, BOTTOM - top, colour(category) + " bar");
+        picture.cells.push(Cell { tip, link: link(frame), ..bar });
         let middle = left + width / 2.0;
         if is_slow {
             picture
@@ -82,16 +67,11 @@ pub(crate) fn strip(view: &View, link: impl Fn(usize) -> Option<String>) -> Pict
             }
         }
     }
-    for (class, label, value) in [("target", "budget", strip.target_ms), ("limit", "hitch", strip.hitch_ms)] {
-        if value <= axis.top {
-            picture.lines.push(Line::level(class, LEFT, LEFT + PLOT_WIDTH, y(value)));
-            picture.write(
-                if class == "limit" { "halo alarm" } else { "halo aim" },
-                LEFT + 4.0,
-                y(value) - 5.0,
-                format!("{label} {}", ms(value)),
-            );
-        }
+    let limits =
+        [("target", "halo aim", "budget", strip.target_ms), ("limit", "halo alarm", "hitch", strip.hitch_ms)];
+    for (line_class, text_class, label, value) in limits.into_iter().filter(|it| it.3 <= axis.top) {
+        picture.lines.push(Line::level(line_class, LEFT, LEFT + PLOT_WIDTH, y(value)));
+        picture.write(text_class, LEFT + 4.0, y(value) - 5.0, format!("{label} {}", ms(value)));
     }
     let selected = view.timeline.frame;
     if range.frames().contains(&selected) {
@@ -145,15 +125,8 @@ pub(crate) fn distribution(view: &View) -> Picture {
         };
         let top = y(count as f64);
         let tip = format!("{} of {} {end}", counted(count, "frame"), ms(from_ms));
-        picture.cells.extend((count > 0).then(|| Cell {
-            x,
-            y: top,
-            width: step - 1.0,
-            height: bottom - top,
-            class: "c-script".to_owned(),
-            tip,
-            ..Cell::default()
-        }));
+        let bar = Cell { tip, ..Cell::new(x, top, step - 1.0, bottom - top, "c-script") };
+        picture.cells.extend((count > 0).then_some(bar));
     }
     picture.grid.push(Line::level("rule", left, picture.width - 20.0, bottom));
     let budget_x = left + view.strip.target_ms / distribution.bin_ms * step;

@@ -28,24 +28,12 @@ pub(crate) fn timeline(frame: &FrameTimeline) -> Picture {
                 slice.name.clone()
             };
             let figure = ms(slice.duration_ms);
-            picture.cells.push(Cell {
-                x: x(slice.start_ms),
-                y: y + f64::from(slice.depth) * ROW,
-                width: (x(slice.duration_ms) - LEFT).max(1.0),
-                height: ROW - 1.0,
-                class: colour(Some(slice.category)) + " box",
-                tip: format!(
-                    "{name} {figure}\n{}, from {}\n{}",
-                    slice.category,
-                    ms(slice.start_ms),
-                    slice.detail
-                )
-                .trim_end()
-                .to_owned(),
-                label: name,
-                figure,
-                ..Cell::default()
-            });
+            let tip =
+                format!("{name} {figure}\n{}, from {}\n{}", slice.category, ms(slice.start_ms), slice.detail);
+            let (top, width) = (y + f64::from(slice.depth) * ROW, (x(slice.duration_ms) - LEFT).max(1.0));
+            let cell =
+                Cell::new(x(slice.start_ms), top, width, ROW - 1.0, colour(Some(slice.category)) + " box");
+            picture.cells.push(Cell { tip: tip.trim_end().to_owned(), label: name, figure, ..cell });
         }
         y += lane.slices.iter().map(|slice| f64::from(slice.depth + 1) * ROW).fold(0.0, f64::max);
         if !lane.remark.is_empty() {

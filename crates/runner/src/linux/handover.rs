@@ -106,3 +106,9 @@ pub(crate) fn publish(source: &Path, root: &Path, name: &Path) -> Result<()> {
     }
     Ok(())
 }
+
+/// Lets every user read a file of ours. The copy of a program stays one, but not set-user-id, which would be ours.
+pub(crate) fn make_readable(file: &File, original: Option<&fs::Metadata>) -> io::Result<()> {
+    let executable = original.map_or(0, |original| original.permissions().mode() & 0o111);
+    file.set_permissions(PermissionsExt::from_mode(0o644 | executable))
+}

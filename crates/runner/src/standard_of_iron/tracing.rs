@@ -21,12 +21,12 @@ const STACK_FRAMES: usize = 22;
 pub(crate) fn first_with_asset_work(job: &Job) -> Option<Slot> {
     let has_asset_work = |record: &RunRecord| {
         let (_, budget) = job.plan.find(&record.slot).filter(|(scenario, _)| scenario.trace_asset_work)?;
-        let report = read_json(&job.evidence.path(record.evidence.capture()?)).ok()?;
+        let report = read_json(&job.artifacts.path(record.evidence.capture()?)).ok()?;
         let work =
             *read_report(&report).ok()?.reported?.measured.metrics.get(&Metric::PostPlayableAssetWork)?;
         Some(work > budget.limit(Metric::PostPlayableAssetWork)?)
     };
-    let mut records = job.evidence.records().into_iter();
+    let mut records = job.artifacts.records().into_iter();
     records
         .find(|record| !record.needs_repeating() && has_asset_work(record) == Some(true))
         .map(|record| record.slot)
@@ -42,7 +42,7 @@ pub(crate) fn run(game: &Game) -> Result<String> {
     game.take_output(&folder);
     played?;
 
-    let folder = game.job.evidence.path(&folder);
+    let folder = game.job.artifacts.path(&folder);
     let report = read_json(&folder.join(capture_name(game.scenario)));
     let mut sites =
         report.and_then(|report| Sites::of(&report, STACK_FRAMES)).map_err(|problem| anyhow!(problem))?;

@@ -103,7 +103,7 @@ impl<'t, 's> Cutter<'t, 's> {
         self.marker.track.is_none_or(|track| track == mark.track)
     }
 
-    /// For a span that never ends.
+    /// Takes note of a span that never ends.
     pub(super) fn add_unclosed(&mut self, mark: Mark) {
         if mark.name == self.marker.name && self.is_on_markers_track(&mark) {
             self.unclosed_us = Some(mark.at_us);

@@ -18,7 +18,7 @@ const NUMBERED: &str = " N";
 
 pub(super) struct Marker {
     pub name: u32,
-    /// Nothing for every track.
+    /// It is `None` for every track.
     pub track: Option<u32>,
     pub count: usize,
     /// Where it is an instant. A span and an instant can share the name, and only one of them starts a frame.
@@ -39,7 +39,7 @@ pub(super) fn numbered(name: &str, choices: &Choices) -> Option<String> {
     stem.eq_ignore_ascii_case(wanted).then(|| format!("{stem}{NUMBERED}"))
 }
 
-/// Lower is better. Nothing, for a name that cannot be the marker.
+/// Lower is better. Returns `None` for a name that cannot be the marker.
 pub(super) fn rank(name: &str, choices: &Choices) -> Option<usize> {
     if let Some(stem) = name.strip_suffix(NUMBERED).and_then(|stem| rank(stem, choices)) {
         return Some(stem + USUAL_MARKERS.len());

@@ -71,7 +71,7 @@ impl Sorter {
         Ok(stacks.into_values().flatten().sorted().collect())
     }
 
-    /// With its place in that order. Marks that tie keep the file's order.
+    /// Visits each mark in order of time, with its place in that order. Marks that tie keep the file's order.
     pub(super) fn for_each_in_order(
         &mut self,
         mut each: impl FnMut(usize, Mark) -> Result<()>,

@@ -10,7 +10,7 @@ use pacegate_plan::git::Revision;
 
 use super::submit::SLOW_SERVER;
 use super::wait;
-use crate::commands::{Connected, Connection, metric_named, name_of};
+use crate::commands::{Connection, metric_named, name_of};
 use crate::output::{Output, progress, remarking_if_slow, table};
 
 const POLL: Duration = Duration::from_millis(300);
@@ -51,8 +51,6 @@ pub(crate) struct Start {
     connection: Connection,
 }
 
-pub(crate) type Args = Connected<Command>;
-
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// List the latest bisections
@@ -76,28 +74,20 @@ impl Start {
     }
 }
 
-impl Args {
-    pub(crate) fn run(self, out: Output) -> Result<u8> {
-        let client = self.connection.client()?;
-        match self.command {
-            Command::Show { id } => show(&client, client.get(&format!("bisections/{id}"))?, false, out),
-            Command::Wait { id } => show(&client, client.get(&format!("bisections/{id}"))?, true, out),
-            Command::Cancel { id } => {
-                show(&client, client.post(&format!("bisections/{id}/cancel"), &())?, false, out)
-            }
-            Command::List => {
-                let all: Vec<Bisection> = client.get("bisections")?;
-                let row = |it: &Bisection| {
-                    [
-                        it.id.to_string(),
-                        it.project.clone(),
-                        it.status(),
-                        it.message.clone().unwrap_or_default(),
-                    ]
-                };
-                let header = ["BISECTION", "PROJECT", "STATUS", "ANSWER"];
-                out.show(&all, || table(header, all.iter().map(row), "No bisections yet."))
-            }
+pub(crate) fn run(command: Command, client: Client, out: Output) -> Result<u8> {
+    match command {
+        Command::Show { id } => show(&client, client.get(&format!("bisections/{id}"))?, false, out),
+        Command::Wait { id } => show(&client, client.get(&format!("bisections/{id}"))?, true, out),
+        Command::Cancel { id } => {
+            show(&client, client.post(&format!("bisections/{id}/cancel"), &())?, false, out)
+        }
+        Command::List => {
+            let all: Vec<Bisection> = client.get("bisections")?;
+            let row = |it: &Bisection| {
+                [it.id.to_string(), it.project.clone(), it.status(), it.message.clone().unwrap_or_default()]
+            };
+            let header = ["BISECTION", "PROJECT", "STATUS", "ANSWER"];
+            out.show(&all, || table(header, all.iter().map(row), "No bisections yet."))
         }
     }
 }

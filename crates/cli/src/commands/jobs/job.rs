@@ -12,10 +12,8 @@ use sha2::{Digest, Sha256};
 use super::describe::{describe, list};
 use super::wait;
 use crate::commands::confirmation::Confirm;
-use crate::commands::{Connected, name_of};
+use crate::commands::name_of;
 use crate::output::Output;
-
-pub(crate) type Args = Connected<Command>;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -73,47 +71,40 @@ pub(crate) enum Command {
     Download { id: i64, dir: PathBuf },
 }
 
-impl Args {
-    pub(crate) fn run(self, out: Output) -> Result<u8> {
-        let client = self.connection.client()?;
-        let show = |job: Job| out.show(&job, || describe(&job, &client));
-        match self.command {
-            Command::List { project, host, state, limit, before } => {
-                let jobs: Vec<Job> =
-                    client.query("jobs", &JobFilter { project, host, state, before, limit: Some(limit) })?;
-                out.show(&jobs, || list(&jobs))
+pub(crate) fn run(command: Command, client: Client, out: Output) -> Result<u8> {
+    let show = |job: Job| out.show(&job, || describe(&job, &client));
+    match command {
+        Command::List { project, host, state, limit, before } => {
+            let jobs: Vec<Job> =
+                client.query("jobs", &JobFilter { project, host, state, before, limit: Some(limit) })?;
+            out.show(&jobs, || list(&jobs))
+        }
+        Command::Show { id } => show(client.get(&format!("jobs/{id}"))?),
+        Command::Cancel { id: Some(id), .. } => show(client.post(&format!("jobs/{id}/cancel"), &())?),
+        Command::Cancel { id: None, project, requested_by, backfill, queued } => {
+            let path = format!("projects/{}/jobs/cancel", project.unwrap_or_default());
+            let cancelled: Cancelled =
+                client.post(&path, &Cancellation { requested_by, backfill, queued })?;
+            out.show(&cancelled, || format!("Cancelled {}.", counted(cancelled.job_ids.len(), "job")))
+        }
+        Command::Delete { id, confirm } => confirm.delete(&client, "jobs", id, out),
+        Command::Accept { id } => show(client.post(&format!("jobs/{id}/accept"), &())?),
+        Command::Wait { id } => wait::for_verdicts(&client, vec![client.get(&format!("jobs/{id}"))?], out),
+        Command::Log { id } => {
+            let log: JobLog = client.get(&format!("jobs/{id}/log"))?;
+            let events =
+                log.events.iter().map(|event| format!("{}  {}\n", event.at.format("%F %T"), event.message));
+            out.show(&log, || format!("{}\n{}", events.collect::<String>(), log.tail))
+        }
+        Command::Download { id, dir } => {
+            let artifacts: Vec<Artifact> = client.get(&format!("jobs/{id}/artifacts"))?;
+            for artifact in &artifacts {
+                download(&client, artifact, &dir)
+                    .with_context(|| format!("cannot save {}", artifact.path))?;
             }
-            Command::Show { id } => show(client.get(&format!("jobs/{id}"))?),
-            Command::Cancel { id: Some(id), .. } => show(client.post(&format!("jobs/{id}/cancel"), &())?),
-            Command::Cancel { id: None, project, requested_by, backfill, queued } => {
-                let path = format!("projects/{}/jobs/cancel", project.unwrap_or_default());
-                let cancelled: Cancelled =
-                    client.post(&path, &Cancellation { requested_by, backfill, queued })?;
-                out.show(&cancelled, || format!("Cancelled {}.", counted(cancelled.job_ids.len(), "job")))
-            }
-            Command::Delete { id, confirm } => confirm.delete(&client, "jobs", id, out),
-            Command::Accept { id } => show(client.post(&format!("jobs/{id}/accept"), &())?),
-            Command::Wait { id } => {
-                wait::for_verdicts(&client, vec![client.get(&format!("jobs/{id}"))?], out)
-            }
-            Command::Log { id } => {
-                let log: JobLog = client.get(&format!("jobs/{id}/log"))?;
-                let events = log
-                    .events
-                    .iter()
-                    .map(|event| format!("{}  {}\n", event.at.format("%F %T"), event.message));
-                out.show(&log, || format!("{}\n{}", events.collect::<String>(), log.tail))
-            }
-            Command::Download { id, dir } => {
-                let artifacts: Vec<Artifact> = client.get(&format!("jobs/{id}/artifacts"))?;
-                for artifact in &artifacts {
-                    download(&client, artifact, &dir)
-                        .with_context(|| format!("cannot save {}", artifact.path))?;
-                }
-                out.show(&artifacts, || {
-                    format!("Saved {} in {}", counted(artifacts.len(), "file"), dir.display())
-                })
-            }
+            out.show(&artifacts, || {
+                format!("Saved {} in {}", counted(artifacts.len(), "file"), dir.display())
+            })
         }
     }
 }

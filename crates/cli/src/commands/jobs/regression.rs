@@ -7,10 +7,8 @@ use pacegate_frames::text::quoted_list;
 use strum::IntoEnumIterator;
 
 use super::bisect;
-use crate::commands::{Connected, metric_named, name_of};
+use crate::commands::{metric_named, name_of};
 use crate::output::{Output, table};
-
-pub(crate) type Args = Connected<Command>;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -71,38 +69,34 @@ pub(crate) enum Command {
     },
 }
 
-impl Args {
-    pub(crate) fn run(self, out: Output) -> Result<u8> {
-        let client = self.connection.client()?;
-        let show = |it: Regression| out.show(&it, || describe(&it, &client));
-        match self.command {
-            Command::List { project, state, before } => {
-                let all: Vec<Regression> =
-                    client.query("regressions", &RegressionFilter { project, state, before })?;
-                let row = |it: &Regression| {
-                    [it.id.to_string(), it.project.clone(), it.state.words(), it.headline()]
-                };
-                out.show(&all, || {
-                    table(["REGRESSION", "PROJECT", "STATE", "WHAT"], all.iter().map(row), "No regressions.")
-                })
-            }
-            Command::Show { id } => show(client.get(&format!("regressions/{id}"))?),
-            Command::Set { id, state, note } => {
-                show(client.put(&format!("regressions/{id}"), &Triage { state, note })?)
-            }
-            Command::Bisect { id, wait } => {
-                bisect::show(&client, client.post(&format!("regressions/{id}/bisection"), &())?, wait, out)
-            }
-            Command::Mute { project, scenario, preset, host, metric } => {
-                let added: StoredMute = client
-                    .post(&format!("projects/{project}/mutes"), &Mute { scenario, preset, host, metric })?;
-                out.show(&added, || format!("Mute {}: {}", added.id, added.mute))
-            }
-            Command::Mutes { project } => list_mutes(&client, &project, out),
-            Command::Unmute { project, id } => {
-                client.delete(&format!("projects/{project}/mutes/{id}"))?;
-                list_mutes(&client, &project, out)
-            }
+pub(crate) fn run(command: Command, client: Client, out: Output) -> Result<u8> {
+    let show = |it: Regression| out.show(&it, || describe(&it, &client));
+    match command {
+        Command::List { project, state, before } => {
+            let all: Vec<Regression> =
+                client.query("regressions", &RegressionFilter { project, state, before })?;
+            let row =
+                |it: &Regression| [it.id.to_string(), it.project.clone(), it.state.words(), it.headline()];
+            out.show(&all, || {
+                table(["REGRESSION", "PROJECT", "STATE", "WHAT"], all.iter().map(row), "No regressions.")
+            })
+        }
+        Command::Show { id } => show(client.get(&format!("regressions/{id}"))?),
+        Command::Set { id, state, note } => {
+            show(client.put(&format!("regressions/{id}"), &Triage { state, note })?)
+        }
+        Command::Bisect { id, wait } => {
+            bisect::show(&client, client.post(&format!("regressions/{id}/bisection"), &())?, wait, out)
+        }
+        Command::Mute { project, scenario, preset, host, metric } => {
+            let added: StoredMute = client
+                .post(&format!("projects/{project}/mutes"), &Mute { scenario, preset, host, metric })?;
+            out.show(&added, || format!("Mute {}: {}", added.id, added.mute))
+        }
+        Command::Mutes { project } => list_mutes(&client, &project, out),
+        Command::Unmute { project, id } => {
+            client.delete(&format!("projects/{project}/mutes/{id}"))?;
+            list_mutes(&client, &project, out)
         }
     }
 }

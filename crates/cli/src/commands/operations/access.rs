@@ -2,12 +2,10 @@
 
 use anyhow::Result;
 use chrono::Utc;
-use pacegate_api::{self as api, AuditEntry, AuditFilter, IssuedToken, LoginLink, NewToken, Role};
+use pacegate_api::{self as api, AuditEntry, AuditFilter, Client, IssuedToken, LoginLink, NewToken, Role};
 
-use crate::commands::{Connected, Connection, name_of};
+use crate::commands::{Connection, name_of};
 use crate::output::{Output, progress, table};
-
-pub(crate) type Token = Connected<TokenCommand>;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum TokenCommand {
@@ -42,34 +40,27 @@ pub(crate) struct Audit {
     connection: Connection,
 }
 
-impl Token {
-    pub(crate) fn run(self, out: Output) -> Result<u8> {
-        let client = self.connection.client()?;
-        match self.command {
-            TokenCommand::Create { name, role, projects, expires_in } => {
-                let projects = Some(projects).filter(|projects| !projects.is_empty());
-                let new = NewToken {
-                    name,
-                    role,
-                    projects,
-                    expires_in_seconds: expires_in.map(|time| time.as_secs()),
-                };
-                let issued: IssuedToken = client.post("tokens", &new)?;
-                progress(&format!(
-                    "Token {} has the {role} role. Keep it now: it cannot be shown again.",
-                    issued.id
-                ));
-                out.show(&issued, || issued.token.clone())
-            }
-            TokenCommand::List => {
-                let tokens: Vec<api::Token> = client.get("tokens")?;
-                let header = ["ID", "NAME", "ROLE", "PROJECTS", "EXPIRES (UTC)"];
-                out.show(&tokens, || table(header, tokens.iter().map(token_row), ""))
-            }
-            TokenCommand::Revoke { id } => {
-                client.delete(&format!("tokens/{id}"))?;
-                out.show(&serde_json::json!({ "revoked": id }), || format!("Token {id} is revoked."))
-            }
+pub(crate) fn token(command: TokenCommand, client: Client, out: Output) -> Result<u8> {
+    match command {
+        TokenCommand::Create { name, role, projects, expires_in } => {
+            let projects = Some(projects).filter(|projects| !projects.is_empty());
+            let new =
+                NewToken { name, role, projects, expires_in_seconds: expires_in.map(|time| time.as_secs()) };
+            let issued: IssuedToken = client.post("tokens", &new)?;
+            progress(&format!(
+                "Token {} has the {role} role. Keep it now: it cannot be shown again.",
+                issued.id
+            ));
+            out.show(&issued, || issued.token.clone())
+        }
+        TokenCommand::List => {
+            let tokens: Vec<api::Token> = client.get("tokens")?;
+            let header = ["ID", "NAME", "ROLE", "PROJECTS", "EXPIRES (UTC)"];
+            out.show(&tokens, || table(header, tokens.iter().map(token_row), ""))
+        }
+        TokenCommand::Revoke { id } => {
+            client.delete(&format!("tokens/{id}"))?;
+            out.show(&serde_json::json!({ "revoked": id }), || format!("Token {id} is revoked."))
         }
     }
 }

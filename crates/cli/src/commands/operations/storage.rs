@@ -2,14 +2,11 @@
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
-use pacegate_api::{Artifact, Keeping, Pruned, Storage};
+use pacegate_api::{Artifact, Client, Keeping, Pruned, Storage};
 use pacegate_frames::text::counted;
 
-use crate::commands::Connected;
 use crate::commands::confirmation::Confirm;
 use crate::output::{Output, table};
-
-pub(crate) type Args = Connected<Command>;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -50,36 +47,33 @@ pub(crate) enum Deleted {
     },
 }
 
-impl Args {
-    pub(crate) fn run(self, out: Output) -> Result<u8> {
-        let client = self.connection.client()?;
-        match self.command {
-            Command::Show => {
-                let storage: Storage = client.get("storage")?;
-                out.show(&storage, || describe(&storage))
-            }
-            Command::Prune => {
-                let pruned: Pruned = client.post("storage/prune", &())?;
-                out.show(&pruned, || {
-                    format!("Removed {} ({})", counted(pruned.files as usize, "file"), ByteSize(pruned.bytes))
-                })
-            }
-            Command::Delete(Deleted::Run { id, confirm }) => confirm.delete(&client, "runs", id, out),
-            Command::Delete(Deleted::Upload { id, confirm }) => confirm.delete(&client, "uploads", id, out),
-            Command::Delete(Deleted::File { job, path, confirm }) => {
-                let files: Vec<Artifact> = client.get(&format!("jobs/{job}/artifacts"))?;
-                let file = files.iter().find(|file| file.path == path);
-                let file = file.with_context(|| format!("job {job} has no file `{path}`"))?;
-                confirm.delete(&client, "artifacts", file.id, out)
-            }
-            Command::Pin { run } => {
-                let keeping: Keeping = client.put(&format!("runs/{run}/pin"), &())?;
-                out.show(&keeping, || format!("Run {run} is pinned."))
-            }
-            Command::Unpin { run } => {
-                client.delete(&format!("runs/{run}/pin"))?;
-                out.show(&serde_json::json!({ "unpinned": run }), || format!("Run {run} is not pinned."))
-            }
+pub(crate) fn run(command: Command, client: Client, out: Output) -> Result<u8> {
+    match command {
+        Command::Show => {
+            let storage: Storage = client.get("storage")?;
+            out.show(&storage, || describe(&storage))
+        }
+        Command::Prune => {
+            let pruned: Pruned = client.post("storage/prune", &())?;
+            out.show(&pruned, || {
+                format!("Removed {} ({})", counted(pruned.files as usize, "file"), ByteSize(pruned.bytes))
+            })
+        }
+        Command::Delete(Deleted::Run { id, confirm }) => confirm.delete(&client, "runs", id, out),
+        Command::Delete(Deleted::Upload { id, confirm }) => confirm.delete(&client, "uploads", id, out),
+        Command::Delete(Deleted::File { job, path, confirm }) => {
+            let files: Vec<Artifact> = client.get(&format!("jobs/{job}/artifacts"))?;
+            let file = files.iter().find(|file| file.path == path);
+            let file = file.with_context(|| format!("job {job} has no file `{path}`"))?;
+            confirm.delete(&client, "artifacts", file.id, out)
+        }
+        Command::Pin { run } => {
+            let keeping: Keeping = client.put(&format!("runs/{run}/pin"), &())?;
+            out.show(&keeping, || format!("Run {run} is pinned."))
+        }
+        Command::Unpin { run } => {
+            client.delete(&format!("runs/{run}/pin"))?;
+            out.show(&serde_json::json!({ "unpinned": run }), || format!("Run {run} is not pinned."))
         }
     }
 }

@@ -3,15 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use pacegate_api::{BudgetProposal, BudgetTrial, Flip, SuggestedBudget};
+use pacegate_api::{BudgetProposal, BudgetTrial, Client, Flip, SuggestedBudget};
 use pacegate_frames::text::counted;
 use pacegate_local::config;
 use pacegate_plan::config::MAX_CONFIG_BYTES;
 
-use crate::commands::{Connected, name_of};
+use crate::commands::name_of;
 use crate::output::{Output, remarking_if_slow, table};
-
-pub(crate) type Args = Connected<Command>;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -32,26 +30,20 @@ pub(crate) enum Command {
     },
 }
 
-impl Args {
-    pub(crate) fn run(self, out: Output) -> Result<u8> {
-        let client = self.connection.client()?;
-        match self.command {
-            Command::Try { project, file, last } => {
-                let config =
-                    config::read_at_most(&config::load(file.as_deref())?.0, MAX_CONFIG_BYTES as u64)?;
-                let ask = || {
-                    client
-                        .post(&format!("projects/{project}/budget-trials"), &BudgetProposal { config, last })
-                };
-                let trial: BudgetTrial = remarking_if_slow("The server is judging the captures again", ask)?;
-                out.show(&trial, || describe_trial(&trial))
-            }
-            Command::Suggest { project } => {
-                let all: Vec<SuggestedBudget> =
-                    client.get(&format!("projects/{project}/suggested-budgets"))?;
-                let nothing = "# The default branch has not been measured yet.".to_owned();
-                out.show(&all, || if all.is_empty() { nothing } else { all.iter().map(as_toml).collect() })
-            }
+pub(crate) fn run(command: Command, client: Client, out: Output) -> Result<u8> {
+    match command {
+        Command::Try { project, file, last } => {
+            let config = config::read_at_most(&config::load(file.as_deref())?.0, MAX_CONFIG_BYTES as u64)?;
+            let ask = || {
+                client.post(&format!("projects/{project}/budget-trials"), &BudgetProposal { config, last })
+            };
+            let trial: BudgetTrial = remarking_if_slow("The server is judging the captures again", ask)?;
+            out.show(&trial, || describe_trial(&trial))
+        }
+        Command::Suggest { project } => {
+            let all: Vec<SuggestedBudget> = client.get(&format!("projects/{project}/suggested-budgets"))?;
+            let nothing = "# The default branch has not been measured yet.".to_owned();
+            out.show(&all, || if all.is_empty() { nothing } else { all.iter().map(as_toml).collect() })
         }
     }
 }

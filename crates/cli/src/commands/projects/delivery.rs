@@ -1,12 +1,10 @@
 //! `pacegate delivery`.
 
 use anyhow::Result;
-use pacegate_api::{self as api, DeliveryFilter, DeliveryState};
+use pacegate_api::{self as api, Client, DeliveryFilter, DeliveryState};
 
-use crate::commands::{Connected, name_of};
+use crate::commands::name_of;
 use crate::output::{Output, table};
-
-pub(crate) type Delivery = Connected<DeliveryCommand>;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum DeliveryCommand {
@@ -27,21 +25,18 @@ pub(crate) enum DeliveryCommand {
     },
 }
 
-impl Delivery {
-    pub(crate) fn run(self, out: Output) -> Result<u8> {
-        let client = self.connection.client()?;
-        match self.command {
-            DeliveryCommand::List { state, before } => {
-                let deliveries: Vec<api::Delivery> =
-                    client.query("deliveries", &DeliveryFilter { state, before })?;
-                out.show(&deliveries, || describe(&deliveries))
-            }
-            DeliveryCommand::Replay { id } => {
-                let delivery: api::Delivery = client.post(&format!("deliveries/{id}/replay"), &())?;
-                out.show(&delivery, || {
-                    format!("Delivery {id} is queued again; `pacegate delivery list` says what comes of it.")
-                })
-            }
+pub(crate) fn run(command: DeliveryCommand, client: Client, out: Output) -> Result<u8> {
+    match command {
+        DeliveryCommand::List { state, before } => {
+            let deliveries: Vec<api::Delivery> =
+                client.query("deliveries", &DeliveryFilter { state, before })?;
+            out.show(&deliveries, || describe(&deliveries))
+        }
+        DeliveryCommand::Replay { id } => {
+            let delivery: api::Delivery = client.post(&format!("deliveries/{id}/replay"), &())?;
+            out.show(&delivery, || {
+                format!("Delivery {id} is queued again; `pacegate delivery list` says what comes of it.")
+            })
         }
     }
 }

@@ -6,12 +6,9 @@ use anyhow::{Context, Result};
 use pacegate_api::{Client, GitHubStatus, NewApp};
 use pacegate_local::config::read_at_most;
 
-use crate::commands::Connected;
 use crate::output::{Output, progress, table};
 
 const MAX_SECRET_BYTES: u64 = 16 << 10;
-
-pub(crate) type Args = Connected<Command>;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -40,28 +37,25 @@ pub(crate) enum Command {
     },
 }
 
-impl Args {
-    pub(crate) fn run(self, out: Output) -> Result<u8> {
-        let client = self.connection.client()?;
-        let read = |file: PathBuf| {
-            read_at_most(&file, MAX_SECRET_BYTES).with_context(|| format!("cannot read {}", file.display()))
-        };
-        let status: GitHubStatus = match self.command {
-            Command::Status => client.get("github")?,
-            Command::Connect { app_id, private_key, webhook_secret, client_secret, site, dashboard_url } => {
-                let new = NewApp {
-                    site,
-                    app_id,
-                    private_key: read(private_key)?,
-                    webhook_secret: webhook_secret.map(read).transpose()?,
-                    client_secret: client_secret.map(read).transpose()?,
-                    dashboard_url: dashboard_url.unwrap_or(client.url().to_owned()),
-                };
-                client.put("github", &new)?
-            }
-        };
-        out.show(&status, || describe(&status, client.url()))
-    }
+pub(crate) fn run(command: Command, client: Client, out: Output) -> Result<u8> {
+    let read = |file: PathBuf| {
+        read_at_most(&file, MAX_SECRET_BYTES).with_context(|| format!("cannot read {}", file.display()))
+    };
+    let status: GitHubStatus = match command {
+        Command::Status => client.get("github")?,
+        Command::Connect { app_id, private_key, webhook_secret, client_secret, site, dashboard_url } => {
+            let new = NewApp {
+                site,
+                app_id,
+                private_key: read(private_key)?,
+                webhook_secret: webhook_secret.map(read).transpose()?,
+                client_secret: client_secret.map(read).transpose()?,
+                dashboard_url: dashboard_url.unwrap_or(client.url().to_owned()),
+            };
+            client.put("github", &new)?
+        }
+    };
+    out.show(&status, || describe(&status, client.url()))
 }
 
 fn describe(status: &GitHubStatus, url: &str) -> String {

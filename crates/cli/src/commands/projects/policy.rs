@@ -10,11 +10,8 @@ use pacegate_lab::trigger::{Occasion, Trigger};
 use pacegate_plan::plan::Selection;
 use strum::IntoEnumIterator;
 
-use crate::commands::{Connected, Matrix, name_of};
+use crate::commands::{Matrix, name_of};
 use crate::output::{Output, table};
-
-pub(crate) type Triggers = Connected<TriggerCommand>;
-pub(crate) type Waivers = Connected<WaiverCommand>;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum TriggerCommand {
@@ -100,43 +97,37 @@ impl One {
     }
 }
 
-impl Triggers {
-    pub(crate) fn run(self, out: Output) -> Result<u8> {
-        let client = self.connection.client()?;
-        match self.command {
-            TriggerCommand::Add { of, on, branches, paths, cron, targets, matrix } => {
-                let trigger =
-                    Trigger { on, branches, paths, cron, selection: Selection { targets, ..matrix.into() } };
-                let added: StoredTrigger = client.post(&of.route("triggers"), &trigger)?;
-                if on != Occasion::Schedule {
-                    super::github::warn_of_problems(&client)?;
-                }
-                out.show(&added, || describe_triggers(std::slice::from_ref(&added)))
+pub(crate) fn trigger(command: TriggerCommand, client: Client, out: Output) -> Result<u8> {
+    match command {
+        TriggerCommand::Add { of, on, branches, paths, cron, targets, matrix } => {
+            let trigger =
+                Trigger { on, branches, paths, cron, selection: Selection { targets, ..matrix.into() } };
+            let added: StoredTrigger = client.post(&of.route("triggers"), &trigger)?;
+            if on != Occasion::Schedule {
+                super::github::warn_of_problems(&client)?;
             }
-            TriggerCommand::List(of) => {
-                let triggers: Vec<StoredTrigger> = client.get(&of.route("triggers"))?;
-                out.show(&triggers, || describe_triggers(&triggers))
-            }
-            TriggerCommand::Remove(one) => one.remove("triggers", &client, out),
+            out.show(&added, || describe_triggers(std::slice::from_ref(&added)))
         }
+        TriggerCommand::List(of) => {
+            let triggers: Vec<StoredTrigger> = client.get(&of.route("triggers"))?;
+            out.show(&triggers, || describe_triggers(&triggers))
+        }
+        TriggerCommand::Remove(one) => one.remove("triggers", &client, out),
     }
 }
 
-impl Waivers {
-    pub(crate) fn run(self, out: Output) -> Result<u8> {
-        let client = self.connection.client()?;
-        match self.command {
-            WaiverCommand::Add { of, check, until, reason, scenario, target } => {
-                let added: StoredWaiver =
-                    client.post(&of.route("waivers"), &Waiver { check, scenario, target, until, reason })?;
-                out.show(&added, || describe_waivers(std::slice::from_ref(&added)))
-            }
-            WaiverCommand::List(of) => {
-                let waivers: Vec<StoredWaiver> = client.get(&of.route("waivers"))?;
-                out.show(&waivers, || describe_waivers(&waivers))
-            }
-            WaiverCommand::Remove(one) => one.remove("waivers", &client, out),
+pub(crate) fn waiver(command: WaiverCommand, client: Client, out: Output) -> Result<u8> {
+    match command {
+        WaiverCommand::Add { of, check, until, reason, scenario, target } => {
+            let added: StoredWaiver =
+                client.post(&of.route("waivers"), &Waiver { check, scenario, target, until, reason })?;
+            out.show(&added, || describe_waivers(std::slice::from_ref(&added)))
         }
+        WaiverCommand::List(of) => {
+            let waivers: Vec<StoredWaiver> = client.get(&of.route("waivers"))?;
+            out.show(&waivers, || describe_waivers(&waivers))
+        }
+        WaiverCommand::Remove(one) => one.remove("waivers", &client, out),
     }
 }
 

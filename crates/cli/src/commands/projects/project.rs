@@ -4,15 +4,13 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
-use pacegate_api::{NewName, NewProject, Project};
+use pacegate_api::{Client, NewName, NewProject, Project};
 use pacegate_lab::merge::Gate;
 use pacegate_plan::git::{RepoUrl, Revision};
 
 use crate::commands::confirmation::Confirm;
-use crate::commands::{Connected, name_of};
+use crate::commands::name_of;
 use crate::output::{Output, table};
-
-pub(crate) type Args = Connected<Command>;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -110,47 +108,39 @@ impl Settings {
     }
 }
 
-impl Args {
-    pub(crate) fn run(self, out: Output) -> Result<u8> {
-        let client = self.connection.client()?;
-        let project: Project = match self.command {
-            Command::List => {
-                let projects: Vec<Project> = client.get("projects")?;
-                return out.show(&projects, || describe(&projects));
-            }
-            Command::Delete { name, confirm } => return confirm.delete(&client, "projects", name, out),
-            Command::Rename { name, new_name, confirm } => {
-                client.get::<Project>(&format!("projects/{name}"))?;
-                let question = format!(
-                    "Links, badges, workflows and each host's projects.toml that say `{name}` will have to say \
+pub(crate) fn run(command: Command, client: Client, out: Output) -> Result<u8> {
+    let project: Project = match command {
+        Command::List => {
+            let projects: Vec<Project> = client.get("projects")?;
+            return out.show(&projects, || describe(&projects));
+        }
+        Command::Delete { name, confirm } => return confirm.delete(&client, "projects", name, out),
+        Command::Rename { name, new_name, confirm } => {
+            client.get::<Project>(&format!("projects/{name}"))?;
+            let question = format!(
+                "Links, badges, workflows and each host's projects.toml that say `{name}` will have to say \
                      `{new_name}`. Confirm it with `{new_name}`"
-                );
-                confirm.ask(&question, &new_name)?;
-                client.put(&format!("projects/{name}/name"), &NewName { name: new_name })?
-            }
-            Command::Add { name, repo, settings } => client.post("projects", &settings.of(name, repo))?,
-            Command::Set { name, repo, settings } => {
-                let path = format!("projects/{name}");
-                let old: Project = client.get(&path)?;
-                let given = settings.of(name, repo.unwrap_or(old.repo));
-                let new = NewProject {
-                    github: given.github.or(old.github),
-                    workflows: if given.workflows.is_empty() { old.workflows } else { given.workflows },
-                    default_branch: given.default_branch.or(Some(old.default_branch)),
-                    ..given
-                };
-                client.put(&path, &new)?
-            }
-        };
-        out.show(&project, || {
-            format!(
-                "{}\n{}/projects/{}",
-                describe(std::slice::from_ref(&project)),
-                client.url(),
-                project.name
-            )
-        })
-    }
+            );
+            confirm.ask(&question, &new_name)?;
+            client.put(&format!("projects/{name}/name"), &NewName { name: new_name })?
+        }
+        Command::Add { name, repo, settings } => client.post("projects", &settings.of(name, repo))?,
+        Command::Set { name, repo, settings } => {
+            let path = format!("projects/{name}");
+            let old: Project = client.get(&path)?;
+            let given = settings.of(name, repo.unwrap_or(old.repo));
+            let new = NewProject {
+                github: given.github.or(old.github),
+                workflows: if given.workflows.is_empty() { old.workflows } else { given.workflows },
+                default_branch: given.default_branch.or(Some(old.default_branch)),
+                ..given
+            };
+            client.put(&path, &new)?
+        }
+    };
+    out.show(&project, || {
+        format!("{}\n{}/projects/{}", describe(std::slice::from_ref(&project)), client.url(), project.name)
+    })
 }
 
 /// A path is made absolute, since the server does not share our working folder.

@@ -15,7 +15,7 @@ pub(crate) struct Band {
     pub height: f64,
 }
 
-pub(crate) struct Step<'a> {
+pub(crate) struct ChangePoint<'a> {
     pub at: f64,
     pub is_rise: bool,
     pub story: String,
@@ -31,7 +31,7 @@ pub(super) fn of<'a>(
     trend: &'a Trend,
     columns: &[(&'a TrendPoint, f64, f64)],
     y: impl Fn(f64) -> f64,
-) -> (Vec<Band>, Vec<Step<'a>>) {
+) -> (Vec<Band>, Vec<ChangePoint<'a>>) {
     let (mut bands, mut steps) = (Vec::new(), Vec::new());
     for stretch in &trend.stretches {
         let own = columns.iter().filter(|it| it.0.series_id == stretch.series_id);
@@ -58,13 +58,13 @@ pub(super) fn of<'a>(
             let cause = proven
                 .map(|it| (&it.sha, it.subject.as_str()))
                 .or(is_alone.then_some((&first.sha, &first.subject)));
-            steps.push(Step { at: rounded(left), is_rise, story, before, after: first, cause });
+            steps.push(ChangePoint { at: rounded(left), is_rise, story, before, after: first, cause });
         }
     }
     (bands, steps)
 }
 
-/// Reads on from what changed in the host.
+/// Describes the effect, worded to follow the account of what changed in the host.
 pub(super) fn tell_effect(effect: &HostEffect, metric: Metric) -> String {
     let row = Row { name: String::new(), metric: Some(metric), shift: effect.shift };
     let verdict = match effect.shift.direction {

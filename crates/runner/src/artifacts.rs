@@ -1,8 +1,7 @@
-//! The artifact set: a folder that holds all that a job leaves behind.
+//! The folder that holds all that a job leaves behind.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -14,6 +13,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use crate::Secrets;
+use crate::linux::make_readable;
 use crate::shell::Shell;
 
 pub const JOB_LOG: &str = "job.log";
@@ -22,12 +22,12 @@ const MAX_EXTRA_FILES: usize = 200;
 const MAX_OUTPUT_FILES: usize = 1000;
 
 #[derive(Debug, Clone)]
-pub struct Evidence {
+pub struct ArtifactFolder {
     root: PathBuf,
     secrets: Secrets,
 }
 
-impl Evidence {
+impl ArtifactFolder {
     pub fn open(root: &Path) -> Result<Self> {
         fs::create_dir_all(root).with_context(|| format!("cannot create {}", root.display()))?;
         Ok(Self { root: root.canonicalize()?, secrets: Secrets::default() })
@@ -167,8 +167,7 @@ impl Evidence {
         let mut copy = File::create(&path)?;
         // Part of a file must not pass for all of it.
         io::copy(&mut file.take(metadata.len()), &mut copy).inspect_err(|_| drop(fs::remove_file(&path)))?;
-        // An input may be a program. A set-user-id bit would be ours on the copy.
-        copy.set_permissions(PermissionsExt::from_mode(0o644 | (metadata.permissions().mode() & 0o111)))?;
+        make_readable(&copy, Some(&metadata))?;
         Ok(path)
     }
 
@@ -231,7 +230,7 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     writeln!(file, "{}", serde_json::to_string_pretty(value)?)?;
-    file.as_file().set_permissions(PermissionsExt::from_mode(0o644))?;
+    make_readable(file.as_file(), None)?;
     file.as_file().sync_data()?;
     file.persist(path).with_context(|| format!("cannot write {}", path.display()))?;
     Ok(())
