@@ -1,4 +1,5 @@
 fn main() {
-    // A new migration must be compiled in even though no source file changed.
+    // A new migration or column type must be compiled in even though no source file changed.
+    println!("cargo::rerun-if-changed=sqlx.toml");
     println!("cargo::rerun-if-changed=../../migrations");
 }

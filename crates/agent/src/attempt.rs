@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use pacegate_api::agent::{Assignment, CheckedOut};
-use pacegate_api::{AttemptEnding, Client};
+use pacegate_api::{AttemptEnding, Client, LeaseId, Side};
 use pacegate_plan::git::GitAccess;
-use pacegate_plan::plan::Slot;
+use pacegate_plan::plan::{InBaseline, Slot};
 use pacegate_plan::run::{Activity, RunRecord};
 use pacegate_runner::{
     Cancel, Checkout, Halt, Handover, Job, JobSource, MachineLock, Observer, Provided, Stage,
@@ -51,6 +51,7 @@ pub(crate) fn carry_out(agent: &mut Agent, assignment: &Assignment) -> Result<()
         };
         work(agent, assignment, provided, lock.insert(held), &cancel, &mut reporter)
     });
+    let is_baseline = worked.as_ref().is_err_and(|error| error.is::<InBaseline>());
     let (mut ending, mut message) = worked.unwrap_or_else(|error| match error.downcast_ref() {
         // Unlike an interruption, this is not held against the job.
         Some(Halt::Cancelled) if shutdown.is_requested() => {
@@ -76,7 +77,7 @@ pub(crate) fn carry_out(agent: &mut Agent, assignment: &Assignment) -> Result<()
         agent.next_probe = Instant::now();
     }
     heart.set_phase(Activity::Measuring, SENDING);
-    spool.conclude(ending, message);
+    spool.conclude(ending, message, if is_baseline { Side::Baseline } else { Side::Commit });
     let delivered = spool.deliver(&client);
     drop(busy);
     if let Some(lock) = &lock {
@@ -185,7 +186,7 @@ struct Reporter<'a> {
     client: &'a Client,
     spool: &'a Spool,
     heart: &'a Heart,
-    lease_id: i64,
+    lease_id: LeaseId,
     cancel: &'a Cancel,
     shutdown: &'a Shutdown,
 }

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use bytesize::ByteSize;
+use pacegate_api::LeaseId;
 use pacegate_hardware::profile::Rules;
 use pacegate_host::{JobUser, disk_failure};
 use pacegate_runner::MachineLock;
@@ -67,7 +68,7 @@ impl Caches {
         &mut self,
         workspace: Option<&Workspace>,
         rules: &Rules,
-        tell: impl Fn(i64, &str) -> Result<()>,
+        tell: impl Fn(LeaseId, &str) -> Result<()>,
         _lock: &MachineLock,
     ) {
         self.empty_bin();

@@ -7,8 +7,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use pacegate_api::Client;
 use pacegate_api::agent::{Heartbeat, HeartbeatReply, MAX_LOG_TAIL_BYTES};
+use pacegate_api::{Client, LeaseId};
 use pacegate_plan::run::Activity;
 use pacegate_runner::{ArtifactFolder, Cancel};
 
@@ -24,7 +24,7 @@ pub(crate) struct Heart {
 }
 
 impl Heart {
-    pub(crate) fn start(client: &Client, lease_id: i64, artifacts: ArtifactFolder, cancel: Cancel) -> Self {
+    pub(crate) fn start(client: &Client, lease_id: LeaseId, artifacts: ArtifactFolder, cancel: Cancel) -> Self {
         let client = client.with_patience(BEAT_PATIENCE);
         // False if it should be sent again.
         let send = move |beat: &Heartbeat| {

@@ -21,7 +21,7 @@ use anyhow::{Context, Result, anyhow};
 use bytesize::ByteSize;
 pub use enrolment::Credentials;
 use pacegate_api::agent::{self as api, Identity, Orders, SetAside};
-use pacegate_api::{Client, ClientError, Health};
+use pacegate_api::{Client, ClientError, Health, JobId};
 use pacegate_hardware::profile::Rules;
 use pacegate_host::JobUser;
 use pacegate_plan::run::Activity;
@@ -208,8 +208,8 @@ impl Agent {
 }
 
 /// At the level of errors, so that a quieter log keeps the field.
-fn job_span(job_id: Option<i64>) -> tracing::Span {
-    tracing::error_span!("job", job_id)
+fn job_span(job_id: Option<JobId>) -> tracing::Span {
+    tracing::error_span!("job", job_id = job_id.map(i64::from))
 }
 
 fn names_in(folder: &Path) -> Vec<String> {

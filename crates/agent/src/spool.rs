@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use pacegate_api::agent::{Finish, Heartbeat, HeartbeatReply, MAX_LOG_TAIL_BYTES, SetAside, Upload};
-use pacegate_api::{AttemptEnding, Client, ClientError};
+use pacegate_api::{AttemptEnding, Client, ClientError, JobId, LeaseId, RunId, Side};
 use pacegate_host::JobUser;
 use pacegate_plan::run::{MAX_ARTIFACT_BYTES, RunRecord};
 use pacegate_runner::{ArtifactFolder, Secrets, sha256_of, write_json};
@@ -34,13 +34,13 @@ pub(crate) type Conclusion = (AttemptEnding, Option<String>);
 pub(crate) struct Spool {
     data: PathBuf,
     folder: PathBuf,
-    pub lease_id: i64,
+    pub lease_id: LeaseId,
     pub artifacts: ArtifactFolder,
     finish: Option<Finish>,
 }
 
 impl Spool {
-    pub(crate) fn open(data: &Path, lease_id: i64) -> Result<Self> {
+    pub(crate) fn open(data: &Path, lease_id: LeaseId) -> Result<Self> {
         let folder = data.join("spool").join(lease_id.to_string());
         let secrets: Vec<String> = match fs::read(folder.join(SECRETS_FILE)) {
             // One that was cut short was never handed to a build.
@@ -85,11 +85,11 @@ impl Spool {
     }
 
     /// For the log of a later start.
-    pub(crate) fn note_job(&self, job_id: i64) {
+    pub(crate) fn note_job(&self, job_id: JobId) {
         write_json(&self.folder.join(JOB_FILE), &job_id).ok();
     }
 
-    pub(crate) fn job_id(&self) -> Option<i64> {
+    pub(crate) fn job_id(&self) -> Option<JobId> {
         serde_json::from_slice(&fs::read(self.folder.join(JOB_FILE)).ok()?).ok()
     }
 
@@ -98,9 +98,10 @@ impl Spool {
     }
 
     /// On a full disk the ending is only remembered. If it is lost, the job goes on as after a crash.
-    pub(crate) fn conclude(&mut self, ending: AttemptEnding, message: Option<String>) {
+    pub(crate) fn conclude(&mut self, ending: AttemptEnding, message: Option<String>, side: Side) {
+        let failed_side = (ending == AttemptEnding::Error).then_some(side);
         let log_tail = self.artifacts.log_tail(MAX_LOG_TAIL_BYTES).unwrap_or_default();
-        let finish = self.finish.insert(Finish { ending, message, log_tail });
+        let finish = self.finish.insert(Finish { ending, message, failed_side, log_tail });
         write_json(&self.folder.join(FINISH_FILE), finish).ok();
     }
 
@@ -112,8 +113,8 @@ impl Spool {
             return Ok(());
         }
         self.upload(client, self.artifacts.release(&folder)?, record.evidence.capture())?;
-        let run_id: Option<i64> = self.post(client, "runs", record)?;
-        tracing::info!(run_id, run = folder, "run sent");
+        let run_id: Option<RunId> = self.post(client, "runs", record)?;
+        tracing::info!(run_id = run_id.map(i64::from), run = folder, "run sent");
         // Without a receipt the run is only sent again.
         fs::create_dir_all(receipt).ok();
         Ok(())
@@ -164,7 +165,12 @@ impl Spool {
     fn give_up(&self, client: &Client, why: &str) -> Result<()> {
         let message = format!("the evidence could not be sent, and is set aside on the host: {why}");
         let log_tail = self.artifacts.log_tail(MAX_LOG_TAIL_BYTES).unwrap_or_default();
-        let finish = Finish { ending: AttemptEnding::Error, message: Some(message), log_tail };
+        let finish = Finish {
+            ending: AttemptEnding::Error,
+            message: Some(message),
+            failed_side: Some(Side::Commit),
+            log_tail,
+        };
         match self.post(client, "finish", &finish) {
             // Or the job would be tried again, and fail in the same way.
             Err(error) if matches!(error.downcast_ref(), Some(ClientError::Unreachable { .. })) => Err(error),
@@ -199,7 +205,7 @@ impl Spool {
     fn send_everything(&mut self, client: &Client) -> Result<()> {
         if self.finish.is_none() {
             self.artifacts.log("Interrupted: the agent stopped before the job was done");
-            self.conclude(AttemptEnding::Interrupted, None);
+            self.conclude(AttemptEnding::Interrupted, None, Side::Commit);
         }
         let mut others = self.artifacts.release("")?;
         for record in self.artifacts.records() {
@@ -242,19 +248,19 @@ impl Spool {
     }
 }
 
-pub(crate) fn lease_of_set_aside(folder: &Path) -> Option<i64> {
+pub(crate) fn lease_of_set_aside(folder: &Path) -> Option<LeaseId> {
     folder.file_name()?.to_str()?.split_once('-')?.0.parse().ok()
 }
 
 /// Succeeds once the lease's job has been told, or if there is no such job any more.
-pub(crate) fn tell(client: &Client, lease_id: i64, news: &SetAside) -> Result<()> {
+pub(crate) fn tell(client: &Client, lease_id: LeaseId, news: &SetAside) -> Result<()> {
     match client.with_patience(CALL_PATIENCE).post(&route(lease_id, "set-aside"), news) {
         Err(ClientError::Refused { status: 404, .. }) => Ok(()),
         answer => Ok(answer?),
     }
 }
 
-fn route(lease_id: i64, action: &str) -> String {
+fn route(lease_id: LeaseId, action: &str) -> String {
     format!("agent/leases/{lease_id}/{action}")
 }
 

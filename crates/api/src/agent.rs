@@ -9,7 +9,7 @@ use pacegate_plan::run::Activity;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::AttemptEnding;
+use crate::{AttemptEnding, JobId, LeaseId, ProjectId, Side};
 
 pub const MAX_LOG_TAIL_BYTES: u64 = 32 << 10;
 
@@ -52,12 +52,12 @@ pub enum Orders {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Assignment {
-    pub lease_id: i64,
-    pub job_id: i64,
+    pub lease_id: LeaseId,
+    pub job_id: JobId,
     pub project: String,
     /// Unlike its name, no later project gets it.
     #[serde(default)]
-    pub project_id: i64,
+    pub project_id: ProjectId,
     pub repo: RepoUrl,
     pub sha: Sha,
     /// The commit that it is compared with.
@@ -105,6 +105,8 @@ pub struct Upload {
 pub struct Finish {
     pub ending: AttemptEnding,
     pub message: Option<String>,
+    /// For an `error`, whose checkout or build it was. Without it, a comparison's error is put down to neither commit.
+    pub failed_side: Option<Side>,
     pub log_tail: String,
 }
 

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
 
+use crate::{BisectionId, JobId, RegressionId};
+
 /// A scenario, preset or target may be left out where the project has only one.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -26,9 +28,9 @@ pub struct NewBisection {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Bisection {
-    pub id: i64,
+    pub id: BisectionId,
     pub project: String,
-    pub regression_id: Option<i64>,
+    pub regression_id: Option<RegressionId>,
     pub requested_by: String,
     pub scenario: String,
     pub preset: String,
@@ -57,7 +59,7 @@ pub struct Bisection {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct BisectionStep {
-    pub job_id: i64,
+    pub job_id: JobId,
     /// `reproduce`, `probe` or `verify`.
     pub kind: String,
     pub sha: Sha,
@@ -89,7 +91,7 @@ pub struct Culprit {
     pub subject: String,
     pub author: String,
     /// The comparison that shows it.
-    pub job_id: i64,
+    pub job_id: JobId,
     /// Those that it made worse.
     pub metrics: Vec<Metric>,
     /// The job or span that grew.

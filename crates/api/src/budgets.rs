@@ -8,6 +8,8 @@ use pacegate_plan::git::Sha;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::RunId;
+
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BudgetProposal {
@@ -28,7 +30,7 @@ pub struct BudgetTrial {
 /// The stored verdict stays as it is.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Flip {
-    pub run_id: i64,
+    pub run_id: RunId,
     pub sha: Sha,
     pub scenario: String,
     pub preset: String,

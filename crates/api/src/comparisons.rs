@@ -7,7 +7,7 @@ use pacegate_plan::git::{Revision, Sha};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::Job;
+use crate::{Job, JobId};
 
 /// An empty list asks for all that the project requires.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -32,7 +32,7 @@ pub struct NewComparison {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Comparison {
-    pub job_id: i64,
+    pub job_id: JobId,
     pub base_sha: Sha,
     pub sha: Sha,
     /// One metric that is worse outweighs the rest, and then one that is unclear.

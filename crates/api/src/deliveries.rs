@@ -5,13 +5,15 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::{DeliveryId, JobId};
+
 /// A webhook call, and what came of it.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Delivery {
     /// GitHub's `X-GitHub-Delivery`.
     pub id: String,
     /// Counts up in the order of arrival.
-    pub number: i64,
+    pub number: DeliveryId,
     pub event: String,
     pub action: Option<String>,
     /// Empty if it concerns none.
@@ -20,7 +22,7 @@ pub struct Delivery {
     pub recovered: bool,
     pub state: DeliveryState,
     pub message: Option<String>,
-    pub job_ids: Vec<i64>,
+    pub job_ids: Vec<JobId>,
     pub received_at: DateTime<Utc>,
 }
 
@@ -47,7 +49,7 @@ pub enum DeliveryState {
 pub struct DeliveryFilter {
     pub state: Option<DeliveryState>,
     /// Only deliveries with a lower `number`, for paging.
-    pub before: Option<i64>,
+    pub before: Option<DeliveryId>,
 }
 
 impl Delivery {

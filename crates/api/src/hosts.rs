@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
 use utoipa::ToSchema;
 
-use crate::Event;
+use crate::{Event, JobId, RunId};
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Host {
@@ -38,7 +38,7 @@ pub struct Host {
     pub qualifying: bool,
     /// Tools that a job has asked for in vain.
     pub missing_tools: Vec<String>,
-    pub job_id: Option<i64>,
+    pub job_id: Option<JobId>,
     /// What it is doing for that job.
     pub phase: Option<String>,
     /// As last probed. The epoch's also remembers facts that are unknown at the moment.
@@ -95,7 +95,7 @@ pub struct HostStatus {
     #[serde(flatten)]
     pub record: TrackRecord,
     /// The queued jobs that suit it, in order.
-    pub queue: Vec<i64>,
+    pub queue: Vec<JobId>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -115,7 +115,7 @@ pub struct UsualCulprit {
     pub cause: Cause,
     pub program: Option<String>,
     pub runs: usize,
-    pub last_run_id: i64,
+    pub last_run_id: RunId,
 }
 
 /// Each list holds the latest hundred, newest first.

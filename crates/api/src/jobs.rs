@@ -10,7 +10,7 @@ use pacegate_frames::reason::Reason;
 use pacegate_frames::text::{counted, rough_duration};
 use pacegate_hardware::needs::Needs;
 use pacegate_hardware::profile::Profile;
-pub use pacegate_lab::job_outcome::AttemptEnding;
+pub use pacegate_lab::job_outcome::{AttemptEnding, Side};
 use pacegate_lab::merge::{JobKind, Measured, WorkloadState};
 use pacegate_plan::git::Sha;
 use pacegate_plan::plan::workload::WorkloadChange;
@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{Health, Request, RunSummary};
+use crate::{BisectionId, Health, JobId, Request, RunSummary};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -27,7 +27,7 @@ pub struct JobFilter {
     pub host: Option<String>,
     pub state: Option<JobState>,
     /// Only jobs with a lower id, for paging.
-    pub before: Option<i64>,
+    pub before: Option<JobId>,
     /// 100 by default, and at most 1000.
     pub limit: Option<u32>,
 }
@@ -46,7 +46,7 @@ pub struct Cancellation {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Cancelled {
-    pub job_ids: Vec<i64>,
+    pub job_ids: Vec<JobId>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
@@ -58,7 +58,7 @@ pub struct JobWait {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Job {
-    pub id: i64,
+    pub id: JobId,
     pub project: String,
     pub target: String,
     pub labels: Vec<String>,
@@ -71,7 +71,7 @@ pub struct Job {
     pub purpose: Purpose,
     /// The commit that it is compared with. Such a job fails if a metric is worse, whatever the budgets say.
     pub base_sha: Option<Sha>,
-    pub bisection_id: Option<i64>,
+    pub bisection_id: Option<BisectionId>,
     /// The commit whose `pacegate.toml` and inputs were used, if the request named another.
     pub config_sha: Option<Sha>,
     /// The commit is a fork's, and a writer approved it.

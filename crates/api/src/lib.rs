@@ -6,7 +6,6 @@ mod budgets;
 #[cfg(feature = "client")]
 mod client;
 mod comparisons;
-mod deletion;
 mod deliveries;
 mod github;
 mod hosts;
@@ -26,12 +25,12 @@ pub use budgets::*;
 #[cfg(feature = "client")]
 pub use client::{Client, ClientError};
 pub use comparisons::*;
-pub use deletion::*;
 pub use deliveries::*;
 pub use github::*;
 pub use hosts::*;
 pub use jobs::*;
 pub use operations::*;
+pub use pacegate_lab::ids::*;
 pub use projects::*;
 pub use regressions::*;
 pub use requests::*;

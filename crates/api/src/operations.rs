@@ -1,11 +1,11 @@
-//! What an operator asks of the lab itself: its state, its audit log and its storage.
+//! What an operator asks of the lab itself: its state, its audit log, its storage, and deleting from it.
 
 use chrono::{DateTime, Utc};
 use pacegate_frames::text::{counted, rough_duration};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::Role;
+use crate::{AuditId, JobId, Role, RunId, TokenId};
 
 /// Who is answering, and whom it takes the caller for.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -27,11 +27,11 @@ pub struct Alert {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct AuditEntry {
-    pub id: i64,
+    pub id: AuditId,
     pub at: DateTime<Utc>,
     /// A token's name, or a GitHub login.
     pub actor: String,
-    pub token_id: Option<i64>,
+    pub token_id: Option<TokenId>,
     pub address: String,
     /// The request's method and path.
     pub action: String,
@@ -45,7 +45,7 @@ pub struct AuditEntry {
 pub struct AuditFilter {
     pub actor: Option<String>,
     /// Only entries with a lower id, for paging.
-    pub before: Option<i64>,
+    pub before: Option<AuditId>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -80,9 +80,9 @@ pub struct ProjectFiles {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Pin {
-    pub run_id: i64,
+    pub run_id: RunId,
     /// Null for an upload.
-    pub job_id: Option<i64>,
+    pub job_id: Option<JobId>,
     pub project: Option<String>,
     pub pinned_by: String,
 }
@@ -101,6 +101,23 @@ pub struct Pruned {
     pub files: u64,
     /// As downloaded.
     pub bytes: u64,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Confirmation {
+    /// The name or number in the path, again. Without it the request is refused, and says what would go.
+    pub confirm: Option<String>,
+}
+
+/// What a deletion takes.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Deletion {
+    /// Such as "job 12 of `game`".
+    pub subject: String,
+    pub jobs: i64,
+    pub runs: i64,
+    pub files: i64,
 }
 
 impl AuditEntry {
@@ -122,6 +139,20 @@ impl Storage {
             None => "For ever".to_owned(),
             Some(seconds @ DAY..) => counted((seconds / DAY) as usize, "day"),
             Some(seconds) => rough_duration(seconds as f64),
+        }
+    }
+}
+
+impl std::fmt::Display for Deletion {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let parts = [(self.jobs, "job"), (self.runs, "run"), (self.files, "file")];
+        let parts = Vec::from_iter(
+            parts.iter().filter(|it| it.0 > 0).map(|&(count, noun)| counted(count as usize, noun)),
+        );
+        match &parts[..] {
+            [] => f.write_str(&self.subject),
+            [only] => write!(f, "{}, with {only}", self.subject),
+            [first @ .., last] => write!(f, "{}, with {} and {last}", self.subject, first.join(", ")),
         }
     }
 }

@@ -7,6 +7,8 @@ use pacegate_plan::git::{RepoUrl, Revision, Sha};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::{ProjectId, TriggerId, WaiverId};
+
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewProject {
@@ -69,7 +71,7 @@ impl NewProject {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Project {
-    pub id: i64,
+    pub id: ProjectId,
     pub name: String,
     pub repo: RepoUrl,
     pub github: Option<String>,
@@ -110,7 +112,7 @@ pub struct Commit {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct StoredTrigger {
-    pub id: i64,
+    pub id: TriggerId,
     pub trigger: Trigger,
     /// When a schedule is due.
     pub next_at: Option<DateTime<Utc>>,
@@ -120,7 +122,7 @@ pub struct StoredTrigger {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct StoredWaiver {
-    pub id: i64,
+    pub id: WaiverId,
     pub waiver: Waiver,
     pub granted_by: String,
 }

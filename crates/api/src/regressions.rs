@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{BisectionOutcome, Culprit};
+use crate::{BisectionId, BisectionOutcome, Culprit, MuteId, RegressionId, SeriesId};
 
 pub const MAX_NOTE_LENGTH: usize = 2000;
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Regression {
-    pub id: i64,
+    pub id: RegressionId,
     pub project: String,
     pub state: RegressionState,
     pub note: String,
@@ -37,7 +37,7 @@ pub struct Regression {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct MovedSeries {
-    pub series_id: i64,
+    pub series_id: SeriesId,
     pub scenario: String,
     pub preset: String,
     pub host: String,
@@ -56,7 +56,7 @@ pub struct MovedSeries {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct BisectionBrief {
-    pub id: i64,
+    pub id: BisectionId,
     pub scenario: String,
     pub preset: String,
     pub host: Option<String>,
@@ -83,7 +83,7 @@ pub struct RegressionFilter {
     pub project: Option<String>,
     pub state: Option<RegressionState>,
     /// Only those with a lower id, for paging.
-    pub before: Option<i64>,
+    pub before: Option<RegressionId>,
 }
 
 /// Null leaves a field as it is.
@@ -105,7 +105,7 @@ pub struct Mute {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct StoredMute {
-    pub id: i64,
+    pub id: MuteId,
     pub muted_by: String,
     #[serde(flatten)]
     pub mute: Mute,

@@ -15,9 +15,11 @@ use pacegate_plan::run::RunRecord;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::{ArtifactId, JobId, RunId};
+
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct RunSummary {
-    pub id: i64,
+    pub id: RunId,
     pub scenario: String,
     pub preset: String,
     pub repeat: u32,
@@ -39,7 +41,7 @@ pub struct RunSummary {
 /// What a check run tells of a run.
 #[derive(Debug, Clone, Deserialize)]
 pub struct RunFigures {
-    pub id: i64,
+    pub id: RunId,
     pub scenario: String,
     pub preset: String,
     pub checks: BTreeMap<Metric, Check>,
@@ -49,8 +51,8 @@ pub struct RunFigures {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Run {
-    pub id: i64,
-    pub job_id: i64,
+    pub id: RunId,
+    pub job_id: JobId,
     pub project: String,
     pub sha: Sha,
     pub subject: String,
@@ -67,8 +69,8 @@ pub struct Run {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Artifact {
-    pub id: i64,
-    pub run_id: Option<i64>,
+    pub id: ArtifactId,
+    pub run_id: Option<RunId>,
     /// Files of all but the job's last attempt lie under `attempt-N/`.
     pub path: String,
     pub size: u64,

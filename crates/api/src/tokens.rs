@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 use utoipa::ToSchema;
 
+use crate::TokenId;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
@@ -38,7 +40,7 @@ pub struct NewToken {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Token {
-    pub id: i64,
+    pub id: TokenId,
     pub name: String,
     pub role: Role,
     pub projects: Option<Vec<String>>,
@@ -48,7 +50,7 @@ pub struct Token {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct IssuedToken {
-    pub id: i64,
+    pub id: TokenId,
     /// Shown once: the server keeps only its hash.
     pub token: String,
 }

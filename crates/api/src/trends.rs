@@ -9,6 +9,8 @@ use pacegate_plan::git::Sha;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::{RunId, SeriesId};
+
 pub const MAX_TREND_COMMITS: u32 = 10_000;
 /// The JSON lists every run of up to so many commits.
 pub const MAX_COMMITS_IN_JSON: u32 = 200;
@@ -60,7 +62,7 @@ pub struct EpochChange {
 /// One run. Values compare only between points of the same `series_id`.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct TrendPoint {
-    pub series_id: i64,
+    pub series_id: SeriesId,
     pub epoch: i32,
     /// A hash of the scenario's command, environment, length, cache mode and inputs.
     #[serde(default)]
@@ -68,7 +70,7 @@ pub struct TrendPoint {
     pub profile: Profile,
     /// The versions of the tools that built it.
     pub tools: Fingerprint,
-    pub run_id: i64,
+    pub run_id: RunId,
     pub repeat: u32,
     pub sha: Sha,
     pub subject: String,
@@ -85,7 +87,7 @@ pub struct TrendPoint {
 /// A stretch of a series in which nothing changed. A series with too few commits has none.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Stretch {
-    pub series_id: i64,
+    pub series_id: SeriesId,
     /// The positions of its first and last measured commits.
     pub first: i32,
     pub last: i32,
@@ -99,7 +101,7 @@ pub struct Stretch {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct ProvenRise {
-    pub series_id: i64,
+    pub series_id: SeriesId,
     /// The position of the first commit that the series has at the higher level.
     pub first: i32,
     pub sha: Sha,

@@ -10,6 +10,8 @@ use pacegate_plan::git::{Revision, Sha};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::{ArtifactId, RunId};
+
 /// Where an upload belongs.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -41,7 +43,7 @@ pub struct UploadRecord {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Upload {
-    pub id: i64,
+    pub id: RunId,
     #[serde(flatten)]
     pub record: UploadRecord,
     pub uploaded_at: DateTime<Utc>,
@@ -61,7 +63,7 @@ pub struct UploadedRun {
     pub upload: Upload,
     /// The file as it was sent.
     /// Null once retention has removed the file.
-    pub artifact_id: Option<i64>,
+    pub artifact_id: Option<ArtifactId>,
     pub verdict: Verdict,
     pub envelope: Envelope,
 }
@@ -71,5 +73,5 @@ pub struct UploadedRun {
 pub struct UploadFilter {
     pub project: Option<String>,
     /// Only ids below this one. A page has 50.
-    pub before: Option<i64>,
+    pub before: Option<RunId>,
 }

@@ -1,8 +1,9 @@
-//! The App itself: where it is installed, and the tokens that it can give out.
+//! The App itself: where it is installed, the tokens that it can give out, and GitHub's record of its deliveries.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
+use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -54,6 +55,16 @@ pub struct Grants {
     permissions: BTreeMap<String, String>,
     #[serde(default)]
     events: Vec<String>,
+}
+
+/// One try at a webhook delivery, which may have failed.
+#[derive(Debug, Deserialize)]
+pub struct DeliveryAttempt {
+    id: u64,
+    pub guid: String,
+    pub event: String,
+    pub action: Option<String>,
+    pub delivered_at: DateTime<Utc>,
 }
 
 impl Grants {
@@ -115,5 +126,22 @@ impl GitHubApp {
             Err(GitHubError::Refused { status: 401, .. }) => Ok(()),
             revoked => revoked,
         }
+    }
+
+    /// Oldest first.
+    pub async fn attempts_since(&self, since: DateTime<Utc>) -> Result<Vec<DeliveryAttempt>> {
+        let is_recent = |attempt: &DeliveryAttempt| attempt.delivered_at >= since;
+        let attempts = self.client.list_while("/app/hook/deliveries", is_recent).await?;
+        Ok(attempts.into_iter().rev().filter(is_recent).collect())
+    }
+
+    /// Nothing if GitHub has not kept it.
+    pub async fn payload_of(&self, attempt: &DeliveryAttempt) -> Result<Option<Vec<u8>>> {
+        let delivery = match self.client.get(&format!("/app/hook/deliveries/{}", attempt.id)).await {
+            Err(error) if error.is_not_found() => Value::Null,
+            delivery => delivery?,
+        };
+        let payload = &delivery["request"]["payload"];
+        Ok((!payload.is_null()).then(|| payload.to_string().into_bytes()))
     }
 }

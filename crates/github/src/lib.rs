@@ -3,7 +3,6 @@
 mod app;
 pub mod checks;
 mod client;
-mod deliveries;
 mod dispatch;
 pub mod events;
 mod login;
@@ -17,9 +16,8 @@ mod site;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use app::{GitHubApp, Grants, Installation, Registration};
+pub use app::{DeliveryAttempt, GitHubApp, Grants, Installation, Registration};
 pub use client::GitHubError;
-pub use deliveries::DeliveryAttempt;
 pub use dispatch::Dispatch;
 pub use login::{Person, SignIn};
 pub use manifest::{Features, Manifest, convert_manifest};

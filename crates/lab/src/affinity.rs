@@ -3,13 +3,15 @@
 
 use pacegate_hardware::needs::Needs;
 
+use crate::ids::HostId;
+
 /// A host that stays idle for this long beside a job is unable to take it.
 const IDLE_SECONDS: f64 = 600.0;
 
 /// A host that is qualified, or about to be.
 #[derive(Debug, Clone)]
 pub struct PreferredHost {
-    pub id: i64,
+    pub id: HostId,
     pub name: String,
     pub labels: Vec<String>,
     pub missing_tools: Vec<String>,
@@ -24,7 +26,7 @@ pub struct Affinity {
     pub priority: i32,
     pub queued_seconds: f64,
     /// The hosts that would not stay quiet for it.
-    pub disturbed_by: Vec<i64>,
+    pub disturbed_by: Vec<HostId>,
 }
 
 impl PreferredHost {
@@ -38,7 +40,7 @@ impl PreferredHost {
 impl Affinity {
     /// Other hosts hold back for `wait_seconds`, and one that has disturbed the job does so for good. Nobody waits for a
     /// job below priority 0, so that is left for as long as its host is at work, unless `wait_seconds` is 0.
-    pub fn holds_back(&self, host_id: i64, wait_seconds: f64) -> bool {
+    pub fn holds_back(&self, host_id: HostId, wait_seconds: f64) -> bool {
         let is_at_work = self.host.idle_seconds.is_some_and(|seconds| seconds < IDLE_SECONDS);
         let can_wait =
             wait_seconds > 0.0 && self.priority < 0 && (is_at_work || self.queued_seconds < IDLE_SECONDS);
@@ -65,15 +67,15 @@ mod tests {
             (3, 0.0, 0, 9999.0, None, true),
         ] {
             let host = PreferredHost {
-                id: 1,
+                id: HostId(1),
                 name: "a".into(),
                 labels: Vec::new(),
                 missing_tools: Vec::new(),
                 idle_seconds,
             };
-            let affinity = Affinity { host, priority, queued_seconds, disturbed_by: vec![3] };
+            let affinity = Affinity { host, priority, queued_seconds, disturbed_by: vec![HostId(3)] };
             assert_eq!(
-                affinity.holds_back(asker, wait_seconds),
+                affinity.holds_back(HostId(asker), wait_seconds),
                 is_held_back,
                 "{asker}, {wait_seconds}: {affinity:?}"
             );

@@ -3,14 +3,16 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
+use crate::ids::{JobId, ProjectId};
+
 /// A project's jobs of one priority that have stood still for this long get the next turn, whatever that priority is.
 /// Only their first job rises, or an old backfill would hold up new work for days.
 pub const RISE_AFTER_SECONDS: f64 = 3600.0;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Waiting {
-    pub id: i64,
-    pub project_id: i64,
+    pub id: JobId,
+    pub project_id: ProjectId,
     pub priority: i32,
     pub has_risen: bool,
 }
@@ -18,7 +20,7 @@ pub struct Waiting {
 /// For each project that has had a turn, the seconds from now until it is due again: the end of its last job,
 /// and then as long again. So projects get about equal time, whatever the lengths of their jobs.
 #[derive(Debug, Default)]
-pub struct Turns(pub HashMap<i64, f64>);
+pub struct Turns(pub HashMap<ProjectId, f64>);
 
 impl Waiting {
     /// It waits for every project's other work.
@@ -38,7 +40,7 @@ impl Turns {
     }
 
     /// The order in which one host would take all of these jobs.
-    pub fn forecast(self, jobs: Vec<Waiting>, seconds_of: impl Fn(i64) -> f64) -> Vec<Waiting> {
+    pub fn forecast(self, jobs: Vec<Waiting>, seconds_of: impl Fn(JobId) -> f64) -> Vec<Waiting> {
         let mut clock = 0.0;
         self.play(jobs, |turns, job| {
             let seconds = seconds_of(job.id);
@@ -49,7 +51,7 @@ impl Turns {
 
     fn play(mut self, mut jobs: Vec<Waiting>, mut after: impl FnMut(&mut Self, Waiting)) -> Vec<Waiting> {
         jobs.sort_by_key(Waiting::place_in_project);
-        let mut projects: BTreeMap<i64, VecDeque<Waiting>> = BTreeMap::new();
+        let mut projects: BTreeMap<ProjectId, VecDeque<Waiting>> = BTreeMap::new();
         for job in jobs.drain(..) {
             projects.entry(job.project_id).or_default().push_back(job);
         }
@@ -77,14 +79,14 @@ mod tests {
     fn order(queue: &str) -> String {
         let names: Vec<&str> = queue.split(' ').collect();
         let jobs = names.iter().zip(0..).map(|(name, id)| Waiting {
-            id,
-            project_id: name.as_bytes()[0].into(),
+            id: JobId(id),
+            project_id: ProjectId(name.as_bytes()[0].into()),
             priority: name[1..].trim_end_matches('^').parse().unwrap(),
             has_risen: name.ends_with('^'),
         });
-        let seconds_of = |id: i64| if names[id as usize].starts_with('L') { 31.0 } else { 10.0 };
+        let seconds_of = |id: JobId| if names[id.0 as usize].starts_with('L') { 31.0 } else { 10.0 };
         let order = Turns::default().forecast(jobs.collect(), seconds_of);
-        order.iter().map(|job| names[job.id as usize]).collect::<Vec<_>>().join(" ")
+        order.iter().map(|job| names[job.id.0 as usize]).collect::<Vec<_>>().join(" ")
     }
 
     #[test]

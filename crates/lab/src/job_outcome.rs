@@ -12,6 +12,7 @@ use strum::Display;
 use utoipa::ToSchema;
 
 use crate::comparison::Part;
+use crate::ids::{JobId, RunId};
 use crate::judged_run::JudgedRun;
 
 const MAX_LOST_HOSTS: usize = 2;
@@ -86,9 +87,18 @@ pub enum AttemptEnding {
     Disturbed,
 }
 
+/// One of a job's commits. Only a comparison has a baseline.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "sqlx", derive(sqlx::Type), sqlx(type_name = "text", rename_all = "snake_case"))]
+pub enum Side {
+    Commit,
+    Baseline,
+}
+
 /// All that a job's outcome rests on.
 pub struct Evidence {
-    pub job_id: i64,
+    pub job_id: JobId,
     pub plan: Plan,
     /// Oldest first.
     pub runs: Vec<JudgedRun>,
@@ -99,8 +109,8 @@ pub struct Evidence {
 }
 
 pub struct EarlierRun {
-    pub id: i64,
-    pub job_id: i64,
+    pub id: RunId,
+    pub job_id: JobId,
     pub has_failed: bool,
     pub scenario: String,
     pub preset: String,
@@ -120,7 +130,7 @@ impl JobEnd {
 impl Evidence {
     /// For a job that has no past, such as one at a desk.
     pub fn new(plan: Plan, runs: Vec<JudgedRun>) -> Self {
-        Self { job_id: 0, plan, runs, earlier_runs: Vec::new(), accepted_workloads: Vec::new() }
+        Self { job_id: JobId(0), plan, runs, earlier_runs: Vec::new(), accepted_workloads: Vec::new() }
     }
 
     /// How the job ends if it gets no further attempt. A failure outranks `error`: what was measured stands, whatever

@@ -5,10 +5,12 @@ use pacegate_frames::gate::Verdict;
 use pacegate_frames::outcome::RunOutcome;
 use pacegate_plan::plan::Slot;
 
+use crate::ids::RunId;
+
 #[derive(Debug, Clone)]
 pub struct JudgedRun {
     /// 0 for a run that is not stored.
-    pub id: i64,
+    pub id: RunId,
     pub scenario: String,
     pub preset: String,
     pub repeat: u32,
@@ -29,7 +31,7 @@ impl JudgedRun {
     /// A run that counts, in a job that is no comparison.
     pub fn new(Slot { scenario, preset, repeat }: Slot, verdict: &Verdict) -> Self {
         Self {
-            id: 0,
+            id: RunId(0),
             scenario,
             preset,
             repeat,

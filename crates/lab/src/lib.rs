@@ -7,6 +7,7 @@ pub mod affinity;
 pub mod comparison;
 pub mod fair_share;
 pub mod forecast;
+pub mod ids;
 pub mod job_outcome;
 pub mod judged_run;
 pub mod merge;

@@ -14,7 +14,7 @@ use pacegate_frames::category::Categories;
 use pacegate_frames::choices::Choices;
 use pacegate_frames::require::Require;
 use pacegate_hardware::profile::Rules;
-pub use pairing::{BASELINE_FAILED, Pairing};
+pub use pairing::{InBaseline, Pairing};
 pub use resolve::{PlanError, Resolved, ResolvedTarget, resolve, targets_of};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};

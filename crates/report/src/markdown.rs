@@ -5,7 +5,7 @@ mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pacegate_api::{Caveat, Comparison, Job, JobReport, JobState, RunFigures};
+use pacegate_api::{Caveat, Comparison, Job, JobReport, JobState, RunFigures, RunId};
 use pacegate_frames::gate::Check;
 use pacegate_frames::metric::Metric;
 use pacegate_frames::outcome::RunOutcome;
@@ -244,7 +244,7 @@ pub(crate) fn check_table<'a>(
 }
 
 /// Describes the worst frame of all the runs, and gives its run's id.
-fn worst_frame(runs: &[RunFigures]) -> Option<(i64, String)> {
+fn worst_frame(runs: &[RunFigures]) -> Option<(RunId, String)> {
     let frames = runs.iter().filter_map(|run| Some((run, run.worst_frame.as_ref()?)));
     let (run, frame) = frames.max_by(|a, b| a.1.interval_ms.total_cmp(&b.1.interval_ms))?;
     let facts = worst_frame_facts(frame)
@@ -269,7 +269,7 @@ mod tests {
             let check = Check::new(Some(measured), Some(18.0));
             let checks = [(Metric::IntervalP95Ms, check)].into();
             RunFigures {
-                id: 1,
+                id: RunId(1),
                 scenario: format!("s{scenario}"),
                 preset: "high".into(),
                 checks,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use pacegate_frames::text::quoted_list;
 use pacegate_hardware::fingerprint::Fingerprint;
-use pacegate_plan::plan::BASELINE_FAILED;
+use pacegate_plan::plan::InBaseline;
 use pacegate_plan::run::Activity;
 
 use crate::checkout::Git;
@@ -73,7 +73,7 @@ impl Job<'_> {
         self.check_out(Some(&baseline), shell, observer)?;
         self.artifacts
             .log(&format!("The baseline is built first, with its log in {BASELINE_FOLDER}/{JOB_LOG}"));
-        let built_baseline = baseline.build(BASELINE_FOLDER, shell, observer).context(BASELINE_FAILED)?;
+        let built_baseline = baseline.build(BASELINE_FOLDER, shell, observer).context(InBaseline)?;
         matrix::measure(self, &self.build("", shell, observer)?, Some(&built_baseline), shell, observer)
     }
 
@@ -90,7 +90,7 @@ impl Job<'_> {
         let update = |job: &Job| {
             job.git(shell).map_or(Ok(()), |git| Git { access: access.as_ref(), ..git }.update(job.plan))
         };
-        let updated = update(self).and_then(|()| baseline.map_or(Ok(()), update).context(BASELINE_FAILED));
+        let updated = update(self).and_then(|()| baseline.map_or(Ok(()), update).context(InBaseline));
         let returned = access.map_or(Ok(()), |access| observer.return_git_access(access));
         updated.and(returned)
     }

@@ -15,6 +15,7 @@ use std::io::{self, Seek};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use pacegate_api::RunId;
 use pacegate_store::PgPool;
 use pacegate_store::runs::blobs;
 use serde::de::DeserializeOwned;
@@ -82,7 +83,7 @@ pub(crate) struct Reading<'a> {
     key: String,
     file: Option<File>,
     /// The run whose worker may be in the cache.
-    run_id: Option<i64>,
+    run_id: Option<RunId>,
     pool: &'a Pool,
     process: Option<Process>,
     place: Option<SemaphorePermit<'a>>,
@@ -132,7 +133,7 @@ impl<'a> Reading<'a> {
     }
 
     /// Goes on with the run's last worker, if that was kept.
-    pub(crate) fn of_run(captures: &'a Captures, run_id: i64, sha256: String) -> Self {
+    pub(crate) fn of_run(captures: &'a Captures, run_id: RunId, sha256: String) -> Self {
         let pool = if captures.cache.has(run_id, LARGE) { &captures.large } else { &captures.small };
         Self { run_id: Some(run_id), pool, ..Self::of_stored(captures, Requester::Visitor, sha256) }
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use pacegate_github::GitHubError;
-use pacegate_store::StoreError;
+use pacegate_store::{DatabaseError, StoreError};
 
 pub(crate) type Result<T, E = AppError> = std::result::Result<T, E>;
 
@@ -77,6 +77,12 @@ impl From<StoreError> for AppError {
             }
             other => Self::internal(other),
         }
+    }
+}
+
+impl From<DatabaseError> for AppError {
+    fn from(error: DatabaseError) -> Self {
+        StoreError::from(error).into()
     }
 }
 

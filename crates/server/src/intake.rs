@@ -7,7 +7,7 @@ mod planning;
 pub(crate) mod submissions;
 mod workloads;
 
-use pacegate_api::{Commit, Project, Request, RequestSource, ShaOrigin};
+use pacegate_api::{Commit, DeliveryId, Project, ProjectId, Request, RequestSource, ShaOrigin};
 use pacegate_frames::text::excerpt;
 use pacegate_plan::config::Config;
 use pacegate_plan::git::{Revision, Sha};
@@ -21,7 +21,7 @@ use crate::mirror::Mirror;
 /// A project's repository, freshly fetched, and the gate that its default branch sets.
 pub(crate) struct Intake {
     pub mirror: Mirror,
-    pub project_id: i64,
+    pub project_id: ProjectId,
     pub policy_sha: Sha,
     policy_file: Result<Option<String>, String>,
     policy: Result<Option<Config>, String>,
@@ -31,7 +31,7 @@ pub(crate) struct Intake {
 pub(crate) struct Ask {
     pub request: Request,
     pub selection: Selection,
-    pub delivery_id: Option<i64>,
+    pub delivery_id: Option<DeliveryId>,
     pub config_sha: Option<Sha>,
     pub from_fork: bool,
     pub priority: i32,

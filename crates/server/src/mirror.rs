@@ -12,7 +12,7 @@ use std::process::Output;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use pacegate_api::Project;
+use pacegate_api::{Project, ProjectId};
 use pacegate_plan::git::{GitAccess, RepoUrl, Revision, Sha};
 use pacegate_store::{PgPool, projects};
 use tempfile::TempDir;
@@ -27,7 +27,7 @@ use crate::measurement_lock::{BackgroundPermit, MeasurementLock};
 pub(crate) struct Mirrors {
     root: PathBuf,
     measurement_lock: MeasurementLock,
-    in_use: Mutex<HashMap<i64, Shared>>,
+    in_use: Mutex<HashMap<ProjectId, Shared>>,
 }
 
 #[derive(Default, Clone)]
@@ -100,7 +100,8 @@ impl Mirrors {
     pub(crate) async fn remove_unused(&self, db: &PgPool) -> Result<()> {
         // Before the projects, so that one which is being added is not taken for deleted.
         let folders = std::fs::read_dir(&self.root).into_iter().flatten().flatten();
-        let ids: Vec<i64> = folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok()).collect();
+        let ids: Vec<ProjectId> =
+            folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok()).collect();
         let projects = projects::list(db).await?;
         for id in ids.into_iter().filter(|&id| projects.iter().all(|project| project.id != id)) {
             let shared =

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use pacegate_api::JobId;
 use pacegate_store::{Topic, WakeUp};
 use strum::IntoEnumIterator;
 use tokio::sync::{broadcast, watch};
@@ -17,7 +18,7 @@ pub(crate) const LONGEST_SLEEP: Duration = Duration::from_secs(300);
 pub(crate) struct Wakeups {
     /// Each holds the time of the last connection to the database.
     topics: HashMap<Topic, watch::Sender<Instant>>,
-    jobs: broadcast::Sender<i64>,
+    jobs: broadcast::Sender<JobId>,
     shutdown: CancellationToken,
 }
 
@@ -29,7 +30,7 @@ pub(crate) struct Waiting<Source> {
 }
 
 type News = watch::Receiver<Instant>;
-type Jobs = broadcast::Receiver<i64>;
+type Jobs = broadcast::Receiver<JobId>;
 
 impl Wakeups {
     pub(crate) fn new(shutdown: CancellationToken) -> Self {
@@ -82,7 +83,7 @@ impl Waiting<News> {
 
 impl Waiting<Jobs> {
     /// False once the patience is used up, or the server is stopping.
-    pub(crate) async fn next(&mut self, job_id: i64) -> bool {
+    pub(crate) async fn next(&mut self, job_id: JobId) -> bool {
         // After falling behind, any of the lost wake-ups may have been ours.
         let news = async { while self.source.recv().await.is_ok_and(|other| other != job_id) {} };
         arrives(news, self.until, &self.shutdown).await

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{ConnectOptions, PgConnection, PgPool};
+use sqlx::{ConnectOptions, PgPool};
 
 use crate::error::Result;
 use crate::schema;
@@ -39,33 +39,7 @@ pub async fn open(url: &str) -> anyhow::Result<PgPool> {
     Ok(pool.max_connections(24).acquire_timeout(PATIENCE).connect_lazy_with(database))
 }
 
-pub async fn ping(db: &mut PgConnection) -> Result<()> {
-    Ok(sqlx::Connection::ping(db).await?)
-}
-
-pub async fn begin(db: &PgPool) -> Result<Transaction<'static>> {
-    Ok(Transaction(db.begin().await?))
-}
-
 /// For a value that is read with several queries, so that they all see one moment.
 pub(crate) async fn snapshot(db: &PgPool) -> Result<sqlx::PgTransaction<'static>> {
     Ok(db.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?)
-}
-
-/// For callers that make several changes at once. Dropping it undoes them.
-pub struct Transaction<'a>(sqlx::Transaction<'a, sqlx::Postgres>);
-
-impl Transaction<'_> {
-    /// A part that can be undone alone.
-    pub async fn nested(&mut self) -> Result<Transaction<'_>> {
-        Ok(Transaction(sqlx::Connection::begin(self.connection()).await?))
-    }
-
-    pub fn connection(&mut self) -> &mut PgConnection {
-        &mut self.0
-    }
-
-    pub async fn commit(self) -> Result<()> {
-        Ok(self.0.commit().await?)
-    }
 }

@@ -18,6 +18,10 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    pub fn missing(kind: &str, id: impl std::fmt::Display) -> Self {
+        Self::NotFound(format!("there is no {kind} {id}"))
+    }
+
     /// Whether the database is away or out of resources, so that the same call can succeed later.
     pub fn is_outage(&self) -> bool {
         match self {

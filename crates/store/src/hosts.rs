@@ -4,14 +4,10 @@ pub mod health;
 pub mod reports;
 pub mod track_records;
 
-use pacegate_api::{CalibrationRecord, Epoch, Health, Host};
+use pacegate_api::{CalibrationRecord, Epoch, Host};
 use pacegate_frames::text::excerpt;
-use pacegate_hardware::calibration::Calibration;
-use pacegate_hardware::fingerprint::Fingerprint;
-use pacegate_hardware::profile::{Profile, Rules};
 use pacegate_plan::run::Activity;
 use sqlx::PgExecutor;
-use sqlx::types::Json;
 
 use crate::{PgPool, Result, StoreError, from_row};
 
@@ -29,13 +25,13 @@ fn missing(name: &str) -> StoreError {
 
 async fn select(db: impl PgExecutor<'_>, name: Option<&str>) -> Result<Vec<Host>> {
     let hosts = sqlx::query!(
-        r#"SELECT h.name, labels, h.profile AS "profile: Profile", rules AS "rules: Json<Rules>", health AS "health: Health", offline,
+        r#"SELECT h.name, labels, h.profile, rules, health, offline,
                   h.failures || calibration_failures AS "failures!", drained, recheck, must_qualify AS qualifying, missing_tools, calibrated_until,
-                  agent_version, last_seen_at, h.fingerprint AS "fingerprint: Json<Fingerprint>",
+                  agent_version, last_seen_at, h.fingerprint,
                   (SELECT revoked_at IS NOT NULL FROM tokens WHERE id = token_id) AS "revoked!",
-                  l.activity AS "activity?: Activity", l.job_id AS "job_id?", l.phase AS "phase?",
-                  e.number, e.fingerprint AS "epoch_fingerprint: Json<Fingerprint>", e.changes, e.started_at,
-                  c.at AS "calibrated_at?", c.figures AS "figures: Json<Calibration>", c.failures AS "calibration_failures?"
+                  l.activity AS "activity?", l.job_id AS "job_id?", l.phase AS "phase?",
+                  e.number, e.fingerprint AS epoch_fingerprint, e.changes, e.started_at,
+                  c.at AS "calibrated_at?", c.figures, c.failures AS "calibration_failures?"
            FROM hosts h LEFT JOIN leases l ON l.host_id = h.id AND l.ended_at IS NULL
            CROSS JOIN LATERAL (SELECT * FROM epochs WHERE host_id = h.id ORDER BY number DESC LIMIT 1) e
            LEFT JOIN LATERAL (SELECT * FROM calibrations WHERE host_id = h.id ORDER BY id DESC LIMIT 1) c ON c.epoch = e.number
@@ -59,8 +55,8 @@ async fn select(db: impl PgExecutor<'_>, name: Option<&str>) -> Result<Vec<Host>
 /// The latest hundred, newest first.
 pub async fn epochs(db: &PgPool, name: &str) -> Result<Vec<Epoch>> {
     let epochs = sqlx::query!(
-        r#"SELECT number, fingerprint AS "fingerprint: Json<Fingerprint>", changes, started_at FROM epochs
-           WHERE host_id = (SELECT id FROM hosts WHERE name = $1) ORDER BY number DESC LIMIT 100"#,
+        "SELECT number, fingerprint, changes, started_at FROM epochs
+         WHERE host_id = (SELECT id FROM hosts WHERE name = $1) ORDER BY number DESC LIMIT 100",
         name
     );
     let epochs = epochs.map(|row| from_row!(row => Epoch { number, fingerprint, changes, started_at }));
@@ -70,8 +66,8 @@ pub async fn epochs(db: &PgPool, name: &str) -> Result<Vec<Epoch>> {
 /// The latest hundred, newest first.
 pub async fn calibrations(db: &PgPool, name: &str) -> Result<Vec<CalibrationRecord>> {
     let calibrations = sqlx::query!(
-        r#"SELECT at, epoch, figures AS "figures: Json<Calibration>", failures FROM calibrations
-           WHERE host_id = (SELECT id FROM hosts WHERE name = $1) ORDER BY id DESC LIMIT 100"#,
+        "SELECT at, epoch, figures, failures FROM calibrations
+         WHERE host_id = (SELECT id FROM hosts WHERE name = $1) ORDER BY id DESC LIMIT 100",
         name
     );
     let calibrations =

@@ -18,17 +18,13 @@ pub mod scheduling;
 pub mod workloads;
 
 pub use load::load;
-use pacegate_api::{Job, JobFilter, JobLog};
+use pacegate_api::{Job, JobFilter, JobId, JobLog};
 use pacegate_frames::text::printable;
 
 use crate::{PgPool, Result, StoreError, events};
 
-pub(crate) fn missing(id: i64) -> StoreError {
-    StoreError::NotFound(format!("there is no job {id}"))
-}
-
-pub async fn get(db: &PgPool, id: i64) -> Result<Job> {
-    load(db, &[id]).await?.pop().ok_or_else(|| missing(id))
+pub async fn get(db: &PgPool, id: JobId) -> Result<Job> {
+    load(db, &[id]).await?.pop().ok_or_else(|| StoreError::missing("job", id))
 }
 
 /// Newest first, of all projects or only of `projects`.
@@ -36,7 +32,7 @@ pub async fn list(db: &PgPool, filter: &JobFilter, projects: Option<&[String]>) 
     // One of three branches runs, each on its own index: by host, by project, or among the open jobs.
     let ids = sqlx::query_scalar!(
         r#"WITH wanted AS (SELECT id FROM projects WHERE coalesce(name = $1, true) AND coalesce(name = ANY ($6), true))
-           SELECT id AS "id!" FROM (
+           SELECT id AS "id!: JobId" FROM (
                (SELECT DISTINCT job_id AS id FROM leases l,
                 LATERAL (SELECT FROM jobs WHERE id = job_id AND project_id IN (SELECT id FROM wanted) AND coalesce(state = $3, true) LIMIT 1) j
                 WHERE coalesce($3, 'finished') = 'finished' AND host_id = (SELECT id FROM hosts WHERE name = $2) AND job_id < $4
@@ -51,18 +47,18 @@ pub async fn list(db: &PgPool, filter: &JobFilter, projects: Option<&[String]>) 
         filter.project.as_deref().map(printable),
         filter.host.as_deref().map(printable),
         filter.state as _,
-        filter.before.unwrap_or(i64::MAX),
+        filter.before.map_or(i64::MAX, i64::from),
         i64::from(filter.limit.unwrap_or(100).min(1000)),
         projects,
     );
     load(db, &ids.fetch_all(db).await?).await
 }
 
-pub async fn log(db: &PgPool, id: i64) -> Result<JobLog> {
+pub async fn log(db: &PgPool, id: JobId) -> Result<JobLog> {
     let tail = sqlx::query_scalar!(
         "SELECT (SELECT log_tail FROM leases WHERE job_id = $1 ORDER BY fence DESC LIMIT 1) FROM jobs WHERE id = $1",
-        id
+        id.0
     );
-    let tail = tail.fetch_optional(db).await?.ok_or_else(|| missing(id))?;
+    let tail = tail.fetch_optional(db).await?.ok_or_else(|| StoreError::missing("job", id))?;
     Ok(JobLog { events: events::of_job(db, id).await?, tail: tail.unwrap_or_default() })
 }

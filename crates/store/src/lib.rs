@@ -21,9 +21,9 @@ pub mod trends;
 mod values;
 mod wake_ups;
 
-pub use connection::{Transaction, begin, connect, open, ping};
+pub use connection::{connect, open};
 pub use error::{Result, StoreError};
-pub use sqlx::{PgConnection, PgPool};
-use values::{from_now, from_row, jsonb};
+pub use sqlx::{Connection, Error as DatabaseError, PgConnection, PgPool, PgTransaction};
+use values::{execute, from_now, from_row, jsonb};
 pub use wake_ups::{Topic, WakeUp, listen};
 use wake_ups::{wake, wake_job};

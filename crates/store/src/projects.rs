@@ -4,14 +4,13 @@ pub mod commits;
 pub mod triggers;
 pub mod waivers;
 
-use pacegate_api::{NewProject, Project};
+use pacegate_api::{NewProject, Project, ProjectId};
 use pacegate_frames::text::{excerpt, quoted_list};
-use pacegate_lab::merge::Gate;
-use pacegate_plan::git::{RepoUrl, Revision};
+use pacegate_plan::git::Revision;
 use sqlx::PgExecutor;
 
 use crate::github::outbox;
-use crate::{PgConnection, PgPool, Result, StoreError, from_row};
+use crate::{PgConnection, PgPool, Result, StoreError, execute, from_row};
 
 /// Here and in `replace`, the `notify_url` must have been through [`crate::access::keys::Keys::encrypt`].
 pub async fn add(
@@ -43,13 +42,13 @@ pub async fn add(
     Ok(project)
 }
 
-async fn set_options(db: &mut PgConnection, id: i64, new: &NewProject) -> Result<Project> {
+async fn set_options(db: &mut PgConnection, id: ProjectId, new: &NewProject) -> Result<Project> {
     let name = sqlx::query_scalar!(
         "UPDATE projects SET gate = coalesce($2, gate), compares_pull_requests = coalesce($3, compares_pull_requests),
              bisect_minutes = coalesce($4, bisect_minutes), notify_url = nullif(coalesce($5, notify_url), ''),
              max_jobs = coalesce($6, max_jobs)
          WHERE id = $1 RETURNING name",
-        id,
+        id.0,
         new.gate as _,
         new.compares_pull_requests,
         new.bisect_minutes.map(|minutes| minutes as i32),
@@ -61,9 +60,8 @@ async fn set_options(db: &mut PgConnection, id: i64, new: &NewProject) -> Result
 }
 
 /// Where the links in its announcements lead.
-pub async fn note_dashboard(db: &PgPool, id: i64, url: &str) -> Result<()> {
-    sqlx::query!("UPDATE projects SET dashboard_url = $2 WHERE id = $1", id, url).execute(db).await?;
-    Ok(())
+pub async fn note_dashboard(db: &PgPool, id: ProjectId, url: &str) -> Result<()> {
+    execute!(db, "UPDATE projects SET dashboard_url = $2 WHERE id = $1", id.0, url)
 }
 
 /// Changes where a project's commits and webhooks come from. Its history stays.
@@ -103,20 +101,19 @@ pub async fn rename(db: &PgPool, project: &Project, name: &str) -> Result<()> {
     let mut tx = db.begin().await?;
     let renamed = sqlx::query!(
         "UPDATE projects SET name = $2 WHERE id = $1 AND NOT EXISTS (SELECT FROM projects WHERE name = $2)",
-        project.id,
+        project.id.0,
         name
     );
     if renamed.execute(&mut *tx).await?.rows_affected() == 0 {
         return Err(StoreError::Conflict(format!("there is a project `{name}` already")));
     }
-    sqlx::query!(
+    execute!(
+        &mut *tx,
         "WITH uncounted AS (DELETE FROM storage_counts)
          UPDATE tokens SET projects = array_replace(projects, $1, $2) WHERE $1 = ANY (projects)",
         project.name,
         name
-    )
-    .execute(&mut *tx)
-    .await?;
+    )?;
     Ok(tx.commit().await?)
 }
 
@@ -125,7 +122,7 @@ pub async fn link(db: &PgPool, project: &Project) -> Result<()> {
     let linked = sqlx::query!(
         "UPDATE projects SET github = $2, github_id = $3, repo = $4
          WHERE id = $1 AND NOT EXISTS (SELECT FROM projects WHERE id <> $1 AND (lower(github) = lower($2) OR github_id = $3))",
-        project.id,
+        project.id.0,
         project.github,
         project.github_id,
         project.repo.as_str(),
@@ -141,22 +138,20 @@ fn taken() -> StoreError {
 }
 
 /// The last verdict of a target that is gone must not keep the project red.
-pub async fn note_targets(db: &PgPool, id: i64, targets: &[String]) -> Result<()> {
-    sqlx::query!(
+pub async fn note_targets(db: &PgPool, id: ProjectId, targets: &[String]) -> Result<()> {
+    execute!(
+        db,
         "UPDATE projects SET current_targets = $2 WHERE id = $1 AND current_targets IS DISTINCT FROM $2",
-        id,
+        id.0,
         targets
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }
 
 pub async fn list(db: impl PgExecutor<'_>) -> Result<Vec<Project>> {
     let projects = sqlx::query!(
-        r#"SELECT id, name, repo AS "repo: RepoUrl", github, workflows, default_branch AS "default_branch: Revision", github_id,
-                  report_only, submodules, gate AS "gate: Gate", compares_pull_requests, bisect_minutes, max_jobs, notifies
-           FROM projects ORDER BY name"#
+        "SELECT id, name, repo, github, workflows, default_branch, github_id,
+                report_only, submodules, gate, compares_pull_requests, bisect_minutes, max_jobs, notifies
+         FROM projects ORDER BY name"
     );
     let projects = projects.map(|row| {
         from_row!(row => Project {

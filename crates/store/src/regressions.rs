@@ -10,24 +10,23 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 use pacegate_api::{
-    BisectionBrief, BisectionOutcome, Culprit, MovedSeries, Regression, RegressionFilter, RegressionState,
+    BisectionBrief, MovedSeries, ProjectId, Regression, RegressionFilter, RegressionId, SeriesId,
 };
 use pacegate_frames::metric::Metric;
 use pacegate_frames::text::printable;
 use pacegate_plan::git::Sha;
-use sqlx::types::Json;
 
 use crate::connection::snapshot;
 use crate::github::outbox;
-use crate::{PgConnection, PgPool, Result, StoreError, from_row};
+use crate::{PgConnection, PgPool, Result, StoreError, execute, from_row};
 
 pub const PAGE_LENGTH: usize = 50;
 
 /// One series' part in a regression: a row of `moved_series`.
 #[derive(Debug, Clone)]
 pub struct SeriesChange {
-    pub regression_id: i64,
-    pub series_id: i64,
+    pub regression_id: RegressionId,
+    pub series_id: SeriesId,
     pub before: f64,
     pub after: f64,
     pub rank: f64,
@@ -44,17 +43,13 @@ pub struct SeriesChange {
     pub between: Option<[i32; 2]>,
 }
 
-pub fn missing(id: i64) -> StoreError {
-    StoreError::NotFound(format!("there is no regression {id}"))
-}
-
-pub async fn series_changes(db: &mut PgConnection, project_id: i64) -> Result<Vec<SeriesChange>> {
+pub async fn series_changes(db: &mut PgConnection, project_id: ProjectId) -> Result<Vec<SeriesChange>> {
     let changes = sqlx::query!(
         r#"SELECT m.*, g.state = 'false_alarm' AND g.standing <> 'gone' AS "is_dismissed!", good.position AS good, bad.position AS bad
            FROM regressions g JOIN moved_series m ON m.regression_id = g.id
            JOIN commits good ON (good.project_id, good.sha) = ($1, m.good_sha) JOIN commits bad ON (bad.project_id, bad.sha) = ($1, m.bad_sha)
            WHERE g.project_id = $1 ORDER BY g.id"#,
-        project_id
+        project_id.0
     );
     let changes = changes.map(|row| {
         from_row!(row => SeriesChange {
@@ -67,8 +62,8 @@ pub async fn series_changes(db: &mut PgConnection, project_id: i64) -> Result<Ve
 }
 
 /// Give it its series in the same transaction.
-pub async fn open(db: &mut PgConnection, project_id: i64) -> Result<i64> {
-    Ok(sqlx::query_scalar!("INSERT INTO regressions (project_id) VALUES ($1) RETURNING id", project_id)
+pub async fn open(db: &mut PgConnection, project_id: ProjectId) -> Result<RegressionId> {
+    Ok(sqlx::query_scalar!("INSERT INTO regressions (project_id) VALUES ($1) RETURNING id", project_id.0)
         .fetch_one(db)
         .await?)
 }
@@ -76,16 +71,15 @@ pub async fn open(db: &mut PgConnection, project_id: i64) -> Result<i64> {
 /// A recovery closes a regression. One that vanishes was a false alarm, unless someone or a bisection stands by it.
 pub async fn save_series_changes(db: &mut PgConnection, changes: &[SeriesChange]) -> Result<()> {
     for change in changes {
-        sqlx::query!(
+        execute!(
+            &mut *db,
             "INSERT INTO moved_series VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
              ON CONFLICT (regression_id, series_id) DO UPDATE SET before = $3, after = $4, rank = $5, good_sha = $6, bad_sha = $7,
                  surely_good_sha = $8, surely_bad_sha = $9, has_new_tools = $10, recovered_sha = $11, is_gone = $12",
-            change.regression_id, change.series_id, change.before, change.after, change.rank, change.good_sha, change.bad_sha, change.surely_good_sha, change.surely_bad_sha, change.has_new_tools, change.recovered_sha, change.is_gone,
-        )
-        .execute(&mut *db)
-        .await?;
+            change.regression_id.0, change.series_id.0, change.before, change.after, change.rank, change.good_sha, change.bad_sha, change.surely_good_sha, change.surely_bad_sha, change.has_new_tools, change.recovered_sha, change.is_gone,
+        )?;
     }
-    let ids: Vec<i64> = changes.iter().map(|it| it.regression_id).collect();
+    let ids: Vec<RegressionId> = changes.iter().map(|it| it.regression_id).collect();
     let changed = sqlx::query_scalar!(
         r#"WITH shown AS (
                SELECT regression_id AS id, CASE WHEN bool_and(is_gone) THEN 'gone'
@@ -104,7 +98,7 @@ pub async fn save_series_changes(db: &mut PgConnection, changes: &[SeriesChange]
                    ELSE 'false_alarm' END
            FROM shown WHERE g.id = shown.id AND g.standing <> shown.standing
            RETURNING g.id"#,
-        &ids
+        &ids as _
     );
     let mut changed = changed.fetch_all(&mut *db).await?;
     changed.extend(close_removed(db, &ids).await?);
@@ -116,21 +110,21 @@ pub async fn save_series_changes(db: &mut PgConnection, changes: &[SeriesChange]
 }
 
 /// Those that are open although a force-push took their commits off the branch.
-pub(crate) async fn close_removed(db: &mut PgConnection, ids: &[i64]) -> Result<Vec<i64>> {
+pub(crate) async fn close_removed(db: &mut PgConnection, ids: &[RegressionId]) -> Result<Vec<RegressionId>> {
     let closed = sqlx::query_scalar!(
         "UPDATE regressions g SET state = 'fixed', changed_by = NULL
          WHERE id = ANY ($1) AND standing = 'gone' AND state IN ('new', 'acknowledged') AND EXISTS (
              SELECT FROM moved_series m JOIN commits c ON (c.project_id, c.sha) = (g.project_id, m.bad_sha)
              WHERE m.regression_id = g.id AND c.position IS NULL
          ) RETURNING id",
-        ids
+        ids as _
     );
     Ok(closed.fetch_all(db).await?)
 }
 
 /// Those that someone called fixed, and whose newest commit has since been measured nearer to the level with it than to that
 /// without. The series' other regressions that came or went after it move both.
-async fn reopen_unfixed(db: &mut PgConnection, ids: &[i64]) -> Result<Vec<i64>> {
+async fn reopen_unfixed(db: &mut PgConnection, ids: &[RegressionId]) -> Result<Vec<RegressionId>> {
     let reopened = sqlx::query_scalar!(
         "UPDATE regressions g SET state = 'new', changed_by = NULL
          WHERE id = ANY ($1) AND standing = 'open' AND state = 'fixed' AND EXISTS (
@@ -148,24 +142,23 @@ async fn reopen_unfixed(db: &mut PgConnection, ids: &[i64]) -> Result<Vec<i64>> 
              ) others
              WHERE m.regression_id = g.id AND NOT m.is_gone AND m.recovered_sha IS NULL AND newest.value > (m.before + m.after) / 2 + shift
          ) RETURNING id",
-        ids
+        ids as _
     );
     Ok(reopened.fetch_all(db).await?)
 }
 
 /// Brings its check run up to date, if it has one.
-pub(crate) async fn queue_check_run(db: &mut PgConnection, id: i64) -> Result<()> {
-    let row =
-        sqlx::query!(r#"SELECT project_id, announced_sha AS "sha: Sha" FROM regressions WHERE id = $1"#, id);
-    let row = row.fetch_optional(&mut *db).await?.ok_or_else(|| missing(id))?;
+pub(crate) async fn queue_check_run(db: &mut PgConnection, id: RegressionId) -> Result<()> {
+    let row = sqlx::query!("SELECT project_id, announced_sha AS sha FROM regressions WHERE id = $1", id.0);
+    let row = row.fetch_optional(&mut *db).await?.ok_or_else(|| StoreError::missing("regression", id))?;
     match row.sha {
         Some(sha) => outbox::queue_commit(db, row.project_id, &sha).await,
         None => Ok(()),
     }
 }
 
-pub async fn get(db: &PgPool, id: i64) -> Result<Regression> {
-    load(db, &[id]).await?.pop().ok_or_else(|| missing(id))
+pub async fn get(db: &PgPool, id: RegressionId) -> Result<Regression> {
+    load(db, &[id]).await?.pop().ok_or_else(|| StoreError::missing("regression", id))
 }
 
 /// Newest first, of all projects or only of `projects`.
@@ -180,31 +173,31 @@ pub async fn list(
          ORDER BY g.id DESC LIMIT $5",
         filter.project.as_deref().map(printable),
         filter.state as _,
-        filter.before.unwrap_or(i64::MAX),
+        filter.before.map_or(i64::MAX, i64::from),
         projects,
         PAGE_LENGTH as i64,
     );
     load(db, &ids.fetch_all(db).await?).await
 }
 
-pub async fn announced_on(db: &PgPool, project_id: i64, sha: &Sha) -> Result<Vec<Regression>> {
+pub async fn announced_on(db: &PgPool, project_id: ProjectId, sha: &Sha) -> Result<Vec<Regression>> {
     let ids = sqlx::query_scalar!(
         "SELECT id FROM regressions WHERE project_id = $1 AND announced_sha = $2",
-        project_id,
+        project_id.0,
         sha.as_str()
     );
     load(db, &ids.fetch_all(db).await?).await
 }
 
-async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Regression>> {
+async fn load(db: &PgPool, ids: &[RegressionId]) -> Result<Vec<Regression>> {
     let regressions = sqlx::query!(
-        r#"SELECT g.id, p.name AS project, state AS "state: RegressionState", note, changed_by, notice_problem, g.created_at,
-                  good.sha AS "good: Sha", bad.sha AS "bad: Sha", bad.subject AS bad_subject, bad.position - good.position AS suspects
-           FROM regressions g JOIN projects p ON p.id = g.project_id
-           CROSS JOIN LATERAL (SELECT * FROM moved_series WHERE regression_id = g.id ORDER BY is_gone, rank, series_id LIMIT 1) main
-           JOIN commits good ON (good.project_id, good.sha) = (p.id, main.good_sha) JOIN commits bad ON (bad.project_id, bad.sha) = (p.id, main.bad_sha)
-           WHERE g.id = ANY ($1) ORDER BY g.id DESC"#,
-        ids
+        "SELECT g.id, p.name AS project, state, note, changed_by, notice_problem, g.created_at,
+                good.sha AS good, bad.sha AS bad, bad.subject AS bad_subject, bad.position - good.position AS suspects
+         FROM regressions g JOIN projects p ON p.id = g.project_id
+         CROSS JOIN LATERAL (SELECT * FROM moved_series WHERE regression_id = g.id ORDER BY is_gone, rank, series_id LIMIT 1) main
+         JOIN commits good ON (good.project_id, good.sha) = (p.id, main.good_sha) JOIN commits bad ON (bad.project_id, bad.sha) = (p.id, main.bad_sha)
+         WHERE g.id = ANY ($1) ORDER BY g.id DESC",
+        ids as _
     );
     let mut tx = snapshot(db).await?;
     let (regressions, mut series, mut bisections) = (
@@ -224,13 +217,16 @@ async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Regression>> {
     Ok(regressions.collect())
 }
 
-async fn series_of(db: &mut PgConnection, ids: &[i64]) -> Result<HashMap<i64, Vec<MovedSeries>>> {
+async fn series_of(
+    db: &mut PgConnection,
+    ids: &[RegressionId],
+) -> Result<HashMap<RegressionId, Vec<MovedSeries>>> {
     let series = sqlx::query!(
         r#"SELECT regression_id, series_id, scenario, preset, h.name AS host, metric AS "metric: Metric", before, after, has_new_tools,
                   good_sha AS "good: Sha", bad_sha AS "bad: Sha", recovered_sha AS "recovered: Sha", is_gone
            FROM moved_series JOIN series s ON s.id = series_id JOIN epochs e ON e.id = epoch_id JOIN hosts h ON h.id = host_id
            WHERE regression_id = ANY ($1) ORDER BY is_gone, rank, series_id"#,
-        ids
+        ids as _
     );
     let series = series.map(|row| {
         let series = from_row!(row => MovedSeries {
@@ -242,12 +238,15 @@ async fn series_of(db: &mut PgConnection, ids: &[i64]) -> Result<HashMap<i64, Ve
     Ok(series.fetch_all(db).await?.into_iter().into_group_map())
 }
 
-async fn latest_bisections(db: &mut PgConnection, ids: &[i64]) -> Result<HashMap<i64, BisectionBrief>> {
+async fn latest_bisections(
+    db: &mut PgConnection,
+    ids: &[RegressionId],
+) -> Result<HashMap<RegressionId, BisectionBrief>> {
     let bisections = sqlx::query!(
         r#"SELECT DISTINCT ON (regression_id) regression_id AS "regression_id!", id, scenario, preset, message,
-                  (SELECT name FROM hosts WHERE id = host_id) AS host, outcome AS "outcome: BisectionOutcome", culprit AS "culprit: Json<Culprit>"
+                  (SELECT name FROM hosts WHERE id = host_id) AS host, outcome, culprit
            FROM bisections WHERE regression_id = ANY ($1) ORDER BY regression_id, id DESC"#,
-        ids
+        ids as _
     );
     let bisections = bisections.map(|row| {
         let bisection = from_row!(row => BisectionBrief {

@@ -8,16 +8,13 @@ pub mod uploads;
 
 use std::collections::HashMap;
 
+use pacegate_analysis::CachedFindings;
 use pacegate_analysis::diff::Figures;
-use pacegate_analysis::{CachedFindings, Explanation};
-use pacegate_api::{Run, RunFigures};
+use pacegate_api::{JobId, ProjectId, Run, RunFigures, RunId};
 use pacegate_frames::envelope::Envelope;
 use pacegate_frames::gate::Verdict;
 use pacegate_frames::outcome::RunOutcome;
 use pacegate_frames::text::{excerpt, printable};
-use pacegate_hardware::fingerprint::Fingerprint;
-use pacegate_hardware::profile::Profile;
-use pacegate_plan::git::Sha;
 use pacegate_plan::plan::Plan;
 use pacegate_plan::run::{RunRecord, VERDICT_FILE};
 use sqlx::types::Json;
@@ -26,7 +23,7 @@ use crate::github::outbox;
 use crate::hosts::health;
 use crate::jobs::leases::{self, Lease};
 use crate::projects::commits;
-use crate::{PgConnection, PgPool, Result, StoreError, events, from_row, jsonb};
+use crate::{PgConnection, PgPool, Result, StoreError, events, execute, from_row, jsonb};
 
 /// Stores a judged run once. One that comes after its lease ended, or for a place in the matrix that is
 /// already filled, is kept as superseded evidence. Returns its id, unless it was stored before.
@@ -37,7 +34,7 @@ pub async fn record(
     verdict: &Verdict,
     envelope: &Envelope,
     findings: Option<&CachedFindings>,
-) -> Result<Option<i64>> {
+) -> Result<Option<RunId>> {
     let slot = &record.slot;
     let mut tx = db.begin().await?;
     leases::lock_job(&mut tx, lease).await?;
@@ -51,7 +48,7 @@ pub async fn record(
          ), j.id, l.id, l.epoch_id, $2, $3, $4, $5 OR l.ended_at IS NOT NULL, $6, $7, $8, $9, $10
          FROM leases l JOIN jobs j ON j.id = l.job_id WHERE l.id = $1
          ON CONFLICT DO NOTHING RETURNING id, superseded, purpose IN ('measure', 'pull_request') AS "feeds_series!""#,
-        lease.id,
+        lease.id.0,
         slot.scenario,
         slot.preset,
         slot.repeat as i32,
@@ -84,101 +81,98 @@ pub async fn record(
     Ok(Some(run.id))
 }
 
-pub(crate) async fn add_verdict(db: &mut PgConnection, run_id: i64, verdict: &Verdict) -> Result<()> {
-    sqlx::query!(
+pub(crate) async fn add_verdict(db: &mut PgConnection, run_id: RunId, verdict: &Verdict) -> Result<()> {
+    execute!(
+        db,
         "INSERT INTO verdicts (run_id, outcome, headline, budget, engine_version, verdict) VALUES ($1, $2, $3, $4, $5, $6)",
-        run_id,
+        run_id.0,
         verdict.outcome as _,
         printable(&verdict.headline()),
         jsonb(&verdict.budget),
         verdict.engine_version as i32,
         jsonb(verdict),
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }
 
-async fn add_disturbances(db: &mut PgConnection, run_id: i64, record: &RunRecord) -> Result<()> {
+async fn add_disturbances(db: &mut PgConnection, run_id: RunId, record: &RunRecord) -> Result<()> {
     let disturbances = record.timeline.iter().flat_map(|timeline| &timeline.disturbances);
     let (causes, programs): (Vec<_>, Vec<_>) = disturbances
         .map(|it| (it.cause, it.culprits.first().map_or(String::new(), |main| excerpt(main.program(), 300))))
         .unzip();
     if !causes.is_empty() {
-        sqlx::query!(
+        execute!(
+            db,
             "INSERT INTO disturbances (run_id, cause, program) SELECT DISTINCT $1::bigint, * FROM unnest($2::text[], $3::text[])",
-            run_id,
+            run_id.0,
             causes as _,
             &programs
-        )
-        .execute(db)
-        .await?;
+        )?;
     }
     Ok(())
 }
 
-async fn add_points(db: &mut PgConnection, run_id: i64, record: &RunRecord, verdict: &Verdict) -> Result<()> {
+async fn add_points(
+    db: &mut PgConnection,
+    run_id: RunId,
+    record: &RunRecord,
+    verdict: &Verdict,
+) -> Result<()> {
     let (metrics, values): (Vec<String>, Vec<f64>) =
         verdict.metrics.iter().map(|(metric, value)| (metric.to_string(), *value)).unzip();
     let (workload, source) =
         (printable(&record.workload), verdict.interval_source.as_deref().unwrap_or_default());
     // Apart, since an upsert would lock existing series, which regression detection holds in another order.
-    sqlx::query!(
+    execute!(
+        &mut *db,
         "INSERT INTO series (project_id, metric, scenario, preset, epoch_id, workload, interval_source)
          SELECT project_id, metric, scenario, preset, epoch_id, $3, $4 FROM runs, unnest($2::text[]) metric WHERE id = $1
          ON CONFLICT DO NOTHING",
-        run_id,
+        run_id.0,
         &metrics,
         workload,
         source,
-    )
-    .execute(&mut *db)
-    .await?;
-    sqlx::query!(
+    )?;
+    execute!(
+        db,
         "INSERT INTO points (run_id, series_id, value)
          SELECT $1, (
              SELECT id FROM series WHERE (project_id, metric, scenario, preset, epoch_id, workload, interval_source)
                  = (r.project_id, m.metric, r.scenario, r.preset, r.epoch_id, $4, $5)
          ), value FROM runs r, unnest($2::text[], $3::float8[]) m (metric, value) WHERE r.id = $1",
-        run_id,
+        run_id.0,
         &metrics,
         &values,
         workload,
         source,
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }
 
 async fn attach_files(
     db: &mut PgConnection,
     lease: Lease,
-    run_id: i64,
+    run_id: RunId,
     folder: &str,
     verdict: &Verdict,
 ) -> Result<()> {
     let text = serde_json::to_string_pretty(verdict).map_err(std::io::Error::other)? + "\n";
     artifacts::add_bytes(db, lease.into(), &format!("{folder}/{VERDICT_FILE}"), text.as_bytes()).await?;
-    sqlx::query!(
+    execute!(
+        db,
         "UPDATE artifacts SET run_id = $2 WHERE lease_id = $1 AND run_id IS NULL AND starts_with(path, $3 || '/')",
-        lease.id,
-        run_id,
+        lease.id.0,
+        run_id.0,
         folder
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }
 
 /// Of the runs that count towards the job's outcome, oldest first.
-pub async fn figures(db: &PgPool, job_id: i64) -> Result<Vec<RunFigures>> {
+pub async fn figures(db: &PgPool, job_id: JobId) -> Result<Vec<RunFigures>> {
     let figures = sqlx::query!(
-        r#"SELECT r.id, scenario, preset, verdict AS "verdict: Json<Verdict>", explanation AS "explanation?: Json<Explanation>"
+        r#"SELECT r.id, scenario, preset, verdict, explanation AS "explanation?"
            FROM runs r JOIN verdicts v ON v.run_id = r.id LEFT JOIN digests d ON d.run_id = r.id
            WHERE r.id = ANY (ARRAY(SELECT id FROM runs WHERE job_id = $1 UNION ALL SELECT unnest(earlier_runs) FROM jobs WHERE id = $1))
              AND NOT r.superseded AND v.outcome <> 'spoiled' ORDER BY r.id"#,
-        job_id
+        job_id.0
     );
     let figures = figures.map(|row| {
         from_row!(row => RunFigures {
@@ -191,23 +185,19 @@ pub async fn figures(db: &PgPool, job_id: i64) -> Result<Vec<RunFigures>> {
 }
 
 /// What the gate measured in each of these runs.
-pub async fn measurements(db: &PgPool, ids: &[i64]) -> Result<HashMap<i64, Figures>> {
-    let rows = sqlx::query!(
-        r#"SELECT run_id, verdict AS "verdict: Json<Verdict>" FROM verdicts WHERE run_id = ANY ($1)"#,
-        ids
-    );
+pub async fn measurements(db: &PgPool, ids: &[RunId]) -> Result<HashMap<RunId, Figures>> {
+    let rows = sqlx::query!("SELECT run_id, verdict FROM verdicts WHERE run_id = ANY ($1)", ids as _);
     Ok(rows.fetch_all(db).await?.into_iter().map(|row| (row.run_id, Figures::of(&row.verdict))).collect())
 }
 
-pub async fn get(db: &PgPool, id: i64) -> Result<Run> {
+pub async fn get(db: &PgPool, id: RunId) -> Result<Run> {
     let run = sqlx::query!(
-        r#"SELECT r.id, job_id AS "job_id!", p.name AS project, c.sha AS "sha: Sha", subject, h.name AS host, e.number AS epoch, superseded,
-                  e.fingerprint AS "fingerprint: Json<Fingerprint>", e.profile AS "profile: Profile", record AS "record: Json<RunRecord>",
-                  verdict AS "verdict: Json<Verdict>", envelope AS "envelope: Json<Envelope>"
+        r#"SELECT r.id, job_id AS "job_id!", p.name AS project, c.sha, subject, h.name AS host, e.number AS epoch, superseded,
+                  e.fingerprint, e.profile, record AS "record: Json<RunRecord>", verdict, envelope
            FROM runs r JOIN verdicts v ON v.run_id = r.id JOIN projects p ON p.id = r.project_id
            JOIN commits c ON (c.project_id, c.sha) = (r.project_id, r.sha)
            JOIN epochs e ON e.id = r.epoch_id JOIN hosts h ON h.id = e.host_id WHERE r.id = $1"#,
-        id
+        id.0
     );
     let run = run.map(|row| {
         from_row!(row => Run {
@@ -215,26 +205,31 @@ pub async fn get(db: &PgPool, id: i64) -> Result<Run> {
             envelope
         })
     });
-    run.fetch_optional(db).await?.ok_or_else(|| StoreError::NotFound(format!("there is no run {id}")))
+    run.fetch_optional(db).await?.ok_or_else(|| StoreError::missing("run", id))
 }
 
 /// The hash of a measured run's capture, and the plan that says how to read it.
-pub async fn capture(db: &PgPool, id: i64) -> Result<Option<(String, Plan)>> {
+pub async fn capture(db: &PgPool, id: RunId) -> Result<Option<(String, Plan)>> {
     let row = sqlx::query!(
-        r#"SELECT a.sha256, j.plan AS "plan!: Json<Plan>" FROM runs r JOIN jobs j ON j.id = r.job_id
+        r#"SELECT a.sha256, j.plan AS "plan!" FROM runs r JOIN jobs j ON j.id = r.job_id
            JOIN artifacts a ON a.lease_id = r.lease_id AND a.path = r.record ->> 'capture' WHERE r.id = $1"#,
-        id
+        id.0
     );
     Ok(row.fetch_optional(db).await?.map(|row| (row.sha256, row.plan.0)))
 }
 
 /// The latest runs of a project's checks at these presets that the host did not spoil, newest first.
-pub async fn latest(db: &PgPool, project_id: i64, presets: &[String], count: u32) -> Result<Vec<i64>> {
+pub async fn latest(
+    db: &PgPool,
+    project_id: ProjectId,
+    presets: &[String],
+    count: u32,
+) -> Result<Vec<RunId>> {
     let ids = sqlx::query_scalar!(
         "SELECT r.id FROM runs r JOIN verdicts v ON v.run_id = r.id
          WHERE r.project_id = $1 AND r.preset = ANY ($2) AND r.purpose IN ('measure', 'pull_request') AND NOT r.superseded
            AND v.outcome <> 'spoiled' ORDER BY r.id DESC LIMIT $3",
-        project_id,
+        project_id.0,
         presets,
         i64::from(count),
     );
@@ -243,7 +238,7 @@ pub async fn latest(db: &PgPool, project_id: i64, presets: &[String], count: u32
 
 /// A run that says something about its commit.
 pub struct Trusted {
-    pub id: i64,
+    pub id: RunId,
     pub sha: String,
     pub scenario: String,
     pub preset: String,
@@ -254,7 +249,7 @@ pub struct Trusted {
 }
 
 /// Newest first.
-pub async fn trusted(db: &PgPool, project_id: i64, shas: &[String]) -> Result<Vec<Trusted>> {
+pub async fn trusted(db: &PgPool, project_id: ProjectId, shas: &[String]) -> Result<Vec<Trusted>> {
     let runs = sqlx::query_as!(
         Trusted,
         r#"SELECT r.id, r.sha AS "sha!", r.scenario, r.preset, h.name AS host, e.number AS epoch,
@@ -262,7 +257,7 @@ pub async fn trusted(db: &PgPool, project_id: i64, shas: &[String]) -> Result<Ve
            FROM runs r JOIN verdicts v ON v.run_id = r.id JOIN epochs e ON e.id = r.epoch_id JOIN hosts h ON h.id = e.host_id
            WHERE r.project_id = $1 AND r.sha = ANY ($2) AND NOT r.superseded AND v.outcome IN ('pass', 'fail')
            ORDER BY r.id DESC LIMIT 5000"#,
-        project_id,
+        project_id.0,
         shas,
     );
     Ok(runs.fetch_all(db).await?)

@@ -26,6 +26,15 @@ pub(crate) fn jsonb(value: &impl Serialize) -> Value {
 pub(crate) fn from_now(seconds: Option<f64>) -> Option<Duration> {
     seconds.map(|seconds| Duration::from_secs_f64(seconds.max(0.0)))
 }
+
+/// Checks a statement as `query!` does, runs it on `db` and awaits it, for callers that want no rows.
+macro_rules! execute {
+    ($db:expr, $($statement:tt)+) => {
+        sqlx::query!($($statement)+).execute($db).await.map(drop).map_err($crate::StoreError::from)
+    };
+}
+pub(crate) use execute;
+
 /// Builds a value from a row. Fields before the `;` come from the columns of the same names, and those after it are
 /// given as usual. It stands in for `query_as!` where a column is a document or a count, or the value has more parts.
 macro_rules! from_row {

@@ -1,10 +1,12 @@
 //! Wakes every server's loops and long polls through `NOTIFY`, once the transaction that asks for it commits.
 
+use pacegate_api::JobId;
 use sqlx::postgres::PgListener;
 use sqlx::{PgConnection, PgPool};
 use strum::{EnumIter, EnumString, IntoStaticStr};
 
 use crate::error::Result;
+use crate::execute;
 
 pub(crate) const CHANNEL: &str = "pacegate_wake";
 
@@ -28,7 +30,7 @@ pub enum WakeUp {
     /// Some server may have changed this.
     About(Topic),
     /// This job has moved on.
-    Job(i64),
+    Job(JobId),
 }
 
 /// Returns only on an error.
@@ -49,11 +51,10 @@ pub(crate) async fn wake(db: &mut PgConnection, topic: Topic) -> Result<()> {
     send(db, topic.into()).await
 }
 
-pub(crate) async fn wake_job(db: &mut PgConnection, job_id: i64) -> Result<()> {
+pub(crate) async fn wake_job(db: &mut PgConnection, job_id: JobId) -> Result<()> {
     send(db, &job_id.to_string()).await
 }
 
 async fn send(db: &mut PgConnection, payload: &str) -> Result<()> {
-    sqlx::query!("SELECT FROM pg_notify($1, $2)", CHANNEL, payload).execute(db).await?;
-    Ok(())
+    execute!(db, "SELECT FROM pg_notify($1, $2)", CHANNEL, payload)
 }

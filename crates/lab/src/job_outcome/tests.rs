@@ -13,7 +13,7 @@ fn job(runs: &str) -> Evidence {
     let config = "[budget.b]\n[scenario.s]\ncommand = ['game']\npresets = ['b']\nrepeats = 2\nseconds = 30";
     let plan = resolve(None, &Config::parse(config).unwrap(), &Selection::default()).unwrap().plan;
     let runs = runs.split_whitespace().zip(1..).map(|(word, id)| JudgedRun {
-        id,
+        id: RunId(id),
         scenario: "s".into(),
         preset: "b".into(),
         repeat: 1,
@@ -32,7 +32,7 @@ fn job(runs: &str) -> Evidence {
         manner: String::new(),
         figures: Figures { metrics: Default::default(), seconds: 30.0 },
     });
-    Evidence { job_id: 7, ..Evidence::new(plan, runs.collect()) }
+    Evidence { job_id: JobId(7), ..Evidence::new(plan, runs.collect()) }
 }
 
 fn attempts(endings: &[AttemptEnding]) -> Attempts<'_> {
@@ -95,8 +95,8 @@ fn a_job_is_retried_for_what_its_hosts_did_and_never_for_its_frames() {
 #[test]
 fn an_earlier_failure_of_the_commit_outranks_passes_and_errors() {
     let earlier = |has_failed| EarlierRun {
-        id: 1,
-        job_id: 3,
+        id: RunId(1),
+        job_id: JobId(3),
         has_failed,
         scenario: "s".into(),
         preset: "b".into(),
@@ -139,8 +139,8 @@ fn a_comparison_fails_for_being_worse_and_not_for_its_budgets() {
         evidence.plan.pairing =
             Some(Pairing { build, scenarios, saves_kept: false, is_clean: false, stops_early: true });
         for run in &mut evidence.runs {
-            run.is_baseline = run.id % 2 == 0;
-            let ms = if run.is_baseline { 30.0 } else { commit_ms } + 0.01 * run.id as f64;
+            run.is_baseline = run.id.0 % 2 == 0;
+            let ms = if run.is_baseline { 30.0 } else { commit_ms } + 0.01 * run.id.0 as f64;
             run.figures.metrics.insert(Metric::CpuP95Ms, ms);
         }
         assert_eq!(evidence.conclude(error).outcome, expected, "{pairs} pairs at {commit_ms} ms");

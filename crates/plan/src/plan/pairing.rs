@@ -7,8 +7,10 @@ use utoipa::ToSchema;
 use super::{Plan, PlannedScenario, Slot};
 use crate::config::Build;
 
-/// How an error begins when it is the baseline that could not be checked out or built.
-pub const BASELINE_FAILED: &str = "in the baseline";
+/// Added to an error when it is the baseline that could not be checked out or built.
+#[derive(Debug, thiserror::Error)]
+#[error("in the baseline")]
+pub struct InBaseline;
 
 /// The baseline's half of the plan, and how the two are run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

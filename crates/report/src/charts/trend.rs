@@ -4,7 +4,7 @@ mod levels;
 
 use std::collections::BTreeMap;
 
-use pacegate_api::{Trend, TrendPoint};
+use pacegate_api::{SeriesId, Trend, TrendPoint};
 use pacegate_frames::metric::Unit;
 use pacegate_frames::outcome::RunOutcome;
 use pacegate_frames::statistics::{median, percentile};
@@ -72,7 +72,7 @@ impl<'a> TrendChart<'a> {
             bands: Vec::new(),
             steps: Vec::new(),
         };
-        let mut lines: BTreeMap<i64, String> = BTreeMap::new();
+        let mut lines: BTreeMap<SeriesId, String> = BTreeMap::new();
         let mut columns = Vec::new();
         let mut previous: Option<&TrendPoint> = None;
         for (index, runs) in commits.iter().enumerate() {
@@ -200,12 +200,12 @@ mod tests {
 
     fn point(position: i32, epoch: i32, value: f64, budget: f64) -> TrendPoint {
         TrendPoint {
-            series_id: epoch.into(),
+            series_id: pacegate_api::SeriesId(epoch.into()),
             epoch,
             workload: String::new(),
             profile: Profile::Reference,
             tools: Default::default(),
-            run_id: 1,
+            run_id: pacegate_api::RunId(1),
             repeat: 1,
             sha: "a".repeat(40).parse().unwrap(),
             subject: String::new(),

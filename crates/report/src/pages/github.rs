@@ -1,7 +1,7 @@
 //! The data of the pages about GitHub.
 
 use askama::Template;
-use pacegate_api::{Delivery, DeliveryState, GitHubStatus};
+use pacegate_api::{Delivery, DeliveryId, DeliveryState, GitHubStatus};
 use pacegate_frames::text;
 
 use super::Nav;
@@ -35,7 +35,7 @@ pub struct DeliveryList {
     pub nav: Nav,
     pub state: Option<DeliveryState>,
     pub deliveries: Vec<Delivery>,
-    pub older_before: Option<i64>,
+    pub older_before: Option<DeliveryId>,
 }
 
 impl GitHubPage<'_> {

@@ -1,7 +1,7 @@
 //! The pages for those who run the lab.
 
 use askama::Template;
-use pacegate_api::{AuditEntry, Storage};
+use pacegate_api::{AuditEntry, AuditId, Storage};
 use pacegate_frames::text;
 
 use super::Nav;
@@ -20,7 +20,7 @@ pub struct AuditPage {
     pub nav: Nav,
     pub actor: Option<String>,
     pub entries: Vec<AuditEntry>,
-    pub older_before: Option<i64>,
+    pub older_before: Option<AuditId>,
 }
 
 impl StoragePage {

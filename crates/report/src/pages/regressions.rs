@@ -4,7 +4,8 @@ use askama::Template;
 use pacegate_analysis::diff::Diff;
 use pacegate_analysis::shift::Direction;
 use pacegate_api::{
-    Bisection, Commit, MAX_NOTE_LENGTH, Regression, RegressionFilter, RegressionState, Run, Trend,
+    Bisection, Commit, JobId, MAX_NOTE_LENGTH, Regression, RegressionFilter, RegressionId, RegressionState,
+    Run, Trend,
 };
 use pacegate_frames::text;
 use strum::IntoEnumIterator;
@@ -19,7 +20,7 @@ pub struct RegressionList {
     pub nav: Nav,
     pub filter: RegressionFilter,
     pub regressions: Vec<Regression>,
-    pub older_before: Option<i64>,
+    pub older_before: Option<RegressionId>,
 }
 
 #[derive(Template)]
@@ -45,7 +46,7 @@ pub struct ComparePage {
     pub nav: Nav,
     pub project: String,
     /// The job that interleaved the runs, if one did, with how it ended and why.
-    pub answer: Option<(i64, Direction, String)>,
+    pub answer: Option<(JobId, Direction, String)>,
     pub commits: [Commit; 2],
     pub parts: Vec<Section>,
 }
@@ -63,7 +64,7 @@ fn states() -> Vec<RegressionState> {
 }
 
 impl RegressionList {
-    fn link(&self, state: Option<RegressionState>, before: Option<i64>) -> String {
+    fn link(&self, state: Option<RegressionState>, before: Option<RegressionId>) -> String {
         let query = serde_urlencoded::to_string(RegressionFilter { state, before, ..self.filter.clone() });
         format!("/regressions?{}", query.unwrap_or_default())
     }

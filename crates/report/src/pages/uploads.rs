@@ -1,7 +1,7 @@
 //! The pages of captures that were made outside the lab.
 
 use askama::Template;
-use pacegate_api::{Artifact, Keeping, Upload, UploadedRun};
+use pacegate_api::{Artifact, Keeping, RunId, Upload, UploadedRun};
 use pacegate_frames::text;
 
 use super::Nav;
@@ -15,7 +15,7 @@ pub struct UploadList {
     pub uploads: Vec<Upload>,
     /// The one that the list is limited to.
     pub project: Option<String>,
-    pub older_before: Option<i64>,
+    pub older_before: Option<RunId>,
     pub projects: Vec<String>,
     /// What the form is filled in with.
     pub fields: Vec<(String, String)>,

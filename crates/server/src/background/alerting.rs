@@ -7,7 +7,7 @@ use pacegate_api::{Alert, Health, Host};
 use pacegate_frames::text::{excerpt, rough_duration};
 use pacegate_store::access::keys::KEY_FILE;
 use pacegate_store::operations::alerts;
-use pacegate_store::{self as store, hosts, jobs};
+use pacegate_store::{hosts, jobs};
 
 use crate::app::App;
 use crate::error::Result;
@@ -61,14 +61,14 @@ pub(crate) async fn step(app: App) -> Result<Option<Duration>> {
     // However many wake-ups come, this often is enough.
     tokio::time::sleep(SOON).await;
     let current = current(&app).await?;
-    let mut tx = store::begin(&app.db).await?;
-    alerts::reconcile(tx.connection(), &current, app.timing.notify_after).await?;
-    let due = alerts::due(tx.connection()).await?;
+    let mut tx = app.db.begin().await?;
+    alerts::reconcile(&mut tx, &current, app.timing.notify_after).await?;
+    let due = alerts::due(&mut tx).await?;
     if !due.is_empty() {
         let sent = slack::post(url, &text(&due)).await;
         let sent =
             sent.inspect_err(|problem| tracing::warn!(problem, "cannot notify the operator; trying again"));
-        alerts::settle(tx.connection(), sent.is_ok()).await?;
+        alerts::settle(&mut tx, sent.is_ok()).await?;
     }
     tx.commit().await?;
     // Nothing wakes us for a queue that stands still.

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use pacegate_analysis::diff::Method;
+use pacegate_api::RunId;
 
 use super::process::Process;
 use super::tasks::Limits;
@@ -15,20 +16,20 @@ const MAX_REFUSALS: usize = 1000;
 const MAX_DIFF_BYTES: usize = 8 << 20;
 
 /// The ids of the runs before and after, and how they were compared.
-pub(crate) type DiffKey = ([Vec<i64>; 2], Method);
+pub(crate) type DiffKey = ([Vec<RunId>; 2], Method);
 
 #[derive(Default)]
 pub(crate) struct Cache {
     /// The last to be used is last.
     kept: Mutex<VecDeque<Kept>>,
     /// By run, so that asking again costs nothing.
-    refusals: Mutex<VecDeque<(i64, String)>>,
+    refusals: Mutex<VecDeque<(RunId, String)>>,
     /// As JSON, the newest first.
     diffs: Mutex<VecDeque<(DiffKey, Vec<u8>)>>,
 }
 
 struct Kept {
-    run_id: i64,
+    run_id: RunId,
     process: Process,
     until: Instant,
 }
@@ -55,7 +56,7 @@ impl Cache {
         });
     }
 
-    pub(super) fn put(self: &Arc<Self>, run_id: i64, process: Process) {
+    pub(super) fn put(self: &Arc<Self>, run_id: RunId, process: Process) {
         let mut kept = lock(&self.kept);
         kept.retain(|other| other.run_id != run_id);
         kept.push_back(Kept { run_id, process, until: Instant::now() + KEPT_FOR });
@@ -67,21 +68,21 @@ impl Cache {
         });
     }
 
-    pub(super) fn refusal(&self, run_id: i64) -> Option<String> {
+    pub(super) fn refusal(&self, run_id: RunId) -> Option<String> {
         lock(&self.refusals).iter().find(|(own, _)| *own == run_id).map(|(_, why)| why.clone())
     }
 
-    pub(crate) fn note_refusal(&self, run_id: i64, why: String) {
+    pub(crate) fn note_refusal(&self, run_id: RunId, why: String) {
         let mut refusals = lock(&self.refusals);
         refusals.push_front((run_id, why));
         refusals.truncate(MAX_REFUSALS);
     }
 
-    pub(super) fn has(&self, run_id: i64, limits: Limits) -> bool {
+    pub(super) fn has(&self, run_id: RunId, limits: Limits) -> bool {
         lock(&self.kept).iter().any(|kept| kept.run_id == run_id && kept.process.limits == limits)
     }
 
-    pub(super) fn take(&self, run_id: i64, limits: Limits) -> Option<Process> {
+    pub(super) fn take(&self, run_id: RunId, limits: Limits) -> Option<Process> {
         let mut kept = lock(&self.kept);
         let place = kept.iter().position(|kept| kept.run_id == run_id && kept.process.limits == limits)?;
         kept.remove(place).map(|kept| kept.process)
@@ -106,7 +107,8 @@ mod tests {
 
     #[test]
     fn diffs_are_kept_by_their_runs_until_newer_ones_or_a_deletion_push_them_out() {
-        let (cache, key) = (Cache::default(), |before, after| ([vec![before], vec![after]], Method::Once));
+        let (cache, key) =
+            (Cache::default(), |before, after| ([vec![RunId(before)], vec![RunId(after)]], Method::Once));
         let kept = || [key(1, 2), key(2, 1), key(1, 3)].map(|key| cache.diff(&key).map(|json| json[0]));
         for (mark, key) in [(1, key(1, 2)), (2, key(2, 1)), (2, key(2, 1))] {
             cache.note_diff(key, &vec![mark; MAX_DIFF_BYTES / 2]);

@@ -5,6 +5,7 @@
 
 use pacegate_analysis::diff::Method;
 use pacegate_analysis::{BlameQuery, Setting};
+use pacegate_api::RunId;
 use pacegate_frames::budget::Budget;
 use pacegate_frames::capture::Capture;
 use pacegate_frames::choices::Choices;
@@ -88,7 +89,7 @@ pub(crate) enum Question {
 /// What a summary says of its run that the capture does not.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Provenance {
-    pub run_id: i64,
+    pub run_id: RunId,
     pub workload: Option<String>,
     pub epoch: Option<String>,
     /// Nothing for an upload, whose capture has the last word on whether it is flawed.

@@ -147,7 +147,7 @@ fn answer(loaded: &LoadedCapture, question: Question, out: &mut impl Write) -> R
         Question::Export(query) => Ok(export(&loaded.trace, &query, out)?),
         Question::Summary(Provenance { run_id, workload, epoch, verdict }) => {
             let mut summary = CaptureSummary::of(loaded);
-            (summary.run_id, summary.workload, summary.epoch) = (Some(run_id), workload, epoch);
+            (summary.run_id, summary.workload, summary.epoch) = (Some(run_id.0), workload, epoch);
             summary.flaw = verdict.map_or(summary.flaw, Result::err);
             send(out, &summary)
         }

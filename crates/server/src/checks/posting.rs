@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use pacegate_api::ProjectId;
 use pacegate_github::checks::{CheckRun, Post, Status};
 use pacegate_github::{GitHubError, Repository};
 use pacegate_lab::merge::Conclusion;
@@ -10,7 +11,7 @@ use pacegate_report::markdown::{self, CommentRow};
 use pacegate_store::github::outbox::{self, Due};
 use pacegate_store::github::posts::{self, Posted};
 use pacegate_store::github::pull_requests;
-use pacegate_store::{self as store, PgConnection, PgPool, projects};
+use pacegate_store::{Connection, PgConnection, PgPool, projects};
 use tokio::sync::Mutex;
 
 use crate::app::App;
@@ -29,10 +30,10 @@ pub(crate) async fn send_next(app: App) -> Result<Option<Duration>> {
     if due_in != Some(Duration::ZERO) {
         return Ok(due_in);
     }
-    let mut tx = store::begin(&app.db).await?;
-    if let Some(due) = outbox::claim(tx.connection()).await? {
-        match send(&app, &due, &Mutex::new(tx.connection())).await {
-            Ok(()) => outbox::finish(tx.connection(), &due).await?,
+    let mut tx = app.db.begin().await?;
+    if let Some(due) = outbox::claim(&mut tx).await? {
+        match send(&app, &due, &Mutex::new(&mut *tx)).await {
+            Ok(()) => outbox::finish(&mut tx, &due).await?,
             Err(error) => {
                 tracing::warn!(
                     project = due.project,
@@ -40,7 +41,7 @@ pub(crate) async fn send_next(app: App) -> Result<Option<Duration>> {
                     "not reported yet: {}",
                     error.message
                 );
-                outbox::postpone(tx.connection(), &due, &error.message, error.retry_after).await?;
+                outbox::postpone(&mut tx, &due, &error.message, error.retry_after).await?;
             }
         }
     }
@@ -106,7 +107,7 @@ struct Board<'a, 'c> {
     turn: &'a Turn<'c>,
     db: &'a PgPool,
     repository: &'a Repository<'a>,
-    project_id: i64,
+    project_id: ProjectId,
     place: Place<'a>,
 }
 
@@ -178,7 +179,7 @@ impl Board<'_, '_> {
     /// A lock is lost silently with its connection. If it holds now, whoever gets it next finds our write
     /// noted, and waits for it to settle.
     async fn check_turn(&self) -> Result<()> {
-        Ok(store::ping(*self.turn.lock().await).await?)
+        Ok(self.turn.lock().await.ping().await?)
     }
 
     fn key(&self) -> String {

@@ -1,6 +1,5 @@
 //! Extractors that let a request through only with the role that its handler names.
 
-use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, header};
 use axum_extra::extract::CookieJar;
@@ -9,6 +8,7 @@ use pacegate_store::access::enrolments;
 use pacegate_store::access::tokens::{self, Bearer, Kind};
 
 use super::callers;
+use super::extract::extractor;
 use crate::app::App;
 use crate::error::{AppError, ErrorKind, Result};
 use crate::visibility::{Audience, Sight};
@@ -18,17 +18,13 @@ pub(crate) const SESSION_COOKIE: &str = "pacegate_session";
 /// Someone who may read the whole lab.
 pub(crate) struct Reader(pub Sight);
 
-impl FromRequestParts<App> for Reader {
-    type Rejection = AppError;
-
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        match any_reader(parts, app).await?.map(for_whole_lab) {
-            Some(Ok(_)) => Ok(Self(Sight::of(Audience::Lab))),
-            Some(Err(refusal)) if !app.public_read => Err(refusal),
-            _ => Ok(Self(Sight::of(Audience::Public))),
-        }
+extractor!(Reader, |parts, app| {
+    match any_reader(parts, app).await?.map(for_whole_lab) {
+        Some(Ok(_)) => Ok(Self(Sight::of(Audience::Lab))),
+        Some(Err(refusal)) if !app.public_read => Err(refusal),
+        _ => Ok(Self(Sight::of(Audience::Public))),
     }
-}
+});
 
 /// Has no bearer when reading is public and nobody is signed in. The bearer may be limited to some projects.
 pub(crate) async fn any_reader(parts: &Parts, app: &App) -> Result<Option<Bearer>> {
@@ -56,36 +52,20 @@ pub(crate) struct Admin(pub Bearer);
 /// Of a release that this one works with.
 pub(crate) struct Agent(pub Bearer);
 
-impl FromRequestParts<App> for Anyone {
-    type Rejection = AppError;
+extractor!(Anyone, |parts, app| identify(usable_credential(parts), app).await.map(Self));
 
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        identify(usable_credential(parts), app).await.map(Self)
+extractor!(Admin, |parts, app| require(Role::Admin, usable_credential(parts), app).await.map(Self));
+
+extractor!(Agent, |parts, app| {
+    let agent = require(Role::Agent, usable_credential(parts), app).await?;
+    if let Some(version) = parts.headers.get(VERSION_HEADER).and_then(|version| version.to_str().ok())
+        && let Err(why) = check_versions(VERSION, version)
+    {
+        enrolments::note_refused_version(&app.db, agent.token_id, version, &why).await?;
+        return Err(AppError::new(ErrorKind::IncompatibleAgent, why));
     }
-}
-
-impl FromRequestParts<App> for Admin {
-    type Rejection = AppError;
-
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        require(Role::Admin, usable_credential(parts), app).await.map(Self)
-    }
-}
-
-impl FromRequestParts<App> for Agent {
-    type Rejection = AppError;
-
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let agent = require(Role::Agent, usable_credential(parts), app).await?;
-        if let Some(version) = parts.headers.get(VERSION_HEADER).and_then(|version| version.to_str().ok())
-            && let Err(why) = check_versions(VERSION, version)
-        {
-            enrolments::note_refused_version(&app.db, agent.token_id, version, &why).await?;
-            return Err(AppError::new(ErrorKind::IncompatibleAgent, why));
-        }
-        Ok(Self(agent))
-    }
-}
+    Ok(Self(agent))
+});
 
 /// Also counts the request against its caller's rate, and puts a change in the audit log.
 pub(crate) async fn identify(credential: Option<(Kind, String)>, app: &App) -> Result<Bearer> {

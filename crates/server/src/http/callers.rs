@@ -12,6 +12,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use pacegate_api::{AuditId, TokenId};
 use pacegate_store::access::audit;
 use pacegate_store::access::tokens::Bearer;
 use serde::Serialize;
@@ -35,13 +36,13 @@ struct Call {
     changes: bool,
     is_agent_protocol: bool,
     is_counted: AtomicBool,
-    audit_id: OnceLock<i64>,
+    audit_id: OnceLock<AuditId>,
     detail: OnceLock<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Caller {
-    Token(i64),
+    Token(TokenId),
     Stranger(IpAddr),
 }
 
@@ -71,7 +72,7 @@ pub(crate) async fn follow(
     if let Some(&id) = call.audit_id.get() {
         let (status, detail) = (response.status().as_u16(), call.detail.get().map(String::as_str));
         if let Err(error) = audit::close(&app.db, id, status, detail).await {
-            tracing::warn!(%error, audit_id = id, "cannot complete an entry of the audit log");
+            tracing::warn!(%error, audit_id = id.0, "cannot complete an entry of the audit log");
         }
     }
     response
@@ -108,7 +109,7 @@ pub(crate) async fn admit(app: &App, bearer: Option<&Bearer>) -> Result<()> {
 }
 
 /// Puts the request in the audit log, if it is not there yet.
-pub(crate) async fn audit_as(app: &App, actor: &str, token_id: Option<i64>) -> Result<()> {
+pub(crate) async fn audit_as(app: &App, actor: &str, token_id: Option<TokenId>) -> Result<()> {
     let call = CALL.get();
     if call.audit_id.get().is_none() {
         let id = audit::open(&app.db, actor, token_id, &call.address.to_string(), &call.action).await?;

@@ -3,20 +3,31 @@
 use axum::extract::multipart::{MultipartError, MultipartRejection};
 use axum::extract::rejection::{BytesRejection, JsonRejection, PathRejection, QueryRejection};
 use axum::extract::{FromRequest, FromRequestParts};
-use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 
 use super::responses::unreadable;
 use crate::app::App;
 use crate::error::AppError;
 
-impl FromRequestParts<App> for App {
-    type Rejection = AppError;
+/// Makes a type an extractor, from the body of an async function. It refuses with an [`AppError`], or with what
+/// follows `or`.
+macro_rules! extractor {
+    ($type:ident, $($function:tt)+) => {
+        extractor!($type or $crate::error::AppError, $($function)+);
+    };
+    ($type:ident or $rejection:ty, |$parts:ident, $app:ident| $body:expr) => {
+        impl axum::extract::FromRequestParts<App> for $type {
+            type Rejection = $rejection;
 
-    async fn from_request_parts(_: &mut Parts, app: &App) -> Result<Self, AppError> {
-        Ok(app.clone())
-    }
+            async fn from_request_parts($parts: &mut axum::http::request::Parts, $app: &App) -> Result<Self, $rejection> {
+                $body
+            }
+        }
+    };
 }
+pub(super) use extractor;
+
+extractor!(App, |_parts, app| Ok(app.clone()));
 
 #[derive(FromRequest)]
 #[from_request(via(axum::Json), rejection(AppError))]

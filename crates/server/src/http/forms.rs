@@ -2,7 +2,7 @@
 //! value that only the session's holder can know.
 
 use axum::body::Bytes;
-use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::extract::{FromRequest, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, header};
 use pacegate_api::Role;
@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 use super::auth;
+use super::extract::extractor;
 use super::responses::PageError;
 use super::scope::Submitter;
 use crate::app::App;
@@ -49,13 +50,7 @@ impl Seal {
     }
 }
 
-impl FromRequestParts<App> for Seal {
-    type Rejection = std::convert::Infallible;
-
-    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, Self::Rejection> {
-        Ok(Self::of(parts))
-    }
-}
+extractor!(Seal, |parts, _app| Ok(Self::of(parts)));
 
 impl<T: DeserializeOwned> FromRequest<App> for AdminForm<T> {
     type Rejection = PageError;

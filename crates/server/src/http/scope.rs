@@ -1,21 +1,21 @@
 //! Reading and changing for someone who may see only some projects. What they may not see does not exist.
 
-use axum::extract::FromRequestParts;
-use axum::http::request::Parts;
+use std::fmt::Display;
+
 use pacegate_api::{
-    Artifact, Bisection, Host, Job, JobFilter, JobState, Project, Regression, RegressionFilter, Role, Run,
-    UploadedRun,
+    Artifact, ArtifactId, Bisection, BisectionId, Host, Job, JobFilter, JobId, JobState, Project, Regression,
+    RegressionFilter, RegressionId, Role, Run, RunId, UploadedRun,
 };
 use pacegate_store::access::tokens::Bearer;
 use pacegate_store::jobs::queue::{self, OpenJob};
 use pacegate_store::regressions::bisections;
 use pacegate_store::runs::{artifacts, uploads};
-use pacegate_store::{hosts, jobs, projects, regressions, runs};
+use pacegate_store::{StoreError, hosts, jobs, projects, regressions, runs};
 
 use super::auth;
-use super::extract::Path;
+use super::extract::{Path, extractor};
 use crate::app::App;
-use crate::error::{AppError, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 use crate::outlook;
 use crate::runs::captured::CapturedRun;
 use crate::visibility::{Audience, OfProject, Sight};
@@ -46,33 +46,21 @@ pub(crate) struct Opened<T> {
     pub sight: Sight,
 }
 
-impl FromRequestParts<App> for ProjectReader {
-    type Rejection = AppError;
+extractor!(ProjectReader, |parts, app| {
+    let bearer = auth::any_reader(parts, app).await?;
+    let only = bearer.as_ref().and_then(|bearer| bearer.projects.clone()).filter(|_| !app.public_read);
+    Ok(Self { bearer, only, app: app.clone() })
+});
 
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let bearer = auth::any_reader(parts, app).await?;
-        let only = bearer.as_ref().and_then(|bearer| bearer.projects.clone()).filter(|_| !app.public_read);
-        Ok(Self { bearer, only, app: app.clone() })
-    }
-}
+extractor!(InProject, |parts, app| {
+    let reader = ProjectReader::from_request_parts(parts, app).await?;
+    let Path(name) = Path::<String>::from_request_parts(parts, app).await?;
+    Ok(Self(reader.project(&name).await?, reader.sight(&*name)))
+});
 
-impl FromRequestParts<App> for InProject {
-    type Rejection = AppError;
-
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let reader = ProjectReader::from_request_parts(parts, app).await?;
-        let Path(name) = Path::<String>::from_request_parts(parts, app).await?;
-        Ok(Self(reader.project(&name).await?, reader.sight(&*name)))
-    }
-}
-
-impl FromRequestParts<App> for Submitter {
-    type Rejection = AppError;
-
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        Ok(Self::of(auth::require(Role::Submitter, auth::usable_credential(parts), app).await?, app))
-    }
-}
+extractor!(Submitter, |parts, app| {
+    Ok(Self::of(auth::require(Role::Submitter, auth::usable_credential(parts), app).await?, app))
+});
 
 impl Submitter {
     pub(crate) fn of(bearer: Bearer, app: &App) -> Self {
@@ -123,8 +111,11 @@ impl ProjectReader {
     }
 
     /// Still to be shown. What the reader does not see is missing.
-    fn visible<T: OfProject>(&self, kind: &str, id: i64, found: impl Into<Option<T>>) -> Result<T> {
-        found.into().filter(|it| self.sees_what_is_of(it.project())).ok_or_else(|| missing(kind, id))
+    fn visible<T: OfProject>(&self, kind: &str, id: impl Display, found: impl Into<Option<T>>) -> Result<T> {
+        found
+            .into()
+            .filter(|it| self.sees_what_is_of(it.project()))
+            .ok_or_else(|| StoreError::missing(kind, id).into())
     }
 
     pub(crate) async fn projects(&self) -> Result<Vec<Project>> {
@@ -158,15 +149,15 @@ impl ProjectReader {
     }
 
     /// Without its outlook, which takes reading every host and the whole queue.
-    pub(crate) async fn job(&self, id: i64) -> Result<Job> {
+    pub(crate) async fn job(&self, id: JobId) -> Result<Job> {
         Ok(self.show(self.whole_job(id).await?))
     }
 
-    pub(crate) async fn job_with_outlook(&self, id: i64) -> Result<Job> {
+    pub(crate) async fn job_with_outlook(&self, id: JobId) -> Result<Job> {
         Ok(self.show_jobs(vec![self.whole_job(id).await?]).await?.remove(0))
     }
 
-    async fn whole_job(&self, id: i64) -> Result<Job> {
+    async fn whole_job(&self, id: JobId) -> Result<Job> {
         self.visible("job", id, jobs::load(&self.app.db, &[id]).await?.pop())
     }
 
@@ -177,11 +168,11 @@ impl ProjectReader {
         Ok(self.show_all(regressions::list(&self.app.db, filter, self.only()).await?))
     }
 
-    pub(crate) async fn regression(&self, id: i64) -> Result<Regression> {
+    pub(crate) async fn regression(&self, id: RegressionId) -> Result<Regression> {
         Ok(self.show(self.visible("regression", id, regressions::get(&self.app.db, id).await?)?))
     }
 
-    pub(crate) async fn bisection(&self, id: i64) -> Result<Bisection> {
+    pub(crate) async fn bisection(&self, id: BisectionId) -> Result<Bisection> {
         Ok(self.show(self.visible("bisection", id, bisections::get(&self.app.db, id).await?)?))
     }
 
@@ -189,11 +180,11 @@ impl ProjectReader {
         Ok(self.show_all(bisections::list(&self.app.db, self.only()).await?))
     }
 
-    pub(crate) async fn run(&self, id: i64) -> Result<Opened<Run>> {
+    pub(crate) async fn run(&self, id: RunId) -> Result<Opened<Run>> {
         Ok(self.open(self.visible("run", id, runs::get(&self.app.db, id).await?)?))
     }
 
-    pub(crate) async fn upload(&self, id: i64) -> Result<Opened<UploadedRun>> {
+    pub(crate) async fn upload(&self, id: RunId) -> Result<Opened<UploadedRun>> {
         Ok(self.open(self.visible("upload", id, uploads::get(&self.app.db, id).await?)?))
     }
 
@@ -206,7 +197,7 @@ impl ProjectReader {
     }
 
     /// Measured and uploaded runs share one sequence of ids. What is made from it must pass through the sight.
-    pub(crate) async fn any_run(&self, id: i64) -> Result<(CapturedRun, Sight)> {
+    pub(crate) async fn any_run(&self, id: RunId) -> Result<(CapturedRun, Sight)> {
         match self.upload(id).await {
             Err(error) if error.kind == ErrorKind::NotFound => {
                 self.run(id).await.map(|it| (it.captured, it.sight))
@@ -216,20 +207,16 @@ impl ProjectReader {
     }
 
     /// Of a job that has been found. None for the public, since even a file's name is the game's to choose.
-    pub(crate) async fn artifacts(&self, project: &str, job_id: i64) -> Result<Vec<Artifact>> {
+    pub(crate) async fn artifacts(&self, project: &str, job_id: JobId) -> Result<Vec<Artifact>> {
         let is_public = self.sight(project).is_public();
         Ok(if is_public { Vec::new() } else { artifacts::of_job(&self.app.db, job_id).await? })
     }
 
-    pub(crate) async fn artifact(&self, id: i64) -> Result<Artifact> {
+    pub(crate) async fn artifact(&self, id: ArtifactId) -> Result<Artifact> {
         let found = artifacts::get(&self.app.db, id)
             .await?
             .filter(|(_, project)| self.sees_what_is_of(project.as_deref()));
-        let (artifact, project) = found.ok_or_else(|| missing("artifact", id))?;
+        let (artifact, project) = found.ok_or_else(|| StoreError::missing("artifact", id))?;
         self.sight(project.as_deref()).require_sign_in().map(|()| artifact)
     }
-}
-
-fn missing(kind: &str, id: i64) -> AppError {
-    AppError::new(ErrorKind::NotFound, format!("there is no {kind} {id}"))
 }

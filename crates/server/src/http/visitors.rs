@@ -8,6 +8,7 @@ use pacegate_report::pages::Nav;
 use pacegate_store::access::tokens::Bearer;
 
 use super::auth::{Admin, Reader};
+use super::extract::extractor;
 use super::forms::Seal;
 use super::responses::PageError;
 use super::scope::ProjectReader;
@@ -25,32 +26,20 @@ pub(super) struct LabVisitor(pub Visitor);
 
 pub(super) struct AdminVisitor(pub Nav);
 
-impl FromRequestParts<App> for Visitor {
-    type Rejection = Response;
+extractor!(Visitor or Response, |parts, app| {
+    let reader: ProjectReader = admit(parts, app).await?;
+    Ok(Self { nav: nav(reader.bearer.as_ref(), &Seal::of(parts), app), reader })
+});
 
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Response> {
-        let reader: ProjectReader = admit(parts, app).await?;
-        Ok(Self { nav: nav(reader.bearer.as_ref(), &Seal::of(parts), app), reader })
-    }
-}
+extractor!(LabVisitor or Response, |parts, app| {
+    admit::<Reader>(parts, app).await?;
+    Visitor::from_request_parts(parts, app).await.map(Self)
+});
 
-impl FromRequestParts<App> for LabVisitor {
-    type Rejection = Response;
-
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Response> {
-        admit::<Reader>(parts, app).await?;
-        Visitor::from_request_parts(parts, app).await.map(Self)
-    }
-}
-
-impl FromRequestParts<App> for AdminVisitor {
-    type Rejection = Response;
-
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Response> {
-        let Admin(admin) = admit(parts, app).await?;
-        Ok(Self(nav(Some(&admin), &Seal::of(parts), app)))
-    }
-}
+extractor!(AdminVisitor or Response, |parts, app| {
+    let Admin(admin) = admit(parts, app).await?;
+    Ok(Self(nav(Some(&admin), &Seal::of(parts), app)))
+});
 
 async fn admit<T: FromRequestParts<App, Rejection = AppError>>(
     parts: &mut Parts,

@@ -2,8 +2,8 @@
 
 use pacegate_api::{Commit, Project};
 use pacegate_plan::git::Sha;
+use pacegate_store::PgConnection;
 use pacegate_store::projects::commits;
-use pacegate_store::{self as store, PgConnection};
 
 use crate::app::App;
 use crate::error::{AppError, ErrorKind, Result};
@@ -16,13 +16,13 @@ pub(super) async fn synchronise(app: App, project: Project, mut mirror: Mirror) 
     for _ in 0..MAX_FETCHES_IN_A_ROW {
         let before = commits::tip(&app.db, project.id).await?.map(|commit| commit.sha);
         let tip = mirror.fetch(&app.github, &project).await?;
-        let mut tx = store::begin(&app.db).await?;
-        let stored = commits::lock_line(tx.connection(), project.id).await?;
+        let mut tx = app.db.begin().await?;
+        let stored = commits::lock_line(&mut tx, project.id).await?;
         match stored.as_ref().map(|commit| &commit.sha) {
             Some(sha) if *sha == tip => {}
             // Another server has stored its view meanwhile, which may be newer than ours.
             sha if sha != before.as_ref() => continue,
-            _ => store_line(tx.connection(), &project, &mirror, stored, &tip).await?,
+            _ => store_line(&mut tx, &project, &mirror, stored, &tip).await?,
         }
         tx.commit().await?;
         return Ok((mirror, tip));

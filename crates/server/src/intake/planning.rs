@@ -1,10 +1,10 @@
 //! Resolves the plan of one commit, or of a pair, under the gate that the default branch sets.
 
 use pacegate_analysis::shift::MOST_PAIRS;
-use pacegate_api::{Commit, Purpose};
+use pacegate_api::{Commit, Purpose, Side};
 use pacegate_plan::config::{CONFIG_FILE, Config};
 use pacegate_plan::git::Sha;
-use pacegate_plan::plan::{BASELINE_FAILED, PlanError, Resolved, Selection, resolve, targets_of};
+use pacegate_plan::plan::{InBaseline, PlanError, Resolved, Selection, resolve, targets_of};
 use pacegate_store::jobs::requests::{BrokenConfig, Errand, NewRequest};
 
 use super::workloads::{self, Version};
@@ -23,11 +23,15 @@ impl Intake {
         let (mut request, baseline) = (self.plan(ask, sha).await?, self.plan(ask, base).await?);
         request.work = request.work.and_then(|Resolved { plan, targets }| {
             let in_baseline = |broken: BrokenConfig| BrokenConfig {
-                message: format!("{BASELINE_FAILED}: {}", broken.message),
+                side: Side::Baseline,
+                message: format!("{InBaseline}: {}", broken.message),
                 ..broken
             };
             let plan = plan.paired_with(baseline.work.map_err(in_baseline)?.plan, pairs);
-            Ok(Resolved { plan: plan.map_err(|message| BrokenConfig { message, text: None })?, targets })
+            Ok(Resolved {
+                plan: plan.map_err(|message| BrokenConfig { side: Side::Commit, message, text: None })?,
+                targets,
+            })
         });
         let errand =
             Errand { purpose: Purpose::Compare, baseline: Some(baseline.commit), ..Errand::default() };
@@ -93,7 +97,7 @@ impl Intake {
             config_sha: ask.config_sha.clone(),
             selection: ask.selection.clone(),
             priority: ask.priority,
-            work: work.map_err(|message| BrokenConfig { message, text }),
+            work: work.map_err(|message| BrokenConfig { side: Side::Commit, message, text }),
             errand: Errand::default(),
         })
     }

@@ -6,8 +6,8 @@ use pacegate_api::{
 };
 use pacegate_plan::git::Sha;
 use pacegate_plan::plan::Selection;
+use pacegate_store::jobs;
 use pacegate_store::jobs::requests::{self, NewRequest};
-use pacegate_store::{StoreError, jobs};
 
 use super::{Ask, Intake, is_named_by};
 use crate::app::App;
@@ -77,7 +77,7 @@ pub(crate) async fn plan_comparison(
 }
 
 pub(crate) async fn enqueue(app: &App, planned: &[NewRequest]) -> Result<Vec<Job>> {
-    let ids = requests::submit(&mut *app.db.acquire().await.map_err(StoreError::from)?, planned).await?;
+    let ids = requests::submit(&mut *app.db.acquire().await?, planned).await?;
     Ok(jobs::load(&app.db, &ids).await?)
 }
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use pacegate_api::Regression;
+use pacegate_store::regressions;
 use pacegate_store::regressions::announcements;
-use pacegate_store::{self as store, regressions};
 
 use crate::app::App;
 use crate::error::Result;
@@ -16,14 +16,14 @@ pub(super) async fn send_next(app: &App) -> Result<Option<Duration>> {
     if due_in != Some(Duration::ZERO) {
         return Ok(due_in);
     }
-    let mut tx = store::begin(&app.db).await?;
-    if let Some(due) = announcements::claim(tx.connection()).await? {
+    let mut tx = app.db.begin().await?;
+    if let Some(due) = announcements::claim(&mut tx).await? {
         let text = text(&regressions::get(&app.db, due.regression_id).await?, due.dashboard_url.as_deref());
         let problem = match &due.url {
             Some(stored) => post(app, stored, &text).await?,
             None => None,
         };
-        announcements::settle(tx.connection(), &due, problem.as_deref()).await?;
+        announcements::settle(&mut tx, &due, problem.as_deref()).await?;
     }
     tx.commit().await?;
     Ok(due_in)

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use pacegate_analysis::bisect::{self, Answer, Next, Search, Step};
 use pacegate_analysis::diff::{self, Figures, Row};
 use pacegate_analysis::shift::Shift;
-use pacegate_api::{BisectionOutcome, Culprit, Project, Purpose, RequestSource};
+use pacegate_api::{BisectionId, BisectionOutcome, Culprit, Project, Purpose, RequestSource};
 use pacegate_frames::metric::Metric;
 use pacegate_frames::outcome::JobOutcome;
 use pacegate_frames::text::counted;
@@ -14,7 +14,7 @@ use pacegate_store::jobs::comparisons;
 use pacegate_store::jobs::requests::{self, NewRequest};
 use pacegate_store::projects::commits;
 use pacegate_store::regressions::bisections::{self, BisectionSpec, Ending, StepJob};
-use pacegate_store::{self as store, PgConnection, jobs, projects, regressions};
+use pacegate_store::{Connection, PgConnection, jobs, projects, regressions};
 
 use super::steps::{most_clearly_worse, outcome, since_last_epoch, worse_metrics};
 use crate::app::App;
@@ -27,12 +27,12 @@ const PRIORITY: i32 = -2;
 
 /// Returns whether any was due.
 pub(super) async fn advance_one(app: &App) -> Result<bool> {
-    let mut tx = store::begin(&app.db).await?;
-    let Some(due) = bisections::claim(tx.connection()).await? else { return Ok(false) };
+    let mut tx = app.db.begin().await?;
+    let Some(due) = bisections::claim(&mut tx).await? else { return Ok(false) };
     let mut bisection =
         Bisection { app, id: due.id, project: projects::named(&app.db, &due.project).await?, spec: due.spec };
-    let mut attempt = tx.nested().await?;
-    let advanced = bisection.advance(attempt.connection()).await;
+    let mut attempt = tx.begin().await?;
+    let advanced = bisection.advance(&mut attempt).await;
     if advanced.is_ok() {
         attempt.commit().await?
     } else {
@@ -40,16 +40,15 @@ pub(super) async fn advance_one(app: &App) -> Result<bool> {
     }
     match advanced {
         Ok(None) => {}
-        Ok(Some(ending)) => bisections::finish(tx.connection(), due.id, &ending).await?,
+        Ok(Some(ending)) => bisections::finish(&mut tx, due.id, &ending).await?,
         // A conflict is a full queue, which passes. Nobody is waiting for this git, so it may take its time again.
         Err(error)
             if error.is_transient() || matches!(error.kind, ErrorKind::Conflict | ErrorKind::GitTimedOut) =>
         {
-            bisections::postpone(tx.connection(), due.id, &error.message).await?;
+            bisections::postpone(&mut tx, due.id, &error.message).await?;
         }
         Err(error) => {
-            bisections::finish(tx.connection(), due.id, &ended(BisectionOutcome::Error, error.message))
-                .await?
+            bisections::finish(&mut tx, due.id, &ended(BisectionOutcome::Error, error.message)).await?
         }
     }
     tx.commit().await?;
@@ -62,7 +61,7 @@ fn ended(outcome: BisectionOutcome, message: String) -> Ending {
 
 struct Bisection<'b> {
     app: &'b App,
-    id: i64,
+    id: BisectionId,
     project: Project,
     spec: BisectionSpec,
 }
@@ -225,11 +224,11 @@ impl Bisection<'_> {
     }
 }
 
-/// For a job that ended through no fault of its commit.
+/// For a job that ended through no fault of its commit, or whose agent did not say which of two commits failed.
 fn cut_short(step: &StepJob) -> Option<Ending> {
     let outcome = match step.outcome? {
         JobOutcome::Cancelled => BisectionOutcome::Cancelled,
-        JobOutcome::Error if !step.is_broken => BisectionOutcome::Error,
+        JobOutcome::Error if step.failed_side.is_none() => BisectionOutcome::Error,
         _ => return None,
     };
     Some(ended(outcome, format!("Job {}: {}", step.job_id, step.message.as_deref().unwrap_or_default())))

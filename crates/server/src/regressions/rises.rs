@@ -1,7 +1,7 @@
 //! From a series' changes to its part in regressions. Late results move a change, and must not make it a new one.
 
 use pacegate_analysis::changes::{Change, History};
-use pacegate_api::Stretch;
+use pacegate_api::{RegressionId, Stretch};
 use pacegate_frames::metric::Metric;
 use pacegate_store::regressions::SeriesChange;
 use pacegate_store::regressions::series::{MAX_COMMITS, Point, Series};
@@ -105,7 +105,7 @@ impl Searched<'_> {
             let (good, bad) = (point(change.index - 1), point(change.index));
             let (surely_good, surely_bad) = (point(change.earliest.saturating_sub(1)), point(change.latest));
             let moved = SeriesChange {
-                regression_id: 0,
+                regression_id: RegressionId(0),
                 series_id: self.series.id,
                 before,
                 after,
@@ -133,9 +133,10 @@ impl Searched<'_> {
 
 impl Rise {
     /// The regression of another series that moved in the same commits. A false alarm would bury it.
-    pub(super) fn companion(&self, known: &[SeriesChange]) -> Option<i64> {
-        let has_series =
-            |id: i64| known.iter().any(|it| (it.regression_id, it.series_id) == (id, self.moved.series_id));
+    pub(super) fn companion(&self, known: &[SeriesChange]) -> Option<RegressionId> {
+        let has_series = |id: RegressionId| {
+            known.iter().any(|it| (it.regression_id, it.series_id) == (id, self.moved.series_id))
+        };
         let alongside = known
             .iter()
             .filter(|it| !it.is_dismissed && it.between.is_some_and(|between| overlap(between, self.surely)));

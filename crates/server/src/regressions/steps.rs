@@ -2,10 +2,10 @@
 
 use pacegate_analysis::bisect::{Outcome, Step};
 use pacegate_analysis::diff::{self, Method, Row};
+use pacegate_api::Side;
 use pacegate_frames::metric::Metric;
 use pacegate_lab::comparison;
 use pacegate_lab::judged_run::JudgedRun;
-use pacegate_plan::plan::BASELINE_FAILED;
 use pacegate_store::regressions::bisections::StepJob;
 
 /// Numbers compare only inside an epoch, so a host that changes makes the search begin again.
@@ -55,9 +55,8 @@ pub(super) fn outcome(
     manner: Option<&String>,
 ) -> Outcome {
     let [base, own] = taken.step.commits();
-    if taken.is_broken {
-        let is_baseline = taken.message.as_ref().is_some_and(|message| message.starts_with(BASELINE_FAILED));
-        return Outcome::Unusable { commit: if is_baseline { base } else { own } };
+    if let Some(side) = taken.failed_side {
+        return Outcome::Unusable { commit: if side == Side::Baseline { base } else { own } };
     }
     let is_unusable = |&(_, is_baseline): &(usize, bool)| {
         let mut side = runs.iter().filter(|run| run.is_baseline == is_baseline).peekable();

@@ -3,14 +3,14 @@
 use std::fs::File;
 
 use pacegate_analysis::{CachedFindings, Explanation, LoadedCapture, Setting};
-use pacegate_api::{Run, UploadRecord, UploadedRun};
+use pacegate_api::{Run, RunId, UploadRecord, UploadedRun};
 use pacegate_frames::gate::Verdict;
 use pacegate_frames::outcome::RunOutcome;
 use pacegate_hardware::profile::Profile;
 use pacegate_plan::plan::Plan;
 use pacegate_plan::run::RunRecord;
+use pacegate_store::runs;
 use pacegate_store::runs::{cached_findings, uploads};
-use pacegate_store::{StoreError, runs};
 use serde::de::DeserializeOwned;
 
 use crate::app::App;
@@ -20,7 +20,7 @@ use crate::error::{AppError, ErrorKind, Result};
 
 /// A measured or uploaded run, with all that a worker needs to read its capture.
 pub(crate) struct CapturedRun {
-    pub id: i64,
+    pub id: RunId,
     verdict: Verdict,
     origin: Origin,
 }
@@ -92,8 +92,7 @@ impl CapturedRun {
         let mut reading = Reading::of_run(&app.captures, self.id, sha256);
         let findings = findings_of(&mut reading, run_in_file).await?;
         reading.keep();
-        cached_findings::save(&mut *app.db.acquire().await.map_err(StoreError::from)?, self.id, &findings)
-            .await?;
+        cached_findings::save(&mut *app.db.acquire().await?, self.id, &findings).await?;
         Ok(findings)
     }
 

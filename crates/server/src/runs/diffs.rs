@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use pacegate_analysis::diff::{self, Diff, MAX_RUNS_A_SIDE, Method};
-use pacegate_api::{Commit, DiffQuery, Project};
+use pacegate_api::{Commit, DiffQuery, Project, RunId};
 use pacegate_plan::git::Revision;
 use pacegate_store::projects::commits;
 use pacegate_store::runs::{self, Trusted};
@@ -56,7 +56,7 @@ pub(crate) async fn of_commits(
 }
 
 /// The latest that were measured alike, or failing that each side's latest, for the diff to say what differs.
-fn choose_runs(runs: &[&Trusted], shas: &[String; 2]) -> Option<[Vec<i64>; 2]> {
+fn choose_runs(runs: &[&Trusted], shas: &[String; 2]) -> Option<[Vec<RunId>; 2]> {
     let [before, after] =
         shas.each_ref().map(|sha| runs.iter().copied().filter(|run| run.sha == *sha).collect_vec());
     let are_alike = |a: &Trusted, b: &Trusted| (a.epoch, &a.manner) == (b.epoch, &b.manner);
@@ -76,7 +76,7 @@ fn choose_runs(runs: &[&Trusted], shas: &[String; 2]) -> Option<[Vec<i64>; 2]> {
 }
 
 /// Runs that are past the server's limits get a diff that says so, since their verdicts stand without one.
-pub(super) async fn of_runs(app: &App, sides: [Vec<i64>; 2], method: Method) -> Result<Diff> {
+pub(super) async fn of_runs(app: &App, sides: [Vec<RunId>; 2], method: Method) -> Result<Diff> {
     let (ids, before, key) = (sides.concat(), sides[0].len(), (sides, method));
     let parse = |json: &[u8]| serde_json::from_slice(json).map_err(AppError::internal);
     if let Some(json) = app.captures.cache.diff(&key)
@@ -100,7 +100,7 @@ pub(super) async fn of_runs(app: &App, sides: [Vec<i64>; 2], method: Method) -> 
 }
 
 /// A cached diff goes with its captures. Only the database knows of that at once, on every server.
-async fn have_captures(app: &App, run_ids: &[i64]) -> Result<bool> {
+async fn have_captures(app: &App, run_ids: &[RunId]) -> Result<bool> {
     for &id in run_ids {
         if runs::capture(&app.db, id).await?.is_none() {
             return Ok(false);

@@ -1,6 +1,7 @@
 //! Judges a run from the raw capture that its agent uploaded.
 
 use pacegate_analysis::CachedFindings;
+use pacegate_api::RunId;
 use pacegate_plan::plan::Plan;
 use pacegate_plan::run::RunRecord;
 use pacegate_store::jobs::leases::{self, Lease};
@@ -14,7 +15,7 @@ use crate::captures::{Reading, Requester};
 use crate::error::{AppError, Result};
 
 /// Nothing for a run that was stored before, or whose job has been cancelled. Its files stay with the job.
-pub(crate) async fn accept_run(app: &App, lease: Lease, record: RunRecord) -> Result<Option<i64>> {
+pub(crate) async fn accept_run(app: &App, lease: Lease, record: RunRecord) -> Result<Option<RunId>> {
     let (plan, profile) = leases::terms(&app.db, lease).await?;
     let (scenario, budget) =
         plan.find(&record.slot).ok_or_else(|| AppError::invalid("the job's plan has no such run"))?;
@@ -39,7 +40,7 @@ pub(crate) async fn accept_run(app: &App, lease: Lease, record: RunRecord) -> Re
     let _storing = app.captures.storing_runs.acquire().await;
     let run_id = runs::record(&app.db, lease, &record, &verdict, &envelope, findings.as_ref()).await?;
     Ok(run_id.inspect(
-        |run_id| tracing::info!(job_id = lease.job_id, run_id, outcome = %verdict.outcome, "run judged"),
+        |RunId(run_id)| tracing::info!(job_id = lease.job_id.0, run_id, outcome = %verdict.outcome, "run judged"),
     ))
 }
 

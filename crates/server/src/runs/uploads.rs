@@ -6,7 +6,7 @@ use std::pin::pin;
 
 use futures_util::{Stream, TryStreamExt};
 use pacegate_analysis::Setting;
-use pacegate_api::{Commit, NewUpload, Project, UploadRecord};
+use pacegate_api::{Commit, NewUpload, Project, RunId, UploadRecord};
 use pacegate_frames::choices::Choices;
 use pacegate_frames::envelope::Envelope;
 use pacegate_frames::gate::Verdict;
@@ -113,7 +113,7 @@ pub(crate) async fn accept(
     options: UploadOptions,
     received: Received,
     by: &str,
-) -> Result<Vec<i64>> {
+) -> Result<Vec<RunId>> {
     let (UploadOptions { place, criteria, choices }, Received { mut file, sha256 }) = (options, received);
     let (commit, config) = match &project {
         Some(project) => locate(app, project, place.git_ref.as_ref()).await?,

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use pacegate_analysis::diff::{self, Figures};
 use pacegate_analysis::shift;
-use pacegate_api::{HostEffect, Trend, TrendPoint};
+use pacegate_api::{HostEffect, RunId, Trend, TrendPoint};
 use pacegate_store::runs;
 
 use crate::App;
@@ -41,7 +41,7 @@ fn bridges(trend: &Trend) -> impl Iterator<Item = [&[TrendPoint]; 2]> {
     })
 }
 
-fn effects(trend: &Trend, figures: &HashMap<i64, Figures>) -> Vec<HostEffect> {
+fn effects(trend: &Trend, figures: &HashMap<RunId, Figures>) -> Vec<HostEffect> {
     let of =
         |runs: &[TrendPoint]| runs.iter().filter_map(|run| figures.get(&run.run_id).cloned()).collect_vec();
     let effect = |[old, new]: [&[TrendPoint]; 2]| HostEffect {
@@ -72,8 +72,9 @@ mod tests {
         };
         let points = (0..6).map(point).collect_vec();
         let trend = json!({ "scenario": "", "preset": "", "host": "", "metric": metric, "points": points, "epochs": [] });
-        let figures =
-            (0..6).map(|id| (id, Figures { metrics: [(metric, value(id))].into(), seconds })).collect();
+        let figures = (0..6)
+            .map(|id| (RunId(id), Figures { metrics: [(metric, value(id))].into(), seconds }))
+            .collect();
         effects(&serde_json::from_value(trend).unwrap(), &figures)[0].shift.direction
     }
 

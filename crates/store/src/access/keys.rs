@@ -19,7 +19,7 @@ use tokio::sync::Mutex;
 
 use super::tokens;
 use crate::github::app::StoredApp;
-use crate::{PgPool, Result};
+use crate::{PgPool, Result, execute};
 
 pub const KEY_FILE: &str = "secrets.key";
 const MARK: &str = "encrypted:";
@@ -75,14 +75,13 @@ impl Keys {
     async fn store_spares(&self, db: &PgPool) -> Result<()> {
         for key in self.known() {
             let salt = tokens::random_secret();
-            sqlx::query!(
+            execute!(
+                db,
                 "INSERT INTO spare_keys VALUES ($1, $2, $3) ON CONFLICT (fingerprint) DO UPDATE SET salt = $2, encrypted = $3",
                 fingerprint(&key),
                 salt,
                 encrypt(&self.derive(&salt), &hex::encode(key)),
-            )
-            .execute(db)
-            .await?;
+            )?;
         }
         Ok(())
     }
@@ -141,16 +140,15 @@ impl Keys {
             self.store_spares(db).await?;
         }
         for Secret { value, .. } in secrets.iter().filter(|secret| !secret.value.starts_with(MARK)) {
-            sqlx::query!(
+            execute!(
+                db,
                 "WITH addresses AS (UPDATE projects SET notify_url = $2 WHERE notify_url = $1)
                  UPDATE github_app SET private_key = CASE private_key WHEN $1 THEN $2 ELSE private_key END,
                      webhook_secret = CASE webhook_secret WHEN $1 THEN $2 ELSE webhook_secret END,
                      client_secret = CASE client_secret WHEN $1 THEN $2 ELSE client_secret END",
                 value,
                 self.encrypted(value),
-            )
-            .execute(db)
-            .await?;
+            )?;
         }
         Ok(())
     }

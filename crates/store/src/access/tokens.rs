@@ -1,11 +1,11 @@
 //! API tokens, one-time login codes and browser sessions. Only hashes are stored.
 
-use pacegate_api::{IssuedToken, NewToken, Role, Token};
+use pacegate_api::{IssuedToken, NewToken, Role, Token, TokenId};
 use pacegate_frames::text::excerpt;
 use sha2::{Digest, Sha256};
 
 use crate::jobs::leases;
-use crate::{PgPool, Result, StoreError, events};
+use crate::{PgPool, Result, StoreError, events, execute};
 
 pub const SESSION_DAYS: i32 = 30;
 
@@ -22,7 +22,7 @@ pub enum Kind {
 #[derive(Debug, Clone)]
 pub struct Bearer {
     /// The API token behind it.
-    pub token_id: i64,
+    pub token_id: TokenId,
     pub name: String,
     pub role: Role,
     /// The only projects that it is good for, if it is not for the whole lab.
@@ -63,14 +63,13 @@ pub async fn create(db: &PgPool, name: &str, role: Role) -> Result<IssuedToken> 
 pub async fn issue(db: &PgPool, new: &NewToken) -> Result<IssuedToken> {
     let mut tx = db.begin().await?;
     let issued = insert(&mut *tx, Kind::Api, &new.name, new.role, None).await?;
-    sqlx::query!(
+    execute!(
+        &mut *tx,
         "UPDATE tokens SET projects = $2, expires_at = now() + make_interval(secs => $3) WHERE id = $1",
-        issued.id,
+        issued.id.0,
         new.projects.as_deref(),
         new.expires_in_seconds.map(|seconds| seconds as f64),
-    )
-    .execute(&mut *tx)
-    .await?;
+    )?;
     tx.commit().await?;
     Ok(issued)
 }
@@ -91,7 +90,8 @@ pub async fn lend(
 ) -> Result<(String, Bearer)> {
     delete_expired(db).await?;
     let token = new_token();
-    sqlx::query!(
+    execute!(
+        db,
         "INSERT INTO tokens (name, role, kind, secret_sha256, expires_at, projects, is_lent)
          VALUES ($1, 'viewer', $2, $3, now() + make_interval(hours => $4), $5, true)",
         excerpt(name, 100),
@@ -99,19 +99,14 @@ pub async fn lend(
         hash(&token),
         hours,
         projects,
-    )
-    .execute(db)
-    .await?;
+    )?;
     let bearer = authenticate(db, kind, &token).await?.ok_or(sqlx::Error::RowNotFound)?;
     Ok((token, bearer))
 }
 
 /// An operator's own tokens stay listed, to say why something stopped working.
 async fn delete_expired(db: &PgPool) -> Result<()> {
-    sqlx::query!("DELETE FROM tokens WHERE expires_at < now() AND (kind <> 'api' OR is_lent)")
-        .execute(db)
-        .await?;
-    Ok(())
+    execute!(db, "DELETE FROM tokens WHERE expires_at < now() AND (kind <> 'api' OR is_lent)")
 }
 
 fn new_token() -> String {
@@ -123,7 +118,7 @@ pub(crate) async fn insert(
     kind: Kind,
     name: &str,
     role: Role,
-    parent_id: Option<i64>,
+    parent_id: Option<TokenId>,
 ) -> Result<IssuedToken> {
     let token = new_token();
     let id = sqlx::query_scalar!(
@@ -132,7 +127,7 @@ pub(crate) async fn insert(
         name,
         role as _,
         kind as _,
-        parent_id,
+        parent_id as _,
         hash(&token),
         kind.lifetime_days(),
     )
@@ -144,7 +139,7 @@ pub(crate) async fn insert(
 pub async fn authenticate(db: &PgPool, kind: Kind, secret: &str) -> Result<Option<Bearer>> {
     let bearer = sqlx::query_as!(
         Bearer,
-        r#"SELECT api.id AS token_id, api.name, api.role AS "role: Role", api.projects, api.is_lent,
+        r#"SELECT api.id AS token_id, api.name, api.role, api.projects, api.is_lent,
                   ARRAY(SELECT DISTINCT name FROM tokens WHERE api.projects IS NOT NULL AND role = 'admin' AND kind = 'api') AS "admins!"
            FROM tokens shown JOIN tokens api ON api.id = coalesce(shown.parent_id, shown.id)
            WHERE shown.secret_sha256 = $1 AND shown.kind = $2 AND api.revoked_at IS NULL
@@ -164,26 +159,23 @@ pub async fn use_up(db: &PgPool, secret: &str) -> Result<bool> {
 pub async fn list(db: &PgPool) -> Result<Vec<Token>> {
     let tokens = sqlx::query_as!(
         Token,
-        r#"SELECT id, name, role AS "role: Role", projects, created_at, expires_at
-           FROM tokens WHERE kind = 'api' AND revoked_at IS NULL AND NOT is_lent ORDER BY id"#
+        "SELECT id, name, role, projects, created_at, expires_at
+         FROM tokens WHERE kind = 'api' AND revoked_at IS NULL AND NOT is_lent ORDER BY id"
     );
     Ok(tokens.fetch_all(db).await?)
 }
 
 /// Returns its name. The hosts that used it go offline, and their jobs go back to the queue.
-pub async fn revoke(db: &PgPool, id: i64) -> Result<String> {
+pub async fn revoke(db: &PgPool, id: TokenId) -> Result<String> {
     let mut tx = db.begin().await?;
     let name = sqlx::query_scalar!(
         "UPDATE tokens SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1 AND kind = 'api' RETURNING name",
-        id
+        id.0
     );
-    let name = name
-        .fetch_optional(&mut *tx)
-        .await?
-        .ok_or_else(|| StoreError::NotFound(format!("there is no token {id}")))?;
+    let name = name.fetch_optional(&mut *tx).await?.ok_or_else(|| StoreError::missing("token", id))?;
     let hosts = sqlx::query_scalar!(
         "UPDATE hosts SET offline = true WHERE token_id = $1 AND NOT is_deleted RETURNING id",
-        id
+        id.0
     );
     for host_id in hosts.fetch_all(&mut *tx).await? {
         events::on_host(&mut tx, host_id, "Its token was revoked").await?;

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
-use crate::{PgConnection, PgPool, Result, Topic, wake};
+use crate::{PgConnection, PgPool, Result, Topic, execute, wake};
 
 /// It has no `Debug`, so that its secrets cannot be logged. They are stored as [`crate::access::keys::Keys`] encrypts them.
 #[derive(Clone)]
@@ -35,16 +35,16 @@ pub async fn load(db: &PgPool) -> Result<Option<StoredApp>> {
 /// what the first has posted.
 pub async fn save(db: &PgPool, app: &StoredApp) -> Result<()> {
     let mut tx = db.begin().await?;
-    sqlx::query!(
+    execute!(
+        &mut *tx,
         "WITH other AS (DELETE FROM github_app WHERE site <> $1 OR app_id <> $2 RETURNING site),
          forgotten AS (DELETE FROM posts WHERE EXISTS (SELECT FROM other))
          UPDATE projects SET github_id = NULL WHERE EXISTS (SELECT FROM other WHERE site <> $1)",
         app.site,
         app.app_id
-    )
-    .execute(&mut *tx)
-    .await?;
-    sqlx::query!(
+    )?;
+    execute!(
+        &mut *tx,
         "INSERT INTO github_app (site, app_id, slug, private_key, webhook_secret, client_id, client_secret, dashboard_url)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
          ON CONFLICT (is_the_only) DO UPDATE SET slug = $3, private_key = $4, client_id = $6, dashboard_url = $8,
@@ -57,9 +57,7 @@ pub async fn save(db: &PgPool, app: &StoredApp) -> Result<()> {
         app.client_id,
         app.client_secret,
         app.dashboard_url,
-    )
-    .execute(&mut *tx)
-    .await?;
+    )?;
     note_change(&mut tx).await?;
     Ok(tx.commit().await?)
 }
@@ -76,13 +74,11 @@ pub async fn polling(db: &PgPool) -> Result<Polling> {
 
 /// `newest` is the time of the latest delivery that GitHub listed.
 pub async fn note_poll(db: &PgPool, newest: Option<DateTime<Utc>>, problem: Option<&str>) -> Result<()> {
-    sqlx::query!(
+    execute!(
+        db,
         "UPDATE github_app SET polled_until = greatest(polled_until, $1), poll_problem = $2,
              polled_at = CASE WHEN $2::text IS NULL THEN now() ELSE polled_at END",
         newest,
         problem
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use pacegate_api::{Delivery, DeliveryFilter, DeliveryState};
+use pacegate_api::{Delivery, DeliveryFilter, DeliveryId, DeliveryState, JobId, ProjectId};
 use pacegate_frames::text::{excerpt, printable};
 use pacegate_plan::git::Sha;
 use sqlx::PgExecutor;
 
 use crate::wake_ups::CHANNEL;
-use crate::{PgConnection, PgPool, Result, StoreError, Topic, from_now, wake};
+use crate::{PgConnection, PgPool, Result, StoreError, Topic, execute, from_now, wake};
 
 /// Anyone can send a wrong signature, so only this many refusals are kept.
 const REFUSALS_KEPT: i64 = 20;
@@ -28,7 +28,7 @@ pub struct Arrival<'a> {
 }
 
 pub struct Pending {
-    pub id: i64,
+    pub id: DeliveryId,
     pub event: String,
     pub repository: String,
     pub body: Vec<u8>,
@@ -61,7 +61,8 @@ pub async fn receive(db: impl PgExecutor<'_>, arrival: Arrival<'_>) -> Result<bo
 }
 
 pub async fn note_refusal(db: &PgPool, guid: &str, event: &str, reason: &str) -> Result<()> {
-    sqlx::query!(
+    execute!(
+        db,
         "WITH trimmed AS (
              DELETE FROM deliveries WHERE id IN (SELECT id FROM deliveries WHERE state = 'refused' ORDER BY id DESC OFFSET $4)
          )
@@ -71,9 +72,6 @@ pub async fn note_refusal(db: &PgPool, guid: &str, event: &str, reason: &str) ->
         reason,
         REFUSALS_KEPT - 1,
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }
 
 /// Those of `guids` that are stored.
@@ -96,40 +94,34 @@ pub async fn next_due(db: &PgPool, busy: &[String]) -> Result<Option<Duration>> 
 }
 
 /// The oldest delivery that is due, kept from other servers until the transaction ends. New ones go before those
-/// that are being tried again, so that a backlog of those delays no cancellation.
-pub async fn claim(db: &mut PgConnection, busy: &[String]) -> Result<Option<Pending>> {
+/// that are being tried again, so that a backlog of those delays no cancellation. With `only`, nothing if another
+/// server has taken or handled that one meanwhile.
+pub async fn claim(
+    db: &mut PgConnection,
+    busy: &[String],
+    only: Option<DeliveryId>,
+) -> Result<Option<Pending>> {
     let pending = sqlx::query_as!(
         Pending,
         r#"SELECT id, event, repository, body, tries, sha, coalesce(missed_at, received_at) AS "sent_at!" FROM deliveries
-           WHERE state = 'pending' AND next_try_at <= now() AND repository <> ALL ($1)
+           WHERE state = 'pending' AND next_try_at <= now() AND repository <> ALL ($1) AND coalesce(id = $2, true)
            ORDER BY message IS NOT NULL, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED"#,
-        busy
+        busy,
+        only as _
     );
     Ok(pending.fetch_optional(db).await?)
 }
 
-/// Nothing, if another server has taken or handled it meanwhile.
-pub async fn claim_again(db: &mut PgConnection, id: i64) -> Result<Option<Pending>> {
-    let pending = sqlx::query_as!(
-        Pending,
-        r#"SELECT id, event, repository, body, tries, sha, coalesce(missed_at, received_at) AS "sent_at!" FROM deliveries
-           WHERE id = $1 AND state = 'pending' AND next_try_at <= now() FOR NO KEY UPDATE SKIP LOCKED"#,
-        id
-    );
-    Ok(pending.fetch_optional(db).await?)
-}
-
-pub async fn note_commit(db: &mut PgConnection, id: i64, sha: &Sha) -> Result<()> {
-    sqlx::query!("UPDATE deliveries SET sha = $2 WHERE id = $1", id, sha.as_str()).execute(db).await?;
-    Ok(())
+pub async fn note_commit(db: &mut PgConnection, id: DeliveryId, sha: &Sha) -> Result<()> {
+    execute!(db, "UPDATE deliveries SET sha = $2 WHERE id = $1", id.0, sha.as_str())
 }
 
 /// How often deliveries with this one's body have had the commit measured in the last day, and the time since the
 /// last. Those that shared a job count once. Nothing if none has, or if this one has its jobs already.
 pub async fn times_measured(
     db: &mut PgConnection,
-    id: i64,
-    project_id: i64,
+    id: DeliveryId,
+    project_id: ProjectId,
     sha: &Sha,
 ) -> Result<Option<(u32, Duration)>> {
     let row = sqlx::query!(
@@ -143,8 +135,8 @@ pub async fn times_measured(
            SELECT count(*) AS "times!", extract(epoch FROM now() - max(at))::float8 AS seconds
            FROM (SELECT min(at) AS at FROM copies GROUP BY job_id) firsts
            WHERE NOT EXISTS (SELECT FROM requests WHERE delivery_id = $1)"#,
-        id,
-        project_id,
+        id.0,
+        project_id.0,
         sha.as_str(),
     );
     let row = row.fetch_one(db).await?;
@@ -152,66 +144,56 @@ pub async fn times_measured(
 }
 
 /// The id of another delivery with this one's body and commit that is waiting, if there is one.
-pub async fn waiting_copy(db: &mut PgConnection, id: i64) -> Result<Option<String>> {
+pub async fn waiting_copy(db: &mut PgConnection, id: DeliveryId) -> Result<Option<String>> {
     let guid = sqlx::query_scalar!(
         "SELECT other.guid FROM deliveries own JOIN deliveries other ON other.body = own.body AND other.event = own.event
          WHERE own.id = $1 AND other.state = 'pending' AND other.id < $1 AND other.sha IS NOT DISTINCT FROM own.sha
          ORDER BY other.id LIMIT 1",
-        id
+        id.0
     );
     Ok(guid.fetch_optional(db).await?)
 }
 
 /// Waits until no other server is acting on a delivery of the same repository.
 pub async fn take_turn(db: &mut PgConnection, delivery: &Pending) -> Result<()> {
-    sqlx::query!(
-        "SELECT FROM pg_advisory_xact_lock(hashtext('delivery'), hashtext($1))",
-        delivery.repository
-    )
-    .execute(db)
-    .await?;
-    Ok(())
+    execute!(db, "SELECT FROM pg_advisory_xact_lock(hashtext('delivery'), hashtext($1))", delivery.repository)
 }
 
-pub async fn body(db: &mut PgConnection, id: i64) -> Result<Vec<u8>> {
-    Ok(sqlx::query_scalar!("SELECT body FROM deliveries WHERE id = $1", id).fetch_one(db).await?)
+pub async fn body(db: &mut PgConnection, id: DeliveryId) -> Result<Vec<u8>> {
+    Ok(sqlx::query_scalar!("SELECT body FROM deliveries WHERE id = $1", id.0).fetch_one(db).await?)
 }
 
 /// A delivery that stays pending is due again after a pause that doubles each time. A `pause` that
 /// GitHub asks for is taken instead, and uses up no try.
 pub async fn settle(
     db: &mut PgConnection,
-    id: i64,
+    id: DeliveryId,
     state: DeliveryState,
     message: &str,
     pause: Option<Duration>,
 ) -> Result<()> {
-    sqlx::query!(
+    execute!(
+        db,
         "UPDATE deliveries SET state = $2, message = $3, tries = tries + ($4::float8 IS NULL)::int,
              next_try_at = clock_timestamp() + make_interval(secs => coalesce($4, 5 * 2 ^ tries))
          WHERE id = $1",
-        id,
+        id.0,
         state as _,
         printable(message),
         pause.map(|pause| pause.as_secs_f64()),
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }
 
 /// Gives the repository's waiting deliveries of one event an extra try, now.
 pub async fn hasten(db: &mut PgConnection, repository: &str, event: &str) -> Result<()> {
-    sqlx::query!(
+    execute!(
+        db,
         "UPDATE deliveries SET next_try_at = now(), tries = greatest(tries - 1, 0) WHERE id IN (
              SELECT id FROM deliveries WHERE state = 'pending' AND repository = $1 AND event = $2 FOR NO KEY UPDATE SKIP LOCKED
          )",
         repository,
         event
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }
 
 /// Has a delivery acted on again.
@@ -230,8 +212,9 @@ pub async fn replay(db: &PgPool, guid: &str, by: &str) -> Result<Delivery> {
         ))
     };
     let id = id.fetch_optional(&mut *tx).await?.ok_or_else(missing)?;
-    let replayed =
-        list(&mut *tx, &DeliveryFilter { state: None, before: Some(id + 1) }, true).await?.swap_remove(0);
+    let replayed = list(&mut *tx, &DeliveryFilter { state: None, before: Some(id.successor()) }, true)
+        .await?
+        .swap_remove(0);
     wake(&mut tx, Topic::Deliveries).await?;
     tx.commit().await?;
     Ok(replayed)
@@ -246,15 +229,15 @@ pub async fn list(
 ) -> Result<Vec<Delivery>> {
     let deliveries = sqlx::query_as!(
         Delivery,
-        r#"SELECT guid AS id, d.id AS number, event, action, repository, state AS "state: _", message, received_at,
+        r#"SELECT guid AS id, d.id AS number, event, action, repository, state, message, received_at,
                   missed_at IS NOT NULL AS "recovered!", ARRAY(
                       SELECT DISTINCT job_id FROM requests q JOIN request_jobs ON request_id = q.id WHERE delivery_id = d.id ORDER BY job_id
-                  ) AS "job_ids!"
+                  ) AS "job_ids!: Vec<JobId>"
            FROM deliveries d WHERE ($1::text IS NULL OR state = $1) AND d.id < $2
              AND ($4 OR repository = '' OR event = 'schedule' OR lower(repository) IN (SELECT lower(github) FROM projects))
            ORDER BY d.id DESC LIMIT $3"#,
         filter.state as _,
-        filter.before.unwrap_or(i64::MAX),
+        filter.before.map_or(i64::MAX, i64::from),
         PAGE_LENGTH as i64,
         for_admin,
     );

@@ -1,13 +1,12 @@
 //! Why a commit that was asked for has no job.
 
-use pacegate_api::WorkflowRun;
+use pacegate_api::{DeliveryId, ProjectId, WorkflowRun};
 use pacegate_plan::git::Sha;
 use serde::{Deserialize, Serialize};
 use sqlx::PgExecutor;
-use sqlx::types::Json;
 
 use super::outbox;
-use crate::{PgConnection, Result, from_row, jsonb};
+use crate::{PgConnection, Result, execute, from_row, jsonb};
 
 /// Stored, so new fields need a default.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -32,61 +31,62 @@ pub enum Why {
 #[derive(Debug, Clone)]
 pub struct StoredHold {
     pub hold: Hold,
-    pub delivery_id: i64,
+    pub delivery_id: DeliveryId,
     pub approved_by: Option<String>,
 }
 
 pub async fn add(
     db: &mut PgConnection,
-    project_id: i64,
+    project_id: ProjectId,
     sha: &Sha,
     hold: &Hold,
-    delivery_id: i64,
+    delivery_id: DeliveryId,
 ) -> Result<()> {
-    sqlx::query!(
+    execute!(
+        &mut *db,
         "INSERT INTO holds (project_id, sha, hold, delivery_id) VALUES ($1, $2, $3, $4)",
-        project_id,
+        project_id.0,
         sha.as_str(),
         jsonb(hold),
-        delivery_id
-    )
-    .execute(&mut *db)
-    .await?;
+        delivery_id.0
+    )?;
     outbox::queue_commit(db, project_id, sha).await
 }
 
 /// For a pull request that is considered afresh, perhaps against another base. An approval stays.
-pub async fn release(db: &mut PgConnection, project_id: i64, sha: &Sha, pull_request: i32) -> Result<()> {
-    sqlx::query!(
+pub async fn release(
+    db: &mut PgConnection,
+    project_id: ProjectId,
+    sha: &Sha,
+    pull_request: i32,
+) -> Result<()> {
+    execute!(
+        &mut *db,
         "DELETE FROM holds WHERE project_id = $1 AND sha = $2 AND (hold ->> 'pull_request')::int = $3 AND approved_by IS NULL",
-        project_id,
+        project_id.0,
         sha.as_str(),
         pull_request
-    )
-    .execute(&mut *db)
-    .await?;
+    )?;
     outbox::queue_commit(db, project_id, sha).await
 }
 
 /// Oldest first.
-pub async fn of_commit(db: impl PgExecutor<'_>, project_id: i64, sha: &Sha) -> Result<Vec<StoredHold>> {
+pub async fn of_commit(db: impl PgExecutor<'_>, project_id: ProjectId, sha: &Sha) -> Result<Vec<StoredHold>> {
     let holds = sqlx::query!(
-        r#"SELECT hold AS "hold: Json<Hold>", delivery_id, approved_by FROM holds WHERE project_id = $1 AND sha = $2 ORDER BY id"#,
-        project_id,
+        "SELECT hold, delivery_id, approved_by FROM holds WHERE project_id = $1 AND sha = $2 ORDER BY id",
+        project_id.0,
         sha.as_str()
     );
     let holds = holds.map(|row| from_row!(row => StoredHold { hold, delivery_id, approved_by }));
     Ok(holds.fetch_all(db).await?)
 }
 
-pub async fn approve(db: &mut PgConnection, project_id: i64, sha: &Sha, by: &str) -> Result<()> {
-    sqlx::query!(
+pub async fn approve(db: &mut PgConnection, project_id: ProjectId, sha: &Sha, by: &str) -> Result<()> {
+    execute!(
+        db,
         "UPDATE holds SET approved_by = $3 WHERE project_id = $1 AND sha = $2 AND hold ->> 'why' = 'approval'",
-        project_id,
+        project_id.0,
         sha.as_str(),
         by
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }

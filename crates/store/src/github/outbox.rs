@@ -3,12 +3,12 @@
 
 use std::time::Duration;
 
-use pacegate_api::{Unsent, WorkflowRun};
+use pacegate_api::{JobId, ProjectId, Unsent, WorkflowRun};
 use pacegate_plan::git::Sha;
 use pacegate_plan::plan::Selection;
 use sqlx::types::Json;
 
-use crate::{PgConnection, PgPool, Result, Topic, from_now, from_row, wake};
+use crate::{PgConnection, PgPool, Result, Topic, execute, from_now, from_row, wake};
 
 /// A change of waivers is reported on this many of the latest commits that failed.
 const COMMITS_RULED_AGAIN: i64 = 50;
@@ -24,7 +24,7 @@ pub struct Due {
 /// A job that a check run may show, with what was asked.
 #[derive(Debug, Clone)]
 pub struct CheckedJob {
-    pub job_id: i64,
+    pub job_id: JobId,
     /// For a job with a broken configuration, all that the default branch names.
     pub targets: Vec<String>,
     pub selection: Selection,
@@ -47,13 +47,13 @@ impl CheckedJob {
 /// Queues the check runs that show this job. Call it with each change that they tell of.
 ///
 /// It leaves out a backfill, which would spend the rate limit on commits that nobody is waiting for.
-pub(crate) async fn queue_job(db: &mut PgConnection, job_id: i64) -> Result<()> {
+pub(crate) async fn queue_job(db: &mut PgConnection, job_id: JobId) -> Result<()> {
     let added = sqlx::query!(
         "INSERT INTO outbox (project_id, sha) SELECT j.project_id, j.sha FROM jobs j JOIN projects p ON p.id = j.project_id
          WHERE j.id = $1 AND p.github_id IS NOT NULL
            AND (j.purpose = 'check' OR j.purpose = 'compare' AND EXISTS (SELECT FROM posts WHERE project_id = p.id AND place = j.sha))
            AND EXISTS (SELECT FROM request_jobs JOIN requests q ON q.id = request_id WHERE job_id = $1 AND source <> 'backfill')",
-        job_id
+        job_id.0
     );
     match added.execute(&mut *db).await?.rows_affected() {
         0 => Ok(()),
@@ -61,34 +61,32 @@ pub(crate) async fn queue_job(db: &mut PgConnection, job_id: i64) -> Result<()> 
     }
 }
 
-pub(crate) async fn queue_commit(db: &mut PgConnection, project_id: i64, sha: &Sha) -> Result<()> {
-    sqlx::query!(
+pub(crate) async fn queue_commit(db: &mut PgConnection, project_id: ProjectId, sha: &Sha) -> Result<()> {
+    execute!(
+        &mut *db,
         "INSERT INTO outbox (project_id, sha) SELECT id, $2 FROM projects WHERE id = $1 AND github_id IS NOT NULL",
-        project_id,
+        project_id.0,
         sha.as_str()
-    )
-    .execute(&mut *db)
-    .await?;
+    )?;
     wake(db, Topic::Outbox).await
 }
 
 /// After a change in what the project excuses.
-pub(crate) async fn queue_failures(db: &mut PgConnection, project_id: i64) -> Result<()> {
-    sqlx::query!(
+pub(crate) async fn queue_failures(db: &mut PgConnection, project_id: ProjectId) -> Result<()> {
+    execute!(
+        &mut *db,
         "INSERT INTO outbox (project_id, sha) SELECT $1, sha FROM jobs
          WHERE project_id = $1 AND outcome = 'fail' AND EXISTS (SELECT FROM posts WHERE project_id = $1 AND place = jobs.sha)
          GROUP BY sha ORDER BY max(id) DESC LIMIT $2",
-        project_id,
+        project_id.0,
         COMMITS_RULED_AGAIN
-    )
-    .execute(&mut *db)
-    .await?;
+    )?;
     wake(db, Topic::Outbox).await
 }
 
 /// For when whatever kept GitHub from accepting them may be over.
 pub async fn hasten(db: &mut PgConnection) -> Result<()> {
-    sqlx::query!("UPDATE outbox SET due_at = now() WHERE tries > 0").execute(&mut *db).await?;
+    execute!(&mut *db, "UPDATE outbox SET due_at = now() WHERE tries > 0")?;
     wake(db, Topic::Outbox).await
 }
 
@@ -103,10 +101,10 @@ pub async fn next_due(db: &PgPool) -> Result<Option<Duration>> {
 
 /// Until the transaction ends, no other server gets any: GitHub asks for writes one at a time.
 pub async fn claim(db: &mut PgConnection) -> Result<Option<Due>> {
-    sqlx::query!("SELECT FROM pg_advisory_xact_lock(hashtext('outbox'), 0)").execute(&mut *db).await?;
+    execute!(&mut *db, "SELECT FROM pg_advisory_xact_lock(hashtext('outbox'), 0)")?;
     let due = sqlx::query_as!(
         Due,
-        r#"SELECT p.name AS project, sha AS "sha!: Sha", array_agg(o.id ORDER BY o.id) AS "ids!"
+        r#"SELECT p.name AS project, sha AS "sha!", array_agg(o.id ORDER BY o.id) AS "ids!"
            FROM outbox o JOIN projects p ON p.id = project_id GROUP BY project_id, p.name, sha
            HAVING max(due_at) <= clock_timestamp() ORDER BY min(o.id) LIMIT 1"#
     );
@@ -114,8 +112,7 @@ pub async fn claim(db: &mut PgConnection) -> Result<Option<Due>> {
 }
 
 pub async fn finish(db: &mut PgConnection, due: &Due) -> Result<()> {
-    sqlx::query!("DELETE FROM outbox WHERE id = ANY ($1)", &due.ids).execute(db).await?;
-    Ok(())
+    execute!(db, "DELETE FROM outbox WHERE id = ANY ($1)", &due.ids)
 }
 
 /// Waits for `pause` if given, and else twice as long as last time, up to an hour. GitHub itself gives up
@@ -126,7 +123,8 @@ pub async fn postpone(
     problem: &str,
     pause: Option<Duration>,
 ) -> Result<()> {
-    sqlx::query!(
+    execute!(
+        db,
         "WITH failed AS (DELETE FROM outbox WHERE id = ANY ($1) RETURNING *)
          INSERT INTO outbox (project_id, sha, created_at, problem, tries, due_at)
          SELECT project_id, sha, min(created_at), $2, CASE WHEN $3::float8 IS NULL THEN max(tries) + 1 ELSE 0 END,
@@ -136,22 +134,19 @@ pub async fn postpone(
         problem,
         pause.map(|pause| pause.as_secs_f64()),
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }
 
 pub async fn unsent(db: &PgPool) -> Result<Vec<Unsent>> {
     let unsent = sqlx::query_as!(
         Unsent,
-        r#"SELECT p.name AS project, sha AS "sha: Sha", min(o.created_at) AS "since!", max(due_at) AS "next_try_at!", max(problem) AS problem
+        r#"SELECT p.name AS project, sha, min(o.created_at) AS "since!", max(due_at) AS "next_try_at!", max(problem) AS problem
            FROM outbox o JOIN projects p ON p.id = project_id GROUP BY p.name, sha ORDER BY min(o.created_at) LIMIT 100"#
     );
     Ok(unsent.fetch_all(db).await?)
 }
 
 /// Newest first.
-pub async fn jobs_of(db: &PgPool, project_id: i64, sha: &Sha) -> Result<Vec<CheckedJob>> {
+pub async fn jobs_of(db: &PgPool, project_id: ProjectId, sha: &Sha) -> Result<Vec<CheckedJob>> {
     let jobs = sqlx::query!(
         r#"SELECT j.id AS job_id, j.part, (array_agg(q.selection ORDER BY q.id DESC))[1] AS "selection!: Json<Selection>",
                   j.plan IS NOT NULL AS "has_plan!", j.config_sha IS NOT NULL AS "borrows_config!",
@@ -162,7 +157,7 @@ pub async fn jobs_of(db: &PgPool, project_id: i64, sha: &Sha) -> Result<Vec<Chec
            FROM jobs j JOIN projects p ON p.id = j.project_id LEFT JOIN targets t ON t.id = j.target_id
            JOIN request_jobs ON job_id = j.id JOIN requests q ON q.id = request_id AND q.source <> 'backfill'
            WHERE j.project_id = $1 AND j.sha = $2 AND j.purpose = 'check' GROUP BY j.id, t.id, p.id ORDER BY j.id DESC LIMIT $3"#,
-        project_id,
+        project_id.0,
         sha.as_str(),
         JOBS_OF_A_COMMIT,
     );

@@ -1,7 +1,9 @@
 //! What we have posted on GitHub, or tried to. Each change is committed at once, since it records
 //! something that a rollback would not undo.
 
-use crate::{PgPool, Result, StoreError};
+use pacegate_api::ProjectId;
+
+use crate::{PgPool, Result, StoreError, execute};
 
 pub struct Posted {
     pub tag: String,
@@ -15,12 +17,12 @@ pub struct Posted {
     pub age_seconds: f64,
 }
 
-pub async fn at(db: &PgPool, project_id: i64, place: &str) -> Result<Vec<Posted>> {
+pub async fn at(db: &PgPool, project_id: ProjectId, place: &str) -> Result<Vec<Posted>> {
     let posts = sqlx::query_as!(
         Posted,
         r#"SELECT tag, name, github_id, conclusion, digest, extract(epoch FROM now() - created_at)::float8 AS "age_seconds!"
            FROM posts WHERE project_id = $1 AND place = $2 ORDER BY name"#,
-        project_id,
+        project_id.0,
         place
     );
     Ok(posts.fetch_all(db).await?)
@@ -30,7 +32,7 @@ pub async fn at(db: &PgPool, project_id: i64, place: &str) -> Result<Vec<Posted>
 /// the one that the caller has `seen`.
 pub async fn begin(
     db: &PgPool,
-    project_id: i64,
+    project_id: ProjectId,
     place: &str,
     name: &str,
     seen: Option<&str>,
@@ -40,7 +42,7 @@ pub async fn begin(
          ON CONFLICT (project_id, place, name) DO UPDATE
          SET tag = excluded.tag, github_id = NULL, conclusion = NULL, digest = NULL, created_at = now()
          WHERE posts.tag = $4 RETURNING tag",
-        project_id,
+        project_id.0,
         place,
         name,
         seen,
@@ -52,10 +54,7 @@ pub async fn begin(
 
 /// Call it before updating.
 pub async fn begin_update(db: &PgPool, tag: &str, name: &str) -> Result<()> {
-    sqlx::query!("UPDATE posts SET name = $2, digest = NULL, created_at = now() WHERE tag = $1", tag, name)
-        .execute(db)
-        .await?;
-    Ok(())
+    execute!(db, "UPDATE posts SET name = $2, digest = NULL, created_at = now() WHERE tag = $1", tag, name)
 }
 
 pub async fn confirm(
@@ -65,20 +64,17 @@ pub async fn confirm(
     conclusion: Option<&str>,
     digest: &str,
 ) -> Result<()> {
-    sqlx::query!(
+    execute!(
+        db,
         "UPDATE posts SET github_id = $2, conclusion = $3, digest = $4 WHERE tag = $1",
         tag,
         github_id,
         conclusion,
         digest
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }
 
 /// For one that GitHub does not have.
 pub async fn forget(db: &PgPool, tag: &str) -> Result<()> {
-    sqlx::query!("DELETE FROM posts WHERE tag = $1", tag).execute(db).await?;
-    Ok(())
+    execute!(db, "DELETE FROM posts WHERE tag = $1", tag)
 }

@@ -1,6 +1,7 @@
 //! Where each pull request's head is.
 
 use chrono::{DateTime, Utc};
+use pacegate_api::ProjectId;
 use pacegate_plan::git::Sha;
 
 use crate::{PgConnection, PgPool, Result};
@@ -8,7 +9,7 @@ use crate::{PgConnection, PgPool, Result};
 /// Nothing if something newer is known. False if another event has the same second, since either may be the later.
 pub async fn note_head(
     db: &mut PgConnection,
-    project_id: i64,
+    project_id: ProjectId,
     number: i32,
     sha: &Sha,
     updated_at: DateTime<Utc>,
@@ -17,7 +18,7 @@ pub async fn note_head(
         r#"INSERT INTO pull_requests AS p (project_id, number, sha, updated_at) VALUES ($1, $2, $3, $4)
          ON CONFLICT (project_id, number) DO UPDATE SET sha = $3, updated_at = $4 WHERE p.updated_at <= $4
            RETURNING NOT EXISTS (SELECT FROM pull_requests WHERE project_id = $1 AND number = $2 AND updated_at = $4) AS "is_newest!""#,
-        project_id,
+        project_id.0,
         number,
         sha.as_str(),
         updated_at
@@ -25,10 +26,10 @@ pub async fn note_head(
     Ok(noted.fetch_optional(db).await?)
 }
 
-pub async fn with_head(db: &PgPool, project_id: i64, sha: &Sha) -> Result<Vec<i32>> {
+pub async fn with_head(db: &PgPool, project_id: ProjectId, sha: &Sha) -> Result<Vec<i32>> {
     let numbers = sqlx::query_scalar!(
         "SELECT number FROM pull_requests WHERE project_id = $1 AND sha = $2",
-        project_id,
+        project_id.0,
         sha.as_str()
     );
     Ok(numbers.fetch_all(db).await?)

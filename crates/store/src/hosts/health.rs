@@ -1,18 +1,18 @@
 //! What moves a host's health besides its own reports: time, spoiled runs and operators.
 
-use pacegate_api::Health;
+use pacegate_api::{Health, HostId, LeaseId};
 use pacegate_frames::text::excerpt;
 
-use crate::{PgConnection, PgPool, Result, events};
+use crate::{PgConnection, PgPool, Result, events, execute};
 
 const RECENT_RUNS: i64 = 5;
 const TOO_MANY_SPOILED: i64 = 3;
 
-pub(crate) async fn note_contact(db: &mut PgConnection, host_id: i64) -> Result<()> {
+pub(crate) async fn note_contact(db: &mut PgConnection, host_id: HostId) -> Result<()> {
     let was_offline = sqlx::query_scalar!(
         "UPDATE hosts h SET last_seen_at = now(), offline = false FROM hosts before
          WHERE h.id = $1 AND before.id = $1 RETURNING before.offline",
-        host_id
+        host_id.0
     );
     if was_offline.fetch_one(&mut *db).await? {
         events::on_host(db, host_id, "Its agent is back").await?;
@@ -40,10 +40,10 @@ pub async fn mark_offline(db: &PgPool, silent_seconds: f64) -> Result<()> {
 pub async fn expire_calibrations(db: &PgPool) -> Result<()> {
     let mut tx = db.begin().await?;
     let expired = sqlx::query!(
-        r#"UPDATE hosts SET recheck = 'its calibration expired', recheck_at = now() WHERE id IN (
-             SELECT id FROM hosts WHERE recheck IS NULL AND drained IS NULL AND NOT is_deleted AND calibrated_until < now()
-             FOR NO KEY UPDATE SKIP LOCKED
-         ) RETURNING id, health AS "health: Health""#
+        "UPDATE hosts SET recheck = 'its calibration expired', recheck_at = now() WHERE id IN (
+           SELECT id FROM hosts WHERE recheck IS NULL AND drained IS NULL AND NOT is_deleted AND calibrated_until < now()
+           FOR NO KEY UPDATE SKIP LOCKED
+       ) RETURNING id, health"
     );
     for host in expired.fetch_all(&mut *tx).await?.into_iter().filter(|host| host.health == Health::Unknown) {
         events::on_host(&mut tx, host.id, "It has to qualify again: its calibration expired").await?;
@@ -51,19 +51,18 @@ pub async fn expire_calibrations(db: &PgPool) -> Result<()> {
     Ok(tx.commit().await?)
 }
 
-pub(super) async fn ask_to_qualify(db: &mut PgConnection, host_id: i64, why: &str) -> Result<()> {
-    sqlx::query!(
+pub(super) async fn ask_to_qualify(db: &mut PgConnection, host_id: HostId, why: &str) -> Result<()> {
+    execute!(
+        &mut *db,
         "UPDATE hosts SET recheck = $2, recheck_at = now(), calibration_failures = '{}' WHERE id = $1",
-        host_id,
+        host_id.0,
         why
-    )
-    .execute(&mut *db)
-    .await?;
+    )?;
     events::on_host(db, host_id, &format!("It has to qualify again: {why}")).await
 }
 
 /// Distrusts a host that keeps spoiling runs.
-pub(crate) async fn note_spoiled_run(db: &PgPool, lease_id: i64) -> Result<()> {
+pub(crate) async fn note_spoiled_run(db: &PgPool, lease_id: LeaseId) -> Result<()> {
     let mut tx = db.begin().await?;
     let host = sqlx::query!(
         r#"SELECT h.id, (
@@ -74,7 +73,7 @@ pub(crate) async fn note_spoiled_run(db: &PgPool, lease_id: i64) -> Result<()> {
                ) recent
            ) AS "spoiled!"
            FROM leases l JOIN hosts h ON h.id = l.host_id WHERE l.id = $1 AND h.recheck IS NULL FOR NO KEY UPDATE OF h"#,
-        lease_id,
+        lease_id.0,
         RECENT_RUNS,
     );
     if let Some(host) = host.fetch_optional(&mut *tx).await?.filter(|host| host.spoiled >= TOO_MANY_SPOILED) {
@@ -100,7 +99,7 @@ pub async fn drain(db: &PgPool, name: &str, by: &str, reason: Option<&str>) -> R
     );
     let mut tx = db.begin().await?;
     let (host_id, _) = lock(&mut tx, name).await?;
-    sqlx::query!("UPDATE hosts SET drained = $2 WHERE id = $1", host_id, why).execute(&mut *tx).await?;
+    execute!(&mut *tx, "UPDATE hosts SET drained = $2 WHERE id = $1", host_id.0, why)?;
     events::on_host(&mut tx, host_id, &format!("It was {why}")).await?;
     Ok(tx.commit().await?)
 }
@@ -110,14 +109,14 @@ pub async fn resume(db: &PgPool, name: &str, by: &str) -> Result<()> {
     let mut tx = db.begin().await?;
     let (host_id, is_drained) = lock(&mut tx, name).await?;
     if is_drained {
-        sqlx::query!("UPDATE hosts SET drained = NULL WHERE id = $1", host_id).execute(&mut *tx).await?;
+        execute!(&mut *tx, "UPDATE hosts SET drained = NULL WHERE id = $1", host_id.0)?;
         ask_to_qualify(&mut tx, host_id, &format!("{by} ended its maintenance")).await?;
     }
     Ok(tx.commit().await?)
 }
 
 /// Returns its id, and whether it is drained.
-async fn lock(db: &mut PgConnection, name: &str) -> Result<(i64, bool)> {
+async fn lock(db: &mut PgConnection, name: &str) -> Result<(HostId, bool)> {
     let host =
         sqlx::query!("SELECT id, drained FROM hosts WHERE name = $1 FOR NO KEY UPDATE", excerpt(name, 80));
     let host = host.fetch_optional(db).await?.ok_or_else(|| super::missing(name))?;

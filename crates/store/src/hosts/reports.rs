@@ -1,22 +1,21 @@
 //! What an agent says about its host.
 
-use pacegate_api::Host;
 use pacegate_api::agent::{CalibrationReport, HostReport, Identity};
+use pacegate_api::{Host, HostId, TokenId};
 use pacegate_frames::text::excerpt;
 use pacegate_hardware::fingerprint::Fingerprint;
-use pacegate_hardware::profile::{Profile, Qualification};
-use sqlx::types::Json;
+use pacegate_hardware::profile::Qualification;
 
 use super::health::{ask_to_qualify, note_contact};
 use crate::jobs::repeats;
-use crate::{PgConnection, PgPool, Result, StoreError, events, jsonb};
+use crate::{PgConnection, PgPool, Result, StoreError, events, execute, jsonb};
 
 /// A host whose calibration failed tries again after this long.
 const RETRY_HOURS: f64 = 5.0 / 60.0;
 const MAX_LINES: usize = 100;
 
 /// Enrols the host or brings it up to date, and opens an epoch if its fingerprint changed.
-pub async fn report(db: &PgPool, token_id: i64, report: &HostReport) -> Result<Host> {
+pub async fn report(db: &PgPool, token_id: TokenId, report: &HostReport) -> Result<Host> {
     let (name, host) = (&report.identity.name, &report.qualification);
     let failures = lines(&host.failures);
     let rules = jsonb(&host.rules);
@@ -27,7 +26,7 @@ pub async fn report(db: &PgPool, token_id: i64, report: &HostReport) -> Result<H
            FROM hosts h JOIN tokens t ON t.id = h.token_id WHERE h.name = $1 FOR NO KEY UPDATE OF h"#,
         name,
         rules,
-        token_id,
+        token_id.0,
     )
     .fetch_optional(&mut *tx)
     .await?;
@@ -46,7 +45,7 @@ pub async fn report(db: &PgPool, token_id: i64, report: &HostReport) -> Result<H
              failures = $7, fingerprint = $8, rules = $9, missing_tools = $10, probed_at = now()
          RETURNING id",
         name,
-        token_id,
+        token_id.0,
         report.identity.key,
         excerpt(&report.agent_version, 40),
         &report.labels,
@@ -96,11 +95,15 @@ pub async fn report(db: &PgPool, token_id: i64, report: &HostReport) -> Result<H
 }
 
 /// Says what changed, if an epoch was opened after the first.
-async fn update_epoch(db: &mut PgConnection, host_id: i64, host: &Qualification) -> Result<Option<String>> {
+async fn update_epoch(
+    db: &mut PgConnection,
+    host_id: HostId,
+    host: &Qualification,
+) -> Result<Option<String>> {
     let current = sqlx::query!(
-        r#"SELECT number, profile AS "profile: Profile", fingerprint AS "fingerprint: Json<Fingerprint>" FROM epochs
-           WHERE host_id = $1 ORDER BY number DESC LIMIT 1"#,
-        host_id
+        "SELECT number, profile, fingerprint FROM epochs
+         WHERE host_id = $1 ORDER BY number DESC LIMIT 1",
+        host_id.0
     )
     .fetch_optional(&mut *db)
     .await?;
@@ -115,22 +118,21 @@ async fn update_epoch(db: &mut PgConnection, host_id: i64, host: &Qualification)
         changes.push(format!("base profile: {last_profile} → {profile}"));
     }
     let number = last_number + i32::from(last_number == 0 || !changes.is_empty());
-    sqlx::query!(
+    execute!(
+        db,
         "INSERT INTO epochs (host_id, number, profile, fingerprint, changes) VALUES ($1, $2, $3, $4, $5)
          ON CONFLICT (host_id, number) DO UPDATE SET fingerprint = $4",
-        host_id,
+        host_id.0,
         number,
         profile as _,
         jsonb(&host.fingerprint.clone().filled_from(&earlier)),
         &changes,
-    )
-    .execute(db)
-    .await?;
+    )?;
     Ok((!changes.is_empty()).then(|| format!("epoch {number} began ({})", changes.join("; "))))
 }
 
 /// Completes a qualification.
-pub async fn record_calibration(db: &PgPool, token_id: i64, report: &CalibrationReport) -> Result<Host> {
+pub async fn record_calibration(db: &PgPool, token_id: TokenId, report: &CalibrationReport) -> Result<Host> {
     let failures = lines(&report.failures);
     let mut tx = db.begin().await?;
     let host_id = sqlx::query_scalar!(
@@ -139,21 +141,20 @@ pub async fn record_calibration(db: &PgPool, token_id: i64, report: &Calibration
          WHERE name = $1 AND agent_key = $2 AND token_id = $3 RETURNING id",
         report.identity.name,
         report.identity.key,
-        token_id,
+        token_id.0,
         &failures,
         (!failures.is_empty()).then_some(RETRY_HOURS),
     );
     let host_id = host_id.fetch_optional(&mut *tx).await?.ok_or_else(|| unknown_agent(&report.identity))?;
     note_contact(&mut tx, host_id).await?;
-    sqlx::query!(
+    execute!(
+        &mut *tx,
         "INSERT INTO calibrations (host_id, epoch, figures, failures)
          VALUES ($1, (SELECT max(number) FROM epochs WHERE host_id = $1), $2, $3)",
-        host_id,
+        host_id.0,
         report.figures.as_ref().map(jsonb),
         &failures,
-    )
-    .execute(&mut *tx)
-    .await?;
+    )?;
     let news = match &report.figures {
         _ if !failures.is_empty() => failures.join(". "),
         Some(figures) => {

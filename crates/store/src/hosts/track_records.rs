@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use pacegate_api::{TrackRecord, UsualCulprit};
-use pacegate_hardware::timeline::Cause;
+use pacegate_api::{RunId, TrackRecord, UsualCulprit};
 
 use crate::{PgPool, Result};
 
@@ -31,7 +30,7 @@ pub async fn by_host(db: &PgPool, name: Option<&str>) -> Result<HashMap<String, 
         DAYS
     );
     let culprits = sqlx::query!(
-        r#"SELECT name, cause AS "cause: Cause", nullif(program, '') AS program, count(*) AS "runs!", max(run_id) AS "last_run_id!"
+        r#"SELECT name, cause, nullif(program, '') AS program, count(*) AS "runs!", max(run_id) AS "last_run_id!: RunId"
            FROM hosts h JOIN epochs e ON host_id = h.id JOIN runs r ON r.epoch_id = e.id JOIN disturbances d ON run_id = r.id
            WHERE r.started_at > now() - make_interval(days => $2) AND coalesce(name = $1, true)
            GROUP BY name, cause, d.program ORDER BY count(*) DESC, max(run_id) DESC"#,

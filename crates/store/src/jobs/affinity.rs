@@ -3,26 +3,26 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
+use pacegate_api::{HostId, JobId};
 use pacegate_hardware::needs::Needs;
 use pacegate_lab::affinity::{Affinity, PreferredHost};
-use sqlx::types::Json;
 
-use crate::{PgConnection, Result, from_row, jsonb};
+use crate::{PgConnection, Result, execute, from_row, jsonb};
 
 pub(super) const JOBS_THAT_CHOOSE_A_HOME: i64 = 20;
 
 /// By job. One that was not handed on prefers its target's home, if its commit is on the default branch and so feeds
 /// a series.
-pub(super) async fn of_jobs(db: &mut PgConnection, job_ids: &[i64]) -> Result<HashMap<i64, Affinity>> {
+pub(super) async fn of_jobs(db: &mut PgConnection, job_ids: &[JobId]) -> Result<HashMap<JobId, Affinity>> {
     let jobs = sqlx::query!(
-        r#"SELECT id, priority, needs AS "needs: Json<Needs>", extract(epoch FROM now() - queued_at)::float8 AS "queued_seconds!",
-                  ARRAY(SELECT host_id FROM leases WHERE job_id = j.id AND ending = 'disturbed') AS "disturbed_by!",
+        r#"SELECT id, priority, needs, extract(epoch FROM now() - queued_at)::float8 AS "queued_seconds!",
+                  ARRAY(SELECT host_id FROM leases WHERE job_id = j.id AND ending = 'disturbed') AS "disturbed_by!: Vec<HostId>",
                   coalesce(preferred_host_id, (
                       SELECT home_host_id FROM targets t JOIN commits c USING (project_id)
                       WHERE t.id = j.target_id AND c.sha = j.sha AND position IS NOT NULL
-                  )) AS host_id
+                  )) AS "host_id: HostId"
            FROM jobs j WHERE id = ANY ($1)"#,
-        job_ids
+        job_ids as _
     );
     let jobs = jobs.fetch_all(&mut *db).await?;
     let hosts = sqlx::query_as!(
@@ -31,7 +31,7 @@ pub(super) async fn of_jobs(db: &mut PgConnection, job_ids: &[i64]) -> Result<Ha
              SELECT extract(epoch FROM now() - coalesce(ended_at, now()))::float8 FROM leases WHERE host_id = h.id ORDER BY ended_at DESC LIMIT 1
          ) AS idle_seconds
          FROM hosts h WHERE id = ANY ($1) AND health IN ('qualified', 'unknown')",
-        &jobs.iter().filter_map(|job| job.host_id).unique().collect_vec()
+        &jobs.iter().filter_map(|job| job.host_id).unique().collect_vec() as _
     );
     let hosts = hosts.fetch_all(db).await?;
     let affinities = jobs.into_iter().filter_map(|job| {
@@ -46,25 +46,28 @@ pub(super) async fn of_jobs(db: &mut PgConnection, job_ids: &[i64]) -> Result<Ha
 
 /// Becomes the home of one target that has none and has a backfill waiting, or every idle host would take a
 /// share of it. A host that asks at the same moment waits here, and then finds the target taken.
-pub(super) async fn claim_new_target(db: &mut PgConnection, host_id: i64, suitable: &[Needs]) -> Result<()> {
-    sqlx::query!(
+pub(super) async fn claim_new_target(
+    db: &mut PgConnection,
+    host_id: HostId,
+    suitable: &[Needs],
+) -> Result<()> {
+    execute!(
+        db,
         "UPDATE targets SET home_host_id = $1 WHERE home_host_id IS NULL AND id = (
              SELECT id FROM targets t WHERE home_host_id IS NULL AND EXISTS (
                  SELECT FROM jobs WHERE project_id = t.project_id AND target_id = t.id AND purpose = 'check' AND state = 'queued'
                    AND priority < 0 AND needs = ANY (ARRAY(SELECT jsonb_array_elements($2)))
              ) ORDER BY id LIMIT 1
          )",
-        host_id,
+        host_id.0,
         jsonb(&suitable),
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }
 
 /// By majority, so that a stand-in for a day does not take a target's series over.
-pub(super) async fn choose_home(db: &mut PgConnection, job_id: i64) -> Result<()> {
-    sqlx::query!(
+pub(super) async fn choose_home(db: &mut PgConnection, job_id: JobId) -> Result<()> {
+    execute!(
+        db,
         "WITH chosen AS (
              SELECT target_id, (
                  SELECT mode() WITHIN GROUP (ORDER BY host_id) FROM (
@@ -77,10 +80,7 @@ pub(super) async fn choose_home(db: &mut PgConnection, job_id: i64) -> Result<()
              ) AS host_id FROM jobs ended WHERE id = $1 LIMIT 1
          )
          UPDATE targets t SET home_host_id = host_id FROM chosen WHERE t.id = target_id AND host_id IS NOT NULL AND home_host_id IS DISTINCT FROM host_id",
-        job_id,
+        job_id.0,
         JOBS_THAT_CHOOSE_A_HOME
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }

@@ -1,6 +1,6 @@
 //! The jobs that say whether a project's default branch passes.
 
-use pacegate_api::Job;
+use pacegate_api::{Job, JobId, ProjectId};
 use pacegate_frames::outcome::JobOutcome;
 
 use super::load::load;
@@ -9,7 +9,7 @@ use crate::{PgPool, Result};
 /// For each target, the job that says where the default branch stands: that of its newest judged commit.
 /// A partial pass clears only an earlier failure of the same part, so it gives way to any other and to
 /// the newest full check. A configuration error on top covers all targets.
-pub async fn of_project(db: &PgPool, project_id: i64) -> Result<Vec<Job>> {
+pub async fn of_project(db: &PgPool, project_id: ProjectId) -> Result<Vec<Job>> {
     // Nothing below a target's newest full check can matter. The `EXISTS` spares a new target the walk down the whole branch.
     let newest = sqlx::query_scalar!(
         r#"WITH whole AS (
@@ -19,7 +19,7 @@ pub async fn of_project(db: &PgPool, project_id: i64) -> Result<Vec<Job>> {
                    ) ORDER BY position DESC, id DESC LIMIT 1
                ) newest ON true WHERE p.id = $1 AND coalesce(t.name = ANY (p.current_targets), true)
            )
-           SELECT id AS "id!" FROM (
+           SELECT id AS "id!: JobId" FROM (
                SELECT id, position FROM whole WHERE id IS NOT NULL
                UNION ALL SELECT newest.* FROM whole w, LATERAL (
                    SELECT DISTINCT ON (part) id, position FROM branch_checks
@@ -32,7 +32,7 @@ pub async fn of_project(db: &PgPool, project_id: i64) -> Result<Vec<Job>> {
                    ORDER BY position DESC, id DESC LIMIT 1
                )
            ) found ORDER BY position DESC, id DESC"#,
-        project_id
+        project_id.0
     );
     let is_partial_pass = |job: &Job| job.partial && job.outcome == Some(JobOutcome::Pass);
     let mut status: Vec<Job> = Vec::new();

@@ -2,22 +2,23 @@
 
 use pacegate_analysis::ANALYSIS_VERSION;
 use pacegate_analysis::diff::Diff;
+use pacegate_api::JobId;
 use pacegate_lab::judged_run::JudgedRun;
 use pacegate_plan::plan::Plan;
 use serde_json::json;
 use sqlx::types::Json;
 
 use crate::runs::judged;
-use crate::{PgPool, Result, jsonb};
+use crate::{PgPool, Result, execute, jsonb};
 
 /// Those that fill a place in the job's matrix, oldest first.
-pub async fn runs_of(db: &PgPool, job_id: i64) -> Result<Vec<JudgedRun>> {
+pub async fn runs_of(db: &PgPool, job_id: JobId) -> Result<Vec<JudgedRun>> {
     Ok(judged::of_job(db, job_id).await?.into_iter().filter(JudgedRun::fills_its_slot).collect())
 }
 
 /// The latest comparison of a check's commit with its merge base, whoever asked for it again, unless an earlier one found it worse.
 /// One with fewer runs or scenarios, or with a third commit's configuration, could hide a regression.
-pub async fn for_check(db: &PgPool, job_id: i64) -> Result<Option<i64>> {
+pub async fn for_check(db: &PgPool, job_id: JobId) -> Result<Option<JobId>> {
     let id = sqlx::query_scalar!(
         "SELECT again.id FROM (
              SELECT c.* FROM jobs j JOIN jobs c USING (project_id, sha)
@@ -31,37 +32,35 @@ pub async fn for_check(db: &PgPool, job_id: i64) -> Result<Option<i64>> {
              ELSE again.config_sha IN (sha, base_sha) AND again.planned_runs = asked.planned_runs
                   AND jsonb_path_query_array(again.plan, '$.scenarios[*].name') = jsonb_path_query_array(asked.plan, '$.scenarios[*].name') END
          ORDER BY again.outcome IS NOT DISTINCT FROM 'fail' DESC, again.id DESC LIMIT 1",
-        job_id
+        job_id.0
     );
     Ok(id.fetch_optional(db).await?)
 }
 
 /// Only one that this release would make too, unless retention has removed what it is made from.
-pub async fn kept(db: &PgPool, job_id: i64) -> Result<Option<Vec<Diff>>> {
+pub async fn kept(db: &PgPool, job_id: JobId) -> Result<Option<Vec<Diff>>> {
     let kept = sqlx::query_scalar!(
         r#"SELECT comparison -> 'parts' AS "parts!: Json<Vec<Diff>>" FROM comparisons
            WHERE job_id = $1 AND (version = $2 OR (SELECT pruned_at FROM jobs WHERE id = $1) IS NOT NULL)"#,
-        job_id,
+        job_id.0,
         ANALYSIS_VERSION
     );
     Ok(kept.fetch_optional(db).await?.map(|kept| kept.0))
 }
 
-pub async fn keep(db: &PgPool, job_id: i64, parts: &[Diff]) -> Result<()> {
-    sqlx::query!(
+pub async fn keep(db: &PgPool, job_id: JobId, parts: &[Diff]) -> Result<()> {
+    execute!(
+        db,
         "INSERT INTO comparisons (job_id, version, comparison) VALUES ($1, $2, $3)
          ON CONFLICT (job_id) DO UPDATE SET version = $2, comparison = $3",
-        job_id,
+        job_id.0,
         ANALYSIS_VERSION,
         jsonb(&json!({ "parts": parts })),
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }
 
 /// Nothing, if its configuration could not be read.
-pub async fn plan_of(db: &PgPool, job_id: i64) -> Result<Option<Plan>> {
-    let plan = sqlx::query_scalar!(r#"SELECT plan AS "plan: Json<Plan>" FROM jobs WHERE id = $1"#, job_id);
+pub async fn plan_of(db: &PgPool, job_id: JobId) -> Result<Option<Plan>> {
+    let plan = sqlx::query_scalar!("SELECT plan FROM jobs WHERE id = $1", job_id.0);
     Ok(plan.fetch_one(db).await?.map(|plan| plan.0))
 }

@@ -1,9 +1,10 @@
 //! What the fair share needs to know of the queue.
 
+use pacegate_api::HostId;
 use pacegate_lab::fair_share::{RISE_AFTER_SECONDS, Turns, Waiting};
 use sqlx::PgExecutor;
 
-use crate::{PgConnection, Result};
+use crate::{PgConnection, Result, execute};
 
 /// A project that had none of a host's last so many jobs is due there at once.
 const JOBS_REMEMBERED: i64 = 100;
@@ -19,7 +20,7 @@ pub(crate) async fn firsts(db: impl PgExecutor<'_>) -> Result<Vec<Waiting>> {
 }
 
 /// At one host, or else in the whole lab, where a running job counts as ending now.
-pub(crate) async fn turns(db: impl PgExecutor<'_>, host_id: Option<i64>) -> Result<Turns> {
+pub(crate) async fn turns(db: impl PgExecutor<'_>, host_id: Option<HostId>) -> Result<Turns> {
     let dues = sqlx::query!(
         r#"SELECT DISTINCT ON (project_id) project_id AS "project_id!",
                   extract(epoch FROM ended_at + (ended_at - started_at) - now())::float8 AS "seconds!"
@@ -28,19 +29,17 @@ pub(crate) async fn turns(db: impl PgExecutor<'_>, host_id: Option<i64>) -> Resu
                UNION ALL (SELECT job_id, started_at, coalesce(ended_at, now()) FROM leases WHERE $1 IS NULL ORDER BY id DESC LIMIT $2)
            ) recent, LATERAL (SELECT project_id FROM jobs WHERE id = job_id LIMIT 1) j
            ORDER BY project_id, ended_at DESC"#,
-        host_id,
+        host_id as _,
         JOBS_REMEMBERED
     );
     Ok(Turns(dues.fetch_all(db).await?.into_iter().map(|due| (due.project_id, due.seconds)).collect()))
 }
 
 pub(crate) async fn note_start(db: &mut PgConnection, job: Waiting) -> Result<()> {
-    sqlx::query!(
+    execute!(
+        db,
         "INSERT INTO line_starts VALUES ($1, $2, now()) ON CONFLICT (project_id, priority) DO UPDATE SET started_at = now()",
-        job.project_id,
+        job.project_id.0,
         job.priority
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }

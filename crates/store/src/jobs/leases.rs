@@ -2,58 +2,54 @@
 
 use std::time::Duration;
 
-use pacegate_api::AttemptEnding;
 use pacegate_api::agent::{Finish, Heartbeat, SetAside};
+use pacegate_api::{AttemptEnding, HostId, JobId, LeaseId, TokenId};
 use pacegate_frames::text::{excerpt, printable};
 use pacegate_hardware::profile::Profile;
 use pacegate_plan::plan::{Plan, Slot};
-use sqlx::types::Json;
 
 use super::outcomes;
 use crate::hosts::health;
-use crate::{PgConnection, PgPool, Result, StoreError, events, from_now, wake_job};
+use crate::{PgConnection, PgPool, Result, StoreError, events, execute, from_now, from_row, wake_job};
 
 /// A lease, open or ended, that belongs to the caller's host.
 #[derive(Debug, Clone, Copy)]
 pub struct Lease {
-    pub id: i64,
-    pub job_id: i64,
+    pub id: LeaseId,
+    pub job_id: JobId,
 }
 
 /// The places in the matrix that a run has filled.
-pub(crate) async fn finished_slots(db: &mut PgConnection, job_id: i64) -> Result<Vec<Slot>> {
+pub(crate) async fn finished_slots(db: &mut PgConnection, job_id: JobId) -> Result<Vec<Slot>> {
     let rows = sqlx::query!(
         "SELECT scenario, preset, repeat FROM runs r JOIN verdicts v ON v.run_id = r.id
          WHERE job_id = $1 AND NOT superseded AND (v.outcome <> 'spoiled' OR r.crashed)",
-        job_id
+        job_id.0
     );
-    let rows = rows.fetch_all(db).await?.into_iter();
-    Ok(rows
-        .map(|row| Slot { scenario: row.scenario, preset: row.preset, repeat: row.repeat as u32 })
-        .collect())
+    Ok(rows.map(|row| from_row!(row => Slot { scenario, preset, repeat })).fetch_all(db).await?)
 }
 
 /// An agent can touch only the leases of its own host.
-pub async fn held_by(db: &PgPool, lease_id: i64, token_id: i64) -> Result<Lease> {
+pub async fn held_by(db: &PgPool, lease_id: LeaseId, token_id: TokenId) -> Result<Lease> {
     let lease = sqlx::query_as!(
         Lease,
         "SELECT l.id, l.job_id FROM leases l JOIN hosts h ON h.id = l.host_id WHERE l.id = $1 AND h.token_id = $2",
-        lease_id,
-        token_id
+        lease_id.0,
+        token_id.0
     );
     lease.fetch_optional(db).await?.ok_or_else(|| not_held(lease_id))
 }
 
-fn not_held(lease_id: i64) -> StoreError {
+fn not_held(lease_id: LeaseId) -> StoreError {
     StoreError::NotFound(format!("this agent has no lease {lease_id}"))
 }
 
 /// The plan that the lease's runs are judged by, and the profile that they ran under.
 pub async fn terms(db: &PgPool, lease: Lease) -> Result<(Plan, Profile)> {
     let row = sqlx::query!(
-        r#"SELECT j.plan AS "plan!: Json<Plan>", e.profile AS "profile!: Profile"
+        r#"SELECT j.plan AS "plan!", e.profile AS "profile!"
            FROM leases l JOIN jobs j ON j.id = l.job_id JOIN epochs e ON e.id = l.epoch_id WHERE l.id = $1"#,
-        lease.id
+        lease.id.0
     )
     .fetch_one(db)
     .await?;
@@ -62,7 +58,12 @@ pub async fn terms(db: &PgPool, lease: Lease) -> Result<(Plan, Profile)> {
 
 /// Returns the lease, and whether the agent should go on. One statement, since it is the only work that
 /// the database has during a run.
-pub async fn heartbeat(db: &PgPool, lease_id: i64, token_id: i64, beat: &Heartbeat) -> Result<(Lease, bool)> {
+pub async fn heartbeat(
+    db: &PgPool,
+    lease_id: LeaseId,
+    token_id: TokenId,
+    beat: &Heartbeat,
+) -> Result<(Lease, bool)> {
     let row = sqlx::query!(
         r#"WITH host AS (
                UPDATE hosts SET last_seen_at = now() WHERE token_id = $2 AND id = (SELECT host_id FROM leases WHERE id = $1)
@@ -75,8 +76,8 @@ pub async fn heartbeat(db: &PgPool, lease_id: i64, token_id: i64, beat: &Heartbe
            SELECT host.id AS host_id, host.offline, j.id AS job_id,
                   j.cancelled_by IS NULL AND EXISTS (SELECT FROM renewed) AS "is_wanted!"
            FROM host, jobs j WHERE j.id = (SELECT job_id FROM leases WHERE id = $1)"#,
-        lease_id,
-        token_id,
+        lease_id.0,
+        token_id.0,
         beat.phase.as_deref().map(|phase| excerpt(phase, 300)),
         beat.activity as _,
         beat.log_tail.as_deref().map(printable),
@@ -96,7 +97,7 @@ pub async fn is_wanted(db: &PgPool, lease: Lease) -> Result<bool> {
     let wanted = sqlx::query_scalar!(
         r#"SELECT l.ended_at IS NULL AND j.cancelled_by IS NULL AS "wanted!"
            FROM leases l JOIN jobs j ON j.id = l.job_id WHERE l.id = $1"#,
-        lease.id
+        lease.id.0
     );
     Ok(wanted.fetch_one(db).await?)
 }
@@ -107,24 +108,29 @@ pub async fn project_to_check_out(db: &PgPool, lease: Lease) -> Result<String> {
     let name = sqlx::query_scalar!(
         "SELECT p.name FROM leases l JOIN jobs j ON j.id = l.job_id JOIN projects p ON p.id = j.project_id
          WHERE l.id = $1 AND l.ended_at IS NULL AND NOT l.checked_out",
-        lease.id
+        lease.id.0
     );
     let over = || StoreError::Conflict(format!("the checkout of lease {} is over", lease.id));
     name.fetch_optional(db).await?.ok_or_else(over)
 }
 
 pub async fn note_checkout(db: &PgPool, lease: Lease) -> Result<()> {
-    sqlx::query!("UPDATE leases SET checked_out = true WHERE id = $1", lease.id).execute(db).await?;
-    Ok(())
+    execute!(db, "UPDATE leases SET checked_out = true WHERE id = $1", lease.id.0)
 }
 
 /// Changes nothing but the log if the lease has already ended.
 pub async fn finish(db: &PgPool, lease: Lease, finish: &Finish) -> Result<()> {
     let mut tx = db.begin().await?;
     end(&mut tx, lease, finish.ending, finish.message.as_deref().unwrap_or_default()).await?;
-    sqlx::query!("UPDATE leases SET log_tail = $2 WHERE id = $1", lease.id, printable(&finish.log_tail))
-        .execute(&mut *tx)
-        .await?;
+    execute!(
+        &mut *tx,
+        "WITH logged AS (UPDATE leases SET log_tail = $2 WHERE id = $1 RETURNING job_id, ending)
+         UPDATE jobs SET failed_side = coalesce(failed_side, CASE WHEN base_sha IS NULL THEN 'commit' ELSE $3 END)
+         FROM logged WHERE id = job_id AND ending = 'error'",
+        lease.id.0,
+        printable(&finish.log_tail),
+        finish.failed_side as _,
+    )?;
     Ok(tx.commit().await?)
 }
 
@@ -133,7 +139,7 @@ pub async fn note_set_aside(db: &PgPool, lease: Lease, news: &SetAside) -> Resul
     let mut tx = db.begin().await?;
     lock_job(&mut tx, lease).await?;
     let fence =
-        sqlx::query_scalar!("SELECT fence FROM leases WHERE id = $1", lease.id).fetch_one(&mut *tx).await?;
+        sqlx::query_scalar!("SELECT fence FROM leases WHERE id = $1", lease.id.0).fetch_one(&mut *tx).await?;
     let message = match news {
         SetAside::Kept { why } => format!("Results of attempt {fence} were set aside on its host: {why}"),
         SetAside::Removed { why } => format!("The set-aside results of attempt {fence} were deleted, {why}"),
@@ -141,7 +147,7 @@ pub async fn note_set_aside(db: &PgPool, lease: Lease, news: &SetAside) -> Resul
     let message = excerpt(&message, 1000);
     let is_told = sqlx::query_scalar!(
         r#"SELECT EXISTS (SELECT FROM events WHERE job_id = $1 AND message = $2) AS "is_told!""#,
-        lease.job_id,
+        lease.job_id.0,
         message
     );
     if !is_told.fetch_one(&mut *tx).await? {
@@ -181,11 +187,11 @@ pub async fn expire(db: &PgPool, silent_seconds: f64) -> Result<()> {
 }
 
 /// Ends the host's open lease, if it has one.
-pub(crate) async fn interrupt(db: &mut PgConnection, host_id: i64, why: &str) -> Result<()> {
+pub(crate) async fn interrupt(db: &mut PgConnection, host_id: HostId, why: &str) -> Result<()> {
     let open = sqlx::query_as!(
         Lease,
         "SELECT id, job_id FROM leases WHERE host_id = $1 AND ended_at IS NULL",
-        host_id
+        host_id.0
     );
     match open.fetch_optional(&mut *db).await? {
         Some(lease) => end(db, lease, AttemptEnding::Interrupted, why).await,
@@ -194,15 +200,14 @@ pub(crate) async fn interrupt(db: &mut PgConnection, host_id: i64, why: &str) ->
 }
 
 pub(crate) async fn lock_job(db: &mut PgConnection, lease: Lease) -> Result<()> {
-    sqlx::query!("SELECT FROM jobs WHERE id = $1 FOR NO KEY UPDATE", lease.job_id).execute(db).await?;
-    Ok(())
+    execute!(db, "SELECT FROM jobs WHERE id = $1 FOR NO KEY UPDATE", lease.job_id.0)
 }
 
 async fn end(db: &mut PgConnection, lease: Lease, ending: AttemptEnding, message: &str) -> Result<()> {
     lock_job(db, lease).await?;
     let ended = sqlx::query_scalar!(
         "UPDATE leases SET ending = $2, reason = nullif($3, ''), ended_at = now() WHERE id = $1 AND ended_at IS NULL RETURNING fence",
-        lease.id,
+        lease.id.0,
         ending as _,
         excerpt(message, 1000),
     );

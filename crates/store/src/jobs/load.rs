@@ -3,16 +3,9 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use pacegate_api::{
-    Attempt, AttemptEnding, Job, JobState, Purpose, Request, RequestSource, RunSummary, ShaOrigin,
-    WorkflowRun,
-};
+use pacegate_api::{Attempt, Job, JobId, Request, RunId, RunSummary, WorkflowRun};
 use pacegate_frames::gate::Summary;
-use pacegate_frames::outcome::{JobOutcome, RunOutcome};
 use pacegate_frames::reason::Reason;
-use pacegate_hardware::needs::Needs;
-use pacegate_hardware::profile::Profile;
-use pacegate_plan::git::Sha;
 use pacegate_plan::plan::workload::WorkloadChange;
 use sqlx::types::Json;
 
@@ -20,24 +13,23 @@ use crate::connection::snapshot;
 use crate::{PgConnection, PgPool, Result, from_row};
 
 /// In the order given, and each once.
-pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
+pub async fn load(db: &PgPool, ids: &[JobId]) -> Result<Vec<Job>> {
     let ids = &ids.iter().copied().unique().collect_vec();
     let jobs = sqlx::query!(
         r#"SELECT j.id, p.name AS project, (SELECT name FROM targets WHERE id = target_id) AS target, labels, priority, from_fork,
-                  needs AS "needs: Json<Needs>", j.sha AS "sha: Sha", subject, purpose AS "purpose: Purpose", bisection_id,
-                  base_sha AS "base_sha: Sha", config_sha AS "config_sha: Sha", state AS "state: JobState", outcome AS "outcome: JobOutcome",
+                  needs, j.sha, subject, purpose, bisection_id, base_sha, config_sha, state, outcome,
                   cancelled_by, message, part IS NOT NULL AS "partial!", planned_runs, earlier_runs, j.created_at, finished_at,
                   plan -> 'provisional' AS "provisional: Json<Vec<String>>", plan -> 'workload_changes' AS "changes: Json<Vec<WorkloadChange>>"
            FROM jobs j JOIN commits USING (project_id, sha) JOIN projects p ON p.id = project_id
            WHERE j.id = ANY ($1) ORDER BY array_position($1, j.id)"#,
-        ids
+        ids as _
     );
     let mut tx = snapshot(db).await?;
     let rows = jobs.fetch_all(&mut *tx).await?;
     let (mut requests, mut attempts) = (requests(&mut tx, ids).await?, attempts(&mut tx, ids).await?);
     let runs =
         runs(&mut tx, ids, &rows.iter().flat_map(|row| &row.earlier_runs).copied().collect_vec()).await?;
-    let by_id: HashMap<i64, &RunSummary> = runs.values().flatten().map(|run| (run.id, run)).collect();
+    let by_id: HashMap<RunId, &RunSummary> = runs.values().flatten().map(|run| (run.id, run)).collect();
 
     let mut jobs = Vec::new();
     for row in rows {
@@ -66,13 +58,12 @@ pub async fn load(db: &PgPool, ids: &[i64]) -> Result<Vec<Job>> {
 }
 
 /// Each job's own, and up to twenty that share it.
-async fn requests(db: &mut PgConnection, job_ids: &[i64]) -> Result<HashMap<i64, Vec<Request>>> {
+async fn requests(db: &mut PgConnection, job_ids: &[JobId]) -> Result<HashMap<JobId, Vec<Request>>> {
     let requests = sqlx::query!(
-        r#"SELECT job_id, source AS "source: RequestSource", requested_by, git_ref, sha_origin AS "sha_origin: ShaOrigin",
-                  workflow_run_id, workflow_run_attempt, pull_request
-           FROM unnest($1::bigint[]) wanted, LATERAL (SELECT * FROM request_jobs WHERE job_id = wanted ORDER BY request_id LIMIT 21) first
-           JOIN requests q ON q.id = request_id ORDER BY q.id"#,
-        job_ids
+        "SELECT job_id, source, requested_by, git_ref, sha_origin, workflow_run_id, workflow_run_attempt, pull_request
+         FROM unnest($1::bigint[]) wanted, LATERAL (SELECT * FROM request_jobs WHERE job_id = wanted ORDER BY request_id LIMIT 21) first
+         JOIN requests q ON q.id = request_id ORDER BY q.id",
+        job_ids as _
     );
     let requests = requests.map(|row| {
         let workflow_run = row.workflow_run_id.zip(row.workflow_run_attempt);
@@ -85,12 +76,11 @@ async fn requests(db: &mut PgConnection, job_ids: &[i64]) -> Result<HashMap<i64,
     Ok(requests.fetch_all(db).await?.into_iter().into_group_map())
 }
 
-async fn attempts(db: &mut PgConnection, job_ids: &[i64]) -> Result<HashMap<i64, Vec<Attempt>>> {
+async fn attempts(db: &mut PgConnection, job_ids: &[JobId]) -> Result<HashMap<JobId, Vec<Attempt>>> {
     let attempts = sqlx::query!(
-        r#"SELECT job_id, fence AS number, h.name AS host, e.profile AS "profile: Profile", phase,
-                  ending AS "ending: AttemptEnding", reason, l.started_at, ended_at
-           FROM leases l JOIN hosts h ON h.id = l.host_id JOIN epochs e ON e.id = l.epoch_id WHERE job_id = ANY ($1) ORDER BY fence"#,
-        job_ids
+        "SELECT job_id, fence AS number, h.name AS host, e.profile, phase, ending, reason, l.started_at, ended_at
+         FROM leases l JOIN hosts h ON h.id = l.host_id JOIN epochs e ON e.id = l.epoch_id WHERE job_id = ANY ($1) ORDER BY fence",
+        job_ids as _
     );
     let attempts = attempts.map(|row| {
         let attempt = from_row!(row => Attempt {
@@ -104,17 +94,17 @@ async fn attempts(db: &mut PgConnection, job_ids: &[i64]) -> Result<HashMap<i64,
 /// By job: all the runs of these jobs, and these other runs. A whole verdict would cost a list of jobs too much.
 async fn runs(
     db: &mut PgConnection,
-    job_ids: &[i64],
-    run_ids: &[i64],
-) -> Result<HashMap<i64, Vec<RunSummary>>> {
+    job_ids: &[JobId],
+    run_ids: &[RunId],
+) -> Result<HashMap<JobId, Vec<RunSummary>>> {
     let runs = sqlx::query!(
         r#"SELECT job_id AS "job_id!", id, scenario, preset, repeat, (SELECT fence FROM leases WHERE id = lease_id) AS "attempt!",
-                  is_baseline, superseded, outcome AS "outcome: RunOutcome", headline,
+                  is_baseline, superseded, outcome, headline,
                   reasons AS "reasons: Json<Vec<Reason>>", failures AS "failures!", summary AS "summary!: Json<Summary>"
            FROM runs JOIN verdicts ON run_id = id, jsonb_to_record(verdict) part (reasons jsonb, failures text[], summary jsonb)
            WHERE job_id = ANY ($1) OR id = ANY ($2) ORDER BY "attempt!", id"#,
-        job_ids,
-        run_ids
+        job_ids as _,
+        run_ids as _
     );
     let runs = runs.map(|row| {
         let run = from_row!(row => RunSummary {
@@ -128,13 +118,13 @@ async fn runs(
 
 async fn with_acceptance(
     db: &mut PgConnection,
-    job_id: i64,
+    job_id: JobId,
     mut changes: Vec<WorkloadChange>,
 ) -> Result<Vec<WorkloadChange>> {
     for change in &mut changes {
         let by = sqlx::query_scalar!(
             "SELECT accepted_by FROM accepted_workloads JOIN jobs USING (project_id) WHERE id = $1 AND digest = $2",
-            job_id,
+            job_id.0,
             change.digest
         );
         change.accepted_by = by.fetch_optional(&mut *db).await?;

@@ -1,26 +1,24 @@
 //! Gathers what decides a job's outcome, and stores the decision. The rules are in [`pacegate_lab::job_outcome`].
 
+use pacegate_api::JobId;
 use pacegate_frames::outcome::JobOutcome;
 use pacegate_frames::text::printable;
-use pacegate_hardware::needs::Needs;
 use pacegate_lab::job_outcome::{self, AttemptEnding, Attempts, Decision, Evidence, JobEnd};
-use pacegate_plan::plan::Plan;
-use sqlx::types::Json;
 
 use super::{affinity, reruns};
 use crate::github::outbox;
 use crate::regressions::series;
 use crate::runs::judged;
-use crate::{PgConnection, Result, Topic, events, hosts, wake};
+use crate::{PgConnection, Result, Topic, events, execute, hosts, wake};
 
 /// For a job whose attempt has just ended. The caller holds the job's row.
-pub(super) async fn after_attempt(db: &mut PgConnection, job_id: i64, reason: &str) -> Result<()> {
+pub(super) async fn after_attempt(db: &mut PgConnection, job_id: JobId, reason: &str) -> Result<()> {
     let job = sqlx::query!(
-        r#"SELECT cancelled_by, host_id, needs AS "needs: Json<Needs>",
+        r#"SELECT cancelled_by, host_id, needs,
                   ARRAY(SELECT ending FROM leases WHERE job_id = $1 ORDER BY fence) AS "endings!: Vec<AttemptEnding>",
                   (SELECT name FROM leases JOIN hosts h ON h.id = host_id WHERE job_id = $1 ORDER BY fence DESC LIMIT 1) AS "host!"
            FROM jobs WHERE id = $1"#,
-        job_id
+        job_id.0
     );
     let job = job.fetch_one(&mut *db).await?;
     let may_move = job.host_id.is_none() && job.endings.last() == Some(&AttemptEnding::Disturbed);
@@ -40,16 +38,16 @@ pub(super) async fn after_attempt(db: &mut PgConnection, job_id: i64, reason: &s
 }
 
 /// For a job that gets no further attempt, or whose evidence has changed since its end.
-pub(super) async fn conclude(db: &mut PgConnection, job_id: i64, error: Option<&str>) -> Result<()> {
+pub(super) async fn conclude(db: &mut PgConnection, job_id: JobId, error: Option<&str>) -> Result<()> {
     let evidence = evidence(db, job_id).await?;
     finish(db, &evidence, &evidence.conclude(error)).await
 }
 
-async fn evidence(db: &mut PgConnection, job_id: i64) -> Result<Evidence> {
+async fn evidence(db: &mut PgConnection, job_id: JobId) -> Result<Evidence> {
     let job = sqlx::query!(
-        r#"SELECT plan AS "plan!: Json<Plan>", ARRAY(SELECT digest FROM accepted_workloads WHERE project_id = j.project_id) AS "accepted!"
+        r#"SELECT plan AS "plan!", ARRAY(SELECT digest FROM accepted_workloads WHERE project_id = j.project_id) AS "accepted!"
            FROM jobs j WHERE id = $1"#,
-        job_id
+        job_id.0
     );
     let job = job.fetch_one(&mut *db).await?;
     Ok(Evidence {
@@ -61,14 +59,13 @@ async fn evidence(db: &mut PgConnection, job_id: i64) -> Result<Evidence> {
     })
 }
 
-async fn requeue(db: &mut PgConnection, job_id: i64, preferred_host: Option<&str>) -> Result<()> {
-    sqlx::query!(
+async fn requeue(db: &mut PgConnection, job_id: JobId, preferred_host: Option<&str>) -> Result<()> {
+    execute!(
+        &mut *db,
         "UPDATE jobs SET state = 'queued', queued_at = now(), preferred_host_id = (SELECT id FROM hosts WHERE name = $2) WHERE id = $1",
-        job_id,
+        job_id.0,
         preferred_host
-    )
-    .execute(&mut *db)
-    .await?;
+    )?;
     events::on_job(db, job_id, "Back in the queue; runs that were finished are kept").await?;
     outbox::queue_job(db, job_id).await?;
     wake(db, Topic::Work).await
@@ -83,7 +80,7 @@ async fn finish(db: &mut PgConnection, evidence: &Evidence, end: &JobEnd) -> Res
 }
 
 /// The failed runs of a job count against the later jobs of its commit, even if it was cancelled.
-pub(super) async fn close(db: &mut PgConnection, job_id: i64, end: &JobEnd) -> Result<()> {
+pub(super) async fn close(db: &mut PgConnection, job_id: JobId, end: &JobEnd) -> Result<()> {
     save(db, job_id, end).await?;
     if matches!(end.outcome, JobOutcome::Fail | JobOutcome::Cancelled) {
         for later in reruns::overtaking(db, job_id).await? {
@@ -98,15 +95,14 @@ pub(super) async fn close(db: &mut PgConnection, job_id: i64, end: &JobEnd) -> R
     Ok(())
 }
 
-async fn save(db: &mut PgConnection, job_id: i64, JobEnd { outcome, message }: &JobEnd) -> Result<()> {
-    sqlx::query!(
+async fn save(db: &mut PgConnection, job_id: JobId, JobEnd { outcome, message }: &JobEnd) -> Result<()> {
+    execute!(
+        &mut *db,
         "UPDATE jobs SET state = 'finished', outcome = $2, message = $3, finished_at = coalesce(finished_at, now()) WHERE id = $1",
-        job_id,
+        job_id.0,
         outcome as _,
         printable(message),
-    )
-    .execute(&mut *db)
-    .await?;
+    )?;
     series::note_job(db, job_id).await?;
     events::on_job(db, job_id, &format!("Ended as {outcome}: {message}")).await?;
     outbox::queue_job(db, job_id).await

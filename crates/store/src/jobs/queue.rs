@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use pacegate_api::{Cancellation, JobState, WorkflowRun};
+use pacegate_api::{Cancellation, JobId, JobState, ProjectId, WorkflowRun};
 use pacegate_frames::outcome::JobOutcome;
 use pacegate_frames::text::printable;
 use pacegate_hardware::needs::Needs;
@@ -15,13 +15,13 @@ use sqlx::types::Json;
 
 use super::{affinity, fair_share, outcomes, requests};
 use crate::github::outbox;
-use crate::{PgConnection, PgPool, Result, StoreError, events, from_row, jsonb};
+use crate::{PgConnection, PgPool, Result, StoreError, events, execute, from_row, jsonb};
 
 const CANCELLED_AT_ONCE: usize = 100;
 
 /// An open job, for estimating waits.
 pub struct OpenJob {
-    pub id: i64,
+    pub id: JobId,
     pub project: String,
     pub needs: Json<Needs>,
     /// Set while it runs.
@@ -34,19 +34,16 @@ pub struct OpenJob {
 
 /// A queued job that no host can take.
 pub struct BlockedJob {
-    pub id: i64,
+    pub id: JobId,
     pub needs: Json<Needs>,
     pub blocked_seconds: f64,
 }
 
 /// A queued job ends at once. A running one ends when its agent has stopped the game and sent the evidence.
-pub async fn cancel(db: &PgPool, job_id: i64, by: &str) -> Result<()> {
+pub async fn cancel(db: &PgPool, job_id: JobId, by: &str) -> Result<()> {
     let mut tx = db.begin().await?;
-    let outcome = sqlx::query_scalar!(
-        r#"SELECT outcome AS "outcome: JobOutcome" FROM jobs WHERE id = $1 FOR NO KEY UPDATE"#,
-        job_id
-    );
-    match outcome.fetch_optional(&mut *tx).await?.ok_or_else(|| super::missing(job_id))? {
+    let outcome = sqlx::query_scalar!("SELECT outcome FROM jobs WHERE id = $1 FOR NO KEY UPDATE", job_id.0);
+    match outcome.fetch_optional(&mut *tx).await?.ok_or_else(|| StoreError::missing("job", job_id))? {
         Some(JobOutcome::Cancelled) => return Ok(()),
         Some(outcome) => {
             return Err(StoreError::Conflict(format!("job {job_id} has already ended: {outcome}")));
@@ -58,13 +55,18 @@ pub async fn cancel(db: &PgPool, job_id: i64, by: &str) -> Result<()> {
 }
 
 /// Cancels the project's open jobs that match, the queued ones first, and returns their ids.
-pub async fn cancel_all(db: &PgPool, project_id: i64, which: &Cancellation, by: &str) -> Result<Vec<i64>> {
+pub async fn cancel_all(
+    db: &PgPool,
+    project_id: ProjectId,
+    which: &Cancellation,
+    by: &str,
+) -> Result<Vec<JobId>> {
     let wanted = sqlx::query_scalar!(
         "SELECT id FROM jobs j WHERE project_id = $1 AND state <> 'finished' AND cancelled_by IS NULL AND (state = 'queued' OR NOT $2)
            AND (SELECT bool_and(withdrawn OR coalesce(requested_by = $3, true) AND (source = 'backfill' OR NOT $4))
                 FROM request_jobs JOIN requests q ON q.id = request_id WHERE job_id = j.id)
          ORDER BY state = 'running', id",
-        project_id,
+        project_id.0,
         which.queued,
         which.requested_by.as_deref().map(printable),
         which.backfill,
@@ -74,7 +76,7 @@ pub async fn cancel_all(db: &PgPool, project_id: i64, which: &Cancellation, by: 
         let mut tx = db.begin().await?;
         let open = sqlx::query_scalar!(
             "SELECT id FROM jobs WHERE id = ANY ($1) AND state <> 'finished' AND (state = 'queued' OR NOT $2) ORDER BY id FOR NO KEY UPDATE",
-            batch,
+            batch as _,
             which.queued
         );
         for job_id in open.fetch_all(&mut *tx).await? {
@@ -87,12 +89,9 @@ pub async fn cancel_all(db: &PgPool, project_id: i64, which: &Cancellation, by: 
 }
 
 /// The caller holds the row of the job, which is open.
-pub(crate) async fn stop(db: &mut PgConnection, job_id: i64, by: &str) -> Result<()> {
-    let state = sqlx::query_scalar!(
-        r#"UPDATE jobs SET cancelled_by = $2 WHERE id = $1 RETURNING state AS "state: JobState""#,
-        job_id,
-        by
-    );
+pub(crate) async fn stop(db: &mut PgConnection, job_id: JobId, by: &str) -> Result<()> {
+    let state =
+        sqlx::query_scalar!("UPDATE jobs SET cancelled_by = $2 WHERE id = $1 RETURNING state", job_id.0, by);
     if state.fetch_one(&mut *db).await? == JobState::Queued {
         outcomes::close(db, job_id, &JobEnd::cancelled(by)).await
     } else {
@@ -114,7 +113,7 @@ pub enum Withdrawal<'a> {
 /// Cancels the jobs that no other request wants, and returns how many jobs were affected.
 pub async fn withdraw(
     db: &mut PgConnection,
-    project_id: i64,
+    project_id: ProjectId,
     which: Withdrawal<'_>,
     by: &str,
 ) -> Result<usize> {
@@ -129,7 +128,7 @@ pub async fn withdraw(
            AND (workflow_run_id = $2 AND workflow_run_attempt = $3
                 OR pull_request = $4 AND j.state = 'queued' AND q.sha IS DISTINCT FROM $5)
          ORDER BY job_id FOR NO KEY UPDATE OF j",
-        project_id,
+        project_id.0,
         run.map(|run| run.id),
         run.map(|run| run.attempt),
         pull_request,
@@ -140,8 +139,8 @@ pub async fn withdraw(
         let is_shared = sqlx::query_scalar!(
             r#"UPDATE request_jobs SET withdrawn = true WHERE job_id = $1 AND request_id = $2
                RETURNING EXISTS (SELECT FROM request_jobs WHERE job_id = $1 AND request_id <> $2 AND NOT withdrawn) AS "is_shared!""#,
-            link.job_id,
-            link.request_id
+            link.job_id.0,
+            link.request_id.0
         );
         if is_shared.fetch_one(&mut *db).await? {
             events::on_job(
@@ -170,9 +169,8 @@ pub async fn open_jobs(db: &PgPool) -> Result<Vec<OpenJob>> {
                    ) recent
                ) AS seconds FROM projects p
            )
-           SELECT j.id, project AS "project!", j.project_id, priority, needs AS "needs: Json<Needs>",
-                  (SELECT name FROM hosts WHERE id = l.host_id) AS host,
-                  greatest(0, playing_seconds + greatest(0, o.seconds)
+           SELECT j.id, project AS "project!", j.project_id, priority, needs,
+                  (SELECT name FROM hosts WHERE id = l.host_id) AS host, greatest(0, playing_seconds + greatest(0, o.seconds)
                               - coalesce(extract(epoch FROM now() - l.started_at)::float8, 0)) AS "seconds_left!"
            FROM jobs j JOIN overheads o USING (project_id) LEFT JOIN leases l ON l.job_id = j.id AND l.ended_at IS NULL
            WHERE j.state <> 'finished' ORDER BY j.id"#
@@ -194,7 +192,7 @@ pub async fn open_jobs(db: &PgPool) -> Result<Vec<OpenJob>> {
         })
     });
     let (mut jobs, queued): (Vec<_>, Vec<_>) = jobs.partition(|job| job.host.is_some());
-    let mut queued: HashMap<i64, OpenJob> = queued.into_iter().map(|job| (job.id, job)).collect();
+    let mut queued: HashMap<JobId, OpenJob> = queued.into_iter().map(|job| (job.id, job)).collect();
     let in_order = fair_share::turns(db, None).await?.forecast(waiting, |id| queued[&id].seconds_left);
     jobs.extend(in_order.iter().filter_map(|job| queued.remove(&job.id)));
     Ok(jobs)
@@ -217,29 +215,28 @@ pub async fn queued_needs(db: impl PgExecutor<'_>) -> Result<Vec<Needs>> {
 
 /// Notes since when the queued jobs with these needs, and no others, have had no host, and returns them.
 pub async fn block(db: &PgPool, unmet: &[Needs]) -> Result<Vec<BlockedJob>> {
-    sqlx::query!(
+    execute!(
+        db,
         "UPDATE jobs SET blocked_since = CASE WHEN blocked_since IS NULL THEN now() END WHERE id IN (
              SELECT id FROM jobs WHERE state = 'queued' AND (blocked_since IS NULL) = (needs IN (SELECT jsonb_array_elements($1)))
              FOR NO KEY UPDATE SKIP LOCKED
          )",
         jsonb(&unmet)
-    )
-    .execute(db)
-    .await?;
+    )?;
     let jobs = sqlx::query_as!(
         BlockedJob,
-        r#"SELECT id, needs AS "needs: Json<Needs>", extract(epoch FROM now() - blocked_since)::float8 AS "blocked_seconds!"
+        r#"SELECT id, needs, extract(epoch FROM now() - blocked_since)::float8 AS "blocked_seconds!"
            FROM jobs WHERE state = 'queued' AND blocked_since IS NOT NULL"#
     );
     Ok(jobs.fetch_all(db).await?)
 }
 
 /// Ends a job that has waited too long, unless a host has taken it meanwhile.
-pub async fn give_up(db: &PgPool, job_id: i64, reason: &str) -> Result<()> {
+pub async fn give_up(db: &PgPool, job_id: JobId, reason: &str) -> Result<()> {
     let mut tx = db.begin().await?;
     let queued = sqlx::query_scalar!(
         "SELECT id FROM jobs WHERE id = $1 AND state = 'queued' FOR NO KEY UPDATE",
-        job_id
+        job_id.0
     );
     if queued.fetch_optional(&mut *tx).await?.is_some() {
         outcomes::conclude(&mut tx, job_id, Some(reason)).await?;
@@ -248,7 +245,7 @@ pub async fn give_up(db: &PgPool, job_id: i64, reason: &str) -> Result<()> {
 }
 
 /// Queued jobs that only one host may take, and that it has not been able to take for a day.
-pub async fn stranded(db: &PgPool) -> Result<Vec<i64>> {
+pub async fn stranded(db: &PgPool) -> Result<Vec<JobId>> {
     let ids = sqlx::query_scalar!(
         "SELECT j.id FROM jobs j JOIN hosts h ON h.id = j.host_id
          WHERE j.state = 'queued' AND j.queued_at < now() - interval '1 day'

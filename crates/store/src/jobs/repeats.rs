@@ -1,8 +1,6 @@
 //! Jobs that pacegate repeats on one host by itself, so that a series can be read.
 
-use pacegate_api::{Purpose, RequestSource};
-use pacegate_hardware::needs::Needs;
-use sqlx::types::Json;
+use pacegate_api::{HostId, JobId, ProjectId, Purpose, RequestSource};
 
 use super::affinity::JOBS_THAT_CHOOSE_A_HOME;
 use crate::{PgConnection, Result, Topic, events, hosts, wake};
@@ -12,7 +10,7 @@ const MAX_OPEN_FILLS: i64 = 50;
 
 /// A host that enters a new epoch measures the last commit of the old one again, for each project and
 /// target, to show its own effect.
-pub(crate) async fn bridge_epochs(db: &mut PgConnection, host_id: i64) -> Result<()> {
+pub(crate) async fn bridge_epochs(db: &mut PgConnection, host_id: HostId) -> Result<()> {
     let originals = sqlx::query_scalar!(
         r#"SELECT id AS "id!" FROM (
                SELECT DISTINCT ON (j.target_id) j.id, j.target_id
@@ -25,7 +23,7 @@ pub(crate) async fn bridge_epochs(db: &mut PgConnection, host_id: i64) -> Result
            ) last WHERE NOT EXISTS (
                SELECT FROM jobs WHERE state <> 'finished' AND purpose = 'bridge' AND host_id = $1 AND target_id = last.target_id
            )"#,
-        host_id
+        host_id.0
     );
     for original in originals.fetch_all(&mut *db).await? {
         repeat(db, original, host_id, Purpose::Bridge).await?;
@@ -35,9 +33,9 @@ pub(crate) async fn bridge_epochs(db: &mut PgConnection, host_id: i64) -> Result
 
 /// Numbers from two hosts do not compare, so a change could hide between them. Each target's usual host
 /// therefore also measures the recent commits that a stand-in took.
-pub async fn fill_gaps(db: &mut PgConnection, project_id: i64) -> Result<()> {
+pub async fn fill_gaps(db: &mut PgConnection, project_id: ProjectId) -> Result<()> {
     let gaps = sqlx::query!(
-        r#"SELECT DISTINCT ON (t.id, j.sha, j.part) j.id AS "id!", j.needs AS "needs!: Json<Needs>", h.id AS host_id, h.name AS host
+        r#"SELECT DISTINCT ON (t.id, j.sha, j.part) j.id AS "id!", j.needs AS "needs!", h.id AS host_id, h.name AS host
            FROM targets t JOIN hosts h ON h.id = t.home_host_id, LATERAL (
                SELECT j.* FROM jobs j, LATERAL (SELECT position FROM commits WHERE (project_id, sha) = (j.project_id, j.sha) LIMIT 1) c
                WHERE j.project_id = $1 AND j.target_id = t.id AND j.purpose = 'check' AND j.outcome IN ('pass', 'fail') AND c.position IS NOT NULL
@@ -53,7 +51,7 @@ pub async fn fill_gaps(db: &mut PgConnection, project_id: i64) -> Result<()> {
                    )
              )
            ORDER BY t.id, j.sha, j.part"#,
-        project_id,
+        project_id.0,
         JOBS_THAT_CHOOSE_A_HOME,
         MAX_OPEN_FILLS,
     );
@@ -68,7 +66,7 @@ pub async fn fill_gaps(db: &mut PgConnection, project_id: i64) -> Result<()> {
     Ok(())
 }
 
-async fn repeat(db: &mut PgConnection, original: i64, host_id: i64, purpose: Purpose) -> Result<()> {
+async fn repeat(db: &mut PgConnection, original: JobId, host_id: HostId, purpose: Purpose) -> Result<()> {
     let (source, why) = match purpose {
         Purpose::Bridge => (RequestSource::NewEpoch, "to show what the host's change did"),
         _ => (RequestSource::Gap, "on the host that has its series"),
@@ -86,8 +84,8 @@ async fn repeat(db: &mut PgConnection, original: i64, host_id: i64, purpose: Pur
              FROM jobs WHERE id = $1 RETURNING id
          )
          INSERT INTO request_jobs (job_id, request_id) SELECT job.id, request.id FROM job, request RETURNING job_id",
-        original,
-        host_id,
+        original.0,
+        host_id.0,
         source as _,
         purpose as _,
     );

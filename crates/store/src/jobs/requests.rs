@@ -1,7 +1,10 @@
 //! Turns a request into its jobs.
 
 use pacegate_analysis::bisect::Step;
-use pacegate_api::{Commit, Purpose, Request, RequestSource};
+use pacegate_api::{
+    BisectionId, Commit, DeliveryId, HostId, JobId, ProjectId, Purpose, Request, RequestId, RequestSource,
+    Side,
+};
 use pacegate_frames::text::excerpt;
 use pacegate_hardware::needs::Needs;
 use pacegate_lab::job_outcome::JobEnd;
@@ -13,13 +16,13 @@ use super::outcomes;
 use crate::github::outbox;
 use crate::projects::commits;
 use crate::runs::artifacts;
-use crate::{PgConnection, Result, StoreError, Topic, events, jsonb, wake};
+use crate::{PgConnection, Result, StoreError, Topic, events, execute, jsonb, wake};
 
 /// A request for one commit, with its configuration already resolved.
 pub struct NewRequest {
-    pub project_id: i64,
+    pub project_id: ProjectId,
     pub request: Request,
-    pub delivery_id: Option<i64>,
+    pub delivery_id: Option<DeliveryId>,
     pub commit: Commit,
     pub from_fork: bool,
     pub policy_sha: Sha,
@@ -36,8 +39,8 @@ pub struct Errand {
     pub purpose: Purpose,
     pub baseline: Option<Commit>,
     /// Only this host will do.
-    pub host_id: Option<i64>,
-    pub bisection: Option<(i64, Step)>,
+    pub host_id: Option<HostId>,
+    pub bisection: Option<(BisectionId, Step)>,
 }
 
 impl NewRequest {
@@ -47,13 +50,14 @@ impl NewRequest {
 }
 
 pub struct BrokenConfig {
+    pub side: Side,
     pub message: String,
     /// The commit's file, kept as evidence.
     pub text: Option<String>,
 }
 
 /// Returns the jobs' ids, some of which may be shared with earlier requests. Either all the requests are stored or none is.
-pub async fn submit(db: &mut PgConnection, requests: &[NewRequest]) -> Result<Vec<i64>> {
+pub async fn submit(db: &mut PgConnection, requests: &[NewRequest]) -> Result<Vec<JobId>> {
     let mut tx = sqlx::Connection::begin(db).await?;
     lock_project(&mut tx, requests.first().map(|new| new.project_id)).await?;
     let mut job_ids = Vec::new();
@@ -75,7 +79,7 @@ async fn check_room(db: &mut PgConnection, new: &NewRequest) -> Result<()> {
     let project = sqlx::query!(
         r#"SELECT name, max_jobs::bigint AS "limit!", (SELECT count(*) FROM jobs WHERE project_id = $1 AND state <> 'finished') AS "open!"
            FROM projects WHERE id = $1"#,
-        new.project_id
+        new.project_id.0
     );
     let project = project.fetch_one(&mut *db).await?;
     let (name, limit, reserve) = (project.name, project.limit, project.limit / 10);
@@ -83,7 +87,7 @@ async fn check_room(db: &mut PgConnection, new: &NewRequest) -> Result<()> {
         r#"SELECT count(*) AS "own!" FROM jobs j WHERE project_id = $1 AND state <> 'finished' AND EXISTS (
                SELECT FROM request_jobs JOIN requests q ON q.id = request_id WHERE job_id = j.id AND requested_by = $2
            )"#,
-        new.project_id,
+        new.project_id.0,
         excerpt(&new.request.requested_by, 100),
     );
     if project.open <= limit || project.open <= limit + reserve && own.fetch_one(db).await? <= reserve {
@@ -96,16 +100,13 @@ async fn check_room(db: &mut PgConnection, new: &NewRequest) -> Result<()> {
 }
 
 /// Or two identical requests at once would each find no job to share.
-pub(crate) async fn lock_project(db: &mut PgConnection, project_id: Option<i64>) -> Result<()> {
-    sqlx::query!("SELECT FROM pg_advisory_xact_lock(hashtext('submit'), $1::bigint::int)", project_id)
-        .execute(db)
-        .await?;
-    Ok(())
+pub(crate) async fn lock_project(db: &mut PgConnection, project_id: Option<ProjectId>) -> Result<()> {
+    execute!(db, "SELECT FROM pg_advisory_xact_lock(hashtext('submit'), $1::bigint::int)", project_id as _)
 }
 
 /// A workflow run can ask both by its dispatch and from a step, and a delivery can be replayed.
 /// Reopening a pull request must not give its commit another roll of the dice.
-async fn jobs_of_twin(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<i64>> {
+async fn jobs_of_twin(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<JobId>> {
     let run = new.request.workflow_run;
     let jobs = sqlx::query_scalar!(
         "SELECT DISTINCT job_id FROM requests q JOIN request_jobs ON request_id = q.id JOIN jobs j ON j.id = job_id
@@ -115,8 +116,8 @@ async fn jobs_of_twin(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<i64
            AND base_sha IS NOT DISTINCT FROM $9 ORDER BY job_id",
         run.map(|run| run.id),
         run.map(|run| run.attempt),
-        new.delivery_id,
-        new.project_id,
+        new.delivery_id as _,
+        new.project_id.0,
         new.commit.sha.as_str(),
         jsonb(&new.selection),
         new.config_sha.as_ref().map(Sha::as_str),
@@ -126,16 +127,16 @@ async fn jobs_of_twin(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<i64
     Ok(jobs.fetch_all(db).await?)
 }
 
-async fn insert(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<i64>> {
+async fn insert(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<JobId>> {
     commits::save(db, new.project_id, std::slice::from_ref(&new.commit)).await?;
     commits::save(db, new.project_id, new.errand.baseline.as_slice()).await?;
     let request_id = sqlx::query_scalar!(
         "INSERT INTO requests (project_id, source, delivery_id, requested_by, git_ref, sha, sha_origin, policy_sha, selection,
                                workflow_run_id, workflow_run_attempt, pull_request)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING id",
-        new.project_id,
+        new.project_id.0,
         new.request.source as _,
-        new.delivery_id,
+        new.delivery_id as _,
         excerpt(&new.request.requested_by, 100),
         new.request.git_ref,
         new.commit.sha.as_str(),
@@ -192,9 +193,9 @@ struct Work<'a> {
 async fn share_job(
     db: &mut PgConnection,
     new: &NewRequest,
-    request_id: i64,
+    request_id: RequestId,
     work: Work<'_>,
-) -> Result<Option<i64>> {
+) -> Result<Option<JobId>> {
     let job_id = sqlx::query_scalar!(
         "WITH job AS (
              UPDATE jobs SET priority = greatest(priority, $7) WHERE state = 'queued' AND id = (
@@ -208,14 +209,14 @@ async fn share_job(
              ) RETURNING id
          )
          INSERT INTO request_jobs (job_id, request_id) SELECT id, $8 FROM job RETURNING job_id",
-        new.project_id,
+        new.project_id.0,
         new.commit.sha.as_str(),
         new.config_sha.as_ref().map(Sha::as_str),
         jsonb(work.plan),
         jsonb(work.needs),
         work.target,
         new.priority,
-        request_id,
+        request_id.0,
         new.from_fork,
         new.errand.purpose as _,
         new.base_sha(),
@@ -228,27 +229,26 @@ async fn share_job(
 async fn insert_job(
     db: &mut PgConnection,
     new: &NewRequest,
-    request_id: i64,
+    request_id: RequestId,
     work: Option<Work<'_>>,
-) -> Result<i64> {
+) -> Result<JobId> {
     let (plan, target_name) = work.map(|work| (work.plan, work.target)).unzip();
     let needs = work.map(|work| work.needs.clone()).unwrap_or_default();
-    sqlx::query!(
+    execute!(
+        &mut *db,
         "INSERT INTO targets (project_id, name) SELECT $1, $2::text WHERE $2 IS NOT NULL ON CONFLICT DO NOTHING",
-        new.project_id,
+        new.project_id.0,
         target_name
-    )
-    .execute(&mut *db)
-    .await?;
+    )?;
     let job_id = sqlx::query_scalar!(
         "WITH job AS (
              INSERT INTO jobs (project_id, target_id, sha, config_sha, labels, priority, plan, planned_runs, playing_seconds, part, needs,
-                               from_fork, base_sha, purpose, host_id, preferred_host_id, bisection_id, step)
-             VALUES ($1, (SELECT id FROM targets WHERE project_id = $1 AND name = $2), $3, $4, $5, $6, $7, $8, $9, $11, $12, $13, $14, $15, $16, $16, $17, $18)
+                               from_fork, base_sha, purpose, host_id, preferred_host_id, bisection_id, step, failed_side)
+             VALUES ($1, (SELECT id FROM targets WHERE project_id = $1 AND name = $2), $3, $4, $5, $6, $7, $8, $9, $11, $12, $13, $14, $15, $16, $16, $17, $18, $19)
              RETURNING id
          )
          INSERT INTO request_jobs (job_id, request_id) SELECT id, $10 FROM job RETURNING job_id",
-        new.project_id,
+        new.project_id.0,
         target_name,
         new.commit.sha.as_str(),
         new.config_sha.as_ref().map(Sha::as_str),
@@ -257,15 +257,16 @@ async fn insert_job(
         plan.map(jsonb),
         plan.map_or(0, |plan| plan.slots().len() as i32),
         plan.map_or(0.0, Plan::playing_seconds),
-        request_id,
+        request_id.0,
         plan.and_then(Plan::part),
         jsonb(&needs),
         new.from_fork,
         new.base_sha(),
         new.errand.purpose as _,
-        new.errand.host_id,
-        new.errand.bisection.map(|(id, _)| id),
+        new.errand.host_id as _,
+        new.errand.bisection.map(|(id, _)| id) as _,
         new.errand.bisection.map(|(_, step)| jsonb(&step)),
+        new.work.as_ref().err().map(|broken| broken.side) as _,
     )
     .fetch_one(&mut *db)
     .await?;

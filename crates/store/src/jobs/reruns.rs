@@ -1,15 +1,16 @@
 //! A commit's earlier runs, which a later job adds to and does not replace.
 
+use pacegate_api::{JobId, RunId};
 use pacegate_frames::outcome::JobOutcome;
 use pacegate_lab::job_outcome::EarlierRun;
 
-use crate::{PgConnection, Result};
+use crate::{PgConnection, Result, execute};
 
 const MAX_EARLIER_RUNS: i64 = 1000;
 
 /// Of a check, those that played and were judged as one of its own was. What a host measured before it
 /// changed is left out, since the host may have been at fault. Failures come first.
-pub(crate) async fn earlier(db: &mut PgConnection, job_id: i64) -> Result<Vec<EarlierRun>> {
+pub(crate) async fn earlier(db: &mut PgConnection, job_id: JobId) -> Result<Vec<EarlierRun>> {
     let runs = sqlx::query_as!(
         EarlierRun,
         r#"WITH judged AS MATERIALIZED (
@@ -24,26 +25,25 @@ pub(crate) async fn earlier(db: &mut PgConnection, job_id: i64) -> Result<Vec<Ea
            FROM judged WHERE job_id < $1 AND terms IN (SELECT terms FROM judged WHERE job_id = $1)
              AND (is_current OR epoch_id IN (SELECT epoch_id FROM judged WHERE job_id = $1))
            ORDER BY outcome = 'pass', id LIMIT $2"#,
-        job_id,
+        job_id.0,
         MAX_EARLIER_RUNS,
     );
     Ok(runs.fetch_all(db).await?)
 }
 
-pub(crate) async fn count_in(db: &mut PgConnection, job_id: i64, runs: &[EarlierRun]) -> Result<()> {
-    let ids: Vec<i64> = runs.iter().map(|run| run.id).collect();
-    sqlx::query!("UPDATE jobs SET earlier_runs = $2 WHERE id = $1", job_id, &ids).execute(db).await?;
-    Ok(())
+pub(crate) async fn count_in(db: &mut PgConnection, job_id: JobId, runs: &[EarlierRun]) -> Result<()> {
+    let ids: Vec<RunId> = runs.iter().map(|run| run.id).collect();
+    execute!(db, "UPDATE jobs SET earlier_runs = $2 WHERE id = $1", job_id.0, &ids as _)
 }
 
 /// Later checks of the same commit and target that passed while this one was still at work.
-pub(crate) async fn overtaking(db: &mut PgConnection, job_id: i64) -> Result<Vec<i64>> {
+pub(crate) async fn overtaking(db: &mut PgConnection, job_id: JobId) -> Result<Vec<JobId>> {
     // Locked whatever their state, so that one that is ending just now is waited for.
     let later = sqlx::query!(
-        r#"SELECT later.id, later.outcome AS "outcome: JobOutcome" FROM jobs own JOIN jobs later USING (project_id, sha, target_id, purpose)
-         WHERE own.id = $1 AND purpose = 'check' AND later.id > $1 AND EXISTS (SELECT FROM runs WHERE job_id = $1)
-         ORDER BY later.id FOR NO KEY UPDATE OF later"#,
-        job_id
+        "SELECT later.id, later.outcome FROM jobs own JOIN jobs later USING (project_id, sha, target_id, purpose)
+       WHERE own.id = $1 AND purpose = 'check' AND later.id > $1 AND EXISTS (SELECT FROM runs WHERE job_id = $1)
+       ORDER BY later.id FOR NO KEY UPDATE OF later",
+        job_id.0
     );
     let passed = later.fetch_all(db).await?.into_iter().filter(|job| job.outcome == Some(JobOutcome::Pass));
     Ok(passed.map(|job| job.id).collect())

@@ -1,19 +1,15 @@
 //! Which job a host gets next.
 
-use pacegate_api::Health;
 use pacegate_api::agent::{Assignment, Identity, Orders};
-use pacegate_hardware::fingerprint::Fingerprint;
+use pacegate_api::{Health, HostId, JobId, TokenId};
 use pacegate_hardware::needs::{Needs, Offer};
 use pacegate_hardware::profile::Rules;
 use pacegate_lab::fair_share::Waiting;
-use pacegate_plan::git::{RepoUrl, Sha};
-use pacegate_plan::plan::Plan;
-use sqlx::types::Json;
 
 use super::{affinity, fair_share, leases, queue};
 use crate::github::outbox;
 use crate::hosts::{health, reports};
-use crate::{PgConnection, PgPool, Result, events, from_row, jsonb};
+use crate::{PgConnection, PgPool, Result, events, execute, from_row, jsonb};
 
 /// Added to a plan's own time-outs: for waiting on the machine's lock, checking out and uploading.
 const DEADLINE_MARGIN_SECONDS: f64 = 3.0 * 3600.0;
@@ -21,20 +17,26 @@ const MAX_DEADLINE_SECONDS: f64 = 1e9;
 const FIRST_JOBS_CONSIDERED: usize = 32;
 
 /// A qualification comes before any job. A job that prefers another host is left to it for `affinity_seconds`.
-pub async fn next(db: &PgPool, token_id: i64, identity: &Identity, affinity_seconds: f64) -> Result<Orders> {
+pub async fn next(
+    db: &PgPool,
+    token_id: TokenId,
+    identity: &Identity,
+    affinity_seconds: f64,
+) -> Result<Orders> {
     let mut tx = db.begin().await?;
     let host = sqlx::query!(
-        r#"SELECT id, labels, health AS "health: Health", must_qualify, missing_tools,
-                  fingerprint AS "fingerprint: Json<Fingerprint>", rules AS "rules: Json<Rules>"
-           FROM hosts h WHERE name = $1 AND agent_key = $2 AND token_id = $3 FOR NO KEY UPDATE"#,
+        "SELECT id, labels, health, must_qualify, missing_tools, fingerprint, rules
+         FROM hosts h WHERE name = $1 AND agent_key = $2 AND token_id = $3 FOR NO KEY UPDATE",
         identity.name,
         identity.key,
-        token_id
+        token_id.0
     );
     let host = host.fetch_optional(&mut *tx).await?.ok_or_else(|| reports::unknown_agent(identity))?;
     // It may have happened during a long poll. The agent's next call tells it so.
-    let is_revoked =
-        sqlx::query_scalar!(r#"SELECT revoked_at IS NOT NULL AS "is!" FROM tokens WHERE id = $1"#, token_id);
+    let is_revoked = sqlx::query_scalar!(
+        r#"SELECT revoked_at IS NOT NULL AS "is!" FROM tokens WHERE id = $1"#,
+        token_id.0
+    );
     if is_revoked.fetch_one(&mut *tx).await? {
         return Ok(Orders::Idle);
     }
@@ -63,7 +65,7 @@ pub async fn next(db: &PgPool, token_id: i64, identity: &Identity, affinity_seco
 
 async fn lease(
     db: &mut PgConnection,
-    host_id: i64,
+    host_id: HostId,
     rules: &Rules,
     suitable: &[Needs],
     affinity_seconds: f64,
@@ -85,20 +87,20 @@ async fn lease(
 async fn claim(
     db: &mut PgConnection,
     line: Waiting,
-    host_id: i64,
+    host_id: HostId,
     suitable: &[Needs],
     affinity_seconds: f64,
-) -> Result<Option<i64>> {
+) -> Result<Option<JobId>> {
     let (mut from, mut count) = (line.id, FIRST_JOBS_CONSIDERED);
     loop {
         let ids = sqlx::query_scalar!(
             "SELECT id FROM jobs WHERE state = 'queued' AND project_id = $1 AND priority = $2 AND id >= $3
                AND needs = ANY (ARRAY(SELECT jsonb_array_elements($4))) AND coalesce(host_id = $5, true) ORDER BY id LIMIT $6",
-            line.project_id,
+            line.project_id.0,
             line.priority,
-            from,
+            from.0,
             jsonb(&suitable),
-            host_id,
+            host_id.0,
             count as i64,
         );
         let mut ids = ids.fetch_all(&mut *db).await?;
@@ -108,24 +110,23 @@ async fn claim(
         let claimed = sqlx::query_scalar!(
             "SELECT id FROM jobs WHERE state = 'queued' AND project_id = $1 AND priority = $2 AND id = ANY ($3)
              ORDER BY id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED",
-            line.project_id,
+            line.project_id.0,
             line.priority,
-            &ids
+            &ids as _
         );
         if let Some(id) = claimed.fetch_optional(&mut *db).await? {
             return Ok(Some(id));
         }
-        (from, count) = (last + 1, count * 4);
+        (from, count) = (last.successor(), count * 4);
     }
 }
 
-async fn assign(db: &mut PgConnection, job_id: i64, host_id: i64, rules: &Rules) -> Result<Assignment> {
+async fn assign(db: &mut PgConnection, job_id: JobId, host_id: HostId, rules: &Rules) -> Result<Assignment> {
     let job = sqlx::query!(
         r#"UPDATE jobs j SET state = 'running', blocked_since = NULL, preferred_host_id = NULL FROM projects p
            WHERE p.id = j.project_id AND j.id = $1
-           RETURNING from_fork, project_id, p.name AS project, repo AS "repo: RepoUrl", sha AS "sha: Sha", base_sha AS "base_sha: Sha",
-               config_sha AS "config_sha: Sha", plan AS "plan!: Json<Plan>", needs AS "needs: Json<Needs>""#,
-        job_id
+           RETURNING from_fork, project_id, p.name AS project, repo, sha, base_sha, config_sha, plan AS "plan!", needs"#,
+        job_id.0
     );
     let job = job.fetch_one(&mut *db).await?;
     let lease = sqlx::query!(
@@ -133,8 +134,8 @@ async fn assign(db: &mut PgConnection, job_id: i64, host_id: i64, rules: &Rules)
            VALUES ($1, (SELECT count(*) + 1 FROM leases WHERE job_id = $1), $2,
                    (SELECT id FROM epochs WHERE host_id = $2 ORDER BY number DESC LIMIT 1), now() + make_interval(secs => $3))
            RETURNING id, fence, (SELECT name FROM hosts WHERE id = $2) AS "host!""#,
-        job_id,
-        host_id,
+        job_id.0,
+        host_id.0,
         (job.plan.longest_seconds(rules) + DEADLINE_MARGIN_SECONDS).min(MAX_DEADLINE_SECONDS),
     )
     .fetch_one(&mut *db)
@@ -143,7 +144,7 @@ async fn assign(db: &mut PgConnection, job_id: i64, host_id: i64, rules: &Rules)
     outbox::queue_job(db, job_id).await?;
     if job.base_sha.is_some() {
         // Runs compare only within one lease.
-        sqlx::query!("UPDATE runs SET superseded = true WHERE job_id = $1", job_id).execute(&mut *db).await?;
+        execute!(&mut *db, "UPDATE runs SET superseded = true WHERE job_id = $1", job_id.0)?;
     }
     Ok(from_row!(job => Assignment {
         project, project_id, repo, sha, base_sha, config_sha, from_fork, plan, needs;

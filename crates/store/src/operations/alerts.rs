@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use pacegate_api::Alert;
+use pacegate_api::{Alert, JobId};
 use pacegate_frames::text::printable;
 
-use crate::{PgConnection, PgPool, Result, from_now};
+use crate::{PgConnection, PgPool, Result, execute, from_now};
 
 pub struct Due {
     pub subject: String,
@@ -14,15 +14,15 @@ pub struct Due {
 }
 
 /// The oldest job that has waited for `patience` with no host that could take it, or with the whole lab idle.
-pub async fn stalled_job(db: &PgPool, patience: Duration) -> Result<Option<i64>> {
+pub async fn stalled_job(db: &PgPool, patience: Duration) -> Result<Option<JobId>> {
     let id = sqlx::query_scalar!(
-        "SELECT min(id) FROM jobs, LATERAL (SELECT now() - make_interval(secs => $1) AS since) patience
+        r#"SELECT min(id) AS "id: JobId" FROM jobs, LATERAL (SELECT now() - make_interval(secs => $1) AS since) patience
          WHERE state = 'queued' AND queued_at < since AND (blocked_since < since OR (
              NOT EXISTS (SELECT FROM leases WHERE ended_at IS NULL)
              AND NOT EXISTS (SELECT FROM hosts h, LATERAL (
                  SELECT FROM leases WHERE host_id = h.id AND ended_at > now() - make_interval(secs => $1) LIMIT 1
              ) lately)
-         ))",
+         ))"#,
         patience.as_secs_f64()
     );
     Ok(id.fetch_one(db).await?)
@@ -30,10 +30,11 @@ pub async fn stalled_job(db: &PgPool, patience: Duration) -> Result<Option<i64>>
 
 /// A trouble that is over within `grace` is never told. No other server goes on until the transaction ends.
 pub async fn reconcile(db: &mut PgConnection, current: &[Alert], grace: Duration) -> Result<()> {
-    sqlx::query!("LOCK TABLE alerts IN EXCLUSIVE MODE").execute(&mut *db).await?;
+    execute!(&mut *db, "LOCK TABLE alerts IN EXCLUSIVE MODE")?;
     let (subjects, messages): (Vec<String>, Vec<String>) =
         current.iter().map(|alert| (alert.subject.clone(), printable(&alert.message))).unzip();
-    sqlx::query!(
+    execute!(
+        db,
         "WITH untold AS (DELETE FROM alerts WHERE subject <> ALL ($1) AND NOT is_told),
          ended AS (UPDATE alerts SET is_over = true, due_at = now(), tries = 0 WHERE subject <> ALL ($1) AND is_told AND NOT is_over)
          INSERT INTO alerts (subject, message, due_at) SELECT *, now() + make_interval(secs => $3) FROM unnest($1::text[], $2::text[])
@@ -44,9 +45,6 @@ pub async fn reconcile(db: &mut PgConnection, current: &[Alert], grace: Duration
         &messages,
         grace.as_secs_f64()
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }
 
 pub async fn due(db: &mut PgConnection) -> Result<Vec<Due>> {
@@ -59,16 +57,14 @@ pub async fn due(db: &mut PgConnection) -> Result<Vec<Due>> {
 
 /// For all that are due. Those that could not be told are tried again, at least every ten minutes.
 pub async fn settle(db: &mut PgConnection, were_told: bool) -> Result<()> {
-    sqlx::query!(
+    execute!(
+        db,
         "WITH done AS (DELETE FROM alerts WHERE due_at <= now() AND is_over AND $1)
          UPDATE alerts SET is_told = is_told OR $1, tries = least(tries + 1, 8),
              due_at = CASE WHEN NOT $1 THEN clock_timestamp() + make_interval(secs => 2 * 2 ^ tries) END
          WHERE due_at <= now() AND NOT (is_over AND $1)",
         were_told
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }
 
 pub async fn next_due(db: &PgPool) -> Result<Option<Duration>> {

@@ -5,17 +5,17 @@ mod project;
 mod results;
 mod statements;
 
-use pacegate_api::Deletion;
+use pacegate_api::{ArtifactId, Deletion, JobId, RunId};
 
-use crate::{PgPool, Result, Topic, wake};
+use crate::{PgPool, Result, Topic, execute, wake};
 
 #[derive(Debug, Clone)]
 pub enum Subject {
     Project(String),
-    Job(i64),
-    Run(i64),
-    Upload(i64),
-    File(i64),
+    Job(JobId),
+    Run(RunId),
+    Upload(RunId),
+    File(ArtifactId),
     Host(String),
 }
 
@@ -24,7 +24,10 @@ impl Subject {
     pub fn label(&self) -> String {
         match self {
             Self::Project(name) | Self::Host(name) => name.clone(),
-            Self::Job(id) | Self::Run(id) | Self::Upload(id) | Self::File(id) => id.to_string(),
+            Self::Job(JobId(id))
+            | Self::Run(RunId(id))
+            | Self::Upload(RunId(id))
+            | Self::File(ArtifactId(id)) => id.to_string(),
         }
     }
 }
@@ -54,7 +57,7 @@ pub async fn delete(db: &PgPool, subject: &Subject, by: &str) -> Result<()> {
         Subject::File(id) => results::delete_file(&mut tx, *id).await?,
         Subject::Host(name) => host::delete(&mut tx, name, by).await?,
     }
-    sqlx::query!("DELETE FROM storage_counts").execute(&mut *tx).await?;
+    execute!(&mut *tx, "DELETE FROM storage_counts")?;
     for topic in [Topic::Deletions, Topic::Regressions, Topic::Work] {
         wake(&mut tx, topic).await?;
     }

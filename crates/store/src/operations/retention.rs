@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use pacegate_api::{Keeping, Pruned};
+use pacegate_api::{JobId, Keeping, Pruned, RunId};
 use pacegate_frames::text::counted;
 
-use crate::{PgConnection, PgPool, Result, StoreError, events};
+use crate::{PgConnection, PgPool, Result, StoreError, events, execute};
 
 /// Smaller files, such as a verdict or a manifest, cost about what the run's own rows do.
 const BULKY_BYTES: i64 = 16 << 10;
@@ -19,10 +19,7 @@ pub async fn period(db: &PgPool) -> Result<Option<Duration>> {
 }
 
 pub async fn set_period(db: &PgPool, period: Option<Duration>) -> Result<()> {
-    sqlx::query!("UPDATE retention SET keep_seconds = $1", period.map(|period| period.as_secs() as i64))
-        .execute(db)
-        .await?;
-    Ok(())
+    execute!(db, "UPDATE retention SET keep_seconds = $1", period.map(|period| period.as_secs() as i64))
 }
 
 /// One batch of what is older than that. Nothing once no more is due.
@@ -35,7 +32,7 @@ pub async fn prune_some(db: &PgPool) -> Result<Option<Pruned>> {
              SELECT id FROM runs WHERE purpose = 'upload' AND pruned_at IS NULL AND pinned_by IS NULL
                AND started_at < now() - make_interval(secs => $2) LIMIT $3 FOR NO KEY UPDATE SKIP LOCKED
          ))",
-        &jobs,
+        &jobs as _,
         seconds,
         BATCH
     );
@@ -54,7 +51,7 @@ pub async fn prune_some(db: &PgPool) -> Result<Option<Pruned>> {
 }
 
 /// A regression's evidence is every job within its range of commits, and the steps of its bisections.
-async fn claim_jobs(db: &mut PgConnection, seconds: f64) -> Result<Vec<i64>> {
+async fn claim_jobs(db: &mut PgConnection, seconds: f64) -> Result<Vec<JobId>> {
     let old = sqlx::query_scalar!(
         "WITH open AS (SELECT id, project_id FROM regressions WHERE state IN ('new', 'acknowledged')),
          ranges AS (
@@ -83,12 +80,12 @@ async fn claim_jobs(db: &mut PgConnection, seconds: f64) -> Result<Vec<i64>> {
     let claimed = sqlx::query_scalar!(
         "UPDATE jobs j SET pruned_at = now()
          WHERE id = ANY ($1) AND NOT EXISTS (SELECT FROM runs WHERE job_id = j.id AND pinned_by IS NOT NULL) RETURNING id",
-        &old
+        &old as _
     );
     Ok(claimed.fetch_all(db).await?)
 }
 
-async fn remove_files(db: &mut PgConnection, jobs: &[i64], runs: &[i64]) -> Result<Pruned> {
+async fn remove_files(db: &mut PgConnection, jobs: &[JobId], runs: &[RunId]) -> Result<Pruned> {
     let files = sqlx::query!(
         "WITH marked AS (UPDATE runs SET pruned_at = now() WHERE id = ANY ($2)),
          undrawn AS (UPDATE digests SET view = 'null' WHERE run_id = ANY ($2)),
@@ -96,8 +93,8 @@ async fn remove_files(db: &mut PgConnection, jobs: &[i64], runs: &[i64]) -> Resu
          DELETE FROM artifacts a USING blobs b
          WHERE b.sha256 = a.sha256 AND b.size > $3 AND (a.job_id = ANY ($1) OR (a.job_id IS NULL AND a.run_id = ANY ($2)))
          RETURNING a.job_id, b.sha256, b.size",
-        jobs,
-        runs,
+        jobs as _,
+        runs as _,
         BULKY_BYTES
     );
     let files = files.fetch_all(&mut *db).await?;
@@ -121,36 +118,31 @@ async fn remove_files(db: &mut PgConnection, jobs: &[i64], runs: &[i64]) -> Resu
 /// Removes those of these contents that no file has any more.
 pub(crate) async fn remove_unused(db: &mut PgConnection, contents: &[String]) -> Result<()> {
     // First, so that the next statement sees whoever else was adding or removing a file with this content.
-    sqlx::query!("SELECT FROM blobs WHERE sha256 = ANY ($1) ORDER BY sha256 FOR UPDATE", contents)
-        .execute(&mut *db)
-        .await?;
-    sqlx::query!(
+    execute!(&mut *db, "SELECT FROM blobs WHERE sha256 = ANY ($1) ORDER BY sha256 FOR UPDATE", contents)?;
+    execute!(
+        db,
         "DELETE FROM blobs b WHERE sha256 = ANY ($1) AND NOT EXISTS (SELECT FROM artifacts WHERE sha256 = b.sha256)",
         contents
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }
 
-pub async fn of_run(db: &PgPool, run_id: i64) -> Result<Keeping> {
-    let keeping = sqlx::query_as!(Keeping, "SELECT pinned_by, pruned_at FROM runs WHERE id = $1", run_id);
+pub async fn of_run(db: &PgPool, run_id: RunId) -> Result<Keeping> {
+    let keeping = sqlx::query_as!(Keeping, "SELECT pinned_by, pruned_at FROM runs WHERE id = $1", run_id.0);
     Ok(keeping.fetch_one(db).await?)
 }
 
 /// A pin keeps the files of the run's whole job. Without a name, it is taken off.
-pub async fn pin(db: &PgPool, run_id: i64, by: Option<&str>) -> Result<Keeping> {
+pub async fn pin(db: &PgPool, run_id: RunId, by: Option<&str>) -> Result<Keeping> {
     let mut tx = db.begin().await?;
-    sqlx::query!(
+    execute!(
+        &mut *tx,
         "SELECT FROM jobs WHERE id = (SELECT job_id FROM runs WHERE id = $1) FOR NO KEY UPDATE",
-        run_id
-    )
-    .execute(&mut *tx)
-    .await?;
+        run_id.0
+    )?;
     let keeping = sqlx::query_as!(
         Keeping,
         "UPDATE runs SET pinned_by = $2 WHERE id = $1 RETURNING pinned_by, pruned_at",
-        run_id,
+        run_id.0,
         by
     );
     let keeping = keeping.fetch_one(&mut *tx).await?;

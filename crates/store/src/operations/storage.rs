@@ -1,10 +1,9 @@
 //! What the database's space is used for.
 
 use pacegate_api::{Pin, ProjectFiles, Storage, StorageUse};
-use sqlx::types::Json;
 
 use super::retention;
-use crate::{PgPool, Result, jsonb};
+use crate::{PgPool, Result, execute, from_row, jsonb};
 
 /// Up to this many, the files are counted whenever someone asks.
 const FEW_FILES: i64 = 20_000;
@@ -17,9 +16,7 @@ pub async fn report(db: &PgPool) -> Result<Storage> {
     if lab.files <= FEW_FILES {
         count_files(db).await?;
     }
-    let counts = sqlx::query!(
-        r#"SELECT projects AS "projects: Json<Vec<ProjectFiles>>", counted_at FROM storage_counts"#
-    );
+    let counts = sqlx::query!("SELECT projects, counted_at FROM storage_counts");
     let (projects, counted_at) =
         counts.fetch_optional(db).await?.map(|row| (row.projects.0, row.counted_at)).unzip();
     let uses = sqlx::query!(
@@ -62,21 +59,15 @@ pub async fn is_count_due(db: &PgPool) -> Result<bool> {
 
 pub async fn count_files(db: &PgPool) -> Result<()> {
     let projects = sqlx::query!(
-        r#"SELECT p.name AS "name?", count(*) AS "files!", sum(b.size)::bigint AS "bytes!" FROM (
+        r#"SELECT p.name AS "project?", count(*) AS "files!", sum(b.size)::bigint AS "bytes!" FROM (
                SELECT j.project_id, a.sha256 FROM artifacts a JOIN jobs j ON j.id = a.job_id
                UNION ALL SELECT r.project_id, a.sha256 FROM artifacts a JOIN runs r ON r.id = a.run_id WHERE a.job_id IS NULL
            ) a JOIN blobs b USING (sha256) LEFT JOIN projects p ON p.id = a.project_id GROUP BY p.name ORDER BY sum(b.size) DESC"#
     );
-    let projects = projects.map(|row| ProjectFiles {
-        project: row.name,
-        files: row.files as u64,
-        bytes: row.bytes as u64,
-    });
-    sqlx::query!(
+    let projects = projects.map(|row| from_row!(row => ProjectFiles { project, files, bytes }));
+    execute!(
+        db,
         "INSERT INTO storage_counts (projects) VALUES ($1) ON CONFLICT (is_the_only) DO UPDATE SET projects = $1, counted_at = now()",
         jsonb(&projects.fetch_all(db).await?)
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }

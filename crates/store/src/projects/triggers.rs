@@ -3,18 +3,18 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use pacegate_api::StoredTrigger;
+use pacegate_api::{ProjectId, StoredTrigger, TriggerId};
 use pacegate_lab::trigger::Trigger;
 use pacegate_plan::git::Sha;
 use sqlx::PgExecutor;
 use sqlx::types::Json;
 
-use crate::{PgConnection, PgPool, Result, StoreError, Topic, from_now, from_row, jsonb, wake};
+use crate::{PgConnection, PgPool, Result, StoreError, Topic, execute, from_now, from_row, jsonb, wake};
 
 const MAX_TRIGGERS: i64 = 50;
 
 pub struct DueSchedule {
-    pub id: i64,
+    pub id: TriggerId,
     pub project: String,
     pub github: Option<String>,
     pub trigger: Json<Trigger>,
@@ -24,17 +24,17 @@ pub struct DueSchedule {
 /// Adding the same trigger again changes nothing.
 pub async fn add(
     db: &PgPool,
-    project_id: i64,
+    project_id: ProjectId,
     trigger: &Trigger,
     next_at: Option<DateTime<Utc>>,
 ) -> Result<StoredTrigger> {
     let mut tx = db.begin().await?;
     let added = sqlx::query!(
-        r#"INSERT INTO triggers (project_id, trigger, next_at)
-           SELECT $1, $2, $3 WHERE (SELECT count(*) FROM triggers WHERE project_id = $1) < $4
-           ON CONFLICT (project_id, md5(trigger::text)) DO UPDATE SET trigger = $2
-           RETURNING next_at, last_sha AS "last_sha: Sha", id"#,
-        project_id,
+        "INSERT INTO triggers (project_id, trigger, next_at)
+         SELECT $1, $2, $3 WHERE (SELECT count(*) FROM triggers WHERE project_id = $1) < $4
+         ON CONFLICT (project_id, md5(trigger::text)) DO UPDATE SET trigger = $2
+         RETURNING next_at, last_sha, id",
+        project_id.0,
         jsonb(trigger),
         next_at,
         MAX_TRIGGERS,
@@ -43,30 +43,28 @@ pub async fn add(
     let added = added.fetch_optional(&mut *tx).await?.ok_or_else(full)?;
     wake(&mut tx, Topic::Schedules).await?;
     tx.commit().await?;
-    Ok(StoredTrigger {
-        id: added.id,
-        trigger: trigger.clone(),
-        next_at: added.next_at,
-        last_sha: added.last_sha,
-    })
+    Ok(from_row!(added => StoredTrigger { id, next_at, last_sha; trigger: trigger.clone() }))
 }
 
 /// Of one project, or of all.
-pub async fn list(db: impl PgExecutor<'_>, project_id: Option<i64>) -> Result<Vec<StoredTrigger>> {
+pub async fn list(db: impl PgExecutor<'_>, project_id: Option<ProjectId>) -> Result<Vec<StoredTrigger>> {
     let triggers = sqlx::query!(
-        r#"SELECT id, trigger AS "trigger: Json<Trigger>", next_at, last_sha AS "last_sha: Sha" FROM triggers
-           WHERE coalesce(project_id = $1, true) ORDER BY id"#,
-        project_id
+        "SELECT id, trigger, next_at, last_sha FROM triggers
+         WHERE coalesce(project_id = $1, true) ORDER BY id",
+        project_id as _
     );
     let triggers = triggers.map(|row| from_row!(row => StoredTrigger { id, trigger, next_at, last_sha }));
     Ok(triggers.fetch_all(db).await?)
 }
 
-pub async fn remove(db: &PgPool, project_id: i64, id: i64) -> Result<()> {
-    let removed =
-        sqlx::query!("DELETE FROM triggers WHERE project_id = $1 AND id = $2 RETURNING id", project_id, id);
+pub async fn remove(db: &PgPool, project_id: ProjectId, id: TriggerId) -> Result<Trigger> {
+    let removed = sqlx::query_scalar!(
+        "DELETE FROM triggers WHERE project_id = $1 AND id = $2 RETURNING trigger",
+        project_id.0,
+        id.0
+    );
     let missing = || StoreError::NotFound(format!("the project has no trigger {id}"));
-    removed.fetch_optional(db).await?.map(drop).ok_or_else(missing)
+    Ok(removed.fetch_optional(db).await?.ok_or_else(missing)?.0)
 }
 
 pub async fn next_due(db: &PgPool) -> Result<Option<Duration>> {
@@ -79,18 +77,16 @@ pub async fn next_due(db: &PgPool) -> Result<Option<Duration>> {
 pub async fn claim(db: &mut PgConnection) -> Result<Option<DueSchedule>> {
     let due = sqlx::query_as!(
         DueSchedule,
-        r#"SELECT t.id, p.name AS project, p.github, trigger AS "trigger: Json<Trigger>", now() AS "now!"
+        r#"SELECT t.id, p.name AS project, p.github, trigger, now() AS "now!"
            FROM triggers t JOIN projects p ON p.id = project_id WHERE next_at <= now() LIMIT 1 FOR NO KEY UPDATE OF t"#
     );
     Ok(due.fetch_optional(db).await?)
 }
 
-pub async fn reschedule(db: &mut PgConnection, id: i64, next_at: Option<DateTime<Utc>>) -> Result<()> {
-    sqlx::query!("UPDATE triggers SET next_at = $2 WHERE id = $1", id, next_at).execute(db).await?;
-    Ok(())
+pub async fn reschedule(db: &mut PgConnection, id: TriggerId, next_at: Option<DateTime<Utc>>) -> Result<()> {
+    execute!(db, "UPDATE triggers SET next_at = $2 WHERE id = $1", id.0, next_at)
 }
 
-pub async fn note_commit(db: &mut PgConnection, id: i64, sha: &Sha) -> Result<()> {
-    sqlx::query!("UPDATE triggers SET last_sha = $2 WHERE id = $1", id, sha.as_str()).execute(db).await?;
-    Ok(())
+pub async fn note_commit(db: &mut PgConnection, id: TriggerId, sha: &Sha) -> Result<()> {
+    execute!(db, "UPDATE triggers SET last_sha = $2 WHERE id = $1", id.0, sha.as_str())
 }

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use pacegate_plan::git::Sha;
+use pacegate_api::RegressionId;
 
 use crate::github::outbox;
-use crate::{PgConnection, PgPool, Result, from_now};
+use crate::{PgConnection, PgPool, Result, execute, from_now};
 
 /// The pauses double, so these take about a day.
 const MAX_TRIES: i32 = 15;
 
 pub struct Due {
-    pub regression_id: i64,
+    pub regression_id: RegressionId,
     pub url: Option<String>,
     pub dashboard_url: Option<String>,
 }
@@ -26,7 +26,7 @@ pub async fn announce(db: &PgPool) -> Result<()> {
            ) FROM projects p
            WHERE p.id = g.project_id AND announced_sha IS NULL AND state IN ('new', 'acknowledged')
              AND (g.created_at < now() - interval '2 hours' OR NOT EXISTS (SELECT FROM bisections WHERE regression_id = g.id AND outcome IS NULL))
-           RETURNING p.id, announced_sha AS "sha!: Sha""#
+           RETURNING p.id, announced_sha AS "sha!""#
     );
     for row in announced.fetch_all(&mut *tx).await? {
         outbox::queue_commit(&mut tx, row.id, &row.sha).await?;
@@ -52,15 +52,13 @@ pub async fn claim(db: &mut PgConnection) -> Result<Option<Due>> {
 
 /// With a problem, it is tried again later.
 pub async fn settle(db: &mut PgConnection, due: &Due, problem: Option<&str>) -> Result<()> {
-    sqlx::query!(
+    execute!(
+        db,
         "UPDATE regressions SET notice_problem = $2, notice_tries = notice_tries + 1, notice_due_at =
              CASE WHEN $2::text IS NOT NULL AND notice_tries < $3 THEN clock_timestamp() + make_interval(secs => 2 * 2 ^ notice_tries) END
          WHERE id = $1",
-        due.regression_id,
+        due.regression_id.0,
         problem,
         MAX_TRIES,
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }

@@ -4,7 +4,10 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 use pacegate_analysis::bisect::Step;
-use pacegate_api::{Bisection, BisectionOutcome, BisectionStep, Culprit, RegressionState};
+use pacegate_api::{
+    Bisection, BisectionId, BisectionOutcome, BisectionStep, Culprit, EpochId, HostId, JobId, ProjectId,
+    RegressionId, RegressionState, Side,
+};
 use pacegate_frames::metric::Metric;
 use pacegate_frames::outcome::JobOutcome;
 use pacegate_frames::text::printable;
@@ -13,7 +16,7 @@ use sqlx::types::Json;
 
 use crate::jobs::queue;
 use crate::projects::commits;
-use crate::{PgConnection, PgPool, Result, StoreError, Topic, from_row, jsonb, regressions, wake};
+use crate::{PgConnection, PgPool, Result, StoreError, Topic, execute, from_row, jsonb, regressions, wake};
 
 pub const MAX_SUSPECTS: usize = 5000;
 pub const DEFAULT_MINUTES: u32 = 60;
@@ -22,13 +25,13 @@ const MAX_OPEN: i64 = 50;
 /// What a bisection is asked to do.
 #[derive(Debug)]
 pub struct BisectionSpec {
-    pub project_id: i64,
-    pub regression_id: Option<i64>,
+    pub project_id: ProjectId,
+    pub regression_id: Option<RegressionId>,
     pub requested_by: String,
     pub scenario: String,
     pub preset: String,
     pub target: String,
-    pub host_id: Option<i64>,
+    pub host_id: Option<HostId>,
     pub metric: Option<Metric>,
     pub config_sha: Option<Sha>,
     /// The good commit, and then each suspect.
@@ -38,21 +41,21 @@ pub struct BisectionSpec {
 
 /// One whose jobs have all ended.
 pub struct Due {
-    pub id: i64,
+    pub id: BisectionId,
     pub project: String,
     pub spec: BisectionSpec,
 }
 
 /// The job of one step.
 pub struct StepJob {
-    pub job_id: i64,
+    pub job_id: JobId,
     pub step: Json<Step>,
     pub outcome: Option<JobOutcome>,
     pub message: Option<String>,
-    /// Its configuration, checkout or build failed.
-    pub is_broken: bool,
-    pub host_id: Option<i64>,
-    pub epoch_id: Option<i64>,
+    /// The commit whose configuration, checkout or build failed, if that is known.
+    pub failed_side: Option<Side>,
+    pub host_id: Option<HostId>,
+    pub epoch_id: Option<EpochId>,
     pub seconds: f64,
 }
 
@@ -63,16 +66,12 @@ pub struct Ending {
     pub range: Option<[Sha; 2]>,
 }
 
-pub fn missing(id: i64) -> StoreError {
-    StoreError::NotFound(format!("there is no bisection {id}"))
-}
-
-pub async fn start(db: &mut PgConnection, spec: &BisectionSpec) -> Result<i64> {
+pub async fn start(db: &mut PgConnection, spec: &BisectionSpec) -> Result<BisectionId> {
     let id = sqlx::query_scalar!(
         "INSERT INTO bisections (project_id, regression_id, requested_by, scenario, preset, target, host_id, metric, config_sha, commits, minutes)
          SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11
          WHERE (SELECT count(*) FROM bisections WHERE outcome IS NULL AND project_id = $1) < $12 RETURNING id",
-        spec.project_id, spec.regression_id, printable(&spec.requested_by), spec.scenario, spec.preset, spec.target, spec.host_id, spec.metric as _,
+        spec.project_id.0, spec.regression_id as _, printable(&spec.requested_by), spec.scenario, spec.preset, spec.target, spec.host_id as _, spec.metric as _,
         spec.config_sha.as_ref().map(Sha::as_str), &spec.commits.iter().map(Sha::to_string).collect_vec(), spec.minutes as i32,
         MAX_OPEN,
     );
@@ -83,20 +82,26 @@ pub async fn start(db: &mut PgConnection, spec: &BisectionSpec) -> Result<i64> {
 }
 
 /// Of its main series' scenario and preset, on that series' host. Without `by`, only a new one whose project wants it.
-pub async fn start_for(db: &mut PgConnection, regression_id: i64, by: Option<&str>) -> Result<Option<i64>> {
+pub async fn start_for(
+    db: &mut PgConnection,
+    regression_id: RegressionId,
+    by: Option<&str>,
+) -> Result<Option<BisectionId>> {
     let found = sqlx::query!(
         r#"SELECT s.project_id, s.scenario, s.preset, e.host_id, t.name AS target,
-                  j.config_sha AS "config_sha: Sha", m.surely_good_sha, m.surely_bad_sha, p.bisect_minutes,
-                  g.state AS "state: RegressionState",
-                  (SELECT min(id) FROM bisections WHERE regression_id = g.id AND outcome IS NULL) AS running
+                  j.config_sha, m.surely_good_sha, m.surely_bad_sha, p.bisect_minutes, g.state,
+                  (SELECT min(id) FROM bisections WHERE regression_id = g.id AND outcome IS NULL) AS "running: BisectionId"
            FROM regressions g JOIN projects p ON p.id = g.project_id JOIN moved_series m ON m.regression_id = g.id
            JOIN series s ON s.id = m.series_id JOIN epochs e ON e.id = s.epoch_id
            JOIN runs r ON (r.project_id, r.sha) = (p.id, m.bad_sha) JOIN points ON (run_id, points.series_id) = (r.id, s.id)
            JOIN jobs j ON j.id = r.job_id JOIN targets t ON t.id = j.target_id
            WHERE g.id = $1 ORDER BY m.is_gone, m.rank, m.series_id, r.id DESC LIMIT 1 FOR NO KEY UPDATE OF g"#,
-        regression_id
+        regression_id.0
     );
-    let found = found.fetch_optional(&mut *db).await?.ok_or_else(|| regressions::missing(regression_id))?;
+    let found = found
+        .fetch_optional(&mut *db)
+        .await?
+        .ok_or_else(|| StoreError::missing("regression", regression_id))?;
     if found.running.is_some()
         || (by.is_none() && (found.bisect_minutes == 0 || found.state != RegressionState::New))
     {
@@ -130,11 +135,11 @@ pub async fn claim(db: &mut PgConnection) -> Result<Option<Due>> {
     let Some(id) = id.fetch_optional(&mut *db).await? else { return Ok(None) };
     // Asked again, since another server may have submitted a step just before the lock was ours.
     let due = sqlx::query!(
-        r#"SELECT p.name AS project, project_id, regression_id, requested_by, scenario, preset, target, host_id, minutes,
-                  metric AS "metric: Metric", config_sha AS "config_sha: Sha", commits AS "commits: Vec<Sha>"
-           FROM bisections b JOIN projects p ON p.id = b.project_id
-           WHERE b.id = $1 AND NOT EXISTS (SELECT FROM jobs WHERE bisection_id = b.id AND state <> 'finished')"#,
-        id
+        "SELECT p.name AS project, project_id, regression_id, requested_by, scenario, preset, target, host_id, minutes,
+                metric, config_sha, commits
+         FROM bisections b JOIN projects p ON p.id = b.project_id
+         WHERE b.id = $1 AND NOT EXISTS (SELECT FROM jobs WHERE bisection_id = b.id AND state <> 'finished')",
+        id.0
     );
     Ok(due.fetch_optional(db).await?.map(|row| {
         let spec = from_row!(row => BisectionSpec {
@@ -146,49 +151,43 @@ pub async fn claim(db: &mut PgConnection) -> Result<Option<Due>> {
 }
 
 /// Oldest first.
-pub async fn steps(db: &PgPool, id: i64) -> Result<Vec<StepJob>> {
+pub async fn steps(db: &PgPool, id: BisectionId) -> Result<Vec<StepJob>> {
     let steps = sqlx::query_as!(
         StepJob,
-        r#"SELECT j.id AS job_id, j.step AS "step!: Json<Step>", j.outcome AS "outcome: JobOutcome", j.message,
-                  j.plan IS NULL OR coalesce(l.ending = 'error', false) AS "is_broken!",
-                  l.host_id AS "host_id?", l.epoch_id AS "epoch_id?",
+        r#"SELECT j.id AS job_id, j.step AS "step!", j.outcome, j.message, j.failed_side, l.host_id AS "host_id?", l.epoch_id AS "epoch_id?",
                   (SELECT coalesce(extract(epoch FROM sum(coalesce(ended_at, now()) - started_at)), 0)::float8 FROM leases WHERE job_id = j.id) AS "seconds!"
            FROM jobs j LEFT JOIN LATERAL (SELECT * FROM leases WHERE job_id = j.id ORDER BY fence DESC LIMIT 1) l ON true
            WHERE j.bisection_id = $1 ORDER BY j.id"#,
-        id
+        id.0
     );
     Ok(steps.fetch_all(db).await?)
 }
 
 /// Keeps the host and the metric that its first job settled.
-pub async fn note_choices(db: &mut PgConnection, id: i64, spec: &BisectionSpec) -> Result<()> {
-    sqlx::query!(
+pub async fn note_choices(db: &mut PgConnection, id: BisectionId, spec: &BisectionSpec) -> Result<()> {
+    execute!(
+        db,
         "UPDATE bisections SET host_id = $2, metric = $3, message = NULL WHERE id = $1",
-        id,
-        spec.host_id,
+        id.0,
+        spec.host_id as _,
         spec.metric as _
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }
 
-pub async fn postpone(db: &mut PgConnection, id: i64, problem: &str) -> Result<()> {
-    sqlx::query!(
+pub async fn postpone(db: &mut PgConnection, id: BisectionId, problem: &str) -> Result<()> {
+    execute!(
+        db,
         "UPDATE bisections SET due_at = now() + interval '4 minutes', message = $2 WHERE id = $1",
-        id,
+        id.0,
         printable(problem)
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }
 
 /// A regression that could not be reproduced was a false alarm, unless someone says otherwise.
-pub async fn finish(db: &mut PgConnection, id: i64, ending: &Ending) -> Result<()> {
+pub async fn finish(db: &mut PgConnection, id: BisectionId, ending: &Ending) -> Result<()> {
     let regression = sqlx::query_scalar!(
         "UPDATE bisections SET outcome = $2, message = $3, culprit = $4, range = $5 WHERE id = $1 AND outcome IS NULL RETURNING regression_id",
-        id,
+        id.0,
         ending.outcome as _,
         printable(&ending.message),
         ending.culprit.as_ref().map(jsonb),
@@ -196,35 +195,34 @@ pub async fn finish(db: &mut PgConnection, id: i64, ending: &Ending) -> Result<(
             as Option<Vec<String>>,
     );
     if let Some(regression) = regression.fetch_optional(&mut *db).await?.flatten() {
-        sqlx::query!(
+        execute!(
+            &mut *db,
             "UPDATE regressions SET state = CASE
                  WHEN $2 THEN 'false_alarm' WHEN $3 AND state = 'false_alarm' THEN 'new' ELSE state END
              WHERE id = $1 AND changed_by IS NULL",
-            regression,
+            regression.0,
             ending.outcome == BisectionOutcome::NotReproduced,
             ending.outcome == BisectionOutcome::Culprit,
-        )
-        .execute(&mut *db)
-        .await?;
+        )?;
         regressions::close_removed(db, &[regression]).await?;
         regressions::queue_check_run(db, regression).await?;
     }
     wake(db, Topic::Regressions).await
 }
 
-pub async fn cancel(db: &PgPool, id: i64, by: &str) -> Result<()> {
+pub async fn cancel(db: &PgPool, id: BisectionId, by: &str) -> Result<()> {
     let mut tx = db.begin().await?;
     stop(&mut tx, id, by).await?;
     Ok(tx.commit().await?)
 }
 
-pub(crate) async fn stop(db: &mut PgConnection, id: i64, by: &str) -> Result<()> {
+pub(crate) async fn stop(db: &mut PgConnection, id: BisectionId, by: &str) -> Result<()> {
     let message = format!("Cancelled by {by}");
     finish(db, id, &Ending { outcome: BisectionOutcome::Cancelled, message, culprit: None, range: None })
         .await?;
     let open = sqlx::query_scalar!(
         "SELECT id FROM jobs WHERE bisection_id = $1 AND state <> 'finished' FOR NO KEY UPDATE",
-        id
+        id.0
     );
     for job_id in open.fetch_all(&mut *db).await? {
         queue::stop(db, job_id, by).await?;
@@ -232,8 +230,8 @@ pub(crate) async fn stop(db: &mut PgConnection, id: i64, by: &str) -> Result<()>
     Ok(())
 }
 
-pub async fn get(db: &PgPool, id: i64) -> Result<Bisection> {
-    load(db, Some(id), None).await?.pop().ok_or_else(|| missing(id))
+pub async fn get(db: &PgPool, id: BisectionId) -> Result<Bisection> {
+    load(db, Some(id), None).await?.pop().ok_or_else(|| StoreError::missing("bisection", id))
 }
 
 /// The latest fifty, of all projects or only of `projects`.
@@ -241,18 +239,17 @@ pub async fn list(db: &PgPool, projects: Option<&[String]>) -> Result<Vec<Bisect
     load(db, None, projects).await
 }
 
-async fn load(db: &PgPool, id: Option<i64>, projects: Option<&[String]>) -> Result<Vec<Bisection>> {
+async fn load(db: &PgPool, id: Option<BisectionId>, projects: Option<&[String]>) -> Result<Vec<Bisection>> {
     let bisections = sqlx::query!(
         r#"SELECT b.id, p.name AS project, regression_id, requested_by, scenario, preset, target, minutes, message, b.created_at,
-                  (SELECT name FROM hosts WHERE id = host_id) AS host, metric AS "metric: Metric", commits[1] AS "good!: Sha",
-                  commits[cardinality(commits)] AS "bad!: Sha", cardinality(commits) - 1 AS "suspects!",
-                  outcome AS "outcome: BisectionOutcome", culprit AS "culprit: Json<Culprit>", range AS "range: [Sha; 2]",
+                  (SELECT name FROM hosts WHERE id = host_id) AS host, metric, commits[1] AS "good!: Sha",
+                  commits[cardinality(commits)] AS "bad!: Sha", cardinality(commits) - 1 AS "suspects!", outcome, culprit, range,
                   (SELECT count(*) FROM jobs j JOIN runs r ON r.job_id = j.id WHERE j.bisection_id = b.id) AS "runs!",
                   (SELECT extract(epoch FROM sum(coalesce(l.ended_at, now()) - l.started_at))::float8
                    FROM jobs j JOIN leases l ON l.job_id = j.id WHERE j.bisection_id = b.id) AS spent_seconds
            FROM bisections b JOIN projects p ON p.id = b.project_id
            WHERE coalesce(b.id = $1, true) AND coalesce(p.name = ANY ($2), true) ORDER BY b.id DESC LIMIT 50"#,
-        id,
+        id as _,
         projects,
     );
     let bisections = bisections.fetch_all(db).await?;
@@ -266,9 +263,9 @@ async fn load(db: &PgPool, id: Option<i64>, projects: Option<&[String]>) -> Resu
     Ok(bisections.collect())
 }
 
-async fn shown_steps(db: &PgPool, ids: &[i64]) -> Result<HashMap<i64, Vec<BisectionStep>>> {
+async fn shown_steps(db: &PgPool, ids: &[BisectionId]) -> Result<HashMap<BisectionId, Vec<BisectionStep>>> {
     let steps = sqlx::query!(
-        r#"SELECT b.id, j.id AS job_id, step ->> 'kind' AS "kind!", sha AS "sha: Sha", base_sha AS "base_sha: Sha",
+        r#"SELECT b.id, j.id AS job_id, step ->> 'kind' AS "kind!", sha, base_sha,
                   coalesce(j.message, state) AS "status!", seen.own, seen.base
            FROM bisections b JOIN jobs j ON j.bisection_id = b.id, LATERAL (
                SELECT array_agg(value ORDER BY r.id) FILTER (WHERE NOT is_baseline) AS own,
@@ -276,7 +273,7 @@ async fn shown_steps(db: &PgPool, ids: &[i64]) -> Result<HashMap<i64, Vec<Bisect
                FROM runs r JOIN verdicts v ON v.run_id = r.id, cast(verdict -> 'metrics' ->> b.metric AS float8) value
                WHERE r.job_id = j.id AND NOT superseded AND v.outcome IN ('pass', 'fail') AND value IS NOT NULL
            ) seen WHERE b.id = ANY ($1) ORDER BY j.id"#,
-        ids
+        ids as _
     );
     let steps = steps.map(|row| {
         let step = from_row!(row => BisectionStep {

@@ -1,19 +1,19 @@
 //! The series that must be searched for changes, and what was found in them.
 
-use pacegate_api::Stretch;
+use pacegate_api::{JobId, ProjectId, SeriesId, Stretch};
 use pacegate_frames::metric::Metric;
 use pacegate_hardware::fingerprint::Fingerprint;
 use sqlx::types::Json;
 
-use crate::{PgConnection, PgPool, Result, Topic, jsonb, wake};
+use crate::{PgConnection, PgPool, Result, Topic, execute, jsonb, wake};
 
 /// Changes further back stay as they were last found.
 pub const MAX_COMMITS: i64 = 10_000;
 const SERIES_AT_ONCE: i64 = 200;
 
 pub struct Series {
-    pub id: i64,
-    pub project_id: i64,
+    pub id: SeriesId,
+    pub project_id: ProjectId,
     pub metric: Metric,
     pub is_muted: bool,
 }
@@ -28,31 +28,30 @@ pub struct Point {
 }
 
 /// When it ends, so that all of a commit's repeats come at once. It may show the fix of an earlier epoch's regression.
-pub(crate) async fn note_job(db: &mut PgConnection, job_id: i64) -> Result<()> {
-    sqlx::query!(
+pub(crate) async fn note_job(db: &mut PgConnection, job_id: JobId) -> Result<()> {
+    execute!(
+        &mut *db,
         "WITH own AS (SELECT DISTINCT series_id FROM runs r JOIN points p ON p.run_id = r.id WHERE r.job_id = $1)
          INSERT INTO stale_series (series_id) SELECT series_id FROM own
          UNION SELECT m.series_id FROM own JOIN later_series l ON later_id = own.series_id
          JOIN moved_series m ON m.series_id = l.series_id AND recovered_sha IS NULL AND NOT is_gone
          JOIN regressions g ON g.id = m.regression_id AND g.state IN ('new', 'acknowledged')",
-        job_id
-    )
-    .execute(&mut *db)
-    .await?;
+        job_id.0
+    )?;
     wake(db, Topic::Regressions).await
 }
 
 /// These commits have a new place, or without `shas`, all may have.
 pub(crate) async fn note_commits(
     db: &mut PgConnection,
-    project_id: i64,
+    project_id: ProjectId,
     shas: Option<&[String]>,
 ) -> Result<()> {
     let added = sqlx::query!(
         "INSERT INTO stale_series (series_id)
          SELECT id FROM series WHERE project_id = $1 AND $2::text[] IS NULL
          UNION SELECT series_id FROM runs r JOIN points p ON p.run_id = r.id WHERE r.project_id = $1 AND r.sha = ANY ($2)",
-        project_id,
+        project_id.0,
         shas
     );
     match added.execute(&mut *db).await?.rows_affected() {
@@ -69,7 +68,7 @@ pub async fn are_current(db: &PgPool) -> Result<bool> {
 
 /// Some stale series of one project. No other server gets any until the transaction ends.
 pub async fn claim(db: &mut PgConnection) -> Result<Vec<Series>> {
-    sqlx::query!("SELECT FROM pg_advisory_xact_lock(hashtext('histories'), 0)").execute(&mut *db).await?;
+    execute!(&mut *db, "SELECT FROM pg_advisory_xact_lock(hashtext('histories'), 0)")?;
     let series = sqlx::query_as!(
         Series,
         r#"WITH chosen AS (
@@ -85,47 +84,45 @@ pub async fn claim(db: &mut PgConnection) -> Result<Vec<Series>> {
 }
 
 /// Oldest first. Runs that were made for a pull request are left out.
-pub async fn points(db: &mut PgConnection, series_id: i64) -> Result<Vec<Point>> {
+pub async fn points(db: &mut PgConnection, series_id: SeriesId) -> Result<Vec<Point>> {
     let points = sqlx::query_as!(
         Point,
-        r#"SELECT c.sha, c.position AS "position!", percentile_cont(0.5) WITHIN GROUP (ORDER BY p.value) AS "value!",
+        r#"SELECT c.sha AS "sha: String", c.position AS "position!", percentile_cont(0.5) WITHIN GROUP (ORDER BY p.value) AS "value!",
                   (array_agg(r.tools ORDER BY r.id DESC))[1] AS "tools!: Json<Fingerprint>"
            FROM points p JOIN runs r ON r.id = p.run_id JOIN commits c ON (c.project_id, c.sha) = (r.project_id, r.sha)
            WHERE p.series_id = $1 AND r.purpose = 'measure' AND c.position IS NOT NULL
            GROUP BY c.sha, c.position ORDER BY c.position DESC LIMIT $2"#,
-        series_id,
+        series_id.0,
         MAX_COMMITS
     );
     Ok(points.fetch_all(db).await?.into_iter().rev().collect())
 }
 
 /// Those that continue it in its host's later epochs, oldest first.
-pub async fn later_series(db: &mut PgConnection, series_id: i64) -> Result<Vec<i64>> {
+pub async fn later_series(db: &mut PgConnection, series_id: SeriesId) -> Result<Vec<SeriesId>> {
     let ids = sqlx::query_scalar!(
         r#"SELECT later_id AS "id!" FROM later_series WHERE series_id = $1 ORDER BY later_epoch"#,
-        series_id
+        series_id.0
     );
     Ok(ids.fetch_all(db).await?)
 }
 
 /// How long the latest run of the series' newest commit was measured for.
-pub async fn run_seconds(db: &mut PgConnection, series_id: i64) -> Result<Option<f64>> {
+pub async fn run_seconds(db: &mut PgConnection, series_id: SeriesId) -> Result<Option<f64>> {
     let seconds = sqlx::query_scalar!(
         "SELECT (verdict #>> '{summary,elapsed_seconds}')::float8 FROM verdicts WHERE run_id = (
              SELECT run_id FROM points WHERE series_id = $1 AND position IS NOT NULL ORDER BY position DESC, run_id DESC LIMIT 1
          )",
-        series_id
+        series_id.0
     );
     Ok(seconds.fetch_optional(db).await?.flatten())
 }
 
-pub async fn save(db: &mut PgConnection, series_id: i64, stretches: &[Stretch]) -> Result<()> {
-    sqlx::query!(
+pub async fn save(db: &mut PgConnection, series_id: SeriesId, stretches: &[Stretch]) -> Result<()> {
+    execute!(
+        db,
         "INSERT INTO histories (series_id, stretches) VALUES ($1, $2) ON CONFLICT (series_id) DO UPDATE SET stretches = $2",
-        series_id,
+        series_id.0,
         jsonb(&stretches)
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }

@@ -7,7 +7,7 @@ use pacegate_plan::run::MAX_ARTIFACT_BYTES;
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 
-use crate::{PgConnection, PgPool, Result, StoreError};
+use crate::{PgConnection, PgPool, Result, StoreError, execute};
 
 const CHUNK_BYTES: u64 = 1 << 20;
 /// A sender that vanished would keep everyone else from storing the same content.
@@ -53,21 +53,20 @@ pub(crate) async fn write(
         if is_new {
             let level = if size < CHUNK_BYTES { SMALL_FILE_LEVEL } else { COMPRESSION_LEVEL };
             let data = zstd::bulk::compress(&chunk, level)?;
-            sqlx::query!(
+            execute!(
+                &mut *db,
                 "INSERT INTO blob_chunks (sha256, number, data) VALUES ($1, $2, $3)",
                 sha256,
                 number,
                 data
-            )
-            .execute(&mut *db)
-            .await?;
+            )?;
         }
     }
     if hex::encode(hasher.finalize()) != sha256 {
         return Err(StoreError::Invalid("the content does not have the stated SHA-256".to_owned()));
     }
     if is_new {
-        sqlx::query!("UPDATE blobs SET size = $2 WHERE sha256 = $1", sha256, size as i64).execute(db).await?;
+        execute!(db, "UPDATE blobs SET size = $2 WHERE sha256 = $1", sha256, size as i64)?;
     }
     Ok(())
 }
@@ -109,23 +108,19 @@ pub async fn crashes(db: &PgPool, subject: &str, server: i64) -> Result<i64> {
 }
 
 pub async fn begin_reading(db: &PgPool, subject: &str, server: i64) -> Result<()> {
-    sqlx::query!(
+    execute!(
+        db,
         "INSERT INTO readings (subject, server) VALUES ($1, $2) ON CONFLICT DO NOTHING",
         subject,
         server
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }
 
 pub async fn end_reading(db: &PgPool, subject: &str, server: i64) -> Result<()> {
-    sqlx::query!(
+    execute!(
+        db,
         "DELETE FROM readings WHERE subject = $1 AND server = $2 OR began_at < now() - interval '1 day'",
         subject,
         server
     )
-    .execute(db)
-    .await?;
-    Ok(())
 }

@@ -1,10 +1,9 @@
 //! Runs that have no job and no host.
 
 use pacegate_analysis::CachedFindings;
-use pacegate_api::{Commit, Upload, UploadFilter, UploadRecord, UploadedRun};
+use pacegate_api::{Commit, ProjectId, RunId, Upload, UploadFilter, UploadRecord, UploadedRun};
 use pacegate_frames::envelope::Envelope;
 use pacegate_frames::gate::{Summary, Verdict};
-use pacegate_frames::outcome::RunOutcome;
 use pacegate_plan::git::Sha;
 use sqlx::types::Json;
 use tokio::io::AsyncRead;
@@ -16,7 +15,7 @@ use crate::{PgPool, Result, from_row, jsonb, runs};
 pub const PAGE_LENGTH: usize = 50;
 
 pub struct JudgedFile {
-    pub project_id: Option<i64>,
+    pub project_id: Option<ProjectId>,
     pub commit: Option<Commit>,
     pub record: UploadRecord,
     pub sha256: String,
@@ -25,7 +24,7 @@ pub struct JudgedFile {
 }
 
 /// Returns the runs' ids.
-pub async fn add(db: &PgPool, file: &JudgedFile, content: impl AsyncRead + Unpin) -> Result<Vec<i64>> {
+pub async fn add(db: &PgPool, file: &JudgedFile, content: impl AsyncRead + Unpin) -> Result<Vec<RunId>> {
     let mut tx = db.begin().await?;
     blobs::write(&mut tx, &file.sha256, content).await?;
     if let Some(project_id) = file.project_id {
@@ -39,7 +38,7 @@ pub async fn add(db: &PgPool, file: &JudgedFile, content: impl AsyncRead + Unpin
                    VALUES ($1, $2, 'upload', '', $3, $4, false, $5, $6, now()) RETURNING id
                )
                INSERT INTO artifacts (run_id, path, sha256) SELECT id, $7, $8 FROM run RETURNING run_id AS "id!""#,
-            file.project_id,
+            file.project_id as _,
             file.commit.as_ref().map(|commit| commit.sha.as_str()),
             verdict.budget.name,
             repeat,
@@ -71,11 +70,11 @@ async fn newest(
     let uploads = sqlx::query!(
         r#"SELECT r.id, record AS "record: Json<UploadRecord>", started_at AS uploaded_at, p.name AS "project?", sha AS "sha: Sha",
                   (SELECT subject FROM commits WHERE (project_id, sha) = (r.project_id, r.sha)),
-                  outcome AS "outcome: RunOutcome", headline, verdict -> 'summary' AS "summary!: Json<Summary>"
+                  outcome, headline, verdict -> 'summary' AS "summary!: Json<Summary>"
            FROM runs r JOIN verdicts ON run_id = r.id LEFT JOIN projects p ON p.id = r.project_id
            WHERE purpose = 'upload' AND r.id < $1 AND ($2::text IS NULL OR p.name = $2) AND ($3::text[] IS NULL OR p.name = ANY ($3))
            ORDER BY r.id DESC LIMIT $4"#,
-        filter.before.unwrap_or(i64::MAX),
+        filter.before.map_or(i64::MAX, i64::from),
         filter.project,
         only,
         count as i64,
@@ -89,23 +88,24 @@ async fn newest(
     Ok(uploads.fetch_all(db).await?)
 }
 
-pub async fn get(db: &PgPool, id: i64) -> Result<Option<UploadedRun>> {
+pub async fn get(db: &PgPool, id: RunId) -> Result<Option<UploadedRun>> {
     let run = sqlx::query!(
-        r#"SELECT a.id AS "artifact_id?", verdict AS "verdict: Json<Verdict>", envelope AS "envelope: Json<Envelope>"
+        r#"SELECT a.id AS "artifact_id?", verdict, envelope
            FROM runs r JOIN verdicts v ON v.run_id = r.id LEFT JOIN artifacts a ON a.run_id = r.id WHERE r.id = $1 AND purpose = 'upload'"#,
-        id
+        id.0
     );
     let Some(run) = run.fetch_optional(db).await? else { return Ok(None) };
-    let upload = newest(db, &UploadFilter { project: None, before: Some(id + 1) }, None, 1).await?.pop();
+    let upload =
+        newest(db, &UploadFilter { project: None, before: Some(id.successor()) }, None, 1).await?.pop();
     let upload = upload.filter(|upload| upload.id == id);
     Ok(upload.map(|upload| from_row!(run => UploadedRun { artifact_id, verdict, envelope; upload })))
 }
 
 /// The hash of an uploaded run's file, and which of the file's runs it is, from 0.
-pub async fn capture(db: &PgPool, id: i64) -> Result<Option<(String, usize)>> {
+pub async fn capture(db: &PgPool, id: RunId) -> Result<Option<(String, usize)>> {
     let row = sqlx::query!(
         "SELECT a.sha256, r.repeat FROM runs r JOIN artifacts a ON a.run_id = r.id AND a.job_id IS NULL WHERE r.id = $1",
-        id
+        id.0
     );
     Ok(row.fetch_optional(db).await?.map(|row| (row.sha256, row.repeat as usize - 1)))
 }

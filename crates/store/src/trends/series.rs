@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use pacegate_api::{EpochChange, ProvenRise, Stretch, Trend};
+use pacegate_api::{EpochChange, ProvenRise, SeriesId, Trend};
 use pacegate_hardware::profile::Profile;
-use sqlx::types::Json;
 
 use super::window::{Point, TrendFilter, Window};
 use crate::{PgPool, Result};
@@ -15,7 +14,7 @@ pub(super) struct BareTrend {
     pub trend: Trend,
     /// The positions of its measured commits, in order.
     pub commits: Vec<i32>,
-    pub series: HashMap<i64, Series>,
+    pub series: HashMap<SeriesId, Series>,
     pub points: Vec<Point>,
 }
 
@@ -33,19 +32,19 @@ pub(super) async fn grouped(
     window: &Window,
     filter: &TrendFilter<'_>,
 ) -> Result<Vec<BareTrend>> {
-    let mut measured: HashMap<i64, Vec<i32>> = HashMap::new();
+    let mut measured: HashMap<SeriesId, Vec<i32>> = HashMap::new();
     for (series_id, positions) in &window.measured().chunk_by(|it| it.0) {
         measured.entry(series_id).or_default().extend(positions.map(|it| it.1));
     }
     let ids = measured.keys().copied().collect_vec();
     let series = sqlx::query!(
-        r#"SELECT s.id, scenario, preset, workload, h.name AS host, e.number AS epoch, e.profile AS "profile: Profile",
-                  s.id IN (SELECT id FROM muted_series) AS "is_muted!", stretches AS "stretches?: Json<Vec<Stretch>>",
+        r#"SELECT s.id, scenario, preset, workload, h.name AS host, e.number AS epoch, e.profile,
+                  s.id IN (SELECT id FROM muted_series) AS "is_muted!", stretches AS "stretches?",
                   ARRAY(SELECT (number, changes) FROM epochs WHERE host_id = h.id AND number > e.number ORDER BY number)
                       AS "later_epochs!: Vec<(i32, Vec<String>)>"
            FROM series s JOIN epochs e ON e.id = s.epoch_id JOIN hosts h ON h.id = e.host_id LEFT JOIN histories ON series_id = s.id
            WHERE s.id = ANY ($1) ORDER BY scenario, preset, h.name, e.number, s.id"#,
-        &ids,
+        &ids as _,
     );
     let (series, culprits) = (series.fetch_all(db).await?, culprits(db, &ids).await?);
     let trends =
@@ -82,17 +81,17 @@ pub(super) async fn grouped(
 }
 
 /// By series.
-async fn culprits(db: &PgPool, series: &[i64]) -> Result<HashMap<i64, Vec<ProvenRise>>> {
+async fn culprits(db: &PgPool, series: &[SeriesId]) -> Result<HashMap<SeriesId, Vec<ProvenRise>>> {
     let rises = sqlx::query_as!(
         ProvenRise,
-        r#"SELECT series_id, bad.position AS "first!", c.sha AS "sha: _", c.subject
+        r#"SELECT series_id, bad.position AS "first!", c.sha, c.subject
            FROM moved_series m JOIN series s ON s.id = series_id JOIN commits bad ON (bad.project_id, bad.sha) = (s.project_id, m.bad_sha)
            JOIN commits c ON c.project_id = s.project_id AND c.sha = (
                SELECT culprit ->> 'sha' FROM bisections
                WHERE regression_id = m.regression_id AND (scenario, preset) = (s.scenario, s.preset) AND culprit -> 'metrics' ? s.metric
                ORDER BY id DESC LIMIT 1
            ) WHERE series_id = ANY ($1) AND NOT is_gone AND bad.position IS NOT NULL AND c.position IS NOT NULL ORDER BY bad.position"#,
-        series
+        series as _
     );
     Ok(rises.fetch_all(db).await?.into_iter().into_group_map_by(|rise| rise.series_id))
 }

@@ -63,7 +63,7 @@ impl Columns {
 
 #[cfg(test)]
 mod tests {
-    use pacegate_api::Trend;
+    use pacegate_api::{RunId, SeriesId, Trend};
     use pacegate_hardware::profile::Profile;
     use serde_json::json;
 
@@ -82,10 +82,10 @@ mod tests {
             (0..=6010).map(|it| (it, 1)).chain((6010..).map(|it| (it, 2))).take_while(|it| it.0 < commits);
         let points = measured.flat_map(|it| [it; 3]).zip(0..).map(|((position, series_id), run_id)| {
             let value = if run_id == spike { 99.0 } else { (run_id * 7919 % 13) as f64 };
-            Point { position, series_id, run_id, value }
+            Point { position, series_id: SeriesId(series_id), run_id: RunId(run_id), value }
         });
         let series = [(1, 0), (2, 6010)].map(|(id, first)| {
-            (id, Series { epoch: 1, workload: String::new(), profile: Profile::Reference, first })
+            (SeriesId(id), Series { epoch: 1, workload: String::new(), profile: Profile::Reference, first })
         });
         let mut trend = BareTrend {
             trend,
@@ -101,7 +101,7 @@ mod tests {
     fn one_slow_run_among_thirty_thousand_is_kept_wherever_it_is() {
         for spike in [0, 149, 150, 12_346, 18_029, 18_040, 30_002] {
             let BareTrend { points, trend, .. } = thinned(10_000, spike);
-            assert!(points.iter().any(|point| point.run_id == spike), "run {spike}");
+            assert!(points.iter().any(|point| point.run_id.0 == spike), "run {spike}");
             assert!(points.len() < COLUMNS + 20 && points.iter().map(|point| point.run_id).all_unique());
             assert_eq!(trend.thinned, Some(Thinned { commits: 10_000, commits_per_column: 80 }));
         }

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use itertools::{Itertools, izip};
+use pacegate_api::{ProjectId, RunId, SeriesId};
 use pacegate_frames::metric::Metric;
 use pacegate_frames::text::printable;
 
@@ -52,17 +53,17 @@ pub(super) struct Block {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Point {
     pub position: i32,
-    pub series_id: i64,
-    pub run_id: i64,
+    pub series_id: SeriesId,
+    pub run_id: RunId,
     pub value: f64,
 }
 
 impl Window {
-    pub(super) async fn of(db: &PgPool, project_id: i64, filter: &TrendFilter<'_>) -> Result<Self> {
+    pub(super) async fn of(db: &PgPool, project_id: ProjectId, filter: &TrendFilter<'_>) -> Result<Self> {
         let series = sqlx::query_scalar!(
             "SELECT s.id FROM series s JOIN epochs e ON e.id = s.epoch_id JOIN hosts h ON h.id = e.host_id
              WHERE project_id = $1 AND metric = $2 AND coalesce(scenario = $3, true) AND coalesce(preset = $4, true) AND coalesce(name = $5, true)",
-            project_id,
+            project_id.0,
             filter.metric as _,
             filter.scenario.map(printable),
             filter.preset.map(printable),
@@ -81,14 +82,14 @@ impl Window {
     /// Reads backwards from `end` in growing steps, since any share of the commits may have been measured.
     pub(super) async fn of_series(
         db: &PgPool,
-        series: &[i64],
+        series: &[SeriesId],
         end: i32,
         commits: usize,
         on_branch: Vec<Point>,
     ) -> Result<Self> {
         let newest = sqlx::query_scalar!(
             "SELECT max((SELECT max(position) FROM points WHERE series_id = id AND position < $2)) FROM unnest($1::bigint[]) id",
-            series,
+            series as _,
             end
         );
         let mut unread = newest.fetch_one(db).await?.map_or(0, |position| position / BLOCK_LENGTH + 1);
@@ -107,7 +108,7 @@ impl Window {
     }
 
     /// Each series and position that was measured.
-    pub(super) fn measured(&self) -> impl Iterator<Item = (i64, i32)> {
+    pub(super) fn measured(&self) -> impl Iterator<Item = (SeriesId, i32)> {
         let shared = self
             .blocks
             .iter()
@@ -131,12 +132,12 @@ impl Window {
         let (series, starts): (Vec<_>, Vec<_>) =
             blocks.iter().map(|block| (block.highest.series_id, block.span().start)).unzip();
         let rows = sqlx::query!(
-            r#"SELECT id AS "id!", positions AS "positions!", run_ids AS "run_ids!", values AS "values!"
+            r#"SELECT id AS "id!: SeriesId", positions AS "positions!", run_ids AS "run_ids!: Vec<RunId>", values AS "values!"
                FROM unnest($1::bigint[], $2::int[]) wanted (id, start), LATERAL (
                    SELECT array_agg(position) AS positions, array_agg(run_id) AS run_ids, array_agg(value) AS values
                    FROM points WHERE series_id = id AND position >= start AND position < start + $3
                ) own WHERE positions IS NOT NULL"#,
-            &series,
+            &series as _,
             &starts,
             BLOCK_LENGTH,
         );
@@ -162,16 +163,16 @@ impl Block {
 
 async fn blocks(
     db: &PgPool,
-    series: &[i64],
+    series: &[SeriesId],
     numbers: Range<i32>,
 ) -> Result<impl Iterator<Item = Block> + use<>> {
     let rows = sqlx::query!(
-        r#"SELECT id AS "id!", measured AS "measured!", positions AS "positions!", run_ids AS "run_ids!", values AS "values!"
+        r#"SELECT id AS "id!: SeriesId", measured AS "measured!", positions AS "positions!", run_ids AS "run_ids!: Vec<RunId>", values AS "values!"
            FROM unnest($1::bigint[]) id, LATERAL (
                SELECT array_agg(measured) AS measured, array_agg(position) AS positions, array_agg(run_id) AS run_ids, array_agg(value) AS values
                FROM blocks WHERE series_id = id AND number >= $2 AND number < $3
            ) own WHERE positions IS NOT NULL"#,
-        series,
+        series as _,
         numbers.start,
         numbers.end,
     );
@@ -183,9 +184,9 @@ async fn blocks(
 }
 
 fn zipped(
-    series_id: i64,
+    series_id: SeriesId,
     positions: Vec<i32>,
-    run_ids: Vec<i64>,
+    run_ids: Vec<RunId>,
     values: Vec<f64>,
 ) -> impl Iterator<Item = Point> {
     izip!(positions, run_ids, values).map(move |(position, run_id, value)| Point {
@@ -199,8 +200,8 @@ fn zipped(
 /// A branch's own commits take the positions after its fork.
 async fn on_branch(
     db: &PgPool,
-    project_id: i64,
-    series: &[i64],
+    project_id: ProjectId,
+    series: &[SeriesId],
     branch: &Branch,
     before: i32,
 ) -> Result<Vec<Point>> {
@@ -209,11 +210,11 @@ async fn on_branch(
         r#"SELECT series_id, $3 + place::int AS "position!", run_id, value
            FROM unnest($2::text[]) WITH ORDINALITY own (sha, place) JOIN runs r USING (sha) JOIN points ON run_id = r.id
            WHERE project_id = $1 AND $3 + place::int < $4 AND series_id = ANY ($5)"#,
-        project_id,
+        project_id.0,
         &branch.shas,
         branch.fork,
         before,
-        series,
+        series as _,
     );
     Ok(points.fetch_all(db).await?)
 }

@@ -8,3 +8,6 @@ SELECT 1, sha, 'measure', 1, 'walk', 'quick', 1, false, '{}', '{}', now() FROM c
 INSERT INTO verdicts (run_id, outcome, headline, budget, engine_version, verdict)
 SELECT r.id, outcome, headline, budget, engine_version, verdict FROM runs r, verdicts WHERE r.id > 1;
 INSERT INTO points SELECT id, 1, CASE id WHEN 701 THEN 44.5 ELSE 16 END FROM runs WHERE id > 1;
+-- Only its message says that it was the baseline that did not build.
+UPDATE jobs SET state = 'finished', outcome = 'error', finished_at = now(), message = 'in the baseline: the build failed' WHERE id = 3;
+INSERT INTO leases (job_id, fence, host_id, epoch_id, deadline_at, ending, ended_at) VALUES (3, 1, 1, 1, now(), 'error', now());

@@ -1,6 +1,6 @@
 //! Only a qualified host gets jobs.
 
-use pacegate_api::AttemptEnding;
+use pacegate_api::{AttemptEnding, JobId};
 use pacegate_plan::run::Ending;
 use pacegate_store::access::{enrolments, tokens};
 use pacegate_store::{StoreError, events, hosts, jobs};
@@ -70,7 +70,7 @@ async fn repeated_spoiled_runs_cost_a_host_its_job_and_its_qualification() {
         lab.sql("UPDATE jobs SET queued_at = now() - interval '1 hour'").await.unwrap();
         assert_eq!(lab.state(host).await, "qualified, idle");
     }
-    let job = jobs::get(&lab.db, 1).await.unwrap();
+    let job = jobs::get(&lab.db, JobId(1)).await.unwrap();
     assert_eq!(job.status(), "inconclusive");
     assert!(job.message.unwrap().contains(": hot, from"));
 

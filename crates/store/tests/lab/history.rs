@@ -1,10 +1,10 @@
 //! Trends and the status of a branch, which are read without going through the whole history.
 
 use itertools::Itertools;
-use pacegate_api::{Commit, TrendPoint};
+use pacegate_api::{Commit, JobId, ProjectId, TrendPoint};
 use pacegate_store::projects::commits;
 use pacegate_store::trends::Branch;
-use pacegate_store::{PgPool, begin, connect, jobs, trends};
+use pacegate_store::{PgPool, connect, jobs, trends};
 
 use crate::support::*;
 
@@ -20,7 +20,7 @@ fn commit(number: i32, position: i32) -> Commit {
 }
 
 async fn positions(db: &PgPool, commits: u32, before: Option<i32>, branch: Option<Branch>) -> Vec<i32> {
-    let trends = trends::read(db, 1, &filter(commits, before, branch), usize::MAX).await.unwrap();
+    let trends = trends::read(db, ProjectId(1), &filter(commits, before, branch), usize::MAX).await.unwrap();
     trends.iter().flat_map(|trend| &trend.points).map(|point| point.position).collect()
 }
 
@@ -54,9 +54,9 @@ async fn points_move_with_their_commits_even_while_they_are_being_stored() {
     let last = lab.take("a").await;
 
     let line = [commit(0, 0), commit(2, 1), commit(3, 2)];
-    let mut tx = begin(&lab.db).await.unwrap();
-    commits::forget_places(tx.connection(), 1, &line).await.unwrap();
-    commits::save(tx.connection(), 1, &line).await.unwrap();
+    let mut tx = lab.db.begin().await.unwrap();
+    commits::forget_places(&mut tx, ProjectId(1), &line).await.unwrap();
+    commits::save(&mut tx, ProjectId(1), &line).await.unwrap();
     let commit_once_waited_for = async {
         let waiting = "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock'";
         while sqlx::query(waiting).fetch_optional(&lab.db).await.unwrap().is_none() {}
@@ -85,7 +85,10 @@ async fn a_long_trend_has_the_highest_run_of_each_column_and_none_from_beyond_it
     }
     for commits in [300, 1100] {
         let read = async |most| {
-            trends::read(&lab.db, 1, &filter(commits, Some(1275), None), most).await.unwrap().remove(0)
+            trends::read(&lab.db, ProjectId(1), &filter(commits, Some(1275), None), most)
+                .await
+                .unwrap()
+                .remove(0)
         };
         let (every_run, thinned) = (read(usize::MAX).await.points, read(trends::COLUMNS).await);
         let newest =
@@ -127,7 +130,7 @@ async fn points_from_before_they_had_positions_get_them() {
     sqlx::raw_sql(point).execute(&old).await.unwrap();
     let db = connect(&postgres.cluster.url()).await.unwrap();
     assert_eq!(positions(&db, 60, None, None).await, [7]);
-    assert!(jobs::get(&db, 1).await.unwrap().runs[0].is_baseline);
+    assert!(jobs::get(&db, JobId(1)).await.unwrap().runs[0].is_baseline);
 }
 
 #[tokio::test]
@@ -135,7 +138,9 @@ async fn a_project_stands_where_its_newest_telling_job_does() {
     let lab = measured(&[0, 1, 3, 2]).await;
     let after = async |change| {
         lab.sql(change).await.unwrap();
-        Vec::from_iter(jobs::branch_status::of_project(&lab.db, 1).await.unwrap().iter().map(|job| job.id))
+        Vec::from_iter(
+            jobs::branch_status::of_project(&lab.db, ProjectId(1)).await.unwrap().iter().map(|job| job.id.0),
+        )
     };
     assert_eq!(after("UPDATE jobs SET outcome = 'pass'").await, [3]);
     assert_eq!(after("UPDATE jobs SET part = 'x' WHERE id = 3").await, [4]);
@@ -157,7 +162,7 @@ async fn jobs_are_listed_by_any_mix_of_filters() {
     lab.complete(&lab.take("a").await, 16.0).await;
     let listed = async |filter, only: Option<&[String]>| {
         let jobs = jobs::list(&lab.db, &serde_json::from_str(filter).unwrap(), only).await.unwrap();
-        Vec::from_iter(jobs.iter().map(|job| job.id))
+        Vec::from_iter(jobs.iter().map(|job| job.id.0))
     };
     for (filter, ids) in [
         ("{}", &[4, 3, 2, 1][..]),

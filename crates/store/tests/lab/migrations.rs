@@ -1,6 +1,6 @@
 //! Migrations meet populated tables.
 
-use pacegate_api::Health;
+use pacegate_api::{Health, JobId, ProjectId, RunId, TokenId};
 use pacegate_store::access::tokens;
 use pacegate_store::github::deliveries;
 use pacegate_store::jobs::scheduling;
@@ -23,8 +23,8 @@ async fn a_lab_of_the_first_schema_opens_whole() {
     let host = hosts::named(&db, "rig").await.unwrap();
     assert_eq!((host.health, host.qualifying), (Health::Unknown, true));
     assert_eq!(host.epoch.fingerprint.get("driver"), Ok("Mesa 22.3.6"));
-    assert_eq!(jobs::get(&db, 1).await.unwrap().runs.len(), 1);
-    assert!(runs::get(&db, 1).await.unwrap().record.timeline.is_none());
+    assert_eq!(jobs::get(&db, JobId(1)).await.unwrap().runs.len(), 1);
+    assert!(runs::get(&db, RunId(1)).await.unwrap().record.timeline.is_none());
     assert!(uploads::list(&db, &Default::default(), None).await.unwrap().is_empty());
     let as_upload = sqlx::query("UPDATE runs SET purpose = 'upload'").execute(&db).await;
     assert!(as_upload.unwrap_err().to_string().contains("uploads_have_no_host"));
@@ -34,10 +34,10 @@ async fn a_lab_of_the_first_schema_opens_whole() {
     let project = projects::named(&db, "game").await.unwrap();
     assert_eq!((project.github_id, project.report_only), (None, false));
     assert_eq!((project.gate, project.notifies), (Default::default(), false));
-    assert_eq!(jobs::get(&db, 1).await.unwrap().purpose, pacegate_api::Purpose::Check);
+    assert_eq!(jobs::get(&db, JobId(1)).await.unwrap().purpose, pacegate_api::Purpose::Check);
     let delivery = deliveries::list(&db, &Default::default(), false).await.unwrap().remove(0);
     assert_eq!((delivery.id.as_str(), delivery.recovered), ("old", false));
-    assert!(deliveries::claim(&mut db.acquire().await.unwrap(), &[]).await.unwrap().is_some());
+    assert!(deliveries::claim(&mut db.acquire().await.unwrap(), &[], None).await.unwrap().is_some());
 
     // The job that was queued can still be leased.
     sqlx::query("UPDATE hosts SET recheck = NULL, rules = $1")
@@ -46,8 +46,10 @@ async fn a_lab_of_the_first_schema_opens_whole() {
         .await
         .unwrap();
     let identity = pacegate_api::agent::Identity { name: "rig".into(), key: "key".into() };
-    let orders = scheduling::next(&db, 1, &identity, 0.0).await.unwrap();
-    assert!(matches!(orders, pacegate_api::agent::Orders::Measure { assignment } if assignment.job_id == 2));
+    let orders = scheduling::next(&db, TokenId(1), &identity, 0.0).await.unwrap();
+    assert!(
+        matches!(orders, pacegate_api::agent::Orders::Measure { assignment } if assignment.job_id.0 == 2)
+    );
 }
 
 #[tokio::test]
@@ -69,7 +71,7 @@ async fn a_backup_of_the_sixth_schema_is_restored_and_migrated_whole() {
     assert!(!tokens::authenticate(&db, tokens::Kind::Api, "lent").await.unwrap().unwrap().may_sign_in());
     assert_eq!(storage::report(&db).await.unwrap().projects[0].bytes, 100_000);
     let pruned = retention::prune_some(&db).await.unwrap().unwrap();
-    assert_eq!((pruned.files, jobs::get(&db, 1).await.unwrap().runs.len()), (1, 1));
+    assert_eq!((pruned.files, jobs::get(&db, JobId(1)).await.unwrap().runs.len()), (1, 1));
 }
 
 #[tokio::test]
@@ -86,19 +88,28 @@ async fn the_jobs_verdicts_and_blocks_of_the_eleventh_schema_give_the_same_answe
     }
     let db = connect(&postgres.cluster.url()).await.unwrap();
 
-    let comparison = jobs::get(&db, 3).await.unwrap();
+    let comparison = jobs::get(&db, JobId(3)).await.unwrap();
     assert_eq!(
         (comparison.purpose, comparison.base_sha),
         (pacegate_api::Purpose::Compare, Some(comparison.sha))
     );
-    assert_eq!(jobs::branch_status::of_project(&db, 1).await.unwrap()[0].runs[0].headline, "Within budget");
+    assert_eq!(
+        jobs::branch_status::of_project(&db, ProjectId(1)).await.unwrap()[0].runs[0].headline,
+        "Within budget"
+    );
+
+    let sides =
+        sqlx::query_scalar::<_, Option<pacegate_api::Side>>("SELECT failed_side FROM jobs ORDER BY id");
+    assert_eq!(sides.fetch_all(&db).await.unwrap(), [None, None, Some(pacegate_api::Side::Baseline)]);
 
     let highest = async || {
-        let trend =
-            trends::read(&db, 1, &filter(10_000, None, None), trends::COLUMNS).await.unwrap().remove(0);
+        let trend = trends::read(&db, ProjectId(1), &filter(10_000, None, None), trends::COLUMNS)
+            .await
+            .unwrap()
+            .remove(0);
         assert_eq!(trend.thinned.unwrap().commits, 1300);
         let point = trend.points.into_iter().max_by(|a, b| a.value.total_cmp(&b.value)).unwrap();
-        (point.run_id, point.position, point.value)
+        (point.run_id.0, point.position, point.value)
     };
     assert_eq!(highest().await, (701, 700, 44.5));
     sqlx::query("UPDATE points SET value = 50 WHERE run_id = 700").execute(&db).await.unwrap();

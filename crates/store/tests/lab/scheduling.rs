@@ -1,6 +1,6 @@
 //! Which job goes to which host, and when.
 
-use pacegate_api::AttemptEnding;
+use pacegate_api::{AttemptEnding, JobId, TokenId};
 use pacegate_plan::run::Ending;
 use pacegate_store::access::tokens;
 use pacegate_store::jobs;
@@ -17,7 +17,7 @@ async fn identical_queued_requests_share_a_job_at_the_highest_priority() {
     assert_eq!(lab.submit(1, "warmup_seconds = 1", 9).await, 3);
     assert_eq!([lab.state("a").await, lab.state("b").await], ["qualified, job 3", "qualified, job 2"]);
 
-    let shared = jobs::get(&lab.db, 2).await.unwrap();
+    let shared = jobs::get(&lab.db, JobId(2)).await.unwrap();
     assert_eq!((shared.priority, shared.shared_with.len()), (5, 3));
     assert_eq!(lab.submit(1, "", 0).await, 4, "a running job is not joined");
 }
@@ -58,7 +58,7 @@ async fn a_crash_on_a_disturbed_host_is_not_measured_again() {
     let second = lab.take("b").await;
     assert_eq!(second.done, second.plan.slots());
     lab.finish(&second, AttemptEnding::Completed).await;
-    assert_eq!(jobs::get(&lab.db, 1).await.unwrap().status(), "inconclusive");
+    assert_eq!(jobs::get(&lab.db, JobId(1)).await.unwrap().status(), "inconclusive");
 }
 
 #[tokio::test]
@@ -67,13 +67,14 @@ async fn a_line_that_has_stood_for_an_hour_gets_one_turn() {
     for (position, priority) in [(0, -1), (1, -1), (2, 100), (3, 100)] {
         lab.submit(position, "", priority).await;
     }
-    let forecast = async || Vec::from_iter(queue::open_jobs(&lab.db).await.unwrap().iter().map(|job| job.id));
+    let forecast =
+        async || Vec::from_iter(queue::open_jobs(&lab.db).await.unwrap().iter().map(|job| job.id.0));
     assert_eq!(forecast().await, [3, 4, 1, 2]);
     lab.sql("UPDATE jobs SET queued_at = now() - interval '61 min' WHERE priority < 0").await.unwrap();
     assert_eq!(forecast().await, [1, 3, 4, 2]);
     for expected in [1, 3, 4, 2] {
         let assignment = lab.take("a").await;
-        assert_eq!(assignment.job_id, expected);
+        assert_eq!(assignment.job_id.0, expected);
         lab.complete(&assignment, 16.0).await;
     }
 }
@@ -81,7 +82,7 @@ async fn a_line_that_has_stood_for_an_hour_gets_one_turn() {
 #[tokio::test]
 async fn an_agent_that_was_revoked_while_it_waited_gets_no_job() {
     let lab = Lab::with_jobs(1).await;
-    tokens::revoke(&lab.db, 1).await.unwrap();
+    tokens::revoke(&lab.db, TokenId(1)).await.unwrap();
     assert_eq!([lab.state("a").await, lab.state("a").await], ["offline, idle"; 2]);
 }
 

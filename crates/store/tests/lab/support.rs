@@ -1,7 +1,9 @@
 //! A database with a project, and agents that are only calls.
 
 use pacegate_api::agent::{Assignment, CalibrationReport, Finish, HostReport, Identity, Orders};
-use pacegate_api::{AttemptEnding, Commit, Host, NewProject, Request, RequestSource, Role, ShaOrigin};
+use pacegate_api::{
+    AttemptEnding, Commit, Host, NewProject, ProjectId, Request, RequestSource, Role, ShaOrigin, TokenId,
+};
 use pacegate_frames::capture::Capture;
 use pacegate_frames::envelope::Envelope;
 use pacegate_frames::metric::Metric;
@@ -49,7 +51,7 @@ impl Drop for Postgres {
 
 pub(crate) struct Lab {
     pub db: PgPool,
-    token_id: i64,
+    token_id: TokenId,
     _database: Database,
 }
 
@@ -75,7 +77,7 @@ impl Lab {
         let sha: Sha = format!("{position:040x}").parse().unwrap();
         let config = Config::parse(&format!("{CONFIG}{more}")).unwrap();
         let request = NewRequest {
-            project_id: 1,
+            project_id: ProjectId(1),
             errand: Default::default(),
             request: Request {
                 source: RequestSource::Api,
@@ -101,7 +103,7 @@ impl Lab {
             priority,
             work: Ok(resolve(None, &config, &Selection::default()).unwrap()),
         };
-        requests::submit(&mut self.db.acquire().await.unwrap(), &[request]).await.unwrap()[0]
+        requests::submit(&mut self.db.acquire().await.unwrap(), &[request]).await.unwrap()[0].0
     }
 
     /// An empty driver is a probe that failed.
@@ -185,7 +187,7 @@ impl Lab {
     }
 
     pub(crate) async fn finish(&self, assignment: &Assignment, ending: AttemptEnding) {
-        let finish = Finish { ending, message: None, log_tail: String::new() };
+        let finish = Finish { ending, message: None, failed_side: None, log_tail: String::new() };
         leases::finish(&self.db, lease(assignment), &finish).await.unwrap();
     }
 
@@ -202,7 +204,7 @@ impl Lab {
     }
 
     pub(crate) async fn trend(&self, host: &str) -> Vec<(i32, f64)> {
-        let trends = trends::read(&self.db, 1, &filter(10, None, None), usize::MAX).await.unwrap();
+        let trends = trends::read(&self.db, ProjectId(1), &filter(10, None, None), usize::MAX).await.unwrap();
         let points = trends.into_iter().filter(|trend| trend.host == host).flat_map(|trend| trend.points);
         points.map(|point| (point.epoch, point.value)).collect()
     }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use pacegate_api::{Bisection, Client, NewBisection};
+use pacegate_api::{Bisection, BisectionId, Client, JobId, NewBisection};
 use pacegate_frames::metric::Metric;
 use pacegate_frames::text::{counted, excerpt, rough_duration};
 use pacegate_plan::git::Revision;
@@ -56,11 +56,11 @@ pub(crate) enum Command {
     /// List the latest bisections
     List,
     /// Show a bisection and its steps
-    Show { id: i64 },
+    Show { id: BisectionId },
     /// Follow a bisection to its end
-    Wait { id: i64 },
+    Wait { id: BisectionId },
     /// Cancel a bisection and its job
-    Cancel { id: i64 },
+    Cancel { id: BisectionId },
 }
 
 impl Start {
@@ -93,7 +93,7 @@ pub(crate) fn run(command: Command, client: Client, out: Output) -> Result<u8> {
 }
 
 pub(super) fn show(client: &Client, mut bisection: Bisection, waits: bool, out: Output) -> Result<u8> {
-    let (mut followed, mut last_answer) = (0, Instant::now());
+    let (mut followed, mut last_answer) = (JobId::default(), Instant::now());
     while waits && bisection.outcome.is_none() {
         if let Some(step) = bisection.steps.last().filter(|step| step.job_id > followed) {
             followed = step.job_id;

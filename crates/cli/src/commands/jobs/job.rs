@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use pacegate_api::{Artifact, Cancellation, Cancelled, Client, Job, JobFilter, JobLog, JobState};
+use pacegate_api::{Artifact, Cancellation, Cancelled, Client, Job, JobFilter, JobId, JobLog, JobState};
 use pacegate_frames::text::counted;
 use sha2::{Digest, Sha256};
 
@@ -33,18 +33,18 @@ pub(crate) enum Command {
         limit: u32,
         /// Only jobs older than this one
         #[arg(long, value_name = "ID")]
-        before: Option<i64>,
+        before: Option<JobId>,
     },
     /// Show a job and its runs
-    Show { id: i64 },
+    Show { id: JobId },
     /// Show a job's history and the end of its log
-    Log { id: i64 },
+    Log { id: JobId },
     /// Follow a job to its end, and exit with its verdict
-    Wait { id: i64 },
+    Wait { id: JobId },
     /// Cancel a job, or a project's open jobs
     Cancel {
         #[arg(required_unless_present = "project", conflicts_with_all = ["project", "requested_by", "backfill", "queued"])]
-        id: Option<i64>,
+        id: Option<JobId>,
         /// All of this project's open jobs
         #[arg(long, value_name = "NAME", value_parser = name_of("project"))]
         project: Option<String>,
@@ -61,14 +61,14 @@ pub(crate) enum Command {
     /// Delete a job that has ended, with its runs and files
     #[command(alias = "remove")]
     Delete {
-        id: i64,
+        id: JobId,
         #[command(flatten)]
         confirm: Confirm,
     },
     /// Accept that a job's branch plays something else than the default branch
-    Accept { id: i64 },
+    Accept { id: JobId },
     /// Save a job's artifacts in a folder
-    Download { id: i64, dir: PathBuf },
+    Download { id: JobId, dir: PathBuf },
 }
 
 pub(crate) fn run(command: Command, client: Client, out: Output) -> Result<u8> {

@@ -1,7 +1,9 @@
 //! `pacegate regression`.
 
 use anyhow::Result;
-use pacegate_api::{Client, Mute, Regression, RegressionFilter, RegressionState, StoredMute, Triage};
+use pacegate_api::{
+    Client, Mute, Regression, RegressionFilter, RegressionId, RegressionState, StoredMute, Triage,
+};
 use pacegate_frames::metric::Metric;
 use pacegate_frames::text::quoted_list;
 use strum::IntoEnumIterator;
@@ -22,7 +24,7 @@ pub(crate) enum Command {
         state: Option<RegressionState>,
         /// Only those older than this one
         #[arg(long, value_name = "ID")]
-        before: Option<i64>,
+        before: Option<RegressionId>,
     },
     /// Show a regression and the series that moved
     Show { id: i64 },

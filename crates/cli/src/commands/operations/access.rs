@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use chrono::Utc;
-use pacegate_api::{self as api, AuditEntry, AuditFilter, Client, IssuedToken, LoginLink, NewToken, Role};
+use pacegate_api::{self as api, AuditEntry, AuditFilter, Client, IssuedToken, LoginLink, NewToken, Role, AuditId};
 
 use crate::commands::{Connection, name_of};
 use crate::output::{Output, progress, table};
@@ -35,7 +35,7 @@ pub(crate) struct Audit {
     actor: Option<String>,
     /// Only entries older than this one
     #[arg(long, value_name = "ID")]
-    before: Option<i64>,
+    before: Option<AuditId>,
     #[command(flatten)]
     connection: Connection,
 }

@@ -1,7 +1,7 @@
 //! `pacegate delivery`.
 
 use anyhow::Result;
-use pacegate_api::{self as api, Client, DeliveryFilter, DeliveryState};
+use pacegate_api::{self as api, Client, DeliveryFilter, DeliveryState, DeliveryId};
 
 use crate::commands::name_of;
 use crate::output::{Output, table};
@@ -15,7 +15,7 @@ pub(crate) enum DeliveryCommand {
         state: Option<DeliveryState>,
         /// Only those older than this number
         #[arg(long, value_name = "NUMBER")]
-        before: Option<i64>,
+        before: Option<DeliveryId>,
     },
     /// Act on a delivery again; it makes no job that it has made before
     Replay {

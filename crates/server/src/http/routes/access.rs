@@ -1,6 +1,6 @@
 //! The API for tokens, and the API and the page for the audit log.
 
-use pacegate_api::{AuditEntry, AuditFilter, IssuedToken, LoginLink, NewToken, Role, Token};
+use pacegate_api::{AuditEntry, AuditFilter, IssuedToken, LoginLink, NewToken, Role, Token, TokenId};
 use pacegate_frames::text::{check_name, quoted_list};
 use pacegate_report::pages::AuditPage;
 use pacegate_store::access::audit;
@@ -12,11 +12,7 @@ use crate::http::prelude::*;
 const LIFETIMES_IN_SECONDS: std::ops::RangeInclusive<u64> = 1..=100 * 366 * 86_400;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(list_tokens, create_token))
-        .routes(routes!(revoke_token))
-        .routes(routes!(create_login_link))
-        .routes(routes!(list_audit))
+    api_routes! { list_tokens, create_token; revoke_token; create_login_link; list_audit }
 }
 
 pub(super) fn pages() -> Router<App> {
@@ -58,7 +54,7 @@ async fn create_token(app: App, _: Admin, Json(mut new): Json<NewToken>) -> Resu
 
 /// Revokes a token, and the sessions that came from it. Needs the admin role.
 #[utoipa::path(delete, path = "/tokens/{id}", params(("id" = i64, Path)), responses((status = NO_CONTENT)))]
-async fn revoke_token(app: App, _: Admin, Path(id): Path<i64>) -> Result<StatusCode> {
+async fn revoke_token(app: App, _: Admin, Path(id): Path<TokenId>) -> Result<StatusCode> {
     callers::audit_detail(format!("token {id} `{}`", tokens::revoke(&app.db, id).await?));
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,14 +1,12 @@
 //! The API that agents use. Every route needs the agent role.
 
 use axum::body::Body;
-use axum::extract::FromRequestParts;
-use axum::http::request::Parts;
 use futures_util::TryStreamExt;
-use pacegate_api::Host;
 use pacegate_api::agent::{
     Caches, CalibrationReport, CheckedOut, Finish, Heartbeat, HeartbeatReply, HostReport, Identity, Orders,
     SetAside, Upload,
 };
+use pacegate_api::{Host, LeaseId, RunId};
 use pacegate_frames::text::check_name;
 use pacegate_lab::comparison::Part;
 use pacegate_plan::git::GitAccess;
@@ -21,38 +19,26 @@ use pacegate_store::{StoreError, Topic, hosts, projects};
 use tokio_util::io::StreamReader;
 
 use crate::http::auth::Agent;
+use crate::http::extract::extractor;
 use crate::http::prelude::*;
 use crate::http::responses::unreadable;
 use crate::runs::judging;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(report_host))
-        .routes(routes!(report_calibration))
-        .routes(routes!(take_orders))
-        .routes(routes!(heartbeat))
-        .routes(routes!(lend_git_access))
-        .routes(routes!(end_git_access))
-        .routes(routes!(upload_artifact))
-        .routes(routes!(report_run))
-        .routes(routes!(is_unclear))
-        .routes(routes!(finish_attempt))
-        .routes(routes!(report_set_aside))
-        .routes(routes!(find_unused_caches))
+    api_routes! {
+        report_host; report_calibration; take_orders; heartbeat; lend_git_access; end_git_access;
+        upload_artifact; report_run; is_unclear; finish_attempt; report_set_aside; find_unused_caches;
+    }
 }
 
 /// The lease in the path, which the agent holds.
 struct Leased(Lease);
 
-impl FromRequestParts<App> for Leased {
-    type Rejection = AppError;
-
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let Agent(agent) = Agent::from_request_parts(parts, app).await?;
-        let Path(id) = Path::from_request_parts(parts, app).await?;
-        Ok(Self(leases::held_by(&app.db, id, agent.token_id).await?))
-    }
-}
+extractor!(Leased, |parts, app| {
+    let Agent(agent) = Agent::from_request_parts(parts, app).await?;
+    let Path(id) = Path::from_request_parts(parts, app).await?;
+    Ok(Self(leases::held_by(&app.db, id, agent.token_id).await?))
+});
 
 fn check_identity(identity: &Identity) -> Result<()> {
     check_name("host", &identity.name).and(check_name("host key", &identity.key)).map_err(AppError::invalid)
@@ -102,7 +88,7 @@ async fn take_orders(app: App, Agent(agent): Agent, Json(identity): Json<Identit
 async fn heartbeat(
     app: App,
     Agent(agent): Agent,
-    Path(id): Path<i64>,
+    Path(id): Path<LeaseId>,
     Json(beat): Json<Heartbeat>,
 ) -> Result<Json<HeartbeatReply>> {
     let mut waiting = app.wakeups.for_jobs(app.timing.poll_timeout());
@@ -156,7 +142,7 @@ async fn report_run(
     app: App,
     Leased(lease): Leased,
     Json(record): Json<RunRecord>,
-) -> Result<Json<Option<i64>>> {
+) -> Result<Json<Option<RunId>>> {
     judging::accept_run(&app, lease, record).await.map(Json)
 }
 
@@ -172,7 +158,7 @@ async fn is_unclear(app: App, Leased(lease): Leased, Json(slot): Json<Slot>) -> 
 #[utoipa::path(post, path = "/agent/leases/{id}/finish", params(("id" = i64, Path)), request_body = Finish, responses((status = OK)))]
 async fn finish_attempt(app: App, Leased(lease): Leased, Json(finish): Json<Finish>) -> Result<Json<()>> {
     leases::finish(&app.db, lease, &finish).await?;
-    tracing::info!(job_id = lease.job_id, ending = %finish.ending, "attempt ended");
+    tracing::info!(job_id = lease.job_id.0, ending = %finish.ending, "attempt ended");
     Ok(Json(()))
 }
 

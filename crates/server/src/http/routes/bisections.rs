@@ -1,19 +1,14 @@
 //! The API and the page for bisections.
 
-use pacegate_api::{Bisection, NewBisection};
+use pacegate_api::{Bisection, BisectionId, NewBisection};
 use pacegate_report::pages::BisectionPage;
 use pacegate_store::regressions::bisections;
-use pacegate_store::{self as store};
 
 use crate::http::prelude::*;
 use crate::intake::bisecting;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(bisect))
-        .routes(routes!(list_bisections))
-        .routes(routes!(show_bisection))
-        .routes(routes!(cancel_bisection))
+    api_routes! { bisect; list_bisections; show_bisection; cancel_bisection }
 }
 
 pub(super) fn pages() -> Router<App> {
@@ -29,8 +24,8 @@ async fn bisect(
     Json(new): Json<NewBisection>,
 ) -> Result<Created<Bisection>> {
     let spec = bisecting::plan(&app, &by.own.project(&name).await?, new, &by.name).await?;
-    let mut tx = store::begin(&app.db).await?;
-    let id = bisections::start(tx.connection(), &spec).await?;
+    let mut tx = app.db.begin().await?;
+    let id = bisections::start(&mut tx, &spec).await?;
     tx.commit().await?;
     Ok(Created(by.own.bisection(id).await?))
 }
@@ -43,17 +38,17 @@ async fn list_bisections(reader: ProjectReader) -> Result<Json<Vec<Bisection>>> 
 
 /// Shows one, with its steps.
 #[utoipa::path(get, path = "/bisections/{id}", params(("id" = i64, Path)), responses((status = OK, body = Bisection)))]
-async fn show_bisection(reader: ProjectReader, Path(id): Path<i64>) -> Result<Json<Bisection>> {
+async fn show_bisection(reader: ProjectReader, Path(id): Path<BisectionId>) -> Result<Json<Bisection>> {
     Ok(Json(reader.bisection(id).await?))
 }
 
 /// Ends one, and its job. Needs the submitter role.
 #[utoipa::path(post, path = "/bisections/{id}/cancel", params(("id" = i64, Path)), responses((status = OK, body = Bisection)))]
-async fn cancel_bisection(app: App, by: Submitter, Path(id): Path<i64>) -> Result<Json<Bisection>> {
+async fn cancel_bisection(app: App, by: Submitter, Path(id): Path<BisectionId>) -> Result<Json<Bisection>> {
     bisections::cancel(&app.db, by.own.bisection(id).await?.id, &by.name).await?;
     Ok(Json(by.own.bisection(id).await?))
 }
 
-async fn page(Visitor { reader, nav }: Visitor, id: Result<Path<i64>>) -> PageResult {
+async fn page(Visitor { reader, nav }: Visitor, id: Result<Path<BisectionId>>) -> PageResult {
     render(&BisectionPage { nav, bisection: reader.bisection(id?.0).await? })
 }

@@ -2,7 +2,7 @@
 
 use axum::body::Body;
 use pacegate_analysis::diff::{CaptureSummary, Diff};
-use pacegate_api::{Comparison, DiffQuery, Job, NewComparison};
+use pacegate_api::{Comparison, DiffQuery, Job, JobId, NewComparison, RunId};
 use pacegate_report::pages::{ComparePage, Section};
 use pacegate_store::projects::commits;
 use tokio_util::io::ReaderStream;
@@ -12,11 +12,7 @@ use crate::intake::submissions::{self, enqueue};
 use crate::runs::{comparing, diffs};
 
 pub(super) fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(compare))
-        .routes(routes!(show_comparison))
-        .routes(routes!(diff_commits))
-        .routes(routes!(summarise_run))
+    api_routes! { compare; show_comparison; diff_commits; summarise_run }
 }
 
 pub(super) fn pages() -> Router<App> {
@@ -39,7 +35,7 @@ async fn compare(
 
 /// What such a job found, once it has ended.
 #[utoipa::path(get, path = "/jobs/{id}/comparison", params(("id" = i64, Path)), responses((status = OK, body = Comparison)))]
-async fn show_comparison(app: App, reader: ProjectReader, Path(id): Path<i64>) -> Result<Json<Comparison>> {
+async fn show_comparison(app: App, reader: ProjectReader, Path(id): Path<JobId>) -> Result<Json<Comparison>> {
     let job = reader.job(id).await?;
     Ok(Json(reader.sight(&*job.project).show(comparing::of_job(&app, &job).await?)))
 }
@@ -56,14 +52,14 @@ async fn diff_commits(
 
 /// What `pacegate diff` needs of a run.
 #[utoipa::path(get, path = "/runs/{id}/sketch", params(("id" = i64, Path)), responses((status = OK, body = CaptureSummary)))]
-async fn summarise_run(app: App, reader: ProjectReader, Path(id): Path<i64>) -> Result<impl IntoResponse> {
+async fn summarise_run(app: App, reader: ProjectReader, Path(id): Path<RunId>) -> Result<impl IntoResponse> {
     let (run, sight) = reader.any_run(id).await?;
     sight.require_sign_in()?;
     let file = tokio::fs::File::from_std(run.summary_file(&app).await?);
     Ok(([(header::CONTENT_TYPE, "application/json")], Body::from_stream(ReaderStream::new(file))))
 }
 
-async fn job_page(app: App, Visitor { reader, nav }: Visitor, id: Result<Path<i64>>) -> PageResult {
+async fn job_page(app: App, Visitor { reader, nav }: Visitor, id: Result<Path<JobId>>) -> PageResult {
     let job = reader.job(id?.0).await?;
     let (project, sight) = (reader.project(&job.project).await?, reader.sight(&*job.project));
     let comparison = sight.show(comparing::of_job(&app, &job).await?);
@@ -102,7 +98,9 @@ async fn sections(reader: &ProjectReader, diffs: Vec<(String, String, Diff)>) ->
     let mut parts = Vec::new();
     for (status, summary, diff) in diffs {
         let runs = match diff.before.typical_run.zip(diff.after.typical_run) {
-            Some((before, after)) => Some([reader.run(before).await?.run, reader.run(after).await?.run]),
+            Some((before, after)) => {
+                Some([reader.run(RunId(before)).await?.run, reader.run(RunId(after)).await?.run])
+            }
             None => None,
         };
         parts.push(Section { status, summary, diff, runs });

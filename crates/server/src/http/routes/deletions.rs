@@ -1,18 +1,12 @@
 //! The API for deleting. A request without its confirmation gets 428, and is told what would go.
 
-use pacegate_api::{Confirmation, Deletion};
+use pacegate_api::{ArtifactId, Confirmation, Deletion, JobId, RunId};
 use pacegate_store::operations::deletion::{self, Subject};
 
 use crate::http::prelude::*;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(delete_project))
-        .routes(routes!(delete_job))
-        .routes(routes!(delete_run))
-        .routes(routes!(delete_upload))
-        .routes(routes!(delete_file))
-        .routes(routes!(delete_host))
+    api_routes! { delete_project; delete_job; delete_run; delete_upload; delete_file; delete_host }
 }
 
 /// Deletes a project and all that is its own. Its open jobs are cancelled. Needs the admin role.
@@ -23,25 +17,25 @@ async fn delete_project(request: Deleting, Path(name): Path<String>) -> Result<J
 
 /// Deletes a job that has ended, with its runs and files. Needs the admin role.
 #[utoipa::path(delete, path = "/jobs/{id}", params(("id" = i64, Path), Confirmation), responses((status = OK, body = Deletion)))]
-async fn delete_job(request: Deleting, Path(id): Path<i64>) -> Result<Json<Deletion>> {
+async fn delete_job(request: Deleting, Path(id): Path<JobId>) -> Result<Json<Deletion>> {
     delete(request, Subject::Job(id)).await
 }
 
 /// Deletes a measured run. Its job keeps its outcome. Needs the admin role.
 #[utoipa::path(delete, path = "/runs/{id}", params(("id" = i64, Path), Confirmation), responses((status = OK, body = Deletion)))]
-async fn delete_run(request: Deleting, Path(id): Path<i64>) -> Result<Json<Deletion>> {
+async fn delete_run(request: Deleting, Path(id): Path<RunId>) -> Result<Json<Deletion>> {
     delete(request, Subject::Run(id)).await
 }
 
 /// Deletes an uploaded run. Needs the admin role.
 #[utoipa::path(delete, path = "/uploads/{id}", params(("id" = i64, Path), Confirmation), responses((status = OK, body = Deletion)))]
-async fn delete_upload(request: Deleting, Path(id): Path<i64>) -> Result<Json<Deletion>> {
+async fn delete_upload(request: Deleting, Path(id): Path<RunId>) -> Result<Json<Deletion>> {
     delete(request, Subject::Upload(id)).await
 }
 
 /// Deletes one file. Needs the admin role.
 #[utoipa::path(delete, path = "/artifacts/{id}", params(("id" = i64, Path), Confirmation), responses((status = OK, body = Deletion)))]
-async fn delete_file(request: Deleting, Path(id): Path<i64>) -> Result<Json<Deletion>> {
+async fn delete_file(request: Deleting, Path(id): Path<ArtifactId>) -> Result<Json<Deletion>> {
     delete(request, Subject::File(id)).await
 }
 

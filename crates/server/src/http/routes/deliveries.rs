@@ -6,7 +6,7 @@ use pacegate_store::github::deliveries;
 use crate::http::prelude::*;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(list_deliveries)).routes(routes!(replay_delivery))
+    api_routes! { list_deliveries; replay_delivery }
 }
 
 /// A hundred webhook deliveries, newest first, and what came of each.

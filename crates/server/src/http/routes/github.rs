@@ -1,7 +1,5 @@
 //! The API for the GitHub App, and for workflows that identify themselves through it.
 
-use axum::extract::FromRequestParts;
-use axum::http::request::Parts;
 use pacegate_api::{
     ActionsReceipt, ActionsSubmission, GitHubStatus, NewApp, Project, RequestSource, ShaOrigin, WorkflowRun,
 };
@@ -13,6 +11,7 @@ use pacegate_store::projects;
 
 use crate::github::setup;
 use crate::http::auth::bearer_token;
+use crate::http::extract::extractor;
 use crate::http::prelude::*;
 use crate::intake::submissions::enqueue;
 use crate::intake::{Ask, Intake};
@@ -21,7 +20,7 @@ use crate::intake::{Ask, Intake};
 const RECEIPT_HOURS: i32 = 48;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(show_github, connect_github)).routes(routes!(submit_from_actions))
+    api_routes! { show_github, connect_github; submit_from_actions }
 }
 
 /// The App, its installations and their repositories, and what is waiting to be sent. Needs the admin role.
@@ -43,42 +42,36 @@ struct Workflow {
     project: Project,
 }
 
-impl FromRequestParts<App> for Workflow {
-    type Rejection = AppError;
-
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        callers::admit(app, None).await?;
-        let unknown = |message: String| AppError::new(ErrorKind::Unauthenticated, message);
-        let link = app.github.link().await?;
-        let link = link
-            .ok_or_else(|| unknown("this lab has no GitHub App, so it takes no Actions tokens".to_owned()))?;
-        let token = bearer_token(&parts.headers).unwrap_or_default();
-        let identity =
-            link.api.actions.verify(token, &link.stored.dashboard_url).await.map_err(
-                |error| match error {
-                    GitHubError::Credential(message) => unknown(message),
-                    other => other.into(),
-                },
-            )?;
-        callers::audit_as(app, &identity.actor, None).await?;
-        callers::audit_detail(format!("workflow run {} of {}", identity.run_id, identity.repository));
-        let forbidden = |message: String| AppError::new(ErrorKind::Forbidden, message);
-        let project = projects::list(&app.db)
-            .await?
-            .into_iter()
-            .find(|project| project.github_id == Some(identity.repository_id));
-        let project =
-            project.ok_or_else(|| forbidden(format!("no project is linked to {}", identity.repository)))?;
-        if !identity.workflow().is_some_and(|workflow| project.allows(workflow)) {
-            return Err(forbidden(format!(
-                "only {} may submit for {}",
-                quoted_list(&project.workflows),
-                project.name
-            )));
-        }
-        Ok(Self { identity, project })
+extractor!(Workflow, |parts, app| {
+    callers::admit(app, None).await?;
+    let unknown = |message: String| AppError::new(ErrorKind::Unauthenticated, message);
+    let link = app.github.link().await?;
+    let link =
+        link.ok_or_else(|| unknown("this lab has no GitHub App, so it takes no Actions tokens".to_owned()))?;
+    let token = bearer_token(&parts.headers).unwrap_or_default();
+    let identity =
+        link.api.actions.verify(token, &link.stored.dashboard_url).await.map_err(|error| match error {
+            GitHubError::Credential(message) => unknown(message),
+            other => other.into(),
+        })?;
+    callers::audit_as(app, &identity.actor, None).await?;
+    callers::audit_detail(format!("workflow run {} of {}", identity.run_id, identity.repository));
+    let forbidden = |message: String| AppError::new(ErrorKind::Forbidden, message);
+    let project = projects::list(&app.db)
+        .await?
+        .into_iter()
+        .find(|project| project.github_id == Some(identity.repository_id));
+    let project =
+        project.ok_or_else(|| forbidden(format!("no project is linked to {}", identity.repository)))?;
+    if !identity.workflow().is_some_and(|workflow| project.allows(workflow)) {
+        return Err(forbidden(format!(
+            "only {} may submit for {}",
+            quoted_list(&project.workflows),
+            project.name
+        )));
     }
-}
+    Ok(Self { identity, project })
+});
 
 /// Makes the jobs of a workflow run. The bearer token is its Actions OIDC token, with the dashboard's
 /// address as the audience.

@@ -10,14 +10,9 @@ use crate::http::auth::bearer_token;
 use crate::http::prelude::*;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(list_hosts))
-        .routes(routes!(show_host))
-        .routes(routes!(qualify_host))
-        .routes(routes!(drain_host))
-        .routes(routes!(resume_host))
-        .routes(routes!(create_enrolment))
-        .routes(routes!(claim_enrolment))
+    api_routes! {
+        list_hosts; show_host; qualify_host; drain_host; resume_host; create_enrolment; claim_enrolment;
+    }
 }
 
 pub(super) async fn with_track_records(app: &App, hosts: Vec<Host>) -> Result<Vec<HostStatus>> {

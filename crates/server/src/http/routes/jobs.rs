@@ -4,12 +4,13 @@ use axum::body::Body;
 use futures_util::{StreamExt, stream};
 use itertools::Itertools;
 use pacegate_api::{
-    Artifact, Cancellation, Cancelled, Job, JobFilter, JobLog, JobReport, JobWait, Run, Submission,
+    Artifact, ArtifactId, Cancellation, Cancelled, Job, JobFilter, JobId, JobLog, JobReport, JobWait, Run,
+    RunId, Submission,
 };
 use pacegate_frames::text::{counted, is_name_character};
+use pacegate_store::jobs;
 use pacegate_store::jobs::{queue, workloads};
 use pacegate_store::runs::blobs;
-use pacegate_store::{StoreError, jobs};
 use serde_json::json;
 
 use crate::checks;
@@ -21,18 +22,10 @@ use crate::intake::submissions::{self, enqueue};
 const POLL_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(55);
 
 pub(super) fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(submit))
-        .routes(routes!(list_jobs))
-        .routes(routes!(show_job))
-        .routes(routes!(cancel_job))
-        .routes(routes!(cancel_jobs))
-        .routes(routes!(accept_workload))
-        .routes(routes!(show_log))
-        .routes(routes!(show_report))
-        .routes(routes!(list_artifacts))
-        .routes(routes!(download_artifact))
-        .routes(routes!(show_run))
+    api_routes! {
+        submit; list_jobs; show_job; cancel_job; cancel_jobs; accept_workload; show_log; show_report;
+        list_artifacts; download_artifact; show_run;
+    }
 }
 
 /// Makes one job for each commit and target. Needs the submitter role.
@@ -62,7 +55,7 @@ async fn list_jobs(reader: ProjectReader, Query(filter): Query<JobFilter>) -> Re
 async fn show_job(
     app: App,
     reader: ProjectReader,
-    Path(id): Path<i64>,
+    Path(id): Path<JobId>,
     Query(wait): Query<JobWait>,
 ) -> Result<Json<Job>> {
     let mut waiting = app.wakeups.for_jobs(POLL_TIMEOUT);
@@ -77,7 +70,7 @@ async fn show_job(
 
 /// Cancels a job. A running one ends once its host has stopped. Needs the submitter role.
 #[utoipa::path(post, path = "/jobs/{id}/cancel", params(("id" = i64, Path)), responses((status = OK, body = Job)))]
-async fn cancel_job(app: App, by: Submitter, Path(id): Path<i64>) -> Result<Json<Job>> {
+async fn cancel_job(app: App, by: Submitter, Path(id): Path<JobId>) -> Result<Json<Job>> {
     queue::cancel(&app.db, by.own.job(id).await?.id, &by.name).await?;
     Ok(Json(by.own.job_with_outlook(id).await?))
 }
@@ -101,17 +94,17 @@ async fn accept_workload(
     app: App,
     Admin(admin): Admin,
     reader: ProjectReader,
-    Path(id): Path<i64>,
+    Path(id): Path<JobId>,
 ) -> Result<Json<Job>> {
     let changes = jobs::get(&app.db, id).await?.workload_changes;
-    workloads::accept(&mut *app.db.acquire().await.map_err(StoreError::from)?, id, &admin.name).await?;
+    workloads::accept(&mut *app.db.acquire().await?, id, &admin.name).await?;
     callers::audit_detail(changes.iter().join("; "));
     Ok(Json(reader.job_with_outlook(id).await?))
 }
 
 /// A job's events and the end of its log.
 #[utoipa::path(get, path = "/jobs/{id}/log", params(("id" = i64, Path)), responses((status = OK, body = JobLog)))]
-async fn show_log(app: App, reader: ProjectReader, Path(id): Path<i64>) -> Result<Json<JobLog>> {
+async fn show_log(app: App, reader: ProjectReader, Path(id): Path<JobId>) -> Result<Json<JobLog>> {
     let sight = reader.sight(&*reader.job(id).await?.project);
     sight.require_sign_in()?;
     Ok(Json(sight.show(jobs::log(&app.db, id).await?)))
@@ -123,7 +116,7 @@ async fn show_report(
     app: App,
     reader: ProjectReader,
     headers: HeaderMap,
-    Path(id): Path<i64>,
+    Path(id): Path<JobId>,
 ) -> Result<Json<JobReport>> {
     let job = reader.job(id).await?;
     let sight = reader.sight(&*job.project);
@@ -134,7 +127,7 @@ async fn show_report(
 
 /// Lists a job's files.
 #[utoipa::path(get, path = "/jobs/{id}/artifacts", params(("id" = i64, Path)), responses((status = OK, body = Vec<Artifact>)))]
-async fn list_artifacts(reader: ProjectReader, Path(id): Path<i64>) -> Result<Json<Vec<Artifact>>> {
+async fn list_artifacts(reader: ProjectReader, Path(id): Path<JobId>) -> Result<Json<Vec<Artifact>>> {
     let job = reader.job(id).await?;
     reader.sight(&*job.project).require_sign_in()?;
     Ok(Json(reader.artifacts(&job.project, id).await?))
@@ -145,7 +138,7 @@ async fn list_artifacts(reader: ProjectReader, Path(id): Path<i64>) -> Result<Js
 async fn download_artifact(
     app: App,
     reader: ProjectReader,
-    Path(id): Path<i64>,
+    Path(id): Path<ArtifactId>,
 ) -> Result<impl IntoResponse> {
     let artifact = reader.artifact(id).await?;
     let file_name = artifact.path.rsplit('/').next().unwrap_or_default();
@@ -164,6 +157,6 @@ async fn download_artifact(
 
 /// One run with its whole verdict.
 #[utoipa::path(get, path = "/runs/{id}", params(("id" = i64, Path)), responses((status = OK, body = Run)))]
-async fn show_run(reader: ProjectReader, Path(id): Path<i64>) -> Result<Json<Run>> {
+async fn show_run(reader: ProjectReader, Path(id): Path<RunId>) -> Result<Json<Run>> {
     Ok(Json(reader.run(id).await?.run))
 }

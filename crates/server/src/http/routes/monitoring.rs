@@ -16,7 +16,7 @@ use crate::http::prelude::*;
 const DATABASE_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(super) fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(show_status)).routes(routes!(list_alerts))
+    api_routes! { show_status; list_alerts }
 }
 
 pub(super) fn pages(requests: Requests) -> Router<App> {

@@ -5,7 +5,8 @@ use std::pin::pin;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use pacegate_analysis::view::ViewQuery;
 use pacegate_api::{
-    DeliveryFilter, JobFilter, JobState, Project, RegressionFilter, RegressionState, UploadFilter,
+    DeliveryFilter, JobFilter, JobId, JobState, Project, RegressionFilter, RegressionState, RunId,
+    UploadFilter,
 };
 use pacegate_frames::metric::Metric;
 use pacegate_plan::standard_of_iron::{CREATION_SITES_FILE, traced_folder};
@@ -61,7 +62,7 @@ async fn overview(app: App, Visitor { reader, nav }: Visitor) -> PageResult {
     let statuses = projects.buffered(PROJECTS_AT_ONCE).try_collect().await?;
     let open = queue::open_jobs(&app.db).await?;
     let visible: Vec<_> = open.iter().filter(|job| reader.sees(&job.project)).collect();
-    let next_up: Vec<i64> = visible.iter().take(JOBS_IN_SHORT_LIST as usize).map(|job| job.id).collect();
+    let next_up: Vec<JobId> = visible.iter().take(JOBS_IN_SHORT_LIST as usize).map(|job| job.id).collect();
     let running = visible.iter().filter(|job| job.host.is_some()).count();
     let mut open_jobs = reader.show_all(jobs::load(&app.db, &next_up).await?);
     let hosts = hosts::list(&app.db).await?;
@@ -155,7 +156,7 @@ async fn job_list(Visitor { reader, nav }: Visitor, filter: Result<Query<JobFilt
     render(&pages::JobList { nav, filter, jobs, older_query })
 }
 
-async fn job(app: App, Visitor { reader, nav }: Visitor, id: Result<Path<i64>>) -> PageResult {
+async fn job(app: App, Visitor { reader, nav }: Visitor, id: Result<Path<JobId>>) -> PageResult {
     let job = reader.job_with_outlook(id?.0).await?;
     let (sight, artifacts) = (reader.sight(&*job.project), reader.artifacts(&job.project, job.id).await?);
     let log = sight.show(jobs::log(&app.db, job.id).await?);
@@ -165,7 +166,7 @@ async fn job(app: App, Visitor { reader, nav }: Visitor, id: Result<Path<i64>>) 
 async fn run(
     app: App,
     Visitor { reader, nav }: Visitor,
-    id: Result<Path<i64>>,
+    id: Result<Path<RunId>>,
     query: Result<Query<ViewQuery>>,
 ) -> PageResult {
     let Opened { run, captured, sight } = reader.run(id?.0).await?;
@@ -208,7 +209,7 @@ async fn host(
     Path(name): Path<String>,
 ) -> PageResult {
     let detail = reader.sight(None).show(detail(&app, &name).await?);
-    let next_up: Vec<i64> = detail.status.queue.iter().take(JOBS_IN_SHORT_LIST as usize).copied().collect();
+    let next_up: Vec<JobId> = detail.status.queue.iter().take(JOBS_IN_SHORT_LIST as usize).copied().collect();
     render(&pages::HostPage {
         nav,
         queue: reader.show_jobs(jobs::load(&app.db, &next_up).await?).await?,
@@ -236,5 +237,5 @@ struct Replay {
 
 async fn replay(app: App, AdminForm { admin, fields, .. }: AdminForm<Replay>) -> PageResult {
     let replayed = deliveries::replay(&app.db, &fields.id, &admin.name).await?;
-    Ok(Redirect::to(&format!("/deliveries?before={}", replayed.number + 1)).into_response())
+    Ok(Redirect::to(&format!("/deliveries?before={}", replayed.number.successor())).into_response())
 }

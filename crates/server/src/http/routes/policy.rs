@@ -1,7 +1,7 @@
 //! The API for a project's triggers and waivers.
 
 use chrono::{Days, Utc};
-use pacegate_api::{StoredTrigger, StoredWaiver};
+use pacegate_api::{StoredTrigger, StoredWaiver, TriggerId, WaiverId};
 use pacegate_frames::text::{check_name, excerpt};
 use pacegate_lab::merge::Waiver;
 use pacegate_lab::trigger::{Occasion, Trigger};
@@ -14,11 +14,7 @@ use crate::http::prelude::*;
 const LONGEST_WAIVER: Days = Days::new(366);
 
 pub(super) fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(list_triggers, add_trigger))
-        .routes(routes!(remove_trigger))
-        .routes(routes!(list_waivers, add_waiver))
-        .routes(routes!(remove_waiver))
+    api_routes! { list_triggers, add_trigger; remove_trigger; list_waivers, add_waiver; remove_waiver }
 }
 
 /// Lists what starts the project's jobs by itself.
@@ -48,11 +44,13 @@ async fn add_trigger(
 
 /// Removes a trigger. Needs the admin role.
 #[utoipa::path(delete, path = "/projects/{name}/triggers/{id}", params(("name" = String, Path), ("id" = i64, Path)), responses((status = NO_CONTENT)))]
-async fn remove_trigger(app: App, _: Admin, Path((name, id)): Path<(String, i64)>) -> Result<StatusCode> {
+async fn remove_trigger(
+    app: App,
+    _: Admin,
+    Path((name, id)): Path<(String, TriggerId)>,
+) -> Result<StatusCode> {
     let project = projects::named(&app.db, &name).await?;
-    let removed = triggers::list(&app.db, Some(project.id)).await?.into_iter().find(|it| it.id == id);
-    triggers::remove(&app.db, project.id, id).await?;
-    removed.inspect(|it| callers::audit_detail(json!(it.trigger).to_string()));
+    callers::audit_detail(json!(triggers::remove(&app.db, project.id, id).await?).to_string());
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -79,11 +77,9 @@ async fn add_waiver(
 
 /// Ends a waiver. Needs the admin role.
 #[utoipa::path(delete, path = "/projects/{name}/waivers/{id}", params(("name" = String, Path), ("id" = i64, Path)), responses((status = NO_CONTENT)))]
-async fn remove_waiver(app: App, _: Admin, Path((name, id)): Path<(String, i64)>) -> Result<StatusCode> {
+async fn remove_waiver(app: App, _: Admin, Path((name, id)): Path<(String, WaiverId)>) -> Result<StatusCode> {
     let project = projects::named(&app.db, &name).await?;
-    let removed = waivers::list(&app.db, project.id).await?.into_iter().find(|it| it.id == id);
-    waivers::remove(&app.db, project.id, id).await?;
-    removed.inspect(|it| callers::audit_detail(json!(it.waiver).to_string()));
+    callers::audit_detail(json!(waivers::remove(&app.db, project.id, id).await?).to_string());
     Ok(StatusCode::NO_CONTENT)
 }
 

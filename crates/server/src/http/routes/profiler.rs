@@ -3,6 +3,7 @@
 use axum::body::Body;
 use pacegate_analysis::view::ViewQuery;
 use pacegate_analysis::{Blame, BlameQuery, Explanation};
+use pacegate_api::RunId;
 use pacegate_report::export::ExportQuery;
 use pacegate_report::png::PngQuery;
 use pacegate_report::profiler::{Profiler, Reach};
@@ -13,11 +14,7 @@ use crate::http::prelude::*;
 use crate::runs::captured::CapturedRun;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(explain_run))
-        .routes(routes!(blame_run))
-        .routes(routes!(draw_run))
-        .routes(routes!(export_run))
+    api_routes! { explain_run; blame_run; draw_run; export_run }
 }
 
 pub(super) async fn for_page(app: &App, run: &CapturedRun, query: ViewQuery) -> Result<Option<Profiler>> {
@@ -43,7 +40,7 @@ fn spelt(query: &ViewQuery) -> Result<String> {
 
 /// What a measured or uploaded run is bound by, and what owns its slow frames.
 #[utoipa::path(get, path = "/runs/{id}/explain", params(("id" = i64, Path)), responses((status = OK, body = Explanation)))]
-async fn explain_run(app: App, reader: ProjectReader, Path(id): Path<i64>) -> Result<Json<Explanation>> {
+async fn explain_run(app: App, reader: ProjectReader, Path(id): Path<RunId>) -> Result<Json<Explanation>> {
     let (run, sight) = reader.any_run(id).await?;
     Ok(Json(sight.show(run.findings(&app).await?.explanation)))
 }
@@ -53,7 +50,7 @@ async fn explain_run(app: App, reader: ProjectReader, Path(id): Path<i64>) -> Re
 async fn blame_run(
     app: App,
     reader: ProjectReader,
-    Path(id): Path<i64>,
+    Path(id): Path<RunId>,
     Query(query): Query<BlameQuery>,
 ) -> Result<Json<Blame>> {
     let (run, _) = reader.any_run(id).await?;
@@ -65,7 +62,7 @@ async fn blame_run(
 async fn draw_run(
     app: App,
     reader: ProjectReader,
-    Path(id): Path<i64>,
+    Path(id): Path<RunId>,
     Query(picture): Query<PngQuery>,
     Query(query): Query<ViewQuery>,
 ) -> Result<impl IntoResponse> {
@@ -79,7 +76,7 @@ async fn draw_run(
 async fn export_run(
     app: App,
     reader: ProjectReader,
-    Path(id): Path<i64>,
+    Path(id): Path<RunId>,
     Query(query): Query<ExportQuery>,
 ) -> Result<impl IntoResponse> {
     let (run, sight) = reader.any_run(id).await?;

@@ -17,10 +17,7 @@ const MAX_SUBMODULES: usize = 100;
 const JOB_LIMITS: std::ops::RangeInclusive<u32> = 1..=20_000;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(list_projects, add_project))
-        .routes(routes!(show_project, replace_project))
-        .routes(routes!(rename_project))
+    api_routes! { list_projects, add_project; show_project, replace_project; rename_project }
 }
 
 /// Lists the projects.

@@ -1,13 +1,14 @@
 //! The API and the pages for regressions, and for muting series.
 
 use pacegate_api::{
-    Bisection, MAX_NOTE_LENGTH, Mute, Regression, RegressionFilter, RegressionState, StoredMute, Triage,
+    Bisection, MAX_NOTE_LENGTH, Mute, MuteId, Regression, RegressionFilter, RegressionId, RegressionState,
+    StoredMute, Triage,
 };
 use pacegate_frames::text::{excerpt, quoted_list};
 use pacegate_report::pages::{RegressionList, RegressionPage};
 use pacegate_store::projects::commits;
 use pacegate_store::regressions::{bisections, mutes};
-use pacegate_store::{self as store, regressions, trends};
+use pacegate_store::{StoreError, regressions, trends};
 use serde::Deserialize;
 
 use crate::http::prelude::*;
@@ -17,12 +18,10 @@ use crate::trends::TrendQuery;
 const COMMITS_SHOWN_AFTER: i32 = 40;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(list_regressions))
-        .routes(routes!(show_regression, triage_regression))
-        .routes(routes!(bisect_regression))
-        .routes(routes!(list_mutes, mute_series))
-        .routes(routes!(unmute_series))
+    api_routes! {
+        list_regressions; show_regression, triage_regression; bisect_regression; list_mutes, mute_series;
+        unmute_series;
+    }
 }
 
 pub(super) fn pages() -> Router<App> {
@@ -45,7 +44,7 @@ async fn list_regressions(
 
 /// Shows one regression.
 #[utoipa::path(get, path = "/regressions/{id}", params(("id" = i64, Path)), responses((status = OK, body = Regression)))]
-async fn show_regression(reader: ProjectReader, Path(id): Path<i64>) -> Result<Json<Regression>> {
+async fn show_regression(reader: ProjectReader, Path(id): Path<RegressionId>) -> Result<Json<Regression>> {
     Ok(Json(reader.regression(id).await?))
 }
 
@@ -54,7 +53,7 @@ async fn show_regression(reader: ProjectReader, Path(id): Path<i64>) -> Result<J
 async fn triage_regression(
     app: App,
     by: Submitter,
-    Path(id): Path<i64>,
+    Path(id): Path<RegressionId>,
     Json(triage): Json<Triage>,
 ) -> Result<Json<Regression>> {
     if triage.note.as_ref().is_some_and(|note| note.chars().count() > MAX_NOTE_LENGTH) {
@@ -71,12 +70,12 @@ async fn triage_regression(
 
 /// Bisects it, unless that is under way. Needs the submitter role.
 #[utoipa::path(post, path = "/regressions/{id}/bisection", params(("id" = i64, Path)), responses((status = OK, body = Bisection)))]
-async fn bisect_regression(app: App, by: Submitter, Path(id): Path<i64>) -> Result<Json<Bisection>> {
+async fn bisect_regression(app: App, by: Submitter, Path(id): Path<RegressionId>) -> Result<Json<Bisection>> {
     by.own.regression(id).await?;
-    let mut tx = store::begin(&app.db).await?;
-    let started = bisections::start_for(tx.connection(), id, Some(&by.name)).await?;
+    let mut tx = app.db.begin().await?;
+    let started = bisections::start_for(&mut tx, id, Some(&by.name)).await?;
     tx.commit().await?;
-    Ok(Json(by.own.bisection(started.ok_or_else(|| regressions::missing(id))?).await?))
+    Ok(Json(by.own.bisection(started.ok_or_else(|| StoreError::missing("regression", id))?).await?))
 }
 
 /// Lists a project's muted series.
@@ -110,11 +109,13 @@ async fn mute_series(
 
 /// Lifts a mute. Needs the submitter role.
 #[utoipa::path(delete, path = "/projects/{name}/mutes/{id}", params(("name" = String, Path), ("id" = i64, Path)), responses((status = NO_CONTENT)))]
-async fn unmute_series(app: App, by: Submitter, Path((name, id)): Path<(String, i64)>) -> Result<StatusCode> {
+async fn unmute_series(
+    app: App,
+    by: Submitter,
+    Path((name, id)): Path<(String, MuteId)>,
+) -> Result<StatusCode> {
     let project = by.own.project(&name).await?;
-    let lifted = mutes::list(&app.db, project.id).await?.into_iter().find(|it| it.id == id);
-    mutes::remove(&app.db, project.id, id).await?;
-    lifted.inspect(|it| callers::audit_detail(it.mute.to_string()));
+    callers::audit_detail(mutes::remove(&app.db, project.id, id).await?.to_string());
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -125,7 +126,7 @@ async fn list_page(Visitor { reader, nav }: Visitor, filter: Result<Query<Regres
     render(&RegressionList { nav, filter, regressions, older_before })
 }
 
-async fn page(app: App, Visitor { reader, nav }: Visitor, id: Result<Path<i64>>) -> PageResult {
+async fn page(app: App, Visitor { reader, nav }: Visitor, id: Result<Path<RegressionId>>) -> PageResult {
     let regression = reader.regression(id?.0).await?;
     let (project, main) = (reader.project(&regression.project).await?, regression.main_series());
     let position =
@@ -177,7 +178,7 @@ struct NoFields {}
 
 async fn triage_by_form(
     app: App,
-    Path(id): Path<i64>,
+    Path(id): Path<RegressionId>,
     SubmitterForm(by, fields): SubmitterForm<TriageFields>,
 ) -> PageResult {
     let triage = fields.applied_to(&by.own.regression(id).await?);
@@ -187,7 +188,7 @@ async fn triage_by_form(
 
 async fn bisect_by_form(
     app: App,
-    Path(id): Path<i64>,
+    Path(id): Path<RegressionId>,
     SubmitterForm(by, _): SubmitterForm<NoFields>,
 ) -> PageResult {
     bisect_regression(app, by, Path(id)).await?;
@@ -206,7 +207,7 @@ async fn mute_by_form(
 
 async fn unmute_by_form(
     app: App,
-    Path((name, id)): Path<(String, i64)>,
+    Path((name, id)): Path<(String, MuteId)>,
     SubmitterForm(by, _): SubmitterForm<NoFields>,
 ) -> PageResult {
     unmute_series(app, by, Path((name.clone(), id))).await?;

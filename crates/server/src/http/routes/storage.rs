@@ -1,6 +1,6 @@
 //! The API and the page for what is stored, and the pins that keep it.
 
-use pacegate_api::{Keeping, Pruned, Storage};
+use pacegate_api::{Keeping, Pruned, RunId, Storage};
 use pacegate_report::pages::StoragePage;
 use pacegate_store::operations::{retention, storage};
 use pacegate_store::runs::uploads;
@@ -9,10 +9,7 @@ use serde::Deserialize;
 use crate::http::prelude::*;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(show_storage))
-        .routes(routes!(prune))
-        .routes(routes!(pin_run, unpin_run))
+    api_routes! { show_storage; prune; pin_run, unpin_run }
 }
 
 pub(super) fn pages() -> Router<App> {
@@ -35,13 +32,13 @@ async fn prune(app: App, _: Admin) -> Result<Json<Pruned>> {
 
 /// Keeps the files of a measured or uploaded run, and of its job, for ever. Needs the submitter role.
 #[utoipa::path(put, path = "/runs/{id}/pin", params(("id" = i64, Path)), responses((status = OK, body = Keeping)))]
-async fn pin_run(app: App, by: Submitter, Path(id): Path<i64>) -> Result<Json<Keeping>> {
+async fn pin_run(app: App, by: Submitter, Path(id): Path<RunId>) -> Result<Json<Keeping>> {
     Ok(Json(retention::pin(&app.db, by.own.any_run(id).await?.0.id, Some(&by.name)).await?))
 }
 
 /// Leaves them to retention again. Needs the submitter role.
 #[utoipa::path(delete, path = "/runs/{id}/pin", params(("id" = i64, Path)), responses((status = NO_CONTENT)))]
-async fn unpin_run(app: App, by: Submitter, Path(id): Path<i64>) -> Result<StatusCode> {
+async fn unpin_run(app: App, by: Submitter, Path(id): Path<RunId>) -> Result<StatusCode> {
     retention::pin(&app.db, by.own.any_run(id).await?.0.id, None).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -57,7 +54,7 @@ struct PinFields {
 
 async fn pin_by_form(
     app: App,
-    Path(id): Path<i64>,
+    Path(id): Path<RunId>,
     SubmitterForm(by, fields): SubmitterForm<PinFields>,
 ) -> PageResult {
     retention::pin(&app.db, by.own.any_run(id).await?.0.id, fields.pinned.then_some(&by.name)).await?;

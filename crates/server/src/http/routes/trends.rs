@@ -12,11 +12,7 @@ use crate::runs::budgets;
 use crate::trends::TrendQuery;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(read_trends))
-        .routes(routes!(export_trends))
-        .routes(routes!(try_budget))
-        .routes(routes!(suggest_budget))
+    api_routes! { read_trends; export_trends; try_budget; suggest_budget }
 }
 
 /// One metric across the default branch's commits, for each scenario, preset and host.

@@ -8,7 +8,7 @@ use axum::extract::multipart::MultipartError;
 use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Request};
 use futures_util::{TryStreamExt, future};
 use pacegate_analysis::view::ViewQuery;
-use pacegate_api::{NewUpload, Role, Upload, UploadFilter, UploadedRun};
+use pacegate_api::{NewUpload, Role, RunId, Upload, UploadFilter, UploadedRun};
 use pacegate_frames::choices::Choices;
 use pacegate_plan::criteria::Criteria;
 use pacegate_plan::run::MAX_ARTIFACT_BYTES;
@@ -32,7 +32,7 @@ const MAX_UNPARSED_BYTES: usize = 1 << 20;
 type Fields = Vec<(String, String)>;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(add_upload, list_uploads)).routes(routes!(show_upload))
+    api_routes! { add_upload, list_uploads; show_upload }
 }
 
 pub(super) fn pages() -> Router<App> {
@@ -64,7 +64,7 @@ async fn add_upload(
     Ok(Created(runs))
 }
 
-async fn accept(app: &App, options: UploadOptions, received: Received, by: &Submitter) -> Result<Vec<i64>> {
+async fn accept(app: &App, options: UploadOptions, received: Received, by: &Submitter) -> Result<Vec<RunId>> {
     let project = match &options.place.project {
         Some(name) => Some(by.own.project(name).await?),
         None if by.own.only().is_none() => None,
@@ -90,7 +90,7 @@ async fn list_uploads(
 
 /// One uploaded run with its whole verdict.
 #[utoipa::path(get, path = "/uploads/{id}", params(("id" = i64, Path)), responses((status = OK, body = UploadedRun)))]
-async fn show_upload(reader: ProjectReader, Path(id): Path<i64>) -> Result<Json<UploadedRun>> {
+async fn show_upload(reader: ProjectReader, Path(id): Path<RunId>) -> Result<Json<UploadedRun>> {
     Ok(Json(reader.upload(id).await?.run))
 }
 
@@ -139,7 +139,7 @@ async fn listing(
 async fn upload_page(
     app: App,
     Visitor { reader, nav }: Visitor,
-    id: Result<Path<i64>>,
+    id: Result<Path<RunId>>,
     query: Result<Query<ViewQuery>>,
 ) -> PageResult {
     let Opened { run, captured, sight } = reader.upload(id?.0).await?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
-use pacegate_api::{DeliveryState, Project, RequestSource};
+use pacegate_api::{DeliveryId, DeliveryState, Project, RequestSource};
 use pacegate_frames::text::{counted, excerpt};
 use pacegate_github::events::{Event, Metadata, PayloadError};
 use pacegate_lab::trigger::{Occasion, Trigger};
@@ -119,7 +119,7 @@ impl Handling<'_> {
     }
 
     /// The event that an earlier delivery brought.
-    pub(super) async fn recall(&mut self, event: &str, delivery_id: i64) -> Result<Event> {
+    pub(super) async fn recall(&mut self, event: &str, delivery_id: DeliveryId) -> Result<Event> {
         Ok(parse(event, &deliveries::body(self.db, delivery_id).await?)?.1)
     }
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use pacegate_api::DeliveryState;
+use pacegate_api::{DeliveryId, DeliveryState};
 use pacegate_store::github::deliveries::{self, Pending};
-use pacegate_store::{self as store, Topic, Transaction};
+use pacegate_store::{Connection, PgTransaction, Topic};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 
@@ -21,7 +21,7 @@ const AT_ONCE: usize = 4;
 /// A delivery that is kept from other servers.
 struct Claimed {
     delivery: Pending,
-    tx: Transaction<'static>,
+    tx: PgTransaction<'static>,
     _permit: OwnedSemaphorePermit,
 }
 
@@ -73,14 +73,11 @@ async fn claim(
     app: &App,
     permits: &Arc<Semaphore>,
     busy: &[String],
-    id: Option<i64>,
+    id: Option<DeliveryId>,
 ) -> Result<Option<Claimed>> {
     let _permit = permits.clone().acquire_owned().await.map_err(AppError::internal)?;
-    let mut tx = store::begin(&app.db).await?;
-    let delivery = match id {
-        Some(id) => deliveries::claim_again(tx.connection(), id).await?,
-        None => deliveries::claim(tx.connection(), busy).await?,
-    };
+    let mut tx = app.db.begin().await?;
+    let delivery = deliveries::claim(&mut tx, busy, id).await?;
     Ok(delivery.map(|delivery| Claimed { delivery, tx, _permit }))
 }
 
@@ -98,9 +95,9 @@ async fn see_through(app: &App, permits: &Arc<Semaphore>, mut claimed: Claimed) 
 /// The jobs and the delivery's new state are stored together, or not at all. Nothing is, if a fetch is wanted.
 async fn settle(app: &App, claimed: Claimed, fetched: &mut Fetched) -> Result<()> {
     let Claimed { ref delivery, mut tx, _permit } = claimed;
-    deliveries::take_turn(tx.connection(), delivery).await?;
-    let mut changes = tx.nested().await?;
-    let handled = routing::act_on(app, changes.connection(), delivery, fetched).await;
+    deliveries::take_turn(&mut tx, delivery).await?;
+    let mut changes = tx.begin().await?;
+    let handled = routing::act_on(app, &mut changes, delivery, fetched).await;
     let Handled { state, message, pause, keeps_changes } =
         handled.unwrap_or_else(|error| failed(delivery, error));
     if keeps_changes && fetched.wanted.is_none() {
@@ -110,9 +107,9 @@ async fn settle(app: &App, claimed: Claimed, fetched: &mut Fetched) -> Result<()
     }
     if fetched.wanted.is_none() {
         if state != DeliveryState::Ignored {
-            tracing::info!(delivery = delivery.id, %state, "{message}");
+            tracing::info!(delivery = delivery.id.0, %state, "{message}");
         }
-        deliveries::settle(tx.connection(), delivery.id, state, &message, pause).await?;
+        deliveries::settle(&mut tx, delivery.id, state, &message, pause).await?;
     }
     // Awaited even if nothing changed, so that the delivery is free before it is claimed again.
     Ok(tx.commit().await?)

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use pacegate_api::{DeliveryState, RequestSource};
+use pacegate_api::{DeliveryId, DeliveryState, RequestSource};
 use pacegate_frames::text::{counted, rough_duration};
 use pacegate_store::PgConnection;
 use pacegate_store::github::deliveries;
@@ -20,7 +20,11 @@ const AT_ONCE: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_secs(300);
 
 /// Nothing, if the request may go ahead.
-pub(super) async fn put_off(db: &mut PgConnection, id: i64, new: &NewRequest) -> Result<Option<Handled>> {
+pub(super) async fn put_off(
+    db: &mut PgConnection,
+    id: DeliveryId,
+    new: &NewRequest,
+) -> Result<Option<Handled>> {
     // GitHub vouches for a workflow run, and a schedule is our own.
     if new.request.workflow_run.is_some() || new.request.source == RequestSource::Schedule {
         return Ok(None);

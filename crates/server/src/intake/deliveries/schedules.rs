@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use pacegate_api::{DeliveryState, Project, RequestSource, ShaOrigin, StoredTrigger};
+use pacegate_api::{DeliveryState, Project, RequestSource, ShaOrigin, StoredTrigger, TriggerId};
 use pacegate_store::github::deliveries::{self, Arrival, Pending};
 use pacegate_store::projects::triggers;
-use pacegate_store::{self as store, PgConnection, projects};
+use pacegate_store::{PgConnection, projects};
 use serde::{Deserialize, Serialize};
 
 use super::handling::Handling;
@@ -19,13 +19,13 @@ pub(super) const EVENT: &str = "schedule";
 #[derive(Serialize, Deserialize)]
 struct Payload {
     project: String,
-    trigger: i64,
+    trigger: TriggerId,
 }
 
 /// Returns the time until the next is due. Times that were missed while down count as one.
 pub(crate) async fn fire_next(app: App) -> Result<Option<Duration>> {
-    let mut tx = store::begin(&app.db).await?;
-    if let Some(due) = triggers::claim(tx.connection()).await? {
+    let mut tx = app.db.begin().await?;
+    if let Some(due) = triggers::claim(&mut tx).await? {
         let body = serde_json::json!(Payload { project: due.project.clone(), trigger: due.id }).to_string();
         let arrival = Arrival {
             guid: &format!("schedule-{}-{}", due.id, due.now.timestamp_millis()),
@@ -36,8 +36,8 @@ pub(crate) async fn fire_next(app: App) -> Result<Option<Duration>> {
             missed_at: None,
             ignored_because: None,
         };
-        deliveries::receive(tx.connection(), arrival).await?;
-        triggers::reschedule(tx.connection(), due.id, due.trigger.next_time(due.now).ok().flatten()).await?;
+        deliveries::receive(&mut *tx, arrival).await?;
+        triggers::reschedule(&mut tx, due.id, due.trigger.next_time(due.now).ok().flatten()).await?;
     }
     tx.commit().await?;
     Ok(triggers::next_due(&app.db).await?)

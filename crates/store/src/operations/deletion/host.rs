@@ -23,13 +23,13 @@ pub(super) async fn delete(db: &mut PgConnection, name: &str, by: &str) -> Resul
     let id = sqlx::query_scalar!("SELECT id FROM hosts WHERE name = $1 AND offline FOR UPDATE", name);
     let id = id.fetch_optional(&mut *db).await?.ok_or_else(|| in_service(name))?;
     let searches =
-        sqlx::query_scalar!("SELECT id FROM bisections WHERE host_id = $1 AND outcome IS NULL", id);
+        sqlx::query_scalar!("SELECT id FROM bisections WHERE host_id = $1 AND outcome IS NULL", id.0);
     for bisection_id in searches.fetch_all(&mut *db).await? {
         bisections::stop(db, bisection_id, by).await?;
     }
     let waiting = sqlx::query_scalar!(
         "SELECT id FROM jobs WHERE host_id = $1 AND state = 'queued' FOR NO KEY UPDATE",
-        id
+        id.0
     );
     for job_id in waiting.fetch_all(&mut *db).await? {
         queue::stop(db, job_id, by).await?;

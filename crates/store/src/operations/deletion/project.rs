@@ -17,7 +17,7 @@ pub(super) async fn survey(db: &PgPool, name: &str) -> Result<Deletion> {
                   (SELECT count(*) FROM jobs j JOIN artifacts a ON a.job_id = j.id WHERE j.project_id = p.id)
                       + (SELECT count(*) FROM runs r JOIN artifacts a ON a.run_id = r.id WHERE r.project_id = p.id AND r.purpose = 'upload') AS "files!"
            FROM projects p WHERE id = $1"#,
-        projects::named(db, name).await?.id
+        projects::named(db, name).await?.id.0
     );
     Ok(deletion.fetch_one(db).await?)
 }
@@ -30,7 +30,7 @@ pub(super) async fn thin_out(db: &PgPool, name: &str, by: &str) -> Result<()> {
         let mut tx = begin(db).await?;
         let jobs = sqlx::query_scalar!(
             "SELECT id FROM jobs WHERE project_id = $1 AND state = 'finished' ORDER BY project_id, id LIMIT $2",
-            project_id,
+            project_id.0,
             JOBS_AT_ONCE
         );
         let jobs = jobs.fetch_all(&mut *tx).await?;
@@ -48,13 +48,13 @@ pub(super) async fn delete(db: &mut PgConnection, name: &str) -> Result<()> {
     let id = sqlx::query_scalar!("SELECT id FROM projects WHERE name = $1 FOR UPDATE", name);
     let Some(id) = id.fetch_optional(&mut *db).await? else { return Ok(()) };
     let jobs =
-        sqlx::query_scalar!("SELECT id FROM jobs WHERE project_id = $1", id).fetch_all(&mut *db).await?;
+        sqlx::query_scalar!("SELECT id FROM jobs WHERE project_id = $1", id.0).fetch_all(&mut *db).await?;
     delete_jobs(db, &jobs).await?;
     let uploads =
-        sqlx::query_scalar!("SELECT id FROM runs WHERE project_id = $1", id).fetch_all(&mut *db).await?;
+        sqlx::query_scalar!("SELECT id FROM runs WHERE project_id = $1", id.0).fetch_all(&mut *db).await?;
     delete_runs(db, &uploads).await?;
     let series =
-        sqlx::query_scalar!("SELECT id FROM series WHERE project_id = $1", id).fetch_all(&mut *db).await?;
+        sqlx::query_scalar!("SELECT id FROM series WHERE project_id = $1", id.0).fetch_all(&mut *db).await?;
     delete_series(db, &series).await?;
     let statements = [
         "DELETE FROM accepted_workloads WHERE project_id = ANY ($1)",

@@ -1,54 +1,54 @@
 //! Deleting jobs, runs and files.
 
-use pacegate_api::{Deletion, JobState};
+use pacegate_api::{ArtifactId, Deletion, JobId, JobState, RunId, SeriesId};
 
 use super::statements::execute_all;
 use crate::operations::retention;
-use crate::{PgConnection, PgPool, Result, StoreError};
+use crate::{PgConnection, PgPool, Result, StoreError, execute};
 
-pub(super) async fn survey_job(db: &PgPool, id: i64) -> Result<Deletion> {
+pub(super) async fn survey_job(db: &PgPool, id: JobId) -> Result<Deletion> {
     let job = sqlx::query!(
-        r#"SELECT p.name, state AS "state: JobState", (SELECT count(*) FROM runs WHERE job_id = $1) AS "runs!",
+        r#"SELECT p.name, state, (SELECT count(*) FROM runs WHERE job_id = $1) AS "runs!",
                   (SELECT count(*) FROM artifacts WHERE job_id = $1) AS "files!"
            FROM jobs j JOIN projects p ON p.id = j.project_id WHERE j.id = $1"#,
-        id
+        id.0
     );
-    let job = job.fetch_optional(db).await?.ok_or_else(|| missing("job", id))?;
+    let job = job.fetch_optional(db).await?.ok_or_else(|| StoreError::missing("job", id))?;
     check_has_ended(Some(id), Some(job.state))?;
     Ok(Deletion { subject: format!("job {id} of `{}`", job.name), jobs: 0, runs: job.runs, files: job.files })
 }
 
-pub(super) async fn survey_run(db: &PgPool, id: i64, is_upload: bool) -> Result<Deletion> {
+pub(super) async fn survey_run(db: &PgPool, id: RunId, is_upload: bool) -> Result<Deletion> {
     let kind = if is_upload { "upload" } else { "run" };
     let run = sqlx::query!(
         r#"SELECT job_id, (SELECT state FROM jobs WHERE id = job_id) AS "state: JobState",
                   (SELECT count(*) FROM artifacts WHERE run_id = $1) AS "files!"
            FROM runs WHERE id = $1 AND (purpose = 'upload') = $2"#,
-        id,
+        id.0,
         is_upload
     );
-    let run = run.fetch_optional(db).await?.ok_or_else(|| missing(kind, id))?;
+    let run = run.fetch_optional(db).await?.ok_or_else(|| StoreError::missing(kind, id))?;
     check_has_ended(run.job_id, run.state)?;
     Ok(Deletion { subject: format!("{kind} {id}{}", of_job(run.job_id)), jobs: 0, runs: 0, files: run.files })
 }
 
 /// It leaves out the file's name, which the audit log would keep.
-pub(super) async fn survey_file(db: &PgPool, id: i64) -> Result<Deletion> {
+pub(super) async fn survey_file(db: &PgPool, id: ArtifactId) -> Result<Deletion> {
     let file = sqlx::query!(
         r#"SELECT job_id, (SELECT state FROM jobs WHERE id = job_id) AS "state: JobState" FROM artifacts WHERE id = $1"#,
-        id
+        id.0
     );
-    let file = file.fetch_optional(db).await?.ok_or_else(|| missing("file", id))?;
+    let file = file.fetch_optional(db).await?.ok_or_else(|| StoreError::missing("file", id))?;
     check_has_ended(file.job_id, file.state)?;
     Ok(Deletion { subject: format!("file {id}{}", of_job(file.job_id)), jobs: 0, runs: 0, files: 0 })
 }
 
-fn of_job(job_id: Option<i64>) -> String {
+fn of_job(job_id: Option<JobId>) -> String {
     job_id.map_or(String::new(), |id| format!(" of job {id}"))
 }
 
 /// Or its host would send it all again, and its check run would never conclude.
-fn check_has_ended(job_id: Option<i64>, state: Option<JobState>) -> Result<()> {
+fn check_has_ended(job_id: Option<JobId>, state: Option<JobState>) -> Result<()> {
     match job_id.zip(state).filter(|&(_, state)| state != JobState::Finished) {
         Some((id, state)) => {
             Err(StoreError::Conflict(format!("job {id} is {state}; `pacegate job cancel {id}` ends it")))
@@ -57,15 +57,15 @@ fn check_has_ended(job_id: Option<i64>, state: Option<JobState>) -> Result<()> {
     }
 }
 
-pub(super) async fn delete_job(db: &mut PgConnection, id: i64) -> Result<()> {
-    let runs = sqlx::query_scalar!("SELECT id FROM runs WHERE job_id = $1", id).fetch_all(&mut *db).await?;
+pub(super) async fn delete_job(db: &mut PgConnection, id: JobId) -> Result<()> {
+    let runs = sqlx::query_scalar!("SELECT id FROM runs WHERE job_id = $1", id.0).fetch_all(&mut *db).await?;
     let series = unquote_and_list_series(db, &runs).await?;
     delete_jobs(db, &[id]).await?;
     review_series(db, &series).await
 }
 
 /// Its job keeps its outcome, so that deleting a failed run passes nothing.
-pub(super) async fn delete_run(db: &mut PgConnection, id: i64) -> Result<()> {
+pub(super) async fn delete_run(db: &mut PgConnection, id: RunId) -> Result<()> {
     let series = unquote_and_list_series(db, &[id]).await?;
     let statements = [
         "DELETE FROM comparisons WHERE job_id IN (SELECT job_id FROM runs WHERE id = ANY ($1))",
@@ -77,7 +77,7 @@ pub(super) async fn delete_run(db: &mut PgConnection, id: i64) -> Result<()> {
 }
 
 /// With the copies that the database has of it: the end of the job's log, or what was drawn from a capture.
-pub(super) async fn delete_file(db: &mut PgConnection, id: i64) -> Result<()> {
+pub(super) async fn delete_file(db: &mut PgConnection, id: ArtifactId) -> Result<()> {
     let contents = sqlx::query_scalar!(
         "WITH file AS (DELETE FROM artifacts WHERE id = $1 RETURNING *),
          capture AS (SELECT f.* FROM file f JOIN runs r ON r.id = f.run_id WHERE f.job_id IS NULL OR f.path = r.record ->> 'capture'),
@@ -86,21 +86,21 @@ pub(super) async fn delete_file(db: &mut PgConnection, id: i64) -> Result<()> {
          unlogged AS (UPDATE leases SET log_tail = '' WHERE id IN (SELECT lease_id FROM file WHERE path = 'job.log')),
          told AS (INSERT INTO events (job_id, message) SELECT job_id, 'A file was deleted' FROM file WHERE job_id IS NOT NULL)
          SELECT sha256 FROM file",
-        id
+        id.0
     );
     let contents = contents.fetch_all(&mut *db).await?;
     retention::remove_unused(db, &contents).await
 }
 
 /// It leaves their series to the caller.
-pub(super) async fn delete_jobs(db: &mut PgConnection, ids: &[i64]) -> Result<()> {
-    sqlx::query!("SELECT FROM jobs WHERE id = ANY ($1) ORDER BY id FOR UPDATE", ids)
-        .execute(&mut *db)
+pub(super) async fn delete_jobs(db: &mut PgConnection, ids: &[JobId]) -> Result<()> {
+    execute!(&mut *db, "SELECT FROM jobs WHERE id = ANY ($1) ORDER BY id FOR UPDATE", ids as _)?;
+    let runs = sqlx::query_scalar!("SELECT id FROM runs WHERE job_id = ANY ($1)", ids as _)
+        .fetch_all(&mut *db)
         .await?;
-    let runs =
-        sqlx::query_scalar!("SELECT id FROM runs WHERE job_id = ANY ($1)", ids).fetch_all(&mut *db).await?;
     delete_runs(db, &runs).await?;
-    let contents = sqlx::query_scalar!("DELETE FROM artifacts WHERE job_id = ANY ($1) RETURNING sha256", ids);
+    let contents =
+        sqlx::query_scalar!("DELETE FROM artifacts WHERE job_id = ANY ($1) RETURNING sha256", ids as _);
     let contents = contents.fetch_all(&mut *db).await?;
     retention::remove_unused(db, &contents).await?;
     let statements = [
@@ -115,11 +115,10 @@ pub(super) async fn delete_jobs(db: &mut PgConnection, ids: &[i64]) -> Result<()
     execute_all(db, ids, &statements).await
 }
 
-pub(super) async fn delete_runs(db: &mut PgConnection, ids: &[i64]) -> Result<()> {
-    sqlx::query!("SELECT FROM runs WHERE id = ANY ($1) ORDER BY id FOR UPDATE", ids)
-        .execute(&mut *db)
-        .await?;
-    let contents = sqlx::query_scalar!("DELETE FROM artifacts WHERE run_id = ANY ($1) RETURNING sha256", ids);
+pub(super) async fn delete_runs(db: &mut PgConnection, ids: &[RunId]) -> Result<()> {
+    execute!(&mut *db, "SELECT FROM runs WHERE id = ANY ($1) ORDER BY id FOR UPDATE", ids as _)?;
+    let contents =
+        sqlx::query_scalar!("DELETE FROM artifacts WHERE run_id = ANY ($1) RETURNING sha256", ids as _);
     let contents = contents.fetch_all(&mut *db).await?;
     retention::remove_unused(db, &contents).await?;
     let statements = [
@@ -133,9 +132,10 @@ pub(super) async fn delete_runs(db: &mut PgConnection, ids: &[i64]) -> Result<()
 }
 
 /// The jobs of a run's commit quote its headline, which can quote the game's output.
-async fn unquote_and_list_series(db: &mut PgConnection, runs: &[i64]) -> Result<Vec<i64>> {
+async fn unquote_and_list_series(db: &mut PgConnection, runs: &[RunId]) -> Result<Vec<SeriesId>> {
     for run_id in runs {
-        sqlx::query!(
+        execute!(
+            &mut *db,
             "WITH quoting AS (
                  SELECT j.id, v.headline, v.outcome <> 'pass' AS is_quoted FROM runs r JOIN verdicts v ON v.run_id = r.id
                  JOIN jobs own ON own.id = r.job_id JOIN jobs j ON (j.project_id, j.sha) = (own.project_id, own.sha)
@@ -146,22 +146,20 @@ async fn unquote_and_list_series(db: &mut PgConnection, runs: &[i64]) -> Result<
              UPDATE jobs j SET earlier_runs = array_remove(earlier_runs, $1),
                  message = CASE WHEN is_quoted THEN replace(message, headline, $2) ELSE message END
              FROM quoting q WHERE j.id = q.id",
-            run_id,
+            run_id.0,
             "its run was deleted"
-        )
-        .execute(&mut *db)
-        .await?;
+        )?;
     }
-    Ok(sqlx::query_scalar!("SELECT DISTINCT series_id FROM points WHERE run_id = ANY ($1)", runs)
+    Ok(sqlx::query_scalar!("SELECT DISTINCT series_id FROM points WHERE run_id = ANY ($1)", runs as _)
         .fetch_all(db)
         .await?)
 }
 
 /// Those that have lost a point are searched again. Those that have none left go, with regressions that rest on no other.
-async fn review_series(db: &mut PgConnection, ids: &[i64]) -> Result<()> {
+async fn review_series(db: &mut PgConnection, ids: &[SeriesId]) -> Result<()> {
     let empty = sqlx::query_scalar!(
         "SELECT id FROM series s WHERE id = ANY ($1) AND NOT EXISTS (SELECT FROM points WHERE series_id = s.id) ORDER BY id FOR UPDATE",
-        ids
+        ids as _
     );
     let empty = empty.fetch_all(&mut *db).await?;
     delete_series(db, &empty).await?;
@@ -169,7 +167,7 @@ async fn review_series(db: &mut PgConnection, ids: &[i64]) -> Result<()> {
         .await
 }
 
-pub(super) async fn delete_series(db: &mut PgConnection, ids: &[i64]) -> Result<()> {
+pub(super) async fn delete_series(db: &mut PgConnection, ids: &[SeriesId]) -> Result<()> {
     let statements = [
         "WITH moved AS (DELETE FROM moved_series WHERE series_id = ANY ($1) RETURNING regression_id),
          baseless AS (
@@ -183,8 +181,4 @@ pub(super) async fn delete_series(db: &mut PgConnection, ids: &[i64]) -> Result<
         "DELETE FROM series WHERE id = ANY ($1)",
     ];
     execute_all(db, ids, &statements).await
-}
-
-fn missing(kind: &str, id: i64) -> StoreError {
-    StoreError::NotFound(format!("there is no {kind} {id}"))
 }
