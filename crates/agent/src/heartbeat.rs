@@ -24,7 +24,12 @@ pub(crate) struct Heart {
 }
 
 impl Heart {
-    pub(crate) fn start(client: &Client, lease_id: LeaseId, artifacts: ArtifactFolder, cancel: Cancel) -> Self {
+    pub(crate) fn start(
+        client: &Client,
+        lease_id: LeaseId,
+        artifacts: ArtifactFolder,
+        cancel: Cancel,
+    ) -> Self {
         let client = client.with_patience(BEAT_PATIENCE);
         // False if it should be sent again.
         let send = move |beat: &Heartbeat| {

@@ -145,7 +145,7 @@ fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
         Command::Regression(group) => group.run(regression::run, out),
         Command::Budget(group) => group.run(budget::run, out),
         Command::Job(group) => group.run(job::run, out),
-        Command::Host(args) => args.run(out),
+        Command::Host(group) => group.run_on_demand(out),
         Command::Delivery(group) => group.run(delivery::run, out),
         Command::Token(group) => group.run(access::token, out),
         Command::Login(connection) => access::login(&connection, out),

@@ -1,6 +1,7 @@
 //! Chromium, driven over WebDriver.
 
 use std::fs::File;
+use std::net::TcpListener;
 use std::process::Command;
 use std::time::Duration;
 
@@ -16,24 +17,20 @@ pub struct Browser {
     runtime: tokio::runtime::Runtime,
     client: fantoccini::Client,
     _driver: Process,
-    port: String,
+    port: u16,
 }
 
 impl Browser {
     pub fn open(lab: &Lab) -> Self {
-        let mut driver = Command::new("chromedriver");
-        let driver = Process(
-            driver.arg("--port=0").stdout(File::create(lab.path("driver.log")).unwrap()).spawn().unwrap(),
+        // With `--port=0` it takes a port that is free for IPv6, and gives up if IPv4 has that one in use.
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let (mut driver, log) = (Command::new("chromedriver"), lab.path("driver.log"));
+        let mut driver = Process(
+            driver.arg(format!("--port={port}")).stdout(File::create(&log).unwrap()).spawn().unwrap(),
         );
-        let port = eventually("chromedriver", || {
-            Some(
-                read(lab.path("driver.log"))
-                    .split_once("successfully on port ")?
-                    .1
-                    .split_once('.')?
-                    .0
-                    .to_owned(),
-            )
+        eventually("chromedriver", || {
+            assert!(driver.0.try_wait().unwrap().is_none(), "chromedriver exited: {}", read(&log));
+            read(&log).contains("started successfully").then_some(())
         });
         let flags = "--headless --window-size=1400,1000 --disable-gpu --disable-quic --disable-dev-shm-usage --no-first-run \
                      --disable-background-networking --disable-component-update --disable-sync";

@@ -78,9 +78,9 @@ impl Agent {
 
     /// Returns whether the servers agreed throughout that this host had this job.
     pub(crate) fn carry_out(&self, job: &Assignment, stutters: bool) -> bool {
-        let mut random = StdRng::seed_from_u64(job.lease_id as u64);
+        let mut random = StdRng::seed_from_u64(job.lease_id.0 as u64);
         let call = |action: &str, body: &Value| self.post(&format!("leases/{}/{action}", job.lease_id), body);
-        let mut is_ours = self.report()["job_id"] == job.job_id;
+        let mut is_ours = self.report()["job_id"] == job.job_id.0;
         call("git-access", &Value::Null);
         for slot in job.plan.slots() {
             let beat = json!({ "phase": format!("Measuring {slot}"), "activity": "measuring" });

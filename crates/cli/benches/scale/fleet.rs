@@ -110,7 +110,7 @@ fn work(agent: &Agent, progress: &Progress) -> Vec<Taken> {
     while progress.done.load(Ordering::Relaxed) < progress.total {
         let Some(job) = agent.take() else { continue };
         let was_undisputed = agent.carry_out(&job, false);
-        taken.push(Taken { job_id: job.job_id, host: agent.name.clone(), was_undisputed });
+        taken.push(Taken { job_id: job.job_id.0, host: agent.name.clone(), was_undisputed });
         progress.done.fetch_add(1, Ordering::Relaxed);
     }
     taken

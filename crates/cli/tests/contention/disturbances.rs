@@ -66,7 +66,7 @@ fn game_seconds(record: &Value) -> f64 {
 
 /// The executables that any disturbance names.
 fn culprits(record: &Value) -> String {
-    each(&record["timeline"]["disturbances"], "culprits").to_string()
+    disturbances(record).iter().map(|it| each(&it["culprits"], "executable").to_string()).collect()
 }
 
 #[test]
@@ -124,8 +124,8 @@ fn a_two_second_burst_is_named_and_placed_in_mid_run() {
     assert!(seconds(disturbance, "to_seconds") < seconds(samples.last().unwrap(), "to_seconds"), "{record}");
 }
 
-// Other programs may spoil the next three runs, so these ask only whose time was whose. `ulimit` fixes how much there is.
-
+/// Other programs may spoil this run and the next two, so these ask only whose time was whose. The children stop
+/// after a fixed CPU time.
 #[test]
 fn a_sleeping_process_and_the_games_own_children_are_blamed_for_nothing() {
     let _turn = beside_others();
@@ -136,7 +136,7 @@ fn a_sleeping_process_and_the_games_own_children_are_blamed_for_nothing() {
     let children = format!(
         "cp /bin/sh own-child; (ulimit -t 1; setsid flock held ./own-child -c '{SPIN}' &)
          (ulimit -t 1; exec ./own-child -c '{SPIN}'); flock held true
-         ./own-child -c 'until [ $(cut -d\" \" -f16 /proc/$$/stat) -ge 100 ]; do ls -l /usr/bin > /dev/null; done'"
+         ./own-child -c 'until [ $(( $(cut -d\" \" -f16,17 /proc/$$/stat | tr \" \" +) )) -ge 100 ]; do ls -l /usr/bin > /dev/null; done'"
     );
     let (record, ()) = watched(&children, |_| ());
     assert!(game_seconds(&record) > 2.7, "{record}");

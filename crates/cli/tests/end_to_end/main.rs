@@ -32,6 +32,7 @@ mod queue;
 mod recovery;
 mod regression_states;
 mod regressions;
+mod released;
 mod reruns;
 mod retention;
 mod routes;

@@ -32,9 +32,11 @@ fn differences(place: &str, then: &Value, now: &Value) -> Vec<String> {
             };
             then.iter().flat_map(of_field).collect()
         }
-        (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
-            then.iter().zip(now).flat_map(|(then, now)| differences(&format!("{place}[]"), then, now)).collect()
-        }
+        (Value::Array(then), Value::Array(now)) if then.len() == now.len() => then
+            .iter()
+            .zip(now)
+            .flat_map(|(then, now)| differences(&format!("{place}[]"), then, now))
+            .collect(),
         _ => Vec::from_iter((then != now).then(|| format!("{place} was {then}, and is {now}"))),
     }
 }
@@ -60,7 +62,10 @@ fn assert_gives_the_same_answers(lab: &Lab) {
     };
     assert_eq!(["ci.token", "revoked.token"].map(status), [200, 401]);
     // Downloading checks each file against its hash.
-    assert!(read(lab.download(&json!({ "id": 7 })).join("runs/walk/quick-1/capture.jsonl")).contains("pathfinding"));
+    assert!(
+        read(lab.download(&json!({ "id": 7 })).join("runs/walk/quick-1/capture.jsonl"))
+            .contains("pathfinding")
+    );
 
     // The release stored its reasons only as sentences, and waivers go by their types.
     let kinds = |run: &str| each(&lab.api(run)["verdict"]["reasons"], "kind");
@@ -86,7 +91,9 @@ fn its_data_folder_and_database_open_whole_and_go_on_measuring() {
     let admin_token = lab.token();
     let cluster = PrivateCluster::start(&lab.path("data/postgres")).unwrap();
     let pg_restore = programs::installed("pg_restore").pop().unwrap().1.join("pg_restore");
-    succeed(Command::new(pg_restore).args(["--no-owner", "--dbname", &cluster.url()]).arg(recorded("lab.dump")));
+    succeed(
+        Command::new(pg_restore).args(["--no-owner", "--dbname", &cluster.url()]).arg(recorded("lab.dump")),
+    );
     assert_eq!(lab.sql("SELECT max(version) FROM _sqlx_migrations"), "8");
     cluster.stop().unwrap();
 
@@ -105,7 +112,9 @@ fn each_of_its_commands_and_flags_is_still_there() {
     for (command, flags) in commands.lines().map(|line| line.split_once(':').unwrap()) {
         let help = lab.cli(&format!("{command} --help")).stdout;
         let is_there = |flag: &&str| help.split([' ', ',', '\n', '[', '=']).any(|word| word == *flag);
-        gone.extend(flags.split_whitespace().filter(|flag| !is_there(flag)).map(|flag| format!("{command} {flag}")));
+        gone.extend(
+            flags.split_whitespace().filter(|flag| !is_there(flag)).map(|flag| format!("{command} {flag}")),
+        );
     }
     assert!(commands.lines().count() > 50);
     assert_eq!(gone, [""; 0]);

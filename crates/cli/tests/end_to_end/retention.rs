@@ -109,5 +109,5 @@ fn a_cached_diff_goes_with_its_captures() {
     assert_eq!(lab.cli(&diff).stdout, lab.cli(&diff).stdout);
     lab.sql(A_YEAR_PASSES);
     lab.json("storage prune");
-    lab.cli(&diff).refused_with("the capture of run 1 was deleted, or removed by retention");
+    assert_snapshot!(lab.cli(&diff).refusal(), @"error: the capture of run 1 was deleted, or removed by retention");
 }

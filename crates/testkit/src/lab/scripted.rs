@@ -11,11 +11,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use pacegate_api::agent::{Assignment, Finish, HeartbeatReply, HostReport, Identity, Orders, Upload};
-use pacegate_api::{AttemptEnding, Client, Host};
+use pacegate_api::{AttemptEnding, Client, Host, Side};
 use pacegate_hardware::fingerprint::{Fingerprint, facts};
 use pacegate_hardware::profile::{Profile, Rules};
 use pacegate_plan::git::Sha;
-use pacegate_plan::plan::{BASELINE_FAILED, Plan, Slot};
+use pacegate_plan::plan::{InBaseline, Plan, Slot};
 use pacegate_plan::run::{Ending, EvidenceKind, RunRecord};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
@@ -53,11 +53,14 @@ impl ScriptedAgent {
                     )?;
                 }
                 Orders::Measure { assignment } => {
-                    let (ending, message) = match self.carry_out(&assignment) {
-                        Ok(ending) => (ending, None),
-                        Err(error) => (AttemptEnding::Error, Some(format!("{error:#}"))),
+                    let (ending, message, failed_side) = match self.carry_out(&assignment) {
+                        Ok(ending) => (ending, None, None),
+                        Err(error) => {
+                            let side = if error.is::<InBaseline>() { Side::Baseline } else { Side::Commit };
+                            (AttemptEnding::Error, Some(format!("{error:#}")), Some(side))
+                        }
                     };
-                    let finish = Finish { ending, message, log_tail: String::new() };
+                    let finish = Finish { ending, message, failed_side, log_tail: String::new() };
                     self.tell::<IgnoredAny>(&assignment, "finish", json!(finish))?;
                 }
             }
@@ -70,7 +73,7 @@ impl ScriptedAgent {
         }
         let baseline = job.plan.of_baseline().zip(job.base_sha.as_ref());
         let baseline = baseline.map(|(plan, sha)| self.build(job, &plan, sha, "baseline"));
-        let baseline = baseline.transpose().context(BASELINE_FAILED)?;
+        let baseline = baseline.transpose().context(InBaseline)?;
         let tree = self.build(job, &job.plan, &job.sha, "tree")?;
 
         let stops_early = job.plan.pairing.as_ref().is_some_and(|pairing| pairing.stops_early);

@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use chrono::Utc;
-use pacegate_api::{self as api, AuditEntry, AuditFilter, Client, IssuedToken, LoginLink, NewToken, Role, AuditId};
+use pacegate_api::{
+    self as api, AuditEntry, AuditFilter, AuditId, Client, IssuedToken, LoginLink, NewToken, Role,
+};
 
 use crate::commands::{Connection, name_of};
 use crate::output::{Output, progress, table};

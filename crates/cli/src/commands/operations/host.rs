@@ -65,7 +65,8 @@ pub(crate) struct Named {
 }
 
 impl Args {
-    pub(crate) fn run(self, out: Output) -> Result<u8> {
+    /// Connects only where it must, since `host check` needs no server.
+    pub(crate) fn run_on_demand(self, out: Output) -> Result<u8> {
         let client = || self.connection.client();
         let show = |host: &Host| out.show(host, || describe::state(host));
         match self.command {

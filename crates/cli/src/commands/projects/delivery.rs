@@ -1,7 +1,7 @@
 //! `pacegate delivery`.
 
 use anyhow::Result;
-use pacegate_api::{self as api, Client, DeliveryFilter, DeliveryState, DeliveryId};
+use pacegate_api::{self as api, Client, DeliveryFilter, DeliveryId, DeliveryState};
 
 use crate::commands::name_of;
 use crate::output::{Output, table};

@@ -53,7 +53,7 @@ fn odd_deliveries_get_a_deliberate_answer() {
     assert_snapshot!(lines(answers), @r"
     accepted: 1 job for game
     ignored: this event asks for nothing
-    rejected: the payload is not a push event: invalid type: null, expected struct Envelope at line 1 column 4
+    rejected: the payload is not a push event: invalid type: null, expected struct Metadata at line 1 column 4
     rejected: the payload is not a workflow_run event: invalid type: sequence, expected a string at line 1 column 1
     rejected: the payload is not a check_suite event: `-x` is not a full commit id at line 1 column 55
     ignored: this event asks for nothing
