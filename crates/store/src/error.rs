@@ -22,6 +22,10 @@ impl StoreError {
         Self::NotFound(format!("there is no {kind} {id}"))
     }
 
+    pub(crate) fn is_deadlock(&self) -> bool {
+        matches!(self, Self::Database(sqlx::Error::Database(error)) if error.code().as_deref() == Some("40P01"))
+    }
+
     /// Whether the database is away or out of resources, so that the same call can succeed later.
     pub fn is_outage(&self) -> bool {
         match self {

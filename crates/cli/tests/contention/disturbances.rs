@@ -128,7 +128,7 @@ fn a_two_second_burst_is_named_and_placed_in_mid_run() {
 /// after a fixed CPU time.
 #[test]
 fn a_sleeping_process_and_the_games_own_children_are_blamed_for_nothing() {
-    let _turn = beside_others();
+    let _turn = alone();
     let folder = TempDir::new().unwrap();
     copy_program("/bin/sleep", &folder.path().join("make"));
     let _sleeper = Intruder::start(Command::new(folder.path().join("make")).arg("600"));
@@ -139,7 +139,8 @@ fn a_sleeping_process_and_the_games_own_children_are_blamed_for_nothing() {
          ./own-child -c 'until [ $(( $(cut -d\" \" -f16,17 /proc/$$/stat | tr \" \" +) )) -ge 100 ]; do ls -l /usr/bin > /dev/null; done'"
     );
     let (record, ()) = watched(&children, |_| ());
-    assert!(game_seconds(&record) > 2.7, "{record}");
+    // Each uses a second, by a count of ticks. Two of them cannot reach this.
+    assert!(game_seconds(&record) > 2.3, "{record}");
     let sleeper = folder.path().display().to_string();
     assert!(!culprits(&record).contains("own-child") && !culprits(&record).contains(&sleeper), "{record}");
 }

@@ -37,6 +37,7 @@ fn differences(place: &str, then: &Value, now: &Value) -> Vec<String> {
             .zip(now)
             .flat_map(|(then, now)| differences(&format!("{place}[]"), then, now))
             .collect(),
+        (Value::Number(then), Value::Number(now)) if then.as_f64() == now.as_f64() => Vec::new(),
         _ => Vec::from_iter((then != now).then(|| format!("{place} was {then}, and is {now}"))),
     }
 }
@@ -50,7 +51,9 @@ fn assert_gives_the_same_answers(lab: &Lab) {
         if path == "tokens" {
             // A new data folder makes tokens of its own, and asking uses one.
             let is_kept = |token: &Value| ["ci", "former"].contains(&token["name"].as_str().unwrap());
-            [&mut then, &mut now].map(|tokens| tokens.as_array_mut().unwrap().retain(is_kept));
+            for tokens in [&mut then, &mut now] {
+                tokens.as_array_mut().unwrap().retain(is_kept);
+            }
         }
         found.extend(differences(path, &then, &now));
     }
@@ -80,7 +83,7 @@ fn assert_gives_the_same_answers(lab: &Lab) {
 fn its_backup_is_restored_whole() {
     let mut lab = Lab::stopped();
     lab.json(&format!("restore {} --data data", recorded("lab.dump").display()));
-    lab.launch(lab.command("server"));
+    lab.launch(lab.command("up --profile software --name other"));
     assert_gives_the_same_answers(&lab);
 }
 

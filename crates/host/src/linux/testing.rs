@@ -15,7 +15,7 @@ pub(crate) struct FakeMachine {
 }
 
 impl FakeMachine {
-    /// Has a processor, an X11 session that nothing answers in, and no other files or tools.
+    /// Has a processor, memory, an X11 session that nothing answers in, and no other files or tools.
     pub(crate) fn new() -> Self {
         let folder = TempDir::new().unwrap();
         let env = [("PATH".to_owned(), folder.path().join("bin").display().to_string())].into();
@@ -27,6 +27,7 @@ impl FakeMachine {
         };
         let fake = Self { machine, _folder: folder };
         fake.write("proc/cpuinfo", "model name\t: Fake CPU");
+        fake.write("proc/meminfo", "MemTotal: 16777216 kB");
         fake
     }
 

@@ -9,6 +9,8 @@ use pacegate_api::{ArtifactId, Deletion, JobId, RunId};
 
 use crate::{PgPool, Result, Topic, execute, wake};
 
+const MAX_TRIES: usize = 5;
+
 #[derive(Debug, Clone)]
 pub enum Subject {
     Project(String),
@@ -46,6 +48,17 @@ pub async fn survey(db: &PgPool, subject: &Subject) -> Result<Deletion> {
 
 /// Call `survey` first.
 pub async fn delete(db: &PgPool, subject: &Subject, by: &str) -> Result<()> {
+    // It locks rows of every table, so no order of locks can keep it clear of all the background loops.
+    for _ in 1..MAX_TRIES {
+        match try_to_delete(db, subject, by).await {
+            Err(error) if error.is_deadlock() => {}
+            ended => return ended,
+        }
+    }
+    try_to_delete(db, subject, by).await
+}
+
+async fn try_to_delete(db: &PgPool, subject: &Subject, by: &str) -> Result<()> {
     if let Subject::Project(name) = subject {
         project::thin_out(db, name, by).await?;
     }
