@@ -8,7 +8,6 @@ use std::process::Stdio;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::ledger::Ledger;
 use crate::*;
 
 /// Only the agent with a small disk of its own has it.
@@ -94,25 +93,4 @@ fn write_poison(file: File) {
     let mut file = BufWriter::new(file);
     file.write_all(&header).unwrap();
     (0..POISON_FRAMES / 1000).for_each(|_| file.write_all(&thousand).unwrap());
-}
-
-impl Ledger {
-    pub(super) fn check_neighbours(&mut self, lab: &Lab) {
-        let expected = [("poison", "inconclusive", "the capture cannot be read"), ("hog", "error", "disk")];
-        for (project, outcome, cause) in expected {
-            for job in lab.api(&format!("jobs?project={project}&limit=1000")).as_array().unwrap() {
-                let is_told =
-                    job["outcome"] == outcome && job["message"].as_str().is_some_and(|it| it.contains(cause));
-                let case =
-                    || format!("job {} of {project}: {}, {}", job["id"], job["outcome"], job["message"]);
-                self.expect(is_told || Self::is_given_up(job), "a neighbour's job ends with its cause", case);
-            }
-        }
-        let counts = lab.sql(
-            "SELECT name, count(*) FROM jobs j JOIN projects p ON p.id = j.project_id WHERE name <> 'game' AND outcome <> 'cancelled' GROUP BY name",
-        );
-        let counts = counts.lines().filter_map(|row| row.split_once('|'));
-        self.neighbours_jobs =
-            counts.map(|(name, count)| (name.to_owned(), count.parse().unwrap())).collect();
-    }
 }
