@@ -123,9 +123,9 @@ impl Lab {
         if !self.path("data/postgres").exists() {
             self.create_data_folder();
             postgres::copy_template_to(&self.path("data/postgres"));
-            if !self.path("bin/glxinfo").exists() {
-                self.tool("glxinfo", GLXINFO);
-            }
+        }
+        if !self.path("bin/glxinfo").exists() {
+            self.tool("glxinfo", GLXINFO);
         }
     }
 

@@ -83,7 +83,7 @@ fn assert_gives_the_same_answers(lab: &Lab) {
 fn its_backup_is_restored_whole() {
     let mut lab = Lab::stopped();
     lab.json(&format!("restore {} --data data", recorded("lab.dump").display()));
-    lab.launch(lab.command("up --profile software --name other"));
+    lab.launch(lab.command("up --profile software --name other --keep-artifacts forever"));
     assert_gives_the_same_answers(&lab);
 }
 
@@ -98,14 +98,20 @@ fn its_data_folder_and_database_open_whole_and_go_on_measuring() {
         Command::new(pg_restore).args(["--no-owner", "--dbname", &cluster.url()]).arg(recorded("lab.dump")),
     );
     assert_eq!(lab.sql("SELECT max(version) FROM _sqlx_migrations"), "8");
-    cluster.stop().unwrap();
 
-    lab.up("");
+    // Without its agent at first. On another machine that opens an epoch, which adds to the answers.
+    std::fs::write(lab.path("url"), cluster.url()).unwrap();
+    lab.launch(lab.command("server --database-url-file url --keep-artifacts forever"));
     assert_eq!(lab.token(), admin_token);
     assert_gives_the_same_answers(&lab);
     lab.json("project set game --repo game");
+    lab.stop();
+    cluster.stop().unwrap();
+
+    lab.up("");
     let (code, job) = lab.measure("--ref main~5");
-    assert_eq!((code, &job["id"], &job["attempts"][0]["host"]), (0, &json!(13), &json!("rig")));
+    assert_eq!((code, &job["attempts"][0]["host"]), (0, &json!("rig")));
+    assert_eq!(each(&lab.api("hosts"), "name"), json!(["rig"]));
 }
 
 #[test]
