@@ -38,7 +38,7 @@ const SUMMARY_COLUMNS: [&str; 7] = [
 ];
 
 /// Every tool whose table is known by its header. The first that claims a header reads the file.
-const TOOLS: [Tool; 3] = [presentmon::TOOL, unreal::TOOL, mangohud::TOOL];
+const TOOLS: &[Tool] = &[presentmon::TOOL, unreal::TOOL, mangohud::TOOL];
 
 /// Returns `None` if the lines that were read turn out to lie above a JSON trace.
 pub(crate) fn read(text: &mut Text, choices: &Choices) -> Result<Option<Capture>> {
