@@ -19,7 +19,7 @@ use crate::outcome::RunOutcome;
 use crate::reason::Reason;
 use crate::require::Require;
 
-/// Raised whenever the same capture and budget could get another verdict.
+/// Raise it whenever the same capture and budget could get another verdict.
 const ENGINE_VERSION: u32 = 2;
 const DEBUG_BUILD: &str =
     "it is over budget in a debug build, which is slower than what ships; measure a release build";
