@@ -51,6 +51,8 @@ pub struct Bisection {
     pub outcome: Option<BisectionOutcome>,
     /// The answer in words, or what is holding it up.
     pub message: Option<String>,
+    /// Who cancelled it, or its last job.
+    pub cancelled_by: Option<String>,
     pub culprit: Option<Culprit>,
     /// For `range`, the first and last commits that it could be.
     pub range: Option<[Sha; 2]>,
@@ -66,6 +68,9 @@ pub struct BisectionStep {
     pub base_sha: Option<Sha>,
     /// The job's state, or why it gave no numbers.
     pub status: String,
+    #[serde(default)]
+    pub has_ended: bool,
+    pub cancelled_by: Option<String>,
     /// The metric in each run of `sha`, and of `base_sha`.
     pub values: Vec<f64>,
     pub base_values: Vec<f64>,

@@ -188,6 +188,9 @@ pub struct Event {
     pub message: String,
     /// For a host's event, its health just after it.
     pub health: Option<Health>,
+    /// The bytes of `message` that name whoever did it, for the server to hide.
+    #[serde(skip)]
+    pub actor: Option<std::ops::Range<usize>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

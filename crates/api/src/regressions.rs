@@ -62,6 +62,8 @@ pub struct BisectionBrief {
     pub host: Option<String>,
     pub outcome: Option<BisectionOutcome>,
     pub message: Option<String>,
+    /// Who cancelled it, or its last job.
+    pub cancelled_by: Option<String>,
     pub culprit: Option<Culprit>,
 }
 

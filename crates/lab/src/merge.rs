@@ -141,9 +141,7 @@ pub enum Excuse {
 
 /// The one place that decides what a job's check run concludes.
 pub fn decide(policy: &Policy, job: &Measured, comparison: Option<Compared>) -> MergeDecision {
-    // Two workloads allow no comparison, and then the budgets are all the evidence that there is.
-    let comparison = comparison
-        .filter(|it| job.workload != WorkloadState::Accepted || it.outcome != Some(JobOutcome::Inconclusive));
+    let comparison = comparison.filter(|it| job.heeds_comparison(it.outcome));
     let is_compared = comparison.is_some();
     let rests_on_comparison = policy.gate == Gate::Regressions && is_compared;
     let is_waived = |&(scenario, reason): &(&str, &Reason)| {
@@ -195,6 +193,13 @@ fn rule_on_comparison(comparison: Compared) -> Option<Ruling> {
         Some(JobOutcome::Fail) => Some(Ruling::Worse),
         Some(JobOutcome::Inconclusive) if comparison.has_enough_runs => Some(Ruling::TooNoisy),
         Some(JobOutcome::Inconclusive | JobOutcome::Error | JobOutcome::Cancelled) => Some(Ruling::NoAnswer),
+    }
+}
+
+impl Measured<'_> {
+    /// Two workloads allow no comparison, and then the budgets are all the evidence that there is.
+    pub fn heeds_comparison(&self, its_outcome: Option<JobOutcome>) -> bool {
+        self.workload != WorkloadState::Accepted || its_outcome != Some(JobOutcome::Inconclusive)
     }
 }
 

@@ -21,6 +21,7 @@ use sha2::{Digest, Sha256};
 use crate::app::App;
 use crate::error::{ErrorKind, Result};
 use crate::runs::comparing;
+use crate::visibility::{Audience, Sight};
 
 const REFUSED_NAME: &str = "pacegate (refused request)";
 const LONGEST_PART: usize = 80;
@@ -115,17 +116,26 @@ async fn wanted(app: &App, project: &Project, sha: &Sha, dashboard: &str) -> Res
     Ok(checks)
 }
 
-pub(crate) async fn report(app: &App, project: &Project, job: &Job, dashboard: &str) -> Result<JobReport> {
+/// It quotes `job`, so pass one that has been narrowed to `sight`.
+pub(crate) async fn report(
+    app: &App,
+    project: &Project,
+    job: &Job,
+    sight: &Sight,
+    dashboard: &str,
+) -> Result<JobReport> {
     let (waivers, figures) =
         (waivers::list(&app.db, project.id).await?, runs::figures(&app.db, job.id).await?);
     let waivers = waivers.iter().map(|stored| &stored.waiver);
-    let compared =
-        if job.base_sha.is_some() { Some(job.id) } else { comparisons::for_check(&app.db, job.id).await? };
-    let compared = match compared {
-        Some(id) => Some(jobs::get(&app.db, id).await?),
-        None => None,
+    let separate = match job.base_sha {
+        Some(_) => None,
+        None => match comparisons::for_check(&app.db, job.id).await? {
+            Some(id) => Some(sight.show(jobs::get(&app.db, id).await?)),
+            None => None,
+        },
     };
-    let result = match &compared {
+    let (measured, compared) = (job.measured(), job.base_sha.as_ref().map(|_| job).or(separate.as_ref()));
+    let result = match compared.filter(|compared| measured.heeds_comparison(compared.outcome)) {
         Some(compared) => match comparing::if_finished(app, compared).await {
             Err(error) if error.kind == ErrorKind::CaptureGone => None,
             result => result?,
@@ -134,7 +144,7 @@ pub(crate) async fn report(app: &App, project: &Project, job: &Job, dashboard: &
     };
     let waivers = Waivers::holding(waivers, &job.target, chrono::Utc::now().date_naive());
     let policy = Policy { gate: project.gate, report_only: project.report_only, waivers };
-    let comparison = compared.as_ref().map(|job| Compared {
+    let comparison = compared.map(|job| Compared {
         outcome: job.outcome,
         has_enough_runs: result.as_ref().is_some_and(|result| result.has_enough_runs(job)),
     });
@@ -142,8 +152,8 @@ pub(crate) async fn report(app: &App, project: &Project, job: &Job, dashboard: &
         job,
         runs: &figures,
         waivers: &policy.waivers,
-        decision: merge::decide(&policy, &job.measured(), comparison),
-        compared: compared.as_ref().map(|job| (job, result.as_ref())),
+        decision: merge::decide(&policy, &measured, comparison),
+        compared: compared.map(|job| (job, result.as_ref())),
     };
     Ok(markdown::job_report(&checked, dashboard))
 }
@@ -163,7 +173,8 @@ fn of_regression(regression: &Regression, dashboard: &str) -> CheckRun {
 }
 
 async fn of_job(app: &App, project: &Project, name: &str, job: &Job, dashboard: &str) -> Result<CheckRun> {
-    let JobReport { conclusion, title, summary } = report(app, project, job, dashboard).await?;
+    let JobReport { conclusion, title, summary } =
+        report(app, project, job, &Sight::of(Audience::Lab), dashboard).await?;
     // One that is back in the queue has begun all the same.
     let open = if job.state == JobState::Queued && job.attempts.is_empty() {
         Status::Queued

@@ -7,7 +7,7 @@ mod lab;
 mod projects;
 mod results;
 
-use pacegate_frames::text::is_name_character;
+use pacegate_lab::job_outcome::JobEnd;
 
 use crate::error::{AppError, ErrorKind, Result};
 
@@ -115,18 +115,17 @@ impl Sight {
         }
     }
 
-    /// A sentence of ours that says who did something.
-    fn deed(&self, texts: &mut impl Texts) {
-        for text in texts.texts() {
-            for admin in &self.admins {
-                *text = without_actor(text, admin);
-            }
+    /// Whoever cancelled something, and the message that says so.
+    fn cancellation(&self, by: &mut Option<String>, message: &mut impl Texts) {
+        let whole = by.clone();
+        self.name(by);
+        if let Some(shown) = by.as_ref().filter(|_| *by != whole) {
+            message.texts().for_each(|text| *text = JobEnd::cancelled(shown).message);
         }
     }
 
     /// Why something went wrong.
     fn reason(&self, texts: &mut impl Texts) {
-        self.deed(texts);
         if self.is_public() {
             texts.texts().for_each(|text| *text = WITHHELD.to_owned());
         }
@@ -138,18 +137,6 @@ impl Sight {
             self.reason(texts);
         }
     }
-}
-
-/// An actor opens a sentence, or follows "by".
-fn without_actor(text: &str, actor: &str) -> String {
-    let (mut shown, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once(actor) {
-        shown += before;
-        let is_whole = !after.trim_start_matches('.').starts_with(is_name_character);
-        shown += if is_whole && (shown.is_empty() || shown.ends_with(" by ")) { AN_ADMIN } else { actor };
-        rest = after;
-    }
-    shown + rest
 }
 
 trait Texts {
@@ -202,21 +189,3 @@ macro_rules! fields {
     };
 }
 use fields;
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_actor_is_replaced_and_the_same_word_elsewhere_is_not() {
-        for (text, expected) in [
-            ("Requested by admin, under the gate of 1a2b", "Requested by an admin, under the gate of 1a2b"),
-            ("admin asked the host to stop", "an admin asked the host to stop"),
-            ("Cancelled by admin.", "Cancelled by an admin."),
-            ("Cancelled by admin-2", "Cancelled by admin-2"),
-            ("If that is meant, an admin can accept it", "If that is meant, an admin can accept it"),
-        ] {
-            assert_eq!(without_actor(text, "admin"), expected);
-        }
-    }
-}

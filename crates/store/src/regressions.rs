@@ -243,14 +243,14 @@ async fn latest_bisections(
     ids: &[RegressionId],
 ) -> Result<HashMap<RegressionId, BisectionBrief>> {
     let bisections = sqlx::query!(
-        r#"SELECT DISTINCT ON (regression_id) regression_id AS "regression_id!", id, scenario, preset, message,
+        r#"SELECT DISTINCT ON (regression_id) regression_id AS "regression_id!", id, scenario, preset, message, cancelled_by,
                   (SELECT name FROM hosts WHERE id = host_id) AS host, outcome, culprit
            FROM bisections WHERE regression_id = ANY ($1) ORDER BY regression_id, id DESC"#,
         ids as _
     );
     let bisections = bisections.map(|row| {
         let bisection = from_row!(row => BisectionBrief {
-            id, scenario, preset, host, outcome, message, culprit
+            id, scenario, preset, host, outcome, message, cancelled_by, culprit
         });
         (row.regression_id, bisection)
     });

@@ -83,6 +83,11 @@ fn planted_lab() -> Lab {
     admin("submit game --ref main");
     admin(&format!("bisect game --good {first} --bad main"));
     admin("bisection cancel 1");
+    // This one ends because its job is cancelled, and quotes that job.
+    admin(&format!("bisect game --good {first} --bad main"));
+    let step = eventually("its first job", || lab.api("bisections/2")["steps"][0]["job_id"].as_i64());
+    admin(&format!("job cancel {step}"));
+    eventually("its end", || (lab.api("bisections/2")["outcome"] == "cancelled").then_some(()));
     let mut stray = Lab::payload(json!({}));
     stray["repository"]["full_name"] = "studio/admin-repository".into();
     lab.dispatch("stray", &stray);

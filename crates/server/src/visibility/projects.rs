@@ -1,13 +1,13 @@
 //! Projects, their settings and their history.
 
 use pacegate_api::{
-    Bisection, BisectionBrief, BisectionOutcome, BisectionStep, Commit, Culprit, JobState, Project,
-    Regression, StoredMute, StoredTrigger, StoredWaiver, Trend, TrendPoint,
+    Bisection, BisectionBrief, BisectionOutcome, BisectionStep, Commit, Culprit, Project, Regression,
+    StoredMute, StoredTrigger, StoredWaiver, Trend, TrendPoint,
 };
 use pacegate_lab::merge::Waiver;
 use pacegate_report::pages::Nav;
 
-use super::{Sight, fields};
+use super::{Sight, Texts, fields};
 
 fields!(Project {
     open: id, name, github, workflows, default_branch, github_id, report_only, gate, compares_pull_requests,
@@ -66,23 +66,30 @@ fields!(Regression {
 fields!(BisectionBrief {
     open: id, scenario, preset, host, outcome;
     each: culprit;
-} custom { message } |it, sight| narrow_ending(it.outcome, &mut it.message, sight));
+} custom { cancelled_by, message } |it, sight| narrow_ending(it.outcome, &mut it.cancelled_by, &mut it.message, sight));
 
 fields!(Bisection {
     open: id, project, regression_id, scenario, preset, target, host, metric, good, bad, suspects, minutes,
         spent_seconds, runs, outcome, range, created_at;
     each: steps, culprit;
     name: requested_by;
-} custom { message } |it, sight| narrow_ending(it.outcome, &mut it.message, sight));
+} custom { cancelled_by, message } |it, sight| narrow_ending(it.outcome, &mut it.cancelled_by, &mut it.message, sight));
 
 fields!(BisectionStep {
-    open: job_id, kind, sha, base_sha, values, base_values;
-} custom { status } |step, sight| {
-    // It is the job's state, and later its message.
-    sight.reason_unless(step.status.parse::<JobState>().is_ok(), &mut step.status);
+    open: job_id, kind, sha, base_sha, has_ended, values, base_values;
+} custom { cancelled_by, status } |step, sight| match step.has_ended {
+    // Its status is then the job's message.
+    true => narrow_ending(None, &mut step.cancelled_by, &mut step.status, sight),
+    false => sight.name(&mut step.cancelled_by),
 });
 
-fn narrow_ending(outcome: Option<BisectionOutcome>, message: &mut Option<String>, sight: &Sight) {
+fn narrow_ending(
+    outcome: Option<BisectionOutcome>,
+    cancelled_by: &mut Option<String>,
+    message: &mut impl Texts,
+    sight: &Sight,
+) {
+    sight.cancellation(cancelled_by, message);
     sight.reason_unless(outcome == Some(BisectionOutcome::Culprit), message);
 }
 

@@ -20,10 +20,10 @@ fields!(Job {
     open: id, project, target, labels, needs, priority, sha, subject, purpose, base_sha, bisection_id, config_sha,
         from_fork, state, outcome, partial, provisional, planned_runs, created_at, finished_at;
     each: request, shared_with, workload_changes, runs, earlier_runs, attempts, outlook;
-    name: cancelled_by;
-} custom { message } |job, sight| match (job.outcome, &job.cancelled_by) {
-    (Some(JobOutcome::Cancelled), Some(by)) => job.message = Some(format!("Cancelled by {by}")),
-    (outcome, _) => sight.reason_unless(matches!(outcome, Some(JobOutcome::Pass | JobOutcome::Fail)), &mut job.message),
+} custom { cancelled_by, message } |job, sight| {
+    sight.cancellation(&mut job.cancelled_by, &mut job.message);
+    let is_plain = matches!(job.outcome, Some(JobOutcome::Pass | JobOutcome::Fail | JobOutcome::Cancelled));
+    sight.reason_unless(is_plain, &mut job.message);
 });
 
 fields!(Request {
@@ -60,7 +60,13 @@ fields!(JobLog {
 
 fields!(Event {
     open: at, health;
-    reason: message;
+} custom { actor, message } |event, sight| {
+    if let Some(actor) = event.actor.take() {
+        let mut name = event.message[actor.clone()].to_owned();
+        sight.name(&mut name);
+        event.message.replace_range(actor, &name);
+    }
+    sight.reason(&mut event.message);
 });
 
 fields!(JobReport {

@@ -96,14 +96,18 @@ pub(super) async fn close(db: &mut PgConnection, job_id: JobId, end: &JobEnd) ->
 }
 
 async fn save(db: &mut PgConnection, job_id: JobId, JobEnd { outcome, message }: &JobEnd) -> Result<()> {
-    execute!(
-        &mut *db,
-        "UPDATE jobs SET state = 'finished', outcome = $2, message = $3, finished_at = coalesce(finished_at, now()) WHERE id = $1",
+    let cancelled_by = sqlx::query_scalar!(
+        "UPDATE jobs SET state = 'finished', outcome = $2, message = $3, finished_at = coalesce(finished_at, now())
+         WHERE id = $1 RETURNING cancelled_by",
         job_id.0,
         outcome as _,
         printable(message),
-    )?;
+    );
+    let cancelled_by = cancelled_by.fetch_one(&mut *db).await?;
     series::note_job(db, job_id).await?;
-    events::on_job(db, job_id, &format!("Ended as {outcome}: {message}")).await?;
+    match cancelled_by.filter(|_| *outcome == JobOutcome::Cancelled) {
+        Some(by) => events::on_deed(db, job_id, ["Ended as cancelled: Cancelled by ", &by, ""]).await?,
+        None => events::on_job(db, job_id, &format!("Ended as {outcome}: {message}")).await?,
+    }
     outbox::queue_job(db, job_id).await
 }

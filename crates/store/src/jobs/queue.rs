@@ -95,7 +95,7 @@ pub(crate) async fn stop(db: &mut PgConnection, job_id: JobId, by: &str) -> Resu
     if state.fetch_one(&mut *db).await? == JobState::Queued {
         outcomes::close(db, job_id, &JobEnd::cancelled(by)).await
     } else {
-        events::on_job(db, job_id, &format!("{by} asked the host to stop")).await?;
+        events::on_deed(db, job_id, ["", by, " asked the host to stop"]).await?;
         outbox::queue_job(db, job_id).await
     }
 }
@@ -143,12 +143,8 @@ pub async fn withdraw(
             link.request_id.0
         );
         if is_shared.fetch_one(&mut *db).await? {
-            events::on_job(
-                db,
-                link.job_id,
-                &format!("A request was withdrawn by {by}; another still stands"),
-            )
-            .await?;
+            events::on_deed(db, link.job_id, ["A request was withdrawn by ", by, "; another still stands"])
+                .await?;
         } else {
             stop(db, link.job_id, by).await?;
         }

@@ -222,7 +222,7 @@ async fn share_job(
         new.base_sha(),
     );
     let Some(job_id) = job_id.fetch_optional(&mut *db).await? else { return Ok(None) };
-    events::on_job(db, job_id, &format!("Also requested by {}", new.request.requested_by)).await?;
+    events::on_deed(db, job_id, ["Also requested by ", &new.request.requested_by, ""]).await?;
     Ok(Some(job_id))
 }
 
@@ -270,8 +270,7 @@ async fn insert_job(
     )
     .fetch_one(&mut *db)
     .await?;
-    let message =
-        format!("Requested by {}, under the gate of {}", new.request.requested_by, new.policy_sha.short());
-    events::on_job(db, job_id, &message).await?;
+    let gate = format!(", under the gate of {}", new.policy_sha.short());
+    events::on_deed(db, job_id, ["Requested by ", &new.request.requested_by, &gate]).await?;
     Ok(job_id)
 }

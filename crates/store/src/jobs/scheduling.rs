@@ -133,14 +133,14 @@ async fn assign(db: &mut PgConnection, job_id: JobId, host_id: HostId, rules: &R
         r#"INSERT INTO leases (job_id, fence, host_id, epoch_id, deadline_at)
            VALUES ($1, (SELECT count(*) + 1 FROM leases WHERE job_id = $1), $2,
                    (SELECT id FROM epochs WHERE host_id = $2 ORDER BY number DESC LIMIT 1), now() + make_interval(secs => $3))
-           RETURNING id, fence, (SELECT name FROM hosts WHERE id = $2) AS "host!""#,
+           RETURNING id, fence"#,
         job_id.0,
         host_id.0,
         (job.plan.longest_seconds(rules) + DEADLINE_MARGIN_SECONDS).min(MAX_DEADLINE_SECONDS),
     )
     .fetch_one(&mut *db)
     .await?;
-    events::on_job(db, job_id, &format!("Attempt {} began on {}", lease.fence, lease.host)).await?;
+    events::on_attempt(db, job_id, lease.fence, host_id).await?;
     outbox::queue_job(db, job_id).await?;
     if job.base_sha.is_some() {
         // Runs compare only within one lease.

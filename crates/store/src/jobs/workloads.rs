@@ -36,7 +36,8 @@ pub async fn accept(db: &mut PgConnection, job_id: JobId, by: &str) -> Result<()
         return Ok(());
     }
     for job in alike {
-        events::on_job(&mut tx, job.id, &format!("{by} accepted the workload of job {job_id}")).await?;
+        events::on_deed(&mut tx, job.id, ["", by, &format!(" accepted the workload of job {job_id}")])
+            .await?;
         outbox::queue_job(&mut tx, job.id).await?;
         if job.is_complete && job.outcome == Some(JobOutcome::Inconclusive) {
             outcomes::conclude(&mut tx, job.id, None).await?;

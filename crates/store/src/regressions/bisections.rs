@@ -186,7 +186,9 @@ pub async fn postpone(db: &mut PgConnection, id: BisectionId, problem: &str) -> 
 /// A regression that could not be reproduced was a false alarm, unless someone says otherwise.
 pub async fn finish(db: &mut PgConnection, id: BisectionId, ending: &Ending) -> Result<()> {
     let regression = sqlx::query_scalar!(
-        "UPDATE bisections SET outcome = $2, message = $3, culprit = $4, range = $5 WHERE id = $1 AND outcome IS NULL RETURNING regression_id",
+        "UPDATE bisections SET outcome = $2, message = $3, culprit = $4, range = $5, cancelled_by = coalesce(cancelled_by, (
+             SELECT cancelled_by FROM jobs WHERE bisection_id = $1 AND $2 = 'cancelled' ORDER BY id DESC LIMIT 1
+         )) WHERE id = $1 AND outcome IS NULL RETURNING regression_id",
         id.0,
         ending.outcome as _,
         printable(&ending.message),
@@ -217,6 +219,12 @@ pub async fn cancel(db: &PgPool, id: BisectionId, by: &str) -> Result<()> {
 }
 
 pub(crate) async fn stop(db: &mut PgConnection, id: BisectionId, by: &str) -> Result<()> {
+    execute!(
+        &mut *db,
+        "UPDATE bisections SET cancelled_by = $2 WHERE id = $1 AND outcome IS NULL",
+        id.0,
+        by
+    )?;
     let message = format!("Cancelled by {by}");
     finish(db, id, &Ending { outcome: BisectionOutcome::Cancelled, message, culprit: None, range: None })
         .await?;
@@ -241,7 +249,7 @@ pub async fn list(db: &PgPool, projects: Option<&[String]>) -> Result<Vec<Bisect
 
 async fn load(db: &PgPool, id: Option<BisectionId>, projects: Option<&[String]>) -> Result<Vec<Bisection>> {
     let bisections = sqlx::query!(
-        r#"SELECT b.id, p.name AS project, regression_id, requested_by, scenario, preset, target, minutes, message, b.created_at,
+        r#"SELECT b.id, p.name AS project, regression_id, requested_by, scenario, preset, target, minutes, message, cancelled_by, b.created_at,
                   (SELECT name FROM hosts WHERE id = host_id) AS host, metric, commits[1] AS "good!: Sha",
                   commits[cardinality(commits)] AS "bad!: Sha", cardinality(commits) - 1 AS "suspects!", outcome, culprit, range,
                   (SELECT count(*) FROM jobs j JOIN runs r ON r.job_id = j.id WHERE j.bisection_id = b.id) AS "runs!",
@@ -256,7 +264,7 @@ async fn load(db: &PgPool, id: Option<BisectionId>, projects: Option<&[String]>)
     let mut steps = shown_steps(db, &bisections.iter().map(|row| row.id).collect_vec()).await?;
     let bisections = bisections.into_iter().map(|row| from_row!(row => Bisection {
         id, project, regression_id, requested_by, scenario, preset, target, host, metric, good, bad, suspects,
-        minutes, runs, outcome, message, culprit, range, created_at;
+        minutes, runs, outcome, message, cancelled_by, culprit, range, created_at;
         spent_seconds: row.spent_seconds.unwrap_or(0.0),
         steps: steps.remove(&row.id).unwrap_or_default(),
     }));
@@ -266,7 +274,7 @@ async fn load(db: &PgPool, id: Option<BisectionId>, projects: Option<&[String]>)
 async fn shown_steps(db: &PgPool, ids: &[BisectionId]) -> Result<HashMap<BisectionId, Vec<BisectionStep>>> {
     let steps = sqlx::query!(
         r#"SELECT b.id, j.id AS job_id, step ->> 'kind' AS "kind!", sha, base_sha,
-                  coalesce(j.message, state) AS "status!", seen.own, seen.base
+                  coalesce(j.message, state) AS "status!", state = 'finished' AS "has_ended!", j.cancelled_by, seen.own, seen.base
            FROM bisections b JOIN jobs j ON j.bisection_id = b.id, LATERAL (
                SELECT array_agg(value ORDER BY r.id) FILTER (WHERE NOT is_baseline) AS own,
                       array_agg(value ORDER BY r.id) FILTER (WHERE is_baseline) AS base
@@ -277,7 +285,7 @@ async fn shown_steps(db: &PgPool, ids: &[BisectionId]) -> Result<HashMap<Bisecti
     );
     let steps = steps.map(|row| {
         let step = from_row!(row => BisectionStep {
-            job_id, kind, sha, base_sha, status;
+            job_id, kind, sha, base_sha, status, has_ended, cancelled_by;
             values: row.own.unwrap_or_default(),
             base_values: row.base.unwrap_or_default(),
         });

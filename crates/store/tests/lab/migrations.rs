@@ -6,6 +6,7 @@ use pacegate_store::github::deliveries;
 use pacegate_store::jobs::scheduling;
 use pacegate_store::operations::{retention, storage};
 use pacegate_store::postgres::backup;
+use pacegate_store::regressions::bisections;
 use pacegate_store::runs::uploads;
 use pacegate_store::trends;
 use pacegate_store::{PgPool, connect, events, hosts, jobs, open, projects, runs, schema};
@@ -101,6 +102,29 @@ async fn the_jobs_verdicts_and_blocks_of_the_eleventh_schema_give_the_same_answe
     let sides =
         sqlx::query_scalar::<_, Option<pacegate_api::Side>>("SELECT failed_side FROM jobs ORDER BY id");
     assert_eq!(sides.fetch_all(&db).await.unwrap(), [None, None, Some(pacegate_api::Side::Baseline)]);
+
+    sqlx::query("UPDATE hosts SET name = 'renamed'").execute(&db).await.unwrap();
+    let told = jobs::log(&db, JobId(3)).await.unwrap().events.into_iter().map(|mut event| {
+        if let Some(actor) = event.actor {
+            event.message.insert(actor.end, ']');
+            event.message.insert(actor.start, '[');
+        }
+        event.message
+    });
+    assert_eq!(
+        Vec::from_iter(told),
+        [
+            "Requested by [admin], under the gate of 1a2b",
+            "Also requested by admin-2",
+            "Attempt 1 began on renamed",
+            "[j.doe] asked the host to stop",
+            "Also requested by jxdoe",
+            "If that is meant, an admin can accept it",
+            "Ended as cancelled: Cancelled by [j.doe]",
+        ]
+    );
+    assert_eq!(bisections::list(&db, None).await.unwrap()[0].cancelled_by.as_deref(), Some("j.doe"));
+    sqlx::query("UPDATE hosts SET name = 'rig'").execute(&db).await.unwrap();
 
     let highest = async || {
         let trend = trends::read(&db, ProjectId(1), &filter(10_000, None, None), trends::COLUMNS)

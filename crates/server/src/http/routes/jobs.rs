@@ -122,7 +122,11 @@ async fn show_report(
     let sight = reader.sight(&*job.project);
     sight.require_sign_in()?;
     let dashboard = dashboard_address(&app, &headers).await?;
-    Ok(Json(sight.show(checks::report(&app, &reader.project(&job.project).await?, &job, &dashboard).await?)))
+    Ok(Json(
+        sight.show(
+            checks::report(&app, &reader.project(&job.project).await?, &job, &sight, &dashboard).await?,
+        ),
+    ))
 }
 
 /// Lists a job's files.

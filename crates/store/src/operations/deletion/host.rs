@@ -43,11 +43,7 @@ pub(super) async fn delete(db: &mut PgConnection, name: &str, by: &str) -> Resul
         "DELETE FROM calibrations WHERE host_id = ANY ($1)",
         // No host can have such a name.
         "WITH old AS (SELECT id, name, format('(deleted host %s)', id) AS stand_in FROM hosts WHERE id = ANY ($1)),
-         muted AS (UPDATE mutes SET host = stand_in FROM old WHERE host = old.name),
-         logged AS (
-             UPDATE events e SET message = regexp_replace(message, ' on ' || replace(old.name, '.', '\\.') || '($|[ :])', ' on ' || stand_in || '\\1')
-             FROM old WHERE e.job_id IN (SELECT job_id FROM leases WHERE host_id = old.id)
-         )
+         muted AS (UPDATE mutes SET host = stand_in FROM old WHERE host = old.name)
          UPDATE hosts h SET name = stand_in, is_deleted = true, agent_key = gen_random_uuid(), labels = '{}', fingerprint = '{}',
              rules = NULL, failures = '{}', calibration_failures = '{}', missing_tools = '{}', drained = NULL
          FROM old WHERE h.id = old.id",
