@@ -3,9 +3,9 @@
 use chrono::{DateTime, Utc};
 use pacegate_analysis::Finding;
 use pacegate_frames::metric::Metric;
+pub use pacegate_lab::regression::BisectionOutcome;
 use pacegate_plan::git::{Revision, Sha};
 use serde::{Deserialize, Serialize};
-use strum::Display;
 use utoipa::ToSchema;
 
 use crate::{BisectionId, JobId, RegressionId};
@@ -74,19 +74,6 @@ pub struct BisectionStep {
     /// The metric in each run of `sha`, and of `base_sha`.
     pub values: Vec<f64>,
     pub base_values: Vec<f64>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-#[cfg_attr(feature = "sqlx", derive(sqlx::Type), sqlx(type_name = "text", rename_all = "snake_case"))]
-pub enum BisectionOutcome {
-    Culprit,
-    Range,
-    #[strum(to_string = "not reproduced")]
-    NotReproduced,
-    Error,
-    Cancelled,
 }
 
 /// Verified against its parent, from clean builds.

@@ -3,9 +3,9 @@
 use chrono::{DateTime, Utc};
 use pacegate_frames::metric::Metric;
 use pacegate_frames::text::{counted, excerpt};
+pub use pacegate_lab::regression::RegressionState;
 use pacegate_plan::git::Sha;
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumIter};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{BisectionId, BisectionOutcome, Culprit, MuteId, RegressionId, SeriesId};
@@ -65,18 +65,6 @@ pub struct BisectionBrief {
     /// Who cancelled it, or its last job.
     pub cancelled_by: Option<String>,
     pub culprit: Option<Culprit>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumIter)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-#[cfg_attr(feature = "sqlx", derive(sqlx::Type), sqlx(type_name = "text", rename_all = "snake_case"))]
-pub enum RegressionState {
-    New,
-    Acknowledged,
-    Expected,
-    Fixed,
-    FalseAlarm,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]

@@ -11,4 +11,5 @@ pub mod ids;
 pub mod job_outcome;
 pub mod judged_run;
 pub mod merge;
+pub mod regression;
 pub mod trigger;

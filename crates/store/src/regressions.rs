@@ -10,10 +10,12 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 use pacegate_api::{
-    BisectionBrief, MovedSeries, ProjectId, Regression, RegressionFilter, RegressionId, SeriesId,
+    BisectionBrief, BisectionOutcome, MovedSeries, ProjectId, Regression, RegressionFilter, RegressionId,
+    SeriesId,
 };
 use pacegate_frames::metric::Metric;
 use pacegate_frames::text::printable;
+use pacegate_lab::regression::{Signs, Standing, Status};
 use pacegate_plan::git::Sha;
 
 use crate::connection::snapshot;
@@ -68,7 +70,7 @@ pub async fn open(db: &mut PgConnection, project_id: ProjectId) -> Result<Regres
         .await?)
 }
 
-/// A recovery closes a regression. One that vanishes was a false alarm, unless someone or a bisection stands by it.
+/// Their regressions' states follow.
 pub async fn save_series_changes(db: &mut PgConnection, changes: &[SeriesChange]) -> Result<()> {
     for change in changes {
         execute!(
@@ -80,54 +82,57 @@ pub async fn save_series_changes(db: &mut PgConnection, changes: &[SeriesChange]
         )?;
     }
     let ids: Vec<RegressionId> = changes.iter().map(|it| it.regression_id).collect();
-    let changed = sqlx::query_scalar!(
-        r#"WITH shown AS (
-               SELECT regression_id AS id, CASE WHEN bool_and(is_gone) THEN 'gone'
-                   WHEN bool_and(is_gone OR recovered_sha IS NOT NULL) THEN 'recovered' ELSE 'open' END AS standing,
-                   (SELECT outcome FROM bisections b WHERE b.regression_id = m.regression_id ORDER BY b.id DESC LIMIT 1) AS proof
-               FROM moved_series m WHERE regression_id = ANY ($1) GROUP BY regression_id
-           )
-           UPDATE regressions g SET standing = shown.standing,
-               changed_by = CASE WHEN shown.standing <> 'recovered' OR state IN ('fixed', 'false_alarm') THEN changed_by END,
-               state = CASE
-                   WHEN shown.standing = 'recovered' AND state NOT IN ('fixed', 'false_alarm') THEN 'fixed'
-                   WHEN changed_by IS NOT NULL OR proof = 'not_reproduced' THEN state
-                   WHEN shown.standing = 'recovered' THEN 'fixed'
-                   WHEN shown.standing = 'open' THEN 'new'
-                   WHEN proof = 'culprit' THEN state
-                   ELSE 'false_alarm' END
-           FROM shown WHERE g.id = shown.id AND g.standing <> shown.standing
-           RETURNING g.id"#,
-        &ids as _
-    );
-    let mut changed = changed.fetch_all(&mut *db).await?;
-    changed.extend(close_removed(db, &ids).await?);
-    changed.extend(reopen_unfixed(db, &ids).await?);
-    for id in changed {
-        queue_check_run(db, id).await?;
+    let (known, unfixed) = (lock_statuses(db, &ids).await?, unfixed(db, &ids).await?);
+    for (id, before, signs) in known {
+        let after = before.clone().after_search(signs, unfixed.contains(&id));
+        if after != before {
+            save_status(db, id, &after).await?;
+        }
     }
     Ok(())
 }
 
-/// Those that are open although a force-push took their commits off the branch.
-pub(crate) async fn close_removed(db: &mut PgConnection, ids: &[RegressionId]) -> Result<Vec<RegressionId>> {
-    let closed = sqlx::query_scalar!(
-        "UPDATE regressions g SET state = 'fixed', changed_by = NULL
-         WHERE id = ANY ($1) AND standing = 'gone' AND state IN ('new', 'acknowledged') AND EXISTS (
-             SELECT FROM moved_series m JOIN commits c ON (c.project_id, c.sha) = (g.project_id, m.bad_sha)
-             WHERE m.regression_id = g.id AND c.position IS NULL
-         ) RETURNING id",
+async fn lock_statuses(
+    db: &mut PgConnection,
+    ids: &[RegressionId],
+) -> Result<Vec<(RegressionId, Status, Signs)>> {
+    let rows = sqlx::query!(
+        r#"SELECT id, state, changed_by, standing AS "standing: Standing", (
+               SELECT CASE WHEN bool_and(is_gone) THEN 'gone' WHEN bool_and(is_gone OR recovered_sha IS NOT NULL) THEN 'recovered' ELSE 'open' END
+               FROM moved_series WHERE regression_id = g.id
+           ) AS "shown!: Standing", (
+               SELECT outcome FROM bisections WHERE regression_id = g.id ORDER BY id DESC LIMIT 1
+           ) AS "proof: BisectionOutcome", EXISTS (
+               SELECT FROM moved_series m JOIN commits c ON (c.project_id, c.sha) = (g.project_id, m.bad_sha)
+               WHERE m.regression_id = g.id AND c.position IS NULL
+           ) AS "is_off_branch!"
+           FROM regressions g WHERE id = ANY ($1) ORDER BY id FOR NO KEY UPDATE"#,
         ids as _
     );
-    Ok(closed.fetch_all(db).await?)
+    let rows = rows.map(|row| {
+        let signs = from_row!(row => Signs { proof, is_off_branch; standing: row.shown });
+        (row.id, from_row!(row => Status { state, changed_by, standing }), signs)
+    });
+    Ok(rows.fetch_all(db).await?)
+}
+
+async fn save_status(db: &mut PgConnection, id: RegressionId, status: &Status) -> Result<()> {
+    execute!(
+        &mut *db,
+        "UPDATE regressions SET state = $2, changed_by = $3, standing = $4 WHERE id = $1",
+        id.0,
+        status.state as _,
+        status.changed_by,
+        status.standing as _,
+    )?;
+    queue_check_run(db, id).await
 }
 
 /// Those that someone called fixed, and whose newest commit has since been measured nearer to the level with it than to that
 /// without. The series' other regressions that came or went after it move both.
-async fn reopen_unfixed(db: &mut PgConnection, ids: &[RegressionId]) -> Result<Vec<RegressionId>> {
-    let reopened = sqlx::query_scalar!(
-        "UPDATE regressions g SET state = 'new', changed_by = NULL
-         WHERE id = ANY ($1) AND standing = 'open' AND state = 'fixed' AND EXISTS (
+async fn unfixed(db: &mut PgConnection, ids: &[RegressionId]) -> Result<Vec<RegressionId>> {
+    let unfixed = sqlx::query_scalar!(
+        "SELECT id FROM regressions g WHERE id = ANY ($1) AND state = 'fixed' AND EXISTS (
              SELECT FROM moved_series m, LATERAL (
                  SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY p.value) AS value
                  FROM points p JOIN runs r ON r.id = p.run_id JOIN jobs j ON j.id = r.job_id
@@ -141,10 +146,10 @@ async fn reopen_unfixed(db: &mut PgConnection, ids: &[RegressionId]) -> Result<V
                  WHERE o.series_id = m.series_id AND NOT o.is_gone
              ) others
              WHERE m.regression_id = g.id AND NOT m.is_gone AND m.recovered_sha IS NULL AND newest.value > (m.before + m.after) / 2 + shift
-         ) RETURNING id",
+         )",
         ids as _
     );
-    Ok(reopened.fetch_all(db).await?)
+    Ok(unfixed.fetch_all(db).await?)
 }
 
 /// Brings its check run up to date, if it has one.

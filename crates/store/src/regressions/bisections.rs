@@ -183,7 +183,7 @@ pub async fn postpone(db: &mut PgConnection, id: BisectionId, problem: &str) -> 
     )
 }
 
-/// A regression that could not be reproduced was a false alarm, unless someone says otherwise.
+/// Its regression's state follows.
 pub async fn finish(db: &mut PgConnection, id: BisectionId, ending: &Ending) -> Result<()> {
     let regression = sqlx::query_scalar!(
         "UPDATE bisections SET outcome = $2, message = $3, culprit = $4, range = $5, cancelled_by = coalesce(cancelled_by, (
@@ -196,18 +196,9 @@ pub async fn finish(db: &mut PgConnection, id: BisectionId, ending: &Ending) -> 
         ending.range.as_ref().map(|range| range.each_ref().map(Sha::to_string).to_vec())
             as Option<Vec<String>>,
     );
-    if let Some(regression) = regression.fetch_optional(&mut *db).await?.flatten() {
-        execute!(
-            &mut *db,
-            "UPDATE regressions SET state = CASE
-                 WHEN $2 THEN 'false_alarm' WHEN $3 AND state = 'false_alarm' THEN 'new' ELSE state END
-             WHERE id = $1 AND changed_by IS NULL",
-            regression.0,
-            ending.outcome == BisectionOutcome::NotReproduced,
-            ending.outcome == BisectionOutcome::Culprit,
-        )?;
-        regressions::close_removed(db, &[regression]).await?;
-        regressions::queue_check_run(db, regression).await?;
+    let regression = regression.fetch_optional(&mut *db).await?.flatten();
+    for (regression, status, signs) in regressions::lock_statuses(db, regression.as_slice()).await? {
+        regressions::save_status(db, regression, &status.after_bisection(ending.outcome, signs)).await?;
     }
     wake(db, Topic::Regressions).await
 }
