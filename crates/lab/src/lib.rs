@@ -4,6 +4,7 @@
 //! It never knows a file, a clock, SQL or HTTP.
 
 pub mod affinity;
+pub mod branch_status;
 pub mod comparison;
 pub mod fair_share;
 pub mod forecast;
@@ -12,4 +13,5 @@ pub mod job_outcome;
 pub mod judged_run;
 pub mod merge;
 pub mod regression;
+pub mod spoiled_runs;
 pub mod trigger;

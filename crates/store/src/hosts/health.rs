@@ -1,12 +1,11 @@
 //! What moves a host's health besides its own reports: time, spoiled runs and operators.
 
 use pacegate_api::{Health, HostId, LeaseId};
+use pacegate_frames::outcome::RunOutcome;
 use pacegate_frames::text::excerpt;
+use pacegate_lab::spoiled_runs::{RECENT_RUNS, reason_to_distrust};
 
 use crate::{PgConnection, PgPool, Result, events, execute};
-
-const RECENT_RUNS: i64 = 5;
-const TOO_MANY_SPOILED: i64 = 3;
 
 pub(crate) async fn note_contact(db: &mut PgConnection, host_id: HostId) -> Result<()> {
     let was_offline = sqlx::query_scalar!(
@@ -65,20 +64,19 @@ pub(super) async fn ask_to_qualify(db: &mut PgConnection, host_id: HostId, why: 
 pub(crate) async fn note_spoiled_run(db: &PgPool, lease_id: LeaseId) -> Result<()> {
     let mut tx = db.begin().await?;
     let host = sqlx::query!(
-        r#"SELECT h.id, (
-               SELECT count(*) FILTER (WHERE outcome = 'spoiled') FROM (
-                   SELECT v.outcome FROM runs r JOIN verdicts v ON v.run_id = r.id
-                   WHERE r.epoch_id = l.epoch_id AND v.created_at > (SELECT at FROM calibrations WHERE host_id = h.id ORDER BY id DESC LIMIT 1)
-                   ORDER BY r.started_at DESC LIMIT $2
-               ) recent
-           ) AS "spoiled!"
+        r#"SELECT h.id, ARRAY(
+               SELECT v.outcome FROM runs r JOIN verdicts v ON v.run_id = r.id
+               WHERE r.epoch_id = l.epoch_id AND v.created_at > (SELECT at FROM calibrations WHERE host_id = h.id ORDER BY id DESC LIMIT 1)
+               ORDER BY r.started_at DESC LIMIT $2
+           ) AS "outcomes!: Vec<RunOutcome>"
            FROM leases l JOIN hosts h ON h.id = l.host_id WHERE l.id = $1 AND h.recheck IS NULL FOR NO KEY UPDATE OF h"#,
         lease_id.0,
-        RECENT_RUNS,
+        RECENT_RUNS as i64,
     );
-    if let Some(host) = host.fetch_optional(&mut *tx).await?.filter(|host| host.spoiled >= TOO_MANY_SPOILED) {
-        ask_to_qualify(&mut tx, host.id, &format!("{} of its latest runs were spoiled", host.spoiled))
-            .await?;
+    if let Some(host) = host.fetch_optional(&mut *tx).await?
+        && let Some(why) = reason_to_distrust(&host.outcomes)
+    {
+        ask_to_qualify(&mut tx, host.id, &why).await?;
     }
     Ok(tx.commit().await?)
 }

@@ -2,13 +2,12 @@
 
 use pacegate_api::{Job, JobId, ProjectId};
 use pacegate_frames::outcome::JobOutcome;
+use pacegate_lab::branch_status::{Check, choose};
 
 use super::load::load;
 use crate::{PgPool, Result};
 
 /// For each target, the job that says where the default branch stands: that of its newest judged commit.
-/// A partial pass clears only an earlier failure of the same part, so it gives way to any other and to
-/// the newest full check. A configuration error on top covers all targets.
 pub async fn of_project(db: &PgPool, project_id: ProjectId) -> Result<Vec<Job>> {
     // Nothing below a target's newest full check can matter. The `EXISTS` spares a new target the walk down the whole branch.
     let newest = sqlx::query_scalar!(
@@ -34,17 +33,11 @@ pub async fn of_project(db: &PgPool, project_id: ProjectId) -> Result<Vec<Job>> 
            ) found ORDER BY position DESC, id DESC"#,
         project_id.0
     );
-    let is_partial_pass = |job: &Job| job.partial && job.outcome == Some(JobOutcome::Pass);
-    let mut status: Vec<Job> = Vec::new();
-    for job in load(db, &newest.fetch_all(db).await?).await? {
-        let is_unconfigured = job.planned_runs == 0;
-        match status.iter().position(|held| held.target == job.target) {
-            None if is_unconfigured && status.is_empty() => return Ok(vec![job]),
-            None if !is_unconfigured => status.push(job),
-            Some(place) if is_partial_pass(&status[place]) && !is_partial_pass(&job) => status[place] = job,
-            _ => {}
-        }
-    }
-    status.sort_by(|a, b| a.target.cmp(&b.target));
-    Ok(status)
+    let jobs = load(db, &newest.fetch_all(db).await?).await?;
+    let checks = jobs.iter().map(|job| Check {
+        target: &job.target,
+        is_unconfigured: job.planned_runs == 0,
+        is_partial_pass: job.partial && job.outcome == Some(JobOutcome::Pass),
+    });
+    Ok(choose(&Vec::from_iter(checks)).into_iter().map(|place| jobs[place].clone()).collect())
 }
