@@ -20,11 +20,11 @@ const MAX_DISTURBED_HOSTS: usize = 2;
 /// Bounds a job that takes its agent down every time.
 const MAX_INTERRUPTIONS: usize = 5;
 
-pub fn decide<'a>(attempts: &Attempts<'a>, evidence: &Evidence) -> Decision<'a> {
+pub fn decide<'a>(attempts: &Attempts<'a>) -> Decision<'a> {
     use AttemptEnding::*;
 
     if let Some(by) = attempts.cancelled_by {
-        return Decision::End(JobEnd::cancelled(by));
+        return Decision::Cancel { by };
     }
     let times = |ending| attempts.endings.iter().filter(|&&it| it == ending).count();
     let error = match attempts.endings.last() {
@@ -40,7 +40,7 @@ pub fn decide<'a>(attempts: &Attempts<'a>, evidence: &Evidence) -> Decision<'a> 
         }),
         _ => return Decision::Retry { on: None },
     };
-    Decision::End(evidence.conclude(error.as_deref()))
+    Decision::Conclude { error }
 }
 
 #[derive(Debug, PartialEq)]
@@ -49,7 +49,13 @@ pub enum Decision<'a> {
     Retry {
         on: Option<&'a str>,
     },
-    End(JobEnd),
+    Cancel {
+        by: &'a str,
+    },
+    /// [`Evidence::conclude`] gives the outcome.
+    Conclude {
+        error: Option<String>,
+    },
 }
 
 #[derive(Debug, PartialEq)]

@@ -40,10 +40,12 @@ fn attempts(endings: &[AttemptEnding]) -> Attempts<'_> {
 }
 
 fn decided(attempts: Attempts, evidence: &Evidence) -> String {
-    match decide(&attempts, evidence) {
-        Decision::Retry { on } => format!("retry on {}", on.unwrap_or("any host")),
-        Decision::End(JobEnd { outcome, message }) => format!("{outcome}: {message}"),
-    }
+    let JobEnd { outcome, message } = match decide(&attempts) {
+        Decision::Retry { on } => return format!("retry on {}", on.unwrap_or("any host")),
+        Decision::Cancel { by } => JobEnd::cancelled(by),
+        Decision::Conclude { error } => evidence.conclude(error.as_deref()),
+    };
+    format!("{outcome}: {message}")
 }
 
 #[test]

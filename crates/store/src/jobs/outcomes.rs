@@ -30,17 +30,22 @@ pub(super) async fn after_attempt(db: &mut PgConnection, job_id: JobId, reason: 
         cancelled_by: job.cancelled_by.as_deref(),
         other_host: others.min_by_key(|host| host.job_id.is_some()).map(|host| host.name.as_str()),
     };
-    let evidence = evidence(db, job_id).await?;
-    match job_outcome::decide(&attempts, &evidence) {
+    match job_outcome::decide(&attempts) {
         Decision::Retry { on } => requeue(db, job_id, on).await,
-        Decision::End(end) => finish(db, &evidence, &end).await,
+        Decision::Cancel { by } => close(db, job_id, &JobEnd::cancelled(by)).await,
+        Decision::Conclude { error } => conclude(db, job_id, error.as_deref()).await,
     }
 }
 
 /// For a job that gets no further attempt, or whose evidence has changed since its end.
 pub(super) async fn conclude(db: &mut PgConnection, job_id: JobId, error: Option<&str>) -> Result<()> {
     let evidence = evidence(db, job_id).await?;
-    finish(db, &evidence, &evidence.conclude(error)).await
+    let end = evidence.conclude(error);
+    if end.outcome == JobOutcome::Fail {
+        reruns::count_in(db, job_id, &evidence.earlier_runs).await?;
+    }
+    close(db, job_id, &end).await?;
+    affinity::choose_home(db, job_id).await
 }
 
 async fn evidence(db: &mut PgConnection, job_id: JobId) -> Result<Evidence> {
@@ -69,14 +74,6 @@ async fn requeue(db: &mut PgConnection, job_id: JobId, preferred_host: Option<&s
     events::on_job(db, job_id, "Back in the queue; runs that were finished are kept").await?;
     outbox::queue_job(db, job_id).await?;
     wake(db, Topic::Work).await
-}
-
-async fn finish(db: &mut PgConnection, evidence: &Evidence, end: &JobEnd) -> Result<()> {
-    if end.outcome == JobOutcome::Fail {
-        reruns::count_in(db, evidence.job_id, &evidence.earlier_runs).await?;
-    }
-    close(db, evidence.job_id, end).await?;
-    affinity::choose_home(db, evidence.job_id).await
 }
 
 /// The failed runs of a job count against the later jobs of its commit, even if it was cancelled.
