@@ -27,6 +27,7 @@ pub(crate) fn start(app: &App) -> JoinSet<()> {
     spawn(&mut loops, app, keep_up(app.clone(), Topic::Schedules, schedules::fire_next));
     spawn(&mut loops, app, keep_up(app.clone(), Topic::Outbox, posting::send_next));
     spawn(&mut loops, app, keep_up(app.clone(), Topic::App, missed::poll));
+    spawn(&mut loops, app, keep_up(app.clone(), Topic::App, encrypt_restored));
     spawn(&mut loops, app, keep_up(app.clone(), Topic::Regressions, regressions::step));
     spawn(&mut loops, app, keep_up(app.clone(), Topic::Work, alerting::step));
     spawn(&mut loops, app, keep_up(app.clone(), Topic::Deletions, forget_deleted));
@@ -69,6 +70,12 @@ where
         let due_in = step(app.clone()).await.unwrap_or(Some(SOON));
         waiting.next_within(due_in.unwrap_or(LONGEST_SLEEP)).await;
     }
+}
+
+/// An earlier release's backup can be restored under a running server.
+async fn encrypt_restored(app: App) -> Result<Option<Duration>> {
+    app.keys.encrypt_plain_secrets(&app.db).await?;
+    Ok(Some(Duration::from_secs(86_400)))
 }
 
 /// Every server does this after a deletion, and when it may have missed one.

@@ -81,3 +81,18 @@ fn plain_secrets_are_encrypted_at_the_start_and_follow_the_key_or_the_webhook_se
     up_with_another_webhook_secret(&mut neither);
     assert_eq!(about_keys(&neither), None);
 }
+
+#[test]
+fn plain_secrets_that_a_restore_brings_are_encrypted_by_the_running_server() {
+    let lab = Lab::without_hosts();
+    lab.repo().game(SMOOTH).commit("Walk");
+    lab.add_project();
+    lab.sql(&format!("UPDATE projects SET notify_url = '{ADDRESS}'"));
+    fs::write(lab.path("url"), lab.database_url()).unwrap();
+    lab.json("backup lab.dump --database-url-file url");
+    lab.json("restore lab.dump --database-url-file url --replace");
+    eventually("the encryption", || {
+        lab.sql("SELECT notify_url FROM projects").starts_with("encrypted:").then_some(())
+    });
+    assert_eq!(lab.sql("SELECT count(*) FROM spare_keys"), "1");
+}

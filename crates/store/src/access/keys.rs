@@ -3,7 +3,7 @@
 //! The keys lie in a file of the data folder. The database has a spare of each, encrypted with the webhook secret. So a
 //! second server, or one whose folder is new, needs nothing but the secret that it needed anyway.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::num::NonZeroU32;
@@ -13,7 +13,7 @@ use std::sync::{PoisonError, RwLock};
 
 use anyhow::Context;
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
-use aws_lc_rs::pbkdf2;
+use aws_lc_rs::pbkdf2::{self, PBKDF2_HMAC_SHA256};
 use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 
@@ -35,29 +35,37 @@ pub struct Keys {
     passphrase: String,
     /// The first one encrypts. None is ever dropped, since an old backup may need it.
     known: RwLock<Vec<Key>>,
-    /// The salts of the spares that have been tried, which is slow.
-    tried: Mutex<HashSet<String>>,
+    /// That of the spares which this process stores.
+    salt: String,
+    /// By salt, since deriving one is slow.
+    derived: Mutex<HashMap<String, Key>>,
+    /// Or two searches at once would both add a key to the file.
+    searching: Mutex<()>,
 }
 
 impl Keys {
     /// Makes a key if there is none, and encrypts what an earlier release stored in plain text.
     pub async fn open(db: &PgPool, folder: &Path, passphrase: &str) -> anyhow::Result<Self> {
-        let file = folder.join(KEY_FILE);
-        let (passphrase, known, tried) = (passphrase.to_owned(), RwLock::default(), Mutex::default());
-        let keys = Self { file, passphrase, known, tried };
+        let keys = Self {
+            file: folder.join(KEY_FILE),
+            passphrase: passphrase.to_owned(),
+            known: RwLock::default(),
+            salt: tokens::random_secret(),
+            derived: Mutex::default(),
+            searching: Mutex::default(),
+        };
         keys.look_for_keys(db).await.with_context(|| format!("cannot use {}", keys.file.display()))?;
         keys.encrypt_plain_secrets(db).await?;
         Ok(keys)
     }
 
     async fn look_for_keys(&self, db: &PgPool) -> Result<()> {
-        let mut tried = self.tried.lock().await;
+        let _alone = self.searching.lock().await;
         let mut known = self.read_file()?;
         for spare in sqlx::query!("SELECT * FROM spare_keys").fetch_all(db).await? {
             if known.iter().all(|key| fingerprint(key) != spare.fingerprint)
-                && tried.insert(spare.salt.clone())
                 && let Some(key) =
-                    decrypt(&self.derive(&spare.salt), &spare.encrypted).as_deref().and_then(parse)
+                    decrypt(&self.derive(&spare.salt).await?, &spare.encrypted).as_deref().and_then(parse)
             {
                 self.add_to_file(&key)?;
                 known.push(key);
@@ -74,13 +82,12 @@ impl Keys {
     /// Anew each time, since the webhook secret may have changed.
     async fn store_spares(&self, db: &PgPool) -> Result<()> {
         for key in self.known() {
-            let salt = tokens::random_secret();
             execute!(
                 db,
                 "INSERT INTO spare_keys VALUES ($1, $2, $3) ON CONFLICT (fingerprint) DO UPDATE SET salt = $2, encrypted = $3",
                 fingerprint(&key),
-                salt,
-                encrypt(&self.derive(&salt), &hex::encode(key)),
+                self.salt,
+                encrypt(&self.derive(&self.salt).await?, &hex::encode(key)),
             )?;
         }
         Ok(())
@@ -96,7 +103,6 @@ impl Keys {
     pub async fn decrypt(&self, db: &PgPool, stored: &str) -> Result<Option<String>> {
         // A restore can bring an earlier release's secrets, or another server's, at any time.
         if !stored.starts_with(MARK) {
-            self.encrypt_plain_secrets(db).await?;
             return Ok(Some(stored.to_owned()));
         }
         if self.decrypted(stored).is_none() {
@@ -134,7 +140,8 @@ impl Keys {
         Ok(locked)
     }
 
-    async fn encrypt_plain_secrets(&self, db: &PgPool) -> Result<()> {
+    /// Call it after a restore too.
+    pub async fn encrypt_plain_secrets(&self, db: &PgPool) -> Result<()> {
         let secrets = stored(db).await?;
         if !secrets.is_empty() {
             self.store_spares(db).await?;
@@ -165,16 +172,18 @@ impl Keys {
         self.known.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    fn derive(&self, salt: &str) -> Key {
-        let mut key = Key::default();
-        pbkdf2::derive(
-            pbkdf2::PBKDF2_HMAC_SHA256,
-            ROUNDS,
-            salt.as_bytes(),
-            self.passphrase.as_bytes(),
-            &mut key,
-        );
-        key
+    async fn derive(&self, salt: &str) -> std::io::Result<Key> {
+        let mut derived = self.derived.lock().await;
+        if !derived.contains_key(salt) {
+            let (own_salt, secret) = (salt.to_owned(), self.passphrase.clone());
+            let key = tokio::task::spawn_blocking(move || {
+                let mut key = Key::default();
+                pbkdf2::derive(PBKDF2_HMAC_SHA256, ROUNDS, own_salt.as_bytes(), secret.as_bytes(), &mut key);
+                key
+            });
+            derived.insert(salt.to_owned(), key.await?);
+        }
+        Ok(derived[salt])
     }
 
     fn read_file(&self) -> std::io::Result<Vec<Key>> {
