@@ -16,8 +16,7 @@ pub static GAME: LazyLock<PathBuf> = LazyLock::new(|| {
         cargo
             .args("build --locked --package forest-walk".split(' '))
             .args((!cfg!(debug_assertions)).then_some("--release"));
-        let built = Ran::of(&mut cargo);
-        assert_eq!(built.code, 0, "{}", built.stderr);
+        Ran::succeeded(&mut cargo);
     }
     game
 });

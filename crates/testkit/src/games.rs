@@ -44,8 +44,7 @@ pub fn compile(sources: &Path, arguments: &str, name: &str) -> PathBuf {
     let games = Path::new(env!("CARGO_MANIFEST_DIR")).join("games");
     std::fs::create_dir_all(folder()).unwrap();
     let run = |command: &mut Command| {
-        let ran = Ran::of(command.current_dir(sources));
-        assert_eq!(ran.code, 0, "{command:?}: {}{}", ran.stdout, ran.stderr);
+        Ran::succeeded(command.current_dir(sources));
     };
     for stage in ["vert", "frag"].into_iter().filter(|_| arguments.contains("-lvulkan")) {
         let (variable, source) = (format!("scene_{stage}"), games.join(format!("scene.{stage}")));

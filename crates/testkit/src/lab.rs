@@ -210,10 +210,7 @@ impl Lab {
     pub fn tool(&self, name: &str, script: &str) {
         // A child writes it: a file that one of our threads had open while another forked cannot be run.
         let write = r#"mkdir -p "${0%/*}" && printf '#!/bin/sh\n%s\n' "$1" > "$0.new" && chmod +x "$0.new" && mv "$0.new" "$0""#;
-        assert_eq!(
-            Ran::of(Command::new("sh").args(["-c", write]).arg(self.path("bin").join(name)).arg(script)).code,
-            0
-        );
+        Ran::succeeded(Command::new("sh").args(["-c", write]).arg(self.path("bin").join(name)).arg(script));
     }
 
     /// Returns the host once it has this health.

@@ -49,6 +49,14 @@ impl Ran {
         Self { code: status.code().unwrap(), stdout: text(stdout), stderr: text(stderr) }
     }
 
+    /// Runs a command that must succeed, and returns its output.
+    #[track_caller]
+    pub fn succeeded(command: &mut Command) -> String {
+        let ran = Self::of(command);
+        assert_eq!(ran.code, 0, "{command:?}: {}{}", ran.stdout, ran.stderr);
+        ran.stdout
+    }
+
     #[track_caller]
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout)

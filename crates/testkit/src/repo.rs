@@ -84,8 +84,6 @@ impl Repo {
             .env("GIT_CONFIG_GLOBAL", "/dev/null")
             .args(settings.split(' '))
             .args(arguments);
-        let ran = Ran::of(&mut git);
-        assert_eq!(ran.code, 0, "{git:?}: {}", ran.stderr);
-        ran.stdout.trim().to_owned()
+        Ran::succeeded(&mut git).trim().to_owned()
     }
 }

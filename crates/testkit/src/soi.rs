@@ -17,8 +17,7 @@ pub const FIXTURE: &str =
 /// Makes `game` in the folder.
 pub fn compile(folder: &Path) {
     std::fs::write(folder.join("game.c"), SOURCE).unwrap();
-    let ran = Ran::of(Command::new(COMPILE[0]).args(&COMPILE[1..]).current_dir(folder));
-    assert_eq!(ran.code, 0, "{}", ran.stderr);
+    Ran::succeeded(Command::new(COMPILE[0]).args(&COMPILE[1..]).current_dir(folder));
 }
 
 /// Of `frames` smooth frames. With `stalls`, the third is a hitch that does asset work.

@@ -178,8 +178,7 @@ fn a_mode_change_and_a_screen_saver_spoil_a_run() {
             |desk| {
                 eventually("play", || desk.join("playing").exists().then_some(()));
                 let display = read(desk.join("display"));
-                let ran = Ran::of(Command::new("sh").args(["-c", command]).env("DISPLAY", display.trim()));
-                assert_eq!(ran.code, 0, "{}", ran.stderr);
+                Ran::succeeded(Command::new("sh").args(["-c", command]).env("DISPLAY", display.trim()));
                 fs::write(desk.join("over"), "").unwrap();
             },
         );

@@ -11,13 +11,6 @@ fn source(folder: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(folder)
 }
 
-#[track_caller]
-fn succeed(command: &mut Command) -> String {
-    let ran = Ran::of(command);
-    assert_eq!(ran.code, 0, "{command:?}: {}{}", ran.stdout, ran.stderr);
-    ran.stdout
-}
-
 /// The verdict, which must find nothing wrong with the evidence but its length, and the trace's lines.
 #[track_caller]
 fn judged(lab: &Lab, file: &Path) -> (Value, Vec<Value>) {
@@ -37,7 +30,7 @@ fn a_c_program_built_with_cmake_records_itself_and_in_a_job_its_captures_are_art
     let build = Path::new(env!("CARGO_TARGET_TMPDIR")).join("recorded-game");
     // The cache remembers its source folder, which another checkout does not share.
     std::fs::remove_file(build.join("CMakeCache.txt")).ok();
-    succeed(
+    Ran::succeeded(
         Command::new("cmake")
             .arg("-S")
             .arg(source("crates/recorder-c/example"))
@@ -45,7 +38,7 @@ fn a_c_program_built_with_cmake_records_itself_and_in_a_job_its_captures_are_art
             .arg(&build)
             .arg("-DPACEGATE_CARGO_PROFILE=dev"),
     );
-    succeed(Command::new("cmake").arg("--build").arg(&build));
+    Ran::succeeded(Command::new("cmake").arg("--build").arg(&build));
     let game = build.join("recorded_game");
 
     let lab = Lab::in_process();
@@ -55,7 +48,7 @@ fn a_c_program_built_with_cmake_records_itself_and_in_a_job_its_captures_are_art
             ("PACEGATE_SECONDS", "0.5"),
             ("PACEGATE_GPU_TIMING", gpu_timing),
         ];
-        let overlay = succeed(Command::new(&game).current_dir(lab.path("")).envs(variables));
+        let overlay = Ran::succeeded(Command::new(&game).current_dir(lab.path("")).envs(variables));
         (overlay, judged(&lab, &lab.path("run.jsonl")))
     };
     let (overlay, (verdict, lines)) = run("");
@@ -96,10 +89,10 @@ fn a_c_program_built_with_cmake_records_itself_and_in_a_job_its_captures_are_art
 #[test]
 fn a_godot_project_records_a_whole_run_and_on_f8() {
     let lab = Lab::stopped();
-    succeed(Command::new("cp").arg("-r").arg(source("godot")).arg(lab.path("project")));
+    Ran::succeeded(Command::new("cp").arg("-r").arg(source("godot")).arg(lab.path("project")));
     let godot = |variables: &[(&str, &str)]| {
         let mut godot = pacegate("timeout", &lab.path("project"));
-        succeed(
+        Ran::succeeded(
             godot
                 .args(["120", "godot3-server", "--path", "."])
                 .env("HOME", lab.path(""))

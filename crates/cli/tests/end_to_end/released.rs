@@ -16,12 +16,6 @@ fn recorded(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released/cefaef4").join(name)
 }
 
-#[track_caller]
-fn succeed(command: &mut Command) {
-    let ran = Ran::of(command);
-    assert_eq!(ran.code, 0, "{}", ran.stderr);
-}
-
 /// Where `now` says something else than `then`. It may say more.
 fn differences(place: &str, then: &Value, now: &Value) -> Vec<String> {
     match (then, now) {
@@ -90,11 +84,11 @@ fn its_backup_is_restored_whole() {
 #[test]
 fn its_data_folder_and_database_open_whole_and_go_on_measuring() {
     let mut lab = Lab::stopped();
-    succeed(Command::new("tar").arg("-xzf").arg(recorded("folders.tar.gz")).current_dir(lab.path("")));
+    Ran::succeeded(Command::new("tar").arg("-xzf").arg(recorded("folders.tar.gz")).current_dir(lab.path("")));
     let admin_token = lab.token();
     let cluster = PrivateCluster::start(&lab.path("data/postgres")).unwrap();
     let pg_restore = programs::installed("pg_restore").pop().unwrap().1.join("pg_restore");
-    succeed(
+    Ran::succeeded(
         Command::new(pg_restore).args(["--no-owner", "--dbname", &cluster.url()]).arg(recorded("lab.dump")),
     );
     assert_eq!(lab.sql("SELECT max(version) FROM _sqlx_migrations"), "8");

@@ -46,9 +46,7 @@ pub(super) fn psql(url: &str, statements: &str) -> String {
     static PSQL: LazyLock<PathBuf> = LazyLock::new(|| {
         pacegate_store::postgres::programs::installed("psql").pop().expect("psql").1.join("psql")
     });
-    let ran = Ran::of(Command::new(&*PSQL).env_clear().args(["-XAtq", url, "-c", statements]));
-    assert_eq!(ran.code, 0, "{}", ran.stderr);
-    ran.stdout.trim().to_owned()
+    Ran::succeeded(Command::new(&*PSQL).env_clear().args(["-XAtq", url, "-c", statements])).trim().to_owned()
 }
 
 impl Database {
@@ -98,6 +96,5 @@ fn url_of(database: &str) -> String {
 }
 
 fn copy(from: &Path, to: &Path) {
-    let ran = Ran::of(Command::new("cp").args(["--archive", "--sparse=always"]).args([from, to]));
-    assert_eq!(ran.code, 0, "{}", ran.stderr);
+    Ran::succeeded(Command::new("cp").args(["--archive", "--sparse=always"]).args([from, to]));
 }
