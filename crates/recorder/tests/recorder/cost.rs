@@ -25,13 +25,11 @@ fn once_warm_the_frames_thread_allocates_nothing() {
         assert!(recorder.overlay().is_some() && !run_is_over());
     };
     let warming = allocation_counter::measure(|| one_frame(&mut recorder));
-    // Through a full ring and an empty one, with the overlay's lines changing.
-    let warm = allocation_counter::measure(|| {
-        for index in 0..3000 {
-            one_frame(&mut recorder);
-            std::thread::sleep(Duration::from_millis(if index % 500 == 0 { 30 } else { 0 }));
-        }
-    });
     assert!(warming.count_total > 0);
-    assert_eq!(warm.count_total, 0);
+    // Through a full ring and an empty one, with the overlay's lines changing.
+    for _ in 0..6 {
+        let warm = allocation_counter::measure(|| (0..500).for_each(|_| one_frame(&mut recorder)));
+        assert_eq!(warm.count_total, 0);
+        recorder.flush();
+    }
 }
