@@ -1,10 +1,11 @@
 //! A trace that remembers its answers, since reading and explaining a long capture takes seconds.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use pacegate_frames::capture::Capture;
 use pacegate_frames::detail::Detail;
+use pacegate_frames::mutex::lock;
 use serde::{Deserialize, Serialize};
 
 use crate::view::{View, ViewQuery};
@@ -91,8 +92,4 @@ impl<K: PartialEq> CaptureCache<K> {
         }
         loaded
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -11,6 +11,7 @@ pub mod envelope;
 pub mod gate;
 pub mod measurements;
 pub mod metric;
+pub mod mutex;
 pub mod outcome;
 pub mod reason;
 pub mod reported;

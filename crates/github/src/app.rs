@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use chrono::{DateTime, Utc};
+use pacegate_frames::mutex::lock;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -11,7 +12,7 @@ use crate::client::{Client, http_client};
 use crate::events::{Account, RepositoryRef};
 use crate::oidc::ActionsIssuer;
 use crate::repository::Installed;
-use crate::{Features, GitHubError, Repository, Result, Site, locked};
+use crate::{Features, GitHubError, Repository, Result, Site};
 
 pub struct GitHubApp {
     pub site: Site,
@@ -104,7 +105,7 @@ impl GitHubApp {
 
     /// Nothing if the App is not installed on `owner/name`.
     pub async fn repository(&self, name: &str) -> Result<Option<Repository<'_>>> {
-        let known = locked(&self.homes).get(&name.to_lowercase()).copied();
+        let known = lock(&self.homes).get(&name.to_lowercase()).copied();
         let id = match known {
             Some(id) => id,
             None => match self.client.get::<Installation>(&format!("/repos/{name}/installation")).await {
@@ -112,10 +113,10 @@ impl GitHubApp {
                 found => found?.id,
             },
         };
-        locked(&self.homes).insert(name.to_lowercase(), id);
+        lock(&self.homes).insert(name.to_lowercase(), id);
         let client = self.client.as_installation(id)?;
         let new = || Arc::new(Installed { id, client, pace: Mutex::default() });
-        let installed = locked(&self.installations).entry(id).or_insert_with(new).clone();
+        let installed = lock(&self.installations).entry(id).or_insert_with(new).clone();
         Ok(Some(Repository { app: &self.client, app_id: self.id, name: name.to_owned(), installed }))
     }
 

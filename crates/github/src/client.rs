@@ -9,11 +9,12 @@ use std::time::{Duration, Instant};
 
 use http::{HeaderMap, Method, StatusCode};
 use octocrab::{FromResponse, Octocrab, OctocrabBuilder, Page};
+use pacegate_frames::mutex::lock;
 use pacegate_frames::text::{excerpt, rough_duration};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Result, Site, locked};
+use crate::{Result, Site};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 const PAUSE_WITHOUT_ADVICE: Duration = Duration::from_secs(60);
@@ -116,11 +117,11 @@ impl Client {
         route: &str,
         body: Option<&Value>,
     ) -> Result<T> {
-        let wait = locked(&self.paused_until).saturating_duration_since(Instant::now());
+        let wait = lock(&self.paused_until).saturating_duration_since(Instant::now());
         if !wait.is_zero() {
             return Err(GitHubError::Limited(wait));
         }
-        let pause_for = |pause| *locked(&self.paused_until) = Instant::now() + pause;
+        let pause_for = |pause| *lock(&self.paused_until) = Instant::now() + pause;
         let answer = async {
             let request =
                 self.crab.build_request(http::Request::builder().method(method).uri(route), body)?;

@@ -14,8 +14,6 @@ mod repository;
 mod signature;
 mod site;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use app::{DeliveryAttempt, GitHubApp, Grants, Installation, Registration};
 pub use client::GitHubError;
 pub use dispatch::Dispatch;
@@ -34,7 +32,3 @@ pub const DISPATCH_EVENT: &str = "workflow_dispatch";
 pub const MAX_BODY_BYTES: usize = 25 << 20;
 
 type Result<T, E = GitHubError> = std::result::Result<T, E>;
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

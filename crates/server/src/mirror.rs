@@ -9,10 +9,11 @@ pub(crate) mod remote;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Output;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use pacegate_api::{Project, ProjectId};
+use pacegate_frames::mutex::lock;
 use pacegate_plan::git::{GitAccess, RepoUrl, Revision, Sha};
 use pacegate_store::{PgPool, projects};
 use tempfile::TempDir;
@@ -104,8 +105,7 @@ impl Mirrors {
             folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok()).collect();
         let projects = projects::list(db).await?;
         for id in ids.into_iter().filter(|&id| projects.iter().all(|project| project.id != id)) {
-            let shared =
-                self.in_use.lock().unwrap_or_else(PoisonError::into_inner).remove(&id).unwrap_or_default();
+            let shared = lock(&self.in_use).remove(&id).unwrap_or_default();
             shared.removed.cancel();
             let _unused = shared.memory.lock().await;
             remove_folder(&self.root.join(id.to_string())).await?;
@@ -129,7 +129,7 @@ impl Mirrors {
     }
 
     fn shared(&self, project: &Project) -> Shared {
-        self.in_use.lock().unwrap_or_else(PoisonError::into_inner).entry(project.id).or_default().clone()
+        lock(&self.in_use).entry(project.id).or_default().clone()
     }
 
     fn folder(&self, project: &Project) -> PathBuf {

@@ -1,8 +1,10 @@
 //! The bulk of a long MangoHud log, on several threads, for as long as its rows are just as MangoHud writes
 //! them. Whatever else comes is put back for the ordinary reader, which can say what is wrong with it.
 
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
+
+use pacegate_frames::mutex::lock;
 
 use super::plain_block::{Layout, WINDOW};
 use crate::text::Text;
@@ -69,10 +71,6 @@ pub(super) fn read(
     input.text.lines += output.frametimes.len() - rows_before;
     input.text.put_back(output.refused.as_deref().unwrap_or_default());
     Ok(())
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Output<'_> {

@@ -2,11 +2,12 @@
 //! could load, and diffs.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use pacegate_analysis::diff::Method;
 use pacegate_api::RunId;
+use pacegate_frames::mutex::lock;
 
 use super::process::Process;
 use super::tasks::Limits;
@@ -95,10 +96,6 @@ impl Cache {
             (0..kept.len()).rev().filter(|&place| kept[place].process.limits == limits).skip(most).last()?;
         kept.remove(place).map(|kept| kept.process)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

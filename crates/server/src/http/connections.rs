@@ -1,7 +1,7 @@
 //! Accepts connections, up to a limit, and drops those that stay silent.
 
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::{Extension, Router};
@@ -9,6 +9,7 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
+use pacegate_frames::mutex::lock;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::time::timeout;
@@ -71,7 +72,7 @@ impl ConnectionLimit {
     }
 
     fn take(self: &Arc<Self>, address: IpAddr) -> Option<Connection> {
-        let mut taken = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut taken = lock(&self.taken);
         let is_trusted = self.behind_proxy || address.to_canonical().is_loopback();
         let has_its_share =
             !is_trusted && taken.iter().filter(|other| **other == address).count() >= self.most / 2;
@@ -84,7 +85,7 @@ impl ConnectionLimit {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        let mut taken = self.0.taken.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut taken = lock(&self.0.taken);
         if let Some(index) = taken.iter().position(|address| *address == self.1) {
             taken.swap_remove(index);
         }
