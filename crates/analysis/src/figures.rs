@@ -66,3 +66,11 @@ pub(crate) fn frame_list(frames: &[usize], total: usize) -> String {
         ),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn one_spike_in_two_runs_is_not_their_median() {
+        assert_eq!(super::median([90.0, 16.0]), Some(16.0));
+    }
+}

@@ -1,6 +1,6 @@
 //! A file's own clock shows whether every frame is in it.
 
-use pacegate_frames::statistics::median;
+use pacegate_frames::statistics::upper_median;
 
 /// From 20,000 frames a second to one in two seconds. Outside that, the unit is wrong.
 pub(crate) const USUAL_FRAME_MS: std::ops::Range<f64> = 0.05..2000.0;
@@ -44,7 +44,7 @@ impl Clock {
     /// the like. Any other's rate is estimated.
     pub(crate) fn rate(&self, is_metric: bool) -> Option<(f64, f64)> {
         // A spreadsheet can round a long counter until it no longer moves.
-        let usual = median(self.ticks_per_ms.iter().copied()).filter(|&ratio| ratio > 0.0)?;
+        let usual = upper_median(self.ticks_per_ms.iter().copied()).filter(|&ratio| ratio > 0.0)?;
         Some(if is_metric { (1000f64.powf(usual.log(1000.0).round()), 0.0) } else { (usual, 0.002) })
     }
 

@@ -48,7 +48,7 @@ fn bucket(ms: f64) -> usize {
 }
 
 /// Always one of the values, and the higher of two in the middle.
-pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+pub fn upper_median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let mut values = Vec::from_iter(values);
     let middle = values.len() / 2;
     (!values.is_empty()).then(|| *values.select_nth_unstable_by(middle, f64::total_cmp).1)
@@ -69,6 +69,13 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn of_two_middle_values_the_upper_median_takes_the_higher_and_the_50th_percentile_the_lower() {
+        let mut values = [40.0, 1.0, 3.0, 2.0];
+        assert_eq!((upper_median(values), percentile(&mut values, 50)), (Some(3.0), Some(2.0)));
+        assert_eq!(upper_median([]), None);
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig {

@@ -1,7 +1,7 @@
 //! Figures that a few wild points do not move. Each is 0 for no values.
 
 use itertools::Itertools;
-use pacegate_frames::statistics::median;
+use pacegate_frames::statistics::upper_median;
 
 use crate::figures;
 
@@ -18,7 +18,7 @@ pub(super) fn level(values: &[f64]) -> f64 {
         // These are asked for at every point.
         [only] => only,
         [a, b, c] => a.min(b).max(a.max(b).min(c)),
-        _ => median(values.iter().copied()).unwrap_or(0.0),
+        _ => upper_median(values.iter().copied()).unwrap_or(0.0),
     }
 }
 

@@ -1,7 +1,7 @@
 //! A clock in someone's own table. Its name says that it could be one, and its values that it is.
 
 use pacegate_frames::choices::Unit;
-use pacegate_frames::statistics::median;
+use pacegate_frames::statistics::upper_median;
 use pacegate_frames::text::excerpt;
 
 use super::numbers::Numbers;
@@ -95,7 +95,7 @@ impl ClockColumn {
             let distance = |unit: &f64| (unit / ms).ln().abs();
             UNITS_MS.into_iter().min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(1.0)
         };
-        let usual_ms = median(self.steps.iter().map(|(step, ms)| ms / step));
+        let usual_ms = upper_median(self.steps.iter().map(|(step, ms)| ms / step));
         let usual_ms = usual_ms.filter(|_| !is_coarse).unwrap_or(overall_ms);
         // A timer's readings are evenly spaced whatever the frames do. Any other odd rate is a count of ticks.
         let is_timer = self.steps.iter().all(|it| (it.0 / self.steps[0].0 - 1.0).abs() < 0.005);

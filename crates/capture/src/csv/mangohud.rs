@@ -2,7 +2,7 @@
 
 use pacegate_frames::capture::Capture;
 use pacegate_frames::choices::Choices;
-use pacegate_frames::statistics::median;
+use pacegate_frames::statistics::upper_median;
 
 use super::plain_block::Layout;
 use super::plain_rows;
@@ -102,7 +102,7 @@ impl Log {
             return Ok(self.capture);
         }
         // Versions to 0.6.8 write microseconds and later ones milliseconds, under the same header.
-        match median(self.fps_times_frametime.iter().copied()) {
+        match upper_median(self.fps_times_frametime.iter().copied()) {
             Some(2e2..5e3) => {}
             Some(2e5..5e6) => self.capture.interval_ms.iter_mut().for_each(|interval| *interval /= 1000.0),
             _ => {

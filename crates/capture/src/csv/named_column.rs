@@ -2,7 +2,7 @@
 
 use pacegate_frames::capture::Capture;
 use pacegate_frames::choices::{Choices, Unit};
-use pacegate_frames::statistics::median;
+use pacegate_frames::statistics::upper_median;
 use pacegate_frames::text::{decimal, excerpt};
 
 use super::clock_column::ClockColumn;
@@ -105,7 +105,8 @@ impl Column {
                 capture.notes.push("the first row has no frame before it, and was left out".to_owned());
             }
         }
-        let Some(ms) = median(capture.interval_ms.iter().copied()).filter(|ms| !USUAL_FRAME_MS.contains(ms))
+        let Some(ms) =
+            upper_median(capture.interval_ms.iter().copied()).filter(|ms| !USUAL_FRAME_MS.contains(ms))
         else {
             return Ok(capture);
         };
@@ -122,7 +123,7 @@ impl Column {
     /// Lengths that a spreadsheet has sorted rise too, but they neither start near 0 nor grow past any frame.
     fn differences(&self, values: &[f64]) -> Result<Vec<f64>> {
         let steps: Vec<f64> = values.windows(2).map(|pair| pair[1] - pair[0]).collect();
-        let usual_step = median(steps.iter().copied()).unwrap_or(0.0);
+        let usual_step = upper_median(steps.iter().copied()).unwrap_or(0.0);
         let is_clock = values[0] <= 3.0 * usual_step || values[values.len() / 2] >= USUAL_FRAME_MS.end;
         if is_clock && self.unit != Unit::Fps {
             return Ok(steps);

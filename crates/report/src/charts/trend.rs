@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use pacegate_api::{SeriesId, Trend, TrendPoint};
 use pacegate_frames::metric::Unit;
 use pacegate_frames::outcome::RunOutcome;
-use pacegate_frames::statistics::{median, percentile};
+use pacegate_frames::statistics::{percentile, upper_median};
 use pacegate_hardware::profile::Profile;
 
 use self::levels::{Band, ChangePoint};
@@ -182,7 +182,7 @@ impl<'a> TrendChart<'a> {
 /// With an even number of runs, the line passes halfway between the two middle ones.
 fn middle_value(runs: &[TrendPoint]) -> f64 {
     let mut values: Vec<f64> = runs.iter().map(|point| point.value).collect();
-    percentile(&mut values, 50).zip(median(values)).map_or(0.0, |(lower, upper)| lower.midpoint(upper))
+    percentile(&mut values, 50).zip(upper_median(values)).map_or(0.0, |(lower, upper)| lower.midpoint(upper))
 }
 
 impl Mark<'_> {

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use pacegate_frames::capture::{Capture, NamedValues, Span};
 use pacegate_frames::category::Category;
 use pacegate_frames::detail::SpanText;
-use pacegate_frames::statistics::median;
+use pacegate_frames::statistics::upper_median;
 use pacegate_frames::text::decimal;
 use pacegate_plan::run::FREEZE_SECONDS;
 
@@ -272,7 +272,7 @@ impl<'t, 's> Cutter<'t, 's> {
 
     pub(super) fn finish(mut self, end_us: f64) -> Capture {
         self.charge_all(f64::MAX);
-        match median(self.capture.interval_ms.iter().copied()) {
+        match upper_median(self.capture.interval_ms.iter().copied()) {
             Some(ms)
                 if self.capture.interval_ms.len() >= FRAMES_TO_DOUBT_UNIT
                     && !USUAL_FRAME_MS.contains(&ms) =>
