@@ -149,6 +149,7 @@ impl BothBuilds<'_> {
             && finding.id != FindingId::ScriptMany
             && job.as_ref().is_some_and(|job| -job.change() * frames_in_row < 0.25 * gain.min(expected));
         let most_gain = row.shift.band.map_or(f64::MAX, |[low, _]| -low);
+        let mut is_no_win = false;
         let (answer, remark) = match row.shift.direction {
             Direction::Worse => (Answer::Regressed, None),
             Direction::Better if is_unmoved => {
@@ -156,15 +157,15 @@ impl BothBuilds<'_> {
             }
             Direction::Better => (if is_whole { Answer::Confirmed } else { Answer::Partial }, None),
             _ if row.shift.direction == Direction::Same || (remains && most_gain < WHOLE * expected) => {
-                (Answer::NotConfirmed, job.as_ref().filter(is_shorter).map(no_win))
+                let shorter = job.as_ref().filter(is_shorter);
+                is_no_win = shorter.is_some();
+                (Answer::NotConfirmed, shorter.map(no_win))
             }
             _ if row.metric.is_some() && !remains => (Answer::Confirmed, None),
             _ => {
                 (Answer::Inconclusive, Some(format!("The noise, {}, is larger than the change", row.band())))
             }
         };
-        let is_no_win =
-            answer == Answer::NotConfirmed && remark.is_some() && row.shift.direction != Direction::Better;
         let job = job.filter(|_| answer != Answer::NotConfirmed || remark.is_none());
         let job = job.map(|job| format!(", and {}", job.tell_of_job()));
         Some(Fix {
