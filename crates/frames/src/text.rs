@@ -19,9 +19,11 @@ pub fn is_name_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || "-_.".contains(c)
 }
 
-/// Whether a path stays below the folder that it is joined to.
+/// Whether a path stays below the folder that it is joined to, on Windows too.
 pub fn is_contained_path(path: &str) -> bool {
-    !path.is_empty() && !path.starts_with('/') && !path.contains('\0') && path.split('/').all(|p| p != "..")
+    let is_rooted =
+        matches!(path.as_bytes(), [] | [b'/' | b'\\', ..] | [b'A'..=b'Z' | b'a'..=b'z', b':', ..]);
+    !is_rooted && !path.contains('\0') && path.split(['/', '\\']).all(|part| part != "..")
 }
 
 /// Whether it could drive a terminal, or turn round the text that follows it.
@@ -84,8 +86,18 @@ mod tests {
 
     #[test]
     fn contained_paths_cannot_climb() {
-        assert!(is_contained_path("bench/a..b/walk.replay"));
-        for path in ["", "/etc/passwd", "../x", "a/../../x"] {
+        assert!(is_contained_path("bench/a..b/walk.replay") && is_contained_path(r"12:30/a\b"));
+        for path in [
+            "",
+            "/etc/passwd",
+            "../x",
+            "a/../../x",
+            r"..\x",
+            r"a/b\..\..\..\x",
+            r"\\server\x",
+            r"C:\x",
+            "c:x",
+        ] {
             assert!(!is_contained_path(path), "{path}");
         }
     }
