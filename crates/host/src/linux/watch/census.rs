@@ -76,7 +76,9 @@ impl Census {
         for (time, process, through_children) in
             users.into_iter().take(MAX_NAMED).filter(|user| user.0 > 0.005)
         {
-            let child = through_children.then(|| self.busiest_new_descendant(process, earlier)).flatten();
+            let child = through_children
+                .then(|| self.busiest_new_descendant(process, earlier, &is_foreign))
+                .flatten();
             let child = child.map(|child| processes.culprit(child, 0.0).executable);
             culprits.push(ForeignProgram {
                 through_children,
@@ -120,9 +122,18 @@ impl Census {
         std::iter::successors(Some(process), |child| self.by_pid.get(&child.parent)).skip(1).take(MAX_DEPTH)
     }
 
-    fn busiest_new_descendant(&self, of: &Process, earlier: &Self) -> Option<&Process> {
-        let new = self.everyone().filter(|process| earlier.entry_of(process).is_none());
-        let below = new.filter(|process| self.ancestors(process).any(|ancestor| ancestor.pid == of.pid));
+    /// The game lies below some foreign processes too, and none of its tree is their child.
+    fn busiest_new_descendant(
+        &self,
+        of: &Process,
+        earlier: &Self,
+        is_foreign: impl Fn(&Process) -> bool,
+    ) -> Option<&Process> {
+        let new =
+            self.everyone().filter(|process| earlier.entry_of(process).is_none() && is_foreign(process));
+        let below = new.filter(|process| {
+            self.ancestors(process).take_while(|it| is_foreign(it)).any(|it| it.pid == of.pid)
+        });
         below.max_by(|a, b| a.own_seconds.total_cmp(&b.own_seconds).then(a.pid.cmp(&b.pid)))
     }
 }

@@ -108,6 +108,13 @@ fn a_bystander_is_not_blamed_for_load_that_nobody_owns() {
 }
 
 #[test]
+fn the_game_is_not_named_as_the_child_of_an_ancestor_that_is_blamed() {
+    let step = "1 init under 0 0 150; 101 game under 100 20 0; busy 170";
+    check("", &[step], &["foreign CPU 0-1 1:init:1.5"]);
+    check("", &[&format!("{step}; 300 rustc under 1 0 0")], &["foreign CPU 0-1 1:rustc:1.5"]);
+}
+
+#[test]
 fn foreign_load_is_named() {
     check("9 hog under 1 900 0", &["", "9 hog under 1 1000 0; busy 100", ""], &["foreign CPU 1-2 9:hog:1"]);
     check(
