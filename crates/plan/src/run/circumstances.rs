@@ -93,7 +93,7 @@ impl Circumstances<'_> {
             verdict.notes.extend(timeline.disturbances.iter().filter(|it| !timeline.counts(it)).map(|it| {
                 let why = match timeline.is_after_frames(it) {
                     true => "this came after the last frame, and so spoils nothing",
-                    false => "with --strict this would have spoiled the run",
+                    false => "disturbances were allowed, or this would have spoiled the run",
                 };
                 format!("{why}: {}", timeline.tell(it))
             }));

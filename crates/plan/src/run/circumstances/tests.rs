@@ -200,3 +200,16 @@ fn a_load_that_begins_after_the_last_frame_gives_a_failure_no_second_chance() {
     };
     assert_eq!([5.0, 6.0].map(outcome), [(RunOutcome::Spoiled, true), (RunOutcome::Fail, false)]);
 }
+
+#[test]
+fn an_allowed_disturbance_is_noted_without_naming_a_flag_that_the_command_may_lack() {
+    let smooth = Capture { interval_ms: vec![16.0; 313], ..Capture::default() };
+    let verdict = judged(CONFIG, Some(Ok(smooth)), |record| {
+        let (cause, detail) = (Cause::ForeignCpu, String::new());
+        let hog = Disturbance { cause, detail, from_seconds: 1.0, to_seconds: 2.0, culprits: Vec::new() };
+        record.timeline =
+            Some(Timeline { disturbances: vec![hog], ..Timeline::of(&[], 0, &Profile::Software.into()) });
+    });
+    let why = verdict.notes.last().and_then(|note| note.split(':').next());
+    assert_eq!(why, Some("disturbances were allowed, or this would have spoiled the run"));
+}
