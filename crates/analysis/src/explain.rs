@@ -129,7 +129,8 @@ fn longest(trace: &Trace, frames: impl IntoIterator<Item = usize>) -> Vec<usize>
 
 pub(crate) fn worst_frames(trace: &Trace, frames: Range<usize>) -> Vec<WorstFrame> {
     let describe = |frame: usize| {
-        let work = trace.costs(frame).filter(|&(job, _)| !trace.is_wait(job));
+        let is_stall = |ms: f64| trace.is_slow(frame) && ms > trace.target_ms();
+        let work = trace.costs(frame).filter(|&(job, ms)| !trace.is_wait(job) || is_stall(ms));
         WorstFrame {
             frame,
             interval_ms: trace.interval_ms(frame),

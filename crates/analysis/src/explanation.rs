@@ -84,7 +84,7 @@ pub struct WorstFrame {
     pub interval_ms: f64,
     pub cpu_ms: Option<f64>,
     pub gpu_ms: Option<f64>,
-    /// Whether or not it grew. Waiting is left out.
+    /// Whether or not it grew. A wait counts only in a slow frame, and if it is longer than a frame of the budget.
     pub largest_job: Option<String>,
 }
 

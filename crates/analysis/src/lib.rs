@@ -24,4 +24,4 @@ pub use range::FrameRange;
 pub use trace::{Setting, Trace, Track};
 
 /// Raised whenever the same capture could get another explanation or view, so that stored ones are made again.
-pub const ANALYSIS_VERSION: i32 = 4;
+pub const ANALYSIS_VERSION: i32 = 5;

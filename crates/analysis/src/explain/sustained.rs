@@ -194,7 +194,8 @@ impl SteadyCosts<'_> {
             .collect();
         let (wait, wait_ms) = self.largest_job(|job| self.trace.is_wait(job));
         let is_wait_stated = wait_ms > 0.0 && !self.trace.is_category_inferred(wait);
-        let (fps, pace) = (1000.0 / usual.interval_ms, ms(usual.interval_ms));
+        let pace_ms = usual.pace_ms(self.trace);
+        let (fps, pace) = (1000.0 / pace_ms, ms(pace_ms));
         let summary = format!("The usual frame waits for the display or a limiter, at {fps:.0} fps");
         let evidence = format!("The pace holds at {pace}; frame {} is typical.{times}", self.example);
         let confirm = "Turn vsync and the limiter off, and capture again: the frame should get shorter.";

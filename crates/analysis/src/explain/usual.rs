@@ -98,6 +98,12 @@ impl Usual {
         cpu_ms.max(self.work_ms)
     }
 
+    /// The interval that a limiter keeps. The short frames that make up for a late one would lower the mean.
+    pub(super) fn pace_ms(&self, trace: &Trace) -> f64 {
+        let intervals = self.sample.iter().map(|&frame| trace.interval_ms(frame));
+        mean(intervals.filter(|ms| (ms / self.median_ms - 1.0).abs() <= 0.25)).unwrap_or(self.median_ms)
+    }
+
     pub(super) fn by_category(&self, trace: &Trace) -> BTreeMap<Category, f64> {
         sums(self.jobs.iter().map(|(&job, &ms)| (trace.category(job), ms)).filter(|it| is_cpu_work(it.0)))
     }

@@ -55,6 +55,13 @@ fn the_owner_is_the_job_that_grew_and_not_the_biggest_or_its_parent() {
 }
 
 #[test]
+fn a_long_wait_is_a_slow_frames_largest_job_and_the_wait_for_the_display_is_not() {
+    let largest = |jobs| with_slow_frames(jobs, json!({})).explain().worst_frames[0].largest_job.clone();
+    assert_eq!(largest("draw:render:4 fence:wait:326").as_deref(), Some("fence"));
+    assert_eq!(largest("draw:render:10 path:script:9 present:wait:14").as_deref(), Some("draw"));
+}
+
+#[test]
 fn the_host_is_blamed_only_for_what_lines_up_with_it() {
     let ranked = |game: &Game, frames: &[usize]| {
         let start = |frame: usize| {

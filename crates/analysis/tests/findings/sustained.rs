@@ -194,3 +194,15 @@ fn threads_side_by_side_and_lumps_of_gpu_time_are_not_taken_for_the_bound() {
     );
     assert_has(&headline(lumps), "Bound by the display");
 }
+
+#[test]
+fn a_cap_is_told_at_its_own_rate_although_it_makes_up_for_late_frames() {
+    let intervals = (0..600).map(|frame| match frame % 20 {
+        7 => 56.66,
+        8 => 10.0,
+        _ => 33.33,
+    });
+    let loaded = of_intervals(intervals);
+    let vsync = loaded.explanation().findings.iter().find(|it| it.id.to_string() == "vsync").unwrap();
+    assert_eq!(vsync.summary, "The usual frame waits for the display or a limiter, at 30 fps");
+}
