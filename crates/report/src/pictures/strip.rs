@@ -1,7 +1,7 @@
 //! Frames as bars on a linear scale, and how their intervals are distributed.
 
 use pacegate_analysis::ms;
-use pacegate_analysis::view::{Bar, View};
+use pacegate_analysis::view::{Bar, Distribution, View};
 use pacegate_frames::text::{counted, decimal};
 
 use super::{Cell, Line, Picture, WIDTH, category_name, colour};
@@ -128,6 +128,9 @@ pub(crate) fn distribution(view: &View) -> Picture {
         let bar = Cell { tip, ..Cell::new(x, top, step - 1.0, bottom - top, "c-script") };
         picture.cells.extend((count > 0).then_some(bar));
     }
+    if let Some((count, label)) = overflow(distribution) {
+        picture.write("end", picture.width - 20.0, y(count as f64) - 5.0, label);
+    }
     picture.grid.push(Line::level("rule", left, picture.width - 20.0, bottom));
     let budget_x = left + view.strip.target_ms / distribution.bin_ms * step;
     if budget_x < picture.width - 20.0 {
@@ -135,4 +138,26 @@ pub(crate) fn distribution(view: &View) -> Picture {
         picture.write("middle aim", budget_x, 11.0, "budget");
     }
     picture
+}
+
+/// The last bar's count and a label for it, if it holds frames that lie beyond the axis.
+fn overflow(Distribution { bin_ms, bins, percentiles }: &Distribution) -> Option<(usize, String)> {
+    let (&count, &(_, longest_ms)) = bins.last().zip(percentiles.last())?;
+    (longest_ms > bins.len() as f64 * bin_ms).then(|| (count, format!("up to {}", ms(longest_ms))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn frames_beyond_the_axis_are_labelled_with_the_longest() {
+        let of = |longest_ms| Distribution {
+            bin_ms: 4.0,
+            bins: vec![2; 48],
+            percentiles: vec![(100, longest_ms)],
+        };
+        assert_eq!(overflow(&of(334.0)), Some((2, "up to 334.0 ms".to_owned())));
+        assert_eq!(overflow(&of(190.0)), None);
+    }
 }
