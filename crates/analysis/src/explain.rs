@@ -112,7 +112,8 @@ fn of_report(trace: &Trace, pace: &str, mut explanation: Explanation) -> Explana
             largest_job: it.largest_phase.clone(),
         })
         .collect();
-    let asset_work = verdict.metrics.get(&Metric::PostPlayableAssetWork).copied().filter(|&work| work > 0.0);
+    let asset_work =
+        verdict.metrics.get(&Metric::POST_PLAYABLE_ASSET_WORK).copied().filter(|&work| work > 0.0);
     explanation.findings.extend(asset_work.map(|work| stutter::asset_work(work, None, &[])));
     Explanation {
         headline: format!("A report without frames, so the bound is unknown, {pace}"),

@@ -114,7 +114,7 @@ impl Finding {
 }
 
 impl Pointer {
-    pub fn title(&self) -> &'static str {
-        self.check.map_or("Scene validity", Metric::title)
+    pub fn title(&self) -> String {
+        self.check.map_or("Scene validity".to_owned(), |metric| metric.defined_by(None).title)
     }
 }

@@ -101,15 +101,9 @@ pub struct StoredMute {
     pub mute: Mute,
 }
 
-impl RegressionState {
-    pub fn words(self) -> String {
-        self.to_string().replace('_', " ")
-    }
-}
-
 impl std::fmt::Display for Mute {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let metric = self.metric.map_or("Every metric", Metric::title);
+        let metric = self.metric.map_or("Every metric".to_owned(), Metric::title);
         let [scenario, preset, host] =
             [(&self.scenario, "every scenario"), (&self.preset, "every preset"), (&self.host, "every host")]
                 .map(|(name, all)| name.as_deref().unwrap_or(all));

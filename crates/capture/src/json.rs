@@ -55,7 +55,7 @@ pub(crate) fn read(text: &mut Text, choices: &Choices, spans: SpanSink) -> Resul
     let is_native = document.members.get("format").is_some_and(|format| format == native::FORMAT);
     match gathered {
         Ok(()) if is_native => {
-            return native::read(text, document.members.into(), spans).map(|capture| vec![capture]);
+            return native::read(text, document.members.into(), choices, spans).map(|capture| vec![capture]);
         }
         Ok(()) if json.peek()?.is_some() => json.reject("more follows the end of the JSON document")?,
         Ok(()) => {}

@@ -1,12 +1,14 @@
 //! `pacegate-trace/1`: a header line, then one JSON object for each frame.
 
 mod detail;
+mod job_totals;
 mod slowest;
 mod span_clock;
 
 use std::collections::BTreeMap;
 
 use pacegate_frames::capture::{Capture, Column, Span};
+use pacegate_frames::choices::Choices;
 use pacegate_frames::text::excerpt;
 use serde::Deserialize;
 use serde_json::Value;
@@ -80,7 +82,7 @@ impl TryFrom<f64> for Number {
     }
 }
 
-pub(crate) fn read(text: &mut Text, header: Value, mut sink: SpanSink) -> Result<Capture> {
+pub(crate) fn read(text: &mut Text, header: Value, choices: &Choices, mut sink: SpanSink) -> Result<Capture> {
     if let Some(Sink::Packed(detail)) = &mut sink {
         detail::add_header(detail, &header);
     }
@@ -103,6 +105,7 @@ pub(crate) fn read(text: &mut Text, header: Value, mut sink: SpanSink) -> Result
                     detail::add_line(detail, capture.interval_ms.len(), line)?;
                 }
                 span_clock.read(capture.interval_ms.len(), frame.interval_ms.0, frame.spans);
+                job_totals::add(&mut capture, &choices.jobs, frame.phases.as_ref(), frame.spans)?;
                 add(&mut capture, frame)?;
                 if matches!(sink, Some(Sink::Verdict)) {
                     slowest::thin(&mut capture);

@@ -18,7 +18,6 @@ use pacegate_frames::metric::Metric;
 use pacegate_frames::text::{check_name, quoted_list};
 use pacegate_plan::plan::Selection;
 use signal_hook::consts::{SIGINT, SIGTERM};
-use strum::IntoEnumIterator;
 
 use crate::output::Output;
 
@@ -91,8 +90,9 @@ pub(crate) fn name_of(kind: &'static str) -> impl Fn(&str) -> Result<String, Str
 
 fn metric_named(text: &str) -> Result<Metric, String> {
     let name = text.trim().to_lowercase().replace(['-', ' '], "_");
-    name.parse()
-        .map_err(|_| format!("choose from {}", quoted_list(Metric::iter().map(|metric| metric.to_string()))))
+    name.parse().map_err(|_| {
+        format!("choose from {}", quoted_list(Metric::built_in().map(|metric| metric.to_string())))
+    })
 }
 
 /// Ctrl-C then ends the measurement, and the command goes on to report it.

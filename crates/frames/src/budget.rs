@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::metric::Metric;
+use crate::metric::{Metric, ProjectMetrics};
 
 pub const BUILT_IN_PRESETS: [&str; 4] = ["low", "medium", "high", "ultra"];
 pub const MIN_FPS: f64 = 1.0;
@@ -26,18 +26,24 @@ pub struct Budget {
     pub hitch_ms: f64,
     pub min_seconds: f64,
     pub min_frames: usize,
+    /// The time that a frame has, where that is not half of `hitch_ms`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frame_ms: Option<f64>,
+    /// The project's own metrics, which are measured whether or not they have a limit.
+    #[serde(default, skip_serializing_if = "ProjectMetrics::is_empty")]
+    pub metrics: ProjectMetrics,
 }
 
 impl Budget {
     /// A budget on intervals alone, scaled from the presets' limits at 60 fps.
     pub fn for_fps(name: &str, fps: f64) -> Self {
         let limits = [
-            (Metric::UntimedPresentationFrames, 0.0),
-            (Metric::IntervalP95Ms, 1080.0 / fps),
-            (Metric::IntervalP99Ms, 1500.0 / fps),
-            (Metric::IntervalMaxMs, 3000.0 / fps),
-            (Metric::HitchesPerMinute, 2.0),
-            (Metric::LongestClusterFrames, 1.0),
+            (Metric::UNTIMED_PRESENTATION_FRAMES, 0.0),
+            (Metric::INTERVAL_P95_MS, 1080.0 / fps),
+            (Metric::INTERVAL_P99_MS, 1500.0 / fps),
+            (Metric::INTERVAL_MAX_MS, 3000.0 / fps),
+            (Metric::HITCHES_PER_MINUTE, 2.0),
+            (Metric::LONGEST_CLUSTER_FRAMES, 1.0),
         ];
         Self {
             name: name.to_owned(),
@@ -47,6 +53,8 @@ impl Budget {
             hitch_ms: (200_000.0 / fps).ceil() / 100.0,
             min_seconds: 30.0,
             min_frames: 120,
+            frame_ms: None,
+            metrics: ProjectMetrics::default(),
         }
     }
 
@@ -64,17 +72,21 @@ impl Budget {
         };
         let mut budget = Self::for_fps(name, 60.0);
         budget.limits.extend([
-            (Metric::CpuP95Ms, Some(cpu_ms)),
-            (Metric::GpuP95Ms, Some(gpu_ms)),
-            (Metric::UploadMaxBytes, Some(upload_mib * 1_048_576.0)),
-            (Metric::PostPlayableAssetWork, Some(0.0)),
-            (Metric::MissingGpuSampleFraction, Some(MAX_MISSING_SAMPLE_FRACTION)),
+            (Metric::CPU_P95_MS, Some(cpu_ms)),
+            (Metric::GPU_P95_MS, Some(gpu_ms)),
+            (Metric::UPLOAD_MAX_BYTES, Some(upload_mib * 1_048_576.0)),
+            (Metric::POST_PLAYABLE_ASSET_WORK, Some(0.0)),
+            (Metric::MISSING_GPU_SAMPLE_FRACTION, Some(MAX_MISSING_SAMPLE_FRACTION)),
         ]);
         budget
     }
 
+    pub fn frame_ms(&self) -> f64 {
+        self.frame_ms.unwrap_or(self.hitch_ms / 2.0)
+    }
+
     pub fn judges_hitches(&self) -> bool {
-        self.limit(Metric::HitchesPerMinute).or(self.limit(Metric::LongestClusterFrames)).is_some()
+        self.limit(Metric::HITCHES_PER_MINUTE).or(self.limit(Metric::LONGEST_CLUSTER_FRAMES)).is_some()
     }
 
     /// The limit in force, if the budget has this check and it is on.
@@ -92,7 +104,7 @@ mod tests {
         let figures = |fps| {
             let budget = Budget::for_fps("x", fps);
             let limit = |metric| budget.limit(metric).unwrap();
-            let intervals = [Metric::IntervalP95Ms, Metric::IntervalP99Ms, Metric::IntervalMaxMs];
+            let intervals = [Metric::INTERVAL_P95_MS, Metric::INTERVAL_P99_MS, Metric::INTERVAL_MAX_MS];
             (intervals.map(limit), budget.hitch_ms)
         };
         assert_eq!(figures(60.0), ([18.0, 25.0, 50.0], 33.34));

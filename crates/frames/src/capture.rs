@@ -46,6 +46,8 @@ pub struct Capture {
     pub phases: NamedValues,
     pub events: NamedValues,
     pub counts: NamedValues,
+    /// The whole time of each job that the reader was asked for, where its spans say more than `phases`.
+    pub job_totals: NamedValues,
     /// The file says that it came from a debug build, which is slower than what ships.
     pub is_debug_build: bool,
     /// Damage that the reader found. Any flaw makes the run invalid.
@@ -86,14 +88,34 @@ impl Capture {
         ]
     }
 
-    pub fn value(&self, per_frame: PerFrame, frame: usize) -> Option<f64> {
+    pub fn value(&self, per_frame: &PerFrame, frame: usize) -> Option<f64> {
+        let named =
+            |table: &NamedValues, name: &str| table.of_frame(frame).find(|it| it.0 == name).map(|it| it.1);
+        // A job that did not run, or an event that did not happen, is left out of its frame.
+        let or_zero = |table: &NamedValues, name| named(table, name).or(table.has_name(name).then_some(0.0));
         match per_frame {
             PerFrame::Interval => Some(self.duration_ms(frame)),
             PerFrame::Cpu => self.cpu_ms.get(frame),
-            PerFrame::Gpu => self.gpu_ms.get(frame),
+            // Tools write 0 for a frame that they did not time.
+            PerFrame::Gpu => self.gpu_ms.get(frame).filter(|&ms| ms > 0.0),
             PerFrame::UploadBytes => self.upload_bytes.get(frame),
             PerFrame::AssetWork => self.asset_work.get(frame),
-            PerFrame::Count(name) => self.counts.of_frame(frame).find(|it| it.0 == name).map(|it| it.1),
+            PerFrame::Count(name) if self.counts.has_name(name) => named(&self.counts, name),
+            PerFrame::Count(name) => or_zero(&self.events, name),
+            PerFrame::Job(name) => or_zero(&self.job_totals, name).or_else(|| or_zero(&self.phases, name)),
+        }
+    }
+
+    /// Whether it has this value at all, even if not in every frame.
+    pub fn measures(&self, per_frame: &PerFrame) -> bool {
+        match per_frame {
+            PerFrame::Interval => true,
+            PerFrame::Cpu => self.cpu_ms.is_measured(),
+            PerFrame::Gpu => self.gpu_ms.is_measured(),
+            PerFrame::UploadBytes => self.upload_bytes.is_measured(),
+            PerFrame::AssetWork => self.asset_work.is_measured(),
+            PerFrame::Count(name) => self.counts.has_name(name) || self.events.has_name(name),
+            PerFrame::Job(name) => self.job_totals.has_name(name) || self.phases.has_name(name),
         }
     }
 
@@ -121,6 +143,16 @@ impl Capture {
         (0..frame).map(|frame| self.duration_ms(frame)).sum()
     }
 
+    /// Returns `None` for a time before the capture, and one past its last frame for a time after it.
+    pub fn frame_at(&self, time_ms: f64) -> Option<usize> {
+        let (frames, mut end_ms) = (self.interval_ms.len(), 0.0);
+        let ends_later = |&frame: &usize| {
+            end_ms += self.duration_ms(frame);
+            end_ms >= time_ms
+        };
+        (time_ms > 0.0).then(|| (0..frames).find(ends_later).unwrap_or(frames))
+    }
+
     /// Returns the capture without frame `end` and those after it.
     pub fn before(&self, end: Option<usize>) -> Cow<'_, Self> {
         let Some(end) = end.filter(|&end| end < self.interval_ms.len()) else { return Cow::Borrowed(self) };
@@ -128,7 +160,7 @@ impl Capture {
         cut.interval_ms.truncate(end);
         cut.displayed.retain(|&(frame, _)| (frame as usize) < end);
         cut.untimed_frames.retain(|&frame| frame < end);
-        for table in [&mut cut.phases, &mut cut.events, &mut cut.counts] {
+        for table in [&mut cut.phases, &mut cut.events, &mut cut.counts, &mut cut.job_totals] {
             table.retain(|frame| frame < end);
         }
         Cow::Owned(cut)
@@ -245,6 +277,10 @@ impl NamedValues {
 
     pub fn has_name(&self, name: &str) -> bool {
         self.names.contains(name)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(String::as_str)
     }
 
     pub fn name_count(&self) -> usize {

@@ -1,5 +1,7 @@
 //! What to read from a file that could be read in several ways.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -38,6 +40,14 @@ pub struct Choices {
     /// That column's unit: s, ms, us, ns or fps
     #[cfg_attr(feature = "flags", arg(long, value_name = "UNIT"))]
     pub unit: Option<Unit>,
+    /// The jobs that a project's metrics are made of. A reader totals their spans for each frame.
+    #[serde(skip)]
+    #[cfg_attr(feature = "flags", arg(skip))]
+    pub jobs: BTreeSet<String>,
+    /// The same for counts, which a table with hundreds of columns gives only on demand.
+    #[serde(skip)]
+    #[cfg_attr(feature = "flags", arg(skip))]
+    pub counts: BTreeSet<String>,
 }
 
 choice! {

@@ -2,22 +2,28 @@
 
 mod checks;
 mod display;
+mod headroom;
 mod measure;
+mod sections;
 #[cfg(test)]
 mod tests;
 mod verdict;
 
+use std::collections::BTreeMap;
+
 pub use checks::{Check, check};
-pub use measure::{Absent, measure};
+pub use measure::{Absent, measure, measure_project};
+pub use sections::{SectionTerms, SectionVerdict};
 pub use verdict::{Cluster, FrameEvidence, Summary, Verdict};
 
 use crate::budget::{Budget, MAX_MISSING_SAMPLE_FRACTION};
 use crate::capture::Capture;
 use crate::measurements::{HitchRun, Measurements};
-use crate::metric::Metric;
+use crate::metric::{Metric, PerFrame, Source};
 use crate::outcome::RunOutcome;
 use crate::reason::Reason;
 use crate::require::Require;
+use crate::text::{offer_nearest, quoted_list};
 
 /// Raise it whenever the same capture and budget could get another verdict.
 const ENGINE_VERSION: u32 = 2;
@@ -34,22 +40,38 @@ pub struct Terms<'a> {
     pub require: Require,
     /// Reasons against the run that its frames cannot show, such as a crash.
     pub objections: Vec<Reason>,
+    /// The run's figures that its frames do not hold, such as its memory.
+    pub beside: BTreeMap<Metric, f64>,
+    pub sections: Vec<SectionTerms<'a>>,
 }
 
 impl<'a> Terms<'a> {
     pub fn new(budget: &'a Budget) -> Self {
-        Self { budget, first_frame: 0, require: Require::default(), objections: Vec::new() }
+        Self {
+            budget,
+            first_frame: 0,
+            require: Require::default(),
+            objections: Vec::new(),
+            beside: BTreeMap::new(),
+            sections: Vec::new(),
+        }
     }
 }
 
 pub fn judge(capture: &Capture, terms: Terms) -> Verdict {
     let budget = terms.budget;
     let reported = capture.reported.as_ref();
-    let measured = match reported {
+    let judged = terms.first_frame..usize::MAX;
+    let mut measured = match reported {
         Some(reported) => reported.measured.clone(),
-        None => measure(capture, terms.first_frame, budget.hitch_ms, Absent::IsUnmeasured),
+        None => measure(capture, judged.clone(), budget, Absent::IsUnmeasured),
     };
-    let (checks, broken) = check(&measured, budget);
+    measured.metrics.extend(&terms.beside);
+    headroom::add(&mut measured.metrics, budget);
+    let mut notes = capture.notes.clone();
+    let (mut checks, mut broken) = check(&measured, budget);
+    let left_to_sections = leave_to_sections(capture, &terms, &mut checks, &mut broken, &mut notes);
+    let sections = Vec::from_iter(terms.sections.iter().map(|it| sections::judge(capture, it, budget)));
     let fails = |reason: &Reason| reason.outcome() == RunOutcome::Fail;
     let presents_fail = broken.iter().any(Reason::is_about_pacing);
 
@@ -63,11 +85,18 @@ pub fn judge(capture: &Capture, terms: Terms) -> Verdict {
         let is_slow =
             measured.elapsed_ms >= budget.min_seconds * 1000.0 && presents_fail && reported.is_none();
         of_frames.extend(broken.into_iter().filter(|it| !(is_slow && matches!(it, Reason::TooShort { .. }))));
+        of_frames.extend(sections.iter().flat_map(|section| section.reasons.clone()));
+        explain_unmeasured(capture, budget, &mut of_frames, &mut notes);
     } else if reasons.is_empty() || terms.first_frame > 0 {
         of_frames.push(Reason::bad_evidence("the capture has no frames to judge"));
     }
-    let mut notes = capture.notes.clone();
-    match display::broken_limits(capture, terms.first_frame, budget) {
+    let on_display = display::shown(capture, judged).map(|shown| {
+        let mut broken =
+            display::broken(&measure(&shown, 0..usize::MAX, budget, Absent::IsUnmeasured), budget);
+        broken.retain(|it| it.exceeded_check().is_none_or(|metric| !left_to_sections.contains(&metric)));
+        broken
+    });
+    match on_display {
         Some(on_display) if presents_fail && on_display.is_empty() => notes.push(
             "the display is even, and only the presents are not, as with frame generation; `--interval display` \
              judges the display alone"
@@ -89,13 +118,23 @@ pub fn judge(capture: &Capture, terms: Terms) -> Verdict {
     reasons.extend(capture.flaws.iter().map(Reason::bad_evidence));
     reasons.extend(of_frames);
     reasons.sort_by_key(Reason::outcome);
-    let differences = reported.into_iter().flat_map(|reported| reported.differences(budget));
+    notes.extend(reported.into_iter().flat_map(|reported| reported.differences(budget)));
+    let mut budget = budget.clone();
+    for section in &sections {
+        measured.metrics.extend(&section.metrics);
+        budget.limits.extend(section.checks.iter().map(|(&metric, check)| (metric, check.budget)));
+        checks.extend(&section.checks);
+    }
+    if reasons.is_empty() {
+        notes.extend(headroom::notes(&measured.metrics));
+    }
 
     Verdict {
+        sections: sections.into_iter().map(|section| section.verdict).collect(),
         outcome: reasons.first().map_or(RunOutcome::Pass, Reason::outcome),
         failures: reasons.iter().map(Reason::to_string).collect(),
         reasons,
-        notes: notes.into_iter().chain(differences).collect(),
+        notes,
         checks,
         summary: summarise(&measured, terms.first_frame),
         worst_frame: measured.worst_frame.map(|worst| FrameEvidence::of(capture, worst)),
@@ -106,9 +145,55 @@ pub fn judge(capture: &Capture, terms: Terms) -> Verdict {
         format: capture.format.map(String::from),
         details: capture.details.clone(),
         from_report: reported.is_some(),
-        budget: budget.clone(),
+        budget,
         engine_version: ENGINE_VERSION,
     }
+}
+
+/// Lets off each check that the run misses only in sections with a limit of their own, and returns those.
+fn leave_to_sections(
+    capture: &Capture,
+    terms: &Terms,
+    checks: &mut BTreeMap<Metric, Check>,
+    broken: &mut Vec<Reason>,
+    notes: &mut Vec<String>,
+) -> Vec<Metric> {
+    let mut let_off = Vec::new();
+    for (&metric, check) in checks.iter_mut().filter(|(_, check)| check.exceeded_limit().is_some()) {
+        let outside =
+            sections::check_outside(capture, terms.first_frame, &terms.sections, terms.budget, metric);
+        if let Some((outside, names)) = outside.filter(|(outside, _)| outside.passed != Some(false)) {
+            *check = outside;
+            let_off.push(metric);
+            let names = quoted_list(names.iter().map(|name| &**name));
+            notes.push(format!("the run's check of {metric} leaves out {names}, where another budget holds"));
+        }
+    }
+    broken.retain(|reason| reason.exceeded_check().is_none_or(|metric| !let_off.contains(&metric)));
+    let_off
+}
+
+/// Says which count or job the capture lacks, for each of the project's metrics that it cannot give.
+fn explain_unmeasured(capture: &Capture, budget: &Budget, reasons: &mut [Reason], notes: &mut Vec<String>) {
+    let lack = |metric| {
+        let Source::Frames(per_frame, _) = budget.metrics.definition(metric).source else { return None };
+        let (kind, name, known) = match &per_frame {
+            _ if capture.measures(&per_frame) => return None,
+            PerFrame::Count(name) => ("count", &**name, [&capture.counts, &capture.events]),
+            PerFrame::Job(name) => ("job", &**name, [&capture.phases, &capture.job_totals]),
+            _ => return None,
+        };
+        let offer = offer_nearest(name, known.into_iter().flat_map(|table| table.names()));
+        Some(format!("the capture has no {kind} `{name}`{offer}"))
+    };
+    for reason in reasons {
+        if let Reason::Unmeasured { metric, why } = reason {
+            *why = lack(*metric);
+        }
+    }
+    let unlimited = budget.metrics.iter().map(|it| it.0).filter(|&metric| budget.limit(metric).is_none());
+    notes
+        .extend(unlimited.filter_map(|metric| Some(format!("{metric} was not measured: {}", lack(metric)?))));
 }
 
 fn sample_doubts(measured: &Measurements, budget: &Budget) -> Vec<Reason> {
@@ -118,7 +203,7 @@ fn sample_doubts(measured: &Measurements, budget: &Budget) -> Vec<Reason> {
         doubts.push(format!("invalid frame sample at frame {first} ({count} in all)"));
     }
     let judges_cpu =
-        budget.limit(Metric::CpuP95Ms).is_some() && measured.metrics.contains_key(&Metric::CpuP95Ms);
+        budget.limit(Metric::CPU_P95_MS).is_some() && measured.metrics.contains_key(&Metric::CPU_P95_MS);
     if judges_cpu && measured.missing_cpu_fraction > MAX_MISSING_SAMPLE_FRACTION {
         let percent = measured.missing_cpu_fraction * 100.0;
         doubts.push(format!("cpu_ms is missing from {percent:.1}% of the frames"));
@@ -134,9 +219,9 @@ fn summarise(measured: &Measurements, warmup_frames: usize) -> Summary {
         end_frame: None,
         elapsed_seconds: measured.elapsed_ms / 1000.0,
         interval_p50_ms: measured.interval_p50_ms,
-        interval_p95_ms: metric(Metric::IntervalP95Ms),
-        interval_p99_ms: metric(Metric::IntervalP99Ms),
-        interval_max_ms: metric(Metric::IntervalMaxMs),
+        interval_p95_ms: metric(Metric::INTERVAL_P95_MS),
+        interval_p99_ms: metric(Metric::INTERVAL_P99_MS),
+        interval_max_ms: metric(Metric::INTERVAL_MAX_MS),
         hitch_frames: measured.hitch_frames,
         cluster_count: measured.clusters.len(),
         mean_fps: Some(measured.frames as f64 * 1000.0 / measured.elapsed_ms).filter(|fps| fps.is_finite()),

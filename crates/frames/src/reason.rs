@@ -3,17 +3,29 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::metric::Metric;
+use crate::metric::{Better, Metric, ProjectMetric};
 use crate::outcome::RunOutcome;
 
 /// Reasons are stored, so a variant keeps its name. The first four are worded as Standard of Iron words them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema, thiserror::Error)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Reason {
-    #[error("{metric} exceeded budget")]
-    OverBudget { metric: Metric, measured: f64, limit: f64 },
-    #[error("{metric} has a budget but was not measured")]
-    Unmeasured { metric: Metric },
+    /// Or under it, where higher is better.
+    #[error("{metric} {} budget", missed(.measured, .limit))]
+    OverBudget {
+        metric: Metric,
+        measured: f64,
+        limit: f64,
+        /// Only a project's own metric has one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        definition: Option<Box<ProjectMetric>>,
+    },
+    #[error("{metric} has a budget but was not measured{}", .why.as_ref().map_or(String::new(), |why| format!(": {why}")))]
+    Unmeasured {
+        metric: Metric,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        why: Option<String>,
+    },
     #[error("requires at least {frames} frames and {seconds} seconds")]
     TooShort { frames: usize, seconds: f64 },
     #[error("unknown graphics preset")]
@@ -68,26 +80,36 @@ impl Reason {
 
     /// Describes the reason, with the value and the limit if it is over budget.
     pub fn in_figures(&self) -> String {
-        match *self {
-            Self::OverBudget { metric, measured, limit } => over_budget(metric, "", measured, limit),
-            _ => self.to_string(),
-        }
+        self.in_figures_at("").unwrap_or_else(|| self.to_string())
     }
 
     /// The same excess, where it was the display's intervals that were measured.
     pub(crate) fn on_display(&self) -> Option<Self> {
-        let Self::OverBudget { metric, measured, limit } = *self else { return None };
-        Some(Self::UnevenDisplay { metric, detail: over_budget(metric, " on the display", measured, limit) })
+        Some(Self::UnevenDisplay {
+            metric: self.exceeded_check()?,
+            detail: self.in_figures_at(" on the display")?,
+        })
     }
 
     /// Whether it is an exceeded limit on the intervals themselves.
     pub(crate) fn is_about_pacing(&self) -> bool {
         self.outcome() == RunOutcome::Fail
-            && self.exceeded_check().is_some_and(|it| it.source().needs_intervals_only())
+            && self.exceeded_check().is_some_and(|it| it.defined_by(None).source.needs_intervals_only())
+    }
+
+    fn in_figures_at(&self, place: &str) -> Option<String> {
+        let Self::OverBudget { metric, measured, limit, definition } = self else { return None };
+        let definition = metric.defined_by(definition.as_deref());
+        let shown = definition.format_against(*measured, Some(*limit));
+        let side = if definition.better == Better::Higher { "under" } else { "over" };
+        Some(format!(
+            "{}{place} is {shown}, {side} its budget of {}",
+            definition.title,
+            definition.format(*limit)
+        ))
     }
 }
 
-fn over_budget(metric: Metric, place: &str, measured: f64, limit: f64) -> String {
-    let shown = metric.format_against(measured, Some(limit));
-    format!("{}{place} is {shown}, over its budget of {}", metric.title(), metric.format(limit))
+fn missed(measured: &f64, limit: &f64) -> &'static str {
+    if measured < limit { "fell short of" } else { "exceeded" }
 }

@@ -51,6 +51,15 @@ pub fn quoted_list<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String 
     names.into_iter().map(|name| format!("`{}`", name.as_ref())).collect::<Vec<_>>().join(", ")
 }
 
+/// "; did you mean `NAME`?", for the known name that is most like `typed`. It is empty if none is known.
+pub fn offer_nearest(typed: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let typed = excerpt(typed, 200).to_lowercase();
+    let scored =
+        known.into_iter().map(|name| (strsim::jaro_winkler(&typed, &name.as_ref().to_lowercase()), name));
+    let nearest = scored.reduce(|best, next| if next.0 > best.0 { next } else { best });
+    nearest.map_or(String::new(), |(_, name)| format!("; did you mean `{}`?", name.as_ref()))
+}
+
 /// "1 run", "2 runs".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
@@ -59,7 +68,8 @@ pub fn counted(count: usize, noun: &str) -> String {
 /// At most `places` decimals, with no trailing zeros.
 pub fn decimal(value: f64, places: usize) -> String {
     let text = format!("{value:.places$}");
-    if places == 0 { text } else { text.trim_end_matches('0').trim_end_matches('.').to_owned() }
+    let text = if places == 0 { &text } else { text.trim_end_matches('0').trim_end_matches('.') };
+    if text == "-0" { "0" } else { text }.to_owned()
 }
 
 /// A length of time as a person would say it.

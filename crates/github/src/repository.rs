@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use http::Method;
+use pacegate_frames::mutex::lock;
 use pacegate_plan::git::Sha;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -14,7 +15,7 @@ use crate::checks::Post;
 use crate::client::{Client, MAX_PAGES};
 use crate::events::{RepositoryRef, WorkflowRun};
 use crate::pace::Pace;
-use crate::{GitHubError, Result, locked};
+use crate::{GitHubError, Result};
 
 pub struct Repository<'a> {
     /// It has the App's own rights.
@@ -113,7 +114,7 @@ impl Repository<'_> {
     }
 
     async fn write(&self, method: Method, route: &str, body: &Value) -> Result<i64> {
-        let turn = locked(&self.installed.pace).book(method == Method::POST, Instant::now());
+        let turn = lock(&self.installed.pace).book(method == Method::POST, Instant::now());
         tokio::time::sleep_until(turn.map_err(GitHubError::Limited)?.into()).await;
         Ok(self.installed.client.send::<Found>(method, route, Some(body)).await?.id)
     }

@@ -57,6 +57,12 @@ pub enum BisectionOutcome {
     Cancelled,
 }
 
+impl RegressionState {
+    pub fn words(self) -> String {
+        self.to_string().replace('_', " ")
+    }
+}
+
 impl Status {
     /// A recovery closes a regression. One that vanishes was a false alarm, unless someone or a bisection stands by it.
     /// `has_outlived_fix` says that it was measured again after someone called it fixed.

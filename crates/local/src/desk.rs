@@ -138,7 +138,8 @@ impl Desk {
             let Some(mut run) = run else { return self.read(files::open(path)?, reading) };
             let (capture, detail) = match run.record.evidence.capture() {
                 Some(_) => {
-                    pacegate_capture::read_in_detail(files::open(path)?, &run.choices(&reading.choices))?
+                    let choices = self.config.metrics.choices(&run.choices(&reading.choices));
+                    pacegate_capture::read_in_detail(files::open(path)?, &choices)?
                 }
                 None => Default::default(),
             };
@@ -149,7 +150,8 @@ impl Desk {
     }
 
     fn read(&self, content: impl Read + Send, reading: &Reading) -> Result<LoadedCapture, ReadError> {
-        let (capture, detail) = pacegate_capture::read_in_detail(content, &reading.choices)?;
+        let (capture, detail) =
+            pacegate_capture::read_in_detail(content, &self.config.metrics.choices(&reading.choices))?;
         let (verdict, _) = reading.criteria.judge(&self.config, &capture);
         Ok(LoadedCapture::new(capture, detail, Setting::unwatched(verdict, self.config.categories.clone())))
     }

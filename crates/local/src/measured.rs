@@ -59,7 +59,8 @@ impl MeasuredRun {
     /// The scenario's, unless others are given.
     pub fn choices(&self, given: &Choices) -> Choices {
         let planned = self.manifest.as_ref().and_then(|it| it.plan.find(&self.record.slot));
-        planned.filter(|_| *given == Choices::default()).map_or(given, |(scenario, _)| &scenario.read).clone()
+        let Some((scenario, budget)) = planned else { return given.clone() };
+        budget.metrics.choices(if *given == Choices::default() { &scenario.read } else { given })
     }
 
     /// As when it was measured, but for what `criteria` say.

@@ -16,6 +16,7 @@ use pacegate_frames::budget::{BUILT_IN_PRESETS, Budget, FPS_RANGE, MAX_FPS, MIN_
 use pacegate_frames::category::Categories;
 use pacegate_frames::choices::Choices;
 use pacegate_frames::ensure;
+use pacegate_frames::metric::{ProjectMetrics, Word};
 use pacegate_frames::require::Require;
 use pacegate_frames::text::printable;
 use pacegate_hardware::needs::{RefreshRate, Resolution};
@@ -26,6 +27,7 @@ pub use values::{Command, Name, RelativePath, Repeats, Seconds, Tool};
 
 pub const CONFIG_FILE: &str = "pacegate.toml";
 const MAX_TOOLS: usize = 32;
+const MAX_SECTIONS: usize = 16;
 const MAX_REQUIRED_LINES: usize = 32;
 pub const MAX_CONFIG_BYTES: usize = 256 * 1024;
 
@@ -35,6 +37,8 @@ pub struct Config {
     pub build: Build,
     #[serde(rename = "target")]
     pub targets: IndexMap<Name, Target>,
+    #[serde(rename = "metric")]
+    pub metrics: ProjectMetrics,
     #[serde(rename = "budget")]
     pub budgets: IndexMap<Name, BudgetTable>,
     #[serde(rename = "scenario")]
@@ -103,6 +107,18 @@ pub struct Scenario {
     pub fps_limit: Option<f64>,
     pub start: Option<Marker>,
     pub end: Option<Marker>,
+    #[serde(default, rename = "section")]
+    pub sections: IndexMap<Word, Section>,
+}
+
+/// A stretch of a scenario that has its own verdict and trends.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Section {
+    pub start: Marker,
+    /// Without it, the section lasts as long as the run.
+    pub end: Option<Marker>,
+    pub budget: Option<Name>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -153,11 +169,23 @@ impl Config {
             MAX_CONFIG_BYTES / 1024
         );
         let parsed = toml::from_str::<Self>(text).map_err(|error| printable(error.to_string().trim_end()));
-        let checked = parsed.and_then(|config| config.check().map(|()| config));
+        let checked = parsed.and_then(|config| config.check(text).map(|()| config));
         checked.map_err(|problem| format!("{CONFIG_FILE}: {problem}"))
     }
 
-    fn check(&self) -> Result<(), String> {
+    fn check(&self, text: &str) -> Result<(), String> {
+        self.metrics.check()?;
+        for (metric, _) in self.metrics.iter() {
+            ensure!(
+                !BudgetTable::is_setting(&metric.to_string()),
+                "[metric.{metric}] has the name of a budget's setting"
+            );
+        }
+        for (name, budget) in &self.budgets {
+            budget.check(&self.metrics).map_err(|(offset, problem)| {
+                format!("[budget.{name}] at line {}: {problem}", text[..offset].split('\n').count())
+            })?;
+        }
         check_env(&self.build.env).map_err(|problem| format!("[build] {problem}"))?;
         self.categories.check().map_err(|problem| format!("[categories] {problem}"))?;
         let mut tool_lists = self.targets.values().map(|target| &target.tools).chain([&self.build.tools]);
@@ -174,7 +202,7 @@ impl Config {
     }
 
     fn presets(&self) -> impl Iterator<Item = &Name> {
-        self.scenarios.values().flat_map(|scenario| &scenario.presets)
+        self.scenarios.values().flat_map(Scenario::budget_names)
     }
 
     /// Budgets that no scenario names.
@@ -190,11 +218,17 @@ impl Config {
 
     /// The project's budget of this name, or else the built-in one.
     pub fn budget(&self, name: &str) -> Option<Budget> {
-        self.budgets.get(name).map(|table| table.resolve(name)).or_else(|| Budget::built_in(name))
+        let own = self.budgets.get(name).map(|table| table.resolve(name, &self.metrics));
+        Some(Budget { metrics: self.metrics.clone(), ..own.or_else(|| Budget::built_in(name))? })
     }
 }
 
 impl Scenario {
+    /// Its presets, and then its sections' budgets.
+    pub(crate) fn budget_names(&self) -> impl Iterator<Item = &Name> {
+        self.presets.iter().chain(self.sections.values().flat_map(|section| &section.budget))
+    }
+
     fn check(&self) -> Result<(), String> {
         ensure!(!self.presets.is_empty(), "`presets` must name at least one budget");
         ensure!(self.seconds.is_none_or(|seconds| seconds.get() > 0.0), "`seconds` must be above 0");
@@ -208,6 +242,10 @@ impl Scenario {
             checked.map_err(|problem| format!("`{key}`: {problem}"))?;
         }
         ensure!(self.start != Some(Marker::Exit), r#"`start` cannot be "exit""#);
+        ensure!(self.sections.len() <= MAX_SECTIONS, "a scenario can have at most {MAX_SECTIONS} sections");
+        for (name, section) in &self.sections {
+            ensure!(section.start != Marker::Exit, r#"section `{name}`: `start` cannot be "exit""#);
+        }
         let is_rate = self.fps_limit.is_none_or(|fps| FPS_RANGE.contains(&fps));
         ensure!(is_rate, "`fps_limit` must be from {MIN_FPS} to {MAX_FPS}");
         self.read.check().map_err(|problem| format!("`read`: {problem}"))?;

@@ -79,6 +79,7 @@ impl Criteria {
             game_preset: own.game_preset.clone(),
             min_seconds: own.min_seconds,
             min_frames: own.min_frames,
+            metrics: asked.metrics.or(&own.metrics),
             ..asked
         });
         budget.min_seconds = self.min_seconds.unwrap_or(budget.min_seconds);
@@ -103,8 +104,9 @@ impl Criteria {
             None => fps_budget(self.fps.unwrap_or(60.0)),
         };
         budget.min_seconds = self.min_seconds.unwrap_or(budget.min_seconds);
+        budget.metrics = config.metrics.clone();
         let require = capture.reported.as_ref().map(|reported| reported.require.clone()).unwrap_or_default();
-        let mut verdict = judge(capture, Terms { budget: &budget, first_frame, require, objections });
+        let mut verdict = judge(capture, Terms { first_frame, require, objections, ..Terms::new(&budget) });
         let (notes, seconds) = (&mut verdict.notes, verdict.summary.elapsed_seconds);
         let overruled =
             capture.preset.as_ref().filter(|&it| self.preset.is_some() && *it != budget.game_preset);

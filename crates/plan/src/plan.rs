@@ -12,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use pacegate_frames::budget::Budget;
 use pacegate_frames::category::Categories;
 use pacegate_frames::choices::Choices;
+use pacegate_frames::metric::Word;
 use pacegate_frames::require::Require;
 use pacegate_hardware::profile::Rules;
 pub use pairing::{InBaseline, Pairing};
@@ -86,6 +87,18 @@ pub struct PlannedScenario {
     pub start: Option<Marker>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub end: Option<Marker>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sections: Vec<PlannedSection>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PlannedSection {
+    pub name: Word,
+    pub start: Marker,
+    /// Null if it lasts as long as the run.
+    pub end: Option<Marker>,
+    /// Null if it has the run's limits on frames.
+    pub budget: Option<Budget>,
 }
 
 /// One place in the matrix.
@@ -188,9 +201,20 @@ impl PlannedScenario {
         hex::encode(Sha256::digest(parts.to_string()))
     }
 
+    /// Its own `start` and `end`, and those of its sections.
+    pub fn markers(&self) -> impl Iterator<Item = &Marker> {
+        let of_sections = self.sections.iter().flat_map(|it| [&it.start].into_iter().chain(&it.end));
+        self.start.iter().chain(&self.end).chain(of_sections)
+    }
+
+    /// How to read its captures for this budget.
+    pub fn choices(&self, budget: &Budget) -> Choices {
+        budget.metrics.choices(&self.read)
+    }
+
     /// The texts to look for in the game's output.
     pub fn watched_texts(&self) -> BTreeSet<String> {
-        let markers = self.start.iter().chain(&self.end).filter_map(Marker::log_text);
+        let markers = self.markers().filter_map(Marker::log_text);
         markers.map(String::from).chain(self.require.log.iter().cloned()).collect()
     }
 

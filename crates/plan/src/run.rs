@@ -3,6 +3,7 @@
 mod circumstances;
 mod evidence;
 mod gpu;
+mod sections;
 mod stretch;
 
 use std::collections::BTreeMap;

@@ -117,7 +117,7 @@ pub fn markdown(all: &[Judged]) -> String {
             text += &format!(
                 "\nUnder budget {}:\n\n{}",
                 code(&verdict.budget.name),
-                check_table(&verdict.checks, "Measured", |_| None)
+                check_table(&verdict.checks, &verdict.budget.metrics, "Measured", |_| None)
             );
         }
     }

@@ -17,8 +17,8 @@ mod words;
 pub use askama::Template;
 pub use charts::text::bar_chart;
 pub use words::{
-    CheckRow, FPS_DEFINITIONS, NO_FRAMES, calibration_facts, capture_facts, check_rows, fps_or_dash,
-    other_reasons, percent_or_dash, record_facts, worst_frame_facts,
+    CheckRow, FPS_DEFINITIONS, NO_FRAMES, calibration_facts, capture_facts, check_rows, figure_facts,
+    fps_or_dash, frame_use, other_reasons, percent_or_dash, record_facts, section_rows, worst_frame_facts,
 };
 
 const PAGE_STYLE: &str = include_str!("../../../templates/static/style.css");

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pacegate_api::{Caveat, Comparison, Job, JobReport, JobState, RunFigures, RunId};
 use pacegate_frames::gate::Check;
-use pacegate_frames::metric::Metric;
+use pacegate_frames::metric::{Metric, ProjectMetrics};
 use pacegate_frames::outcome::RunOutcome;
 use pacegate_frames::text::{counted, excerpt};
 use pacegate_lab::merge::{Conclusion, Excuse, MergeDecision, Ruling, Waiver, Waivers};
@@ -213,7 +213,7 @@ fn tables(runs: &[RunFigures], waivers: &Waivers) -> String {
     for (shown, ((scenario, preset), (count, checks))) in groups.iter().enumerate() {
         let mut table = format!("#### {} at {}\n\n", code(scenario), code(preset));
         let heading = if *count == 1 { "Measured".to_owned() } else { format!("Worst of {count} runs") };
-        table += &check_table(checks, &heading, |metric| waivers.find(scenario, metric));
+        table += &check_table(checks, &Default::default(), &heading, |metric| waivers.find(scenario, metric));
         if text.len() + table.len() > MAX_BYTES {
             return format!("{text}The job's page has {} more.\n\n", counted(groups.len() - shown, "table"));
         }
@@ -224,11 +224,12 @@ fn tables(runs: &[RunFigures], waivers: &Waivers) -> String {
 
 pub(crate) fn check_table<'a>(
     checks: &BTreeMap<Metric, Check>,
+    own: &ProjectMetrics,
     heading: &str,
     waiver_of: impl Fn(Metric) -> Option<&'a Waiver>,
 ) -> String {
     let mut table = format!("| Check | {heading} | Budget | Result |\n|---|--:|--:|---|\n");
-    for row in check_rows(checks) {
+    for row in check_rows(checks, own) {
         let result = match (row.outcome, waiver_of(row.metric)) {
             (Some(RunOutcome::Fail), Some(waiver)) => {
                 format!("➖ over, waived until {}: {}", waiver.until, code(&waiver.reason))
@@ -238,7 +239,7 @@ pub(crate) fn check_table<'a>(
             (Some(_), _) => "⚠️ not enough evidence".to_owned(),
             (None, _) => "off".to_owned(),
         };
-        table += &format!("| {} | {} | {} | {result} |\n", row.metric.title(), row.measured, row.budget);
+        table += &format!("| {} | {} | {} | {result} |\n", row.title, row.measured, row.budget);
     }
     table
 }
@@ -266,8 +267,8 @@ mod tests {
     #[test]
     fn a_matrix_too_large_for_github_keeps_its_failures_and_each_checks_worst_run() {
         let run = |scenario: usize, measured: f64| {
-            let check = Check::new(Some(measured), Some(18.0));
-            let checks = [(Metric::IntervalP95Ms, check)].into();
+            let check = Check::new(Some(measured), Some(18.0), Default::default());
+            let checks = [(Metric::INTERVAL_P95_MS, check)].into();
             RunFigures {
                 id: RunId(1),
                 scenario: format!("s{scenario}"),

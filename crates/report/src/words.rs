@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 use pacegate_api::HostStatus;
 use pacegate_frames::gate::{Check, FrameEvidence, Verdict};
-use pacegate_frames::metric::Metric;
+use pacegate_frames::metric::{Better, Metric, ProjectMetrics, Source};
 use pacegate_frames::outcome::RunOutcome;
 use pacegate_frames::reason::Reason;
 use pacegate_frames::text::{counted, decimal};
@@ -17,6 +17,8 @@ pub const NO_FRAMES: &str =
 
 pub struct CheckRow {
     pub metric: Metric,
+    pub title: String,
+    pub better: Better,
     pub measured: String,
     pub budget: String,
     /// What the check alone would make of its run. It is `None` if it is off.
@@ -31,23 +33,61 @@ impl CheckRow {
     }
 }
 
-/// The game's checks first, then those on the evidence.
-pub fn check_rows(checks: &BTreeMap<Metric, Check>) -> Vec<CheckRow> {
-    let rows = checks.iter().map(|(&metric, check)| CheckRow {
-        metric,
-        measured: check
-            .measured
-            .map_or("not measured".to_owned(), |value| metric.format_against(value, check.budget)),
-        budget: check.budget.map_or("none".to_owned(), |limit| metric.format(limit)),
-        outcome: check.passed.map(|_| check.reason(metric).map_or(RunOutcome::Pass, |it| it.outcome())),
-        used: check
-            .measured
-            .zip(check.budget.filter(|&limit| limit > 0.0))
-            .map(|(value, limit)| value / limit),
+/// The whole run's checks and then each section's, with those on the evidence last.
+pub fn check_rows(checks: &BTreeMap<Metric, Check>, own: &ProjectMetrics) -> Vec<CheckRow> {
+    let rows = checks.iter().map(|(&metric, check)| {
+        let definition = own.definition(metric);
+        let is_ceiling = |&limit: &f64| limit > 0.0 && definition.better == Better::Lower;
+        CheckRow {
+            metric,
+            measured: check
+                .measured
+                .map_or("not measured".to_owned(), |it| definition.format_against(it, check.budget)),
+            budget: check.budget.map_or("none".to_owned(), |limit| match definition.better {
+                Better::Lower => definition.format(limit),
+                Better::Higher => format!("at least {}", definition.format(limit)),
+            }),
+            outcome: check
+                .passed
+                .map(|_| check.reason(metric, own).map_or(RunOutcome::Pass, |it| it.outcome())),
+            used: check
+                .measured
+                .zip(check.budget.filter(is_ceiling))
+                .map(|(value, limit)| value.max(0.0) / limit),
+            better: definition.better,
+            title: definition.title,
+        }
     });
     let mut rows: Vec<CheckRow> = rows.collect();
-    rows.sort_by_key(|row| row.metric.judges_evidence());
+    rows.sort_by_key(|row| (row.metric.section(), row.metric.judges_evidence()));
     rows
+}
+
+/// What the whole run measured that has no limit, by title.
+pub fn figure_facts(verdict: &Verdict) -> Vec<(String, String)> {
+    let is_shown = |metric: &Metric| !verdict.checks.contains_key(metric) && !metric.judges_evidence();
+    let figures = verdict.metrics.iter().filter(|it| it.0.section().is_none() && is_shown(it.0));
+    let figures = figures.map(|(&metric, &value)| (verdict.definition(metric), value));
+    let figures = figures.filter(|(definition, _)| !matches!(definition.source, Source::Headroom(_)));
+    figures.map(|(definition, value)| (definition.title.clone(), definition.format(value))).collect()
+}
+
+/// The share of a frame's time that the CPU and the GPU use at the 95th percentile, where it is known.
+pub fn frame_use(verdict: &Verdict) -> Vec<(&'static str, f64)> {
+    let parts = [("CPU", Metric::CPU_HEADROOM), ("GPU", Metric::GPU_HEADROOM)];
+    parts.into_iter().filter_map(|(name, metric)| Some((name, 1.0 - verdict.metrics.get(&metric)?))).collect()
+}
+
+/// A row for each section: its name, outcome, stretch, budget and main reason.
+pub fn section_rows(verdict: &Verdict) -> Vec<[String; 5]> {
+    let rows = verdict.sections.iter().map(|section| {
+        let [from, to] = [section.from_seconds, section.to_seconds].map(|seconds| decimal(seconds, 1));
+        let stretch =
+            if section.frames().is_empty() { "–".to_owned() } else { format!("{from} to {to} s") };
+        let (budget, why) = (section.budget.clone(), sentence(&section.headline));
+        [section.name.to_string(), section.outcome.to_string(), stretch, budget, why]
+    });
+    rows.collect()
 }
 
 /// Every reason but the headline's.
@@ -73,7 +113,7 @@ pub fn worst_frame_facts(frame: &FrameEvidence) -> Vec<(String, String)> {
     known.chain(phases.into_iter().take(5).map(|(name, &time)| (format!("Phase {name}"), ms(time)))).collect()
 }
 
-/// What was read, what was measured without a budget, and what the file says of the machine and the game.
+/// What was read, and what the file says of the machine and the game.
 pub fn capture_facts(verdict: &Verdict) -> Vec<(String, String)> {
     let own = [
         ("format", verdict.format.clone()),
@@ -85,12 +125,7 @@ pub fn capture_facts(verdict: &Verdict) -> Vec<(String, String)> {
         "ram_kib" => "RAM, KiB".to_owned(),
         _ => sentence(&name.replace('_', " ")),
     };
-    let unchecked = verdict
-        .metrics
-        .iter()
-        .filter(|&(metric, _)| !verdict.checks.contains_key(metric) && !metric.judges_evidence());
-    let unchecked = unchecked.map(|(metric, &value)| (metric.title().to_owned(), metric.format(value)));
-    own.chain(unchecked).chain(verdict.details.clone()).map(|(name, value)| (title(&name), value)).collect()
+    own.chain(verdict.details.clone()).map(|(name, value)| (title(&name), value)).collect()
 }
 
 pub fn fps_or_dash(fps: Option<f64>) -> String {
@@ -136,7 +171,7 @@ pub(crate) fn sentence(text: &str) -> String {
 }
 
 pub(crate) fn ms(value: f64) -> String {
-    Metric::IntervalMaxMs.format(value)
+    format!("{} ms", decimal(value, 2))
 }
 
 pub(crate) fn ms_or_dash(value: Option<f64>) -> String {

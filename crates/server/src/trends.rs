@@ -34,7 +34,7 @@ pub(crate) struct TrendQuery {
 
 impl TrendQuery {
     pub(crate) fn metric(&self) -> Metric {
-        self.metric.unwrap_or(Metric::IntervalP95Ms)
+        self.metric.unwrap_or(Metric::INTERVAL_P95_MS)
     }
 
     /// Unless a metric was asked for, the one that makes the project red.

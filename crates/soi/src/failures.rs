@@ -58,10 +58,10 @@ impl Expectation<'_> {
         };
         found.doubt(report["asset_counters"]["load_barrier_marked"] != true, NO_BARRIER);
         found.doubt(
-            pacing["interval_source"] != INTERVAL_SOURCE || has_failed(Metric::UntimedPresentationFrames),
+            pacing["interval_source"] != INTERVAL_SOURCE || has_failed(Metric::UNTIMED_PRESENTATION_FRAMES),
             UNTIMED,
         );
-        if has_failed(Metric::PostPlayableAssetWork) {
+        if has_failed(Metric::POST_PLAYABLE_ASSET_WORK) {
             found
                 .failures
                 .push((RunOutcome::Fail, "post-playable asset work failed or was not measured".to_owned()));

@@ -25,7 +25,7 @@ const CPU_PHASES: [&str; 10] = [
 /// What the game's own gate reports for these frames under `preset`.
 pub fn frame_pacing(capture: &Capture, preset: &str) -> Value {
     let budget = Budget::preset_or_high(preset);
-    let measured = measure(capture, 0, budget.hitch_ms, Absent::IsZero);
+    let measured = measure(capture, 0..usize::MAX, &budget, Absent::IsZero);
     let (checks, broken) = check(&measured, &budget);
 
     let mut failures = vec!["invalid frame sample".to_owned(); measured.invalid_frames.len()];

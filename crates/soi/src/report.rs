@@ -10,7 +10,6 @@ use pacegate_frames::text::excerpt;
 use pacegate_plan::standard_of_iron::{ACTIONS_EXECUTED, CAMERA_CYCLES, HITCH_MS, INTERVAL_SOURCE};
 use serde::Deserialize;
 use serde_json::Value;
-use strum::IntoEnumIterator;
 
 /// All that [`read_report`] looks at.
 pub const REPORT_KEYS: [&str; 11] = [
@@ -77,7 +76,7 @@ pub fn read_report(report: &Value) -> Result<Capture, String> {
 
     let mut measured = measurements(pacing, add_clusters(&mut capture, pacing));
     measured.metrics.extend(
-        figure(&report["renderer_to_first_playable_frame_seconds"]).map(|it| (Metric::LoadSeconds, it)),
+        figure(&report["renderer_to_first_playable_frame_seconds"]).map(|it| (Metric::LOAD_SECONDS, it)),
     );
     let hitch_ms = figure(&pacing["hitch_threshold_ms"]).unwrap_or(HITCH_MS);
     capture.reported = Some(Reported {
@@ -102,7 +101,7 @@ pub(crate) fn own_failures(pacing: &Value) -> impl Iterator<Item = String> {
 /// Whether we can work this failure out again, from the figures and a budget.
 pub(crate) fn is_about_a_limit(failure: &str) -> bool {
     let check = exceeded_name(failure).and_then(|name| name.parse().ok());
-    failure.starts_with("requires at least ") || check.is_some_and(Metric::is_check)
+    failure.starts_with("requires at least ") || check.is_some_and(Metric::is_built_in)
 }
 
 /// The game gives its failures only as text.
@@ -116,7 +115,7 @@ fn figure(value: &Value) -> Option<f64> {
 }
 
 fn of_checks<'a>(pacing: &'a Value, field: &'a str) -> impl Iterator<Item = (Metric, f64)> {
-    Metric::iter()
+    Metric::built_in()
         .filter_map(move |metric| Some((metric, figure(&pacing["checks"][metric.to_string()][field])?)))
 }
 
@@ -197,14 +196,17 @@ fn measurements(pacing: &Value, clusters: Vec<HitchRun>) -> Measurements {
         measured.hitch_frames.max(figure(&pacing["hitch_frames"]).unwrap_or(0.0) as usize);
     // Where the report's parts contradict each other, the worse one counts.
     let shown_elsewhere = [
-        (Metric::HitchesPerMinute, measured.hitch_frames as f64 * 60_000.0 / measured.elapsed_ms),
+        (Metric::HITCHES_PER_MINUTE, measured.hitch_frames as f64 * 60_000.0 / measured.elapsed_ms),
         (
-            Metric::LongestClusterFrames,
+            Metric::LONGEST_CLUSTER_FRAMES,
             clusters.iter().map(|cluster| cluster.frames).max().unwrap_or(0) as f64,
         ),
-        (Metric::IntervalMaxMs, measured.worst_frame.map_or(0.0, |worst| worst.interval_ms)),
-        (Metric::IntervalMaxMs, measured.windows.iter().map(|window| window.worst_ms).fold(0.0, f64::max)),
-        (Metric::PostPlayableAssetWork, measured.windows.iter().filter_map(|window| window.asset_work).sum()),
+        (Metric::INTERVAL_MAX_MS, measured.worst_frame.map_or(0.0, |worst| worst.interval_ms)),
+        (Metric::INTERVAL_MAX_MS, measured.windows.iter().map(|window| window.worst_ms).fold(0.0, f64::max)),
+        (
+            Metric::POST_PLAYABLE_ASSET_WORK,
+            measured.windows.iter().filter_map(|window| window.asset_work).sum(),
+        ),
     ];
     for (metric, shown) in shown_elsewhere {
         // An optimised build of the game rounds differently in the last bit.

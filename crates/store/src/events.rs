@@ -6,8 +6,7 @@ use pacegate_frames::text::printable;
 use crate::{PgConnection, PgPool, Result, Topic, execute, from_row, wake, wake_job};
 
 pub(crate) async fn on_job(db: &mut PgConnection, job_id: JobId, message: &str) -> Result<()> {
-    execute!(&mut *db, "INSERT INTO events (job_id, message) VALUES ($1, $2)", job_id.0, printable(message))?;
-    wake_job(db, job_id).await
+    add(db, job_id, message, None, None, "").await
 }
 
 /// For a sentence that says who did something. The name is stored apart, since not every reader may see it.
@@ -16,30 +15,30 @@ pub(crate) async fn on_deed(
     job_id: JobId,
     [start, actor, rest]: [&str; 3],
 ) -> Result<()> {
-    execute!(
-        &mut *db,
-        "INSERT INTO events (job_id, message, actor, rest) VALUES ($1, $2, $3, $4)",
-        job_id.0,
-        start,
-        printable(actor),
-        rest
-    )?;
-    wake_job(db, job_id).await
+    add(db, job_id, start, Some(actor), None, rest).await
 }
 
 /// The host's name is looked up when the event is read, so that deleting the host takes it out.
-pub(crate) async fn on_attempt(
+pub(crate) async fn on_attempt(db: &mut PgConnection, job_id: JobId, fence: i32, host: HostId) -> Result<()> {
+    add(db, job_id, &format!("Attempt {fence} began on "), None, Some(host), "").await
+}
+
+async fn add(
     db: &mut PgConnection,
     job_id: JobId,
-    fence: i32,
-    host_id: HostId,
+    start: &str,
+    actor: Option<&str>,
+    host: Option<HostId>,
+    rest: &str,
 ) -> Result<()> {
     execute!(
         &mut *db,
-        "INSERT INTO events (job_id, message, named_host_id) VALUES ($1, $2, $3)",
+        "INSERT INTO events (job_id, message, actor, named_host_id, rest) VALUES ($1, $2, $3, $4, $5)",
         job_id.0,
-        format!("Attempt {fence} began on "),
-        host_id.0
+        printable(start),
+        actor.map(printable),
+        host as _,
+        rest,
     )?;
     wake_job(db, job_id).await
 }

@@ -117,7 +117,7 @@ impl BothBuilds<'_> {
     /// The figure that a fix must move, and by how much a whole one would.
     fn figure_to_move(&self, finding: &Finding) -> Option<(&Row, f64)> {
         if finding.id == FindingId::AssetWork && finding.saving_ms.is_none() {
-            let row = self.metrics.iter().find(|row| row.metric == Some(Metric::PostPlayableAssetWork))?;
+            let row = self.metrics.iter().find(|row| row.metric == Some(Metric::POST_PLAYABLE_ASSET_WORK))?;
             return Some((row, row.shift.before));
         }
         let (frames, judged) = (self.frames?, Window::typical(&self.sides[0]).run.judged().len());
@@ -181,7 +181,7 @@ impl BothBuilds<'_> {
 
 /// Draws the conclusion for a game's reports, which have figures and no frames.
 fn of_reports(metrics: &[Row]) -> (Answer, String) {
-    let is_felt = |it: Metric| it == Metric::PostPlayableAssetWork || it.source().needs_intervals_only();
+    let is_felt = |it: Metric| it == Metric::POST_PLAYABLE_ASSET_WORK || it.source().needs_intervals_only();
     let is_win = |row: &Row| row.shift.direction == Direction::Better && row.metric.is_some_and(is_felt);
     let told = tell(metrics, None);
     match direction_of(metrics) {
@@ -209,7 +209,7 @@ mod tests {
             of_reports(&[Row { name: String::new(), metric: Some(metric), shift }]).0
         };
         assert_eq!(
-            [Metric::CpuP95Ms, Metric::IntervalP99Ms].map(answer),
+            [Metric::CPU_P95_MS, Metric::INTERVAL_P99_MS].map(answer),
             [Answer::NotConfirmed, Answer::Confirmed]
         );
     }

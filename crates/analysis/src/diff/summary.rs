@@ -151,7 +151,8 @@ impl<'s> Window<'s> {
         if self.frames.len() * 5 >= self.run.judged().len() * 4 {
             return self.run.figures.clone();
         }
-        let ranks = [(Metric::IntervalP95Ms, 95), (Metric::IntervalP99Ms, 99), (Metric::IntervalMaxMs, 100)];
+        let ranks =
+            [(Metric::INTERVAL_P95_MS, 95), (Metric::INTERVAL_P99_MS, 99), (Metric::INTERVAL_MAX_MS, 100)];
         let metrics = ranks
             .into_iter()
             .filter_map(|(metric, rank)| Some((metric, percentile(self.intervals(), rank)?)));

@@ -1,7 +1,8 @@
 //! Where to look, for each check that failed.
 
 use itertools::Itertools;
-use pacegate_frames::metric::{Metric, PerFrame, Source, Statistic};
+use pacegate_frames::gate::SectionVerdict;
+use pacegate_frames::metric::{Definition, Metric, PerFrame, Source, Statistic};
 use pacegate_frames::reason::Reason;
 
 use super::FRAMES_SHOWN;
@@ -32,42 +33,52 @@ pub(super) fn of(trace: &Trace, usual: Option<&Usual>) -> Vec<Pointer> {
 
 fn advice(trace: &Trace, usual: Option<&Usual>, metric: Metric, limit: f64) -> (String, Vec<usize>) {
     let (capture, verdict) = (&trace.capture, &trace.verdict);
+    let Definition { source, better, look_at, .. } = verdict.definition(metric);
+    let section = verdict.sections.iter().find(|it| Some(it.name) == metric.section());
+    let judged = section.map_or(trace.judged(), SectionVerdict::frames);
     // The worst first.
     let above = |limit: f64, value: &dyn Fn(usize) -> Option<f64>| -> Vec<usize> {
-        let over = trace.judged().filter_map(|frame| Some((frame, value(frame).filter(|&it| it > limit)?)));
+        let over = judged.clone().filter_map(|frame| Some((frame, value(frame).filter(|&it| it > limit)?)));
         over.sorted_by(|a, b| b.1.total_cmp(&a.1)).map(|(frame, _)| frame).collect()
     };
-    let is_over = |metric| trace.exceeded_limit(metric).is_some();
-    let frames = match metric.source() {
+    let is_over =
+        |whole: Metric| trace.exceeded_limit(section.map_or(whole, |it| whole.in_section(it.name))).is_some();
+    let frames = match &source {
         Source::Frames(per_frame, statistic) => {
             // Any frame that has a part in a sum is to blame for it.
-            let limit = if statistic == Statistic::Sum { 0.0 } else { limit };
-            above(limit, &|frame| capture.value(per_frame, frame))
+            let limit = if *statistic == Statistic::Sum { 0.0 } else { limit };
+            above(better.sign() * limit, &|frame| Some(better.sign() * capture.value(per_frame, frame)?))
+        }
+        Source::Headroom(per_frame) => {
+            above((1.0 - limit) * verdict.budget.frame_ms(), &|frame| capture.value(per_frame, frame))
         }
         Source::HitchRate => above(verdict.budget.hitch_ms, &|frame| Some(trace.interval_ms(frame))),
         Source::LongestCluster => {
-            let cluster = verdict.clusters.iter().max_by_key(|cluster| cluster.frames);
+            let cluster = verdict
+                .clusters
+                .iter()
+                .filter(|it| judged.contains(&it.first_frame))
+                .max_by_key(|cluster| cluster.frames);
             cluster.map(|it| (it.first_frame..it.first_frame + it.frames).collect()).unwrap_or_default()
         }
         Source::UntimedFrames => {
-            capture.untimed_frames.iter().copied().filter(|frame| trace.judged().contains(frame)).collect()
+            capture.untimed_frames.iter().copied().filter(|frame| judged.contains(frame)).collect()
         }
-        Source::MissingGpuSamples | Source::LoadTime => Vec::new(),
+        Source::MissingGpuSamples | Source::Run => Vec::new(),
     };
-    let look_at = metric.definition().look_at;
-    let is_about_pace = matches!(metric.source(), Source::Frames(PerFrame::Interval, _) | Source::HitchRate);
-    let mut text = match metric.source() {
-        Source::Frames(PerFrame::Cpu, _) => {
+    let is_about_pace = matches!(source, Source::Frames(PerFrame::Interval, _) | Source::HitchRate);
+    let mut text = match source {
+        Source::Frames(PerFrame::Cpu, _) | Source::Headroom(PerFrame::Cpu) => {
             let work = frames.iter().flat_map(|&frame| trace.costs(frame)).filter(|it| !trace.is_wait(it.0));
             format!("{look_at}{}.", main_parts(trace, work, frames.len()))
         }
-        Source::Frames(PerFrame::Gpu, _) => {
+        Source::Frames(PerFrame::Gpu, _) | Source::Headroom(PerFrame::Gpu) => {
             let passes = frames.iter().flat_map(|&frame| trace.gpu_passes(frame..frame + 1));
             format!("{look_at}{}.", main_parts(trace, passes, frames.len()))
         }
         _ if !is_about_pace => format!("{look_at}."),
-        _ if is_over(Metric::CpuP95Ms) => "The CPU time first, which is over its own budget.".to_owned(),
-        _ if is_over(Metric::GpuP95Ms) => "The GPU time first, which is over its own budget.".to_owned(),
+        _ if is_over(Metric::CPU_P95_MS) => "The CPU time first, which is over its own budget.".to_owned(),
+        _ if is_over(Metric::GPU_P95_MS) => "The GPU time first, which is over its own budget.".to_owned(),
         _ if usual.is_some_and(|it| it.is_over_budget) => {
             "The usual frame, which is itself too long.".to_owned()
         }

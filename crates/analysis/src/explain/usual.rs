@@ -201,11 +201,11 @@ impl Usual {
 
     /// Whether it sets the pace, or is over a budget of its own.
     pub(super) fn cpu_matters(&self, trace: &Trace) -> bool {
-        self.bound == Bound::Cpu || trace.exceeded_limit(Metric::CpuP95Ms).is_some()
+        self.bound == Bound::Cpu || trace.exceeded_limit(Metric::CPU_P95_MS).is_some()
     }
 
     pub(super) fn gpu_matters(&self, trace: &Trace) -> bool {
-        self.bound == Bound::Gpu || trace.exceeded_limit(Metric::GpuP95Ms).is_some()
+        self.bound == Bound::Gpu || trace.exceeded_limit(Metric::GPU_P95_MS).is_some()
     }
 
     pub(super) fn has_intervals_only(&self) -> bool {

@@ -25,7 +25,7 @@ pub(super) fn find(trace: &Trace) -> Vec<SlowFrame> {
     let (usual_ms, target_ms) = (usual_of(&frames), trace.target_ms());
     // Less the rounding in the hitch line, from which the target comes.
     let felt_ms = (1.5 * target_ms - 0.005).max(1.3 * usual_ms);
-    let failing_ms = [Metric::IntervalP95Ms, Metric::IntervalP99Ms]
+    let failing_ms = [Metric::INTERVAL_P95_MS, Metric::INTERVAL_P99_MS]
         .into_iter()
         .filter_map(|metric| trace.exceeded_limit(metric).filter(|&limit| usual_ms <= limit))
         .map(|limit| limit.max(1.15 * usual_ms));

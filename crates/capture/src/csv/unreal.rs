@@ -1,13 +1,13 @@
 //! Unreal Engine's CSV Profiler. Its rows grow as new stats appear, and only the closing header names those.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use pacegate_frames::capture::{Capture, UNREAL_FRAME, push_gently};
 use pacegate_frames::choices::Choices;
 
 use super::table::{Header, Row, RowError, Table, Tool};
 use crate::clock::disagreement;
-use crate::{MAX_NAMED_VALUES, ReadError, Result, is_work_time, push_frame, push_named};
+use crate::{MAX_NAMED_VALUES, MAX_VALUE, ReadError, Result, is_work_time, push_frame, push_named};
 
 /// Never `loginid` or `commandline`, which identify a person or a machine.
 const DETAILS: [&str; 10] = [
@@ -29,12 +29,15 @@ enum Meaning {
     Gpu,
     Job(String),
     RenderThreadWait,
+    Count(String),
 }
 
 #[derive(Default)]
 struct Profile {
     capture: Capture,
     frame_time: usize,
+    /// The columns that a project's metrics are made of, such as `RHI/DrawCalls`.
+    counts: BTreeSet<String>,
     meanings: Vec<Option<Meaning>>,
     /// (frame, column, value), where the column means something or has no name yet.
     values: Vec<(u32, u32, f64)>,
@@ -52,12 +55,13 @@ pub(super) const TOOL: Tool = Tool {
     read,
 };
 
-fn read(table: &mut Table, _: &Choices) -> Result<Capture> {
+fn read(table: &mut Table, choices: &Choices) -> Result<Capture> {
     let header = &table.row.header;
     let mut profile = Profile {
         capture: Capture::new("unreal-csv", UNREAL_FRAME),
         frame_time: header.find(&["FrameTime"]).unwrap_or_default(),
-        meanings: meanings(header),
+        counts: choices.counts.clone(),
+        meanings: meanings(header, &choices.counts),
         width: header.names.len(),
         ..Profile::default()
     };
@@ -67,7 +71,7 @@ fn read(table: &mut Table, _: &Choices) -> Result<Capture> {
 }
 
 /// When a name is repeated, only its first column counts.
-fn meanings(header: &Header) -> Vec<Option<Meaning>> {
+fn meanings(header: &Header, counts: &BTreeSet<String>) -> Vec<Option<Meaning>> {
     let mut seen = HashSet::new();
     let meaning = |name: &String| {
         let lower = name.to_ascii_lowercase();
@@ -79,7 +83,7 @@ fn meanings(header: &Header) -> Vec<Option<Meaning>> {
             ["exclusive", _, stat, ..] if stat != "eventwait" => {
                 Meaning::Job(name.split_once('/')?.1.to_owned())
             }
-            _ => return None,
+            _ => Meaning::Count(counts.iter().find(|it| it.eq_ignore_ascii_case(name))?.clone()),
         };
         seen.insert(lower).then_some(meaning)
     };
@@ -99,7 +103,7 @@ impl Profile {
                 )
                 .into());
             }
-            self.meanings = meanings(&header);
+            self.meanings = meanings(&header, &self.counts);
         } else if first.starts_with('[') && first.ends_with(']') && row.cells.get(2).starts_with('[')
             || first.eq_ignore_ascii_case("[HasHeaderRowAtEnd]")
         {
@@ -155,7 +159,9 @@ impl Profile {
             } else {
                 row.number(column).ok()
             };
-            if let Some(ms) = value.filter(is_work_time) {
+            let may_count = !self.counts.is_empty()
+                && matches!(self.meanings.get(column), None | Some(Some(Meaning::Count(_))));
+            if let Some(ms) = value.filter(|it| is_work_time(it) || (may_count && it.abs() <= MAX_VALUE)) {
                 push_gently(&mut self.values, (frame as u32, column as u32, ms));
             }
         }
@@ -200,6 +206,8 @@ impl Profile {
             let [mut game_ms, mut render_ms, mut render_jobs_ms, mut render_waits_ms] = [0.0; 4];
             for &(_, column, ms) in values {
                 match self.meanings.get(column as usize).and_then(Option::as_ref) {
+                    Some(Meaning::Count(name)) => push_named(&mut capture.counts, frame, name, ms)?,
+                    _ if !is_work_time(&ms) => {}
                     Some(Meaning::GameThread) => game_ms = ms,
                     Some(Meaning::RenderThread) => render_ms = ms,
                     Some(Meaning::RenderThreadWait) => render_waits_ms += ms,

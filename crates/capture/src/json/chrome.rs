@@ -115,6 +115,7 @@ impl<'c> Trace<'c> {
             tracks.iter().filter(|track| track.is_gpu()).map(Track::label).collect();
         capture.add_detail("gpu_track", &gpu_tracks.join(", "));
         let mut cutter = frames::Cutter::new(capture, marker, &self.names, &self.categories, &tracks, spans);
+        cutter.total(&self.choices.jobs);
         let mut unclosed = self.marks.unclosed()?.into_iter().peekable();
         self.marks.for_each_in_order(|place, mark| {
             if unclosed.next_if_eq(&place).is_some() {

@@ -7,6 +7,7 @@ mod documents;
 mod layouts;
 mod limits;
 mod mangohud;
+mod metrics;
 mod native;
 mod presentmon;
 mod properties;

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use indicatif::ProgressBar;
+use pacegate_analysis::suggest::{self, FirstBudget};
 use pacegate_analysis::{Explanation, LoadedCapture, Setting};
 use pacegate_frames::choices::Choices;
 use pacegate_frames::envelope::Envelope;
@@ -65,12 +66,48 @@ struct Recorded {
     #[serde(flatten)]
     verdict: Verdict,
     explanation: Explanation,
+    /// Null if the run is no evidence.
+    suggested_budget: Option<FirstBudget>,
     /// The command that opens the profiler.
     view: String,
 }
 
+/// Plays a game briefly, keeps nothing, and gives a budget that it meets. A busy desk only makes that looser.
+pub(super) fn first_budget(command: Vec<String>, seconds: Seconds) -> Result<FirstBudget> {
+    let folder = tempfile::TempDir::with_prefix("pacegate-")?;
+    let (output, tolerance) = (Some(folder.path().join("trace")), Tolerance { allow_disturbance: true });
+    let args = Args {
+        seconds: Some(seconds),
+        output,
+        fps: 60.0,
+        fps_limit: None,
+        program: None,
+        tolerance,
+        command,
+    };
+    let (recorded, _) = args.record()?;
+    recorded.suggested_budget.with_context(|| recorded.verdict.headline())
+}
+
 impl Args {
     pub(crate) fn run(self, out: Output) -> Result<u8> {
+        let (recorded, envelope) = self.record()?;
+        out.show(&recorded, || {
+            format!(
+                "{}\n\n{}\n{}The trace is {}, and the game's output {}. To open the profiler:\n  {}",
+                describe::in_full(&recorded.verdict, &envelope),
+                explained::explanation(&recorded.explanation),
+                recorded.suggested_budget.as_ref().map_or(String::new(), |budget| {
+ format!("A budget for pacegate.toml, which this run meets with room to spare:\n\n[budget.measured]\n{budget}\n")}),
+                recorded.file.display(),
+                recorded.log.display(),
+                recorded.view
+            )
+        })?;
+        Ok(JobOutcome::exit_code(&[JobOutcome::from(recorded.verdict.outcome)]))
+    }
+
+    fn record(&self) -> Result<(Recorded, Envelope)> {
         let scenario = self.scenario()?;
         let file = self.output.clone().unwrap_or_else(|| self.default_output());
         let log = PathBuf::from(format!("{}.log", file.display()));
@@ -105,18 +142,7 @@ impl Args {
         // The environment is the user's own, and may hold secrets.
         write_json(&record_file_of(&file), &RunRecord { env: Default::default(), ..record.clone() })?;
 
-        let (recorded, envelope) = self.judge(scenario, record, host.profile, file, log)?;
-        out.show(&recorded, || {
-            format!(
-                "{}\n\n{}\nThe trace is {}, and the game's output {}. To open the profiler:\n  {}",
-                describe::in_full(&recorded.verdict, &envelope),
-                explained::explanation(&recorded.explanation),
-                recorded.file.display(),
-                recorded.log.display(),
-                recorded.view
-            )
-        })?;
-        Ok(JobOutcome::exit_code(&[JobOutcome::from(recorded.verdict.outcome)]))
+        self.judge(scenario, record, host.profile, file, log)
     }
 
     /// Through the configuration's own parser, so that the options have its limits.
@@ -173,11 +199,12 @@ impl Args {
             shlex::try_quote(&file.to_string_lossy())?,
             self.fps
         );
-        Ok((Recorded { file, log, verdict, explanation, view }, envelope))
+        let suggested_budget = suggest::first_budget(&verdict, self.fps, profile != Profile::Software);
+        Ok((Recorded { file, log, verdict, explanation, suggested_budget, view }, envelope))
     }
 }
 
-fn length(text: &str) -> Result<Seconds, &'static str> {
+pub(super) fn length(text: &str) -> Result<Seconds, &'static str> {
     let seconds =
         Seconds::try_from(text.replace(',', ".").parse::<f64>().map_or(text.into(), toml::Value::from))?;
     if seconds.get() > 0.0 { Ok(seconds) } else { Err("expected more than 0") }

@@ -162,7 +162,7 @@ impl Observer for LocalJudge<'_> {
         self.artifacts.release(&record.folder())?;
         let read = |name: &str| {
             let file = std::fs::File::open(self.artifacts.path(name)).map_err(|error| error.to_string())?;
-            pacegate_capture::read(file, &scenario.read).map_err(|error| error.to_string())
+            pacegate_capture::read(file, &scenario.choices(budget)).map_err(|error| error.to_string())
         };
         let capture = record.evidence.capture().map(read);
         let mut record = record.clone();

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use crate::budget::Budget;
 use crate::measurements::Measurements;
-use crate::metric::Metric;
+use crate::metric::{Better, Metric, ProjectMetrics};
 use crate::reason::Reason;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -21,33 +21,42 @@ pub struct Check {
 }
 
 impl Check {
-    /// The one definition of passing a check. It has no tolerance.
-    pub fn new(measured: Option<f64>, budget: Option<f64>) -> Self {
-        Self { measured, budget, passed: budget.map(|limit| measured.is_some_and(|value| value <= limit)) }
+    pub fn new(measured: Option<f64>, budget: Option<f64>, better: Better) -> Self {
+        let passed = budget.map(|limit| measured.is_some_and(|value| better.meets(value, limit)));
+        Self { measured, budget, passed }
     }
 
-    /// The limit, if the value was measured and is over it.
+    /// The limit, if the value was measured and misses it.
     pub fn exceeded_limit(&self) -> Option<f64> {
         self.budget.filter(|_| self.passed == Some(false) && self.measured.is_some())
     }
 
     /// Returns the reason why the check did not pass, if it did not.
-    pub fn reason(&self, metric: Metric) -> Option<Reason> {
+    pub fn reason(&self, metric: Metric, own: &ProjectMetrics) -> Option<Reason> {
         (self.passed == Some(false)).then(|| match self.measured.zip(self.budget) {
-            Some((measured, limit)) => Reason::OverBudget { metric, measured, limit },
-            None => Reason::Unmeasured { metric },
+            Some((measured, limit)) => Reason::OverBudget {
+                metric,
+                measured,
+                limit,
+                definition: own.get(metric).cloned().map(Box::new),
+            },
+            None => Reason::Unmeasured { metric, why: None },
         })
     }
 }
 
 /// Applies every limit, and gives the rules of the budget that were broken.
 pub fn check(measured: &Measurements, budget: &Budget) -> (BTreeMap<Metric, Check>, Vec<Reason>) {
-    let apply = |(&metric, &limit)| (metric, Check::new(measured.metrics.get(&metric).copied(), limit));
+    let apply = |(&metric, &limit)| {
+        let better = budget.metrics.definition(metric).better;
+        (metric, Check::new(measured.metrics.get(&metric).copied(), limit, better))
+    };
     let checks: BTreeMap<_, _> = budget.limits.iter().map(apply).collect();
-    let mut broken: Vec<_> = checks.iter().filter_map(|(&metric, check)| check.reason(metric)).collect();
+    let mut broken: Vec<_> =
+        checks.iter().filter_map(|(&metric, it)| it.reason(metric, &budget.metrics)).collect();
     if measured.frames < budget.min_frames || measured.elapsed_ms < budget.min_seconds * 1000.0 {
         // Standard of Iron lists the length rule just before its last check.
-        let is_last = |reason: &Reason| reason.exceeded_check() == Some(Metric::MissingGpuSampleFraction);
+        let is_last = |reason: &Reason| reason.exceeded_check() == Some(Metric::MISSING_GPU_SAMPLE_FRACTION);
         let place = broken.iter().position(is_last).unwrap_or(broken.len());
         broken.insert(place, Reason::TooShort { frames: budget.min_frames, seconds: budget.min_seconds });
     }

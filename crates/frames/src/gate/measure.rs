@@ -1,13 +1,13 @@
-//! From frames to numbers. No budget is involved, beyond where a hitch begins.
+//! From frames to numbers. A budget only says where a hitch begins, and what else to measure.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use strum::IntoEnumIterator;
-
-use crate::capture::{Capture, Column, is_usable, pass_ordinary};
+use crate::budget::Budget;
+use crate::capture::{Capture, is_usable, pass_ordinary};
 use crate::measurements::{HitchRun, Measurements, TimedFrame, Window};
-use crate::metric::{Metric, PerFrame, Source, Statistic};
+use crate::metric::{Metric, PerFrame, ProjectMetrics, Source, Statistic};
 use crate::statistics::{Ranks, percentile};
 
 const WINDOW_SECONDS: usize = 10;
@@ -20,13 +20,15 @@ pub enum Absent {
     IsZero,
 }
 
-/// Measures the frames from `first_frame` on.
-pub fn measure(capture: &Capture, first_frame: usize, hitch_ms: f64, absent: Absent) -> Measurements {
-    let invalid_frames = invalid_frames(capture, first_frame);
+/// Measures these frames, or as many of them as the capture has.
+pub fn measure(capture: &Capture, frames: Range<usize>, budget: &Budget, absent: Absent) -> Measurements {
+    let (hitch_ms, range) = (budget.hitch_ms, within(capture, frames));
+    let first_frame = range.start;
+    let invalid_frames = invalid_frames(capture, range.clone());
     let valid = |frame: &usize| invalid_frames.binary_search(frame).is_err();
-    let frames = (first_frame..capture.interval_ms.len()).filter(valid);
-    let intervals: Cow<[f64]> = match capture.interval_ms.get(first_frame..) {
-        Some(all) if invalid_frames.is_empty() => all.into(),
+    let frames = range.clone().filter(valid);
+    let intervals: Cow<[f64]> = match invalid_frames[..] {
+        [] => capture.interval_ms[range.clone()].into(),
         _ => frames.clone().map(|frame| capture.interval_ms[frame]).collect(),
     };
     let mut measured = Measurements { frames: intervals.len(), ..Measurements::default() };
@@ -66,13 +68,36 @@ pub fn measure(capture: &Capture, first_frame: usize, hitch_ms: f64, absent: Abs
     }
     measured.elapsed_ms = elapsed_ms;
     let untimed =
-        capture.untimed_frames.iter().filter(|&frame| *frame >= first_frame && valid(frame)).count();
+        capture.untimed_frames.iter().filter(|&frame| range.contains(frame) && valid(frame)).count();
     measured.add_metrics(capture, frames, &intervals, untimed, absent);
+    measured.metrics.extend(measure_project(capture, range, &budget.metrics));
     Measurements { invalid_frames, ..measured }
 }
 
-fn invalid_frames(capture: &Capture, first_frame: usize) -> Vec<usize> {
-    let intervals = capture.interval_ms.get(first_frame..).unwrap_or_default();
+/// Measures only a project's own metrics. One that the capture lacks has no entry.
+pub fn measure_project(
+    capture: &Capture,
+    frames: Range<usize>,
+    own: &ProjectMetrics,
+) -> BTreeMap<Metric, f64> {
+    let frames = within(capture, frames).filter(|&frame| is_usable(capture.interval_ms[frame]));
+    let value = |(metric, _)| {
+        let Source::Frames(per_frame, statistic) = own.definition(metric).source else { return None };
+        let mut values = samples(capture, &per_frame, frames.clone(), Absent::IsUnmeasured)?;
+        // No frame has the count, which is a sum of 0 but says nothing of its level.
+        let is_known = !values.is_empty() || (statistic == Statistic::Sum && frames.clone().next().is_some());
+        Some((metric, reduce(&mut values, statistic).filter(|_| is_known)?))
+    };
+    own.iter().filter_map(value).collect()
+}
+
+fn within(capture: &Capture, frames: Range<usize>) -> Range<usize> {
+    let end = frames.end.min(capture.interval_ms.len());
+    frames.start.min(end)..end
+}
+
+fn invalid_frames(capture: &Capture, frames: Range<usize>) -> Vec<usize> {
+    let (first_frame, intervals) = (frames.start, &capture.interval_ms[frames.clone()]);
     let mut invalid = Vec::new();
     // Without a way out of the loop, the compiler checks several at a time.
     if intervals.iter().filter(|&&ms| !is_usable(ms)).count() > 0 {
@@ -82,7 +107,7 @@ fn invalid_frames(capture: &Capture, first_frame: usize) -> Vec<usize> {
     }
     for (_, column) in capture.columns().into_iter().filter(|(_, column)| column.is_measured()) {
         let is_unusable = |&frame: &usize| column.get(frame).is_some_and(|it| it.is_infinite() || it < 0.0);
-        invalid.extend((first_frame..capture.interval_ms.len()).filter(is_unusable));
+        invalid.extend(frames.clone().filter(is_unusable));
     }
     invalid.sort_unstable();
     invalid.dedup();
@@ -126,27 +151,21 @@ impl Measurements {
         let zero = (absent == Absent::IsZero).then_some(0.0);
         let ranks = Ranks::of(intervals);
         let longest_ms = self.worst_frame.map(|worst| worst.interval_ms);
-        let mut loaded = BTreeMap::new();
-        let mut statistic = |per_frame, of: &dyn Fn(&mut [f64]) -> Option<f64>| {
-            let load = || samples(capture, per_frame, valid.clone(), absent);
-            of(loaded.entry(per_frame).or_insert_with(load).as_mut()?)
+        let statistic = |per_frame: &PerFrame, of: &dyn Fn(&mut [f64]) -> Option<f64>| {
+            of(&mut samples(capture, per_frame, valid.clone(), absent)?)
         };
         let missing = |present: usize| Some(1.0 - present as f64 / intervals.len().max(1) as f64);
 
         self.interval_p50_ms = ranks.map(|ranks| ranks.p50).or(zero);
         self.slowest_percent_ms = ranks.map(|ranks| ranks.slowest_percent_mean);
-        self.missing_cpu_fraction = statistic(PerFrame::Cpu, &|ms| missing(ms.len())).unwrap_or(1.0);
-        for metric in Metric::iter() {
-            let value = match metric.source() {
+        self.missing_cpu_fraction = statistic(&PerFrame::Cpu, &|ms| missing(ms.len())).unwrap_or(1.0);
+        for metric in Metric::built_in() {
+            let value = match metric.defined_by(None).source {
                 // These three are known already, and a long capture's intervals are costly to copy.
                 Source::Frames(PerFrame::Interval, Statistic::Percentile(95)) => ranks.map(|ranks| ranks.p95),
                 Source::Frames(PerFrame::Interval, Statistic::Percentile(99)) => ranks.map(|ranks| ranks.p99),
                 Source::Frames(PerFrame::Interval, Statistic::Max) => longest_ms,
-                Source::Frames(per_frame, wanted) => statistic(per_frame, &|values| match wanted {
-                    Statistic::Percentile(percent) => percentile(values, percent),
-                    Statistic::Max => Some(values.iter().copied().fold(0.0, f64::max)),
-                    Statistic::Sum => Some(values.iter().fold(0.0, |sum, value| sum + value)),
-                }),
+                Source::Frames(per_frame, wanted) => statistic(&per_frame, &|values| reduce(values, wanted)),
                 Source::HitchRate => Some(self.hitch_frames as f64 * 60_000.0 / self.elapsed_ms),
                 Source::LongestCluster => {
                     Some(self.clusters.iter().map(|it| it.frames).max().unwrap_or(0) as f64)
@@ -154,11 +173,11 @@ impl Measurements {
                 Source::UntimedFrames => Some(untimed as f64),
                 Source::MissingGpuSamples => {
                     let share =
-                        statistic(PerFrame::Gpu, &|ms| missing(ms.iter().filter(|&&ms| ms > 0.0).count()));
+                        statistic(&PerFrame::Gpu, &|ms| missing(ms.iter().filter(|&&ms| ms > 0.0).count()));
                     self.metrics.extend(share.or(zero.and(missing(0))).map(|share| (metric, share)));
                     continue;
                 }
-                Source::LoadTime => continue,
+                Source::Headroom(_) | Source::Run => continue,
             };
             self.metrics
                 .extend(value.filter(|_| !intervals.is_empty()).or(zero).map(|value| (metric, value)));
@@ -169,27 +188,24 @@ impl Measurements {
 /// The values that the valid frames have. Returns `None` if the capture did not measure it.
 fn samples(
     capture: &Capture,
-    per_frame: PerFrame,
-    mut valid: impl Iterator<Item = usize> + Clone,
+    per_frame: &PerFrame,
+    valid: impl Iterator<Item = usize>,
     absent: Absent,
 ) -> Option<Vec<f64>> {
     let zero = (absent == Absent::IsZero).then_some(0.0);
-    let of_column = |column: &Column| -> Option<Vec<f64>> {
-        column.is_measured().then(|| valid.clone().filter_map(|frame| column.get(frame).or(zero)).collect())
-    };
-    match per_frame {
-        PerFrame::Interval => Some(valid.map(|frame| capture.interval_ms[frame]).collect()),
-        PerFrame::Cpu => of_column(&capture.cpu_ms),
-        // Tools write 0 for a frame that they did not time.
-        PerFrame::Gpu => of_column(&capture.gpu_ms).map(|mut times| {
-            times.retain(|&ms| ms > 0.0 || zero.is_some());
-            times
-        }),
-        PerFrame::UploadBytes => of_column(&capture.upload_bytes),
-        PerFrame::AssetWork => of_column(&capture.asset_work),
-        PerFrame::Count(name) => {
-            let first = valid.next().filter(|_| capture.counts.has_name(name))?;
-            Some(capture.counts.named(name, first).filter(|&count| count >= 0.0).collect())
-        }
+    capture
+        .measures(per_frame)
+        .then(|| valid.filter_map(|frame| capture.value(per_frame, frame).or(zero)).collect())
+}
+
+/// Reorders `values`.
+fn reduce(values: &mut [f64], statistic: Statistic) -> Option<f64> {
+    let sum = || values.iter().fold(0.0, |sum, value| sum + value);
+    match statistic {
+        Statistic::Percentile(percent) => percentile(values, percent),
+        Statistic::Min => values.iter().copied().reduce(f64::min),
+        Statistic::Max => Some(values.iter().copied().reduce(f64::max).unwrap_or(0.0)),
+        Statistic::Mean => (!values.is_empty()).then(|| sum() / values.len() as f64),
+        Statistic::Sum => Some(sum()),
     }
 }

@@ -87,7 +87,7 @@ fn an_unmeasured_metric_is_null_and_cannot_pass() {
     let verdict = judge(&frames("16*2000"), Terms::new(&Budget::preset_or_high("high")));
     assert_eq!(verdict.outcome, RunOutcome::Invalid);
     let expected = Check { measured: None, budget: Some(0.0), passed: Some(false) };
-    assert_eq!(verdict.checks[&Metric::PostPlayableAssetWork], expected);
+    assert_eq!(verdict.checks[&Metric::POST_PLAYABLE_ASSET_WORK], expected);
     assert_eq!(on_high(&instrumented(|_| Some(5.0))), "pass: ");
 }
 
@@ -97,7 +97,11 @@ fn missing_gpu_samples_do_not_lower_the_percentile() {
     let gpu_ms = |frame| (frame >= 200).then_some(if frame < 295 { 20.0 } else { 5.0 });
     let capture = instrumented(gpu_ms);
     assert_eq!(on_high(&capture), "fail: gpu_p95_ms exceeded budget");
-    assert_eq!(measure(&capture, 0, 33.34, Absent::IsZero).metrics[&Metric::GpuP95Ms], 5.0);
+    assert_eq!(
+        measure(&capture, 0..usize::MAX, &Budget::for_fps("", 60.0), Absent::IsZero).metrics
+            [&Metric::GPU_P95_MS],
+        5.0
+    );
     let sparse = instrumented(|frame| (frame > 200).then_some(5.0));
     assert_eq!(on_high(&sparse), "invalid: missing_gpu_sample_fraction exceeded budget");
 }
@@ -112,11 +116,11 @@ fn a_few_cpu_samples_cannot_speak_for_the_run() {
 #[test]
 fn a_check_that_is_off_still_shows() {
     let mut budget = Budget::for_fps("x", 60.0);
-    budget.limits.insert(Metric::IntervalP95Ms, None);
+    budget.limits.insert(Metric::INTERVAL_P95_MS, None);
     let verdict = judge(&frames("20*2000"), Terms::new(&budget));
     assert_eq!(verdict.outcome, RunOutcome::Pass);
     assert_eq!(
-        verdict.checks[&Metric::IntervalP95Ms],
+        verdict.checks[&Metric::INTERVAL_P95_MS],
         Check { measured: Some(20.0), budget: None, passed: None }
     );
 }
@@ -167,8 +171,8 @@ proptest! {
 
     #[test]
     fn figures_agree_with_a_plain_count(interval_ms in prop::collection::vec(1.0..400.0f64, 1..400)) {
-        let measured = measure(&Capture { interval_ms: interval_ms.clone(), ..Capture::default() }, 0, 200.0, Absent::IsUnmeasured);
-        let p95 = measured.metrics[&Metric::IntervalP95Ms];
+        let measured = measure(&Capture { interval_ms: interval_ms.clone(), ..Capture::default() }, 0..usize::MAX, &Budget::for_fps("", 10.0), Absent::IsUnmeasured);
+        let p95 = measured.metrics[&Metric::INTERVAL_P95_MS];
         let count = |keep: &dyn Fn(f64) -> bool| interval_ms.iter().filter(|&&ms| keep(ms)).count();
         prop_assert!(count(&|ms| ms <= p95) * 100 >= interval_ms.len() * 95);
         prop_assert!(count(&|ms| ms < p95) * 100 < interval_ms.len() * 95);
@@ -185,7 +189,7 @@ fn shaders_are_counted_after_the_warm_up_where_a_capture_counts_them() {
         let mut capture = frames("16*2000");
         counts.iter().for_each(|&(frame, count)| capture.counts.push(frame, "shader_compiles", count));
         let verdict = judge(&capture, Terms { first_frame: 10, ..Terms::new(&budget) });
-        verdict.metrics.get(&Metric::ShaderCompiles).copied()
+        verdict.metrics.get(&Metric::SHADER_COMPILES).copied()
     };
     assert_eq!(compiled(&[(9, 40.0), (10, 2.0), (700, 1.0)]), Some(3.0));
     assert_eq!(compiled(&[(9, 40.0)]), Some(0.0));

@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::checks::Check;
+use super::sections::SectionVerdict;
 use crate::budget::Budget;
 use crate::capture::Capture;
 use crate::measurements::{TimedFrame, Window};
-use crate::metric::Metric;
+use crate::metric::{Definition, Metric};
 use crate::outcome::RunOutcome;
 use crate::reason::Reason;
 
@@ -27,6 +28,9 @@ pub struct Verdict {
     pub summary: Summary,
     /// Everything that was measured, whether or not it has a budget.
     pub metrics: BTreeMap<Metric, f64>,
+    /// Their figures are among `checks` and `metrics`, under names such as `breach.interval_p95_ms`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sections: Vec<SectionVerdict>,
     pub worst_frame: Option<FrameEvidence>,
     /// The hundred worst clusters, in order of time. `summary.cluster_count` counts them all.
     pub clusters: Vec<Cluster>,
@@ -110,6 +114,11 @@ impl FrameEvidence {
 }
 
 impl Verdict {
+    /// As it was when the run was judged.
+    pub fn definition(&self, metric: Metric) -> Definition {
+        self.budget.metrics.definition(metric)
+    }
+
     /// The main reason for the outcome, in one line.
     pub fn headline(&self) -> String {
         let in_figures = self.reasons.first().map(Reason::in_figures);

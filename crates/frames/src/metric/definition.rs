@@ -1,84 +1,72 @@
-//! What a row of the table of metrics says.
+//! A metric with its row: all that it takes to measure, judge and show it.
 
-#[derive(Debug, Clone, Copy)]
+use super::name::{Kind, Metric};
+use super::project::{ProjectMetric, ProjectMetrics};
+use super::row::{Better, Role, Row, Source, Unit};
+use crate::text::decimal;
+
+#[derive(Debug, Clone, PartialEq)]
 pub struct Definition {
-    pub title: &'static str,
+    pub metric: Metric,
+    pub title: String,
     pub unit: Unit,
-    pub role: Role,
+    pub better: Better,
     pub source: Source,
-    /// A change matters once it is at least this share of the usual value, and at least this amount.
-    pub least_change: (f64, f64),
-    /// Where to look when it is over budget, as a sentence without its full stop.
     pub look_at: &'static str,
+    least_change: (f64, f64),
 }
 
-/// How people read a value.
-#[derive(Debug, Clone, Copy)]
-pub struct Unit {
-    pub symbol: &'static str,
-    /// How many stored units make one.
-    pub size: f64,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    /// A run that is over its budget fails.
-    Check,
-    /// It describes the evidence and not the game, so a run that is over its budget is invalid.
-    EvidenceCheck,
-    /// No budget limits it.
-    Trend,
-}
-
-/// What a metric is computed from, and so what a run needs to have it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Source {
-    Frames(PerFrame, Statistic),
-    HitchRate,
-    LongestCluster,
-    UntimedFrames,
-    MissingGpuSamples,
-    /// The runner's record has it, and the frames do not.
-    LoadTime,
-}
-
-/// A value that each frame of a capture can have.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum PerFrame {
-    Interval,
-    Cpu,
-    Gpu,
-    UploadBytes,
-    AssetWork,
-    /// One of the capture's named counts.
-    Count(&'static str),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Statistic {
-    Percentile(usize),
-    Max,
-    Sum,
-}
-
-impl Source {
-    /// Whether frame intervals are all that it takes.
-    pub fn needs_intervals_only(self) -> bool {
-        match self {
-            Self::Frames(per_frame, _) => per_frame == PerFrame::Interval,
-            Self::HitchRate | Self::LongestCluster | Self::UntimedFrames => true,
-            Self::MissingGpuSamples | Self::LoadTime => false,
-        }
+impl Metric {
+    /// `own` is what the project says of it, if it is not built in.
+    pub fn defined_by(self, own: Option<&ProjectMetric>) -> Definition {
+        let Row { mut title, unit, better, source, look_at, least_change, role: _ } = match self.kind {
+            Kind::BuiltIn(built_in) => built_in.row(),
+            Kind::Project(name) => own.cloned().unwrap_or_else(|| ProjectMetric::counting(&name)).row(&name),
+        };
+        title.extend(self.section().map(|section| format!(" in {section}")));
+        Definition { metric: self, title, unit, better, source, look_at, least_change }
     }
 
-    /// If it counts rare events, what one more adds in a run of this length. Otherwise 0.
-    pub fn step(self, seconds: f64) -> f64 {
-        match self {
-            Self::HitchRate => 60.0 / seconds.max(1e-3),
-            Self::Frames(_, Statistic::Sum) | Self::LongestCluster | Self::UntimedFrames => 1.0,
-            Self::Frames(_, Statistic::Percentile(_) | Statistic::Max)
-            | Self::MissingGpuSamples
-            | Self::LoadTime => 0.0,
-        }
+    /// Whether it describes the evidence and not the game. Only built-in metrics do.
+    pub fn judges_evidence(self) -> bool {
+        matches!(self.kind, Kind::BuiltIn(built_in) if built_in.row().role == Role::EvidenceCheck)
+    }
+}
+
+impl ProjectMetrics {
+    /// For a built-in metric too.
+    pub fn definition(&self, metric: Metric) -> Definition {
+        metric.defined_by(self.get(metric))
+    }
+
+    /// The whole table: the built-in metrics, and then these.
+    pub fn table(&self) -> impl Iterator<Item = Definition> {
+        Metric::built_in().chain(self.iter().map(|it| it.0)).map(|metric| self.definition(metric))
+    }
+}
+
+impl Definition {
+    /// The smallest change from `typical` that is worth anyone's attention.
+    pub fn least_change(&self, typical: f64) -> f64 {
+        let (share, least) = self.least_change;
+        f64::max(share * typical.abs(), least)
+    }
+
+    pub fn format(&self, value: f64) -> String {
+        self.format_to(value, 2)
+    }
+
+    /// Formats a value with enough decimals that it differs visibly from a budget that it misses.
+    pub fn format_against(&self, value: f64, budget: Option<f64>) -> String {
+        let Some(budget) = budget.filter(|&budget| !self.better.meets(value, budget)) else {
+            return self.format(value);
+        };
+        let distinct = |&places: &usize| self.format_to(value, places) != self.format_to(budget, places);
+        self.format_to(value, (2..17).find(distinct).unwrap_or(17))
+    }
+
+    fn format_to(&self, value: f64, places: usize) -> String {
+        let Unit { symbol, size } = &self.unit;
+        format!("{} {symbol}", decimal(value / size, places)).trim_end().to_owned()
     }
 }

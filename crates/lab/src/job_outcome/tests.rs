@@ -143,7 +143,7 @@ fn a_comparison_fails_for_being_worse_and_not_for_its_budgets() {
         for run in &mut evidence.runs {
             run.is_baseline = run.id.0 % 2 == 0;
             let ms = if run.is_baseline { 30.0 } else { commit_ms } + 0.01 * run.id.0 as f64;
-            run.figures.metrics.insert(Metric::CpuP95Ms, ms);
+            run.figures.metrics.insert(Metric::CPU_P95_MS, ms);
         }
         assert_eq!(evidence.conclude(error).outcome, expected, "{pairs} pairs at {commit_ms} ms");
     }

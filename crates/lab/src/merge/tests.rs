@@ -1,6 +1,5 @@
 use Conclusion::{ActionRequired, Failure, Neutral, Success};
 use JobOutcome::{Error, Fail, Inconclusive, Pass};
-use pacegate_frames::metric::Metric::{IntervalMaxMs, IntervalP99Ms};
 
 use super::*;
 
@@ -9,7 +8,7 @@ fn day(number: u32) -> NaiveDate {
 }
 
 fn over(metric: Metric) -> Reason {
-    Reason::OverBudget { metric, measured: 99.0, limit: 1.0 }
+    Reason::OverBudget { metric, measured: 99.0, limit: 1.0, definition: None }
 }
 
 fn check(outcome: JobOutcome) -> Measured<'static> {
@@ -29,27 +28,28 @@ fn policy(gate: Gate, report_only: bool) -> Policy<'static> {
 #[test]
 fn a_waiver_covers_its_own_check_scenario_target_and_days() {
     let (scenario, target) = (Some("walk".to_owned()), Some("pc".to_owned()));
-    let waivers = [Waiver { check: IntervalP99Ms, scenario, target, until: day(9), reason: String::new() }];
+    let waivers =
+        [Waiver { check: Metric::INTERVAL_P99_MS, scenario, target, until: day(9), reason: String::new() }];
     let conclude = |target, today, reasons: &[(&str, &Reason)]| {
         let waivers = Waivers::holding(waivers.iter(), target, day(today));
         let job = Measured { reasons: reasons.to_vec(), ..check(Fail) };
         decide(&Policy { waivers, ..policy(Gate::Budgets, false) }, &job, None).conclusion()
     };
-    let waived = ("walk", &over(IntervalP99Ms));
+    let waived = ("walk", &over(Metric::INTERVAL_P99_MS));
     assert_eq!(conclude("pc", 9, &[waived]), Some(Neutral));
     assert_eq!(
         conclude(
             "pc",
             9,
-            &[("walk", &Reason::UnevenDisplay { metric: IntervalP99Ms, detail: String::new() })]
+            &[("walk", &Reason::UnevenDisplay { metric: Metric::INTERVAL_P99_MS, detail: String::new() })]
         ),
         Some(Neutral)
     );
     let others = [
         conclude("pc", 10, &[waived]),
         conclude("console", 9, &[waived]),
-        conclude("pc", 9, &[waived, ("swim", &over(IntervalP99Ms))]),
-        conclude("pc", 9, &[waived, ("walk", &over(IntervalMaxMs))]),
+        conclude("pc", 9, &[waived, ("swim", &over(Metric::INTERVAL_P99_MS))]),
+        conclude("pc", 9, &[waived, ("walk", &over(Metric::INTERVAL_MAX_MS))]),
         conclude("pc", 9, &[waived, ("walk", &Reason::Froze { detail: String::new() })]),
         conclude("pc", 9, &[]),
     ];

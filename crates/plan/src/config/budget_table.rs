@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use pacegate_frames::budget::{Budget, FPS_RANGE, MAX_FPS, MAX_MISSING_SAMPLE_FRACTION, MIN_FPS};
-use pacegate_frames::metric::Metric;
-use pacegate_frames::text::{excerpt, quoted_list};
+use pacegate_frames::ensure;
+use pacegate_frames::metric::{Metric, ProjectMetrics, Source};
+use pacegate_frames::text::{excerpt, offer_nearest};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use strum::{EnumString, IntoEnumIterator, VariantNames};
+use strum::{EnumString, VariantNames};
+use toml::Spanned;
 
 #[derive(Debug, Clone, Default)]
 pub struct BudgetTable {
@@ -17,14 +19,8 @@ pub struct BudgetTable {
     hitch_ms: Option<HitchLine>,
     min_seconds: Option<Limit>,
     min_frames: Option<Limit>,
-    limits: BTreeMap<Metric, Option<f64>>,
-}
-
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
-enum Key {
-    Setting(Setting),
-    Check(Metric),
+    /// As written, since the metrics that they name may be defined further down.
+    limits: Vec<(Spanned<String>, toml::Value)>,
 }
 
 #[derive(EnumString, VariantNames)]
@@ -52,29 +48,62 @@ struct Fps(f64);
 struct HitchLine(f64);
 
 impl BudgetTable {
+    pub(super) fn is_setting(key: &str) -> bool {
+        Setting::VARIANTS.contains(&key)
+    }
+
+    /// The error has the offset of the key at fault.
+    pub(super) fn check(&self, metrics: &ProjectMetrics) -> Result<(), (usize, String)> {
+        self.limits.iter().try_for_each(|(key, value)| {
+            limit(key.get_ref(), value, metrics).map(drop).map_err(|problem| (key.span().start, problem))
+        })
+    }
+
     /// Starts from `fps` if it is given, else from the built-in preset of this name, else from 60 fps.
-    pub(crate) fn resolve(&self, name: &str) -> Budget {
+    pub(crate) fn resolve(&self, name: &str, metrics: &ProjectMetrics) -> Budget {
+        let limits = self.limits.iter().filter_map(|(key, value)| limit(key.get_ref(), value, metrics).ok());
+        let limits = BTreeMap::from_iter(limits);
         let mut budget = match self.fps {
             Some(Fps(fps)) => Budget::for_fps(name, fps),
             None => Budget::built_in(name).unwrap_or_else(|| Budget::for_fps(name, 60.0)),
         };
         // A GPU limit means little without enough GPU samples, so the two go on and off together.
-        if let Some(gpu_ms) = self.limits.get(&Metric::GpuP95Ms) {
+        if let Some(gpu_ms) = limits.get(&Metric::GPU_P95_MS) {
             budget
                 .limits
-                .insert(Metric::MissingGpuSampleFraction, gpu_ms.and(Some(MAX_MISSING_SAMPLE_FRACTION)));
+                .insert(Metric::MISSING_GPU_SAMPLE_FRACTION, gpu_ms.and(Some(MAX_MISSING_SAMPLE_FRACTION)));
         }
-        budget.limits.extend(&self.limits);
+        budget.limits.extend(limits);
         let minimum = |given: Option<Limit>| given.map(|Limit(limit)| limit.unwrap_or(0.0));
         Budget {
             game_preset: self.game_preset.clone().unwrap_or(budget.game_preset),
             description: self.description.clone(),
             hitch_ms: self.hitch_ms.map_or(budget.hitch_ms, |HitchLine(ms)| ms),
+            frame_ms: self
+                .hitch_ms
+                .map(|HitchLine(ms)| (ms, budget.hitch_ms))
+                .filter(|it| it.0 != it.1)
+                .map(|it| it.1 / 2.0),
             min_seconds: minimum(self.min_seconds).unwrap_or(budget.min_seconds),
             min_frames: minimum(self.min_frames).map_or(budget.min_frames, |frames| frames.ceil() as usize),
             ..budget
         }
     }
+}
+
+fn limit(key: &str, value: &toml::Value, metrics: &ProjectMetrics) -> Result<(Metric, Option<f64>), String> {
+    let Some(definition) = metrics.table().find(|it| it.metric.to_string() == key) else {
+        let settings = Setting::VARIANTS.iter().map(|&it| it.to_owned());
+        let offer = offer_nearest(key, settings.chain(metrics.table().map(|it| it.metric.to_string())));
+        return Err(format!("`{}` is no setting or metric{offer}", excerpt(key, 80)));
+    };
+    let Limit(limit) = Limit::try_from(value.clone()).map_err(|problem| format!("`{key}`: {problem}"))?;
+    let is_headroom = matches!(definition.source, Source::Headroom(_));
+    ensure!(
+        !is_headroom || limit.is_none_or(|it| it < 1.0),
+        "`{key}` is a share below 1, such as 0.2 for 20%"
+    );
+    Ok((definition.metric, limit))
 }
 
 /// By hand, since the keys come from the table of metrics, and serde's `flatten` would lose an error's line.
@@ -92,31 +121,18 @@ impl<'de> Visitor<'de> for BudgetTable {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut table: A) -> Result<Self, A::Error> {
-        while let Some(key) = table.next_key()? {
-            match key {
-                Key::Setting(Setting::Fps) => self.fps = table.next_value()?,
-                Key::Setting(Setting::GamePreset) => self.game_preset = table.next_value()?,
-                Key::Setting(Setting::Description) => self.description = table.next_value()?,
-                Key::Setting(Setting::HitchMs) => self.hitch_ms = table.next_value()?,
-                Key::Setting(Setting::MinSeconds) => self.min_seconds = table.next_value()?,
-                Key::Setting(Setting::MinFrames) => self.min_frames = table.next_value()?,
-                Key::Check(metric) => self.limits.extend([(metric, table.next_value::<Limit>()?.0)]),
+        while let Some(key) = table.next_key::<Spanned<String>>()? {
+            match key.get_ref().parse() {
+                Ok(Setting::Fps) => self.fps = table.next_value()?,
+                Ok(Setting::GamePreset) => self.game_preset = table.next_value()?,
+                Ok(Setting::Description) => self.description = table.next_value()?,
+                Ok(Setting::HitchMs) => self.hitch_ms = table.next_value()?,
+                Ok(Setting::MinSeconds) => self.min_seconds = table.next_value()?,
+                Ok(Setting::MinFrames) => self.min_frames = table.next_value()?,
+                Err(_) => self.limits.push((key, table.next_value()?)),
             }
         }
         Ok(self)
-    }
-}
-
-impl TryFrom<String> for Key {
-    type Error = String;
-
-    fn try_from(name: String) -> Result<Self, String> {
-        let check = name.parse().ok().filter(|metric: &Metric| metric.is_check()).map(Self::Check);
-        check.or(name.parse().ok().map(Self::Setting)).ok_or_else(|| {
-            let checks = Metric::iter().filter(|it| it.is_check()).map(|it| it.to_string());
-            let keys = quoted_list(Setting::VARIANTS.iter().map(|&it| it.to_owned()).chain(checks));
-            format!("unknown field `{}`, expected one of {keys}", excerpt(&name, 80))
-        })
     }
 }
 

@@ -26,6 +26,29 @@ fn mistakes_show_their_line() {
 }
 
 #[test]
+fn mistakes_in_metrics_and_sections_are_named() {
+    expect_error(
+        "[budget.x]\ndarws = 3\n[metric.draws]\ncount = 'draws'",
+        &["line 2", "did you mean `draws`?"],
+    );
+    expect_error("[budget.x]\ndescripton = 'Deck'", &["line 2", "did you mean `description`?"]);
+    expect_error("[budget.x]\ncpu_headroom = 20", &["line 2", "0.2 for 20%"]);
+    expect_error("[metric.a]\ncount = 'a'\njob = 'a'", &["[metric.a]", "either"]);
+    expect_error("[metric.a]\ncount = 'a'\nstatistic = 'average'", &["line 3", "`mean`"]);
+    expect_error("[metric.a]\ncount = 'a'\nunit = '=1+1'", &["[metric.a]", "`unit`"]);
+    expect_error("[metric.load_seconds]\ncount = 'a'", &["built in"]);
+    expect_error("[metric.fps]\ncount = 'a'", &["[metric.fps]", "setting"]);
+    expect_error(
+        &format!("{SCENARIO}[scenario.walk.section.'a b']\nstart = {{ log = 'x' }}"),
+        &["line 4", "cannot name"],
+    );
+    expect_error(
+        &format!("{SCENARIO}[scenario.walk.section.a]\nstart = 'exit'"),
+        &["section `a`", "`start`"],
+    );
+}
+
+#[test]
 fn a_file_saved_on_windows_reads_the_same() {
     let config = Config::parse(&format!("\u{feff}{SCENARIO}timeout = '2m'\n").replace('\n', "\r\n")).unwrap();
     assert_eq!(config.scenarios["walk"].timeout.map(Seconds::get), Some(120.0));
@@ -38,16 +61,19 @@ fn budgets_override_their_starting_point() {
     let config = Config::parse(text).unwrap();
 
     let high = config.budget("high").unwrap();
-    assert_eq!((high.limit(Metric::CpuP95Ms), high.limit(Metric::IntervalMaxMs)), (Some(12.0), Some(80.0)));
     assert_eq!(
-        (high.limits[&Metric::GpuP95Ms], high.limits[&Metric::MissingGpuSampleFraction]),
+        (high.limit(Metric::CPU_P95_MS), high.limit(Metric::INTERVAL_MAX_MS)),
+        (Some(12.0), Some(80.0))
+    );
+    assert_eq!(
+        (high.limits[&Metric::GPU_P95_MS], high.limits[&Metric::MISSING_GPU_SAMPLE_FRACTION]),
         (None, None)
     );
 
     let deck = config.budget("deck").unwrap();
     assert_eq!((deck.game_preset.as_str(), deck.min_seconds, deck.hitch_ms), ("low", 20.0, 50.0));
     assert_eq!(
-        (deck.limit(Metric::CpuP95Ms), deck.limit(Metric::MissingGpuSampleFraction)),
+        (deck.limit(Metric::CPU_P95_MS), deck.limit(Metric::MISSING_GPU_SAMPLE_FRACTION)),
         (None, Some(0.1))
     );
 }

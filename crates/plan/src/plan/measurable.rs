@@ -1,6 +1,7 @@
 //! Whether a scenario's kind of capture can give what its budgets ask for.
 
 use pacegate_frames::ensure;
+use pacegate_frames::metric::Source;
 use pacegate_frames::text::quoted_list;
 
 use super::PlannedScenario;
@@ -23,7 +24,7 @@ pub(super) fn check_measurable(scenario: &PlannedScenario) -> Result<(), String>
             check_intervals_suffice(scenario, "one column")
         }
         CaptureKind::File | CaptureKind::Inject => Ok(()),
-        CaptureKind::StandardOfIron if scenario.start.is_some() || scenario.end.is_some() => {
+        CaptureKind::StandardOfIron if scenario.markers().next().is_some() => {
             Err("a report has no frames for `start` and `end` to choose from".to_owned())
         }
         CaptureKind::StandardOfIron => scenario.budgets.iter().try_for_each(standard_of_iron::check_budget),
@@ -33,13 +34,13 @@ pub(super) fn check_measurable(scenario: &PlannedScenario) -> Result<(), String>
 fn check_intervals_suffice(scenario: &PlannedScenario, source: &str) -> Result<(), String> {
     let needs_log_only = scenario.require.events.is_empty() && scenario.require.counts.is_empty();
     ensure!(needs_log_only, "{source} sees no events or counts, so `require` could never be met");
-    let awaits_event = scenario.start.iter().chain(&scenario.end).any(|it| matches!(it, Marker::Event(_)));
+    let awaits_event = scenario.markers().any(|it| matches!(it, Marker::Event(_)));
     ensure!(!awaits_event, "{source} sees no events, so `start` and `end` must go by the log");
-    for budget in &scenario.budgets {
-        let beyond = budget
-            .limits
-            .iter()
-            .filter(|(metric, limit)| limit.is_some() && !metric.source().needs_intervals_only());
+    for budget in scenario.budgets.iter().chain(scenario.sections.iter().flat_map(|it| &it.budget)) {
+        let is_beyond = |source: Source| !source.needs_intervals_only() && source != Source::Run;
+        let beyond = budget.limits.iter().filter(|&(&metric, limit)| {
+            limit.is_some() && is_beyond(budget.metrics.definition(metric).source)
+        });
         let names = quoted_list(beyond.map(|(metric, _)| metric.to_string()));
         if !names.is_empty() {
             return Err(format!(

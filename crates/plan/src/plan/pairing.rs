@@ -1,6 +1,7 @@
 //! A plan that runs two commits in turn. Its repeats go baseline, commit, commit, baseline, so that drift
 //! in the host falls on both alike.
 
+use pacegate_frames::budget::Budget;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -33,7 +34,11 @@ impl Plan {
             let Some(other) = baseline.scenarios.iter().find(|other| other.name == own.name) else {
                 return false;
             };
-            own.budgets.retain(|budget| other.budgets.contains(budget));
+            // Either commit may define metrics that the default branch lacks, and both are measured by this one's.
+            let is_like = |own: &Budget, other: &Budget| {
+                *own == Budget { metrics: own.metrics.clone(), ..other.clone() }
+            };
+            own.budgets.retain(|budget| other.budgets.iter().any(|it| is_like(budget, it)));
             (own.repeats, own.trace_asset_work) = (2 * pairs, false);
             let other = PlannedScenario {
                 budgets: own.budgets.clone(),

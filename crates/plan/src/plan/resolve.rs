@@ -2,12 +2,13 @@
 
 use indexmap::IndexSet;
 use pacegate_frames::budget::Budget;
+use pacegate_frames::metric::ProjectMetrics;
 use pacegate_frames::text::{excerpt, quoted_list};
 use pacegate_hardware::needs::Needs;
 
 use super::measurable::{check_measurable, warnings};
-use super::{Plan, PlannedScenario, Selection};
-use crate::config::{CONFIG_FILE, Config, Name, Repeats, Scenario, Seconds, Target};
+use super::{Plan, PlannedScenario, PlannedSection, Selection};
+use crate::config::{CONFIG_FILE, Config, Marker, Name, Repeats, Scenario, Seconds, Target};
 
 const DEFAULT_TARGET: &str = "default";
 const DEFAULT_SECONDS: f64 = 60.0;
@@ -64,6 +65,9 @@ pub fn resolve(
     selection: &Selection,
 ) -> Result<Resolved, PlanError> {
     let mut resolver = Resolver { policy, commit, selection, partial: false, provisional: IndexSet::new() };
+    let is_new = |metric| policy.is_none_or(|policy| policy.metrics.get(metric).is_none());
+    let new_metrics = commit.metrics.iter().filter(|it| is_new(it.0));
+    resolver.provisional.extend(new_metrics.map(|(metric, _)| format!("metric {metric}")));
     let scenarios = resolver.scenarios()?;
     let targets = resolver.targets()?;
     let plan = Plan {
@@ -164,16 +168,37 @@ impl<'a> Resolver<'a> {
             self.provisional.insert(format!("scenario {name}"));
         }
         let budgets = presets.iter().map(|preset| self.budget(name, preset)).collect::<Result<_, _>>()?;
-        let planned = combine(name, own, rules, budgets, repeats);
+        let planned = PlannedScenario {
+            sections: self.sections(name, rules)?,
+            ..combine(name, own, rules, budgets, repeats)
+        };
         check_measurable(&planned)
             .map_err(|problem| PlanError::Config(format!("scenario `{name}`: {problem}")))?;
         Ok(Some(planned))
     }
 
+    /// A section's budget can be looser than its run's, so a commit cannot add one to a pinned scenario.
+    fn sections(&mut self, scenario: &Name, rules: &Scenario) -> Result<Vec<PlannedSection>, PlanError> {
+        let sections = rules.sections.iter().map(|(&name, section)| {
+            Ok(PlannedSection {
+                name,
+                start: section.start.clone(),
+                end: section.end.clone().filter(|end| *end != Marker::Exit),
+                budget: section.budget.as_ref().map(|it| self.budget(scenario, it.as_str())).transpose()?,
+            })
+        });
+        sections.collect()
+    }
+
+    /// The default branch's definitions, and then those that the commit adds.
+    fn metrics(&self) -> ProjectMetrics {
+        self.policy.unwrap_or(self.commit).metrics.or(&self.commit.metrics)
+    }
+
     fn budget(&mut self, scenario: &Name, preset: &str) -> Result<Budget, PlanError> {
         let pinned = self.pinned(scenario);
         let is_pinned =
-            pinned.is_some_and(|pinned| pinned.presets.iter().any(|name| name.as_str() == preset));
+            pinned.is_some_and(|pinned| pinned.budget_names().any(|name| name.as_str() == preset));
         if pinned.is_some() && !is_pinned {
             self.provisional.insert(format!("preset {preset} of scenario {scenario}"));
         }
@@ -187,7 +212,7 @@ impl<'a> Resolver<'a> {
                 self.commit
             }
         };
-        source.budget(preset).ok_or_else(|| {
+        source.budget(preset).map(|budget| Budget { metrics: self.metrics(), ..budget }).ok_or_else(|| {
             let known = quoted_list(source.budget_names());
             PlanError::Config(format!(
                 "scenario `{scenario}` names the unknown preset `{preset}`; the budgets are {known}"
@@ -263,6 +288,7 @@ fn combine(
         fps_limit: rules.fps_limit,
         start: rules.start.clone(),
         end: rules.end.clone(),
+        sections: Vec::new(),
     }
 }
 

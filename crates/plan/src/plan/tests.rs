@@ -70,7 +70,7 @@ fn a_commit_changes_its_command_but_not_its_gate() {
     assert_eq!(resolved.plan.scenarios[0].command.words(), ["new-game"]);
     resolved.plan.scenarios[0].command = expected.plan.scenarios[0].command.clone();
     assert_eq!(resolved, expected);
-    assert_eq!(expected.plan.scenarios.remove(0).budgets[0].limit(Metric::IntervalP95Ms), Some(18.0));
+    assert_eq!(expected.plan.scenarios.remove(0).budgets[0].limit(Metric::INTERVAL_P95_MS), Some(18.0));
 }
 
 #[test]
@@ -156,4 +156,22 @@ fn markers_are_checked_and_survive_storing() {
         let told = with(keys).unwrap_err();
         assert!(told.contains(error), "{keys}: {told}");
     }
+}
+
+#[test]
+fn a_commit_cannot_drop_or_redefine_a_metric_or_a_section() {
+    let gate = "[metric.draws]\ncount = 'draws'\nstatistic = 'max'\n[scenario.walk.section.fight]\nstart = { log = 'Go' }";
+    let main = format!("{}{gate}", MAIN.replace("fps = 40", "fps = 40\ndraws = 100"));
+    let planned = |commit: &str| plan(Some(&main), commit, Selection::default()).unwrap().plan;
+    let honest = planned(&main);
+    for commit in
+        [MAIN, &main.replace("'max'", "'min'\nbetter = 'higher'"), &format!("{main}\nbudget = 'deck'")]
+    {
+        assert_eq!(planned(commit), honest);
+    }
+
+    let added = planned(&format!("{main}\n[metric.ai]\njob = 'ai'"));
+    assert_eq!(added.provisional, ["metric ai"]);
+    let compared = added.paired_with(honest, 4).unwrap();
+    assert_eq!(compared.pairing.unwrap().scenarios[0].budgets[0].metrics.iter().count(), 2);
 }

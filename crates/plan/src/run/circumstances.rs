@@ -1,6 +1,8 @@
 //! How a run's circumstances bear on its verdict.
 
 #[cfg(test)]
+mod metric_tests;
+#[cfg(test)]
 mod tests;
 
 use pacegate_frames::budget::Budget;
@@ -13,7 +15,7 @@ use pacegate_hardware::profile::Profile;
 use pacegate_hardware::timeline::thousandths;
 
 use super::stretch::{self, NoStretch, Stretch};
-use super::{Ending, FREEZE_AT_EXIT_SECONDS, Observed, RunRecord};
+use super::{Ending, FREEZE_AT_EXIT_SECONDS, Observed, RunRecord, sections};
 use crate::config::{CaptureKind, Marker};
 use crate::plan::PlannedScenario;
 use crate::standard_of_iron;
@@ -79,16 +81,18 @@ impl Circumstances<'_> {
         let capture = readable.unwrap_or(&empty);
         let stretch =
             stretch.unwrap_or(Stretch { first_frame: capture.interval_ms.len(), ..Stretch::default() });
-        if self.budget.limit(Metric::IntervalMaxMs).is_some_and(|limit| stretch.tail_ms > limit) {
+        if self.budget.limit(Metric::INTERVAL_MAX_MS).is_some_and(|limit| stretch.tail_ms > limit) {
             let detail = format!("the game showed no frame for {:.0} ms before its `end`", stretch.tail_ms);
             terms.objections.push(Reason::Froze { detail });
         }
         terms.first_frame = stretch.first_frame;
+        terms.beside.extend(stretch.load_seconds.map(|seconds| (Metric::LOAD_SECONDS, thousandths(seconds))));
+        let judged = stretch.first_frame..stretch.end_frame.unwrap_or(capture.interval_ms.len());
+        let sections = self.scenario.sections.iter();
+        terms.sections =
+            sections.map(|it| sections::terms(it, capture, self.record, judged.clone())).collect();
         let mut verdict = judge(&capture.before(stretch.end_frame), terms);
         verdict.summary.end_frame = stretch.end_frame;
-        verdict
-            .metrics
-            .extend(stretch.load_seconds.map(|seconds| (Metric::LoadSeconds, thousandths(seconds))));
         if let Some(timeline) = &self.record.timeline {
             verdict.notes.extend(timeline.disturbances.iter().filter(|it| !timeline.counts(it)).map(|it| {
                 let why = match timeline.is_after_frames(it) {
@@ -200,7 +204,10 @@ impl Circumstances<'_> {
         if self.scenario.capture == CaptureKind::StandardOfIron {
             doubts.extend(standard_of_iron::diagnostics_in(&self.record.env).map(Reason::bad_evidence));
         }
-        if self.profile == Profile::Software && self.budget.limit(Metric::GpuP95Ms).is_some() {
+        let mut budgets = self.scenario.sections.iter().flat_map(|it| &it.budget).chain([self.budget]);
+        let limits_gpu =
+            |it: &Budget| it.limit(Metric::GPU_P95_MS).or(it.limit(Metric::GPU_HEADROOM)).is_some();
+        if self.profile == Profile::Software && budgets.any(limits_gpu) {
             doubts.push(Reason::bad_evidence(
                 "the software profile cannot certify a GPU budget; for a trial, set `gpu_p95_ms = false`",
             ));

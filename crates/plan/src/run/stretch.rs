@@ -44,7 +44,7 @@ pub(super) fn find(
     let (from, started_ms) = match &scenario.start {
         Some(Marker::Log(text)) => {
             let ms = printed_ms(text, f64::MIN)?.ok_or(NoStretch::NeverStarted)?;
-            (frame_at(capture, ms).map_or(0, |frame| frame + 1), ms)
+            (capture.frame_at(ms).map_or(0, |frame| frame + 1), ms)
         }
         Some(Marker::Event(name)) => {
             let frame = capture.events.first_with(name, 0).ok_or(NoStretch::NeverStarted)?;
@@ -57,7 +57,7 @@ pub(super) fn find(
     match &scenario.end {
         Some(Marker::Log(text)) => {
             let ms = printed_ms(text, started_ms)?;
-            end = ms.map(|ms| frame_at(capture, ms).unwrap_or(0));
+            end = ms.map(|ms| capture.frame_at(ms).unwrap_or(0));
             // A game that writes its own capture may close it before it prints.
             if let Some((ms, end)) = ms.zip(end).filter(|it| it.1 < frames || scenario.capture.is_recorded())
             {
@@ -100,7 +100,7 @@ pub(super) fn find(
 }
 
 /// An origin outside the game's life was read from some other clock.
-fn origin_ns(capture: &Capture, record: &RunRecord) -> Option<f64> {
+pub(super) fn origin_ns(capture: &Capture, record: &RunRecord) -> Option<f64> {
     let is_within =
         |origin: &f64| life_ns(record).is_none_or(|(began, ended)| (began..=ended + 1e9).contains(origin));
     record.clock_origin_ns(capture).filter(is_within)
@@ -114,14 +114,4 @@ fn life_ns(record: &RunRecord) -> Option<(f64, f64)> {
 /// Measures from the last frame to the game's end, if the capture says when its frames were.
 pub(super) fn seconds_after_last_frame(capture: &Capture, record: &RunRecord) -> Option<f64> {
     Some((life_ns(record)?.1 - origin_ns(capture, record)?) / 1e9 - capture.total_seconds())
-}
-
-/// Returns `None` for a time before the capture, and one past its last frame for a time after it.
-fn frame_at(capture: &Capture, time_ms: f64) -> Option<usize> {
-    let (frames, mut end_ms) = (capture.interval_ms.len(), 0.0);
-    let ends_later = |&frame: &usize| {
-        end_ms += capture.duration_ms(frame);
-        end_ms >= time_ms
-    };
-    (time_ms > 0.0).then(|| (0..frames).find(ends_later).unwrap_or(frames))
 }

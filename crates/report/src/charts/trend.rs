@@ -62,7 +62,7 @@ impl<'a> TrendChart<'a> {
         let mut chart = Self {
             trend,
             commit_count: trend.thinned.map_or(commits.len(), |thinned| thinned.commits),
-            y_ticks: axis.ticks(unit, |value| axis.y(value)),
+            y_ticks: axis.ticks(&unit, |value| axis.y(value)),
             x_ticks: Vec::new(),
             marks: Vec::new(),
             median_lines: Vec::new(),
@@ -225,7 +225,7 @@ mod tests {
             scenario: "s".into(),
             preset: "p".into(),
             host: "h".into(),
-            metric: Metric::IntervalP95Ms,
+            metric: Metric::INTERVAL_P95_MS,
             points,
             epochs: [2, 3]
                 .map(|number| EpochChange {

@@ -57,7 +57,7 @@ impl Suite {
                 Some(RunOutcome::Fail) => Some("failure"),
                 _ => Some("skipped"),
             },
-            message: format!("{}: {}; budget: {}", row.metric.title(), row.measured, row.budget),
+            message: format!("{}: {}; budget: {}", row.title, row.measured, row.budget),
         };
         Self {
             name: legal(&judged.name()),
@@ -65,7 +65,9 @@ impl Suite {
                 .map_or(0.0, |verdict| (verdict.summary.elapsed_seconds * 1000.0).round() / 1000.0),
             cases: [evidence]
                 .into_iter()
-                .chain(verdict.into_iter().flat_map(|it| check_rows(&it.checks)).map(case))
+                .chain(
+                    verdict.into_iter().flat_map(|it| check_rows(&it.checks, &it.budget.metrics)).map(case),
+                )
                 .collect(),
         }
     }

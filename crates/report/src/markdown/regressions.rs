@@ -62,7 +62,7 @@ fn part(ComparedPart { summary, diff: it, .. }: &ComparedPart) -> String {
 
 /// A title in our own words, and a summary.
 pub fn regression(it: &Regression, dashboard: &str) -> (String, String) {
-    let metric = it.main_series().map_or("Frame pacing", |main| main.metric.title());
+    let metric = it.main_series().map_or("Frame pacing".to_owned(), |main| main.metric.title());
     let place = if it.culprit().is_some() { "at this commit" } else { "at or before this commit" };
     let mut summary = format!("{}.\n\n", prose(&it.headline()));
     summary.extend(

@@ -40,7 +40,7 @@ pub(crate) struct GameEvents {
 impl GameEvents {
     pub(crate) fn new(scenario: &PlannedScenario, path: Option<PathBuf>, user: &JobUser) -> Self {
         let is_needed = !scenario.require.events.is_empty()
-            || scenario.start.iter().chain(&scenario.end).any(|marker| matches!(marker, Marker::Event(_)));
+            || scenario.markers().any(|marker| matches!(marker, Marker::Event(_)));
         let path = path.filter(|_| is_needed);
         Self { path, user: user.clone(), file: None, line: Vec::new(), clock_ns: None, seen: Vec::new() }
     }

@@ -23,8 +23,8 @@ pub(crate) fn first_with_asset_work(job: &Job) -> Option<Slot> {
         let (_, budget) = job.plan.find(&record.slot).filter(|(scenario, _)| scenario.trace_asset_work)?;
         let report = read_json(&job.artifacts.path(record.evidence.capture()?)).ok()?;
         let work =
-            *read_report(&report).ok()?.reported?.measured.metrics.get(&Metric::PostPlayableAssetWork)?;
-        Some(work > budget.limit(Metric::PostPlayableAssetWork)?)
+            *read_report(&report).ok()?.reported?.measured.metrics.get(&Metric::POST_PLAYABLE_ASSET_WORK)?;
+        Some(work > budget.limit(Metric::POST_PLAYABLE_ASSET_WORK)?)
     };
     let mut records = job.artifacts.records().into_iter();
     records

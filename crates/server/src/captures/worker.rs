@@ -95,16 +95,25 @@ impl Worker {
         self.file.rewind()?;
         match task {
             Task::JudgeRun(terms) => {
-                let capture = readable(pacegate_capture::read_for_verdict(&self.file, &terms.scenario.read))?;
+                let capture = readable(pacegate_capture::read_for_verdict(
+                    &self.file,
+                    &terms.scenario.choices(&terms.budget),
+                ))?;
                 send(out, &terms.judge(Some(capture)))
             }
             Task::JudgeAgain(terms) => {
-                let capture = readable(pacegate_capture::read_for_verdict(&self.file, &terms.scenario.read))?;
+                let capture = readable(pacegate_capture::read_for_verdict(
+                    &self.file,
+                    &terms.scenario.choices(&terms.budget),
+                ))?;
                 send(out, &terms.verdict(Some(&capture)))
             }
             Task::JudgeFile { choices, criteria, config } => {
                 let config = config.as_deref().map(Config::parse).transpose()?.unwrap_or_default();
-                let runs = readable(pacegate_capture::read_all_for_verdicts(&self.file, &choices))??;
+                let runs = readable(pacegate_capture::read_all_for_verdicts(
+                    &self.file,
+                    &config.metrics.choices(&choices),
+                ))??;
                 send(out, &Vec::from_iter(runs.iter().map(|capture| criteria.judge(&config, capture))))
             }
             Task::Ask(run_in_file, question) => answer(self.load(*run_in_file)?, question, out),

@@ -113,7 +113,7 @@ impl Bisection<'_> {
     }
 
     fn search(&self, taken: &[(&StepJob, Vec<JudgedRun>)]) -> Result<Search> {
-        let metric = self.spec.metric.unwrap_or(Metric::IntervalP95Ms);
+        let metric = self.spec.metric.unwrap_or(Metric::INTERVAL_P95_MS);
         let trusted = || taken.iter().flat_map(|(_, runs)| runs).filter(|run| run.outcome.is_trustworthy());
         if trusted().next().is_some() && !trusted().any(|run| run.figures.metrics.contains_key(&metric)) {
             return Err(AppError::invalid(format!("the scenario does not measure `{metric}`")));
@@ -208,7 +208,7 @@ impl Bisection<'_> {
             .pop()
             .map(|it| it.diff);
         let metric = self.spec.metric;
-        let row = Row { name: metric.map_or("It", Metric::title).to_owned(), metric, shift };
+        let row = Row { name: metric.map_or("It".to_owned(), Metric::title), metric, shift };
         let runs = comparisons::runs_of(db, proof.job_id).await?;
         let culprit = Culprit {
             sha: commit.sha,

@@ -22,7 +22,7 @@ pub(super) async fn search(app: &App) -> Result<()> {
     for series in &stale {
         let points = series::points(&mut tx, series.id).await?;
         let seconds = match series.metric {
-            Metric::HitchesPerMinute => series::run_seconds(&mut tx, series.id).await?,
+            Metric::HITCHES_PER_MINUTE => series::run_seconds(&mut tx, series.id).await?,
             _ => None,
         };
         let values: Vec<_> = points.iter().map(|point| point.value).collect();

@@ -29,15 +29,14 @@ pub(super) struct Rise {
 
 /// The lowest says most to a player.
 pub(super) fn rank(metric: Metric) -> usize {
-    use Metric::*;
     let order = [
-        HitchesPerMinute,
-        IntervalP95Ms,
-        CpuP95Ms,
-        GpuP95Ms,
-        IntervalP99Ms,
-        PostPlayableAssetWork,
-        IntervalMaxMs,
+        Metric::HITCHES_PER_MINUTE,
+        Metric::INTERVAL_P95_MS,
+        Metric::CPU_P95_MS,
+        Metric::GPU_P95_MS,
+        Metric::INTERVAL_P99_MS,
+        Metric::POST_PLAYABLE_ASSET_WORK,
+        Metric::INTERVAL_MAX_MS,
     ];
     order.iter().position(|&it| it == metric).unwrap_or(order.len())
 }

@@ -65,7 +65,7 @@ pub(crate) async fn try_out(app: &App, project: &Project, proposal: BudgetPropos
 /// For each preset, the limits that its loosest series needs.
 pub(crate) async fn suggest(app: &App, project: &Project) -> Result<Vec<SuggestedBudget>> {
     let mut values = trends::recent(&app.db, project.id, COMMITS_SUGGESTED_FROM).await?;
-    values.retain(|it| !it.metric.judges_evidence() && it.metric.is_check());
+    values.retain(|it| !it.metric.judges_evidence());
     let presets = values.iter().into_group_map_by(|it| &it.preset).into_iter().sorted_by_key(|it| it.0);
     let mut suggested = Vec::new();
     for (preset, values) in presets {
@@ -76,7 +76,7 @@ pub(crate) async fn suggest(app: &App, project: &Project) -> Result<Vec<Suggeste
         for ((metric, _), series) in
             values.iter().map(|it| ((it.metric, it.series_id), it.value)).into_group_map()
         {
-            if let Some(limit) = suggest::limit(metric, &series) {
+            if let Some(limit) = suggest::limit(&metric.definition(), &series) {
                 limits.entry(metric).and_modify(|held| *held = limit.max(*held)).or_insert(limit);
             }
         }

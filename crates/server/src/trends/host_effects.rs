@@ -81,13 +81,13 @@ mod tests {
     #[test]
     fn a_stray_hitch_is_not_put_down_to_the_host_and_one_in_every_run_is() {
         let strays = [0.0, 0.0, 10.0, 10.0, 10.0, 20.0];
-        assert_ne!(direction(Metric::HitchesPerMinute, 6.0, strays), Direction::Worse);
+        assert_ne!(direction(Metric::HITCHES_PER_MINUTE, 6.0, strays), Direction::Worse);
         assert_eq!(
-            direction(Metric::LongestClusterFrames, 6.0, [0.0, 0.0, 0.0, 1.0, 1.0, 1.0]),
+            direction(Metric::LONGEST_CLUSTER_FRAMES, 6.0, [0.0, 0.0, 0.0, 1.0, 1.0, 1.0]),
             Direction::Worse
         );
         assert_eq!(
-            direction(Metric::HitchesPerMinute, 600.0, [0.0, 0.1, 0.0, 10.0, 10.0, 10.1]),
+            direction(Metric::HITCHES_PER_MINUTE, 600.0, [0.0, 0.1, 0.0, 10.0, 10.0, 10.1]),
             Direction::Worse
         );
     }

@@ -138,7 +138,7 @@ impl Shown for Fingerprint {
 }
 
 fields!(Verdict {
-    open: outcome, checks, summary, metrics, worst_frame, clusters, ten_second_windows, interval_source, format,
+    open: outcome, checks, summary, metrics, sections, worst_frame, clusters, ten_second_windows, interval_source, format,
         from_report, budget, engine_version;
     project: notes, details;
 } custom { reasons, failures } |verdict, sight| {

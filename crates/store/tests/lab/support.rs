@@ -220,7 +220,7 @@ pub(crate) fn lease(assignment: &Assignment) -> Lease {
 
 pub(crate) fn filter(commits: u32, before: Option<i32>, branch: Option<Branch>) -> TrendFilter<'static> {
     TrendFilter {
-        metric: Metric::IntervalP95Ms,
+        metric: Metric::INTERVAL_P95_MS,
         before,
         commits,
         scenario: None,

@@ -1,5 +1,7 @@
 //! Cuts marks into frames, and charges each frame's time to the innermost span: self time.
 
+use std::collections::BTreeSet;
+
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use pacegate_frames::capture::{Capture, NamedValues, Span};
@@ -38,6 +40,9 @@ pub(super) struct Cutter<'t, 's> {
     /// Of each marker so far. Infinite while it is open.
     marker_lengths_us: Vec<f64>,
     jobs: Tally,
+    /// The names whose whole time is wanted, beside their self time.
+    totalled: BTreeSet<u32>,
+    job_totals: Tally,
     events: Tally,
     counts: Tally,
     gpu_us: f64,
@@ -90,6 +95,8 @@ impl<'t, 's> Cutter<'t, 's> {
             starts_us: None,
             marker_lengths_us: Vec::new(),
             jobs: tally(),
+            totalled: BTreeSet::new(),
+            job_totals: tally(),
             events: tally(),
             counts: tally(),
             gpu_us: 0.0,
@@ -97,6 +104,11 @@ impl<'t, 's> Cutter<'t, 's> {
             has_moved_on: false,
             unclosed_us: None,
         }
+    }
+
+    pub(super) fn total(&mut self, jobs: &BTreeSet<String>) {
+        self.totalled
+            .extend(jobs.iter().filter_map(|job| self.names.get_index_of(job)).map(|name| name as u32));
     }
 
     fn is_on_markers_track(&self, mark: &Mark) -> bool {
@@ -189,6 +201,10 @@ impl<'t, 's> Cutter<'t, 's> {
                 } else {
                     self.jobs.merge(innermost.name, self_us / 1000.0, |a, b| a + b);
                 }
+                for &name in self.totalled.iter().filter(|&&name| stack.open.iter().any(|it| it.name == name))
+                {
+                    self.job_totals.merge(name, self_us / 1000.0, |a, b| a + b);
+                }
             }
             if innermost.end_us > now_us {
                 return;
@@ -242,14 +258,14 @@ impl<'t, 's> Cutter<'t, 's> {
         frame.zip(gpu_ms).inspect(|&(frame, ms)| self.capture.gpu_ms.set(frame, ms));
 
         let most = (MAX_KEPT_VALUES / self.marker.count).max(1);
-        let Capture { phases, events, counts, .. } = &mut self.capture;
+        let Capture { phases, events, counts, job_totals, .. } = &mut self.capture;
         for (tally, table) in
             [(&mut self.jobs, phases), (&mut self.events, events), (&mut self.counts, counts)]
         {
             self.is_thinned |= frame.is_some() && tally.touched.len() > most;
             tally.empty_into(table, frame, most, self.names)?;
         }
-        Ok(())
+        self.job_totals.empty_into(job_totals, frame, usize::MAX, self.names)
     }
 
     /// Checks the time from the last marker to the trace's end, which is in no frame.

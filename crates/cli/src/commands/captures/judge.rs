@@ -117,6 +117,7 @@ impl Args {
     fn judge(&self, file: &CaptureFile, config: &Config) -> Vec<Judged> {
         let mut run = MeasuredRun::of(&file.path, self.tolerance.allow_disturbance);
         let choices = run.as_ref().map_or(self.choices.clone(), |run| run.choices(&self.choices));
+        let choices = config.metrics.choices(&choices);
         let read = || match &run {
             Some(run) if run.record.evidence.capture().is_none() => Ok(vec![Capture::default()]),
             _ => pacegate_capture::read_all(files::open(&file.path)?, &choices),

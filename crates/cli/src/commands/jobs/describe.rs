@@ -35,7 +35,9 @@ pub(super) fn list(jobs: &[Job]) -> String {
 }
 
 pub(super) fn describe(job: &Job, client: &Client) -> String {
-    let ms = |value: Option<f64>| value.map_or("-".to_owned(), |value| Metric::IntervalMaxMs.format(value));
+    let ms = |value: Option<f64>| {
+        value.map_or("-".to_owned(), |value| Metric::INTERVAL_MAX_MS.defined_by(None).format(value))
+    };
     let runs = job.runs.iter().map(|run| {
         let outcome = format!("{}{}", run.outcome, if run.superseded { " (superseded)" } else { "" });
         let side = if run.is_baseline { " (baseline)" } else { "" };

@@ -8,7 +8,6 @@ use pacegate_frames::text::quoted_list;
 use pacegate_lab::merge::Waiver;
 use pacegate_lab::trigger::{Occasion, Trigger};
 use pacegate_plan::plan::Selection;
-use strum::IntoEnumIterator;
 
 use crate::commands::{Matrix, name_of};
 use crate::output::{Output, table};
@@ -173,10 +172,9 @@ fn check(text: &str) -> Result<Metric, String> {
         metric.to_string() == text.to_lowercase().replace('-', "_")
             || metric.title().eq_ignore_ascii_case(text)
     };
-    let waivable = Metric::iter()
-        .filter(|&metric| !metric.judges_evidence() && metric.is_check())
-        .map(|metric| metric.to_string());
-    Metric::iter().find(is_named).ok_or_else(|| format!("expected one of {}", quoted_list(waivable)))
+    let waivable =
+        Metric::built_in().filter(|&metric| !metric.judges_evidence()).map(|metric| metric.to_string());
+    Metric::built_in().find(is_named).ok_or_else(|| format!("expected one of {}", quoted_list(waivable)))
 }
 
 /// Only spellings in which the day cannot be taken for the month.

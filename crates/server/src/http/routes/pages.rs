@@ -175,7 +175,7 @@ async fn run(
     let has_asset_work = run
         .verdict
         .checks
-        .get(&Metric::PostPlayableAssetWork)
+        .get(&Metric::POST_PLAYABLE_ASSET_WORK)
         .is_some_and(|check| check.passed == Some(false));
     let traced = format!("{}/", traced_folder(&run.record.slot.scenario));
     artifacts.retain(|artifact| {

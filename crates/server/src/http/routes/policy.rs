@@ -88,9 +88,6 @@ fn check(waiver: &Waiver) -> Result<(), String> {
     if waiver.check.judges_evidence() {
         return Err(format!("`{}` is about the evidence, which cannot be waived", waiver.check));
     }
-    if !waiver.check.is_check() {
-        return Err(format!("`{}` has a trend and no budget, so there is nothing to waive", waiver.check));
-    }
     if !(today..=today + LONGEST_WAIVER).contains(&waiver.until) {
         return Err(format!("a waiver must end between today, {today}, and {}", today + LONGEST_WAIVER));
     }

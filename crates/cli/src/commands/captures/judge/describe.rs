@@ -5,8 +5,8 @@ use pacegate_frames::gate::Verdict;
 use pacegate_frames::text::{counted, decimal};
 use pacegate_report::judged::{Judged, Judgement, OVERVIEW};
 use pacegate_report::{
-    FPS_DEFINITIONS, NO_FRAMES, bar_chart, capture_facts, check_rows, fps_or_dash, other_reasons,
-    worst_frame_facts,
+    FPS_DEFINITIONS, NO_FRAMES, bar_chart, capture_facts, check_rows, figure_facts, fps_or_dash, frame_use,
+    other_reasons, section_rows, worst_frame_facts,
 };
 
 use crate::output::table;
@@ -29,7 +29,7 @@ pub(super) fn describe(all: &[Judged]) -> String {
 
 pub(crate) fn in_full(verdict: &Verdict, envelope: &Envelope) -> String {
     let summary = &verdict.summary;
-    let rows = check_rows(&verdict.checks)
+    let rows = check_rows(&verdict.checks, &verdict.budget.metrics)
         .into_iter()
         .map(|row| [row.metric.to_string(), row.measured.clone(), row.budget.clone(), row.status()]);
     let mut lines = vec![format!(
@@ -49,11 +49,23 @@ pub(crate) fn in_full(verdict: &Verdict, envelope: &Envelope) -> String {
     ));
     lines.push(if verdict.from_report { format!("{NO_FRAMES}\n") } else { bar_chart(envelope, verdict) });
     lines.push(table(["CHECK", "MEASURED", "BUDGET", "RESULT"], rows, ""));
+    if !verdict.sections.is_empty() {
+        lines.push(table(["SECTION", "RESULT", "PLAYED", "BUDGET", "WHY"], section_rows(verdict), ""));
+    }
+    let frame_ms = decimal(verdict.budget.frame_ms(), 2);
+    let uses = frame_use(verdict).into_iter().map(|(name, used)| {
+        (name.to_owned(), format!("uses {:.0}% of a frame's {frame_ms} ms, at p95", used * 100.0))
+    });
     let sections = [
+        ("Headroom", Some(uses.collect())),
+        ("Measured without a budget", Some(figure_facts(verdict))),
         ("Worst frame", verdict.worst_frame.as_ref().map(worst_frame_facts)),
         ("Capture", Some(capture_facts(verdict))),
     ];
-    for (title, facts) in sections.into_iter().filter_map(|(title, facts)| Some((title, facts?))) {
+    for (title, facts) in sections
+        .into_iter()
+        .filter_map(|(title, facts)| Some((title, facts.filter(|it: &Vec<_>| !it.is_empty())?)))
+    {
         lines.push(format!("{title}:"));
         lines.extend(facts.into_iter().map(|(name, value)| format!("  {name}: {value}")));
     }

@@ -101,3 +101,19 @@ fn a_game_that_froze_fails_when_its_time_is_over_or_at_ctrl_c() {
         assert_has(&String::from_utf8(output.stdout).unwrap(), "FAIL under budget 60 fps: the game froze");
     }
 }
+
+#[test]
+fn init_plays_the_game_and_writes_a_budget_from_what_it_measured() {
+    let desk = TempDir::new().unwrap();
+    let repo = Repo::create(desk.path());
+    std::fs::remove_file(repo.path.join("pacegate.toml")).unwrap();
+    let mut init = pacegate(binary(), desk.path());
+    let made =
+        Ran::of(init.args(["init", "--json", "--seconds", "2", "--", &game("egl"), "--frames", "0"])).json();
+    let checked = Ran::of(pacegate(binary(), desk.path()).args(["config", "check", "--json"])).json();
+    let limits = &checked["plan"]["scenarios"][0]["budgets"][0]["limits"];
+    for metric in ["cpu_p95_ms", "draws_p95", "load_seconds", "memory_peak_mib", "process_cpu_ms"] {
+        assert!(limits[metric].as_f64().is_some_and(|limit| limit > 0.0), "{metric}: {made}");
+        assert_eq!(limits[metric], made["suggested_budget"][metric]);
+    }
+}
