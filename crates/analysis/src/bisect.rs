@@ -8,6 +8,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use self::belief::Belief;
+use crate::Traits;
 use crate::shift::fit::Fit;
 use crate::shift::{self, Direction, MOST_PAIRS, Samples, Shift};
 
@@ -25,14 +26,15 @@ const WORTH_VERIFYING: f64 = 0.9;
 const MOST_ACQUITTALS: usize = 5;
 /// This limit ends a search whose own budget is very large.
 const MOST_RUNS: usize = 400;
+/// A change that is so many widths of its band is followed in the fewest runs, so none is better to follow.
+const AMPLE_CLARITY: f64 = 2.0;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Search {
     pub commits: usize,
-    /// As in [`Samples`].
-    pub least_change: f64,
-    pub step: f64,
-    pub can_snap: bool,
+    pub traits: Traits,
+    /// The metric was chosen among so many, by the runs of the opening steps. It is 1 if someone named it.
+    pub candidates: usize,
     /// The budget counts the runs that were asked for, whatever came of them.
     pub most_runs: usize,
     pub done: Vec<(Step, Outcome)>,
@@ -106,6 +108,21 @@ pub enum Next {
     Done(Answer),
 }
 
+/// Which of `metrics` to follow: the first that is worse beyond doubt, or else the one most clearly worse.
+pub fn choose(metrics: &[Samples]) -> Option<usize> {
+    let clarity = |samples: &Samples| {
+        let (shift, least) = (shift::once(samples), samples.traits.least_change);
+        let [low, high] = shift.band?;
+        let worsening = samples.traits.better.sign() * (shift.after - shift.before);
+        // Poisson's band is wide beside a small step that every run shows.
+        let width = if Fit::new(samples)?.expected_deviation() > 0.0 { high - low } else { 0.0 };
+        let clarity = (worsening - least) / (width + least).max(f64::MIN_POSITIVE);
+        Some((shift.direction == Direction::Worse, clarity.min(AMPLE_CLARITY)))
+    };
+    let known = metrics.iter().enumerate().filter_map(|(place, it)| Some((place, clarity(it)?)));
+    known.reduce(|best, next| if next.1 > best.1 { next } else { best }).map(|it| it.0)
+}
+
 /// It depends on nothing but `search`, so a bisection survives a restart.
 pub fn next(search: &Search) -> Next {
     if search.commits == 0 {
@@ -114,7 +131,8 @@ pub fn next(search: &Search) -> Next {
     let verified = search.done.iter().filter(|(step, _)| matches!(step, Step::Verify { .. }));
     let mut acquitted = Vec::new();
     for [good, bad] in verified.map(|(step, _)| step.commits()).unique() {
-        match trial(&search.verification([good, bad]), VERIFICATION_RISK) {
+        let risk = search.share_of(VERIFICATION_RISK, Step::Verify { good, bad, pairs: 0 });
+        match trial(&search.verification([good, bad]), risk) {
             Trial::Shown(shift) if good + 1 == bad => {
                 return Next::Done(Answer::Culprit { commit: bad, shift });
             }
@@ -147,6 +165,7 @@ pub fn next(search: &Search) -> Next {
     let probes = search.measured().filter(|(step, _)| matches!(step, Step::Probe { .. })).count();
     let is_wandering = probes > MOST_PROBES_A_HALVING * (search.commits.ilog2() as usize + 1);
     let risk = if acquitted.is_empty() && !is_wandering { REPRODUCTION_RISK } else { VERIFICATION_RISK };
+    let risk = search.share_of(risk, Step::Reproduce { good, bad, pairs: 0 });
     match (trial(&ends, risk), Fit::new(&ends)) {
         (Trial::Shown(_), Some(fit)) => {
             // So few pairs would have verified it with room to spare.
@@ -193,8 +212,9 @@ enum Trial {
 fn trial(samples: &Samples, risk: f64) -> Trial {
     let shift = shift::at_risk(samples, risk);
     // Stricter than `Same`, since skewed noise can hide a real shift among few runs.
-    let is_faint = || Fit::new(samples).is_some_and(|fit| fit.gap() < fit.deviation());
-    let is_negligible = shift.band.is_some_and(|[_, high]| high < samples.least_change);
+    let is_faint = || Fit::new(samples).is_some_and(|fit| fit.gap() < fit.expected_deviation());
+    let is_negligible =
+        shift.band.is_some_and(|band| samples.traits.most_worsening(band) < samples.traits.least_change);
     match pairs(samples) {
         FEWEST_PAIRS.. if shift.direction == Direction::Worse => Trial::Shown(shift),
         AMPLE_PAIRS.. if is_negligible || is_faint() => Trial::Absent,
@@ -208,6 +228,17 @@ fn pairs(samples: &Samples) -> usize {
 }
 
 impl Search {
+    /// Whether `step` repeats the first step that gave runs. Until another comes, the metric can be chosen again.
+    pub fn is_opening(&self, step: Step) -> bool {
+        let key = |step: Step| (std::mem::discriminant(&step), step.commits());
+        self.measured().next().is_none_or(|(first, _)| key(first) == key(step))
+    }
+
+    /// The runs that chose the metric flatter it, so all the candidates share the risk of a test on them.
+    fn share_of(&self, risk: f64, step: Step) -> f64 {
+        if self.is_opening(step) { risk / self.candidates.max(1) as f64 } else { risk }
+    }
+
     fn measured(&self) -> impl Iterator<Item = (Step, [&[f64]; 2])> {
         self.done.iter().filter_map(|(step, outcome)| match outcome {
             Outcome::Measured { good, bad } => Some((*step, [&good[..], &bad[..]])),
@@ -219,7 +250,7 @@ impl Search {
         let [before, after] = [0, 1].map(|side| {
             self.measured().filter(|job| is_wanted(job.0)).flat_map(|job| job.1[side]).copied().collect()
         });
-        Samples { before, after, least_change: self.least_change, step: self.step, can_snap: self.can_snap }
+        Samples { before, after, traits: self.traits }
     }
 
     fn verification(&self, commits: [usize; 2]) -> Samples {

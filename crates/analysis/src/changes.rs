@@ -2,6 +2,7 @@
 
 mod counts;
 mod measures;
+mod plain;
 mod review;
 mod robust;
 mod search;
@@ -10,16 +11,32 @@ mod strays;
 use std::ops::Range;
 
 use itertools::Itertools;
+use pacegate_frames::metric::Definition;
 
 use counts::Counts;
 use measures::Measures;
 
-/// No change is ever found in a series with fewer points.
+use crate::Traits;
+
+/// Values alone show no change in a series with fewer points.
 pub const LEAST_POINTS: usize = 7;
 /// A new level needs this many points in a row. Fewer are taken for spikes.
 const LEAST_RUN: usize = 3;
 /// Beyond so many points, the first guess at the noise is close, and needs only one correction.
 const LONG: usize = 2000;
+/// Up to so many series of a scenario and preset, every change that is found is worth telling.
+const ORDINARY_SERIES: f64 = 10.0;
+/// The strength that a change needs beyond 1, each time that the series grow by a factor of e.
+const STRENGTH_FOR_MORE_SERIES: f64 = 0.5;
+
+/// One commit's runs.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Reading {
+    pub median: f64,
+    pub low: f64,
+    pub high: f64,
+    pub runs: usize,
+}
 
 /// In the series' own units. `low..high` is the noise band, which holds about 95% of ordinary points.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -55,6 +72,16 @@ pub struct Change {
     pub latest: usize,
     pub before: Level,
     pub after: Level,
+    /// The cost that it saves, as a multiple of what a change must save. It grows as points arrive.
+    pub strength: f64,
+}
+
+impl Change {
+    /// The strength that a change needs in one of so many series, if they are to raise no more false alarms than ten.
+    pub fn least_strength(series: usize) -> f64 {
+        let excess = (series as f64 / ORDINARY_SERIES).ln();
+        if excess > 0.0 { 1.0 + STRENGTH_FOR_MORE_SERIES * excess } else { f64::MIN }
+    }
 }
 
 /// The segments cover the series in order, with a change between each two. With too few points, both are empty.
@@ -62,6 +89,18 @@ pub struct Change {
 pub struct History {
     pub segments: Vec<Segment>,
     pub changes: Vec<Change>,
+}
+
+/// Searches a metric's series, oldest first. `seconds` is how long a run is.
+pub fn of_metric(readings: &[Reading], definition: &Definition, seconds: f64) -> History {
+    let values = readings.iter().map(|it| it.median).collect_vec();
+    let series = plain::Series { readings, definition, seconds };
+    let traits = Traits::of(definition, 0.0, seconds);
+    let found = match traits.is_signed && values.len() >= LEAST_POINTS {
+        true => history(Measures::of(&values, true)),
+        false => detect_with_step(&values, traits.step),
+    };
+    series.add_steps_to(found)
 }
 
 /// `values` are finite, and oldest first.
@@ -76,7 +115,7 @@ pub fn detect_with_step(values: &[f64], step: f64) -> History {
     }
     match Counts::of(values, step) {
         Some(counts) => history(counts),
-        None => history(Measures::of(values)),
+        None => history(Measures::of(values, false)),
     }
 }
 
@@ -118,7 +157,15 @@ fn history(mut noise: impl Noise) -> History {
         .collect_vec();
     let changes = segments.iter().tuple_windows().map(|(before, after)| {
         let (earliest, latest) = review::doubt(&noise, &before.points, &after.points);
-        Change { index: after.points.start, earliest, latest, before: before.level, after: after.level }
+        let strength = review::strength(&noise, &before.points, &after.points);
+        Change {
+            index: after.points.start,
+            earliest,
+            latest,
+            before: before.level,
+            after: after.level,
+            strength,
+        }
     });
     History { changes: changes.collect(), segments }
 }

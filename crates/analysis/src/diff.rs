@@ -12,7 +12,7 @@ use strum::Display;
 use utoipa::ToSchema;
 
 pub use self::fixes::Fix;
-pub use self::rows::{Figures, Row, direction_of, metric_rows, samples_of};
+pub use self::rows::{Figures, Row, definition_in, direction_of, metric_rows, samples_of, shared_samples};
 pub use self::summary::CaptureSummary;
 use self::summary::Window;
 use crate::Finding;
@@ -160,7 +160,7 @@ fn of_undisturbed(before: &[CaptureSummary], after: &[CaptureSummary], method: M
     let metrics = metric_rows(&first, &second, method);
     let evidence = fixes::BothBuilds { sides: &sides, frames: frames.as_ref(), metrics: &metrics, method };
     let (findings, new_findings) = (evidence.fixes(), evidence.new_findings());
-    let (answer, headline) = evidence.conclusion(&findings, &spans);
+    let (answer, headline) = evidence.with_causes(evidence.conclusion(&findings, &spans));
     let owner = evidence.owner(&spans).map(String::from);
     let frames = frames.into_iter().flat_map(|frames| [frames.pace, frames.lost]);
     let [before, after] =
@@ -206,7 +206,9 @@ pub fn tell(metrics: &[Row], owner: Option<&str>) -> String {
     let having = |direction| {
         metrics.iter().filter(move |row| row.metric.is_some() && row.shift.direction == direction)
     };
-    let list = |direction| having(direction).take(3).map(Row::tell).join("; ");
+    // Causes come first, and their echoes keep the order of the table.
+    let by_rank = |a: &&Row, b: &&Row| a.rank().min(0.0).total_cmp(&b.rank().min(0.0));
+    let list = |direction| having(direction).sorted_by(by_rank).take(3).map(Row::tell).join("; ");
     let unclear = having(Direction::Inconclusive).map(|row| &row.name).join(", ");
     match direction_of(metrics) {
         Direction::Worse => {

@@ -13,6 +13,7 @@ mod range;
 pub mod shift;
 pub mod suggest;
 mod trace;
+mod traits;
 pub mod view;
 
 pub use blame::{Blame, BlameQuery, BlameRow, By, blame};
@@ -22,6 +23,7 @@ pub use figures::ms;
 pub use loaded::{CachedFindings, CaptureCache, LoadedCapture};
 pub use range::FrameRange;
 pub use trace::{Setting, Trace, Track};
+pub use traits::{Traits, rank};
 
 /// Raised whenever the same capture could get another explanation or view, so that stored ones are made again.
 pub const ANALYSIS_VERSION: i32 = 5;

@@ -1,13 +1,15 @@
-//! Whether a metric differs between two builds, from one value a run. Higher is worse.
+//! Whether a metric differs between two builds, from one value a run.
 
 pub(crate) mod fit;
-mod levels;
+pub(crate) mod levels;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
 
 use self::fit::Fit;
+use crate::Traits;
 use crate::figures::median;
 
 pub const LEAST_PAIRS: usize = 4;
@@ -18,6 +20,10 @@ const COMPARISON_RISK: f64 = 0.01;
 const ORDINARY_RISK: f64 = 0.05;
 /// What `Same` rules out, in run-to-run deviations, where the least change is lost in the noise.
 const DEVIATIONS_RULED_OUT: f64 = 3.0;
+/// A single look takes the ordinary risk for each of so many metrics. More of them share it.
+const ORDINARY_METRICS: f64 = 10.0;
+/// A count that comes this near to zero is one of rare events, whichever statistic of it is taken.
+const FEW_EVENTS: f64 = 2.0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
 #[serde(rename_all = "snake_case")]
@@ -35,12 +41,27 @@ pub enum Direction {
 pub struct Samples {
     pub before: Vec<f64>,
     pub after: Vec<f64>,
-    /// In the metric's units. A smaller change is never `Better` or `Worse`.
-    pub least_change: f64,
-    /// For a count or a rate of counts, the value of one event in one run. Otherwise 0.
-    pub step: f64,
-    /// It is a time between frames, which a display rounds up to its refreshes.
-    pub can_snap: bool,
+    pub traits: Traits,
+}
+
+impl Samples {
+    fn values(&self) -> impl Iterator<Item = f64> {
+        self.before.iter().chain(&self.after).copied()
+    }
+
+    /// What one event adds, if these are counts of events. Otherwise 0.
+    fn step(&self) -> f64 {
+        if !self.traits.is_count {
+            return self.traits.step;
+        }
+        let is_of_events = self.traits.step > 0.0 || self.values().any(|it| it <= FEW_EVENTS);
+        f64::from(is_of_events && self.values().all(|it| it.fract() == 0.0))
+    }
+
+    /// A metric that has one value in all the runs cannot raise a false alarm, so it takes no share of the risk.
+    pub fn can_differ(&self) -> bool {
+        self.values().all_equal_value().is_err()
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -60,8 +81,16 @@ pub fn look(metrics: &[Samples]) -> Vec<Shift> {
 
 /// Takes such a look at one of `parts` sets of metrics, which share the risk.
 pub(crate) fn look_in_part(metrics: &[Samples], parts: usize) -> Vec<Shift> {
-    let risk = COMPARISON_RISK / (parts.max(1) * metrics.len() * (MOST_PAIRS - LEAST_PAIRS + 1)) as f64;
-    metrics.iter().map(|samples| at_risk(samples, risk)).collect()
+    let tests = parts.max(1) as f64 * tested(metrics);
+    let risk = COMPARISON_RISK / (tests * (MOST_PAIRS - LEAST_PAIRS + 1) as f64);
+    // Among many metrics, chance nearly always makes one look suspect at the ordinary risk.
+    let suspicion = ORDINARY_RISK / tests;
+    let look = |samples| judge(samples, [risk, suspicion], |fit| levels::may_be_luck(samples, fit, risk));
+    metrics.iter().map(look).collect()
+}
+
+fn tested(metrics: &[Samples]) -> f64 {
+    metrics.iter().filter(|it| it.can_differ()).count().max(1) as f64
 }
 
 /// Whether to stop measuring. An improvement is no reason to, since an unclear metric may yet be worse.
@@ -72,15 +101,22 @@ pub fn is_settled(shifts: &[Shift], pairs: usize) -> bool {
 
 /// One metric, looked at once, at 95%. Snapped values are taken as they are, or few runs would never tell.
 pub fn once(samples: &Samples) -> Shift {
-    judge(samples, ORDINARY_RISK, |_| false)
+    judge(samples, [ORDINARY_RISK; 2], |_| false)
+}
+
+/// Looks once at each metric. Many metrics raise no more false alarms than ten would.
+pub(crate) fn all_once(metrics: &[Samples]) -> Vec<Shift> {
+    let risk = ORDINARY_RISK * (ORDINARY_METRICS / tested(metrics)).min(1.0);
+    metrics.iter().map(|samples| judge(samples, [risk; 2], |_| false)).collect()
 }
 
 /// `risk` is the chance that identical builds come out `Better` or `Worse`.
 pub(crate) fn at_risk(samples: &Samples, risk: f64) -> Shift {
-    judge(samples, risk, |fit| levels::may_be_luck(samples, fit, risk))
+    judge(samples, [risk, ORDINARY_RISK], |fit| levels::may_be_luck(samples, fit, risk))
 }
 
-fn judge(samples: &Samples, risk: f64, may_be_luck: impl Fn(&Fit) -> bool) -> Shift {
+/// A gap that matters is not `Same` while chance makes one so large less often than `suspicion`.
+fn judge(samples: &Samples, [risk, suspicion]: [f64; 2], may_be_luck: impl Fn(&Fit) -> bool) -> Shift {
     let Some(fit) = Fit::new(samples) else {
         let [before, after] =
             [&samples.before, &samples.after].map(|side| median(side.iter().copied()).unwrap_or(0.0));
@@ -88,32 +124,36 @@ fn judge(samples: &Samples, risk: f64, may_be_luck: impl Fn(&Fit) -> bool) -> Sh
     };
     let [before, after] = fit.typical;
     let shift = |band, direction| Shift { before, after, band, direction };
-    let matters = (after - before).abs() >= samples.least_change;
+    let with_zero = |[low, high]: [f64; 2]| [low.min(0.0), high.max(0.0)];
+    let least_change = samples.traits.least_change;
+    let matters = (after - before).abs() >= least_change;
+    let moved = if fit.gap() > 0.0 { Direction::Worse } else { Direction::Better };
     let margin = fit.margin(risk);
     let (band, may_be_luck) = (fit.band(margin), may_be_luck(&fit));
-    if band.is_some() && matters && fit.gap().abs() > margin && !may_be_luck {
-        return shift(band, if fit.gap() > 0.0 { Direction::Worse } else { Direction::Better });
+    let steady = levels::steady_step(samples);
+    let is_doubted = steady.is_some_and(|(_, chance)| chance > risk);
+    // Without Poisson's noise to allow for, equal runs would make any gap look certain.
+    let is_noise_known = samples.step() > 0.0 || !is_doubted;
+    if band.is_some() && matters && fit.gap().abs() > margin && !may_be_luck && is_noise_known {
+        return shift(band, moved);
     }
-    // Poisson's noise would hide a count that is one higher in every run.
-    if let Some((gaps, chance)) = levels::steady_step(samples).filter(|_| matters) {
-        return match gaps {
-            [low, high] if chance > risk => {
-                shift(Some([low.min(0.0), high.max(0.0)]), Direction::Inconclusive)
-            }
-            [low, _] if low > 0.0 => shift(Some(gaps), Direction::Worse),
-            _ => shift(Some(gaps), Direction::Better),
-        };
+    // Poisson's noise would hide a count that is a little higher in every run.
+    match steady {
+        Some((gaps, _)) if !is_doubted => {
+            return shift(Some(gaps), if matters { moved } else { Direction::Same });
+        }
+        Some((gaps, _)) if matters => return shift(Some(with_zero(gaps)), Direction::Inconclusive),
+        _ => {}
     }
     // More metrics give more chances of a false alarm, but none of overlooking a change in this one.
     let ordinary_margin = fit.margin(ORDINARY_RISK);
     let ordinary_band = fit.band(ordinary_margin);
-    let is_negligible = ordinary_band.is_some_and(|[low, high]| high.max(-low) < samples.least_change);
+    let is_negligible = ordinary_band.is_some_and(|[low, high]| high.max(-low) < least_change);
     let is_within_noise = ordinary_band.is_some()
         && fit.gap().abs() + ordinary_margin < DEVIATIONS_RULED_OUT * fit.deviation()
-        && (!matters || fit.gap().abs() <= ordinary_margin);
+        && (!matters || fit.gap().abs() <= fit.margin(suspicion));
     if (is_negligible || is_within_noise) && !fit.are_spikes_lopsided {
-        return shift(ordinary_band, Direction::Same);
+        return shift(if matters { ordinary_band.map(with_zero) } else { ordinary_band }, Direction::Same);
     }
-    let band = band.map(|[low, high]| if may_be_luck { [low.min(0.0), high.max(0.0)] } else { [low, high] });
-    shift(band, Direction::Inconclusive)
+    shift(if may_be_luck { band.map(with_zero) } else { band }, Direction::Inconclusive)
 }

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use pacegate_analysis::Finding;
-use pacegate_frames::metric::Metric;
+use pacegate_frames::metric::{Definition, Metric, ProjectMetric};
 pub use pacegate_lab::regression::BisectionOutcome;
 use pacegate_plan::git::{Revision, Sha};
 use serde::{Deserialize, Serialize};
@@ -39,6 +39,9 @@ pub struct Bisection {
     pub host: Option<String>,
     /// Null until its first job has chosen one.
     pub metric: Option<Metric>,
+    /// The metric's `[metric.NAME]` table. Null for a built-in one.
+    #[serde(default)]
+    pub defined_as: Option<ProjectMetric>,
     pub good: Sha,
     pub bad: Sha,
     /// The first-parent commits after `good`, up to `bad`.
@@ -103,17 +106,21 @@ impl Bisection {
             Some(_) => 3,
         }
     }
-}
 
-impl BisectionStep {
-    /// Its values, as people read them.
-    pub fn tell(&self, metric: Option<Metric>) -> String {
-        let Some(metric) = metric.filter(|_| !self.values.is_empty()) else { return self.status.clone() };
+    pub fn definition(&self) -> Option<Definition> {
+        self.metric.map(|metric| metric.defined_by(self.defined_as.as_ref()))
+    }
+
+    /// A step's values, as people read them.
+    pub fn tell(&self, step: &BisectionStep) -> String {
+        let Some(definition) = self.definition().filter(|_| !step.values.is_empty()) else {
+            return step.status.clone();
+        };
         let list =
-            |values: &[f64]| values.iter().map(|&value| metric.format(value)).collect::<Vec<_>>().join(", ");
-        match self.base_sha {
-            Some(_) => format!("{} → {}", list(&self.base_values), list(&self.values)),
-            None => list(&self.values),
+            |values: &[f64]| Vec::from_iter(values.iter().map(|&value| definition.format(value))).join(", ");
+        match step.base_sha {
+            Some(_) => format!("{} → {}", list(&step.base_values), list(&step.values)),
+            None => list(&step.values),
         }
     }
 }

@@ -13,7 +13,8 @@ use crate::RunId;
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BudgetProposal {
-    /// A `pacegate.toml`, or only its `[budget.NAME]` tables. Runs of other presets are left out.
+    /// A `pacegate.toml`, or only its `[budget.NAME]` tables. Runs of other presets are left out. It can limit
+    /// the default branch's metrics without defining them again.
     pub config: String,
     /// How many of the latest runs: 100 by default, and at most 1000.
     pub last: Option<u32>,
@@ -47,6 +48,9 @@ pub struct SuggestedBudget {
     pub within: usize,
     /// Empty, with fewer than five runs of any series.
     pub limits: BTreeMap<Metric, f64>,
+    /// Those whose limit is the least that passes, since higher is better.
+    #[serde(default)]
+    pub floors: Vec<Metric>,
     /// As its latest run was judged under, like the next two.
     pub hitch_ms: f64,
     pub min_seconds: f64,

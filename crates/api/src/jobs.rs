@@ -10,6 +10,7 @@ use pacegate_frames::reason::Reason;
 use pacegate_frames::text::{counted, rough_duration};
 use pacegate_hardware::needs::Needs;
 use pacegate_hardware::profile::Profile;
+pub use pacegate_lab::headroom::LostHeadroom;
 pub use pacegate_lab::job_outcome::{AttemptEnding, Side};
 use pacegate_lab::merge::{JobKind, Measured, WorkloadState};
 use pacegate_plan::git::Sha;
@@ -100,6 +101,9 @@ pub struct Job {
     /// Those of the commit's earlier jobs that were measured alike, if one failed or this job did. They count too.
     #[serde(default)]
     pub earlier_runs: Vec<RunSummary>,
+    /// Where it passed with less than half the headroom that the default branch had. Lists of jobs leave it empty.
+    #[serde(default)]
+    pub lost_headroom: Vec<LostHeadroom>,
     pub attempts: Vec<Attempt>,
     /// Only while the job is open.
     pub outlook: Option<Outlook>,
@@ -264,6 +268,12 @@ impl Job {
     /// The first check that a failed run exceeded.
     pub fn failed_metric(&self) -> Option<Metric> {
         self.reasons().find_map(|(_, reason)| reason.exceeded_check())
+    }
+
+    /// Whether that check's limit is a floor.
+    pub fn fell_short(&self) -> bool {
+        let first = self.reasons().map(|(_, reason)| reason).find(|reason| reason.exceeded_check().is_some());
+        matches!(first, Some(Reason::OverBudget { measured, limit, .. }) if measured < limit)
     }
 
     /// What the merge decision needs to know.

@@ -1,7 +1,7 @@
 //! Series that got worse together, and what people made of it.
 
 use chrono::{DateTime, Utc};
-use pacegate_frames::metric::Metric;
+use pacegate_frames::metric::{Definition, Metric, ProjectMetric};
 use pacegate_frames::text::{counted, excerpt};
 pub use pacegate_lab::regression::RegressionState;
 use pacegate_plan::git::Sha;
@@ -42,6 +42,9 @@ pub struct MovedSeries {
     pub preset: String,
     pub host: String,
     pub metric: Metric,
+    /// The metric's `[metric.NAME]` table. Null for a built-in one.
+    #[serde(default)]
+    pub defined_as: Option<ProjectMetric>,
     pub before: f64,
     pub after: f64,
     pub good: Sha,
@@ -84,7 +87,7 @@ pub struct Triage {
     pub note: Option<String>,
 }
 
-/// The series whose changes make no regressions, in every epoch. Null matches all.
+/// The series whose changes make no regressions, in every epoch. Null matches all, and a metric matches its sections'.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Mute {
     pub scenario: Option<String>,
@@ -103,11 +106,21 @@ pub struct StoredMute {
 
 impl std::fmt::Display for Mute {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let metric = self.metric.map_or("Every metric".to_owned(), Metric::title);
+        let metric = self.metric.map_or("Every metric".to_owned(), |metric| metric.defined_by(None).title);
         let [scenario, preset, host] =
             [(&self.scenario, "every scenario"), (&self.preset, "every preset"), (&self.host, "every host")]
                 .map(|(name, all)| name.as_deref().unwrap_or(all));
         write!(f, "{metric} of {scenario} / {preset} on {host}")
+    }
+}
+
+impl MovedSeries {
+    pub fn definition(&self) -> Definition {
+        self.metric.defined_by(self.defined_as.as_ref())
+    }
+
+    pub fn verb(&self) -> &'static str {
+        if self.after < self.before { "fell" } else { "rose" }
     }
 }
 
@@ -130,12 +143,9 @@ impl Regression {
     /// The whole story in a sentence, with the game's names in backticks.
     pub fn headline(&self) -> String {
         let what = self.main_series().map_or("Something got worse".to_owned(), |it| {
-            format!(
-                "{} rose from {} to {}",
-                it.metric.title(),
-                it.metric.format(it.before),
-                it.metric.format(it.after)
-            )
+            let definition = it.definition();
+            let [before, after] = [it.before, it.after].map(|value| definition.format(value));
+            format!("{} {} from {before} to {after}", definition.title, it.verb())
         });
         let (good, bad) = (self.good.short(), self.bad.short());
         let place = match (self.culprit(), self.suspects) {

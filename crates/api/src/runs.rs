@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pacegate_analysis::Explanation;
 use pacegate_frames::envelope::Envelope;
 use pacegate_frames::gate::{Check, FrameEvidence, Verdict};
-use pacegate_frames::metric::Metric;
+use pacegate_frames::metric::{Metric, ProjectMetrics};
 use pacegate_frames::outcome::RunOutcome;
 use pacegate_frames::reason::Reason;
 use pacegate_hardware::fingerprint::Fingerprint;
@@ -45,6 +45,8 @@ pub struct RunFigures {
     pub scenario: String,
     pub preset: String,
     pub checks: BTreeMap<Metric, Check>,
+    /// As they were when it was judged.
+    pub own_metrics: ProjectMetrics,
     pub worst_frame: Option<FrameEvidence>,
     pub explanation: Option<Explanation>,
 }

@@ -1,7 +1,7 @@
 //! Series across commits, and where they changed.
 
 use pacegate_analysis::shift::Shift;
-use pacegate_frames::metric::Metric;
+use pacegate_frames::metric::{Definition, Metric, ProjectMetric};
 use pacegate_frames::outcome::RunOutcome;
 use pacegate_hardware::fingerprint::Fingerprint;
 use pacegate_hardware::profile::Profile;
@@ -24,12 +24,15 @@ pub struct Trend {
     pub preset: String,
     pub host: String,
     pub metric: Metric,
+    /// The metric's `[metric.NAME]` table. Null for a built-in one.
+    #[serde(default)]
+    pub defined_as: Option<ProjectMetric>,
     pub points: Vec<TrendPoint>,
     /// The host's epochs after that of the oldest point, in order.
     pub epochs: Vec<EpochChange>,
     #[serde(default)]
     pub stretches: Vec<Stretch>,
-    /// The commits that a bisection has proven to be behind its rises.
+    /// The commits that a bisection has proven to be behind its changes for the worse.
     #[serde(default)]
     pub culprits: Vec<ProvenRise>,
     #[serde(default)]
@@ -43,7 +46,7 @@ pub struct Trend {
 }
 
 /// Too many commits were asked for to list every run. They were divided into columns, and `points` has each
-/// column's highest run, that of each commit at which a level begins or ends, and all of a series' first commit.
+/// column's worst run, that of each commit at which a level begins or ends, and all of a series' first commit.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Thinned {
     /// The measured commits that it covers.
@@ -64,7 +67,7 @@ pub struct EpochChange {
 pub struct TrendPoint {
     pub series_id: SeriesId,
     pub epoch: i32,
-    /// A hash of the scenario's command, environment, length, cache mode and inputs.
+    /// A hash of the scenario's command, environment, length, cache mode and inputs, and of a section's markers.
     #[serde(default)]
     pub workload: String,
     pub profile: Profile,
@@ -76,7 +79,7 @@ pub struct TrendPoint {
     pub subject: String,
     pub position: i32,
     pub value: f64,
-    /// The limit that this run was judged under.
+    /// The limit that this run was judged under. Where higher is better, it is a floor.
     pub budget: Option<f64>,
     pub budget_description: Option<String>,
     pub outcome: RunOutcome,
@@ -102,7 +105,7 @@ pub struct Stretch {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct ProvenRise {
     pub series_id: SeriesId,
-    /// The position of the first commit that the series has at the higher level.
+    /// The position of the first commit that the series has at the worse level.
     pub first: i32,
     pub sha: Sha,
     pub subject: String,
@@ -115,4 +118,10 @@ pub struct HostEffect {
     pub from_epoch: i32,
     pub to_epoch: i32,
     pub shift: Shift,
+}
+
+impl Trend {
+    pub fn definition(&self) -> Definition {
+        self.metric.defined_by(self.defined_as.as_ref())
+    }
 }

@@ -14,8 +14,8 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
 use pacegate_api::Client;
-use pacegate_frames::metric::Metric;
-use pacegate_frames::text::{check_name, quoted_list};
+use pacegate_frames::metric::{self, Metric};
+use pacegate_frames::text::check_name;
 use pacegate_plan::plan::Selection;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -88,11 +88,10 @@ pub(crate) fn name_of(kind: &'static str) -> impl Fn(&str) -> Result<String, Str
     move |name| check_name(kind, name).map(|()| name.to_owned())
 }
 
+/// A built-in metric by its name or title, or else any name. Only the server knows a project's own.
 fn metric_named(text: &str) -> Result<Metric, String> {
-    let name = text.trim().to_lowercase().replace(['-', ' '], "_");
-    name.parse().map_err(|_| {
-        format!("choose from {}", quoted_list(Metric::built_in().map(|metric| metric.to_string())))
-    })
+    metric::nearest(text, Metric::built_in())
+        .or_else(|problem| text.trim().replace(' ', "_").parse().map_err(|_| problem))
 }
 
 /// Ctrl-C then ends the measurement, and the command goes on to report it.

@@ -8,6 +8,12 @@ use pacegate_plan::config::{CONFIG_FILE, Config, MAX_CONFIG_BYTES};
 
 /// The file's absolute path, and its content.
 pub fn load(given: Option<&Path>) -> Result<(PathBuf, Config)> {
+    let (path, text) = read(given)?;
+    Ok((path, Config::parse(&text).map_err(anyhow::Error::msg)?))
+}
+
+/// The same with its text, unchecked.
+pub fn read(given: Option<&Path>) -> Result<(PathBuf, String)> {
     let path = match given {
         Some(folder) if folder.is_dir() => std::path::absolute(folder.join(CONFIG_FILE))?,
         Some(file) => std::path::absolute(file)?,
@@ -19,7 +25,7 @@ pub fn load(given: Option<&Path>) -> Result<(PathBuf, Config)> {
     };
     let text = read_at_most(&path, MAX_CONFIG_BYTES as u64);
     let text = text.with_context(|| format!("cannot read {}", path.display()))?;
-    Ok((path, Config::parse(&text).map_err(anyhow::Error::msg)?))
+    Ok((path, text))
 }
 
 /// One byte more, if the file has it, so that the caller can refuse it without reading it all.

@@ -17,10 +17,11 @@ pub(crate) struct Tick {
     pub label: String,
 }
 
-/// An axis from 0 that ends on a round number.
+/// An axis that holds 0, and ends on round numbers.
 pub(crate) struct Axis {
     pub step: f64,
     pub top: f64,
+    bottom: f64,
 }
 
 impl Axis {
@@ -33,16 +34,26 @@ impl Axis {
             .into_iter()
             .find(fits)
             .unwrap_or(10.0 * magnitude);
-        Self { step, top: (highest / step).ceil() * step }
+        Self { step, top: (highest / step).ceil() * step, bottom: 0.0 }
+    }
+
+    /// For values that can be negative.
+    pub(crate) fn spanning(lowest: f64, highest: f64, most_ticks: f64) -> Self {
+        if lowest >= 0.0 {
+            return Self::covering(highest, most_ticks);
+        }
+        let step = Self::covering(highest.max(0.0) - lowest, most_ticks).step;
+        Self { step, top: (highest.max(0.0) / step).ceil() * step, bottom: (lowest / step).floor() * step }
     }
 
     /// Measures from the top, as SVG does.
     pub(crate) fn y(&self, value: f64) -> f64 {
-        rounded(100.0 - (value / self.top).min(1.0) * 100.0)
+        rounded(100.0 - ((value.max(self.bottom) - self.bottom) / (self.top - self.bottom)).min(1.0) * 100.0)
     }
 
     pub(crate) fn ticks(&self, unit: &str, place: impl Fn(f64) -> f64) -> Vec<Tick> {
-        let values = (0..=(self.top / self.step).round() as u32).map(|index| f64::from(index) * self.step);
+        let [first, last] = [self.bottom, self.top].map(|end| (end / self.step).round() as i32);
+        let values = (first..=last).map(|index| f64::from(index) * self.step);
         values
             .map(|value| Tick { at: place(value), label: format!("{} {unit}", decimal(value, 6)) })
             .collect()
@@ -61,5 +72,13 @@ mod tests {
     fn axes_end_on_round_numbers() {
         let tops = [0.0, 0.37, 18.0, 37.0, 1234.0].map(|highest| Axis::covering(highest, 5.0).top);
         assert_eq!(tops, [1.0, 0.4, 20.0, 40.0, 1500.0]);
+    }
+
+    #[test]
+    fn an_axis_reaches_below_zero_only_for_values_that_do() {
+        let ends = [(3.0, 18.0), (-12.0, 31.0), (-7.0, -2.0)]
+            .map(|(lowest, highest)| Axis::spanning(lowest, highest, 5.0))
+            .map(|axis| (axis.bottom, axis.top, axis.y(0.0)));
+        assert_eq!(ends, [(0.0, 20.0, 100.0), (-20.0, 40.0, 66.67), (-8.0, 0.0, 0.0)]);
     }
 }

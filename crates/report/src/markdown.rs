@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pacegate_api::{Caveat, Comparison, Job, JobReport, JobState, RunFigures, RunId};
 use pacegate_frames::gate::Check;
-use pacegate_frames::metric::{Metric, ProjectMetrics};
+use pacegate_frames::metric::{Better, Metric, ProjectMetrics};
 use pacegate_frames::outcome::RunOutcome;
 use pacegate_frames::text::{counted, excerpt};
 use pacegate_lab::merge::{Conclusion, Excuse, MergeDecision, Ruling, Waiver, Waivers};
@@ -20,6 +20,7 @@ use crate::words::{check_rows, worst_frame_facts};
 /// GitHub takes 65,535, and the rest is left for what surrounds the tables.
 const MAX_BYTES: usize = 36_000;
 const MAX_CHANGES_SHOWN: usize = 5;
+const MAX_LOSSES_SHOWN: usize = 8;
 const MAX_EXPLANATION_BYTES: usize = 14_000;
 
 pub struct CommentRow<'a> {
@@ -108,17 +109,28 @@ pub fn comment(sha: &Sha, rows: &[CommentRow]) -> String {
 
 /// Our own words only, since a title is also printed in a workflow's log.
 fn title_of(job: &Job, ruling: Ruling) -> String {
+    let missed = if job.fell_short() { "Short of budget" } else { "Over budget" };
     let title = match ruling {
         Ruling::Measuring if job.state == JobState::Running => "Measuring",
         Ruling::Measuring => "Queued",
-        Ruling::WithinBudget => "Within budget",
+        Ruling::WithinBudget => match job.lost_headroom.first() {
+            Some(lost) => {
+                return format!(
+                    "Within budget, with most of the {} gone",
+                    lost.metric.defined_by(None).title
+                );
+            }
+            None => "Within budget",
+        },
         Ruling::OverBudget => {
-            let metric =
-                job.failed_metric().map(|metric| format!(": {}", metric.title())).unwrap_or_default();
-            return format!("Over budget{metric}{}", if job.is_flaky() { " (flaky)" } else { "" });
+            let metric = job
+                .failed_metric()
+                .map(|metric| format!(": {}", metric.defined_by(None).title))
+                .unwrap_or_default();
+            return format!("{missed}{metric}{}", if job.is_flaky() { " (flaky)" } else { "" });
         }
-        Ruling::Excused(Excuse::ReportOnly) => "Over budget (report only)",
-        Ruling::Excused(Excuse::Waived) => "Over budget (waived)",
+        Ruling::Excused(Excuse::ReportOnly) => return format!("{missed} (report only)"),
+        Ruling::Excused(Excuse::Waived) => return format!("{missed} (waived)"),
         Ruling::Incomplete => "Inconclusive: over budget, and some runs are missing or invalid",
         Ruling::AwaitsAcceptance => "Inconclusive: the commit changes what is played",
         Ruling::NotEnoughEvidence => "Inconclusive: the evidence is not enough",
@@ -151,7 +163,8 @@ fn remarks(job: &Job, excuse: Option<Excuse>) -> impl Iterator<Item = String> {
         Caveat::Comparison | Caveat::Bisection | Caveat::NewEpoch | Caveat::Gap => format!("This job was for a {caveat}, and is no check of its commit."),
     });
     let report_only = "This project is report-only: being over budget blocks no merge.";
-    caveats.chain((excuse == Some(Excuse::ReportOnly)).then(|| report_only.to_owned()))
+    let lost = job.lost_headroom.iter().take(MAX_LOSSES_SHOWN).map(|lost| prose(&lost.to_string()));
+    lost.chain(caveats).chain((excuse == Some(Excuse::ReportOnly)).then(|| report_only.to_owned()))
 }
 
 /// The first run of each scenario and preset that has somewhere to look, or else the headline of the job's first.
@@ -195,25 +208,28 @@ fn explanations(runs: &[RunFigures], dashboard: &str) -> String {
 
 /// Makes a table for each scenario and preset. Those over budget come first, in case not all fit.
 fn tables(runs: &[RunFigures], waivers: &Waivers) -> String {
-    let mut groups: BTreeMap<_, (usize, BTreeMap<Metric, Check>)> = BTreeMap::new();
+    let mut groups: BTreeMap<_, (usize, BTreeMap<Metric, Check>, ProjectMetrics)> = BTreeMap::new();
     for run in runs {
-        let (count, worst) = groups.entry((&run.scenario, &run.preset)).or_default();
+        let (count, worst, own) = groups.entry((&run.scenario, &run.preset)).or_default();
         *count += 1;
+        *own = run.own_metrics.or(own);
         for (&metric, &check) in &run.checks {
             let held = worst.entry(metric).or_insert(check);
-            let badness = |check: &Check| (check.passed == Some(false), check.measured);
+            let sign = own.definition(metric).better.sign();
+            let badness =
+                |check: &Check| (check.passed == Some(false), check.measured.map(|value| sign * value));
             if badness(&check) > badness(held) {
                 *held = check;
             }
         }
     }
     let mut groups: Vec<_> = groups.into_iter().collect();
-    groups.sort_by_key(|(_, (_, checks))| checks.values().all(|check| check.passed != Some(false)));
+    groups.sort_by_key(|(_, (_, checks, _))| checks.values().all(|check| check.passed != Some(false)));
     let mut text = String::new();
-    for (shown, ((scenario, preset), (count, checks))) in groups.iter().enumerate() {
+    for (shown, ((scenario, preset), (count, checks, own))) in groups.iter().enumerate() {
         let mut table = format!("#### {} at {}\n\n", code(scenario), code(preset));
         let heading = if *count == 1 { "Measured".to_owned() } else { format!("Worst of {count} runs") };
-        table += &check_table(checks, &Default::default(), &heading, |metric| waivers.find(scenario, metric));
+        table += &check_table(checks, own, &heading, |metric| waivers.find(scenario, metric));
         if text.len() + table.len() > MAX_BYTES {
             return format!("{text}The job's page has {} more.\n\n", counted(groups.len() - shown, "table"));
         }
@@ -230,11 +246,12 @@ pub(crate) fn check_table<'a>(
 ) -> String {
     let mut table = format!("| Check | {heading} | Budget | Result |\n|---|--:|--:|---|\n");
     for row in check_rows(checks, own) {
+        let side = if row.better == Better::Higher { "under" } else { "over" };
         let result = match (row.outcome, waiver_of(row.metric)) {
             (Some(RunOutcome::Fail), Some(waiver)) => {
-                format!("➖ over, waived until {}: {}", waiver.until, code(&waiver.reason))
+                format!("➖ {side}, waived until {}: {}", waiver.until, code(&waiver.reason))
             }
-            (Some(RunOutcome::Fail), None) => "❌ **over**".to_owned(),
+            (Some(RunOutcome::Fail), None) => format!("❌ **{side}**"),
             (Some(RunOutcome::Pass), _) => "✅ within".to_owned(),
             (Some(_), _) => "⚠️ not enough evidence".to_owned(),
             (None, _) => "off".to_owned(),
@@ -274,6 +291,7 @@ mod tests {
                 scenario: format!("s{scenario}"),
                 preset: "high".into(),
                 checks,
+                own_metrics: ProjectMetrics::default(),
                 worst_frame: None,
                 explanation: None,
             }

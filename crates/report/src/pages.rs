@@ -2,6 +2,7 @@
 
 mod github;
 mod hosts;
+mod metrics;
 mod operations;
 mod regressions;
 mod uploads;
@@ -10,12 +11,12 @@ mod viewer;
 use askama::Template;
 pub use github::{AppReview, DeliveryList, GitHubPage};
 pub use hosts::{Fleet, HostPage};
+pub use metrics::MetricMenu;
 pub use operations::{AuditPage, StoragePage};
 use pacegate_api::{
     Artifact, Delivery, DeliveryState, Health, Host, Job, JobFilter, JobLog, JobState, Keeping, Project,
     Regression, Run, ShaOrigin, StoredMute, StoredTrigger, StoredWaiver, Trend,
 };
-use pacegate_frames::metric::Metric;
 use pacegate_frames::outcome::JobOutcome;
 pub use regressions::{BisectionPage, ComparePage, RegressionList, RegressionPage, Section};
 pub use uploads::{UploadList, UploadPage};
@@ -73,8 +74,7 @@ pub struct ProjectPage {
     pub nav: Nav,
     pub project: Project,
     pub status: Vec<Job>,
-    pub metric: Metric,
-    pub metrics: Vec<Metric>,
+    pub menu: MetricMenu,
     pub trends: Vec<Trend>,
     pub commits_per_page: u32,
     pub before: Option<i32>,
@@ -216,8 +216,10 @@ impl ProjectPage {
             .map_or(String::new(), |it| format!("&{it}"))
     }
 
-    fn metric_tabs(&self) -> Vec<Metric> {
-        self.metrics.iter().copied().filter(|metric| !metric.judges_evidence()).collect()
+    /// The same with the commits that are shown.
+    fn kept_with_commits(&self) -> String {
+        let before = self.before.map(|before| format!("&before={before}")).unwrap_or_default();
+        format!("{before}&commits={}{}", self.commits_per_page, self.kept())
     }
 }
 

@@ -2,6 +2,7 @@
 //! while nothing is due, since a game may be running on this machine.
 
 pub(crate) mod alerting;
+mod catching_up;
 mod expiry;
 pub(crate) mod retention;
 
@@ -29,6 +30,7 @@ pub(crate) fn start(app: &App) -> JoinSet<()> {
     spawn(&mut loops, app, keep_up(app.clone(), Topic::App, missed::poll));
     spawn(&mut loops, app, keep_up(app.clone(), Topic::App, encrypt_restored));
     spawn(&mut loops, app, keep_up(app.clone(), Topic::Regressions, regressions::step));
+    spawn(&mut loops, app, keep_up(app.clone(), Topic::CatchUps, catching_up::step));
     spawn(&mut loops, app, keep_up(app.clone(), Topic::Work, alerting::step));
     spawn(&mut loops, app, keep_up(app.clone(), Topic::Deletions, forget_deleted));
     loops

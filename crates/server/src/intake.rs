@@ -83,6 +83,7 @@ impl Intake {
         if let Ok(Some(policy)) = &intake.policy {
             let targets: Vec<String> = targets_of(policy).into_iter().map(|target| target.name).collect();
             projects::note_targets(&app.db, project.id, &targets).await?;
+            projects::metrics::note(&app.db, project.id, &intake.policy_sha, &policy.metrics).await?;
         }
         Ok(intake)
     }

@@ -3,9 +3,12 @@
 mod announce;
 mod bisecting;
 mod detection;
+mod proofs;
 mod recovery;
 mod rises;
 mod steps;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 

@@ -1,11 +1,12 @@
 //! Reads trends as someone asked for them, with what each change of host did.
 
 mod host_effects;
+pub(crate) mod metrics;
 
 use pacegate_api::{Job, MAX_COMMITS_IN_FULL, MAX_COMMITS_IN_JSON, MAX_TREND_COMMITS, Project, Trend};
-use pacegate_frames::metric::Metric;
+use pacegate_frames::metric::{Metric, ProjectMetric};
 use pacegate_plan::git::Revision;
-use pacegate_store::projects::commits;
+use pacegate_store::projects::{self, commits};
 use pacegate_store::trends::{self, Branch, TrendFilter};
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -18,8 +19,11 @@ const MAX_BRANCH_COMMITS: u32 = 2000;
 #[derive(Debug, Clone, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(crate) struct TrendQuery {
-    /// `interval_p95_ms` by default.
+    /// `interval_p95_ms` by default. It can be a project's own, or a section's such as `breach.interval_p95_ms`.
     pub metric: Option<Metric>,
+    /// Instead of the definition in force.
+    #[serde(skip)]
+    pub defined_as: Option<ProjectMetric>,
     /// Only commits before this position.
     pub before: Option<i32>,
     /// How many measured commits: 60 by default, and at most 10,000. A trend with over 200 is `thinned`. The
@@ -35,6 +39,12 @@ pub(crate) struct TrendQuery {
 impl TrendQuery {
     pub(crate) fn metric(&self) -> Metric {
         self.metric.unwrap_or(Metric::INTERVAL_P95_MS)
+    }
+
+    /// With its metric spelt as the project spells it. One that the project lacks is refused.
+    pub(crate) async fn checked(self, app: &App, project: &Project) -> Result<Self> {
+        let Some(typed) = self.metric else { return Ok(self) };
+        Ok(Self { metric: Some(metrics::named(app, project, typed).await?), ..self })
     }
 
     /// Unless a metric was asked for, the one that makes the project red.
@@ -65,7 +75,8 @@ impl TrendQuery {
             let positions = trends::positions(&app.db, project.id, &filter).await?;
             let Some((&oldest, newest)) = positions.first().zip(positions.last()) else { break };
             // Or a commit that is measured meanwhile would push one out.
-            parts.push(Self { before: Some(newest + 1), commits: Some(filter.commits), ..self.clone() });
+            let (before, commits) = (Some(newest + 1), Some(filter.commits));
+            parts.push(Self { before, commits, defined_as: filter.defined_as.clone(), ..self.clone() });
             (left, filter.before) = (left - filter.commits, Some(oldest));
         }
         parts.reverse();
@@ -99,8 +110,14 @@ impl TrendQuery {
             Some(name) => Some(branch_named(app, project, name).await?),
             None => None,
         };
+        let metric = self.metric();
+        let defined_as = match &self.defined_as {
+            Some(given) => Some(given.clone()),
+            None => projects::metrics::definitions(&app.db, project.id, &[metric]).await?.remove(&metric),
+        };
         Ok(TrendFilter {
-            metric: self.metric(),
+            metric,
+            defined_as,
             before: self.before,
             commits: self.commits(),
             scenario,

@@ -19,12 +19,18 @@ pub mod workloads;
 
 pub use load::load;
 use pacegate_api::{Job, JobFilter, JobId, JobLog};
+use pacegate_frames::outcome::JobOutcome;
 use pacegate_frames::text::printable;
 
+use crate::trends::headroom;
 use crate::{PgPool, Result, StoreError, events};
 
 pub async fn get(db: &PgPool, id: JobId) -> Result<Job> {
-    load(db, &[id]).await?.pop().ok_or_else(|| StoreError::missing("job", id))
+    let mut job = load(db, &[id]).await?.pop().ok_or_else(|| StoreError::missing("job", id))?;
+    if job.outcome == Some(JobOutcome::Pass) {
+        job.lost_headroom = headroom::lost_in(db, id).await?;
+    }
+    Ok(job)
 }
 
 /// Newest first, of all projects or only of `projects`.

@@ -23,6 +23,8 @@ use crate::github::outbox;
 use crate::{PgConnection, PgPool, Result, StoreError, execute, from_row};
 
 pub const PAGE_LENGTH: usize = 50;
+/// A change in a metric's computed past is no news once so many commits have been measured after it.
+const OLD_AFTER_COMMITS: i64 = 20;
 
 /// One series' part in a regression: a row of `moved_series`.
 #[derive(Debug, Clone)]
@@ -89,17 +91,41 @@ pub async fn save_series_changes(db: &mut PgConnection, changes: &[SeriesChange]
             save_status(db, id, &after).await?;
         }
     }
-    Ok(())
+    acknowledge_old(db, &ids).await
 }
 
+/// A new metric can uncover years of changes at once. Those that this transaction found far back in computed points
+/// are listed, and neither bisected nor announced.
+async fn acknowledge_old(db: &mut PgConnection, ids: &[RegressionId]) -> Result<()> {
+    execute!(
+        db,
+        "UPDATE regressions g SET is_old = true, state = 'acknowledged',
+             note = 'Found far back in the stored captures, when a new metric was computed for them.'
+         WHERE id = ANY ($1) AND created_at = now() AND state = 'new' AND NOT EXISTS (
+             SELECT FROM moved_series m JOIN commits bad ON (bad.project_id, bad.sha) = (g.project_id, m.bad_sha)
+             WHERE m.regression_id = g.id AND (
+                 EXISTS (SELECT FROM points WHERE series_id = m.series_id AND position = bad.position AND NOT is_computed)
+                 OR $2 > (SELECT count(DISTINCT position) FROM points WHERE position > bad.position AND series_id = ANY (
+                     m.series_id || ARRAY(SELECT later_id FROM later_series WHERE series_id = m.series_id)
+                 ))
+             )
+         )",
+        ids as _,
+        OLD_AFTER_COMMITS,
+    )
+}
+
+/// A retired series gets no more points, so the others' recovery does not wait for it.
 async fn lock_statuses(
     db: &mut PgConnection,
     ids: &[RegressionId],
 ) -> Result<Vec<(RegressionId, Status, Signs)>> {
     let rows = sqlx::query!(
         r#"SELECT id, state, changed_by, standing AS "standing: Standing", (
-               SELECT CASE WHEN bool_and(is_gone) THEN 'gone' WHEN bool_and(is_gone OR recovered_sha IS NOT NULL) THEN 'recovered' ELSE 'open' END
-               FROM moved_series WHERE regression_id = g.id
+               SELECT CASE WHEN bool_and(is_gone) THEN 'gone' WHEN bool_or(NOT is_gone AND recovered_sha IS NOT NULL)
+                   AND bool_and(is_gone OR recovered_sha IS NOT NULL OR EXISTS (SELECT FROM retired_series WHERE id = m.series_id))
+               THEN 'recovered' ELSE 'open' END
+               FROM moved_series m WHERE regression_id = g.id
            ) AS "shown!: Standing", (
                SELECT outcome FROM bisections WHERE regression_id = g.id ORDER BY id DESC LIMIT 1
            ) AS "proof: BisectionOutcome", EXISTS (
@@ -145,7 +171,8 @@ async fn unfixed(db: &mut PgConnection, ids: &[RegressionId]) -> Result<Vec<Regr
                  LEFT JOIN commits back ON (back.project_id, back.sha) = (g.project_id, o.recovered_sha)
                  WHERE o.series_id = m.series_id AND NOT o.is_gone
              ) others
-             WHERE m.regression_id = g.id AND NOT m.is_gone AND m.recovered_sha IS NULL AND newest.value > (m.before + m.after) / 2 + shift
+             WHERE m.regression_id = g.id AND NOT m.is_gone AND m.recovered_sha IS NULL
+               AND sign(m.after - m.before) * (newest.value - (m.before + m.after) / 2 - shift) > 0
          )",
         ids as _
     );
@@ -227,7 +254,8 @@ async fn series_of(
     ids: &[RegressionId],
 ) -> Result<HashMap<RegressionId, Vec<MovedSeries>>> {
     let series = sqlx::query!(
-        r#"SELECT regression_id, series_id, scenario, preset, h.name AS host, metric AS "metric: Metric", before, after, has_new_tools,
+        r#"SELECT regression_id, series_id, scenario, preset, h.name AS host, metric AS "metric: Metric", definition AS defined_as,
+                  before, after, has_new_tools,
                   good_sha AS "good: Sha", bad_sha AS "bad: Sha", recovered_sha AS "recovered: Sha", is_gone
            FROM moved_series JOIN series s ON s.id = series_id JOIN epochs e ON e.id = epoch_id JOIN hosts h ON h.id = host_id
            WHERE regression_id = ANY ($1) ORDER BY is_gone, rank, series_id"#,
@@ -235,7 +263,7 @@ async fn series_of(
     );
     let series = series.map(|row| {
         let series = from_row!(row => MovedSeries {
-            series_id, scenario, preset, host, metric, before, after, good, bad, has_new_tools, recovered,
+            series_id, scenario, preset, host, metric, defined_as, before, after, good, bad, has_new_tools, recovered,
             is_gone
         });
         (row.regression_id, series)

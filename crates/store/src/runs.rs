@@ -3,7 +3,9 @@
 pub mod artifacts;
 pub mod blobs;
 pub mod cached_findings;
+pub mod catch_ups;
 pub(crate) mod judged;
+mod points;
 pub mod uploads;
 
 use std::collections::HashMap;
@@ -19,10 +21,11 @@ use pacegate_plan::plan::Plan;
 use pacegate_plan::run::{RunRecord, VERDICT_FILE};
 use sqlx::types::Json;
 
+use self::points::Points;
 use crate::github::outbox;
 use crate::hosts::health;
 use crate::jobs::leases::{self, Lease};
-use crate::projects::commits;
+use crate::projects::{commits, metrics};
 use crate::{PgConnection, PgPool, Result, StoreError, events, execute, from_row, jsonb};
 
 /// Stores a judged run once. One that comes after its lease ended, or for a place in the matrix that is
@@ -47,7 +50,7 @@ pub async fn record(
              FROM request_jobs JOIN requests q ON q.id = request_id WHERE job_id = j.id
          ), j.id, l.id, l.epoch_id, $2, $3, $4, $5 OR l.ended_at IS NOT NULL, $6, $7, $8, $9, $10
          FROM leases l JOIN jobs j ON j.id = l.job_id WHERE l.id = $1
-         ON CONFLICT DO NOTHING RETURNING id, superseded, purpose IN ('measure', 'pull_request') AS "feeds_series!""#,
+         ON CONFLICT DO NOTHING RETURNING id, project_id AS "project_id!: ProjectId", superseded, purpose IN ('measure', 'pull_request') AS "feeds_series!""#,
         lease.id.0,
         slot.scenario,
         slot.preset,
@@ -66,7 +69,7 @@ pub async fn record(
         cached_findings::save(&mut tx, run.id, findings).await?;
     }
     if verdict.outcome.is_trustworthy() && !run.superseded && run.feeds_series {
-        add_points(&mut tx, run.id, record, verdict).await?;
+        add_points(&mut tx, run.project_id, run.id, record, verdict).await?;
     }
     add_disturbances(&mut tx, run.id, record).await?;
     attach_files(&mut tx, lease, run.id, &record.folder(), verdict).await?;
@@ -84,7 +87,8 @@ pub async fn record(
 pub(crate) async fn add_verdict(db: &mut PgConnection, run_id: RunId, verdict: &Verdict) -> Result<()> {
     execute!(
         db,
-        "INSERT INTO verdicts (run_id, outcome, headline, budget, engine_version, verdict) VALUES ($1, $2, $3, $4, $5, $6)",
+        // Trends read the limits from `budget`, which is quick only while it is small.
+        "INSERT INTO verdicts (run_id, outcome, headline, budget, engine_version, verdict) VALUES ($1, $2, $3, $4::jsonb - 'metrics', $5, $6)",
         run_id.0,
         verdict.outcome as _,
         printable(&verdict.headline()),
@@ -113,38 +117,17 @@ async fn add_disturbances(db: &mut PgConnection, run_id: RunId, record: &RunReco
 
 async fn add_points(
     db: &mut PgConnection,
+    project_id: ProjectId,
     run_id: RunId,
     record: &RunRecord,
     verdict: &Verdict,
 ) -> Result<()> {
-    let (metrics, values): (Vec<String>, Vec<f64>) =
-        verdict.metrics.iter().map(|(metric, value)| (metric.to_string(), *value)).unzip();
-    let (workload, source) =
-        (printable(&record.workload), verdict.interval_source.as_deref().unwrap_or_default());
-    // Apart, since an upsert would lock existing series, which regression detection holds in another order.
-    execute!(
-        &mut *db,
-        "INSERT INTO series (project_id, metric, scenario, preset, epoch_id, workload, interval_source)
-         SELECT project_id, metric, scenario, preset, epoch_id, $3, $4 FROM runs, unnest($2::text[]) metric WHERE id = $1
-         ON CONFLICT DO NOTHING",
-        run_id.0,
-        &metrics,
-        workload,
-        source,
-    )?;
-    execute!(
-        db,
-        "INSERT INTO points (run_id, series_id, value)
-         SELECT $1, (
-             SELECT id FROM series WHERE (project_id, metric, scenario, preset, epoch_id, workload, interval_source)
-                 = (r.project_id, m.metric, r.scenario, r.preset, r.epoch_id, $4, $5)
-         ), value FROM runs r, unnest($2::text[], $3::float8[]) m (metric, value) WHERE r.id = $1",
-        run_id.0,
-        &metrics,
-        &values,
-        workload,
-        source,
-    )
+    let in_force = metrics::in_force(&mut *db, project_id).await?;
+    points::add(db, Points { run_id, record, verdict, is_computed: false }, &in_force).await?;
+    let is_up_to_date = in_force.iter().all(|(metric, current)| {
+        verdict.budget.metrics.get(metric).is_some_and(|judged| judged.measures_same_as(current))
+    });
+    if is_up_to_date { Ok(()) } else { catch_ups::add_for_run(db, project_id, run_id).await }
 }
 
 async fn attach_files(
@@ -178,6 +161,7 @@ pub async fn figures(db: &PgPool, job_id: JobId) -> Result<Vec<RunFigures>> {
         from_row!(row => RunFigures {
             id, scenario, preset, explanation;
             checks: row.verdict.0.checks,
+            own_metrics: row.verdict.0.budget.metrics,
             worst_frame: row.verdict.0.worst_frame,
         })
     });

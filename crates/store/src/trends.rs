@@ -1,6 +1,7 @@
 //! Series, read across commits. A trend is first read as bare points, which one index holds. Only those that are shown
 //! are then described, which costs far more.
 
+pub(crate) mod headroom;
 mod series;
 mod thinning;
 mod window;
@@ -10,7 +11,8 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 use pacegate_api::{ProjectId, RunId, SeriesId, Trend, TrendPoint};
-use pacegate_frames::metric::Metric;
+use pacegate_frames::metric::{Definition, Metric};
+use pacegate_frames::text::printable;
 use pacegate_plan::git::Sha;
 use series::BareTrend;
 pub use thinning::COLUMNS;
@@ -27,7 +29,7 @@ pub async fn read(
     filter: &TrendFilter<'_>,
     most_commits: usize,
 ) -> Result<Vec<Trend>> {
-    describe(db, filter.metric, read_bare(db, project_id, filter, most_commits).await?).await
+    describe(db, filter, read_bare(db, project_id, filter, most_commits).await?).await
 }
 
 /// The most recent trend, and among those a failing one.
@@ -43,7 +45,7 @@ pub async fn most_urgent(db: &PgPool, project_id: ProjectId, filter: &TrendFilte
         Reverse(trend.points.last().map(|last| (last.position, failed.contains(&last.run_id))))
     });
     trends.truncate(1);
-    describe(db, filter.metric, trends).await
+    describe(db, filter, trends).await
 }
 
 /// Of the measured commits that the trends would show, in order.
@@ -68,10 +70,10 @@ async fn read_bare(
         .collect();
 
     let (in_columns, to_read): (Vec<_>, Vec<_>) = window.blocks.iter().partition(|block| {
-        let columns = place_of.get(&block.highest.series_id).and_then(|&place| columns[place].as_ref());
-        window.covers(block) && columns.is_some_and(|columns| columns.need_only_highest_of(block.span()))
+        let columns = place_of.get(&block.worst.series_id).and_then(|&place| columns[place].as_ref());
+        window.covers(block) && columns.is_some_and(|columns| columns.need_only_worst_of(block.span()))
     });
-    let known = in_columns.iter().map(|block| block.highest).chain(window.on_branch.iter().copied());
+    let known = in_columns.iter().map(|block| block.worst).chain(window.on_branch.iter().copied());
     for point in known.chain(window.points(db, &to_read).await?) {
         if let Some(&place) = place_of.get(&point.series_id) {
             trends[place].points.push(point);
@@ -86,14 +88,20 @@ async fn read_bare(
     Ok(trends)
 }
 
-async fn describe(db: &PgPool, metric: Metric, trends: Vec<BareTrend>) -> Result<Vec<Trend>> {
+async fn describe(db: &PgPool, filter: &TrendFilter<'_>, trends: Vec<BareTrend>) -> Result<Vec<Trend>> {
+    // The limit that a run was judged under may have been on another definition.
+    let redefinable =
+        trends.iter().filter(|_| filter.defined_as.is_some()).flat_map(|trend| trend.series.keys());
     let runs = sqlx::query!(
         r#"SELECT r.id, repeat, tools, sha AS "sha!: Sha", outcome, headline,
                   (SELECT subject FROM commits WHERE (project_id, sha) = (r.project_id, r.sha)) AS "subject!",
-                  (budget -> 'limits' ->> $2)::float8 AS budget, budget ->> 'description' AS budget_description
+                  CASE WHEN cardinality($3::bigint[]) = 0
+                      OR (SELECT bool_or(is_computed) FROM points p WHERE p.run_id = r.id AND series_id = ANY ($3)) IS NOT TRUE
+                  THEN (budget -> 'limits' ->> $2)::float8 END AS budget, budget ->> 'description' AS budget_description
            FROM runs r JOIN verdicts ON run_id = r.id WHERE r.id = ANY ($1)"#,
         &trends.iter().flat_map(|trend| &trend.points).map(|point| point.run_id).collect_vec() as _,
-        metric as _,
+        filter.metric as _,
+        &redefinable.copied().collect_vec() as _,
     );
     let mut runs: HashMap<_, _> = runs.fetch_all(db).await?.into_iter().map(|run| (run.id, run)).collect();
     let trends = trends.into_iter().map(|BareTrend { trend, points, series, .. }| {
@@ -115,49 +123,61 @@ async fn describe(db: &PgPool, metric: Metric, trends: Vec<BareTrend>) -> Result
     Ok(trends.collect())
 }
 
-/// The metrics that the project's runs have measured.
-pub async fn metrics(db: &PgPool, project_id: ProjectId) -> Result<Vec<Metric>> {
-    let names = sqlx::query_scalar!("SELECT DISTINCT metric FROM series WHERE project_id = $1", project_id.0);
-    let mut metrics: Vec<Metric> =
-        names.fetch_all(db).await?.iter().filter_map(|name| name.parse().ok()).collect();
-    metrics.sort();
-    Ok(metrics)
-}
-
 /// The scenarios, presets and hosts that the project's series have.
 pub async fn choices(db: &PgPool, project_id: ProjectId) -> Result<[Vec<String>; 3]> {
     let row = sqlx::query!(
         "SELECT array_agg(DISTINCT scenario) AS scenarios, array_agg(DISTINCT preset) AS presets, array_agg(DISTINCT h.name) AS hosts
-         FROM series s JOIN epochs e ON e.id = s.epoch_id JOIN hosts h ON h.id = e.host_id WHERE project_id = $1",
+         FROM (SELECT DISTINCT scenario, preset, epoch_id FROM series WHERE project_id = $1) s
+         JOIN epochs e ON e.id = s.epoch_id JOIN hosts h ON h.id = e.host_id",
         project_id.0
     );
     let row = row.fetch_one(db).await?;
     Ok([row.scenarios, row.presets, row.hosts].map(Option::unwrap_or_default))
 }
 
-pub struct RecentValue {
-    pub run_id: RunId,
-    pub series_id: SeriesId,
-    pub preset: String,
-    pub metric: Metric,
-    pub value: f64,
+/// The worst value of each metric in these runs. Scenario, preset and host narrow them.
+pub async fn worst_values(
+    db: &PgPool,
+    runs: &[RunId],
+    [scenario, preset, host]: [Option<&str>; 3],
+) -> Result<HashMap<Metric, f64>> {
+    let rows = sqlx::query!(
+        r#"SELECT metric AS "metric: Metric", max(value * sign) * sign AS "value!"
+           FROM points p, LATERAL (SELECT * FROM series WHERE id = p.series_id LIMIT 1) s
+           WHERE run_id = ANY ($1) AND coalesce(scenario = $2, true) AND coalesce(preset = $3, true)
+             AND ($4::text IS NULL OR epoch_id IN (SELECT e.id FROM epochs e JOIN hosts h ON h.id = e.host_id WHERE h.name = $4))
+             AND (definition IS NULL OR (SELECT true FROM retired_series WHERE id = s.id) IS NULL)
+           GROUP BY metric, sign"#,
+        runs as _,
+        scenario.map(printable),
+        preset.map(printable),
+        host.map(printable),
+    );
+    Ok(rows.fetch_all(db).await?.into_iter().map(|row| (row.metric, row.value)).collect())
 }
 
-/// From the runs of the default branch's latest `commits` measured commits.
-pub async fn recent(db: &PgPool, project_id: ProjectId, commits: i64) -> Result<Vec<RecentValue>> {
-    let series = sqlx::query!(
-        r#"SELECT id, preset, metric AS "metric: Metric" FROM series WHERE project_id = $1"#,
-        project_id.0
+/// The end of one series.
+pub struct Recent {
+    pub preset: String,
+    pub definition: Definition,
+    pub values: Vec<(RunId, f64)>,
+}
+
+/// From the runs of the default branch's latest `commits` measured commits. It leaves out retired series.
+pub async fn recent(db: &PgPool, project_id: ProjectId, commits: u32) -> Result<Vec<Recent>> {
+    // Every run has this metric, so its series alone say which runs those are.
+    let window = Window::of(db, project_id, &TrendFilter::of(Metric::INTERVAL_P95_MS, commits)).await?;
+    let points = window.points(db, &window.blocks.iter().collect_vec()).await?;
+    let rows = sqlx::query!(
+        r#"SELECT preset, metric AS "metric: Metric", definition, run_ids AS "run_ids!: Vec<RunId>", values AS "values!" FROM (
+               SELECT series_id, array_agg(run_id) AS run_ids, array_agg(value) AS values FROM points WHERE run_id = ANY ($1) GROUP BY series_id
+           ) recent JOIN series s ON s.id = series_id WHERE NOT EXISTS (SELECT FROM retired_series WHERE id = s.id)"#,
+        &points.iter().map(|point| point.run_id).collect_vec() as _
     );
-    let series: HashMap<SeriesId, _> =
-        series.fetch_all(db).await?.into_iter().map(|row| (row.id, row)).collect();
-    let ids = series.keys().copied().collect_vec();
-    let window = Window::of_series(db, &ids, i32::MAX, commits as usize, Vec::new()).await?;
-    let values = window.points(db, &window.blocks.iter().collect_vec()).await?.into_iter().map(
-        |Point { run_id, series_id, value, .. }| {
-            let series = &series[&series_id];
-            RecentValue { run_id, series_id, preset: series.preset.clone(), metric: series.metric, value }
-        },
-    );
-    Ok(values.collect())
+    let recent = rows.map(|row| Recent {
+        preset: row.preset,
+        definition: row.metric.defined_by(row.definition.as_deref()),
+        values: row.run_ids.into_iter().zip(row.values).collect(),
+    });
+    Ok(recent.fetch_all(db).await?)
 }

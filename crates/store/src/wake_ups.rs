@@ -22,6 +22,8 @@ pub enum Topic {
     Regressions,
     /// Something was deleted, of which a server may have a copy.
     Deletions,
+    /// Stored captures are to be read for a new metric.
+    CatchUps,
 }
 
 pub enum WakeUp {

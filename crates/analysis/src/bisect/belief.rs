@@ -40,7 +40,7 @@ struct Reading {
 }
 
 impl Belief {
-    /// `ends` is the reproduction, which showed a rise.
+    /// `ends` is the reproduction, which showed the change.
     pub(super) fn new(search: &Search, ends: &Fit, acquitted: &[[usize; 2]]) -> Self {
         let height = |value| (ends.scale.apply(value) - ends.scale.apply(ends.typical[0])) / ends.gap();
         let readings = search
@@ -51,7 +51,7 @@ impl Belief {
             })
             .sorted_by_key(|reading| reading.commit)
             .collect_vec();
-        let fits = splits(&readings, (ends.deviation() / ends.gap()).max(LEAST_DEVIATION));
+        let fits = splits(&readings, (ends.expected_deviation() / ends.gap()).max(LEAST_DEVIATION));
         let fit_of = |culprit| fits[readings.partition_point(|reading| reading.commit < culprit)];
         let best = (1..=search.commits).map(fit_of).fold(f64::MIN, f64::max);
         let mut bad = vec![0.0];

@@ -26,7 +26,7 @@ pub(super) struct Measures<'a> {
     values: &'a [f64],
     /// Logarithms, or else multiples of `unit`.
     scaled: Vec<f64>,
-    /// Only a series with negative values has a unit.
+    /// Only a series that can be negative has a unit.
     unit: Option<f64>,
     deviation: f64,
     /// The share of a point's residual that the next one keeps.
@@ -41,9 +41,10 @@ pub(super) struct Measures<'a> {
 }
 
 impl<'a> Measures<'a> {
-    pub(super) fn of(values: &'a [f64]) -> Self {
+    pub(super) fn of(values: &'a [f64], is_signed: bool) -> Self {
         let sizes = || values.iter().map(|it| it.abs()).filter(|&it| it > 0.0);
-        let unit = values.iter().any(|&it| it < 0.0).then(|| quantile(sizes(), 0.5));
+        let is_signed = is_signed || values.iter().any(|&it| it < 0.0);
+        let unit = is_signed.then(|| quantile(sizes(), 0.5).max(f64::MIN_POSITIVE));
         // Zero has no logarithm, and is unlike any other value.
         let zero = quantile(sizes(), 0.0).max(f64::MIN_POSITIVE).ln() - 10.0;
         let scale = |&value: &f64| match unit {

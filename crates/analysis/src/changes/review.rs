@@ -45,6 +45,19 @@ pub(super) fn doubt(noise: &impl Noise, before: &Range<usize>, after: &Range<usi
         .fold((after.start, after.start), |(first, last), (index, _)| (first.min(index), last.max(index)))
 }
 
+/// What the cut saves against the best single level, in penalties.
+pub(super) fn strength(noise: &impl Noise, before: &Range<usize>, after: &Range<usize>) -> f64 {
+    let (before, after) = within_reach(before, after);
+    let both = before.start..after.end;
+    let [old, new, shared] = [&before, &after, &both].map(|points| noise.fit(points.clone()));
+    let cost =
+        |points: Range<usize>, level: f64| points.map(|index| noise.cost(index, level, level)).sum::<f64>();
+    let with_cut =
+        cost(before, old) + noise.cost(after.start, new, old) + cost(after.start + 1..after.end, new);
+    let without = [old, new, shared].map(|level| cost(both.clone(), level));
+    (without.into_iter().fold(f64::INFINITY, f64::min) - with_cut) / noise.penalty()
+}
+
 fn is_proven(noise: &impl Noise, before: &Range<usize>, after: &Range<usize>) -> bool {
     let (before, after) = within_reach(before, after);
     let (old, new) = (noise.fit(before.clone()), noise.fit(after.clone()));

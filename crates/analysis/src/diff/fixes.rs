@@ -10,6 +10,7 @@ use super::summary::Window;
 use super::{Answer, Method, grown, tell, tell_hidden_growth};
 use crate::figures::quoted;
 use crate::shift::Direction;
+use crate::traits::CAUSES_BELOW;
 use crate::{Finding, FindingId};
 
 /// The share of a finding's cost that a whole fix must win back.
@@ -100,6 +101,20 @@ impl BothBuilds<'_> {
         )
     }
 
+    /// The frames need not show a leak, a longer load or a count that grew. A fix that worked keeps its answer.
+    pub(super) fn with_causes(&self, (answer, headline): (Answer, String)) -> (Answer, String) {
+        let worse = self.metrics.iter().filter(|row| row.shift.direction == Direction::Worse);
+        let cause =
+            worse.filter(|row| row.rank() < CAUSES_BELOW).min_by(|a, b| a.rank().total_cmp(&b.rank()));
+        match cause.filter(|_| self.frames.is_some()) {
+            None => (answer, headline),
+            Some(cause) if matches!(answer, Answer::Confirmed | Answer::Partial | Answer::Regressed) => {
+                (answer, format!("{headline}. {}", cause.tell()))
+            }
+            Some(cause) => (Answer::Regressed, format!("{}. {headline}", cause.tell())),
+        }
+    }
+
     /// Lists the findings that most of a side's runs have, and that a change to the game could cure.
     fn usual_findings(&self, side: usize) -> impl Iterator<Item = &Finding> {
         let typical = Window::typical(&self.sides[side]).run;
@@ -181,7 +196,9 @@ impl BothBuilds<'_> {
 
 /// Draws the conclusion for a game's reports, which have figures and no frames.
 fn of_reports(metrics: &[Row]) -> (Answer, String) {
-    let is_felt = |it: Metric| it == Metric::POST_PLAYABLE_ASSET_WORK || it.source().needs_intervals_only();
+    let is_felt = |it: Metric| {
+        it == Metric::POST_PLAYABLE_ASSET_WORK || it.defined_by(None).source.needs_intervals_only()
+    };
     let is_win = |row: &Row| row.shift.direction == Direction::Better && row.metric.is_some_and(is_felt);
     let told = tell(metrics, None);
     match direction_of(metrics) {
@@ -204,9 +221,9 @@ mod tests {
 
     #[test]
     fn a_report_is_better_only_if_its_frames_are() {
-        let answer = |metric| {
+        let answer = |metric: Metric| {
             let shift = Shift { before: 30.0, after: 20.0, band: None, direction: Direction::Better };
-            of_reports(&[Row { name: String::new(), metric: Some(metric), shift }]).0
+            of_reports(&[Row::of(&metric.defined_by(None), shift)]).0
         };
         assert_eq!(
             [Metric::CPU_P95_MS, Metric::INTERVAL_P99_MS].map(answer),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use pacegate_frames::gate::Verdict;
-use pacegate_frames::metric::{Metric, PerFrame, Source};
+use pacegate_frames::metric::{Definition, Metric, ProjectMetric, ProjectMetrics, Word};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -12,6 +12,7 @@ use super::Method;
 use super::summary::Window;
 use crate::figures::{mean, median, ms, quoted};
 use crate::shift::{self, Direction, LEAST_PAIRS, Samples, Shift};
+use crate::{Traits, rank};
 
 const SPANS_TESTED: usize = 30;
 /// How far a lone run is taken to be from the next.
@@ -21,10 +22,15 @@ const ASSUMED_PACE_NOISE: f64 = 0.02;
 const ONE_SLOW_FRAME_MS: f64 = 10.0;
 
 /// What the gate measured in one run.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Figures {
     pub metrics: BTreeMap<Metric, f64>,
     pub seconds: f64,
+    /// The project's own metrics, as they were when the run was judged.
+    #[serde(default)]
+    pub definitions: ProjectMetrics,
+    #[serde(default)]
+    pub section_seconds: BTreeMap<Word, f64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -32,6 +38,9 @@ pub struct Row {
     pub name: String,
     /// Null for anything else, which is in milliseconds.
     pub metric: Option<Metric>,
+    /// Only a project's own metric has this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unit: Option<String>,
     #[serde(flatten)]
     pub shift: Shift,
 }
@@ -44,13 +53,39 @@ pub(super) struct FrameRows {
 
 impl Figures {
     pub fn of(verdict: &Verdict) -> Self {
-        Self { metrics: verdict.metrics.clone(), seconds: verdict.summary.elapsed_seconds }
+        let sections = verdict.sections.iter().map(|it| (it.name, it.to_seconds - it.from_seconds));
+        Self {
+            metrics: verdict.metrics.clone(),
+            seconds: verdict.summary.elapsed_seconds,
+            definitions: verdict.budget.metrics.clone(),
+            section_seconds: sections.collect(),
+        }
+    }
+
+    fn seconds_of(&self, metric: Metric) -> f64 {
+        metric.section().and_then(|name| self.section_seconds.get(&name).copied()).unwrap_or(self.seconds)
     }
 }
 
 impl Row {
+    pub fn of(definition: &Definition, shift: Shift) -> Self {
+        let unit = (!definition.metric.is_built_in()).then(|| definition.unit.symbol.to_string());
+        Self { name: definition.title.clone(), metric: Some(definition.metric), unit, shift }
+    }
+
     pub fn format(&self, value: f64) -> String {
-        self.metric.map_or_else(|| ms(value), |metric| metric.format(value))
+        self.shown_as().map_or_else(|| ms(value), |definition| definition.format(value))
+    }
+
+    /// The lowest says most. See [`rank`].
+    pub(super) fn rank(&self) -> f64 {
+        self.shown_as().map_or(f64::MAX, |definition| rank(&definition, self.shift.before, self.shift.after))
+    }
+
+    /// Of a project's metric, this has only the name and the unit right.
+    fn shown_as(&self) -> Option<Definition> {
+        let own = ProjectMetric { unit: self.unit.clone(), ..ProjectMetric::default() };
+        Some(self.metric?.defined_by(Some(&own)))
     }
 
     pub fn change(&self) -> f64 {
@@ -71,8 +106,8 @@ impl Row {
 
     pub fn tell(&self) -> String {
         let verb = match self.shift.direction {
-            Direction::Worse => "rose",
-            Direction::Better => "fell",
+            Direction::Worse | Direction::Better if self.change() > 0.0 => "rose",
+            Direction::Worse | Direction::Better => "fell",
             Direction::Same | Direction::Inconclusive => "went",
         };
         let [before, after] = self.levels();
@@ -89,39 +124,51 @@ impl Row {
     }
 }
 
-/// Gathers a metric's values from the runs that measured it.
+/// The metric as the last run that measured it defines it.
+pub fn definition_in<'f>(metric: Metric, runs: impl IntoIterator<Item = &'f Figures>) -> Definition {
+    metric.defined_by(own_definition(metric, runs))
+}
+
+fn own_definition<'f>(
+    metric: Metric,
+    runs: impl IntoIterator<Item = &'f Figures>,
+) -> Option<&'f ProjectMetric> {
+    runs.into_iter().filter(|run| run.metrics.contains_key(&metric)).last()?.definitions.get(metric)
+}
+
+/// Gathers a metric's values from the runs that measured it. Those in which its name meant something else are left out.
 pub fn samples_of(metric: Metric, before: &[Figures], after: &[Figures]) -> Samples {
-    let values =
-        |side: &[Figures]| side.iter().filter_map(|run| run.metrics.get(&metric).copied()).collect_vec();
-    let seconds = mean(before.iter().chain(after).map(|run| run.seconds)).unwrap_or(0.0);
-    let least_change = metric.least_change(median(values(before)).unwrap_or(0.0));
-    Samples {
-        before: values(before),
-        after: values(after),
-        least_change,
-        step: metric.source().step(seconds),
-        can_snap: matches!(metric.source(), Source::Frames(PerFrame::Interval, _)),
-    }
+    let all = || before.iter().chain(after);
+    let own = own_definition(metric, all());
+    let value = |run: &Figures| {
+        let is_alike =
+            own.zip(run.definitions.get(metric)).is_none_or(|(own, its)| own.measures_same_as(its));
+        run.metrics.get(&metric).copied().filter(|_| is_alike)
+    };
+    let seconds =
+        mean(all().filter(|run| value(run).is_some()).map(|run| run.seconds_of(metric))).unwrap_or(0.0);
+    let [before, after] = [before, after].map(|side| side.iter().filter_map(value).collect_vec());
+    let typical = median(before.iter().copied()).unwrap_or(0.0);
+    Samples { before, after, traits: Traits::of(&metric.defined_by(own), typical, seconds) }
+}
+
+/// Gathers the values of each metric of the game that both sides measured.
+pub fn shared_samples(before: &[Figures], after: &[Figures]) -> Vec<(Definition, Samples)> {
+    let measured: BTreeSet<Metric> = before.iter().flat_map(|run| run.metrics.keys().copied()).collect();
+    let gather =
+        |metric| (definition_in(metric, before.iter().chain(after)), samples_of(metric, before, after));
+    let all = measured.into_iter().filter(|metric| !metric.judges_evidence()).map(gather);
+    all.filter(|(_, samples)| !samples.before.is_empty() && !samples.after.is_empty()).collect()
 }
 
 /// Makes a row for each metric of the game that both sides measured.
 pub fn metric_rows(before: &[Figures], after: &[Figures], method: Method) -> Vec<Row> {
-    let is_shared = |metric: &Metric| {
-        !metric.judges_evidence() && after.iter().any(|run| run.metrics.contains_key(metric))
-    };
-    let measured: BTreeSet<Metric> = before.iter().flat_map(|run| run.metrics.keys().copied()).collect();
-    let metrics = measured.into_iter().filter(is_shared).collect_vec();
-    let samples = metrics.iter().map(|&metric| samples_of(metric, before, after)).collect_vec();
+    let (definitions, samples): (Vec<_>, Vec<_>) = shared_samples(before, after).into_iter().unzip();
     let shifts = match method {
-        Method::Once | Method::Proof => samples.iter().map(shift::once).collect(),
+        Method::Once | Method::Proof => shift::all_once(&samples),
         Method::Sequential { parts } => shift::look_in_part(&samples, parts),
     };
-    let row = |(metric, shift): (Metric, Shift)| Row {
-        name: metric.title().to_owned(),
-        metric: Some(metric),
-        shift,
-    };
-    metrics.into_iter().zip(shifts).map(row).collect()
+    definitions.iter().zip(shifts).map(|(definition, shift)| Row::of(definition, shift)).collect()
 }
 
 /// Sums up all the metrics. One that is worse outweighs the rest, and then one that is unclear does.
@@ -139,10 +186,11 @@ pub(super) fn of_frames(sides: &[Vec<Window>; 2], method: Method) -> (Option<Fra
         return (None, Vec::new());
     }
     let one_frame_ms = sides[0][0].per_thousand(ONE_SLOW_FRAME_MS);
-    let pace = gather(sides, |run| run.pace_ms().unwrap_or(0.0), (0.02, 0.1));
-    let lost = Samples { step: one_frame_ms, ..gather(sides, |run| run.lost_ms(), (0.1, one_frame_ms)) };
+    let mut pace = gather(sides, |run| run.pace_ms().unwrap_or(0.0), (0.02, 0.1));
+    let mut lost = gather(sides, |run| run.lost_ms(), (0.1, one_frame_ms));
+    (pace.traits.can_snap, lost.traits.step) = (true, one_frame_ms);
     let frames = FrameRows {
-        pace: row("Usual frame", &Samples { can_snap: true, ..pace }, ASSUMED_PACE_NOISE, method, 2),
+        pace: row("Usual frame", &pace, ASSUMED_PACE_NOISE, method, 2),
         lost: row("Time lost in 1,000 frames", &lost, ASSUMED_NOISE, method, 2),
     };
     let names = sides.iter().flatten().flat_map(Window::jobs).sorted().dedup();
@@ -165,7 +213,7 @@ pub(super) fn of_job(sides: &[Vec<Window>; 2], name: &str, method: Method, teste
 fn gather(sides: &[Vec<Window>; 2], figure: impl Fn(&Window) -> f64, (share, least): (f64, f64)) -> Samples {
     let [before, after] = sides.each_ref().map(|side| side.iter().map(&figure).collect_vec());
     let least_change = f64::max(share * median(before.iter().copied()).unwrap_or(0.0), least);
-    Samples { before, after, least_change, step: 0.0, can_snap: false }
+    Samples { before, after, traits: Traits { least_change, ..Traits::default() } }
 }
 
 fn row(name: &str, samples: &Samples, assumed_noise: f64, method: Method, tested: usize) -> Row {
@@ -174,7 +222,7 @@ fn row(name: &str, samples: &Samples, assumed_noise: f64, method: Method, tested
         Method::Once | Method::Proof => shift::once(samples),
         Method::Sequential { .. } => shift::look_in_part(std::slice::from_ref(samples), tested)[0],
     };
-    Row { name: name.to_owned(), metric: None, shift }
+    Row { name: name.to_owned(), metric: None, unit: None, shift }
 }
 
 /// With too few runs for a test, each side's noise is half the spread of its runs, or what is assumed.
@@ -184,9 +232,9 @@ fn by_spread(samples: &Samples, assumed_noise: f64) -> Shift {
         let spread = side.iter().minmax().into_option().map_or(0.0, |(least, most)| most - least);
         (typical, f64::max(spread / 2.0, assumed_noise * typical / side.len().max(1) as f64))
     });
-    let (change, noise) = (after - before, noise_before + noise_after + samples.step);
+    let (change, noise) = (after - before, noise_before + noise_after + samples.traits.step);
     let direction = match change {
-        _ if change.abs() < samples.least_change => Direction::Same,
+        _ if change.abs() < samples.traits.least_change => Direction::Same,
         _ if change.abs() <= noise => Direction::Inconclusive,
         0.0.. => Direction::Worse,
         _ => Direction::Better,

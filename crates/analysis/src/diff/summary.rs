@@ -156,7 +156,8 @@ impl<'s> Window<'s> {
         let metrics = ranks
             .into_iter()
             .filter_map(|(metric, rank)| Some((metric, percentile(self.intervals(), rank)?)));
-        Figures { metrics: metrics.collect(), seconds: self.intervals().sum::<f64>() / 1000.0 }
+        let seconds = self.intervals().sum::<f64>() / 1000.0;
+        Figures { metrics: metrics.collect(), seconds, ..Figures::default() }
     }
 
     /// The mean of the frames that are neither slow, nor cut short by a limiter that makes up for a slow one.

@@ -3,48 +3,72 @@
 use itertools::Itertools;
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
-use super::Samples;
+use super::{Samples, levels};
 use crate::figures::{mean, median};
 
-/// A run is a spike if the others make one so high this unlikely.
+/// A run is a spike if the others make one so bad this unlikely.
 const SPIKE_RISK: f64 = 0.002;
 /// At most one run in so many can be a spike.
 const RUNS_PER_SPIKE: usize = 4;
 /// Relative differences below this are lost in arithmetic.
 const ROUNDING: f64 = 1e-6;
+const LEAST_OFFSET: f64 = 1e-12;
 /// Keeps sums and squares finite.
 const LARGEST_VALUE: f64 = 1e100;
 
+/// Higher is worse on it, whichever way the metric goes.
 #[derive(Clone, Copy)]
 pub(crate) struct Scale {
-    /// Counts take the square root, and other metrics the logarithm.
-    is_count: bool,
+    shape: Shape,
+    sign: f64,
     offset: f64,
     /// The noise that there is even if all runs agree: Poisson's for counts, and rounding for the rest.
     least_deviation: f64,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Shape {
+    /// For what can be negative.
+    Linear,
+    /// For counts of events.
+    Root,
+    Logarithm,
+}
+
 impl Scale {
-    fn new(step: f64, largest: f64) -> Self {
-        let step = step.min(LARGEST_VALUE);
-        if step > 0.0 {
-            // Anscombe's transform.
-            let least_deviation = (0.5 * step.sqrt()).max(ROUNDING * largest.sqrt());
-            Self { is_count: true, offset: 0.375 * step, least_deviation }
-        } else {
-            // The offset gives zero a logarithm.
-            Self { is_count: false, offset: (0.01 * largest).max(1e-12), least_deviation: ROUNDING }
-        }
+    /// `largest` is the greatest distance of a value from zero.
+    fn new(samples: &Samples, largest: f64) -> Self {
+        let step = samples.step().min(LARGEST_VALUE);
+        let (shape, offset, least_deviation) =
+            if samples.traits.is_signed || samples.values().any(|it| it < 0.0) {
+                (Shape::Linear, LEAST_OFFSET, (ROUNDING * largest).max(LEAST_OFFSET))
+            } else if step > 0.0 {
+                // Anscombe's transform.
+                (Shape::Root, 0.375 * step, (0.5 * step.sqrt()).max(ROUNDING * largest.sqrt()))
+            } else {
+                // The offset gives zero a logarithm.
+                (Shape::Logarithm, (0.01 * largest).max(LEAST_OFFSET), ROUNDING)
+            };
+        Self { shape, sign: samples.traits.better.sign(), offset, least_deviation }
     }
 
     pub(crate) fn apply(self, value: f64) -> f64 {
-        let value = value.clamp(0.0, LARGEST_VALUE) + self.offset;
-        if self.is_count { value.sqrt() } else { value.ln() }
+        let value = value.clamp(-LARGEST_VALUE, LARGEST_VALUE);
+        self.sign
+            * match self.shape {
+                Shape::Linear => value,
+                Shape::Root => (value.max(0.0) + self.offset).sqrt(),
+                Shape::Logarithm => (value.max(0.0) + self.offset).ln(),
+            }
     }
 
     fn undo(self, scaled: f64) -> f64 {
-        let value = if self.is_count { scaled.max(0.0).powi(2) } else { scaled.exp() };
-        value - self.offset
+        let scaled = self.sign * scaled;
+        match self.shape {
+            Shape::Linear => scaled,
+            Shape::Root => scaled.max(0.0).powi(2) - self.offset,
+            Shape::Logarithm => scaled.exp() - self.offset,
+        }
     }
 }
 
@@ -54,8 +78,10 @@ pub(crate) struct Fit {
     pub typical: [f64; 2],
     /// One side has several spikes more than the other, which may be the build's doing.
     pub are_spikes_lopsided: bool,
-    /// The lower side has a spike as high as runs of the other, so those may be spikes too.
+    /// The better side has a spike as bad as runs of the other, so those may be spikes too.
     pub do_spikes_overlap: bool,
+    /// A count of the game's has one value in every run before, and another in every run after.
+    is_steady: bool,
     noise: Noise,
     /// A band wider than this says nothing.
     widest_band: f64,
@@ -64,29 +90,35 @@ pub(crate) struct Fit {
 impl Fit {
     /// Returns `None` unless there is a run on each side and one more to show the noise.
     pub(crate) fn new(samples: &Samples) -> Option<Self> {
-        let sides = [&samples.before, &samples.after]
-            .map(|side| side.iter().map(|it| it.min(LARGEST_VALUE)).sorted_by(f64::total_cmp).collect_vec());
-        let largest = sides[0].last()?.max(*sides[1].last()?);
-        let scale = Scale::new(samples.step, largest);
+        let sign = samples.traits.better.sign();
+        // The best run comes first.
+        let sides = [&samples.before, &samples.after].map(|side| {
+            let values = side.iter().map(|it| it.clamp(-LARGEST_VALUE, LARGEST_VALUE));
+            values.sorted_by(|a, b| (sign * a).total_cmp(&(sign * b))).collect_vec()
+        });
+        let largest = sides.iter().flatten().fold(0.0, |largest, it| it.abs().max(largest));
+        let scale = Scale::new(samples, largest);
         let scaled = sides.each_ref().map(|side| side.iter().map(|&it| scale.apply(it)).collect_vec());
         let noise = without_spikes(&scaled, scale.least_deviation)?;
         let spikes = [0, 1].map(|side| sides[side].len() - noise.runs[side]);
-        let lower = usize::from(noise.means[1] < noise.means[0]);
+        let better = usize::from(noise.means[1] < noise.means[0]);
         // Bounded by the runs themselves, so that a constant series keeps its exact value.
         let typical = |side: usize| {
-            scale.undo(noise.means[side]).max(sides[side][0]).min(sides[side][noise.runs[side] - 1])
+            let (best, worst) = (sides[side][0], sides[side][noise.runs[side] - 1]);
+            scale.undo(noise.means[side]).max(best.min(worst)).min(best.max(worst))
         };
         Some(Self {
             scale,
             typical: [0, 1].map(typical),
             are_spikes_lopsided: spikes[0].abs_diff(spikes[1]) > 1,
-            do_spikes_overlap: spikes[lower] > 0 && sides[lower].last() >= sides[1 - lower].first(),
+            do_spikes_overlap: spikes[better] > 0 && scaled[better].last() >= scaled[1 - better].first(),
+            is_steady: samples.traits.is_count && levels::steady_levels(samples).is_some(),
             widest_band: 100.0 * (largest + scale.offset),
             noise,
         })
     }
 
-    /// The level after minus the level before, on the scale.
+    /// How much worse the level after is than the level before, on the scale.
     pub(crate) fn gap(&self) -> f64 {
         self.noise.means[1] - self.noise.means[0]
     }
@@ -94,6 +126,11 @@ impl Fit {
     /// The deviation from run to run, on the scale.
     pub(crate) fn deviation(&self) -> f64 {
         self.noise.deviation.max(self.scale.least_deviation)
+    }
+
+    /// The deviation that further runs are expected to show. A steady count has none, not even Poisson's.
+    pub(crate) fn expected_deviation(&self) -> f64 {
+        if self.is_steady { 0.0 } else { self.deviation() }
     }
 
     /// How far the true gap can be from the measured one.
@@ -104,11 +141,13 @@ impl Fit {
 
     /// The band is in the metric's units. The margin is laid on the higher side, where it is widest.
     pub(super) fn band(&self, margin: f64) -> Option<[f64; 2]> {
-        let higher = self.noise.means[0].max(self.noise.means[1]);
-        let [down, up] = [-margin, margin].map(|it| self.scale.undo(higher + it) - self.scale.undo(higher));
         let [before, after] = self.typical;
+        let higher = self.noise.means[usize::from(after >= before)];
+        let [down, up] = [-margin, margin]
+            .map(|it| self.scale.undo(higher + self.scale.sign * it) - self.scale.undo(higher));
         let [low, high] = if after >= before { [down, up] } else { [-up, -down] };
-        let band = [(after - before + low).max(0.0 - before), after - before + high];
+        let greatest_fall = if self.scale.shape == Shape::Linear { f64::MIN } else { 0.0 - before };
+        let band = [(after - before + low).max(greatest_fall), after - before + high];
         (up <= self.widest_band).then_some(band)
     }
 }

@@ -1,11 +1,15 @@
 //! Bisections of made-up histories.
 
-use pacegate_analysis::bisect::{Answer, Next, Outcome, Search, Step, next};
+use pacegate_analysis::Traits;
+use pacegate_analysis::bisect::{Answer, Next, Outcome, Search, Step, choose, next};
+use pacegate_analysis::shift::Samples;
+use pacegate_frames::metric::Better;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 fn over(commits: usize) -> Search {
-    Search { commits, least_change: 0.0, step: 0.0, can_snap: true, most_runs: 120, done: vec![] }
+    let traits = Traits { can_snap: true, ..Traits::default() };
+    Search { commits, traits, candidates: 1, most_runs: 120, done: vec![] }
 }
 
 /// `value` measures one run of a commit, or loses it. This also checks what holds for every search.
@@ -80,7 +84,8 @@ fn a_huge_shift_takes_about_one_job_a_halving() {
 
 #[test]
 fn new_hitches_are_traced() {
-    let mut search = Search { step: 12.0, least_change: 6.0, ..over(8) };
+    let mut search =
+        Search { traits: Traits { step: 12.0, least_change: 6.0, ..Traits::default() }, ..over(8) };
     let answer = finish(&mut search, &[], |commit| Some(if commit >= 3 { 88.0 } else { 0.0 }));
     assert_eq!(blamed(answer), Some(3));
     assert!(runs(&search) <= 18, "{:?}", search.done);
@@ -92,7 +97,7 @@ fn without_a_regression_nobody_is_blamed() {
     assert!(answers.filter(|answer| *answer != Answer::NotReproduced).count() <= 1);
     assert_eq!(finish(&mut over(1), &[], |_| Some(0.0)), Answer::NotReproduced);
     assert_eq!(finish(&mut over(8), &[], history(1, 4, -20.0)), Answer::NotReproduced);
-    let mut search = Search { least_change: 30.0, ..over(8) };
+    let mut search = Search { traits: Traits { least_change: 30.0, ..Traits::default() }, ..over(8) };
     assert_eq!(finish(&mut search, &[], history(1, 4, 20.0)), Answer::NotReproduced);
     assert_eq!(next(&over(0)), Next::Done(Answer::NotReproduced));
 }
@@ -141,4 +146,46 @@ fn lost_runs_are_made_up_for_but_not_for_ever() {
     assert_eq!(blamed(answer), Some(23));
     let mut endless = Search { most_runs: usize::MAX, ..over(64) };
     assert_eq!(finish(&mut endless, &[], |_| None), Answer::Range { first: 1, last: 64 });
+}
+
+#[test]
+fn headroom_that_fell_below_zero_is_traced_and_headroom_that_grew_is_not() {
+    let traits = Traits { better: Better::Higher, is_signed: true, ..Traits::default() };
+    let answer = |fall| {
+        let mut value = history(7, 11, fall);
+        finish(&mut Search { traits, ..over(16) }, &[], |commit| Some((52.0 - value(commit)?) / 100.0))
+    };
+    assert_eq!(blamed(answer(20.0)), Some(11));
+    assert_eq!(answer(-20.0), Answer::NotReproduced);
+}
+
+#[test]
+fn a_steady_count_is_traced_however_small_its_step_is_beside_poissons_noise() {
+    let traits = Traits { step: 1.0, is_count: true, least_change: 1.0, ..Traits::default() };
+    for (commits, step, most_runs) in [(64, 2.0, 20), (64, 1.0, 30), (1, 1.0, 16)] {
+        let (mut search, culprit) = (Search { traits, candidates: 30, ..over(commits) }, commits / 3 + 1);
+        let answer = finish(&mut search, &[], |commit| Some(1000.0 + step * f64::from(commit >= culprit)));
+        assert_eq!(blamed(answer), Some(culprit));
+        assert!(runs(&search) <= most_runs, "{:?}", search.done);
+    }
+}
+
+#[test]
+fn a_metric_that_was_picked_among_many_needs_more_than_the_runs_that_picked_it() {
+    let (good, bad) = (vec![49.0, 50.0, 51.0, 49.5, 50.5], vec![51.5, 52.5, 53.5, 52.0, 53.0]);
+    let done = vec![(Step::Verify { good: 0, bad: 1, pairs: 5 }, Outcome::Measured { good, bad })];
+    let named = Search { done, ..over(1) };
+    assert!(matches!(next(&named), Next::Done(Answer::Culprit { .. })));
+    assert!(matches!(next(&Search { candidates: 30, ..named }), Next::Run(Step::Verify { .. })));
+}
+
+#[test]
+fn the_first_metric_that_is_worse_beyond_doubt_is_followed_or_else_the_clearest() {
+    let moved = |by: f64| Samples {
+        before: vec![49.0, 50.0, 51.0],
+        after: vec![49.0 + by, 50.0 + by, 51.0 + by],
+        traits: Traits::default(),
+    };
+    assert_eq!(choose(&[1.0, -40.0, 40.0, 400.0].map(moved)), Some(2));
+    assert_eq!(choose(&[1.0, 5.0, 3.0].map(moved)), Some(1));
 }

@@ -2,4 +2,5 @@
 
 mod bisect;
 mod changes;
+mod metrics;
 mod shift;

@@ -1,5 +1,6 @@
 //! Two builds compared, one value a run.
 
+use pacegate_analysis::Traits;
 use pacegate_analysis::shift::Direction::{self, Better, Inconclusive, Same, Worse};
 use pacegate_analysis::shift::{LEAST_PAIRS, MOST_PAIRS, Samples, Shift, is_settled, look, once};
 use rand::rngs::StdRng;
@@ -8,11 +9,15 @@ use rand::{RngExt, SeedableRng};
 const METRICS: usize = 10;
 
 fn of(before: &[f64], after: &[f64]) -> Samples {
-    Samples { before: before.to_vec(), after: after.to_vec(), least_change: 0.0, step: 0.0, can_snap: true }
+    Samples {
+        before: before.to_vec(),
+        after: after.to_vec(),
+        traits: Traits { can_snap: true, ..Traits::default() },
+    }
 }
 
 fn hitches(before: &[f64], after: &[f64]) -> Samples {
-    Samples { step: 12.0, ..of(before, after) }
+    Samples { traits: Traits { step: 12.0, ..Traits::default() }, ..of(before, after) }
 }
 
 /// As one of ten metrics, and the other way round too.
@@ -107,7 +112,10 @@ fn a_snapped_percentile_needs_more_runs_than_luck_can_give() {
 
 #[test]
 fn work_that_grew_by_half_is_not_taken_for_a_snapped_interval() {
-    check(Samples { can_snap: false, ..of(&[4.0, 4.02, 3.98, 4.01], &[6.0, 6.03, 5.97, 6.01]) }, Worse);
+    check(
+        Samples { traits: Traits::default(), ..of(&[4.0, 4.02, 3.98, 4.01], &[6.0, 6.03, 5.97, 6.01]) },
+        Worse,
+    );
 }
 
 #[test]
@@ -122,7 +130,7 @@ fn a_count_that_is_one_higher_in_every_run_is_never_the_same() {
 fn a_change_too_small_to_matter_is_the_same() {
     let samples = of(&[10.0, 10.01, 10.0, 10.01], &[10.2, 10.21, 10.21, 10.2]);
     check(samples.clone(), Worse);
-    check(Samples { least_change: 0.5, ..samples }, Same);
+    check(Samples { traits: Traits { least_change: 0.5, ..samples.traits }, ..samples }, Same);
 }
 
 #[test]
@@ -153,24 +161,37 @@ fn one_run_tells_against_three_but_not_against_one() {
 #[test]
 fn any_values_give_finite_figures_that_agree_with_the_direction() {
     let mut random = StdRng::seed_from_u64(3);
-    let values = [0.0, 5e-324, 1e-9, 1.0, 16.7, 33.4, 1e12, f64::MAX];
+    let values = [0.0, 5e-324, 1e-9, 1.0, 16.7, 33.4, 1e12, f64::MAX, -3.0, f64::MIN];
     for _ in 0..1000 {
         let [step, least_change, a, b, c] = [(); 5].map(|()| values[random.random_range(0..values.len())]);
         let [before, after] = [[a, a, a, b], [c, c, c, b]]
             .map(|pool| (0..random.random_range(0..14)).map(|_| pool[random.random_range(0..4)]).collect());
-        let samples = Samples {
-            before,
-            after,
-            least_change,
-            step: if random.random() { step } else { 0.0 },
+        let traits = Traits {
+            better: if random.random() {
+                pacegate_frames::metric::Better::Higher
+            } else {
+                Default::default()
+            },
+            least_change: least_change.abs(),
+            step: if random.random() { step.abs() } else { 0.0 },
             can_snap: true,
+            is_signed: random.random_bool(0.2),
+            is_count: random.random_bool(0.3),
+            is_cause: false,
         };
+        let samples = Samples { before, after, traits };
         for shift in [once(&samples), look(std::slice::from_ref(&samples))[0]] {
             let [low, high] = shift.band.unwrap_or_default();
             let is_finite = [shift.before, shift.after, low, high].iter().all(|it| it.is_finite());
             assert!(is_finite && low <= high, "{samples:?} {shift:?}");
-            assert!(shift.direction != Worse || low > 0.0, "{samples:?} {shift:?}");
-            assert!(shift.direction != Better || high < 0.0, "{samples:?} {shift:?}");
+            assert!(
+                shift.direction != Worse || traits.most_worsening([-high, -low]) < 0.0,
+                "{samples:?} {shift:?}"
+            );
+            assert!(
+                shift.direction != Better || traits.most_worsening([low, high]) < 0.0,
+                "{samples:?} {shift:?}"
+            );
         }
     }
 }

@@ -13,10 +13,15 @@ use pacegate_testkit::*;
 
 const FRAME_MS: f64 = 1000.0 / 60.0;
 const SIDE_COMMITS: usize = 10;
+/// With the built-in ones.
+pub(crate) const METRICS: usize = 30;
+const COUNTS: [(&str, u32); 4] = [("draws", 1800), ("triangles", 900_000), ("soldiers", 400), ("lights", 60)];
+/// What is on the screen changes after so many frames.
+const FRAMES_OF_A_VIEW: u32 = 30;
 
 /// Adds the project `game`. Its branch `side` leaves `main` just before the tip.
 pub(crate) fn add_project(lab: &Lab, config: &str, commits: usize) {
-    let repo = lab.repo();
+    let (repo, config) = (lab.repo(), format!("{config}{}", own_metrics()));
     let mut stream = String::new();
     let line = (1..=commits).map(|_| "main").chain(["side"; SIDE_COMMITS]);
     for (branch, number) in line.zip(1..) {
@@ -44,19 +49,33 @@ pub(crate) fn add_project(lab: &Lab, config: &str, commits: usize) {
     lab.json("project add game --repo game --bisect-minutes 0");
 }
 
-/// At 60 Hz, with four times for each frame, all jittered and given to the microsecond.
+fn own_metrics() -> String {
+    let table = |count: &str, statistic: &str| {
+        let better = if statistic == "min" { "higher" } else { "lower" };
+        format!(
+            "[metric.{count}_{statistic}]\ncount = '{count}'\nstatistic = '{statistic}'\nbetter = '{better}'\n"
+        )
+    };
+    COUNTS.iter().flat_map(|(count, _)| ["min", "mean", "p99", "max"].map(|it| table(count, it))).collect()
+}
+
+/// At 60 Hz, with four counts and four times for each frame. The times are all jittered and given to the microsecond.
 pub(crate) fn capture(random: &mut StdRng, preset: &str, seconds: f64, stutters: bool) -> String {
     let mut text = format!("{{\"format\":\"pacegate-trace/1\",\"preset\":\"{preset}\"}}\n");
     let mut near = |middle: f64, spread: f64| {
         middle + spread * (0..3).map(|_| random.random_range(-1.0..1.0)).sum::<f64>()
     };
-    let (mut elapsed_ms, mut frame) = (0.0, 0);
+    let (mut elapsed_ms, mut frame, mut counts) = (0.0, 0, String::new());
     while elapsed_ms < seconds * 1000.0 + FRAME_MS {
         let interval = near(if stutters && frame % 300 == 7 { 60.0 } else { FRAME_MS }, 0.3);
         let [cpu, gpu, render] = [7.0, 9.0, 10.0].map(|middle| near(middle, 0.8));
+        if frame % FRAMES_OF_A_VIEW == 0 {
+            let count = |(name, usual)| format!(r#""{name}":{:.0}"#, f64::from(usual) * near(1.0, 0.05));
+            counts = COUNTS.map(count).join(",");
+        }
         writeln!(
             text,
-            r#"{{"interval_ms":{interval:.3},"cpu_ms":{cpu:.3},"gpu_ms":{gpu:.3},"render_elapsed_ms":{render:.3},"upload_bytes":0,"asset_work":0}}"#
+            r#"{{"interval_ms":{interval:.3},"cpu_ms":{cpu:.3},"gpu_ms":{gpu:.3},"render_elapsed_ms":{render:.3},"upload_bytes":0,"asset_work":0,"counts":{{{counts}}}}}"#
         )
         .unwrap();
         (elapsed_ms, frame) = (elapsed_ms + interval, frame + 1);

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::population::{self, Real};
 use crate::site::Site;
-use crate::{memory, share};
+use crate::{game, memory, share};
 use pacegate_testkit::figures::figure;
 
 const RUNS: usize = 1_000_000;
@@ -24,9 +24,9 @@ const TWINS: &str = "/jobs /jobs?project=game /jobs?project=retired /jobs?host=r
     /hosts /hosts/rig-1 /regressions /regressions?project=game&state=new /regressions/1 /bisections/1 /uploads /uploads?project=retired
     /uploads/{upload} /deliveries /deliveries?state=rejected /github /projects/game/diff?before={good}&after={bad}&{one}";
 const PAGES: &str = "/ /projects/game /projects/retired /projects/game?metric=hitches_per_minute&before=100 /projects/game?host=rig-2
-    /projects/game?branch=side /projects/game?commits={commits} /projects/game/badge.svg /storage /audit /metrics";
+    /projects/game?metric=draws_max /projects/game?branch=side /projects/game?commits={commits} /projects/game/badge.svg /storage /audit /metrics";
 const API: &str = "/projects /projects/game /projects/game/trends /projects/game/trends?branch=side /projects/game/trends?commits={commits}
-    /projects/game/trends.csv?commits=60 /projects/game/suggested-budgets /projects/game/mutes /projects/game/triggers /projects/game/waivers
+    /projects/game/metrics /projects/game/trends.csv?commits=60 /projects/game/suggested-budgets /projects/game/mutes /projects/game/triggers /projects/game/waivers
     /jobs/{job}/log /jobs/{job}/report /jobs/{job}/artifacts /runs/{run}/explain /runs/{run}/view /bisections /tokens /audit /storage /alerts";
 const FOR_LIMITED_READER: &str =
     "/ /projects/demo /jobs /jobs?state=finished /jobs?state=queued /regressions /uploads /api/v1/projects
@@ -34,17 +34,23 @@ const FOR_LIMITED_READER: &str =
 
 pub(crate) fn run(size: f64) -> bool {
     let (runs, commits) = (share(RUNS, size), share(TREND_COMMITS, size));
-    println!("the metrics of {runs} runs, and each page asked for {ROUNDS} times");
+    println!("{} metrics of each of {runs} runs, and each page asked for {ROUNDS} times", game::METRICS);
     let (mut site, started) = (Site::start(1, "--host-timeout 24h --rate-limit 1000000"), Instant::now());
     let real = population::fill(&mut site, runs);
     figure("Filling the database", started.elapsed().as_secs_f64(), "s");
     figure("Its size", site.number("SELECT pg_database_size(current_database()) / 1e9"), "GB");
     let measured = "SELECT count(*) FROM points WHERE series_id IN (SELECT id FROM series WHERE metric = 'interval_p95_ms')";
     assert!(site.number(measured) >= runs as f64);
+    assert!(site.number("SELECT count(*) FROM points") >= (game::METRICS * runs) as f64);
 
     let admin = Reader::new(&site, site.lab().token(), &real, commits);
     let mut met = admin.are_fast("/projects/game?commits={commits}&{one}", "", MAX_TREND_MS);
     met &= admin.are_fast("/projects/game/trends?commits={commits}&{one}", "/api/v1", MAX_TREND_MS);
+    met &= admin.are_fast(
+        "/projects/game/trends?metric=soldiers_min&commits={commits}&{one}",
+        "/api/v1",
+        MAX_TREND_MS,
+    );
     check_trend(&site, commits);
     for (paths, prefix) in [(PAGES, ""), (TWINS, ""), (TWINS, "/api/v1"), (API, "/api/v1")] {
         met &= admin.are_fast(paths, prefix, MAX_MS);

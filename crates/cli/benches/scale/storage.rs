@@ -26,7 +26,10 @@ repeats = 1
 
 pub(crate) fn run(size: f64) -> bool {
     let runs = share(RUNS, size);
-    println!("{runs} jobs of one 60 s run at 60 Hz, one in ten of them stuttering");
+    println!(
+        "{runs} jobs of one 60 s run at 60 Hz with {} metrics, one in ten of them stuttering",
+        game::METRICS
+    );
     let site = Site::start(1, "");
     let agent = Agent::enrol(&site, 1, &[]);
     game::add_project(site.lab(), CONFIG, FIRST_RUNS + runs);
@@ -48,6 +51,7 @@ pub(crate) fn run(size: f64) -> bool {
     let judged =
         "SELECT count(*) FROM verdicts JOIN digests USING (run_id) WHERE outcome IN ('pass', 'fail')";
     assert_eq!(site.number(judged), (FIRST_RUNS + runs) as f64);
+    assert!(site.number("SELECT count(*) FROM points") >= (game::METRICS * (FIRST_RUNS + runs)) as f64);
 
     let captures =
         "FROM artifacts JOIN blobs USING (sha256) JOIN blob_chunks USING (sha256) WHERE path LIKE '%.jsonl'";

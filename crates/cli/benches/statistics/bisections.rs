@@ -3,14 +3,19 @@
 use std::collections::{BTreeMap, HashMap};
 
 use pacegate_analysis::bisect::{self, Answer, Next, Outcome, Search, Step};
+use pacegate_analysis::shift::Samples;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use crate::runs::{self, Fault, Host, METRICS, Scene, WORK, mean, normal, percent, target};
+use crate::metrics::{METRICS, WORK, bare_traits};
+use crate::runs::{self, Fault, Host, Scene, mean, normal, percent, target};
 
 const SIMULATIONS: usize = 5000;
 const PINPOINT_SIMULATIONS: usize = 1000;
 const MOST_RUNS: usize = 120;
+
+type Run = [f64; METRICS];
+type Job = (Step, Result<[Vec<Run>; 2], usize>);
 
 #[derive(Clone, Copy)]
 struct Case {
@@ -18,6 +23,8 @@ struct Case {
     fault: fn(usize) -> Fault,
     spike_chance: f64,
     unbuildable_chance: f64,
+    /// Otherwise the search must pick its metric among them all.
+    is_named: bool,
 }
 
 /// One bisection's commits, as a host measures them.
@@ -45,25 +52,36 @@ pub(crate) fn run() -> bool {
         "", "right", "wrong", "in range", "not in range", "runs", "jobs"
     );
     let scenes = runs::scenes();
-    let ours = |name, case| row(&scenes, name, case, SIMULATIONS, |lab| search(lab, case.commits));
+    let ours = |name, case| row(&scenes, name, case, SIMULATIONS, |lab| search(lab, case));
     let mut thresholds = HashMap::new();
     let mut peer = |case: Case| {
         row(&scenes, "  peer: Pinpoint's rule", case, PINPOINT_SIMULATIONS, |lab| {
             pinpoint(lab, case.commits, &mut thresholds)
         })
     };
-    let shifted = Case { commits: 64, fault: Fault::Metric, spike_chance: 0.0, unbuildable_chance: 0.0 };
+    let shifted = Case {
+        commits: 64,
+        fault: Fault::Metric,
+        spike_chance: 0.0,
+        unbuildable_chance: 0.0,
+        is_named: true,
+    };
     let unchanged = Case { fault: |_| Fault::None, ..shifted };
     let [right, _, runs] = ours("one metric 3 deviations worse", shifted);
     peer(shifted);
     ours("  5% of runs spike", Case { spike_chance: 0.05, ..shifted });
     ours("  10% of commits do not build", Case { unbuildable_chance: 0.1, ..shifted });
+    ours("  the metric is not named", Case { is_named: false, ..shifted });
     ours("every frame's work tripled", Case { fault: |_| Fault::Tripled, ..shifted });
     ours("  5% of runs spike", Case { fault: |_| Fault::Tripled, spike_chance: 0.05, ..shifted });
     let [_, blamed, _] = ours("no regression", unchanged);
     peer(unchanged);
     ours("  5% of runs spike", Case { spike_chance: 0.05, ..unchanged });
     ours("  one commit instead of 64", Case { commits: 1, ..unchanged });
+    let unnamed = Case { is_named: false, ..unchanged };
+    let [_, blamed_by_any, _] = ours("  the metric is not named", unnamed);
+    let [_, lone_blamed, _] = ours("  not named, and one commit", Case { commits: 1, ..unnamed });
+    let blamed = blamed.max(blamed_by_any).max(lone_blamed);
     target("the right commit in at least 95%", right >= 95.0)
         & target("at most 36 runs on average", runs <= 36.0)
         & target("with no regression, a commit is blamed in at most 1%", blamed <= 1.0)
@@ -113,29 +131,50 @@ impl Lab<'_> {
         self.host.run(self.fault_at(commit))[self.metric]
     }
 
-    fn job(&mut self, step: Step) -> Outcome {
+    /// The runs of the step's two commits, or else the commit that does not build.
+    fn job(&mut self, step: Step) -> Result<[Vec<Run>; 2], usize> {
         if let Some(commit) = step.commits().into_iter().find(|commit| self.unbuildable.contains(commit)) {
-            return Outcome::Unusable { commit };
+            return Err(commit);
         }
         self.host.start_job();
+        let faults = step.commits().map(|commit| self.fault_at(commit));
         let (good, bad) = match step {
-            Step::Probe { commit, runs } => (vec![], (0..runs).map(|_| self.run(commit)).collect()),
+            Step::Probe { runs, .. } => (vec![], (0..runs).map(|_| self.host.run(faults[1])).collect()),
             Step::Reproduce { pairs, .. } | Step::Verify { pairs, .. } => {
-                let faults = step.commits().map(|commit| self.fault_at(commit));
-                (0..pairs).map(|pair| self.host.pair(pair, faults).map(|run| run[self.metric]).into()).unzip()
+                (0..pairs).map(|pair| self.host.pair(pair, faults).into()).unzip()
             }
         };
-        Outcome::Measured { good, bad }
+        Ok([good, bad])
     }
 }
 
-fn search(lab: &mut Lab, commits: usize) -> Tally {
-    let step = runs::step(lab.metric);
-    let mut search =
-        Search { commits, least_change: 0.0, step, can_snap: true, most_runs: MOST_RUNS, done: vec![] };
+/// Picks a metric from all the runs so far, and says how many it was picked among.
+fn pick(jobs: &[Job]) -> (usize, usize) {
+    let side = |side: usize, metric: usize| {
+        jobs.iter().flat_map(|job| &job.1).flat_map(|sides| &sides[side]).map(|run| run[metric]).collect()
+    };
+    let samples =
+        |metric| Samples { before: side(0, metric), after: side(1, metric), traits: bare_traits(metric) };
+    let all: Vec<_> = (0..METRICS).map(samples).collect();
+    (bisect::choose(&all).unwrap_or(WORK), all.iter().filter(|it| it.can_differ()).count())
+}
+
+fn search(lab: &mut Lab, Case { commits, is_named, .. }: Case) -> Tally {
+    let (mut jobs, mut chosen) = (Vec::<Job>::new(), is_named.then_some((lab.metric, 1)));
     let answer = loop {
+        let (metric, candidates) = chosen.unwrap_or_else(|| pick(&jobs));
+        let values = |runs: &[Run]| runs.iter().map(|run| run[metric]).collect();
+        let outcome = |(step, runs): &Job| match runs {
+            Ok([good, bad]) => (*step, Outcome::Measured { good: values(good), bad: values(bad) }),
+            Err(commit) => (*step, Outcome::Unusable { commit: *commit }),
+        };
+        let done = jobs.iter().map(outcome).collect();
+        let search = Search { commits, traits: bare_traits(metric), candidates, most_runs: MOST_RUNS, done };
         match bisect::next(&search) {
-            Next::Run(step) => search.done.push((step, lab.job(step))),
+            Next::Run(step) => {
+                chosen = chosen.or((!search.is_opening(step)).then_some((metric, candidates)));
+                jobs.push((step, lab.job(step)));
+            }
             Next::Done(answer) => break answer,
         }
     };
@@ -144,12 +183,7 @@ fn search(lab: &mut Lab, commits: usize) -> Tally {
         Answer::Range { first, last } => (vec![], Some([first, last])),
         Answer::NotReproduced => (vec![], None),
     };
-    Tally {
-        blamed,
-        range,
-        runs: search.done.iter().map(|(step, _)| step.runs()).sum(),
-        jobs: search.done.len(),
-    }
+    Tally { blamed, range, runs: jobs.iter().map(|(step, _)| step.runs()).sum(), jobs: jobs.len() }
 }
 
 /// By the expected shift in tenths of an interquartile range, and the runs a side.

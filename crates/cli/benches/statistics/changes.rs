@@ -13,10 +13,14 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, from_value};
 
+use crate::metrics::METRICS;
+
 /// A change that is found so many points from its label is a match.
 const MARGIN: usize = 2;
 const LEAST_F1: f64 = 0.82;
 const MAX_FALSE_ALARMS: f64 = 0.15;
+/// For all of a project's series in 1,000 commits. It is what ten of the unchanged series give.
+pub(crate) const MAX_NOTIFICATIONS: f64 = 2.82;
 const TIMED_POINTS: usize = 10_000;
 const MAX_MS: f64 = 50.0;
 
@@ -47,11 +51,29 @@ pub(crate) fn run(data: &Path, python: &Path) -> bool {
     is_met &= race(&mut otava);
     otava.finish();
 
-    let unchanged = load(data, "synthetic").into_iter().filter(|it| it.changes.is_empty()).collect_vec();
+    is_met & replay(&load(data, "synthetic"))
+}
+
+/// Whether thirty series raise no more false notifications than ten did when every change was told.
+fn replay(set: &[Labelled]) -> bool {
+    let unchanged = set.iter().filter(|it| it.changes.is_empty()).collect_vec();
     let commits: usize = unchanged.iter().map(|it| it.values.len()).sum();
-    let told: usize = unchanged.iter().map(|it| notifications(&it.values)).sum();
-    println!("The unchanged synthetic series, replayed point by point");
-    println!("  {told} false notifications in {commits} commits: {:.3} per 1,000", per_mille(told, commits));
+    let sightings =
+        |it: &&Labelled| (1..=it.values.len()).flat_map(|seen| detect(&it.values[..seen]).changes).collect();
+    let sightings: Vec<Vec<Change>> = unchanged.iter().map(sightings).collect();
+    println!(
+        "The unchanged synthetic series, replayed point by point, as if a project's series were independent"
+    );
+    let [.., most] = [1, 10, METRICS].map(|family| {
+        let is_told = |it: &Change| it.strength >= Change::least_strength(family);
+        let told: usize = sightings.iter().map(|all| notifications(all.iter().filter(|it| is_told(it)))).sum();
+        let found = |values: &[f64]| detect(values).changes.into_iter().filter(is_told).map(|it| it.index).collect();
+        let (rate, f1) = (per_mille(family * told, commits), score(set, found).0);
+        println!("  {family:2} series: {rate:.3} false notifications per 1,000 commits ({told} seen), and F1 {f1:.3}");
+        rate
+    });
+    let is_met = most <= MAX_NOTIFICATIONS;
+    println!("  Target for {METRICS} series, {MAX_NOTIFICATIONS}: {}", outcome(is_met));
     is_met
 }
 
@@ -93,11 +115,11 @@ fn matches(labels: &[usize], found: &[usize]) -> usize {
 }
 
 /// As the service does: once for each rise, though its place may move as points arrive.
-fn notifications(values: &[f64]) -> usize {
-    let mut told = Vec::<Change>::new();
-    for change in (1..=values.len()).flat_map(|seen| detect(&values[..seen]).changes) {
+fn notifications<'c>(sightings: impl Iterator<Item = &'c Change>) -> usize {
+    let mut told = Vec::<&Change>::new();
+    for change in sightings {
         let overlaps =
-            |it: &Change| change.earliest <= it.latest + MARGIN && it.earliest <= change.latest + MARGIN;
+            |it: &&Change| change.earliest <= it.latest + MARGIN && it.earliest <= change.latest + MARGIN;
         if change.after.typical > change.before.typical && !told.iter().any(overlaps) {
             told.push(change);
         }

@@ -6,7 +6,7 @@ use pacegate_testkit::*;
 const COMPARISONS: usize = 10;
 
 /// Ten tries cannot show a rate of 1%, so there is no target.
-pub(crate) fn run() {
+pub(crate) fn run() -> bool {
     let lab = Lab::as_installed("");
     let repo = lab.repo();
     forest_walk::ship(repo.write("pacegate.toml", &SHORT_WALK.replace("seconds = 2", "seconds = 1.2")), "");
@@ -21,4 +21,5 @@ pub(crate) fn run() {
             job["message"].as_str().unwrap()
         );
     }
+    true
 }

@@ -1,18 +1,16 @@
-//! Simulated runs: correlated frames on a host that drifts, each run reduced to ten metrics.
+//! Simulated runs: correlated frames on a host that drifts, each run reduced to thirty metrics.
 
 use std::f64::consts::TAU;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-pub(crate) const METRICS: usize = 10;
-/// The mean time of work, which vsync does not hide.
-pub(crate) const WORK: usize = 0;
-const HITCHES: usize = 9;
+use crate::metrics::{DEFINITIONS, METRICS, SECONDS, WORK, bare_traits};
+
 const FRAMES: usize = 300;
 const REFRESH_MS: f64 = 1000.0 / 60.0;
 /// What one hitch in a run adds to the hitches a minute.
-const HITCH_STEP: f64 = 60_000.0 / (FRAMES as f64 * REFRESH_MS);
+const HITCH_STEP: f64 = 60.0 / SECONDS;
 const SCENES: u64 = 199;
 const PILOT_RUNS: usize = 400;
 /// The shift to be found, in run-to-run deviations.
@@ -28,8 +26,8 @@ pub(crate) struct Scene {
     drift: f64,
     frame_correlation: f64,
     hitches_per_run: f64,
-    /// Of each metric from run to run, within a job and without spikes.
-    deviations: [f64; METRICS],
+    /// How much worse a fault makes each metric.
+    shifts: [f64; METRICS],
 }
 
 pub(crate) fn scenes() -> Vec<Scene> {
@@ -48,26 +46,28 @@ impl Scene {
             drift: run_noise * random.random_range(0.3..1.0),
             frame_correlation: random.random_range(0.5..0.98),
             hitches_per_run: 0.5 * 20_f64.powf(random.random()),
-            deviations: [0.0; METRICS],
+            shifts: [0.0; METRICS],
         };
         let mut host = Host::new(&scene, random.random(), 0.0);
         let pilot: Vec<_> = (0..PILOT_RUNS).map(|_| host.run(Fault::None)).collect();
-        scene.deviations = std::array::from_fn(|metric| {
+        scene.shifts = std::array::from_fn(|metric| {
             let usual = mean(pilot.iter().map(|run| run[metric]));
-            mean(pilot.iter().map(|run| (run[metric] - usual).powi(2))).sqrt()
+            let deviation = mean(pilot.iter().map(|run| (run[metric] - usual).powi(2))).sqrt();
+            // A steady count has no deviation, and grows by its least change.
+            if deviation > 0.0 { SHIFT * deviation } else { DEFINITIONS[metric].least_change(usual).ceil() }
         });
         scene
     }
 
     pub(crate) fn shift(&self, metric: usize) -> f64 {
-        SHIFT * self.deviations[metric]
+        self.shifts[metric]
     }
 }
 
 #[derive(Clone, Copy)]
 pub(crate) enum Fault {
     None,
-    /// This metric alone rises by the shift, so that no other gives it away.
+    /// This metric alone gets worse by the shift, so that no other gives it away.
     Metric(usize),
     /// Every frame's work takes longer, by the shift of its mean.
     Slower,
@@ -129,25 +129,29 @@ impl<'a> Host<'a> {
             }
         });
         let mut snap = |ms: f64| (ms / REFRESH_MS).ceil() * REFRESH_MS + random.random_range(-0.2..0.2);
-        let mut metrics = reduce(&work_ms, work_ms.map(|ms| if scene.has_vsync { snap(ms) } else { ms }));
-        match fault {
-            Fault::Metric(HITCHES) => {
-                metrics[HITCHES] +=
-                    (scene.shift(HITCHES) / HITCH_STEP + random.random::<f64>()).floor() * HITCH_STEP;
-            }
-            Fault::Metric(metric) => metrics[metric] += scene.shift(metric),
-            _ => {}
+        let intervals = work_ms.map(|ms| if scene.has_vsync { snap(ms) } else { ms });
+        let gpu_ms = 0.8 * scene.work_ms * (0.5 * noise + scene.run_noise * normal(random)).exp() * spike;
+        let of_frames = reduce(work_ms, intervals, gpu_ms);
+        let others = beside_frames(scene, of_frames[WORK], noise.exp() * spike, random);
+        let mut metrics: [f64; METRICS] = [&of_frames[..], &others].concat().try_into().unwrap();
+        if let Fault::Metric(metric) = fault {
+            let (traits, shift) = (bare_traits(metric), scene.shift(metric));
+            let step = if traits.is_count && metrics[metric].fract() == 0.0 { 1.0 } else { traits.step };
+            let shift =
+                if step > 0.0 { (shift / step + random.random::<f64>()).floor() * step } else { shift };
+            metrics[metric] += traits.better.sign() * shift;
         }
         metrics
     }
 }
 
-pub(crate) fn step(metric: usize) -> f64 {
-    if metric == HITCHES { HITCH_STEP } else { 0.0 }
-}
-
-fn reduce(work_ms: &[f64], mut intervals: [f64; FRAMES]) -> [f64; METRICS] {
+fn reduce(mut work_ms: [f64; FRAMES], mut intervals: [f64; FRAMES], gpu_ms: f64) -> [f64; 16] {
     let jitter = mean(intervals.windows(2).map(|pair| (pair[1] - pair[0]).abs()));
+    let percentile = |values: &mut [f64], percent: usize| {
+        *values.select_nth_unstable_by(values.len() * percent / 100 - 1, f64::total_cmp).1
+    };
+    let section = [95, 100].map(|percent| percentile(&mut intervals[..FRAMES / 3], percent));
+    let cpu_ms = percentile(&mut work_ms, 95);
     intervals.sort_unstable_by(f64::total_cmp);
     let from_percent = |percent: usize| &intervals[FRAMES * percent / 100 - 1..];
     [
@@ -161,6 +165,35 @@ fn reduce(work_ms: &[f64], mut intervals: [f64; FRAMES]) -> [f64; METRICS] {
         mean(from_percent(99)[1..].iter().copied()),
         jitter,
         intervals.iter().filter(|&&ms| ms > 1.5 * REFRESH_MS).count() as f64 * HITCH_STEP,
+        cpu_ms,
+        gpu_ms,
+        1.0 - cpu_ms / REFRESH_MS,
+        1.0 - gpu_ms / REFRESH_MS,
+        section[0],
+        section[1],
+    ]
+}
+
+/// The process's figures, four steady counts, three noisy ones, a job's time, and a count of which more is better.
+/// `slowness` is how much longer than usual the host takes for anything in this run.
+fn beside_frames(scene: &Scene, work_ms: f64, slowness: f64, random: &mut StdRng) -> [f64; 14] {
+    let collections = (0..30).filter(|_| random.random_bool(0.05)).count() as f64;
+    let mut varied = |value: f64, deviation: f64| value * (deviation * normal(random)).exp();
+    [
+        varied(1.6 * work_ms, scene.run_noise),
+        slowness * (1.0 + varied(0.3, 0.3)),
+        varied(800.0, 0.004),
+        varied(1.0, 1.0).ln() * 6.0,
+        (varied(600.0, 0.005) / 2.0).round() * 2.0,
+        420.0,
+        0.0,
+        1_250_000.0,
+        64.0,
+        varied(900.0, 0.04).round(),
+        varied(400.0, 0.08).round(),
+        collections,
+        varied(2.0 * slowness, 0.05),
+        varied(120.0 / slowness, 0.02),
     ]
 }
 

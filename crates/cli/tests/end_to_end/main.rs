@@ -27,6 +27,7 @@ mod large_captures;
 mod leaks;
 mod main_job;
 mod monitoring;
+mod own_metrics;
 mod profiler;
 mod queue;
 mod recovery;

@@ -30,7 +30,7 @@ fn job(runs: &str) -> Evidence {
         headline: format!("#{id}"),
         is_over_budget: word.contains('!') || word.contains("fail"),
         manner: String::new(),
-        figures: Figures { metrics: Default::default(), seconds: 30.0 },
+        figures: Figures { seconds: 30.0, ..Figures::default() },
     });
     Evidence { job_id: JobId(7), ..Evidence::new(plan, runs.collect()) }
 }

@@ -2,7 +2,8 @@
 
 use anyhow::{Error, Result};
 use itertools::Itertools;
-use pacegate_api::{Client, Host, Job, JobState, JobWait, Project, Submission, Trend};
+use pacegate_api::{Client, Host, Job, JobState, JobWait, MetricSummary, Project, Submission, Trend};
+use pacegate_frames::metric::Better;
 use pacegate_frames::text::{check_name, excerpt, quoted_list};
 use rmcp::model::ContentBlock;
 use rmcp::schemars::{self, JsonSchema};
@@ -14,7 +15,8 @@ use super::text;
 #[serde(deny_unknown_fields)]
 pub(super) struct Trends {
     project: Option<String>,
-    /// Such as `interval_p95_ms` (the default), `interval_max_ms`, `hitches_per_minute` or `cpu_p95_ms`.
+    /// Such as `interval_p95_ms` (the default), `cpu_headroom`, `memory_peak_mib`, a project's own, or a section's
+    /// `SECTION.METRIC`. Without it, the answer also lists the project's metrics.
     metric: Option<String>,
     /// How many measured commits: 10 by default.
     commits: Option<u32>,
@@ -70,27 +72,48 @@ impl Trends {
         };
         let wanted =
             trends.iter().filter(|it| is(&self.scenario, &it.scenario) && is(&self.preset, &it.preset));
-        let told = wanted.map(tell_trend).join("\n");
-        Ok(text(if told.is_empty() {
-            "Nothing like that has been measured on the default branch.".to_owned()
-        } else {
-            told
-        }))
+        let mut told = wanted.map(tell_trend).join("\n");
+        if told.is_empty() {
+            return Ok(text("Nothing like that has been measured on the default branch.".to_owned()));
+        }
+        if query.metric.is_none() {
+            told += &tell_metrics(&lab.get::<Vec<MetricSummary>>(&format!("projects/{project}/metrics"))?);
+        }
+        Ok(text(told))
     }
 }
 
+fn tell_metrics(all: &[MetricSummary]) -> String {
+    let whole = all.iter().filter(|it| it.metric.section().is_none() && !it.metric.judges_evidence());
+    let latest = whole
+        .filter_map(|it| Some(format!("`{}` {}", it.metric, it.definition().format(it.latest?))))
+        .join(", ");
+    let sections =
+        all.iter().filter_map(|it| it.metric.section()).dedup().map(|name| format!("`{name}`")).join(", ");
+    let mut told = String::new();
+    told.extend(
+        (!latest.is_empty()).then(|| format!("Each metric's worst run of the newest commit: {latest}.\n")),
+    );
+    told.extend((!sections.is_empty()).then(|| format!("Sections: {sections}.\n")));
+    told
+}
+
 fn tell_trend(trend: &Trend) -> String {
-    let metric = trend.metric;
+    let metric = trend.definition();
+    let (sign, is_floor) = (metric.better.sign(), metric.better == Better::Higher);
     let mut told = format!(
-        "{} of {} / {} on {}, oldest first. Each commit's worst run:\n",
-        metric.title(),
+        "{} of {} / {} on {}, oldest first.{} Each commit's worst run:\n",
+        metric.title,
         trend.scenario,
         trend.preset,
-        trend.host
+        trend.host,
+        if is_floor { " Higher is better." } else { "" }
     );
     let mut series = None;
     for runs in trend.points.chunk_by(|a, b| (a.position, a.series_id) == (b.position, b.series_id)) {
-        let Some(worst) = runs.iter().max_by(|a, b| a.value.total_cmp(&b.value)) else { continue };
+        let Some(worst) = runs.iter().max_by(|a, b| (sign * a.value).total_cmp(&(sign * b.value))) else {
+            continue;
+        };
         if series.replace(worst.series_id).is_some_and(|before| before != worst.series_id) {
             told += "  The host or the workload changed here. Values do not compare across this line.\n";
         }
@@ -103,7 +126,8 @@ fn tell_trend(trend: &Trend) -> String {
                 metric.format(to)
             );
         }
-        let budget = worst.budget.map(|budget| format!(" (budget {})", metric.format(budget)));
+        let name = if is_floor { "budget at least" } else { "budget" };
+        let budget = worst.budget.map(|budget| format!(" ({name} {})", metric.format(budget)));
         told += &format!(
             "  {} {}{}, {}, run:{} `{}`\n",
             worst.sha.short(),
@@ -178,6 +202,7 @@ fn tell_job(job: &Job) -> String {
         job.status(),
         excerpt(&job.progress(), 500)
     );
+    told.extend(job.lost_headroom.iter().map(|lost| format!("{lost}\n")));
     for run in job.runs.iter().filter(|run| !run.superseded) {
         told += &format!(
             "  run:{} {} / {} / {}: {}. {}\n",

@@ -5,7 +5,7 @@ mod levels;
 use std::collections::BTreeMap;
 
 use pacegate_api::{SeriesId, Trend, TrendPoint};
-use pacegate_frames::metric::Unit;
+use pacegate_frames::metric::{Better, Definition};
 use pacegate_frames::outcome::RunOutcome;
 use pacegate_frames::statistics::{percentile, upper_median};
 use pacegate_hardware::profile::Profile;
@@ -15,9 +15,14 @@ use super::{Axis, Tick, rounded};
 use crate::words::sentence;
 
 const MOST_COMMIT_LABELS: usize = 10;
+/// A longer one does not fit beside the axis, and stands in the caption.
+const LONGEST_UNIT_ON_AXIS: usize = 3;
 
 pub(crate) struct TrendChart<'a> {
     pub trend: &'a Trend,
+    pub definition: Definition,
+    /// Its unit, if the axis leaves that out, and its direction, if higher is better.
+    pub remark: String,
     pub commit_count: usize,
     pub y_ticks: Vec<Tick>,
     pub x_ticks: Vec<Tick>,
@@ -50,10 +55,15 @@ pub(crate) struct Mark<'a> {
 
 impl<'a> TrendChart<'a> {
     pub(crate) fn new(trend: &'a Trend) -> Self {
-        let Unit { symbol: unit, size } = trend.metric.definition().unit;
-        let highest =
-            trend.points.iter().map(|point| point.value.max(point.budget.unwrap_or(0.0))).fold(0.0, f64::max);
-        let axis = Axis::covering(highest / size * 1.08, 5.0);
+        let definition = trend.definition();
+        let (unit, size, is_floor) =
+            (&*definition.unit.symbol, definition.unit.size, definition.better == Better::Higher);
+        let unit_fits = unit.chars().count() <= LONGEST_UNIT_ON_AXIS;
+        let remarks =
+            [(!unit_fits).then(|| format!(", in {unit}")), is_floor.then(|| ", higher is better".to_owned())];
+        let values = || trend.points.iter().flat_map(|point| [point.value, point.budget.unwrap_or(0.0)]);
+        let [lowest, highest] = [f64::min, f64::max].map(|end| values().fold(0.0, end) / size * 1.08);
+        let axis = Axis::spanning(lowest, highest, 5.0);
         let y = |value: f64| axis.y(value / size);
         let commits: Vec<&[TrendPoint]> = trend.points.chunk_by(|a, b| a.position == b.position).collect();
         let width = 100.0 / commits.len().max(1) as f64;
@@ -61,8 +71,10 @@ impl<'a> TrendChart<'a> {
 
         let mut chart = Self {
             trend,
+            definition: definition.clone(),
+            remark: remarks.into_iter().flatten().collect(),
             commit_count: trend.thinned.map_or(commits.len(), |thinned| thinned.commits),
-            y_ticks: axis.ticks(&unit, |value| axis.y(value)),
+            y_ticks: axis.ticks(if unit_fits { unit } else { "" }, |value| axis.y(value)),
             x_ticks: Vec::new(),
             marks: Vec::new(),
             median_lines: Vec::new(),
@@ -88,7 +100,7 @@ impl<'a> TrendChart<'a> {
                 chart.marks.extend(series.iter().enumerate().map(|(place, point)| Mark {
                     x: rounded(middle + (place as f64 - (series.len() - 1) as f64 / 2.0) * spacing),
                     y: y(point.value),
-                    value: trend.metric.format_against(point.value, point.budget),
+                    value: definition.format_against(point.value, point.budget),
                     point,
                 }));
                 if let Some(previous) = previous.replace(first) {
@@ -102,7 +114,8 @@ impl<'a> TrendChart<'a> {
                 let pen = if chart.budget_label.is_some() { 'L' } else { 'M' };
                 chart.budget_path.push_str(&format!("{pen}{left} {}H{}", y(budget), rounded(left + width)));
             }
-            chart.budget_label = budget.map(|budget| format!("budget {}", trend.metric.format(budget)));
+            let name = if is_floor { "budget at least" } else { "budget" };
+            chart.budget_label = budget.map(|budget| format!("{name} {}", definition.format(budget)));
             if (commits.len() - 1 - index).is_multiple_of(label_every) {
                 chart.x_ticks.push(Tick { at: centre, label: runs[0].sha.short().to_owned() });
             }
@@ -124,15 +137,16 @@ impl<'a> TrendChart<'a> {
     fn mark_changes(&mut self, at: f64, previous: &TrendPoint, point: &TrendPoint, is_new_series: bool) {
         let from = format!("from {}", point.sha.short());
         if is_new_series && previous.epoch == point.epoch {
+            let section = self.trend.metric.section().map_or("", |_| ", the section's markers");
             self.add_break(
                 at,
                 "new workload".to_owned(),
-                format!("{from}: the scenario or its interval source changed"),
+                format!("{from}: the scenario{section} or its interval source changed"),
             );
         } else if is_new_series {
             let effect = self.trend.host_effects.iter().find(|it| it.to_epoch == point.epoch);
             let effect =
-                effect.map(|effect| levels::tell_effect(effect, self.trend.metric)).unwrap_or_default();
+                effect.map(|effect| levels::tell_effect(effect, &self.definition)).unwrap_or_default();
             let story = format!("{from}: {}{effect}", self.host_changes(previous.epoch, point.epoch));
             self.add_break(at, format!("epoch {}", point.epoch), story);
         }
@@ -168,6 +182,11 @@ impl<'a> TrendChart<'a> {
     /// Marks shrink as they crowd.
     pub(crate) fn mark_scale(&self) -> f64 {
         rounded((60.0 / self.marks.len() as f64).clamp(0.55, 1.0))
+    }
+
+    /// Which run of each column a thinned trend keeps.
+    pub(crate) fn worst(&self) -> &'static str {
+        if self.definition.better == Better::Higher { "lowest" } else { "highest" }
     }
 
     pub(crate) fn on_software(&self) -> bool {
@@ -226,6 +245,7 @@ mod tests {
             preset: "p".into(),
             host: "h".into(),
             metric: Metric::INTERVAL_P95_MS,
+            defined_as: None,
             points,
             epochs: [2, 3]
                 .map(|number| EpochChange {
@@ -255,5 +275,29 @@ mod tests {
             Trend { points: vec![point(0, 2, 4.0, 18.0), point(0, 3, 6.0, 18.0)], ..trend.clone() };
         let chart = TrendChart::new(&one_commit);
         assert_eq!((chart.marks[0].x, chart.breaks[0].at, chart.marks[1].x), (25.0, 50.0, 75.0));
+
+        let stretch = |at, typical, changed_from| pacegate_api::Stretch {
+            series_id: pacegate_api::SeriesId(3),
+            first: at,
+            last: at,
+            typical,
+            low: typical,
+            high: typical,
+            changed_from,
+        };
+        let headroom = Trend {
+            metric: Metric::CPU_HEADROOM,
+            points: vec![point(0, 3, 0.5, 0.1), point(1, 3, -0.1, 0.1)],
+            stretches: vec![stretch(0, 0.5, None), stretch(1, -0.1, Some(0.5))],
+            ..trend.clone()
+        };
+        let chart = TrendChart::new(&headroom);
+        assert_eq!(Vec::from_iter(chart.marks.iter().map(|mark| mark.y)), [12.5, 87.5]);
+        assert_eq!(chart.budget_label.as_deref(), Some("budget at least 10 %"));
+        let fall = &chart.steps[0];
+        assert_eq!(
+            (fall.is_rise, fall.is_worse, fall.story.as_str()),
+            (false, true, "Fell from 50 % to -10 %")
+        );
     }
 }

@@ -62,7 +62,7 @@ fn part(ComparedPart { summary, diff: it, .. }: &ComparedPart) -> String {
 
 /// A title in our own words, and a summary.
 pub fn regression(it: &Regression, dashboard: &str) -> (String, String) {
-    let metric = it.main_series().map_or("Frame pacing".to_owned(), |main| main.metric.title());
+    let what = it.main_series().map(|main| format!("{} {}", main.definition().title, main.verb()));
     let place = if it.culprit().is_some() { "at this commit" } else { "at or before this commit" };
     let mut summary = format!("{}.\n\n", prose(&it.headline()));
     summary.extend(
@@ -73,14 +73,12 @@ pub fn regression(it: &Regression, dashboard: &str) -> (String, String) {
     summary += "| Series | Before | After |\n|---|--:|--:|\n";
     summary.extend(it.series.iter().take(SERIES_SHOWN).map(|it| {
         let name = code(&format!("{} / {} on {}", it.scenario, it.preset, it.host));
-        format!(
-            "| {} of {name} | {} | {} |\n",
-            it.metric.title(),
-            it.metric.format(it.before),
-            it.metric.format(it.after)
-        )
+        let definition = it.definition();
+        let [before, after] = [it.before, it.after].map(|value| definition.format(value));
+        format!("| {} of {name} | {before} | {after} |\n", definition.title)
     }));
     summary.extend((!it.note.is_empty()).then(|| format!("\nNote: {}\n", code(&it.note))));
     summary += &format!("\n[Regression {0}]({dashboard}/regressions/{0})\n", it.id);
-    (format!("{metric} rose {place} ({})", it.state.words()), summary)
+    let what = what.as_deref().unwrap_or("Frame pacing got worse");
+    (format!("{what} {place} ({})", it.state.words()), summary)
 }

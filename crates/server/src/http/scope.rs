@@ -158,7 +158,7 @@ impl ProjectReader {
     }
 
     async fn whole_job(&self, id: JobId) -> Result<Job> {
-        self.visible("job", id, jobs::load(&self.app.db, &[id]).await?.pop())
+        self.visible("job", id, jobs::get(&self.app.db, id).await?)
     }
 
     pub(crate) async fn regressions(&self, filter: &RegressionFilter) -> Result<Vec<Regression>> {

@@ -9,6 +9,7 @@ use pacegate_store::regressions::bisections::{BisectionSpec, DEFAULT_MINUTES, MA
 use super::{Ask, Intake};
 use crate::app::App;
 use crate::error::{AppError, Result};
+use crate::trends::metrics;
 
 pub(crate) const MAX_MINUTES: u32 = 24 * 60;
 
@@ -48,7 +49,7 @@ pub(crate) async fn plan(app: &App, project: &Project, new: NewBisection, by: &s
         preset: the_only("preset", presets)?,
         target: the_only("target", work.targets.iter().map(|target| target.name.as_str()).collect())?,
         host_id: None,
-        metric: new.metric,
+        metric: new.metric.map(|typed| metrics::named_in(&work.plan, typed)).transpose()?,
         config_sha: ask.config_sha,
         commits: [good].into_iter().chain(line.into_iter().rev().map(|commit| commit.sha)).collect(),
         minutes,

@@ -16,7 +16,8 @@ use pacegate_store::projects::commits;
 use pacegate_store::regressions::bisections::{self, BisectionSpec, Ending, StepJob};
 use pacegate_store::{Connection, PgConnection, jobs, projects, regressions};
 
-use super::steps::{most_clearly_worse, outcome, since_last_epoch, worse_metrics};
+use super::proofs;
+use super::steps::{choose_metric, outcome, since_last_epoch, worse_metrics};
 use crate::app::App;
 use crate::error::{AppError, ErrorKind, Result};
 use crate::intake::{Ask, Intake};
@@ -77,17 +78,17 @@ impl Bisection<'_> {
             taken.push((step, comparisons::runs_of(&self.app.db, step.job_id).await?));
         }
         self.spec.host_id = self.spec.host_id.or(all.iter().find_map(|step| step.host_id));
-        if self.spec.metric.is_none() {
-            let moved = self.moved_metrics().await?;
-            let is_wanted = |metric| moved.is_empty() || moved.contains(&metric);
-            self.spec.metric = taken.iter().find_map(|(_, runs)| most_clearly_worse(runs, is_wanted));
-        }
+        let (metric, candidates) = self.metric(&taken).await?;
+        let mut search = self.search(&taken, metric.unwrap_or(Metric::INTERVAL_P95_MS), candidates)?;
+        let next = bisect::next(&search);
+        // More runs of the same two commits may show that another metric is the one.
+        let is_open = matches!(next, Next::Run(step) if search.is_opening(step));
+        self.spec.metric = self.spec.metric.or(metric.filter(|_| !is_open));
         bisections::note_choices(db, self.id, &self.spec).await?;
 
-        let mut search = self.search(&taken)?;
         let seconds_left =
             f64::from(self.spec.minutes) * 60.0 - all.iter().map(|step| step.seconds).sum::<f64>();
-        if let Next::Run(step) = bisect::next(&search) {
+        if let Next::Run(step) = next {
             let request = self.request(step).await?;
             let playing_seconds = request.work.as_ref().map_or(0.0, |work| work.plan.playing_seconds());
             if playing_seconds <= seconds_left {
@@ -99,7 +100,29 @@ impl Bisection<'_> {
         let Next::Done(answer) = bisect::next(&search) else {
             return Err(AppError::internal("a bisection has no runs, and goes on"));
         };
-        self.ending(answer, &all, search.most_runs == 0).await.map(Some)
+        let ending = self.ending(answer, &all, search.most_runs == 0).await?;
+        if let Some((id, culprit)) = self.spec.regression_id.zip(ending.culprit.as_ref()) {
+            let part = [self.spec.scenario.as_str(), self.spec.preset.as_str()];
+            proofs::split_off_unexplained(self.app, db, id, culprit.job_id, part).await?;
+        }
+        Ok(Some(ending))
+    }
+
+    /// The metric to follow, and how many it was chosen among.
+    async fn metric(&self, taken: &[(&StepJob, Vec<JudgedRun>)]) -> Result<(Option<Metric>, usize)> {
+        let moved = self.moved_metrics().await?;
+        let choose = |commits: [usize; 2]| {
+            let jobs = taken.iter().filter(move |(job, _)| job.step.commits() == commits);
+            choose_metric(jobs.flat_map(|(_, runs)| runs), |metric| {
+                moved.is_empty() || moved.contains(&metric)
+            })
+        };
+        Ok(match (self.spec.metric, taken.iter().find_map(|(job, _)| choose(job.step.commits()))) {
+            (None, Some((chosen, candidates))) => (Some(chosen), candidates),
+            // Nothing says whether a stored metric was named or chosen. If it would have been chosen, it counts as that.
+            (Some(stored), Some((chosen, candidates))) if stored == chosen => (Some(stored), candidates),
+            (stored, _) => (stored, 1),
+        })
     }
 
     /// Those of its regression. The one that says most to a player may take many more runs than another.
@@ -112,27 +135,24 @@ impl Bisection<'_> {
             .collect())
     }
 
-    fn search(&self, taken: &[(&StepJob, Vec<JudgedRun>)]) -> Result<Search> {
-        let metric = self.spec.metric.unwrap_or(Metric::INTERVAL_P95_MS);
+    fn search(
+        &self,
+        taken: &[(&StepJob, Vec<JudgedRun>)],
+        metric: Metric,
+        candidates: usize,
+    ) -> Result<Search> {
         let trusted = || taken.iter().flat_map(|(_, runs)| runs).filter(|run| run.outcome.is_trustworthy());
         if trusted().next().is_some() && !trusted().any(|run| run.figures.metrics.contains_key(&metric)) {
             return Err(AppError::invalid(format!("the scenario does not measure `{metric}`")));
         }
         let good: Vec<Figures> =
             trusted().filter(|run| run.is_baseline).map(|run| run.figures.clone()).take(3).collect();
-        let scale = diff::samples_of(metric, &good, &[]);
+        let traits = diff::samples_of(metric, &good, &[]).traits;
         let manner = trusted().next().map(|run| &run.manner);
         let done =
             taken.iter().map(|(step, runs)| (*step.step, outcome(step, runs, metric, manner))).collect();
         let commits = self.spec.commits.len() - 1;
-        Ok(Search {
-            commits,
-            least_change: scale.least_change,
-            step: scale.step,
-            can_snap: scale.can_snap,
-            most_runs: usize::MAX,
-            done,
-        })
+        Ok(Search { commits, traits, candidates, most_runs: usize::MAX, done })
     }
 
     async fn request(&self, step: Step) -> Result<NewRequest> {
@@ -207,9 +227,9 @@ impl Bisection<'_> {
             .parts
             .pop()
             .map(|it| it.diff);
-        let metric = self.spec.metric;
-        let row = Row { name: metric.map_or("It".to_owned(), Metric::title), metric, shift };
-        let runs = comparisons::runs_of(db, proof.job_id).await?;
+        let (metric, runs) = (self.spec.metric, comparisons::runs_of(db, proof.job_id).await?);
+        let figures = runs.iter().map(|run| &run.figures);
+        let row = Row::of(&diff::definition_in(metric.unwrap_or(Metric::INTERVAL_P95_MS), figures), shift);
         let culprit = Culprit {
             sha: commit.sha,
             subject: commit.subject,

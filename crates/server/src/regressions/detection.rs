@@ -1,66 +1,85 @@
 //! Searches the series that have new results, and opens a regression for each rise that is new.
 
-use pacegate_analysis::changes;
-use pacegate_api::SeriesId;
+use pacegate_analysis::changes::Change;
+use pacegate_api::{ProjectId, RegressionId, SeriesId};
 use pacegate_frames::metric::Metric;
 use pacegate_store::jobs::repeats;
-use pacegate_store::regressions::bisections;
 use pacegate_store::regressions::series::{self, Point};
-use pacegate_store::{PgConnection, StoreError, regressions};
+use pacegate_store::regressions::{SeriesChange, bisections};
+use pacegate_store::{PgConnection, regressions};
 
-use super::{recovery, rises};
+use super::proofs::{self, Proof};
+use super::rises::{Rise, Searched};
 use crate::app::App;
 use crate::error::Result;
+
+/// What these mean depends on how long they are measured for.
+const RATES: [Metric; 2] = [Metric::HITCHES_PER_MINUTE, Metric::MEMORY_GROWTH_MIB_PER_MINUTE];
 
 pub(super) async fn search(app: &App) -> Result<()> {
     let _permit = app.measurement_lock.background_permit().await;
     let mut tx = app.db.begin().await?;
-    let mut stale = series::claim(&mut tx).await?;
+    let stale = series::claim(&mut tx).await?;
     let Some(project_id) = stale.first().map(|series| series.project_id) else { return Ok(()) };
-    stale.sort_by_key(|series| rises::rank(series.metric));
-    let (mut known, mut opened) = (regressions::series_changes(&mut tx, project_id).await?, Vec::new());
+    let (mut known, mut rises) = (regressions::series_changes(&mut tx, project_id).await?, Vec::new());
     for series in &stale {
         let points = series::points(&mut tx, series.id).await?;
-        let seconds = match series.metric {
-            Metric::HITCHES_PER_MINUTE => series::run_seconds(&mut tx, series.id).await?,
-            _ => None,
+        let seconds = match RATES.contains(&series.metric.whole()) {
+            true => series::run_seconds(&mut tx, series.id, series.metric.section().as_deref()).await?,
+            false => None,
         };
-        let values: Vec<_> = points.iter().map(|point| point.value).collect();
-        let count_step = series.metric.source().step(seconds.unwrap_or(f64::INFINITY));
-        let history = changes::detect_with_step(&values, count_step);
         let has_moved = known.iter().any(|moved| moved.series_id == series.id);
         let later = if has_moved { later_epochs(&mut tx, series.id).await? } else { Vec::new() };
-        let mut later_steps = Vec::new();
-        if !later.is_empty() {
-            // A change in its last two points could not show by itself.
-            let first = points.len().saturating_sub(2);
-            later_steps = recovery::steps_from(first, &recovery::continued(&points, &later), count_step);
-        }
-        let searched = rises::Searched { series, points: &points, history: &history, later_steps };
+        let searched = Searched::new(series, &points, &later, seconds.unwrap_or(f64::INFINITY));
         series::save(&mut tx, series.id, &searched.stretches()).await?;
-        for mut rise in searched.reconcile(&mut known) {
-            rise.moved.regression_id = match rise.companion(&known) {
-                Some(id) => id,
-                None => {
-                    opened.push(regressions::open(&mut tx, project_id).await?);
-                    opened[opened.len() - 1]
-                }
-            };
-            known.push(rise.moved);
-        }
+        rises.extend(searched.reconcile(&mut known));
     }
+    let opened = group(app, &mut tx, project_id, rises, &mut known).await?;
     known.retain(|moved| stale.iter().any(|series| series.id == moved.series_id));
     regressions::save_series_changes(&mut tx, &known).await?;
     if !app.timing.affinity_wait.is_zero() {
         repeats::fill_gaps(&mut tx, project_id).await?;
     }
     for id in opened {
-        match bisections::start_for(&mut tx, id, None).await {
-            Err(StoreError::Conflict(why)) => tracing::warn!(regression = id.0, "not bisected: {why}"),
-            started => drop(started?),
-        }
+        proofs::start_bisection(&mut tx, id).await?;
     }
     Ok(tx.commit().await?)
+}
+
+/// Adds each rise to `known`, in another series' regression or in a new one, and returns the new ones. A rise that is
+/// too faint to open a regression can still join one, or else waits for more points.
+async fn group(
+    app: &App,
+    db: &mut PgConnection,
+    project_id: ProjectId,
+    mut rises: Vec<Rise>,
+    known: &mut Vec<SeriesChange>,
+) -> Result<Vec<RegressionId>> {
+    let mut opened = Vec::new();
+    rises.sort_by(Rise::surest_first);
+    for rise in rises {
+        let (family, mut companion) = (series::family(db, rise.moved.series_id).await?, None);
+        for id in rise.companions(known) {
+            let proof = match bisections::proof_of(db, id).await? {
+                Some(job_id) => Some(Proof::of(app, job_id, [&family.scenario, &family.preset]).await?),
+                None => None,
+            };
+            if !proof.is_some_and(|it| it.rules_out(rise.metric, rise.moved.before, rise.moved.after)) {
+                companion = Some(id);
+                break;
+            }
+        }
+        let regression_id = match companion {
+            Some(id) => id,
+            None if rise.strength < Change::least_strength(family.size as usize) => continue,
+            None => {
+                opened.push(regressions::open(db, project_id).await?);
+                opened[opened.len() - 1]
+            }
+        };
+        known.push(SeriesChange { regression_id, ..rise.moved });
+    }
+    Ok(opened)
 }
 
 /// The series' points in each of its host's later epochs, until there are a history's worth.

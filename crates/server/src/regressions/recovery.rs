@@ -1,12 +1,12 @@
 //! Which of a series' rises each later fall undid.
 
-use pacegate_analysis::changes;
+use pacegate_analysis::changes::Reading;
 use pacegate_store::regressions::series::Point;
 
 /// A rise is undone once no more than this share of it is left.
 const LEFT_AT_RECOVERY: f64 = 0.25;
 
-/// A change of level.
+/// A change of level, with the sign that makes higher worse.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct LevelChange<'a> {
     /// The first commit at the new level.
@@ -56,41 +56,35 @@ fn best_explanation(open: &[OpenRise], above: impl Fn(&OpenRise) -> f64) -> Opti
     closest.or_else(|| open.iter().position(is_passed).filter(|&it| !open[..it].iter().any(is_half_undone)))
 }
 
-/// A series' points, and then those of its host's later epochs, scaled by a commit that both measured.
-pub(super) fn continued<'a>(points: &'a [Point], later: &'a [Vec<Point>]) -> Vec<(&'a Point, f64)> {
-    let mut all: Vec<_> = points.iter().map(|point| (point, point.value)).collect();
+/// A series' points, and then those of its host's later epochs, brought to its level by a commit that both measured.
+/// What `is_signed` is shifted there, since a ratio means nothing near zero. Anything else is scaled.
+pub(super) fn continued<'a>(
+    points: &'a [Point],
+    later: &'a [Vec<Point>],
+    is_signed: bool,
+) -> Vec<(&'a Point, Reading)> {
+    let mut all: Vec<_> = points.iter().map(|point| (point, point.reading())).collect();
     for epoch in later {
-        let scale_at = |&(old, value): &(&Point, f64)| {
-            let new = epoch[epoch.binary_search_by_key(&old.position, |it| it.position).ok()?].value;
-            Some(if new > 0.0 && value > 0.0 { value / new } else { 1.0 })
+        let bridge = |(point, reading): &(&Point, Reading)| {
+            let new = epoch[epoch.binary_search_by_key(&point.position, |it| it.position).ok()?].value;
+            Some((reading.median, new))
         };
-        let Some((scale, last)) = all.iter().rev().find_map(scale_at).zip(all.last().map(|it| it.0.position))
+        let Some(((old, new), last)) =
+            all.iter().rev().find_map(bridge).zip(all.last().map(|it| it.0.position))
         else {
             continue;
         };
-        all.extend(
-            epoch.iter().filter(|point| point.position > last).map(|point| (point, point.value * scale)),
-        );
+        let adjust = |value: f64| match is_signed {
+            true => value + old - new,
+            false if new > 0.0 && old > 0.0 => value * (old / new),
+            false => value,
+        };
+        all.extend(epoch.iter().filter(|point| point.position > last).map(|point| {
+            let [median, low, high] = [point.value, point.low, point.high].map(adjust);
+            (point, Reading { median, low, high, ..point.reading() })
+        }));
     }
     all
-}
-
-/// The steps of a continued series from `first` on.
-pub(super) fn steps_from<'a>(
-    first: usize,
-    continued: &[(&'a Point, f64)],
-    count_step: f64,
-) -> Vec<LevelChange<'a>> {
-    let values: Vec<f64> = continued.iter().map(|it| it.1).collect();
-    let changes =
-        changes::detect_with_step(&values, count_step).changes.into_iter().filter(|it| it.index >= first);
-    changes
-        .map(|it| LevelChange {
-            sha: &continued[it.index].0.sha,
-            before: it.before.typical,
-            after: it.after.typical,
-        })
-        .collect()
 }
 
 #[cfg(test)]

@@ -1,104 +1,135 @@
 //! From a series' changes to its part in regressions. Late results move a change, and must not make it a new one.
+//!
+//! A rise is a change for the worse, which for some metrics is downward.
 
-use pacegate_analysis::changes::{Change, History};
+use std::cmp::Ordering;
+
+use itertools::Itertools;
+use pacegate_analysis::changes::{self, Change, History};
+use pacegate_analysis::{Traits, rank};
 use pacegate_api::{RegressionId, Stretch};
 use pacegate_frames::metric::Metric;
 use pacegate_store::regressions::SeriesChange;
 use pacegate_store::regressions::series::{MAX_COMMITS, Point, Series};
 
-use super::recovery::{LevelChange, recoveries};
+use super::recovery::{self, LevelChange, recoveries};
 
 /// A change that has moved by up to so many measured commits beyond its own range is still the same.
 const WANDER: usize = 2;
 
 pub(super) struct Searched<'f> {
-    pub series: &'f Series,
-    pub points: &'f [Point],
-    pub history: &'f History,
+    series: &'f Series,
+    points: &'f [Point],
+    /// How long a run is measured for.
+    seconds: f64,
+    history: History,
     /// What its host's later epochs add to the history.
-    pub later_steps: Vec<LevelChange<'f>>,
+    later_steps: Vec<LevelChange<'f>>,
 }
 
 pub(super) struct Rise {
     pub moved: SeriesChange,
+    pub metric: Metric,
+    /// As in [`Change`].
+    pub strength: f64,
     /// The positions that it surely lies between.
     surely: [i32; 2],
     /// And those between which an earlier sighting of it could lie.
     at_most: [i32; 2],
 }
 
-/// The lowest says most to a player.
-pub(super) fn rank(metric: Metric) -> usize {
-    let order = [
-        Metric::HITCHES_PER_MINUTE,
-        Metric::INTERVAL_P95_MS,
-        Metric::CPU_P95_MS,
-        Metric::GPU_P95_MS,
-        Metric::INTERVAL_P99_MS,
-        Metric::POST_PLAYABLE_ASSET_WORK,
-        Metric::INTERVAL_MAX_MS,
-    ];
-    order.iter().position(|&it| it == metric).unwrap_or(order.len())
-}
+impl<'f> Searched<'f> {
+    /// `later` has the series' points in each of its host's later epochs.
+    pub(super) fn new(
+        series: &'f Series,
+        points: &'f [Point],
+        later: &'f [Vec<Point>],
+        seconds: f64,
+    ) -> Self {
+        let search = |readings: Vec<_>| changes::of_metric(&readings, &series.definition, seconds);
+        let history = search(points.iter().map(Point::reading).collect());
+        let mut later_steps = Vec::new();
+        if !later.is_empty() {
+            let is_signed = Traits::of(&series.definition, 0.0, seconds).is_signed;
+            let (continued, readings): (Vec<_>, Vec<_>) =
+                recovery::continued(points, later, is_signed).into_iter().unzip();
+            // A change in its last two points may not show by itself.
+            let first =
+                history.changes.last().map_or(0, |it| it.index + 1).max(points.len().saturating_sub(2));
+            let found = search(readings).changes.into_iter().filter(|it| it.index >= first);
+            later_steps = found.map(|it| level_change(series, continued[it.index], &it)).collect();
+        }
+        Self { series, points, seconds, history, later_steps }
+    }
 
-impl Searched<'_> {
     pub(super) fn stretches(&self) -> Vec<Stretch> {
         let changes = [None].into_iter().chain(self.history.changes.iter().map(Some));
+        let floor = if self.traits(0.0).is_signed { f64::MIN } else { 0.0 };
         let stretches = self.history.segments.iter().zip(changes).map(|(segment, change)| Stretch {
             series_id: self.series.id,
             first: self.points[segment.points.start].position,
             last: self.points[segment.points.end - 1].position,
             typical: segment.level.typical,
-            low: segment.level.low.max(0.0),
+            low: segment.level.low.max(floor.min(segment.level.typical)),
             high: segment.level.high,
-            changed_from: change.filter(|change| self.matters(change)).map(|change| change.before.typical),
+            changed_from: change
+                .map(|it| [it.before.typical, it.after.typical])
+                .filter(|&[from, to]| self.matters(from, to))
+                .map(|it| it[0]),
         });
         stretches.collect()
     }
 
     /// Brings this series' known rises up to date, and returns the rises that are new.
     pub(super) fn reconcile(&self, known: &mut [SeriesChange]) -> Vec<Rise> {
-        let mut rises = self.rises();
+        let mut rises = self.rises().into_iter().map(Some).collect_vec();
         let searched_from = self
             .points
             .first()
             .filter(|_| self.points.len() as i64 == MAX_COMMITS)
             .map_or(0, |it| it.position);
-        for moved in known.iter_mut().filter(|moved| moved.series_id == self.series.id) {
-            let is_it =
-                |&place: &usize| moved.between.is_some_and(|between| overlap(between, rises[place].at_most));
-            let distance = |&place: &usize| {
-                rises[place].moved.between.zip(moved.between).map(|(a, b)| a[1].abs_diff(b[1]))
-            };
-            match (0..rises.len()).filter(is_it).min_by_key(distance) {
-                Some(place) => {
-                    *moved = SeriesChange {
-                        regression_id: moved.regression_id,
-                        is_dismissed: moved.is_dismissed,
-                        ..rises.remove(place).moved
-                    }
+        let mut own =
+            known.iter_mut().filter(|moved| moved.series_id == self.series.id).map(Some).collect_vec();
+        let distance = |(old, new): (usize, usize)| {
+            let (moved, rise) = (own[old].as_ref()?, rises[new].as_ref()?);
+            let between = moved.between.filter(|&between| overlap(between, rise.at_most))?;
+            Some((rise.distance_to(between), moved.is_gone, old, new))
+        };
+        // The nearest pairs go first, or a rise could take the place of its neighbour.
+        for (_, _, old, new) in (0..own.len()).cartesian_product(0..rises.len()).filter_map(distance).sorted()
+        {
+            if own[old].is_some()
+                && let Some(rise) = rises[new].take()
+                && let Some(moved) = own[old].take()
+            {
+                *moved = SeriesChange {
+                    regression_id: moved.regression_id,
+                    is_dismissed: moved.is_dismissed,
+                    ..rise.moved
                 }
-                None if moved.between.is_some_and(|[good, _]| good < searched_from) => {}
-                None => moved.is_gone = true,
             }
         }
-        if self.series.is_muted { Vec::new() } else { rises }
+        for moved in own.into_iter().flatten() {
+            moved.is_gone |= moved.between.is_none_or(|[good, _]| good >= searched_from);
+        }
+        if self.series.is_muted { Vec::new() } else { rises.into_iter().flatten().collect() }
     }
 
-    fn matters(&self, Change { before, after, .. }: &Change) -> bool {
-        (after.typical - before.typical).abs() >= self.series.metric.least_change(before.typical)
+    fn traits(&self, typical: f64) -> Traits {
+        Traits::of(&self.series.definition, typical, self.seconds)
+    }
+
+    fn matters(&self, before: f64, after: f64) -> bool {
+        (after - before).abs() >= self.traits(before).least_change
     }
 
     fn rises(&self) -> Vec<Rise> {
         let (metric, changes) = (self.series.metric, &self.history.changes);
         let point = |index: usize| &self.points[index.min(self.points.len() - 1)];
-        let own = changes.iter().map(|it| LevelChange {
-            sha: &point(it.index).sha,
-            before: it.before.typical,
-            after: it.after.typical,
-        });
+        let own = changes.iter().map(|it| level_change(self.series, point(it.index), it));
         let steps: Vec<_> = own.chain(self.later_steps.iter().copied()).collect();
-        let recovered = recoveries(&steps, |it| it.after - it.before >= metric.least_change(it.before));
+        let is_rise = |it: &LevelChange| it.after > it.before && self.matters(it.before, it.after);
+        let recovered = recoveries(&steps, is_rise);
         let rise = |(place, change): (usize, &Change)| {
             let (before, after) = (change.before.typical, change.after.typical);
             let (good, bad) = (point(change.index - 1), point(change.index));
@@ -108,7 +139,7 @@ impl Searched<'_> {
                 series_id: self.series.id,
                 before,
                 after,
-                rank: rank(metric) as f64,
+                rank: rank(&self.series.definition, before, after),
                 good_sha: good.sha.clone(),
                 bad_sha: bad.sha.clone(),
                 surely_good_sha: surely_good.sha.clone(),
@@ -121,25 +152,40 @@ impl Searched<'_> {
             };
             let at_most = [change.earliest.saturating_sub(1 + WANDER), change.latest + WANDER]
                 .map(|index| point(index).position);
-            Rise { moved, surely: [surely_good.position, surely_bad.position], at_most }
+            let surely = [surely_good.position, surely_bad.position];
+            Rise { moved, metric, strength: change.strength, surely, at_most }
         };
-        let is_rise = |(_, change): &(usize, &Change)| {
-            change.after.typical > change.before.typical && self.matters(change)
-        };
-        changes.iter().enumerate().filter(is_rise).filter(|_| !metric.judges_evidence()).map(rise).collect()
+        let counts = |&(place, _): &(usize, &Change)| is_rise(&steps[place]) && !metric.judges_evidence();
+        changes.iter().enumerate().filter(counts).map(rise).collect()
     }
 }
 
+/// Turns the levels so that higher is worse.
+fn level_change<'f>(series: &Series, first: &'f Point, change: &Change) -> LevelChange<'f> {
+    let sign = series.definition.better.sign();
+    LevelChange { sha: &first.sha, before: sign * change.before.typical, after: sign * change.after.typical }
+}
+
 impl Rise {
-    /// The regression of another series that moved in the same commits. A false alarm would bury it.
-    pub(super) fn companion(&self, known: &[SeriesChange]) -> Option<RegressionId> {
+    /// The surest opens the regression, so that fainter ones can join it. Equally sure ones go by their commits.
+    pub(super) fn surest_first(&self, other: &Self) -> Ordering {
+        other.strength.total_cmp(&self.strength).then(self.surely.cmp(&other.surely))
+    }
+
+    /// The regressions of other series that moved in the same commits, nearest first. A false alarm would bury it.
+    pub(super) fn companions(&self, known: &[SeriesChange]) -> Vec<RegressionId> {
         let has_series = |id: RegressionId| {
             known.iter().any(|it| (it.regression_id, it.series_id) == (id, self.moved.series_id))
         };
-        let alongside = known
-            .iter()
-            .filter(|it| !it.is_dismissed && it.between.is_some_and(|between| overlap(between, self.surely)));
-        alongside.map(|it| it.regression_id).find(|&id| !has_series(id))
+        let alongside = known.iter().filter(|it| !it.is_dismissed).filter_map(|it| {
+            let between = it.between.filter(|&between| overlap(between, self.surely))?;
+            Some(((it.is_gone, self.distance_to(between)), it.regression_id))
+        });
+        alongside.sorted_by_key(|it| it.0).map(|it| it.1).unique().filter(|&id| !has_series(id)).collect()
+    }
+
+    fn distance_to(&self, [_, bad]: [i32; 2]) -> u32 {
+        self.moved.between.map_or(u32::MAX, |[_, own]| own.abs_diff(bad))
     }
 }
 

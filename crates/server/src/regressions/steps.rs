@@ -1,9 +1,11 @@
 //! What a bisection's jobs showed.
 
-use pacegate_analysis::bisect::{Outcome, Step};
-use pacegate_analysis::diff::{self, Method, Row};
+use itertools::Itertools;
+use pacegate_analysis::bisect::{self, Outcome, Step};
+use pacegate_analysis::shift::{self, Samples};
+use pacegate_analysis::{diff, rank};
 use pacegate_api::Side;
-use pacegate_frames::metric::Metric;
+use pacegate_frames::metric::{Definition, Metric};
 use pacegate_lab::comparison;
 use pacegate_lab::judged_run::JudgedRun;
 use pacegate_store::regressions::bisections::StepJob;
@@ -21,30 +23,30 @@ pub(super) fn since_last_epoch(steps: &[StepJob], suspects: usize) -> &[StepJob]
     &newer[newer.iter().position(is_opening).unwrap_or(newer.len())..]
 }
 
-/// By its change beyond the least that matters, against its noise.
-pub(super) fn most_clearly_worse(runs: &[JudgedRun], is_wanted: impl Fn(Metric) -> bool) -> Option<Metric> {
-    let [before, after] = comparison::sides(runs.iter());
-    let clarity = |row: &Row| {
-        let ([low, high], least) =
-            row.shift.band.zip(row.metric.map(|metric| metric.least_change(row.shift.before)))?;
-        Some((row.change() - least) / (high - low + least))
+/// The metric that the opening jobs show best, and how many it was chosen among. Their `runs` are of the same two commits.
+pub(super) fn choose_metric<'r>(
+    runs: impl Iterator<Item = &'r JudgedRun> + Clone,
+    is_wanted: impl Fn(Metric) -> bool,
+) -> Option<(Metric, usize)> {
+    let [before, after] = comparison::sides(runs);
+    let rank_of = |(definition, samples): &(Definition, Samples)| {
+        let shift = shift::once(samples);
+        rank(definition, shift.before, shift.after)
     };
-    let rows = diff::metric_rows(&before, &after, Method::Once);
-    rows.iter()
-        .filter_map(|row| row.metric.filter(|&it| is_wanted(it)).zip(clarity(row)))
-        .max_by(|a, b| a.1.total_cmp(&b.1))
-        .map(|it| it.0)
+    let wanted = diff::shared_samples(&before, &after).into_iter().filter(|it| is_wanted(it.0.metric));
+    let ranked = wanted.map(|it| (rank_of(&it), it)).sorted_by(|a, b| a.0.total_cmp(&b.0));
+    let (definitions, samples): (Vec<_>, Vec<_>) = ranked.map(|it| it.1).unzip();
+    Some((definitions[bisect::choose(&samples)?].metric, samples.iter().filter(|it| it.can_differ()).count()))
 }
 
 /// Those in which every run of the commit is worse than every run of its baseline.
 pub(super) fn worse_metrics(runs: &[JudgedRun]) -> Vec<Metric> {
     let [before, after] = comparison::sides(runs.iter());
-    let rows = diff::metric_rows(&before, &after, Method::Once);
-    let is_worse = |&metric: &Metric| {
-        let samples = diff::samples_of(metric, &before, &after);
-        samples.after.iter().all(|own| samples.before.iter().all(|base| own - base >= samples.least_change))
+    let is_worse = |Samples { before, after, traits }: &Samples| {
+        let mut pairs = before.iter().cartesian_product(after);
+        pairs.all(|(base, own)| traits.better.sign() * (own - base) >= traits.least_change)
     };
-    rows.iter().filter_map(|row| row.metric).filter(is_worse).collect()
+    diff::shared_samples(&before, &after).iter().filter(|it| is_worse(&it.1)).map(|it| it.0.metric).collect()
 }
 
 /// A commit is unusable if it does not build, gives only invalid runs, or plays another workload than `manner`.

@@ -42,8 +42,13 @@ fn bridges(trend: &Trend) -> impl Iterator<Item = [&[TrendPoint]; 2]> {
 }
 
 fn effects(trend: &Trend, figures: &HashMap<RunId, Figures>) -> Vec<HostEffect> {
-    let of =
-        |runs: &[TrendPoint]| runs.iter().filter_map(|run| figures.get(&run.run_id).cloned()).collect_vec();
+    // A point's value may have been computed afterwards, so that its run's verdict has none, or another.
+    let own = trend.defined_as.iter().map(|own| (trend.metric.whole(), own.clone()));
+    let of_run = |point: &TrendPoint| {
+        let (metrics, definitions) = ([(trend.metric, point.value)].into(), own.clone().collect());
+        Some(Figures { metrics, definitions, ..figures.get(&point.run_id)?.clone() })
+    };
+    let of = |runs: &[TrendPoint]| runs.iter().filter_map(of_run).collect_vec();
     let effect = |[old, new]: [&[TrendPoint]; 2]| HostEffect {
         sha: new[0].sha.clone(),
         from_epoch: old[0].epoch,
@@ -72,9 +77,7 @@ mod tests {
         };
         let points = (0..6).map(point).collect_vec();
         let trend = json!({ "scenario": "", "preset": "", "host": "", "metric": metric, "points": points, "epochs": [] });
-        let figures = (0..6)
-            .map(|id| (RunId(id), Figures { metrics: [(metric, value(id))].into(), seconds }))
-            .collect();
+        let figures = (0..6).map(|id| (RunId(id), Figures { seconds, ..Figures::default() })).collect();
         effects(&serde_json::from_value(trend).unwrap(), &figures)[0].shift.direction
     }
 

@@ -1,8 +1,8 @@
 //! Projects, their settings and their history.
 
 use pacegate_api::{
-    Bisection, BisectionBrief, BisectionOutcome, BisectionStep, Commit, Culprit, Project, Regression,
-    StoredMute, StoredTrigger, StoredWaiver, Trend, TrendPoint,
+    Bisection, BisectionBrief, BisectionOutcome, BisectionStep, Commit, Culprit, MetricSummary, Project,
+    Regression, StoredMute, StoredTrigger, StoredWaiver, Trend, TrendPoint,
 };
 use pacegate_lab::merge::Waiver;
 use pacegate_report::pages::Nav;
@@ -44,8 +44,12 @@ fields!(StoredMute {
     name: muted_by;
 });
 
+fields!(MetricSummary {
+    open: metric, title, unit, unit_size, better, defined_as, is_retired, is_catching_up, latest;
+});
+
 fields!(Trend {
-    open: scenario, preset, host, metric, epochs, stretches, culprits, host_effects, is_muted, thinned;
+    open: scenario, preset, host, metric, defined_as, epochs, stretches, culprits, host_effects, is_muted, thinned;
     each: points;
 });
 
@@ -69,7 +73,7 @@ fields!(BisectionBrief {
 } custom { cancelled_by, message } |it, sight| narrow_ending(it.outcome, &mut it.cancelled_by, &mut it.message, sight));
 
 fields!(Bisection {
-    open: id, project, regression_id, scenario, preset, target, host, metric, good, bad, suspects, minutes,
+    open: id, project, regression_id, scenario, preset, target, host, metric, defined_as, good, bad, suspects, minutes,
         spent_seconds, runs, outcome, range, created_at;
     each: steps, culprit;
     name: requested_by;

@@ -50,6 +50,7 @@ pub async fn load(db: &PgPool, ids: &[JobId]) -> Result<Vec<Job>> {
                 .filter_map(|id| by_id.get(id).copied().cloned())
                 .collect(),
             attempts: attempts.remove(&row.id).unwrap_or_default(),
+            lost_headroom: Vec::new(),
             outlook: None,
         }));
     }

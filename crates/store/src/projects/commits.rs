@@ -34,7 +34,7 @@ pub(crate) async fn hold_places(db: &mut PgConnection, job_id: JobId) -> Result<
     )
 }
 
-async fn lock_places(db: &mut PgConnection, project_id: ProjectId) -> Result<()> {
+pub(super) async fn lock_places(db: &mut PgConnection, project_id: ProjectId) -> Result<()> {
     execute!(db, "SELECT FROM pg_advisory_xact_lock(hashtext('places'), $1::bigint::int)", project_id.0)
 }
 

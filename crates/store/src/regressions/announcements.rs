@@ -24,7 +24,7 @@ pub async fn announce(db: &PgPool) -> Result<()> {
                (SELECT culprit ->> 'sha' FROM bisections WHERE regression_id = g.id ORDER BY id DESC LIMIT 1),
                (SELECT bad_sha FROM moved_series WHERE regression_id = g.id ORDER BY is_gone, rank, series_id LIMIT 1)
            ) FROM projects p
-           WHERE p.id = g.project_id AND announced_sha IS NULL AND state IN ('new', 'acknowledged')
+           WHERE p.id = g.project_id AND announced_sha IS NULL AND NOT is_old AND state IN ('new', 'acknowledged')
              AND (g.created_at < now() - interval '2 hours' OR NOT EXISTS (SELECT FROM bisections WHERE regression_id = g.id AND outcome IS NULL))
            RETURNING p.id, announced_sha AS "sha!""#
     );

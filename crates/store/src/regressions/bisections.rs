@@ -6,9 +6,9 @@ use itertools::Itertools;
 use pacegate_analysis::bisect::Step;
 use pacegate_api::{
     Bisection, BisectionId, BisectionOutcome, BisectionStep, Culprit, EpochId, HostId, JobId, ProjectId,
-    RegressionId, RegressionState, Side,
+    RegressionId, RegressionState, SeriesId, Side,
 };
-use pacegate_frames::metric::Metric;
+use pacegate_frames::metric::{Metric, ProjectMetric};
 use pacegate_frames::outcome::JobOutcome;
 use pacegate_frames::text::printable;
 use pacegate_plan::git::Sha;
@@ -163,7 +163,7 @@ pub async fn steps(db: &PgPool, id: BisectionId) -> Result<Vec<StepJob>> {
     Ok(steps.fetch_all(db).await?)
 }
 
-/// Keeps the host and the metric that its first job settled.
+/// Keeps the host and the metric that its first jobs settled.
 pub async fn note_choices(db: &mut PgConnection, id: BisectionId, spec: &BisectionSpec) -> Result<()> {
     execute!(
         db,
@@ -201,6 +201,39 @@ pub async fn finish(db: &mut PgConnection, id: BisectionId, ending: &Ending) -> 
         regressions::save_status(db, regression, &status.after_bisection(ending.outcome, signs)).await?;
     }
     wake(db, Topic::Regressions).await
+}
+
+/// The job that verified the regression's culprit, if its latest bisection found one.
+pub async fn proof_of(db: &mut PgConnection, regression_id: RegressionId) -> Result<Option<JobId>> {
+    let job_id = sqlx::query_scalar!(
+        "SELECT (culprit ->> 'job_id')::bigint FROM bisections WHERE regression_id = $1 ORDER BY id DESC LIMIT 1",
+        regression_id.0
+    );
+    Ok(job_id.fetch_optional(db).await?.flatten().map(JobId))
+}
+
+/// Moves these series to a new regression. There is none if they have been moved already, or if someone has set a state.
+pub async fn split_off(
+    db: &mut PgConnection,
+    regression_id: RegressionId,
+    series_ids: &[SeriesId],
+) -> Result<Option<RegressionId>> {
+    // A search that is under way would put them back.
+    execute!(&mut *db, "SELECT FROM pg_advisory_xact_lock(hashtext('histories'), 0)")?;
+    let new = sqlx::query_scalar!(
+        r#"WITH new AS (
+               INSERT INTO regressions (project_id, state, standing) SELECT project_id, state, standing FROM regressions
+               WHERE id = $1 AND changed_by IS NULL
+                 AND EXISTS (SELECT FROM moved_series WHERE regression_id = $1 AND series_id = ANY ($2))
+               RETURNING id
+           ), moved AS (
+               UPDATE moved_series SET regression_id = new.id FROM new WHERE regression_id = $1 AND series_id = ANY ($2)
+           )
+           SELECT id AS "id!: RegressionId" FROM new"#,
+        regression_id.0,
+        series_ids as _
+    );
+    Ok(new.fetch_optional(db).await?)
 }
 
 pub async fn cancel(db: &PgPool, id: BisectionId, by: &str) -> Result<()> {
@@ -243,6 +276,8 @@ async fn load(db: &PgPool, id: Option<BisectionId>, projects: Option<&[String]>)
         r#"SELECT b.id, p.name AS project, regression_id, requested_by, scenario, preset, target, minutes, message, cancelled_by, b.created_at,
                   (SELECT name FROM hosts WHERE id = host_id) AS host, metric, commits[1] AS "good!: Sha",
                   commits[cardinality(commits)] AS "bad!: Sha", cardinality(commits) - 1 AS "suspects!", outcome, culprit, range,
+                  (SELECT plan #> ARRAY['scenarios', '0', 'budgets', '0', 'metrics', whole_metric(b.metric)] FROM jobs
+                   WHERE bisection_id = b.id ORDER BY id DESC LIMIT 1) AS "defined_as: Json<ProjectMetric>",
                   (SELECT count(*) FROM jobs j JOIN runs r ON r.job_id = j.id WHERE j.bisection_id = b.id) AS "runs!",
                   (SELECT extract(epoch FROM sum(coalesce(l.ended_at, now()) - l.started_at))::float8
                    FROM jobs j JOIN leases l ON l.job_id = j.id WHERE j.bisection_id = b.id) AS spent_seconds
@@ -254,7 +289,7 @@ async fn load(db: &PgPool, id: Option<BisectionId>, projects: Option<&[String]>)
     let bisections = bisections.fetch_all(db).await?;
     let mut steps = shown_steps(db, &bisections.iter().map(|row| row.id).collect_vec()).await?;
     let bisections = bisections.into_iter().map(|row| from_row!(row => Bisection {
-        id, project, regression_id, requested_by, scenario, preset, target, host, metric, good, bad, suspects,
+        id, project, regression_id, requested_by, scenario, preset, target, host, metric, defined_as, good, bad, suspects,
         minutes, runs, outcome, message, cancelled_by, culprit, range, created_at;
         spent_seconds: row.spent_seconds.unwrap_or(0.0),
         steps: steps.remove(&row.id).unwrap_or_default(),

@@ -60,6 +60,7 @@ pub(super) async fn grouped(
             preset: oldest.preset.clone(),
             host: oldest.host.clone(),
             metric: filter.metric,
+            defined_as: filter.defined_as.clone(),
             points: Vec::new(),
             epochs: epochs.cloned().map(|(number, changes)| EpochChange { number, changes }).collect(),
             stretches: stretches

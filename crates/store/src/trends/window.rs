@@ -1,22 +1,24 @@
 //! Which commits the trends show, and their points.
 //!
 //! The table `blocks` is an index of `points` that triggers keep. For each eight positions of a series, it says which
-//! were measured and which point is the highest. A long trend would take too long if it read every point.
+//! were measured and which point is the worst. A long trend would take too long if it read every point.
 
 use std::ops::Range;
 
 use itertools::{Itertools, izip};
 use pacegate_api::{ProjectId, RunId, SeriesId};
-use pacegate_frames::metric::Metric;
+use pacegate_frames::metric::{Metric, ProjectMetric};
 use pacegate_frames::text::printable;
 
-use crate::{PgPool, Result};
+use crate::{PgPool, Result, jsonb};
 
 pub(super) const BLOCK_LENGTH: i32 = 8;
 
 /// Which part of a project's history to read.
 pub struct TrendFilter<'a> {
     pub metric: Metric,
+    /// For a project's own metric. Series that measure something else under its name are left out.
+    pub defined_as: Option<ProjectMetric>,
     /// Only commits before this position.
     pub before: Option<i32>,
     /// The newest so many measured ones.
@@ -46,7 +48,7 @@ pub(super) struct Window {
 pub(super) struct Block {
     /// A bit for each position.
     measured: i32,
-    pub highest: Point,
+    pub worst: Point,
 }
 
 /// One run's value.
@@ -58,16 +60,34 @@ pub(super) struct Point {
     pub value: f64,
 }
 
+impl TrendFilter<'_> {
+    /// Of a built-in metric, on the whole default branch.
+    pub fn of(metric: Metric, commits: u32) -> Self {
+        Self {
+            metric,
+            defined_as: None,
+            before: None,
+            commits,
+            scenario: None,
+            preset: None,
+            host: None,
+            branch: None,
+        }
+    }
+}
+
 impl Window {
     pub(super) async fn of(db: &PgPool, project_id: ProjectId, filter: &TrendFilter<'_>) -> Result<Self> {
         let series = sqlx::query_scalar!(
             "SELECT s.id FROM series s JOIN epochs e ON e.id = s.epoch_id JOIN hosts h ON h.id = e.host_id
-             WHERE project_id = $1 AND metric = $2 AND coalesce(scenario = $3, true) AND coalesce(preset = $4, true) AND coalesce(name = $5, true)",
+             WHERE project_id = $1 AND metric = $2 AND measure = measure_of($6)
+               AND coalesce(scenario = $3, true) AND coalesce(preset = $4, true) AND coalesce(name = $5, true)",
             project_id.0,
             filter.metric as _,
             filter.scenario.map(printable),
             filter.preset.map(printable),
             filter.host.map(printable),
+            filter.defined_as.as_ref().map(jsonb),
         );
         let (series, before) = (series.fetch_all(db).await?, filter.before.unwrap_or(i32::MAX));
         let (end, on_branch) = match &filter.branch {
@@ -80,7 +100,7 @@ impl Window {
     }
 
     /// Reads backwards from `end` in growing steps, since any share of the commits may have been measured.
-    pub(super) async fn of_series(
+    async fn of_series(
         db: &PgPool,
         series: &[SeriesId],
         end: i32,
@@ -112,7 +132,7 @@ impl Window {
         let shared = self
             .blocks
             .iter()
-            .flat_map(|block| block.positions().map(|position| (block.highest.series_id, position)));
+            .flat_map(|block| block.positions().map(|position| (block.worst.series_id, position)));
         shared
             .filter(|(_, position)| self.shared.contains(position))
             .chain(self.on_branch.iter().map(|point| (point.series_id, point.position)))
@@ -130,7 +150,7 @@ impl Window {
     /// Every point of these blocks that is shown. As arrays they cost a fraction of what rows would.
     pub(super) async fn points(&self, db: &PgPool, blocks: &[&Block]) -> Result<Vec<Point>> {
         let (series, starts): (Vec<_>, Vec<_>) =
-            blocks.iter().map(|block| (block.highest.series_id, block.span().start)).unzip();
+            blocks.iter().map(|block| (block.worst.series_id, block.span().start)).unzip();
         let rows = sqlx::query!(
             r#"SELECT id AS "id!: SeriesId", positions AS "positions!", run_ids AS "run_ids!: Vec<RunId>", values AS "values!"
                FROM unnest($1::bigint[], $2::int[]) wanted (id, start), LATERAL (
@@ -152,7 +172,7 @@ impl Window {
 
 impl Block {
     pub(super) fn span(&self) -> Range<i32> {
-        let start = self.highest.position / BLOCK_LENGTH * BLOCK_LENGTH;
+        let start = self.worst.position / BLOCK_LENGTH * BLOCK_LENGTH;
         start..start + BLOCK_LENGTH
     }
 
@@ -179,7 +199,7 @@ async fn blocks(
     Ok(rows.fetch_all(db).await?.into_iter().flat_map(|row| {
         zipped(row.id, row.positions, row.run_ids, row.values)
             .zip(row.measured)
-            .map(|(highest, measured)| Block { measured, highest })
+            .map(|(worst, measured)| Block { measured, worst })
     }))
 }
 

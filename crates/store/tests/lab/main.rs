@@ -4,6 +4,7 @@ mod deletion;
 mod health;
 mod history;
 mod leases;
+mod metrics;
 mod migrations;
 mod posts;
 mod scheduling;

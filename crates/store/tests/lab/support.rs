@@ -219,13 +219,5 @@ pub(crate) fn lease(assignment: &Assignment) -> Lease {
 }
 
 pub(crate) fn filter(commits: u32, before: Option<i32>, branch: Option<Branch>) -> TrendFilter<'static> {
-    TrendFilter {
-        metric: Metric::INTERVAL_P95_MS,
-        before,
-        commits,
-        scenario: None,
-        preset: None,
-        host: None,
-        branch,
-    }
+    TrendFilter { before, branch, ..TrendFilter::of(Metric::INTERVAL_P95_MS, commits) }
 }

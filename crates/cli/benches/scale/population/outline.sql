@@ -21,8 +21,8 @@ FROM generate_series(1, 730) day, hosts h ORDER BY day;
 INSERT INTO events (host_id, message, health, at)
 SELECT host_id, 'Calibrated: the smallest detectable regression is 1.2%', 'qualified', at FROM calibrations ORDER BY id;
 
-INSERT INTO projects (name, repo, default_branch, workflows, current_targets, bisect_minutes)
-SELECT other, repo, default_branch, workflows, current_targets, bisect_minutes
+INSERT INTO projects (name, repo, default_branch, workflows, current_targets, bisect_minutes, metrics)
+SELECT other, repo, default_branch, workflows, current_targets, bisect_minutes, metrics
 FROM projects, unnest('{sequel,racer,puzzler,demo,retired}'::text[]) other;
 INSERT INTO targets (project_id, name) SELECT id, unnest('{desktop,handheld}'::text[]) FROM projects ON CONFLICT DO NOTHING;
 INSERT INTO commits SELECT p.id, sha, parents, subject, author, committed_at, position FROM commits, projects p WHERE p.id > 1;
@@ -60,9 +60,9 @@ SELECT j.id * 13 + place AS id, j.id AS job_id, project_id, sha, position, epoch
 FROM staged_jobs j, generate_series(sign(j.id % 8)::int, 12) place ORDER BY 1;
 ANALYZE staged_runs;
 
-INSERT INTO series (project_id, metric, scenario, preset, epoch_id, workload, interval_source)
-SELECT project_id, metric, scenario, preset, epoch_id, workload, interval_source
+INSERT INTO series (project_id, metric, scenario, preset, epoch_id, workload, interval_source, definition, sign)
+SELECT project_id, metric, scenario, preset, epoch_id, workload, interval_source, definition, sign
 FROM (SELECT DISTINCT project_id, epoch_id, scenario, preset FROM staged_runs) measured,
-     (SELECT DISTINCT metric, workload, interval_source FROM series) real
+     (SELECT DISTINCT metric, workload, interval_source, definition, sign FROM series) real
 ORDER BY epoch_id ON CONFLICT DO NOTHING;
 ANALYZE series;

@@ -28,7 +28,7 @@ pub(crate) struct Start {
     /// One from after it
     #[arg(long, value_name = "REF", default_value = "HEAD")]
     bad: Revision,
-    /// Such as hitches_per_minute [default: the one that is most clearly worse]
+    /// Such as hitches_per_minute, a project's own, or SECTION.METRIC [default: the one that is most clearly worse]
     #[arg(long, value_name = "NAME", value_parser = metric_named)]
     metric: Option<Metric>,
     /// Needed where the project has several, like the next two
@@ -121,7 +121,7 @@ fn describe(it: &Bisection, client: &Client) -> String {
             step.job_id.to_string(),
             step.kind.clone(),
             step.sha.short().to_owned(),
-            excerpt(&step.tell(it.metric), 150),
+            excerpt(&it.tell(step), 150),
         ]
     });
     let mut text = format!(

@@ -67,8 +67,9 @@ pub(super) fn describe(job: &Job, client: &Client) -> String {
         job.subject
     );
     let runs = table(["RUN", "SCENARIO", "OUTCOME", "P95", "LONGEST", "WHY"], runs, "");
+    let lost: String = job.lost_headroom.iter().map(|lost| format!("{lost}\n")).collect();
     format!(
-        "{head}\n{}{runs}{}: {}\n{}/jobs/{}",
+        "{head}\n{}{runs}{}: {}\n{lost}{}/jobs/{}",
         attempts.collect::<String>(),
         status(job),
         job.progress(),

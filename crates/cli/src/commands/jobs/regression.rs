@@ -55,6 +55,7 @@ pub(crate) enum Command {
         preset: Option<String>,
         #[arg(long, value_name = "NAME")]
         host: Option<String>,
+        /// In every section too, or only in one as SECTION.METRIC
         #[arg(long, value_name = "NAME", value_parser = metric_named)]
         metric: Option<Metric>,
     },
@@ -118,12 +119,13 @@ fn list_mutes(client: &Client, project: &str, out: Output) -> Result<u8> {
 
 fn describe(it: &Regression, client: &Client) -> String {
     let series = it.series.iter().map(|it| {
+        let definition = it.definition();
         let since = it.recovered.as_ref().map(|sha| format!("recovered by {}", sha.short()));
         [
             format!("{} / {} on {}", it.scenario, it.preset, it.host),
-            it.metric.title().to_owned(),
-            it.metric.format(it.before),
-            it.metric.format(it.after),
+            definition.title.clone(),
+            definition.format(it.before),
+            definition.format(it.after),
             if it.is_gone { "gone".to_owned() } else { since.unwrap_or_default() },
         ]
     });

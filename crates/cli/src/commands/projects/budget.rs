@@ -6,7 +6,6 @@ use anyhow::Result;
 use pacegate_api::{BudgetProposal, BudgetTrial, Client, Flip, SuggestedBudget};
 use pacegate_frames::text::counted;
 use pacegate_local::config;
-use pacegate_plan::config::MAX_CONFIG_BYTES;
 
 use crate::commands::name_of;
 use crate::output::{Output, remarking_if_slow, table};
@@ -33,7 +32,8 @@ pub(crate) enum Command {
 pub(crate) fn run(command: Command, client: Client, out: Output) -> Result<u8> {
     match command {
         Command::Try { project, file, last } => {
-            let config = config::read_at_most(&config::load(file.as_deref())?.0, MAX_CONFIG_BYTES as u64)?;
+            // The server checks it, since it can name metrics that only the default branch defines.
+            let (_, config) = config::read(file.as_deref())?;
             let ask = || {
                 client.post(&format!("projects/{project}/budget-trials"), &BudgetProposal { config, last })
             };
@@ -69,7 +69,9 @@ fn as_toml(it: &SuggestedBudget) -> String {
     if it.limits.is_empty() {
         return format!("# {}: a suggestion takes five runs of one series.\n\n", it.preset);
     }
-    let limits: String = it.limits.iter().map(|(metric, limit)| format!("{metric} = {limit}\n")).collect();
+    let remark = |metric| if it.floors.contains(metric) { " # at least" } else { "" };
+    let limits: String =
+        it.limits.iter().map(|(metric, limit)| format!("{metric} = {limit}{}\n", remark(metric))).collect();
     let SuggestedBudget { hitch_ms, min_seconds, min_frames, .. } = it;
     let name = if it.preset.contains('.') { format!("\"{}\"", it.preset) } else { it.preset.clone() };
     format!(

@@ -4,12 +4,11 @@ use anyhow::Result;
 use chrono::{NaiveDate, Utc};
 use pacegate_api::{Client, StoredTrigger, StoredWaiver};
 use pacegate_frames::metric::Metric;
-use pacegate_frames::text::quoted_list;
 use pacegate_lab::merge::Waiver;
 use pacegate_lab::trigger::{Occasion, Trigger};
 use pacegate_plan::plan::Selection;
 
-use crate::commands::{Matrix, name_of};
+use crate::commands::{Matrix, metric_named, name_of};
 use crate::output::{Output, table};
 
 #[derive(clap::Subcommand)]
@@ -44,12 +43,12 @@ pub(crate) enum TriggerCommand {
 
 #[derive(clap::Subcommand)]
 pub(crate) enum WaiverCommand {
-    /// Let a check be over budget without blocking a merge
+    /// Let a check miss its budget without blocking a merge
     Add {
         #[command(flatten)]
         of: Of,
-        /// Its name in pacegate.toml, such as interval_p99_ms
-        #[arg(value_parser = check)]
+        /// Its name in pacegate.toml, such as interval_p99_ms, or SECTION.NAME for a section's
+        #[arg(value_parser = metric_named)]
         check: Metric,
         /// The last day, in UTC and within a year
         #[arg(long, value_name = "YYYY-MM-DD", value_parser = day)]
@@ -164,17 +163,6 @@ fn describe_waivers(waivers: &[StoredWaiver]) -> String {
 
 fn occasion(text: &str) -> Result<Occasion, &'static str> {
     text.parse().map_err(|_| "expected `push`, `pull-request` or `schedule`")
-}
-
-/// By its key or its title.
-fn check(text: &str) -> Result<Metric, String> {
-    let is_named = |metric: &Metric| {
-        metric.to_string() == text.to_lowercase().replace('-', "_")
-            || metric.title().eq_ignore_ascii_case(text)
-    };
-    let waivable =
-        Metric::built_in().filter(|&metric| !metric.judges_evidence()).map(|metric| metric.to_string());
-    Metric::built_in().find(is_named).ok_or_else(|| format!("expected one of {}", quoted_list(waivable)))
 }
 
 /// Only spellings in which the day cannot be taken for the month.

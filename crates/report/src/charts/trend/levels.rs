@@ -3,7 +3,7 @@
 use pacegate_analysis::diff::Row;
 use pacegate_analysis::shift::Direction;
 use pacegate_api::{HostEffect, Trend, TrendPoint};
-use pacegate_frames::metric::Metric;
+use pacegate_frames::metric::Definition;
 use pacegate_plan::git::Sha;
 
 use crate::charts::rounded;
@@ -18,6 +18,7 @@ pub(crate) struct Band {
 pub(crate) struct ChangePoint<'a> {
     pub at: f64,
     pub is_rise: bool,
+    pub is_worse: bool,
     pub story: String,
     /// The measured commit before it, if that is shown, and the one after.
     pub before: Option<&'a TrendPoint>,
@@ -32,7 +33,7 @@ pub(super) fn of<'a>(
     columns: &[(&'a TrendPoint, f64, f64)],
     y: impl Fn(f64) -> f64,
 ) -> (Vec<Band>, Vec<ChangePoint<'a>>) {
-    let (mut bands, mut steps) = (Vec::new(), Vec::new());
+    let (definition, mut bands, mut steps) = (trend.definition(), Vec::new(), Vec::new());
     for stretch in &trend.stretches {
         let own = columns.iter().filter(|it| it.0.series_id == stretch.series_id);
         let mut inside = own.clone().filter(|it| (stretch.first..=stretch.last).contains(&it.0.position));
@@ -46,8 +47,9 @@ pub(super) fn of<'a>(
             height: rounded(bottom - top),
         });
         if let Some(from) = stretch.changed_from.filter(|_| first.position == stretch.first) {
-            let is_rise = stretch.typical > from;
-            let [from, to] = [from, stretch.typical].map(|value| trend.metric.format(value));
+            let (is_rise, is_worse) =
+                (stretch.typical > from, !definition.better.meets(stretch.typical, from));
+            let [from, to] = [from, stretch.typical].map(|value| definition.format(value));
             let story = format!("{} from {from} to {to}", if is_rise { "Rose" } else { "Fell" });
             let before = own.clone().rfind(|it| it.0.position < first.position).map(|it| it.0);
             let proven = trend
@@ -58,15 +60,23 @@ pub(super) fn of<'a>(
             let cause = proven
                 .map(|it| (&it.sha, it.subject.as_str()))
                 .or(is_alone.then_some((&first.sha, &first.subject)));
-            steps.push(ChangePoint { at: rounded(left), is_rise, story, before, after: first, cause });
+            steps.push(ChangePoint {
+                at: rounded(left),
+                is_rise,
+                is_worse,
+                story,
+                before,
+                after: first,
+                cause,
+            });
         }
     }
     (bands, steps)
 }
 
 /// Describes the effect, worded to follow the account of what changed in the host.
-pub(super) fn tell_effect(effect: &HostEffect, metric: Metric) -> String {
-    let row = Row { name: String::new(), metric: Some(metric), shift: effect.shift };
+pub(super) fn tell_effect(effect: &HostEffect, definition: &Definition) -> String {
+    let row = Row::of(definition, effect.shift);
     let verdict = match effect.shift.direction {
         Direction::Better | Direction::Worse => "the host's own doing",
         Direction::Same => "within the noise",

@@ -11,7 +11,7 @@ use pacegate_api::{
 use pacegate_frames::metric::Metric;
 use pacegate_plan::standard_of_iron::{CREATION_SITES_FILE, traced_folder};
 use pacegate_report::ASSETS;
-use pacegate_report::pages::{self, BranchStatus};
+use pacegate_report::pages::{self, BranchStatus, MetricMenu};
 use pacegate_store::github::deliveries;
 use pacegate_store::jobs::queue;
 use pacegate_store::projects::{triggers, waivers};
@@ -25,7 +25,7 @@ use super::profiler;
 use crate::http::prelude::*;
 use crate::http::responses::PageError;
 use crate::http::scope::Opened;
-use crate::trends::TrendQuery;
+use crate::trends::{TrendQuery, metrics};
 
 const JOBS_PER_PAGE: u32 = 50;
 const JOBS_IN_SHORT_LIST: u32 = 12;
@@ -99,10 +99,16 @@ async fn project(
     query: Result<Query<TrendQuery>>,
 ) -> PageResult {
     let (project, Query(query)) = (reader.project(&name).await?, query?);
+    let query = query.checked(&app, &project).await?;
     let charts = async {
         let status = jobs::branch_status::of_project(&app.db, project.id).await?;
         let query = query.showing_failure_of(&status);
-        Ok::<_, AppError>((query.read_for_charts(&app, &project).await?, status, query))
+        let [scenario, preset, host, _] = query.filters();
+        let (trends, metrics) = tokio::try_join!(
+            query.read_for_charts(&app, &project),
+            metrics::list(&app, &project, &status, [scenario, preset, host])
+        )?;
+        Ok::<_, AppError>((trends, metrics, status, query))
     };
     let (db, own) = (&app.db, Some(name));
     let lists = async {
@@ -113,21 +119,17 @@ async fn project(
         ))
     };
     let settings = async {
-        let filters = (trends::metrics(db, project.id).await?, trends::choices(db, project.id).await?);
+        let choices = trends::choices(db, project.id).await?;
         let (mutes, waivers) = (mutes::list(db, project.id).await?, waivers::list(db, project.id).await?);
-        Ok((filters, mutes, waivers, triggers::list(db, Some(project.id)).await?))
+        Ok((choices, mutes, waivers, triggers::list(db, Some(project.id)).await?))
     };
-    let (
-        (trends, status, query),
-        (jobs, regressions, uploads),
-        ((metrics, choices), mutes, waivers, triggers),
-    ) = tokio::try_join!(charts, lists, settings)?;
+    let ((trends, metrics, status, query), (jobs, regressions, uploads), (choices, mutes, waivers, triggers)) =
+        tokio::try_join!(charts, lists, settings)?;
     let sight = reader.sight(&*project.name);
     render(&pages::ProjectPage {
         nav: sight.show(nav),
         status: sight.show(status),
-        metric: query.metric(),
-        metrics,
+        menu: MetricMenu { shown: query.metric(), metrics: sight.show(metrics) },
         trends: sight.show(trends),
         commits_per_page: query.commits(),
         before: query.before,

@@ -10,6 +10,7 @@ use pacegate_store::projects::{triggers, waivers};
 use serde_json::json;
 
 use crate::http::prelude::*;
+use crate::trends::metrics;
 
 const LONGEST_WAIVER: Days = Days::new(366);
 
@@ -69,6 +70,7 @@ async fn add_waiver(
     Json(mut waiver): Json<Waiver>,
 ) -> Result<Created<StoredWaiver>> {
     let project = projects::named(&app.db, &name).await?;
+    waiver.check = metrics::named(&app, &project, waiver.check).await?;
     waiver.reason = excerpt(waiver.reason.trim(), 200);
     check(&waiver).map_err(AppError::invalid)?;
     callers::audit_detail(json!(waiver).to_string());

@@ -12,7 +12,7 @@ use pacegate_store::{StoreError, regressions, trends};
 use serde::Deserialize;
 
 use crate::http::prelude::*;
-use crate::trends::TrendQuery;
+use crate::trends::{TrendQuery, metrics};
 
 /// The chart on a regression's page ends so many commits after it.
 const COMMITS_SHOWN_AFTER: i32 = 40;
@@ -90,7 +90,7 @@ async fn mute_series(
     app: App,
     by: Submitter,
     Path(name): Path<String>,
-    Json(mute): Json<Mute>,
+    Json(mut mute): Json<Mute>,
 ) -> Result<Created<StoredMute>> {
     let project = by.own.project(&name).await?;
     let named = [("scenario", &mute.scenario), ("preset", &mute.preset), ("host", &mute.host)];
@@ -102,6 +102,9 @@ async fn mute_series(
                 quoted_list(known)
             )));
         }
+    }
+    if let Some(typed) = mute.metric {
+        mute.metric = Some(metrics::named(&app, &project, typed).await?);
     }
     callers::audit_detail(mute.to_string());
     Ok(Created(mutes::add(&app.db, project.id, &mute, &by.name).await?))
@@ -133,6 +136,7 @@ async fn page(app: App, Visitor { reader, nav }: Visitor, id: Result<Path<Regres
         commits::find(&app.db, project.id, regression.bad.as_str()).await?.and_then(|commit| commit.position);
     let query = TrendQuery {
         metric: main.map(|it| it.metric),
+        defined_as: main.and_then(|it| it.defined_as.clone()),
         before: position.map(|it| it + COMMITS_SHOWN_AFTER),
         commits: Some(2 * COMMITS_SHOWN_AFTER as u32),
         scenario: main.map(|it| it.scenario.clone()),

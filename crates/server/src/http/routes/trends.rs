@@ -1,18 +1,26 @@
-//! The API for a project's history: its trends, and budgets tried on it.
+//! The API for a project's history: its metrics, their trends, and budgets tried on it.
 
 use std::io;
 
 use axum::body::Body;
 use futures_util::{StreamExt, stream};
-use pacegate_api::{BudgetProposal, BudgetTrial, SuggestedBudget, Trend};
+use pacegate_api::{BudgetProposal, BudgetTrial, MetricSummary, SuggestedBudget, Trend};
 use pacegate_report::spreadsheet;
+use pacegate_store::jobs::branch_status;
 
 use crate::http::prelude::*;
 use crate::runs::budgets;
-use crate::trends::TrendQuery;
+use crate::trends::{TrendQuery, metrics};
 
 pub(super) fn routes() -> OpenApiRouter<App> {
-    api_routes! { read_trends; export_trends; try_budget; suggest_budget }
+    api_routes! { list_metrics; read_trends; export_trends; try_budget; suggest_budget }
+}
+
+/// Lists the metrics that the project's runs have measured, or that its default branch defines.
+#[utoipa::path(get, path = "/projects/{name}/metrics", params(("name" = String, Path)), responses((status = OK, body = Vec<MetricSummary>)))]
+async fn list_metrics(app: App, InProject(project, sight): InProject) -> Result<Json<Vec<MetricSummary>>> {
+    let status = branch_status::of_project(&app.db, project.id).await?;
+    Ok(Json(sight.show(metrics::list(&app, &project, &status, [None; 3]).await?)))
 }
 
 /// One metric across the default branch's commits, for each scenario, preset and host.
@@ -22,6 +30,7 @@ async fn read_trends(
     InProject(project, sight): InProject,
     Query(query): Query<TrendQuery>,
 ) -> Result<Json<Vec<Trend>>> {
+    let query = query.checked(&app, &project).await?;
     Ok(Json(sight.show(query.read(&app, &project).await?)))
 }
 
@@ -32,6 +41,7 @@ async fn export_trends(
     InProject(project, _): InProject,
     Query(query): Query<TrendQuery>,
 ) -> Result<impl IntoResponse> {
+    let query = query.checked(&app, &project).await?;
     let parts = query.in_parts(&app, &project).await?;
     let headers = [
         (header::CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
