@@ -40,21 +40,20 @@ pub fn limit(definition: &Definition, values: &[f64]) -> Option<f64> {
     Some((sign * rounded_up(limit)).max(0.0))
 }
 
-/// A budget that this run meets with room to spare, at up to `most_fps`. A run that is no evidence gives none.
-pub fn first_budget(verdict: &Verdict, most_fps: f64, has_gpu: bool) -> Option<FirstBudget> {
+/// A budget of up to `most_fps` that a run meets with room to spare. A run that is no evidence gives none.
+pub fn first_budget(judge: impl Fn(&Budget) -> Verdict, most_fps: f64, has_gpu: bool) -> Option<FirstBudget> {
+    let of_rate = |fps| Budget { min_seconds: 0.0, ..Budget::for_fps("", fps) };
+    let verdict = judge(&of_rate(most_fps));
     let p95_ms = verdict.summary.interval_p95_ms.filter(|_| verdict.outcome.is_trustworthy())?;
-    let of_rate = |fps| Budget::for_fps("", fps);
     let is_kept = |&fps: &f64| fps <= most_fps && of_rate(fps).limit(Metric::INTERVAL_P95_MS) >= Some(p95_ms);
     let fps = [most_fps].into_iter().chain(USUAL_RATES).find(is_kept);
     let fps = fps.unwrap_or((1000.0 / p95_ms).floor().max(MIN_FPS));
-    let implied = of_rate(fps);
+    // A hitch is another thing at another rate.
+    let verdict = if fps == most_fps { verdict } else { judge(&of_rate(fps)) };
     let limit = |(&metric, &value): (&Metric, &f64)| {
         let definition = verdict.definition(metric);
-        let is_wanted = match implied.limit(metric) {
-            // A hitch is another thing at another rate.
-            Some(limit) => {
-                value > limit && (fps == most_fps || matches!(definition.source, Source::Frames(..)))
-            }
+        let is_wanted = match verdict.budget.limit(metric) {
+            Some(limit) => value > limit,
             None if metric == Metric::GPU_P95_MS => has_gpu,
             // A total or a maximum would grow with the length of the run.
             None => matches!(definition.source, Source::Frames(_, Statistic::Percentile(_)) | Source::Run),
@@ -89,9 +88,9 @@ mod tests {
     fn suggested(interval_ms: Vec<f64>) -> Option<String> {
         let mut capture = Capture { interval_ms, ..Capture::default() };
         (0..capture.interval_ms.len()).for_each(|frame| capture.cpu_ms.set(frame, 8.0));
-        let (budget, beside) = (Budget::for_fps("", 60.0), [(Metric::MEMORY_PEAK_MIB, 1001.0)].into());
-        let verdict = judge(&capture, Terms { beside, ..Terms::new(&budget) });
-        first_budget(&verdict, 60.0, false).map(|budget| budget.to_string().replace('\n', "; "))
+        let beside = BTreeMap::from([(Metric::MEMORY_PEAK_MIB, 1001.0)]);
+        let judge = |budget: &Budget| judge(&capture, Terms { beside: beside.clone(), ..Terms::new(budget) });
+        first_budget(judge, 60.0, false).map(|budget| budget.to_string().replace('\n', "; "))
     }
 
     #[test]
@@ -102,6 +101,11 @@ mod tests {
         assert_eq!(
             suggested([vec![16.7; 2000], vec![80.0]].concat()),
             Some(format!("fps = 60; interval_max_ms = 104; {rest}"))
+        );
+        let hitchy = suggested([vec![25.0; 399], vec![55.0]].concat());
+        assert_eq!(
+            hitchy.unwrap(),
+            "fps = 40; cpu_p95_ms = 10; hitches_per_minute = 7.78; memory_peak_mib = 1260; "
         );
         assert_eq!(suggested(vec![16.7; 20]), None);
     }

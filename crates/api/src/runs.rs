@@ -8,6 +8,7 @@ use pacegate_frames::gate::{Check, FrameEvidence, Verdict};
 use pacegate_frames::metric::{Metric, ProjectMetrics};
 use pacegate_frames::outcome::RunOutcome;
 use pacegate_frames::reason::Reason;
+use pacegate_frames::screenshot_note::ScreenshotNote;
 use pacegate_hardware::fingerprint::Fingerprint;
 use pacegate_hardware::profile::Profile;
 use pacegate_plan::git::Sha;
@@ -33,6 +34,9 @@ pub struct RunSummary {
     pub reasons: Vec<Reason>,
     /// The same reasons, in words.
     pub failures: Vec<String>,
+    /// They do not affect the outcome.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub screenshot_notes: Vec<ScreenshotNote>,
     pub summary: pacegate_frames::gate::Summary,
     /// It arrived after its lease had ended: kept as evidence, and counted nowhere.
     pub superseded: bool,

@@ -135,6 +135,7 @@ pub fn judge(capture: &Capture, terms: Terms) -> Verdict {
         failures: reasons.iter().map(Reason::to_string).collect(),
         reasons,
         notes,
+        screenshot_notes: Vec::new(),
         checks,
         summary: summarise(&measured, terms.first_frame),
         worst_frame: measured.worst_frame.map(|worst| FrameEvidence::of(capture, worst)),

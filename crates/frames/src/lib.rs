@@ -16,6 +16,7 @@ pub mod outcome;
 pub mod reason;
 pub mod reported;
 pub mod require;
+pub mod screenshot_note;
 pub mod statistics;
 pub mod text;
 pub mod validation;

@@ -14,32 +14,6 @@ pub use row::{Better, PerFrame, Source, Statistic, Unit};
 
 use crate::text::{self, excerpt};
 
-impl Metric {
-    pub fn definition(self) -> Definition {
-        self.defined_by(None)
-    }
-
-    pub fn title(self) -> String {
-        self.definition().title
-    }
-
-    pub fn source(self) -> Source {
-        self.definition().source
-    }
-
-    pub fn least_change(self, typical: f64) -> f64 {
-        self.definition().least_change(typical)
-    }
-
-    pub fn format(self, value: f64) -> String {
-        self.definition().format(value)
-    }
-
-    pub fn format_against(self, value: f64, budget: Option<f64>) -> String {
-        self.definition().format_against(value, budget)
-    }
-}
-
 /// Finds the metric that someone typed, by its name or title in any letter case. The error offers the nearest.
 pub fn nearest(typed: &str, known: impl IntoIterator<Item = Metric>) -> Result<Metric, String> {
     let known = Vec::from_iter(known);

@@ -5,14 +5,17 @@ mod disturbance;
 mod quiet;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 pub use detect::excuse_own_mode_changes;
 pub use disturbance::{Cause, Disturbance, ForeignProgram};
 use pacegate_frames::capture::Capture;
 pub use quiet::{Start, obstacles};
 use serde::{Deserialize, Serialize};
+pub use usage::Usage;
 use utoipa::ToSchema;
 
+use self::usage::higher;
 use crate::profile::Rules;
 
 /// This many samples are more than a chart can show, and few enough for one request.
@@ -27,6 +30,9 @@ pub struct Timeline {
     pub enforced: bool,
     pub max_foreign_cores: f64,
     pub samples: Vec<Sample>,
+    /// What the game itself used.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub usage: Vec<Usage>,
     pub disturbances: Vec<Disturbance>,
     /// No frame was shown after this, where that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -99,6 +105,7 @@ impl Timeline {
             samples: merged
                 .filter_map(|chunk| chunk.iter().map(|seen| seen.sample).reduce(Sample::peak))
                 .collect(),
+            usage: Vec::new(),
             disturbances: detect::disturbances(observations, rules),
             frames_end_seconds: None,
         }
@@ -127,6 +134,11 @@ impl Timeline {
         format!("{}, from {from:.1} s to {to:.1} s {clock}{}", disturbance.detail, disturbance.blame())
     }
 
+    /// Places a time of `CLOCK_MONOTONIC` on its clock. The first sample starts at the launch.
+    pub fn seconds_at(&self, ns: f64) -> f64 {
+        (ns - self.launched_ns as f64) / 1e9 + self.samples.first().map_or(0.0, |first| first.from_seconds)
+    }
+
     /// Moves 0 from the launch to the capture's start. Loading then lies at negative times.
     pub fn align(&mut self, capture: &Capture, origin_ns: Option<f64>) {
         let Some(last) = self.samples.last().filter(|_| self.clock == Clock::Launch) else { return };
@@ -149,6 +161,7 @@ impl Timeline {
         samples
             .chain(disturbances)
             .flatten()
+            .chain(self.usage.iter_mut().map(|reading| &mut reading.seconds))
             .chain(&mut self.frames_end_seconds)
             .for_each(|seconds| *seconds = thousandths(*seconds - lead));
     }
@@ -161,7 +174,6 @@ impl Sample {
 
     /// Spans both, and keeps the higher of each reading, so that a burst is never averaged away.
     fn peak(self, later: Self) -> Self {
-        let higher = |a: Option<f64>, b: Option<f64>| a.into_iter().chain(b).reduce(f64::max);
         Self {
             from_seconds: self.from_seconds,
             to_seconds: later.to_seconds,

@@ -9,6 +9,7 @@ mod session;
 mod system;
 #[cfg(test)]
 mod testing;
+mod thumbnail;
 mod watch;
 mod x11;
 
@@ -16,4 +17,5 @@ pub use job_user::JobUser;
 pub use machine::Machine;
 pub use session::Session;
 pub use system::{OWN_PROGRAM, free_mib, host_name, load_average, monotonic_ns};
+pub use thumbnail::{NoThumbnail, Thumbnail};
 pub use watch::Watch;

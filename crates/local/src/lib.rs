@@ -8,6 +8,7 @@ mod game;
 pub mod mcp;
 pub mod measured;
 mod replay;
+mod screenshots;
 mod source;
 pub mod viewer;
 

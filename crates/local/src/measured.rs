@@ -70,7 +70,9 @@ impl MeasuredRun {
         let planned =
             self.manifest.as_ref().and_then(|it| Some((it.plan.find(&self.record.slot)?, it.host.profile)));
         let Some(((scenario, budget), profile)) = planned else {
-            return criteria.judge_despite(self.record.objections(), config, capture).0;
+            let mut verdict = criteria.judge_despite(self.record.objections(), config, capture).0;
+            verdict.add_screenshot_notes(self.record.screenshot_notes());
+            return verdict;
         };
         let (scenario, budget) = criteria.applied_to(config, scenario, budget);
         Circumstances { record: &self.record, scenario: &scenario, budget: &budget, profile }

@@ -11,12 +11,13 @@ use itertools::Itertools;
 use pacegate_analysis::LoadedCapture;
 use pacegate_analysis::view::{FrameTimeline, View, ViewQuery};
 use pacegate_report::Template;
+use pacegate_report::gallery::Gallery;
 use pacegate_report::pages::{LiveGame, ViewerPage};
 use pacegate_report::profiler::{Profiler, Reach};
 use serde::Deserialize;
 
 use crate::game::RunningGame;
-use crate::{Desk, Reading, Source, files};
+use crate::{Desk, Reading, Source, files, screenshots};
 
 const MAX_SIBLINGS: usize = 40;
 
@@ -45,6 +46,7 @@ struct Pick {
 struct Opened {
     name: String,
     loaded: Arc<LoadedCapture>,
+    gallery: Gallery,
     /// The [`Pick`] that leads to the same frames.
     kept: Vec<(&'static str, String)>,
     siblings: Vec<(String, String)>,
@@ -62,7 +64,7 @@ impl Viewer {
 
     /// One file that needs no server and runs no script.
     pub fn standalone_page(&self, query: &ViewQuery) -> Result<String> {
-        let Opened { name, loaded, .. } = self.open(&Pick::default())?;
+        let Opened { name, loaded, gallery, .. } = self.open(&Pick::default())?;
         let (view, explanation) = (view_of(&loaded, query)?, loaded.explanation().clone());
         let others = view.iter().flat_map(|view| {
             let named =
@@ -77,6 +79,7 @@ impl Viewer {
         Ok(ViewerPage {
             name: &name,
             verdict: &loaded.trace.verdict,
+            gallery,
             profiler,
             siblings: Vec::new(),
             game: None,
@@ -85,11 +88,12 @@ impl Viewer {
     }
 
     fn page(&self, pick: &Pick, query: ViewQuery) -> Result<String> {
-        let Opened { name, loaded, kept, siblings, game } = self.open(pick)?;
+        let Opened { name, loaded, gallery, kept, siblings, game } = self.open(pick)?;
         let export_url = format!("/export?{}", serde_urlencoded::to_string(&kept)?);
         let (view, explanation) = (view_of(&loaded, &query)?, loaded.explanation().clone());
         let profiler = Profiler { explanation, view, reach: Reach::Served { query, kept, export_url } };
-        Ok(ViewerPage { name: &name, verdict: &loaded.trace.verdict, profiler, siblings, game }.render()?)
+        Ok(ViewerPage { name: &name, verdict: &loaded.trace.verdict, gallery, profiler, siblings, game }
+            .render()?)
     }
 
     fn save_capture(&self) -> Result<()> {
@@ -109,7 +113,11 @@ impl Viewer {
                 // Its folder is no business of whoever reads a bug report.
                 let name =
                     source.to_string().rsplit(std::path::is_separator).next().unwrap_or_default().to_owned();
-                Ok(Opened::plain(name, self.desk.load(source, &self.reading)?))
+                let mut opened = Opened::plain(name, self.desk.load(source, &self.reading)?);
+                if let Source::Path(file) = source {
+                    opened.gallery = screenshots::gallery(file, &opened.loaded);
+                }
+                Ok(opened)
             }
         }
     }
@@ -127,6 +135,7 @@ impl Viewer {
         };
         let siblings = files.iter().take(MAX_SIBLINGS).map(name).map(link);
         Ok(Opened {
+            gallery: screenshots::gallery(&folder.join(&shown), &loaded),
             kept: vec![("capture", shown.clone())],
             siblings: siblings.collect::<Result<_>>()?,
             ..Opened::plain(shown, loaded)
@@ -167,7 +176,7 @@ impl Viewer {
 
 impl Opened {
     fn plain(name: String, loaded: Arc<LoadedCapture>) -> Self {
-        Self { name, loaded, kept: Vec::new(), siblings: Vec::new(), game: None }
+        Self { name, loaded, gallery: Gallery::default(), kept: Vec::new(), siblings: Vec::new(), game: None }
     }
 }
 

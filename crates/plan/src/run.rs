@@ -3,6 +3,8 @@
 mod circumstances;
 mod evidence;
 mod gpu;
+mod process;
+pub mod screenshot;
 mod sections;
 mod stretch;
 
@@ -15,11 +17,13 @@ pub use gpu::HostGpu;
 use pacegate_frames::capture::Capture;
 use pacegate_frames::reason::Reason;
 use pacegate_frames::require::Require;
+use pacegate_frames::screenshot_note::ScreenshotNote;
 use pacegate_hardware::fingerprint::Fingerprint;
 use pacegate_hardware::timeline::Timeline;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use self::screenshot::NoScreenshot;
 use crate::plan::Slot;
 
 /// A stall that has not ended is a freeze once it has lasted this long.
@@ -69,6 +73,10 @@ pub struct RunRecord {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Observed {
+    /// When its command was started, after all our own preparations.
+    pub started_ns: Option<u64>,
+    /// When it last wrote to a capture of its own.
+    pub last_write_ns: Option<u64>,
     /// When the game printed each text that the scenario looks for.
     pub log_times: BTreeMap<String, Vec<u64>>,
     /// The end of its output, if the scenario looks for any text.
@@ -79,6 +87,9 @@ pub struct Observed {
     pub last_frame_ns: Option<u64>,
     /// From the last write to a game's own capture until the game ended.
     pub silent_seconds: Option<f64>,
+    /// Why the evidence has no screenshot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub no_screenshot: Option<NoScreenshot>,
     /// The devices that the game itself drew on.
     pub renderers: Vec<String>,
     /// The one that it should have.
@@ -122,6 +133,15 @@ impl RunRecord {
         let spoilers =
             self.timeline.iter().flat_map(|timeline| timeline.spoilers().map(|it| timeline.tell(it)));
         ending.into_iter().chain(spoilers.map(|detail| Reason::Host { detail })).collect()
+    }
+
+    /// What its screenshots say by themselves.
+    pub fn screenshot_notes(&self) -> Vec<ScreenshotNote> {
+        screenshot::own_notes(&self.evidence.screenshots(), self.observed.no_screenshot.as_ref())
+    }
+
+    pub fn unlike_base(&self, base: &Self, base_run_id: i64) -> Option<ScreenshotNote> {
+        screenshot::unlike_base(&self.evidence.screenshots(), &base.evidence.screenshots(), base_run_id)
     }
 
     pub fn folder(&self) -> String {

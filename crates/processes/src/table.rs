@@ -5,7 +5,10 @@ use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use nix::time::clock_getcpuclockid;
+use nix::unistd::Pid;
 use pacegate_frames::text::excerpt;
 use pacegate_hardware::timeline::{ForeignProgram, thousandths};
 use rustix::process::Signal;
@@ -15,6 +18,7 @@ use crate::kernel_file::KernelFile;
 /// The kernel cuts a process's name to this many bytes.
 const NAME_BYTES: usize = 15;
 const MAX_KEPT_OPEN: usize = 128;
+const FORKED_FLAG: i128 = 0x40;
 const KERNEL_THREAD_FLAG: i128 = 0x20_0000;
 
 pub struct Processes {
@@ -37,6 +41,10 @@ pub struct Process {
     pub reaped_seconds: f64,
     /// The kernel then reaps its children, and credits their time to nobody.
     pub ignores_children: bool,
+    /// Page faults that needed no disk, such as the first write to a page after a fork.
+    pub faults: u64,
+    /// It has run no program of its own, and so may still share its parent's memory.
+    pub is_forked: bool,
     pub is_kernel: bool,
     pub is_zombie: bool,
     pub last_cpu: usize,
@@ -66,6 +74,12 @@ impl Processes {
             kept.insert(earlier.pid, file);
         }
         Some(now)
+    }
+
+    /// Its `own_seconds` to the nanosecond, where `/proc` counts in hundredths of a second.
+    pub fn exact_seconds(&self, pid: i32) -> Option<f64> {
+        (self.folder == Path::new("/proc")).then_some(())?;
+        Some(Duration::from(clock_getcpuclockid(Pid::from_raw(pid)).ok()?.now().ok()?).as_secs_f64())
     }
 
     /// The one reading whose cost grows with the number of processes.
@@ -131,6 +145,8 @@ impl Process {
             own_seconds: seconds((field(14)? + field(15)?) as f64),
             reaped_seconds: seconds((field(16)? + field(17)?) as f64),
             ignores_children: field(33)? >> (Signal::CHILD.as_raw() - 1) & 1 == 1,
+            faults: field(10)? as u64,
+            is_forked: field(9)? & FORKED_FLAG != 0,
             is_kernel: field(9)? & KERNEL_THREAD_FLAG != 0,
             is_zombie: fields[0] == "Z",
             last_cpu: field(39)? as usize,

@@ -5,6 +5,7 @@ mod charts;
 pub mod diffed;
 pub mod explained;
 pub mod export;
+pub mod gallery;
 pub mod judged;
 pub mod markdown;
 pub mod pages;

@@ -5,7 +5,7 @@ mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pacegate_api::{Caveat, Comparison, Job, JobReport, JobState, RunFigures, RunId};
+use pacegate_api::{Caveat, Comparison, Job, JobReport, JobState, RunFigures, RunId, RunSummary};
 use pacegate_frames::gate::Check;
 use pacegate_frames::metric::{Better, Metric, ProjectMetrics};
 use pacegate_frames::outcome::RunOutcome;
@@ -21,6 +21,7 @@ use crate::words::{check_rows, worst_frame_facts};
 const MAX_BYTES: usize = 36_000;
 const MAX_CHANGES_SHOWN: usize = 5;
 const MAX_LOSSES_SHOWN: usize = 8;
+const MAX_SCREENSHOT_NOTES: usize = 5;
 const MAX_EXPLANATION_BYTES: usize = 14_000;
 
 pub struct CommentRow<'a> {
@@ -80,6 +81,7 @@ fn summary_of_runs(
     summary.extend(remarks(job, decision.excuse).map(|remark| format!("> {remark}\n\n")));
     // While it runs the text stays the same, which spares the rate limit.
     if job.outcome.is_some() {
+        summary += &screenshot_notes(job, dashboard);
         summary += &explanations(runs, dashboard);
         summary += &tables(runs, waivers);
         summary.extend(
@@ -165,6 +167,20 @@ fn remarks(job: &Job, excuse: Option<Excuse>) -> impl Iterator<Item = String> {
     let report_only = "This project is report-only: being over budget blocks no merge.";
     let lost = job.lost_headroom.iter().take(MAX_LOSSES_SHOWN).map(|lost| prose(&lost.to_string()));
     lost.chain(caveats).chain((excuse == Some(Excuse::ReportOnly)).then(|| report_only.to_owned()))
+}
+
+/// Repeats mostly say the same, and that is said once.
+fn screenshot_notes(job: &Job, dashboard: &str) -> String {
+    let mut seen = BTreeSet::new();
+    let runs = job.runs.iter().filter(|run| !run.superseded);
+    let notes = runs.flat_map(|run| run.screenshot_notes.iter().map(move |note| (run, note.to_string())));
+    let line = |(run, note): (&RunSummary, String)| {
+        let place = code(&format!("{} / {}", run.scenario, run.preset));
+        format!("> ⚠️ In [{place}]({dashboard}/runs/{}), {}.\n\n", run.id, prose(&excerpt(&note, 400)))
+    };
+    let new =
+        notes.filter(|(run, note)| seen.insert((run.scenario.clone(), run.preset.clone(), note.clone())));
+    new.take(MAX_SCREENSHOT_NOTES).map(line).collect()
 }
 
 /// The first run of each scenario and preset that has somewhere to look, or else the headline of the job's first.

@@ -26,6 +26,7 @@ use pacegate_frames::text;
 use pacegate_hardware::timeline::Clock;
 
 use crate::charts::{FrameChart, TimelineChart, TrendChart};
+use crate::gallery::Gallery;
 use crate::profiler::Profiler;
 use crate::words;
 
@@ -115,6 +116,7 @@ pub struct RunPage {
     pub nav: Nav,
     pub run: Run,
     pub keeping: Keeping,
+    pub gallery: Gallery,
     /// It is `None` if the run left no capture that can be read.
     pub profiler: Option<Profiler>,
     pub artifacts: Vec<Artifact>,

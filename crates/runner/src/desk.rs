@@ -12,7 +12,7 @@ use crate::launch::Launch;
 use crate::order::{Order, own_environment};
 use crate::recording::{Drawer, Recording};
 use crate::shell::Shell;
-use crate::{Cancel, MachineLock};
+use crate::{Cancel, MachineLock, screenshots};
 
 pub struct DeskRecording<'a> {
     /// Its command is taken as it is, with no placeholders.
@@ -21,6 +21,8 @@ pub struct DeskRecording<'a> {
     pub host: &'a Qualification,
     pub capture: &'a Path,
     pub log: &'a Path,
+    /// The folder for screenshots, and the name by which the record lists it.
+    pub screenshots: (&'a Path, &'a str),
 }
 
 impl DeskRecording<'_> {
@@ -46,7 +48,9 @@ impl DeskRecording<'_> {
         });
         let shell = Shell::new(lock, cancel, user);
         let launch = Launch { shell: &shell, machine: self.machine, host: self.host, playing_seconds: 0.0 };
-        launch.play(order, recording.map(Recording::ended_by_hand), &mut record, show)?;
+        let camera = screenshots::for_judged_launch(scenario, self.machine);
+        let album = launch.play(order, recording.map(Recording::ended_by_hand), camera, &mut record, show)?;
+        album.keep(self.screenshots.0, self.screenshots.1, &mut record);
         // Nobody qualified this machine with one device, so only a fall to software counts.
         record.observed.host_gpu.iter_mut().for_each(|gpu| gpu.is_exact = false);
         Ok(record)

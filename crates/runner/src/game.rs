@@ -8,9 +8,10 @@ use std::time::{Instant, SystemTime};
 use anyhow::{Result, anyhow};
 use pacegate_frames::budget::Budget;
 use pacegate_hardware::fingerprint::Fingerprint;
-use pacegate_host::JobUser;
+use pacegate_host::{JobUser, monotonic_ns};
 use pacegate_plan::config::{CaptureKind, Placeholder, expand};
 use pacegate_plan::plan::{PlannedScenario, Slot};
+use pacegate_plan::run::screenshot::SCREENSHOT_FOLDER;
 use pacegate_plan::run::{Ending, EvidenceKind, MAX_ARTIFACT_BYTES, RunRecord};
 
 use crate::Job;
@@ -22,6 +23,7 @@ use crate::linux::{Access, COMPLAINT_BYTES};
 use crate::manifest::ScenarioFiles;
 use crate::order::Order;
 use crate::recording::{self, Recording};
+use crate::screenshots::{self, Album};
 use crate::shell::Shell;
 use crate::standard_of_iron::scenario;
 
@@ -45,31 +47,47 @@ pub(crate) struct Game<'a> {
     pub home: &'a Path,
 }
 
+/// How the launch that fills the caches went.
+pub(crate) enum Primed {
+    Filled(Album),
+    /// It stands as the slot's run, since launching again would be retrying a crash.
+    EndedBadly(Box<RunRecord>),
+}
+
+/// What a launch left, before it is gathered.
+struct Launched {
+    record: RunRecord,
+    expected: Option<ExpectedFile>,
+    album: Album,
+}
+
 impl Game<'_> {
-    /// Runs the game unjudged to fill its caches, and keeps only the log. If that launch ends badly it
-    /// stands as the slot's run and is returned, since launching again would be retrying a crash.
-    pub(crate) fn prime(&self) -> Result<Option<RunRecord>> {
-        // Cold caches can stall a game for long, and that is what this launch is for.
-        let (record, expected) = self.launch(true)?;
+    /// Runs the game unjudged to fill its caches, and keeps only the log and the screenshots.
+    pub(crate) fn prime(&self) -> Result<Primed> {
+        let launched = self.launch(true)?;
         // One that we cut short says nothing about the game.
-        if record.ending.problem().is_some() && record.ending != Ending::Cancelled {
-            return Ok(Some(self.collect(record, expected)));
+        if launched.record.ending.problem().is_some() && launched.record.ending != Ending::Cancelled {
+            return Ok(Primed::EndedBadly(self.collect(launched).into()));
         }
+        let Launched { record, album, .. } = launched;
         let folder = self.job.artifacts.path(&record.folder());
         let log = format!("priming/{}/{}.log", self.slot.scenario, self.slot.preset);
         let kept = self.job.artifacts.keep(&folder.join(LOG_FILE), &folder, &log, &JobUser::default());
         self.shell.user.remove(&self.output(&record.folder()))?;
         JobUser::default().remove(&folder)?;
-        kept.map(|_| None)
+        kept.map(|_| Primed::Filled(album))
     }
 
-    /// The caller writes the final record.
-    pub(crate) fn measure(&self) -> Result<RunRecord> {
-        let (record, expected) = self.launch(false)?;
-        Ok(self.collect(record, expected))
+    /// `primed` is from the launch that filled its caches. The caller writes the final record.
+    pub(crate) fn measure(&self, primed: Option<&Album>) -> Result<RunRecord> {
+        let mut launched = self.launch(false)?;
+        if let Some(primed) = primed {
+            launched.album = launched.album.filled_from(primed, self.scenario);
+        }
+        Ok(self.collect(launched))
     }
 
-    fn launch(&self, is_patient: bool) -> Result<(RunRecord, Option<ExpectedFile>)> {
+    fn launch(&self, is_priming: bool) -> Result<Launched> {
         let (job, scenario, user) = (self.job, self.scenario, self.shell.user);
         let folder = self.slot.folder(self.retry);
         let mut order = self.prepare(&folder)?;
@@ -77,8 +95,9 @@ impl Game<'_> {
         let expected = scenario.capture_file.as_ref();
         let expected = expected
             .map(|pattern| user.act(|| ExpectedFile::new(pattern, &self.built.tree, &order.cwd, self.home)));
+        // Cold caches can stall a game for long, and that is what priming is for.
         let recording =
-            Recording::set_up(scenario, is_patient, job.artifacts.path(&capture), user, &mut order)?;
+            Recording::set_up(scenario, is_priming, job.artifacts.path(&capture), user, &mut order)?;
         let is_soi = scenario.capture == CaptureKind::StandardOfIron;
         let mut record = RunRecord {
             command: order.command.clone(),
@@ -104,27 +123,36 @@ impl Game<'_> {
         };
         let (own_capture, launched) =
             (order.env.get("PACEGATE_CAPTURE").map(PathBuf::from), SystemTime::now());
-        let started = Instant::now();
-        launch.play(order, recording, &mut record, |_| {})?;
+        let (started, launched_ns) = (Instant::now(), monotonic_ns());
+        let camera = match is_priming {
+            true => screenshots::for_priming(scenario, job.machine, own_capture.clone(), user),
+            false => screenshots::for_judged_launch(scenario, job.machine),
+        };
+        let album = launch.play(order, recording, camera, &mut record, |_| {})?;
         // A file's time says nothing if the wall clock was set meanwhile.
         let is_steady = launched.elapsed().is_ok_and(|wall| wall.abs_diff(started.elapsed()).as_secs() == 0);
         let written = user.act(|| {
-            (is_steady && scenario.capture == CaptureKind::File).then_some(())?;
+            (is_steady && !scenario.capture.is_recorded()).then_some(())?;
             let file = expected.as_ref().map_or(own_capture, |expected| expected.find().ok());
             fs::metadata(file?).ok()?.modified().ok()?.duration_since(launched).ok()
         });
+        record.observed.last_write_ns = written.map(|written| launched_ns + written.as_nanos() as u64);
         record.observed.silent_seconds = written
+            .filter(|_| !is_soi)
             .zip(record.lived_seconds)
             .map(|(written, lived)| (lived - written.as_secs_f64()).max(0.0));
         record.mark_end_of_frames(scenario.total_seconds());
-        Ok((record, expected))
+        Ok(Launched { record, expected, album })
     }
 
     /// Gathers what the launch left.
-    fn collect(&self, mut record: RunRecord, expected: Option<ExpectedFile>) -> RunRecord {
+    fn collect(&self, Launched { mut record, expected, album }: Launched) -> RunRecord {
         let (artifacts, user) = (self.job.artifacts, self.shell.user);
         // A copy would take the last of the disk.
         if record.ending != Ending::DiskFull {
+            // First, so that no file of the game's can take their place.
+            let screenshots = format!("{}/{SCREENSHOT_FOLDER}", record.folder());
+            album.keep(&artifacts.path(&screenshots), &screenshots, &mut record);
             self.take_output(&record.folder());
         }
         let capture = record.evidence.capture().unwrap_or_default();

@@ -6,7 +6,8 @@ use pacegate_host::{Machine, Watch};
 use pacegate_plan::run::{HostGpu, RunRecord};
 
 use crate::order::Order;
-use crate::recording::{Drawer, Recording};
+use crate::recording::{Drawer, Progress, Recording};
+use crate::screenshots::{Album, Camera};
 use crate::shell::Shell;
 
 pub(crate) struct Launch<'a> {
@@ -23,26 +24,41 @@ impl Launch<'_> {
         &self,
         order: Order,
         mut recording: Option<Recording>,
+        mut camera: Box<dyn Camera + '_>,
         record: &mut RunRecord,
         mut show: impl FnMut(&Drawer),
-    ) -> Result<()> {
+    ) -> Result<Album> {
         let mut watch = Watch::start(self.machine, &self.host.rules);
         let mut process = self.shell.start(order)?;
         watch.follow(process.pid());
         let report = self.shell.wait(&mut process, |process| {
+            watch.meter(process.news.root, None);
             let patience = watch.tick();
-            let Some(recording) = &mut recording else { return Some(patience) };
-            recording.attend(process, &mut show).map(|own| own.min(patience))
+            let (own, progress) = match &mut recording {
+                Some(recording) => {
+                    let own = recording.attend(process, &mut show);
+                    (own, recording.progress(&process.news, own.is_none()))
+                }
+                None => (Some(patience), Progress::default()),
+            };
+            if own.is_none() && !progress.is_complete {
+                return None;
+            }
+            let cameras = camera.attend(&process.news, progress);
+            own.into_iter().chain(cameras).min().map(|soonest| soonest.min(patience))
         })?;
         let played_seconds = recording.as_ref().and_then(Recording::played_seconds);
+        watch.meter(process.news.root, process.news.largest_mib);
+        record.observed.started_ns = process.news.started_ns;
         record.timeline = Some(watch.finish(played_seconds.unwrap_or(self.playing_seconds)));
         (record.ending, record.lived_seconds) = (report.ending, report.lived_seconds);
         if let Some(recording) = recording {
             record.observed.host_gpu = HostGpu::of(self.host);
             recording.finish(&process.news, record)?;
         }
+        let album = camera.finish(&process.news);
         record.observed.log_times = std::mem::take(&mut process.news.log_times);
         record.observed.last_lines = std::mem::take(&mut process.news.last_lines);
-        Ok(())
+        Ok(album)
     }
 }

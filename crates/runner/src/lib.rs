@@ -19,6 +19,7 @@ mod matrix;
 mod order;
 mod quiet;
 mod recording;
+mod screenshots;
 mod secrets;
 mod shell;
 pub mod standard_of_iron;

@@ -1,6 +1,6 @@
 //! Every run of a job, one at a time, each tried again if the host spoils it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -11,8 +11,9 @@ use pacegate_plan::config::Cache;
 use pacegate_plan::plan::Slot;
 use pacegate_plan::run::{Activity, Ending, RunRecord};
 
-use crate::game::{Built, Game};
+use crate::game::{Built, Game, Primed};
 use crate::linux::flush_disk_of;
+use crate::screenshots::Album;
 use crate::shell::Shell;
 use crate::standard_of_iron::tracing;
 use crate::{Halt, Job, Observer, Quiet, Settling, Stage};
@@ -27,7 +28,8 @@ struct Matrix<'a> {
     shell: &'a Shell<'a>,
     observer: &'a mut dyn Observer,
     had_display: bool,
-    primed: HashSet<(String, String, bool)>,
+    /// By scenario, preset and side, with the screenshots of that launch.
+    primed: HashMap<(String, String, bool), Album>,
     /// The last wait ran out, so the next is not worth as long again.
     is_restless: bool,
 }
@@ -47,7 +49,7 @@ pub(crate) fn measure(
         shell,
         observer,
         had_display,
-        primed: HashSet::new(),
+        primed: HashMap::new(),
         is_restless: false,
     };
     if job.host.rules.enforce {
@@ -138,20 +140,21 @@ impl<'a> Matrix<'a> {
         let home = self.home(slot, retry)?;
         let game = self.game(slot, retry, &home)?;
         let caches = (slot.scenario.clone(), slot.preset.clone(), self.job.plan.is_baseline(slot));
-        if game.scenario.cache == Cache::Warm && !self.primed.contains(&caches) {
+        if game.scenario.cache == Cache::Warm && !self.primed.contains_key(&caches) {
             self.announce(&format!("Filling the caches for {} / {}", slot.scenario, slot.preset));
-            if let Some(failed) = game.prime()? {
-                return Ok(failed);
-            }
+            let album = match game.prime()? {
+                Primed::Filled(album) => album,
+                Primed::EndedBadly(record) => return Ok(*record),
+            };
             self.shell.cancel.check()?;
-            self.primed.insert(caches);
+            self.primed.insert(caches.clone(), album);
         }
         let _quiet = self.settle(Start::BetweenRuns)?;
         self.shell.cancel.check()?;
         self.observer.may_enter(Stage::Run)?;
         let again = if retry == 0 { String::new() } else { format!(", try {}", retry + 1) };
         self.announce(&format!("Measuring {slot} ({place}{again})"));
-        game.measure()
+        game.measure(self.primed.get(&caches))
     }
 
     /// When the time runs out the run goes ahead, and the watch decides.

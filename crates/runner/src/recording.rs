@@ -41,6 +41,15 @@ pub(crate) struct Recording<'a> {
     is_by_hand: bool,
 }
 
+/// How far a recording has got. Of a game that records itself, nothing is known.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Progress {
+    /// The warm-up began no earlier than this.
+    pub loaded_ns: Option<u64>,
+    /// No later frame will be judged.
+    pub is_complete: bool,
+}
+
 /// What the game gets as `{seconds}`.
 pub(crate) fn seconds_for_game(scenario: &PlannedScenario) -> f64 {
     let with_slack = scenario.total_seconds().ceil() + Mangohud::LOG_START_SLACK_SECONDS + EXIT_SLACK_SECONDS;
@@ -127,6 +136,17 @@ impl<'a> Recording<'a> {
         }
     }
 
+    /// `has_wound_up` is whether [`Self::attend`] has said that the game is to be stopped.
+    pub(crate) fn progress(&self, news: &News, has_wound_up: bool) -> Progress {
+        let drawer = self.pilot.choose(&self.drawers).ok().flatten().filter(|it| it.loaded_ns.is_some());
+        Progress {
+            loaded_ns: drawer.zip(self.marker_times(news).0).map(|(it, start_ns)| it.first_ns.max(start_ns)),
+            is_complete: has_wound_up
+                && self.decided == Some(Step::Complete)
+                && drawer.is_some_and(|it| it.ended.is_none()),
+        }
+    }
+
     /// What drew may be only a launcher, if another process uses graphics and showed us no frame.
     fn rival(&self, drawer: &Drawer, root: Option<u32>) -> Option<String> {
         if self.scenario.program.is_some() {
@@ -163,11 +183,7 @@ impl<'a> Recording<'a> {
 
     /// When `start` and `end` came. With no `start`, that was at the beginning.
     fn marker_times(&self, news: &News) -> (Option<u64>, Option<u64>) {
-        let first = |marker: &Marker, after_ns: u64| match marker {
-            Marker::Log(text) => news.log_times.get(text)?.iter().copied().find(|&ns| ns > after_ns),
-            Marker::Event(name) => self.events.first(name, after_ns),
-            Marker::Exit => None,
-        };
+        let first = |marker: &Marker, after_ns: u64| self.events.time_of(marker, news, after_ns);
         let start_ns = self.scenario.start.as_ref().map_or(Some(0), |start| first(start, 0));
         let first_frame_ns = self.pilot.choose(&self.drawers).ok().flatten().map(|drawer| drawer.first_ns);
         let from_ns = if self.scenario.start.is_some() { start_ns } else { first_frame_ns };
@@ -186,14 +202,22 @@ impl<'a> Recording<'a> {
             record.ending,
             Ending::Stopped | Ending::Cancelled | Ending::TimedOut { .. } | Ending::Frozen { .. }
         );
-        let ended_before: Vec<usize> =
-            self.drawers.iter().filter(|it| it.ended.is_some()).map(|it| it.id).collect();
+        // The supervisor keeps the time-out by itself, so we may already have seen the game end because of it.
+        let timed_out_ns = match record.ending {
+            Ending::TimedOut { seconds } => news.started_ns.map(|ns| ns + (seconds * 1e9) as u64),
+            _ => None,
+        };
+        let has_ended =
+            |it: &&Drawer| it.ended.as_ref().is_some_and(|(ns, _)| *ns < timed_out_ns.unwrap_or(u64::MAX));
+        let ended_before: Vec<usize> = self.drawers.iter().filter(has_ended).map(|it| it.id).collect();
         let polled = self.poll(news).map_err(|error| format!("{error:#}"));
         record.tools.set(TOOL_FACT, self.tool.name());
         let chosen = polled.and_then(|()| self.pilot.choose(&self.drawers));
         let drawer = chosen.clone().ok().flatten();
         let own_ending =
             drawer.filter(|it| !was_stopped || ended_before.contains(&it.id)).and_then(|it| it.ended.clone());
+        // The game may have ended by itself while its last screenshot was taken.
+        let is_cut = was_stopped || self.decided == Some(Step::Complete);
         let is_clean = record.ending.problem().is_none();
         let is_late = matches!(record.ending, Ending::TimedOut { .. });
 
@@ -220,7 +244,7 @@ impl<'a> Recording<'a> {
         let recorded = Recorded {
             capture: &self.capture,
             start_ns: start_ns.unwrap_or(0),
-            until_ns: end_ns.or(was_stopped.then_some(self.attended_ns)).unwrap_or(u64::MAX),
+            until_ns: end_ns.or(is_cut.then_some(self.attended_ns)).unwrap_or(u64::MAX),
             has_frozen: matches!(record.ending, Ending::Frozen { .. }),
             events: &self.events,
         };

@@ -5,4 +5,5 @@ pub(crate) mod captured;
 pub(crate) mod comparing;
 pub(crate) mod diffs;
 pub(crate) mod judging;
+mod screenshots;
 pub(crate) mod uploads;

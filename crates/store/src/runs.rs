@@ -1,6 +1,7 @@
 //! Runs, their verdicts and the points that they add to series.
 
 pub mod artifacts;
+pub mod base;
 pub mod blobs;
 pub mod cached_findings;
 pub mod catch_ups;

@@ -22,6 +22,8 @@ pub fn game(name: &str) -> String {
         "sdl" => "gl.c -DSDL -I/usr/include/SDL2 -lSDL2",
         "vulkan" => "vulkan.c -lvulkan -lX11",
         "next.so" => "next.c -shared -fPIC -ldl",
+        "usage" => "usage.c -pthread",
+        "scenery" => "scenery.c -lX11",
         "without" => "without.c",
         "static" => "idle.c -static -nostdlib",
         "32-bit" => "idle.c -m32 -static -nostdlib",

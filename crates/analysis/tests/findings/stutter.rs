@@ -82,6 +82,7 @@ fn the_host_is_blamed_only_for_what_lines_up_with_it() {
             frames_end_seconds: None,
             max_foreign_cores: 1.0,
             samples: Vec::new(),
+            usage: Vec::new(),
             disturbances,
         };
         ranking(

@@ -1,5 +1,6 @@
-//! What watching costs a run, and how often it spoils a quiet one.
+//! How true the figures of a game's processes are, what watching costs a run, and how often it spoils a quiet one.
 
+mod accuracy;
 mod meter;
 
 use std::process::{Command, ExitCode};
@@ -50,6 +51,7 @@ cache = "cold"
 "#;
 
 fn main() -> ExitCode {
+    let accurate = accuracy::run();
     let mut lab = Lab::as_installed("--strict");
     lab.repo()
         .write("pacegate.toml", SCENARIOS)
@@ -60,7 +62,7 @@ fn main() -> ExitCode {
     let sleeper = |_| Process(Command::new("sleep").arg("3600").spawn().unwrap());
     let _crowd: Vec<Process> = (pids().len()..PROCESSES).map(sleeper).collect();
 
-    let met = [cost(&lab), false_spoils(&lab)].concat();
+    let met = [accurate, cost(&lab), false_spoils(&lab)].concat();
     lab.stop();
     if met.contains(&false) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }

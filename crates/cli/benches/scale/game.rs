@@ -5,7 +5,7 @@ use std::fs::File;
 use std::process::Command;
 
 use pacegate_hardware::profile::{Profile, Rules};
-use pacegate_hardware::timeline::{Observation, Sample, Timeline, thousandths};
+use pacegate_hardware::timeline::{Observation, Sample, Timeline, Usage, thousandths};
 use rand::RngExt;
 use rand::rngs::StdRng;
 
@@ -101,5 +101,15 @@ pub(crate) fn timeline(random: &mut StdRng, seconds: f64) -> Timeline {
         };
         Observation { sample, ..Observation::default() }
     });
-    Timeline::of(&observations.collect::<Vec<_>>(), 1 << 40, &Rules::from(Profile::Software))
+    let observations: Vec<_> = observations.collect();
+    let reading = |seen: &Observation| Usage {
+        seconds: seen.sample.to_seconds,
+        cpu_seconds: seen.sample.to_seconds * 2.0 + random.random_range(0.0..1.0),
+        memory_mib: Some(random.random_range(2000.0..2010.0)),
+        file_mib: Some(150.25),
+        spike_mib: None,
+        video_memory_mib: Some(random.random_range(1000.0..1010.0)),
+    };
+    let usage = Usage::thinned(&observations.iter().map(reading).collect::<Vec<_>>());
+    Timeline { usage, ..Timeline::of(&observations, 1 << 40, &Rules::from(Profile::Software)) }
 }

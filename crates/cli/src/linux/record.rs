@@ -9,6 +9,7 @@ use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use indicatif::ProgressBar;
 use pacegate_analysis::suggest::{self, FirstBudget};
 use pacegate_analysis::{Explanation, LoadedCapture, Setting};
+use pacegate_frames::budget::Budget;
 use pacegate_frames::choices::Choices;
 use pacegate_frames::envelope::Envelope;
 use pacegate_frames::gate::Verdict;
@@ -18,6 +19,7 @@ use pacegate_hardware::profile::Profile;
 use pacegate_local::measured::record_file_of;
 use pacegate_plan::config::{Command, Config, Seconds};
 use pacegate_plan::plan::{PlannedScenario, Selection, resolve};
+use pacegate_plan::run::screenshot::SCREENSHOT_FOLDER;
 use pacegate_plan::run::{Circumstances, EvidenceKind, RunRecord};
 use pacegate_report::explained;
 use pacegate_runner::{Cancel, DeskRecording, Display, Drawer, MachineLock, write_json};
@@ -117,6 +119,8 @@ impl Args {
         let scratch = tempfile::TempDir::with_prefix_in(".pacegate-", &folder)
             .with_context(|| format!("cannot write in {}", folder.display()))?;
         let (new_file, new_log) = (scratch.path().join("trace"), scratch.path().join("log"));
+        let (new_screenshots, screenshots) =
+            (scratch.path().join(SCREENSHOT_FOLDER), file.with_added_extension(SCREENSHOT_FOLDER));
 
         let cancel = Cancel(cancel_on_signal()?);
         let lock = MachineLock::acquire(&cancel, || {
@@ -129,6 +133,7 @@ impl Args {
             host: &host,
             capture: &new_file,
             log: &new_log,
+            screenshots: (&new_screenshots, &screenshots.file_name().unwrap_or_default().to_string_lossy()),
         };
         progress(&format!("Starting {}, and waiting for its first frame", self.command[0]));
         let mut record = desk.run(&lock, &cancel, progress_display())?;
@@ -138,6 +143,9 @@ impl Args {
             bail!("the game {}{}", problem.replace("`program`", "--program"), last_lines(&new_log));
         }
         fs::rename(&new_file, &file).and_then(|()| fs::rename(&new_log, &log))?;
+        // Either folder may be missing.
+        fs::remove_dir_all(&screenshots).ok();
+        fs::rename(&new_screenshots, &screenshots).ok();
         record.evidence.set(EvidenceKind::Frames, file.file_name().map(|name| name.display().to_string()));
         // The environment is the user's own, and may hold secrets.
         write_json(&record_file_of(&file), &RunRecord { env: Default::default(), ..record.clone() })?;
@@ -189,6 +197,8 @@ impl Args {
         let circumstances =
             Circumstances { record: &record, scenario: &scenario, budget: &scenario.budgets[0], profile };
         let verdict = circumstances.judge(Some(&capture));
+        let judge_by = |budget: &Budget| Circumstances { budget, ..circumstances }.judge(Some(&capture));
+        let suggested_budget = suggest::first_budget(judge_by, self.fps, profile != Profile::Software);
         let capture = capture.map_err(Error::msg)?;
         let envelope = Envelope::of(&capture, verdict.summary.warmup_frames);
         let setting =
@@ -199,7 +209,6 @@ impl Args {
             shlex::try_quote(&file.to_string_lossy())?,
             self.fps
         );
-        let suggested_budget = suggest::first_budget(&verdict, self.fps, profile != Profile::Software);
         Ok((Recorded { file, log, verdict, explanation, suggested_budget, view }, envelope))
     }
 }

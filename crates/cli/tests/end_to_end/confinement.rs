@@ -260,6 +260,7 @@ fn assert_real_games_are_recorded(start: Start) {
              seconds = 2\nrepeats = 1\ncache = 'cold'\n"
         );
     }
+    config += &known_usage::add_scenario(&lab.repo(), "any");
     let launch = include_str!("../../../../examples/neverball/launch.sh");
     lab.repo().write("pacegate.toml", &config).write("launch.sh", launch).commit("Play");
     fs::set_permissions(lab.path(""), PermissionsExt::from_mode(0o755)).unwrap();
@@ -267,6 +268,7 @@ fn assert_real_games_are_recorded(start: Start) {
     lab.add_project();
     let (_, job) = lab.measure("--ref main");
     let files = lab.download(&job);
+    known_usage::assert_memory_was_read(&files.join("runs/known/any-1"));
     for (name, ..) in scenarios {
         let run = files.join(format!("runs/{name}/any-1"));
         let record: Value = serde_json::from_str(&read(run.join("run.json"))).unwrap();

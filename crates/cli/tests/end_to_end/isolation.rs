@@ -299,12 +299,14 @@ fn real_programs_are_recorded_on_the_display() {
         include_str!("../../../../examples/gears/pacegate.toml").replace("repeats = 2", "repeats = 1");
     let (_, scenario) = config.split_once("[scenario.gears]").unwrap();
     let config = format!("{config}[scenario.hud]{}", scenario.replace("inject", "mangohud"));
+    let config = config + &known_usage::add_scenario(&lab.repo(), "trial");
     let launch = include_str!("../../../../examples/gears/launch.sh");
     lab.repo().write("pacegate.toml", &config).write("launch.sh", launch).commit("Gears");
     up_as_service_user(&mut lab, "");
     lab.add_project();
     let files = lab.download(&lab.measure("--ref main").1);
     assert_has(&read(files.join("runs/hud/trial-1/capture.csv")), "frametime");
+    known_usage::assert_memory_was_read(&files.join("runs/known/trial-1"));
     let run = files.join("runs/gears/trial-1");
     assert_has(&read(run.join("capture.jsonl")), r#""draws":3"#);
     let record: serde_json::Value = serde_json::from_str(&read(run.join("run.json"))).unwrap();

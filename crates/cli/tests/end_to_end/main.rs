@@ -37,6 +37,7 @@ mod released;
 mod reruns;
 mod retention;
 mod routes;
+mod screenshots;
 mod secrets;
 mod setting_up;
 mod sharing;

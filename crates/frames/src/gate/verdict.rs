@@ -13,6 +13,7 @@ use crate::measurements::{TimedFrame, Window};
 use crate::metric::{Definition, Metric};
 use crate::outcome::RunOutcome;
 use crate::reason::Reason;
+use crate::screenshot_note::ScreenshotNote;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Verdict {
@@ -24,6 +25,9 @@ pub struct Verdict {
     pub failures: Vec<String>,
     /// Remarks that do not affect the outcome.
     pub notes: Vec<String>,
+    /// Those of the notes that are about screenshots, as typed values.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub screenshot_notes: Vec<ScreenshotNote>,
     pub checks: BTreeMap<Metric, Check>,
     pub summary: Summary,
     /// Everything that was measured, whether or not it has a budget.
@@ -123,6 +127,13 @@ impl Verdict {
     pub fn headline(&self) -> String {
         let in_figures = self.reasons.first().map(Reason::in_figures);
         in_figures.or(self.failures.first().cloned()).unwrap_or("Within budget".to_owned())
+    }
+
+    pub fn add_screenshot_notes(&mut self, notes: impl IntoIterator<Item = ScreenshotNote>) {
+        for note in notes {
+            self.notes.push(note.to_string());
+            self.screenshot_notes.push(note);
+        }
     }
 
     /// Whether any check is over its limit, whatever the outcome.

@@ -6,6 +6,8 @@ mod cpu;
 mod cpu_clock;
 mod drm;
 mod family;
+mod game;
+mod memory;
 mod nvidia;
 mod screen;
 mod sensors;
@@ -17,7 +19,7 @@ use std::time::{Duration, Instant};
 use pacegate_hardware::profile::Rules;
 use pacegate_hardware::timeline::{Observation, Sample, Timeline, excuse_own_mode_changes, thousandths};
 
-use self::{cpu::Cpu, drm::Drm, nvidia::Nvidia, screen::Screen, sensors::Sensors};
+use self::{cpu::Cpu, drm::Drm, game::Game, nvidia::Nvidia, screen::Screen, sensors::Sensors};
 use crate::{Machine, monotonic_ns};
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -25,6 +27,7 @@ const INTERVAL: Duration = Duration::from_secs(1);
 pub struct Watch<'a> {
     rules: &'a Rules,
     cpu: Cpu<'a>,
+    game: Game,
     drm: Option<Drm>,
     nvidia: Option<Nvidia<'a>>,
     sensors: Sensors,
@@ -46,6 +49,7 @@ impl<'a> Watch<'a> {
             drm: Drm::start(machine, &everyone),
             sensors: Sensors::start(machine),
             cpu: Cpu::start(machine, rules, everyone, &companions),
+            game: Game::new(machine.user.clone()),
             nvidia,
             screen,
             started: Instant::now(),
@@ -59,24 +63,36 @@ impl<'a> Watch<'a> {
         self.cpu.follow(pid as i32);
     }
 
-    /// Takes a sample if one is due, and returns the time until the next.
+    /// Says that the game has started below `root`, which is a process of ours too. From then on, what the game
+    /// uses is read. `largest_mib` is the peak of its largest process, once that is known.
+    pub fn meter(&mut self, root: Option<u32>, largest_mib: Option<f64>) {
+        root.inspect(|&root| self.cpu.game.mark_as_ours(root as i32));
+        (self.game.has_started, self.game.largest_mib) = (root.is_some(), largest_mib);
+    }
+
+    /// Takes a sample or a reading of the game if one is due, and returns the time until the next.
     pub fn tick(&mut self) -> Duration {
-        let due = Duration::from_secs_f64(self.watched_seconds()) + INTERVAL;
-        match due.saturating_sub(self.started.elapsed()) {
-            // A timer may fire a little early, and that must not cost a second wake-up.
-            left if left > INTERVAL / 20 => left,
-            _ => {
-                self.observe(false);
-                INTERVAL
-            }
+        let now = self.started.elapsed().as_secs_f64();
+        // A timer may fire a little early, and that must not cost a second wake-up.
+        let is_due = |seconds: f64| seconds - now <= INTERVAL.as_secs_f64() / 20.0;
+        if is_due(self.next_sample_seconds()) {
+            self.observe(false);
+        } else if self.game.due_seconds().is_some_and(is_due) {
+            self.cpu.read_game();
+            self.game.read(&self.cpu, now);
         }
+        let next = self.next_sample_seconds().min(self.game.due_seconds().unwrap_or(f64::MAX));
+        Duration::from_secs_f64(next - now)
     }
 
     /// Call it before the followed process is reaped. The game played for its last `playing_seconds`.
     pub fn finish(mut self, playing_seconds: f64) -> Timeline {
         self.observe(true);
         excuse_own_mode_changes(&mut self.observations, playing_seconds);
-        Timeline::of(&self.observations, self.started_ns, self.rules)
+        Timeline {
+            usage: self.game.finish(),
+            ..Timeline::of(&self.observations, self.started_ns, self.rules)
+        }
     }
 
     /// Lets a second pass, and returns all that has been observed.
@@ -84,6 +100,10 @@ impl<'a> Watch<'a> {
         std::thread::sleep(INTERVAL);
         self.observe(true);
         &self.observations
+    }
+
+    fn next_sample_seconds(&self) -> f64 {
+        self.watched_seconds() + INTERVAL.as_secs_f64()
     }
 
     fn watched_seconds(&self) -> f64 {
@@ -101,15 +121,18 @@ impl<'a> Watch<'a> {
             Sample { from_seconds, to_seconds: to_seconds.max(from_seconds + 0.001), ..Sample::default() };
         let mut seen = Observation { sample, ..Observation::default() };
         let newcomers = self.cpu.observe(&mut seen);
-        let mut sees_gpu = false;
+        self.game.read(&self.cpu, to_seconds);
+        let (mut sees_gpu, mut video_memory_mib) = (false, None);
         if let Some(drm) = &mut self.drm {
-            drm.observe(&mut seen, &self.cpu, newcomers);
+            video_memory_mib = drm.observe(&mut seen, &self.cpu, newcomers);
             sees_gpu = drm.check().is_ok();
         }
         // Beside a built-in GPU, it is taken to be the one that games use.
         if let Some(nvidia) = &mut self.nvidia {
             sees_gpu = nvidia.observe(&mut seen, &self.cpu, may_start_tools);
+            video_memory_mib = nvidia.game_mib.or(video_memory_mib);
         }
+        self.game.add_video_memory(video_memory_mib);
         // A part of the load that is too much by itself stands. Any less says nothing of the whole.
         let is_raised = |percent: f64| percent > self.rules.quiet_gpu_percent();
         seen.sample.foreign_gpu_percent.take_if(|percent| !sees_gpu && !is_raised(*percent));

@@ -24,9 +24,9 @@ use crate::linux::session::peer_of;
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 pub(crate) struct X11 {
-    connection: RustConnection,
+    pub connection: RustConnection,
     screen: usize,
-    root: Window,
+    pub root: Window,
 }
 
 pub(crate) enum Happening {

@@ -37,10 +37,12 @@ pub fn serve(viewer: Viewer, listener: std::net::TcpListener) -> Result<()> {
     for (path, content_type, content) in ASSETS {
         router = router.route(path, get(async move || ([(header::CONTENT_TYPE, content_type)], content)));
     }
+    // Its screenshots are within the page.
+    let policy = HeaderValue::try_from(format!("{CONTENT_POLICY}; img-src 'self' data:"))?;
     let always = |name, value| SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value));
     let router = router
         .layer(middleware::from_fn(refuse_other_sites))
-        .layer(always(header::CONTENT_SECURITY_POLICY, CONTENT_POLICY))
+        .layer(SetResponseHeaderLayer::overriding(header::CONTENT_SECURITY_POLICY, policy))
         .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
         .layer(always(header::CACHE_CONTROL, "no-cache"))
         .with_state(Arc::new(viewer));

@@ -14,6 +14,7 @@ use pacegate_frames::text::quoted_list;
 use pacegate_hardware::profile::Profile;
 use pacegate_hardware::timeline::thousandths;
 
+use super::process::{self, Extent};
 use super::stretch::{self, NoStretch, Stretch};
 use super::{Ending, FREEZE_AT_EXIT_SECONDS, Observed, RunRecord, sections};
 use crate::config::{CaptureKind, Marker};
@@ -88,11 +89,18 @@ impl Circumstances<'_> {
         terms.first_frame = stretch.first_frame;
         terms.beside.extend(stretch.load_seconds.map(|seconds| (Metric::LOAD_SECONDS, thousandths(seconds))));
         let judged = stretch.first_frame..stretch.end_frame.unwrap_or(capture.interval_ms.len());
+        let played = stretch.loaded_frame.max(judged.start)..judged.end;
+        terms.beside.extend(process::figures(self.record, capture, played, Extent::Run));
         let sections = self.scenario.sections.iter();
         terms.sections =
             sections.map(|it| sections::terms(it, capture, self.record, judged.clone())).collect();
         let mut verdict = judge(&capture.before(stretch.end_frame), terms);
         verdict.summary.end_frame = stretch.end_frame;
+        verdict.notes.extend(stretch.is_load_estimated.then(|| {
+            "load_seconds is an estimate: the capture states no `clock_origin_ns`, and is taken to have ended \
+             when it was last written"
+                .to_owned()
+        }));
         if let Some(timeline) = &self.record.timeline {
             verdict.notes.extend(timeline.disturbances.iter().filter(|it| !timeline.counts(it)).map(|it| {
                 let why = match timeline.is_after_frames(it) {
@@ -102,6 +110,7 @@ impl Circumstances<'_> {
                 format!("{why}: {}", timeline.tell(it))
             }));
         }
+        verdict.add_screenshot_notes(self.record.screenshot_notes());
         verdict
     }
 

@@ -3,6 +3,11 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::screenshot::Screenshot;
+
+/// More than a runner takes. It bounds what a record from anywhere can put on a page.
+const MAX_SCREENSHOTS: usize = 100;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum EvidenceKind {
@@ -10,6 +15,8 @@ pub enum EvidenceKind {
     Frames,
     /// What the game printed.
     Log,
+    /// A small JPEG of the game's window.
+    Screenshot,
     /// A kind that only a later release knows.
     #[serde(other)]
     Unknown,
@@ -20,6 +27,9 @@ pub struct EvidenceFile {
     pub kind: EvidenceKind,
     /// Among the job's artifacts.
     pub path: String,
+    /// For a file of that kind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub screenshot: Option<Screenshot>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -47,7 +57,21 @@ impl EvidenceFiles {
     /// Puts this file, or none, in place of any other of its kind.
     pub fn set(&mut self, kind: EvidenceKind, path: Option<String>) {
         self.0.retain(|file| file.kind != kind);
-        self.0.extend(path.map(|path| EvidenceFile { kind, path }));
+        self.0.extend(path.map(|path| EvidenceFile { kind, path, screenshot: None }));
+    }
+
+    pub fn add_screenshot(&mut self, path: String, screenshot: Screenshot) {
+        self.0.push(EvidenceFile { kind: EvidenceKind::Screenshot, path, screenshot: Some(screenshot) });
+    }
+
+    /// Each with its path, from the start to the end.
+    pub fn screenshot_files(&self) -> impl Iterator<Item = (&str, &Screenshot)> {
+        let files = self.0.iter().filter_map(|file| Some((file.path.as_str(), file.screenshot.as_ref()?)));
+        files.take(MAX_SCREENSHOTS)
+    }
+
+    pub fn screenshots(&self) -> Vec<&Screenshot> {
+        self.screenshot_files().map(|(_, screenshot)| screenshot).collect()
     }
 }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use pacegate_frames::capture::Capture;
 use pacegate_frames::gate::SectionTerms;
 
+use super::process::{self, Extent};
 use super::{RunRecord, stretch};
 use crate::config::Marker;
 use crate::plan::PlannedSection;
@@ -17,12 +18,14 @@ pub(super) fn terms<'a>(
     judged: Range<usize>,
 ) -> SectionTerms<'a> {
     let until = section.end.as_ref().map_or("the run's end".to_owned(), Marker::to_string);
+    let frames = frames(section, capture, record, judged);
+    let beside = frames.clone().map(|frames| process::figures(record, capture, frames, Extent::Section));
     SectionTerms {
         name: section.name,
         markers: format!("from {} to {until}", section.start),
-        frames: frames(section, capture, record, judged),
+        frames,
         budget: section.budget.as_ref(),
-        beside: Default::default(),
+        beside: beside.unwrap_or_default(),
     }
 }
 

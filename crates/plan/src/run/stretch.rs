@@ -1,10 +1,22 @@
 //! Which of a run's frames are judged: from `start` and the warm-up to `end`.
 
+use std::ops::Range;
+
 use pacegate_frames::capture::Capture;
+use pacegate_frames::statistics::percentile;
 
 use super::{FREEZE_SECONDS, RunRecord};
 use crate::config::{CaptureKind, Marker};
 use crate::plan::PlannedScenario;
+
+/// A game may show a splash screen for up to this many frames, and load between them.
+const OPENING_FRAMES: usize = 10;
+/// The frames that tell a game's usual pace at its start.
+const PACE_FRAMES: usize = 200;
+/// A shorter capture may be written in one go, so the time of its file says nothing of its frames.
+const LEAST_PLACED_SECONDS: f64 = 1.0;
+/// A file's time lags by up to a tick of the kernel's clock.
+const FILE_TIME_LAG_NS: f64 = 2e7;
 
 #[derive(Debug, Default)]
 pub(super) struct Stretch {
@@ -15,6 +27,10 @@ pub(super) struct Stretch {
     /// The length, including the warm-up.
     pub seconds: f64,
     pub load_seconds: Option<f64>,
+    /// The load's end follows only from when the capture was last written.
+    pub is_load_estimated: bool,
+    /// The first frame after the load. With no `start`, it can lie beyond the warm-up.
+    pub loaded_frame: usize,
     /// From the last judged frame to the log line of `end`, where we know that nothing was shown.
     pub tail_ms: f64,
     /// `end` never came.
@@ -34,7 +50,6 @@ pub(super) fn find(
     record: &RunRecord,
 ) -> Result<Stretch, NoStretch> {
     let frames = capture.interval_ms.len();
-    let launched_ns = record.timeline.as_ref().map(|timeline| timeline.launched_ns as f64);
     let origin_ns = origin_ns(capture, record);
     let printed_ms = |text: &str, after_ms: f64| {
         let (origin, times) = (origin_ns.ok_or(NoStretch::NoClock)?, record.observed.log_times.get(text));
@@ -80,11 +95,18 @@ pub(super) fn find(
     // The frame in which MangoHud starts its log measures MangoHud, unless it is far too long for that.
     let is_short = capture.interval_ms.first().is_some_and(|&ms| ms < 1000.0);
     let artefacts = usize::from(scenario.capture == CaptureKind::Mangohud && is_short);
-    let loaded_ns = match record.observed.log_started_ns.filter(|_| scenario.start.is_none()) {
-        Some(first_frame_ns) => Some(first_frame_ns as f64),
-        None if scenario.start.is_none() && !scenario.capture.is_recorded() => None,
-        None => origin_ns.map(|origin| origin + capture.start_ms(from) * 1e6),
+    let (loaded_frame, stalled_ms) = if scenario.start.is_some() {
+        (from, 0.0)
+    } else {
+        opening_stalls(capture, from.max(artefacts)..last)
     };
+    let shown_ns = match record.observed.log_started_ns.filter(|_| scenario.start.is_none()) {
+        Some(first_frame_ns) => Some(first_frame_ns as f64),
+        // A game's own report has no first frame, and gives its own load time.
+        None if frames == 0 => None,
+        None => likely_origin_ns(capture, record).map(|origin| origin + capture.start_ms(from) * 1e6),
+    };
+    let load_ns = shown_ns.zip(started_ns(record)).map(|(shown, started)| shown + stalled_ms * 1e6 - started);
     let seconds = match (from, last == frames) {
         (0, true) => capture.total_seconds(),
         _ => (capture.start_ms(last) - capture.start_ms(from)) / 1000.0,
@@ -93,10 +115,39 @@ pub(super) fn find(
         first_frame: capture.first_frame_after(from, scenario.warmup_seconds).max(artefacts).min(last),
         end_frame: (last < frames).then_some(last),
         seconds,
-        load_seconds: loaded_ns.zip(launched_ns).map(|(loaded, launched)| (loaded - launched) / 1e9),
+        load_seconds: load_ns.map(|ns| ns.max(0.0) / 1e9),
+        is_load_estimated: load_ns.is_some() && origin_ns.is_none() && !scenario.capture.is_recorded(),
+        loaded_frame,
         tail_ms,
         is_open: end.is_none(),
     })
+}
+
+/// Finds the opening frames that took over twice the usual time. Returns the frame after the last of them, and how
+/// much longer than usual they took together.
+fn opening_stalls(capture: &Capture, frames: Range<usize>) -> (usize, f64) {
+    let durations = frames.clone().map(|frame| capture.duration_ms(frame));
+    let usual_ms =
+        percentile(&mut durations.clone().take(PACE_FRAMES).collect::<Vec<_>>(), 50).unwrap_or(0.0);
+    let stalls = frames.clone().zip(durations).take(OPENING_FRAMES).filter(|&(_, ms)| ms > 2.0 * usual_ms);
+    stalls.fold((frames.start, 0.0), |(_, sum), (frame, ms)| (frame + 1, sum + ms - usual_ms))
+}
+
+/// The start of the capture's first frame. One that states no clock is taken to end when it was last written.
+pub(super) fn likely_origin_ns(capture: &Capture, record: &RunRecord) -> Option<f64> {
+    origin_ns(capture, record).or_else(|| {
+        let seconds = Some(capture.total_seconds()).filter(|&seconds| seconds >= LEAST_PLACED_SECONDS)?;
+        let origin_ns = record.observed.last_write_ns? as f64 - seconds * 1e9;
+        (origin_ns + FILE_TIME_LAG_NS >= started_ns(record)?).then_some(origin_ns)
+    })
+}
+
+fn started_ns(record: &RunRecord) -> Option<f64> {
+    record
+        .observed
+        .started_ns
+        .or(record.timeline.as_ref().map(|timeline| timeline.launched_ns))
+        .map(|ns| ns as f64)
 }
 
 /// An origin outside the game's life was read from some other clock.

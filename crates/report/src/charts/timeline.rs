@@ -1,11 +1,12 @@
-//! The host's readings during a run, in lanes on the same axis as the frame chart above them.
+//! The readings of the host and of the game during a run, in lanes on the same axis as the frame chart above them.
 
 use pacegate_frames::text::decimal;
-use pacegate_hardware::timeline::{Clock, Sample, Timeline};
+use pacegate_hardware::timeline::{Clock, Sample, Timeline, Usage};
 
 use super::{Axis, Tick, rounded};
 
-type Reading = fn(&Sample) -> Option<f64>;
+/// A value, and the seconds from which and until which it held.
+type Bar = (f64, f64, f64);
 
 pub(crate) struct TimelineChart {
     pub lanes: Vec<SensorRow>,
@@ -35,18 +36,28 @@ impl TimelineChart {
             capture_seconds.filter(|_| timeline.clock != Clock::Launch).unwrap_or(last.to_seconds).max(1e-3);
         let x = |at: f64| rounded((at / seconds).clamp(0.0, 1.0) * 100.0);
         let limit = timeline.max_foreign_cores;
+        let host = |read: fn(&Sample) -> Option<f64>| -> Vec<Bar> {
+            let bar = |it: &Sample| Some((read(it)?, it.from_seconds, it.to_seconds));
+            timeline.samples.iter().filter_map(bar).collect()
+        };
+        let game = |read: fn(&Usage) -> Option<f64>| -> Vec<Bar> {
+            let mut from = timeline.samples[0].from_seconds;
+            let bar = |it: &Usage| Some((read(it)?, std::mem::replace(&mut from, it.seconds), it.seconds));
+            timeline.usage.iter().filter_map(bar).collect()
+        };
         // Each with the least that its lane spans, and whether it is left out while it stays at 0.
-        let readings: [(_, Reading, _, _, _); 8] = [
-            ("Other programs' CPU", |sample| sample.foreign_cores, "cores", limit * 2.0, false),
-            ("Other programs' GPU", |sample| sample.foreign_gpu_percent, "%", 20.0, false),
-            ("Stolen by the hypervisor", |sample| sample.steal_cores, "cores", 0.5, true),
-            ("The game's CPU", |sample| sample.game_cores, "cores", 1.0, false),
-            ("Temperature", |sample| sample.celsius, "°C", 100.0, false),
-            ("Waiting for a CPU", |sample| sample.cpu_pressure_percent, "%", 50.0, true),
-            ("Waiting for disks", |sample| sample.io_pressure_percent, "%", 50.0, true),
-            ("Waiting for memory", |sample| sample.memory_pressure_percent, "%", 50.0, true),
+        let readings = [
+            ("Other programs' CPU", host(|it| it.foreign_cores), "cores", limit * 2.0, false),
+            ("Other programs' GPU", host(|it| it.foreign_gpu_percent), "%", 20.0, false),
+            ("Stolen by the hypervisor", host(|it| it.steal_cores), "cores", 0.5, true),
+            ("The game's CPU", host(|it| it.game_cores), "cores", 1.0, false),
+            ("The game's memory", game(Usage::peak_mib), "MiB", 10.0, false),
+            ("The game's video memory", game(|it| it.video_memory_mib), "MiB", 10.0, false),
+            ("Temperature", host(|it| it.celsius), "°C", 100.0, false),
+            ("Waiting for a CPU", host(|it| it.cpu_pressure_percent), "%", 50.0, true),
+            ("Waiting for disks", host(|it| it.io_pressure_percent), "%", 50.0, true),
+            ("Waiting for memory", host(|it| it.memory_pressure_percent), "%", 50.0, true),
         ];
-        let shown = || timeline.samples.iter().filter(|sample| x(sample.from_seconds) < x(sample.to_seconds));
 
         let mut x_ticks = Axis::covering(seconds, 10.0).ticks("s", |at| rounded(at / seconds * 100.0));
         x_ticks.retain(|tick| tick.at <= 100.0);
@@ -60,8 +71,9 @@ impl TimelineChart {
             bands: bands.filter(|band| band.1 > 0.0).collect(),
             x_ticks,
         };
-        for (place, (title, read, unit, span, is_optional)) in readings.into_iter().enumerate() {
-            let Some(peak) = shown().filter_map(read).reduce(f64::max) else {
+        for (place, (title, mut bars, unit, span, is_optional)) in readings.into_iter().enumerate() {
+            bars.retain(|&(_, from, to)| x(from) < x(to));
+            let Some(peak) = bars.iter().map(|bar| bar.0).reduce(f64::max) else {
                 chart.unmeasured.push(title);
                 continue;
             };
@@ -69,19 +81,12 @@ impl TimelineChart {
                 continue;
             }
             let axis = Axis::covering(peak.max(span), 2.0);
-            let bar = |sample: &Sample| {
-                Some(format!(
-                    "M{} 100V{}H{}V100",
-                    x(sample.from_seconds),
-                    axis.y(read(sample)?),
-                    x(sample.to_seconds)
-                ))
-            };
+            let path = |&(value, from, to): &Bar| format!("M{} 100V{}H{}V100", x(from), axis.y(value), x(to));
             chart.lanes.push(SensorRow {
                 title,
                 peak: format!("{} {unit}", decimal(peak, if unit == "cores" { 2 } else { 0 })),
                 top: format!("{} {unit}", decimal(axis.top, 1)).replace("1 cores", "1 core"),
-                bars: shown().filter_map(bar).collect(),
+                bars: bars.iter().map(path).collect(),
                 limit_y: (place == 0).then(|| axis.y(limit)),
                 is_foreign: place < 3,
             });
@@ -109,10 +114,17 @@ mod tests {
             frames_end_seconds: None,
             max_foreign_cores: 0.4,
             samples: vec![sample(-3.0, 9.0), sample(-1.0, 0.5), sample(1.0, 1.0)],
+            usage: [(-1.0, 900.0), (1.0, 50.0), (3.0, 100.0)]
+                .map(|(seconds, mib)| Usage { seconds, memory_mib: Some(mib), ..Usage::default() })
+                .into(),
             disturbances: Vec::new(),
         };
         let chart = TimelineChart::new(&timeline, Some(2.0)).unwrap();
-        assert_eq!((chart.lanes.len(), chart.unmeasured.len()), (1, 7));
+        assert_eq!((chart.lanes.len(), chart.unmeasured.len()), (2, 8));
+        assert_eq!(
+            (&*chart.lanes[1].peak, &*chart.lanes[1].bars),
+            ("100 MiB", "M0 100V50H50V100M50 100V0H100V100")
+        );
         assert_eq!(
             (chart.lanes[0].bars.as_str(), chart.lanes[0].limit_y),
             ("M0 100V50H50V100M50 100V0H100V100", Some(60.0))

@@ -12,6 +12,7 @@ use strum::IntoEnumIterator;
 
 use super::Nav;
 use crate::charts::{FrameChart, TrendChart};
+use crate::gallery::{Exhibit, Gallery};
 use crate::words;
 
 #[derive(Template)]
@@ -57,6 +58,8 @@ pub struct Section {
     pub diff: Diff,
     /// A typical one of each side.
     pub runs: Option<[Run; 2]>,
+    /// Of those runs.
+    pub galleries: [Gallery; 2],
 }
 
 fn states() -> Vec<RegressionState> {
@@ -97,6 +100,10 @@ impl ComparePage {
 }
 
 impl Section {
+    fn screenshot_pairs(&self) -> Vec<(&str, [Option<&Exhibit>; 2])> {
+        Gallery::pairs(&self.galleries)
+    }
+
     /// Draws both sides' frames on one scale.
     fn strips(&self) -> Vec<(&str, &Run, FrameChart)> {
         let runs = self.runs.iter().flatten();

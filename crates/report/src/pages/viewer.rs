@@ -4,6 +4,7 @@ use askama::Template;
 use pacegate_frames::gate::Verdict;
 use pacegate_frames::text;
 
+use crate::gallery::Gallery;
 use crate::profiler::{Profiler, Reach};
 use crate::{PAGE_STYLE, PICTURE_STYLE, words};
 
@@ -12,6 +13,7 @@ use crate::{PAGE_STYLE, PICTURE_STYLE, words};
 pub struct ViewerPage<'a> {
     pub name: &'a str,
     pub verdict: &'a Verdict,
+    pub gallery: Gallery,
     pub profiler: Profiler,
     /// A folder's captures: the name of each, and its link.
     pub siblings: Vec<(String, String)>,

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use pacegate_hardware::timeline::{Timeline, Usage};
 use pacegate_host::JobUser;
 use pacegate_inject::{LIBRARY, wire};
 use pacegate_plan::plan::PlannedScenario;
@@ -92,6 +93,15 @@ impl Injection {
         }
         Ok(())
     }
+
+    /// The rings lie in the game's memory, but they are ours.
+    fn discount_rings(&self, timeline: &mut Timeline) {
+        for process in &self.processes {
+            let [from, to] = [process.ring.opened_ns, process.unmapped_ns.unwrap_or(u64::MAX)]
+                .map(|ns| timeline.seconds_at(ns as f64));
+            Usage::discount(&mut timeline.usage, wire::FILE_BYTES as f64 / 1_048_576.0, from, to);
+        }
+    }
 }
 
 impl Tool for Injection {
@@ -121,6 +131,7 @@ impl Tool for Injection {
         let process = self.processes.iter().find(|process| process.id == id).context("its ring is lost")?;
         record.observed.renderers = process.renderers();
         record.observed.last_frame_ns = process.drawer().map(|drawer| drawer.last_ns);
+        record.timeline.iter_mut().for_each(|timeline| self.discount_rings(timeline));
         trace::write(process, recorded, BufWriter::new(File::create(recorded.capture)?))
     }
 

@@ -31,10 +31,11 @@ pub const SUPERVISE_COMMAND: &str = "supervise";
 
 #[derive(Serialize, Deserialize)]
 enum Message {
-    Started { root: u32 },
+    Started { root: u32, at_ns: u64 },
     Printed { text: String, at_ns: u64 },
     Reaped { pid: u32, ending: Ending },
     LastLines(Vec<String>),
+    Largest { mib: f64 },
     Report(Report),
 }
 
@@ -43,6 +44,9 @@ enum Message {
 pub(crate) struct News {
     /// The process of ours that the command's whole tree lies below, once it has started.
     pub root: Option<u32>,
+    pub started_ns: Option<u64>,
+    /// The peak resident memory of the largest process in the tree, once they have all ended.
+    pub largest_mib: Option<f64>,
     pub log_times: BTreeMap<String, Vec<u64>>,
     /// With `may_leave_first`, of the command and of the orphans that it left, by the pids that they knew.
     pub endings: BTreeMap<u32, Ending>,
@@ -90,10 +94,13 @@ impl Supervised {
                 read => read?,
             };
             match serde_json::from_slice(&std::mem::take(&mut self.answer)).context("the supervisor died")? {
-                Message::Started { root } => self.news.root = Some(root),
+                Message::Started { root, at_ns } => {
+                    (self.news.root, self.news.started_ns) = (Some(root), Some(at_ns))
+                }
                 Message::Printed { text, at_ns } => self.news.log_times.entry(text).or_default().push(at_ns),
                 Message::Reaped { pid, ending } => drop(self.news.endings.insert(pid, ending)),
                 Message::LastLines(lines) => self.news.last_lines = lines,
+                Message::Largest { mib } => self.news.largest_mib = Some(mib),
                 Message::Report(report) => return Ok(Some(report)),
             }
         }

@@ -16,6 +16,8 @@ pub(crate) struct Tree {
     pub root: u32,
     /// This pid and those of the endings are as the command sees them.
     pub command: u32,
+    /// `CLOCK_MONOTONIC` just before the command was started.
+    pub started_ns: u64,
     /// Runs out when the whole tree has ended.
     pub endings: Box<dyn Iterator<Item = (u32, Ending)> + Send>,
 }

@@ -9,6 +9,8 @@ use pacegate_plan::config::Marker;
 use pacegate_plan::plan::PlannedScenario;
 use serde::Deserialize;
 
+use crate::linux::News;
+
 const MAX_LINE_BYTES: u64 = 16 << 20;
 const MAX_EVENTS: usize = 1_000_000;
 
@@ -63,7 +65,14 @@ impl GameEvents {
         }
     }
 
-    pub(crate) fn first(&self, name: &str, after_ns: u64) -> Option<u64> {
-        self.seen.iter().find(|event| event.name == name && event.at_ns > after_ns).map(|event| event.at_ns)
+    /// When the marker first came after that time.
+    pub(crate) fn time_of(&self, marker: &Marker, news: &News, after_ns: u64) -> Option<u64> {
+        match marker {
+            Marker::Log(text) => news.log_times.get(text)?.iter().copied().find(|&ns| ns > after_ns),
+            Marker::Event(name) => {
+                self.seen.iter().find(|it| it.name == *name && it.at_ns > after_ns).map(|it| it.at_ns)
+            }
+            Marker::Exit => None,
+        }
     }
 }

@@ -16,6 +16,7 @@ mod policy;
 mod profiler;
 mod projects;
 mod regressions;
+mod screenshots;
 mod setup;
 mod storage;
 mod trends;
@@ -63,6 +64,7 @@ pub(super) fn router(app: App, rates: Rates) -> Router {
     let api = projects::routes()
         .merge(policy::routes())
         .merge(jobs::routes())
+        .merge(screenshots::routes())
         .merge(profiler::routes())
         .merge(trends::routes())
         .merge(comparisons::routes())

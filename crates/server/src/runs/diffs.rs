@@ -8,6 +8,7 @@ use pacegate_store::projects::commits;
 use pacegate_store::runs::{self, Trusted};
 
 use super::captured::CapturedRun;
+use super::screenshots;
 use crate::app::App;
 use crate::captures::Reading;
 use crate::captures::tasks::Task;
@@ -75,8 +76,12 @@ fn choose_runs(runs: &[&Trusted], shas: &[String; 2]) -> Option<[Vec<RunId>; 2]>
     Some([alike(&before)?, alike(&after)?])
 }
 
-/// Runs that are past the server's limits get a diff that says so, since their verdicts stand without one.
 pub(super) async fn of_runs(app: &App, sides: [Vec<RunId>; 2], method: Method) -> Result<Diff> {
+    screenshots::with_notes(app, of_captures(app, sides, method).await?).await
+}
+
+/// Runs that are past the server's limits get a diff that says so, since their verdicts stand without one.
+async fn of_captures(app: &App, sides: [Vec<RunId>; 2], method: Method) -> Result<Diff> {
     let (ids, before, key) = (sides.concat(), sides[0].len(), (sides, method));
     let parse = |json: &[u8]| serde_json::from_slice(json).map_err(AppError::internal);
     if let Some(json) = app.captures.cache.diff(&key)

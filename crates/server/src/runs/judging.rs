@@ -8,7 +8,7 @@ use pacegate_store::jobs::leases::{self, Lease};
 use pacegate_store::runs;
 use pacegate_store::runs::artifacts;
 
-use super::captured;
+use super::{captured, screenshots};
 use crate::app::App;
 use crate::captures::tasks::{Judgement, RunInFile, RunTerms, Task};
 use crate::captures::{Reading, Requester};
@@ -28,7 +28,7 @@ pub(crate) async fn accept_run(app: &App, lease: Lease, record: RunRecord) -> Re
     };
     let terms = RunTerms { record, scenario: scenario.clone(), budget: budget.clone(), profile };
     let mut reading = sha256.map(|sha256| Reading::of_stored(&app.captures, Requester::Job, sha256));
-    let (Judgement { record, verdict, envelope }, findings) = match &mut reading {
+    let (Judgement { record, mut verdict, envelope }, findings) = match &mut reading {
         Some(reading) => judge(reading, terms, &plan).await?,
         None => (terms.judge(None), None),
     };
@@ -37,6 +37,7 @@ pub(crate) async fn accept_run(app: &App, lease: Lease, record: RunRecord) -> Re
         Some(reading) => reading.into_permit(),
         None => app.measurement_lock.background_permit().await,
     };
+    verdict.add_screenshot_notes(screenshots::against_default_branch(app, lease.job_id, &record).await?);
     let _storing = app.captures.storing_runs.acquire().await;
     let run_id = runs::record(&app.db, lease, &record, &verdict, &envelope, findings.as_ref()).await?;
     Ok(run_id.inspect(

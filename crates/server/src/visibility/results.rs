@@ -76,6 +76,7 @@ fields!(JobReport {
 
 fields!(RunSummary {
     open: id, scenario, preset, repeat, attempt, is_baseline, outcome, summary, superseded;
+    project: screenshot_notes;
 } custom { headline, reasons, failures } |run, sight| {
     sight.reason_unless(run.outcome.is_trustworthy(), &mut run.headline);
     sight.reason_unless(run.outcome.is_trustworthy(), &mut run.failures);
@@ -113,7 +114,7 @@ impl Shown for Ending {
 }
 
 fields!(Timeline {
-    open: clock, launched_ns, enforced, max_foreign_cores, samples, frames_end_seconds;
+    open: clock, launched_ns, enforced, max_foreign_cores, samples, usage, frames_end_seconds;
     each: disturbances;
 });
 
@@ -140,7 +141,7 @@ impl Shown for Fingerprint {
 fields!(Verdict {
     open: outcome, checks, summary, metrics, sections, worst_frame, clusters, ten_second_windows, interval_source, format,
         from_report, budget, engine_version;
-    project: notes, details;
+    project: notes, screenshot_notes, details;
 } custom { reasons, failures } |verdict, sight| {
     sight.reason_unless(verdict.outcome.is_trustworthy(), &mut verdict.failures);
     verdict.failures.dedup();

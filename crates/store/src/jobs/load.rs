@@ -6,6 +6,7 @@ use itertools::Itertools;
 use pacegate_api::{Attempt, Job, JobId, Request, RunId, RunSummary, WorkflowRun};
 use pacegate_frames::gate::Summary;
 use pacegate_frames::reason::Reason;
+use pacegate_frames::screenshot_note::ScreenshotNote;
 use pacegate_plan::plan::workload::WorkloadChange;
 use sqlx::types::Json;
 
@@ -100,9 +101,9 @@ async fn runs(
 ) -> Result<HashMap<JobId, Vec<RunSummary>>> {
     let runs = sqlx::query!(
         r#"SELECT job_id AS "job_id!", id, scenario, preset, repeat, (SELECT fence FROM leases WHERE id = lease_id) AS "attempt!",
-                  is_baseline, superseded, outcome, headline,
+                  is_baseline, superseded, outcome, headline, screenshot_notes AS "screenshot_notes: Json<Vec<ScreenshotNote>>",
                   reasons AS "reasons: Json<Vec<Reason>>", failures AS "failures!", summary AS "summary!: Json<Summary>"
-           FROM runs JOIN verdicts ON run_id = id, jsonb_to_record(verdict) part (reasons jsonb, failures text[], summary jsonb)
+           FROM runs JOIN verdicts ON run_id = id, jsonb_to_record(verdict) part (reasons jsonb, failures text[], summary jsonb, screenshot_notes jsonb)
            WHERE job_id = ANY ($1) OR id = ANY ($2) ORDER BY "attempt!", id"#,
         job_ids as _,
         run_ids as _
@@ -111,6 +112,7 @@ async fn runs(
         let run = from_row!(row => RunSummary {
             id, scenario, preset, repeat, attempt, is_baseline, superseded, outcome, headline, failures, summary;
             reasons: row.reasons.unwrap_or_default().0,
+            screenshot_notes: row.screenshot_notes.unwrap_or_default().0,
         });
         (row.job_id, run)
     });

@@ -5,10 +5,12 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use pacegate_api::{JobId, Keeping, Pruned, RunId};
 use pacegate_frames::text::counted;
+use pacegate_plan::run::screenshot::SCREENSHOT_FOLDER;
 
 use crate::{PgConnection, PgPool, Result, StoreError, events, execute};
 
-/// Smaller files, such as a verdict or a manifest, cost about what the run's own rows do.
+/// Smaller files, such as a verdict or a manifest, cost about what the run's own rows do. Screenshots are small too,
+/// but many, and so they go whatever their size.
 const BULKY_BYTES: i64 = 16 << 10;
 const BATCH: i64 = 50;
 
@@ -91,11 +93,13 @@ async fn remove_files(db: &mut PgConnection, jobs: &[JobId], runs: &[RunId]) -> 
          undrawn AS (UPDATE digests SET view = 'null' WHERE run_id = ANY ($2)),
          unlogged AS (UPDATE leases SET log_tail = '' WHERE job_id = ANY ($1) AND octet_length(log_tail) > $3::bigint)
          DELETE FROM artifacts a USING blobs b
-         WHERE b.sha256 = a.sha256 AND b.size > $3 AND (a.job_id = ANY ($1) OR (a.job_id IS NULL AND a.run_id = ANY ($2)))
+         WHERE b.sha256 = a.sha256 AND (b.size > $3 OR a.path LIKE $4)
+           AND (a.job_id = ANY ($1) OR (a.job_id IS NULL AND a.run_id = ANY ($2)))
          RETURNING a.job_id, b.sha256, b.size",
         jobs as _,
         runs as _,
-        BULKY_BYTES
+        BULKY_BYTES,
+        format!("runs/%/{SCREENSHOT_FOLDER}/%"),
     );
     let files = files.fetch_all(&mut *db).await?;
     let contents: Vec<String> = files.iter().map(|file| file.sha256.clone()).collect();

@@ -58,6 +58,11 @@ pub(super) fn describe(job: &Job, client: &Client) -> String {
         let reason = reason.map_or(String::new(), |reason| format!(" ({reason})"));
         format!("Attempt {} on {}: {ending}{reason}\n", attempt.number, attempt.host)
     });
+    let notes = job
+        .runs
+        .iter()
+        .flat_map(|run| run.screenshot_notes.iter().map(|note| format!("Note on run {}: {note}\n", run.id)));
+    let notes: String = notes.collect();
     let head = format!(
         "Job {} of {}, target {}: {} {}",
         job.id,
@@ -69,7 +74,7 @@ pub(super) fn describe(job: &Job, client: &Client) -> String {
     let runs = table(["RUN", "SCENARIO", "OUTCOME", "P95", "LONGEST", "WHY"], runs, "");
     let lost: String = job.lost_headroom.iter().map(|lost| format!("{lost}\n")).collect();
     format!(
-        "{head}\n{}{runs}{}: {}\n{lost}{}/jobs/{}",
+        "{head}\n{}{runs}{notes}{}: {}\n{lost}{}/jobs/{}",
         attempts.collect::<String>(),
         status(job),
         job.progress(),

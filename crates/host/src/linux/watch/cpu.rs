@@ -13,16 +13,22 @@ use crate::Machine;
 const MAX_PIDS_TRIED: i32 = 500;
 /// A kernel thread that used this much is read in every sample from then on.
 const BUSY_KERNEL_THREAD_SECONDS: f64 = 0.05;
+/// Less time than this that nobody owns is the rounding of the machine's counters.
+const LEAST_LOST_CORES: f64 = 0.05;
 
 pub(super) struct Cpu<'a> {
     pub processes: Processes,
     rules: &'a Rules,
     clock: CpuClock,
-    game: Family,
+    pub game: Family,
+    /// CPU-seconds of the game's children that vanished with their time.
+    lost_seconds: f64,
     /// Companions and busy kernel threads. Their children are not excused with them.
     excused: Vec<Process>,
     competitors: Vec<Process>,
+    /// As it was at the last sample, and at the last reading of the game alone.
     newest_pid: Option<i32>,
+    newest_pid_for_game: Option<i32>,
     census: Census,
     /// CPU-seconds since the census that were too few to ask whose they were.
     unexplained: f64,
@@ -36,13 +42,16 @@ impl<'a> Cpu<'a> {
         companions: &[i32],
     ) -> Self {
         let processes = machine.processes();
+        // Any process that started while `everyone` was being read is tried again.
+        let newest_pid = processes.newest_pid().map(|pid| pid - 8);
         let mut cpu = Self {
             rules,
             game: Family::default(),
+            lost_seconds: 0.0,
             excused: everyone.iter().filter(|process| companions.contains(&process.pid)).cloned().collect(),
             competitors: Vec::new(),
-            // Any process that started while `everyone` was being read is tried again.
-            newest_pid: processes.newest_pid().map(|pid| pid - 8),
+            newest_pid,
+            newest_pid_for_game: newest_pid,
             census: Census::of(Vec::new()),
             unexplained: 0.0,
             clock: CpuClock::start(machine),
@@ -55,6 +64,18 @@ impl<'a> Cpu<'a> {
 
     pub(super) fn follow(&mut self, pid: i32) {
         self.processes.get(pid).inspect(|process| self.game.add(process));
+        self.game.mark_as_ours(pid);
+    }
+
+    /// Reads the game's tree between two samples.
+    pub(super) fn read_game(&mut self) {
+        self.game.adopt_from(&newcomers(&mut self.newest_pid_for_game, &self.processes));
+        self.game.read(&self.processes);
+    }
+
+    /// The game's CPU-seconds so far. Call it right after a reading or a sample.
+    pub(super) fn game_seconds(&self) -> f64 {
+        self.game.game_seconds(&self.processes) + self.lost_seconds
     }
 
     pub(super) fn is_foreign(&self, pid: i32) -> bool {
@@ -70,7 +91,8 @@ impl<'a> Cpu<'a> {
     pub(super) fn observe(&mut self, seen: &mut Observation) -> Vec<i32> {
         let seconds = seen.sample.seconds();
         let machine_use = self.clock.use_in_last(seconds);
-        let newcomers = self.newcomers();
+        let newcomers = newcomers(&mut self.newest_pid, &self.processes);
+        self.newest_pid_for_game = self.newest_pid;
         let mut game = self.game_use(&newcomers);
         let excused = refresh(&mut self.excused, &self.processes).into_iter().zip(&self.excused);
         let excused: f64 =
@@ -87,6 +109,7 @@ impl<'a> Cpu<'a> {
                 let lost;
                 (foreign, lost) = self.explain((foreign - overlooked).max(0.0), everyone, seen);
                 game += lost;
+                self.lost_seconds += if lost > LEAST_LOST_CORES * seconds { lost } else { 0.0 };
             } else {
                 self.unexplained += foreign;
             }
@@ -98,16 +121,6 @@ impl<'a> Cpu<'a> {
         }
         seen.sample.game_cores = Some(thousandths(game / seconds));
         newcomers.iter().map(|process| process.pid).collect()
-    }
-
-    fn newcomers(&mut self) -> Vec<Process> {
-        let newest = self.processes.newest_pid();
-        match std::mem::replace(&mut self.newest_pid, newest).zip(newest) {
-            Some((before, now)) if (0..=MAX_PIDS_TRIED).contains(&(now - before)) => {
-                (before + 1..=now).filter_map(|pid| self.processes.get(pid)).collect()
-            }
-            _ => self.processes.all(),
-        }
     }
 
     /// A process that was still being made when its pid was tried is found only by a census.
@@ -169,6 +182,17 @@ impl<'a> Cpu<'a> {
         seen.cpu_users = census.blame(&earlier, is_foreign, foreign, &self.processes);
         self.census = census;
         (foreign, not_the_kernels - foreign)
+    }
+}
+
+/// The processes that may have started since `newest_pid` was given out, which it moves on.
+fn newcomers(newest_pid: &mut Option<i32>, processes: &Processes) -> Vec<Process> {
+    let newest = processes.newest_pid();
+    match std::mem::replace(newest_pid, newest).zip(newest) {
+        Some((before, now)) if (0..=MAX_PIDS_TRIED).contains(&(now - before)) => {
+            (before + 1..=now).filter_map(|pid| processes.get(pid)).collect()
+        }
+        _ => processes.all(),
     }
 }
 

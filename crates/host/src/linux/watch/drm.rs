@@ -1,4 +1,5 @@
-//! Other users of an AMD or Intel GPU, from the kernel's `fdinfo`. Only root sees other users' files.
+//! Other users of an AMD or Intel GPU, and the game's video memory, from the kernel's `fdinfo`. Only root sees
+//! other users' files.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs;
@@ -31,6 +32,7 @@ pub(super) struct Drm {
 pub(super) struct Client {
     pub id: String,
     pub engines: BTreeMap<String, Engine>,
+    pub memory_mib: Option<f64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -72,7 +74,8 @@ impl Drm {
         }
     }
 
-    pub(super) fn observe(&mut self, seen: &mut Observation, cpu: &Cpu, newcomers: Vec<i32>) {
+    /// Returns the game's video memory, in MiB.
+    pub(super) fn observe(&mut self, seen: &mut Observation, cpu: &Cpu, newcomers: Vec<i32>) -> Option<f64> {
         let mut searches = std::mem::take(&mut self.searches_left);
         searches.extend(newcomers.into_iter().map(|pid| (pid, SEARCHES)));
         for (pid, left) in searches.into_iter().rev().take(MAX_SEARCHED).rev() {
@@ -82,6 +85,9 @@ impl Drm {
 
         let (mut counted, mut total) = (HashSet::new(), None);
         let mut clients = self.read();
+        let games = clients.iter().filter(|(pid, _)| cpu.game.has(*pid));
+        let games: HashMap<_, _> = games.filter_map(|(_, it)| Some((&it.id, it.memory_mib?))).collect();
+        let game_mib = games.into_values().reduce(|sum, mib| sum + mib);
         // The game's and its companions' first: logind holds the display server's opening too.
         clients.sort_by_key(|&(pid, _)| cpu.is_foreign(pid));
         for (pid, client) in clients.into_iter().filter(|(_, client)| counted.insert(client.id.clone())) {
@@ -97,6 +103,7 @@ impl Drm {
             self.clients.insert(client.id.clone(), client);
         }
         total.inspect(|&share: &f64| raise(&mut seen.sample.foreign_gpu_percent, share.min(1.0) * 100.0));
+        game_mib
     }
 
     fn search(&mut self, pid: i32) {
@@ -151,7 +158,7 @@ impl Client {
             };
             Some((key.to_owned(), engine))
         };
-        Some(Self { id, engines: text.lines().filter_map(engine).collect() })
+        Some(Self { id, engines: text.lines().filter_map(engine).collect(), memory_mib: memory_mib(text) })
     }
 
     /// The share of its busiest engine. A client that was not seen before is new, and started from 0.
@@ -170,4 +177,31 @@ impl Client {
             };
         self.engines.iter().map(share).fold(0.0, f64::max).min(1.0)
     }
+}
+
+/// What a client has in the card's own memory. A GPU that has none keeps everything in the machine's.
+fn memory_mib(fdinfo: &str) -> Option<f64> {
+    let region = |line: &str| {
+        let (key, value) = line.split_once(':')?;
+        // amdgpu had two earlier spellings, and prints one of them beside the present one.
+        let name = key
+            .strip_prefix("drm-resident-")
+            .or(key.strip_prefix("drm-memory-"))
+            .or(key.strip_suffix(" mem"))?;
+        let bytes = match value.split_whitespace().nth(1) {
+            None => 1.0,
+            Some("KiB" | "kB") => 1024.0,
+            Some("MiB") => 1_048_576.0,
+            Some(_) => return None,
+        };
+        Some((name.to_owned(), number(value)? * bytes / 1_048_576.0))
+    };
+    let regions: BTreeMap<String, f64> = fdinfo.lines().filter_map(region).collect();
+    let is_own = |name: &str| name.starts_with("vram") || name.starts_with("local");
+    let has_own = regions.keys().any(|name| is_own(name));
+    regions
+        .iter()
+        .filter(|(name, _)| is_own(name) || !has_own)
+        .map(|(_, &mib)| mib)
+        .reduce(|sum, mib| sum + mib)
 }

@@ -13,6 +13,11 @@ pub(super) struct Family {
     members: Vec<Process>,
     pids: HashSet<i32>,
     departed: HashSet<i32>,
+    /// Our own members, each with its own CPU-seconds as they were last read.
+    ours: HashMap<i32, f64>,
+    /// The CPU-seconds of all members, and those of them that `used` has returned.
+    total_seconds: f64,
+    returned_seconds: f64,
     /// Some member's children end without their time being credited to it, so `used` is too low.
     pub loses_time: bool,
 }
@@ -42,8 +47,30 @@ impl Family {
         }
     }
 
+    /// Marks a member that only starts and reaps the game.
+    pub(super) fn mark_as_ours(&mut self, pid: i32) {
+        self.ours.entry(pid).or_default();
+    }
+
+    /// The living members that are not ours. Parents come before their children.
+    pub(super) fn game(&self) -> Vec<&Process> {
+        self.members.iter().filter(|member| !self.ours.contains_key(&member.pid)).collect()
+    }
+
+    /// The CPU-seconds of all members that are not ours, living or not. Call it right after a reading.
+    pub(super) fn game_seconds(&self, processes: &Processes) -> f64 {
+        let unrounded = |member: &&Process| Some(processes.exact_seconds(member.pid)? - member.own_seconds);
+        self.total_seconds - self.ours.values().sum::<f64>()
+            + self.game().iter().filter_map(unrounded).sum::<f64>()
+    }
+
     /// The CPU-seconds used since the last call.
     pub(super) fn used(&mut self, processes: &Processes) -> f64 {
+        self.read(processes);
+        self.total_seconds - std::mem::replace(&mut self.returned_seconds, self.total_seconds)
+    }
+
+    pub(super) fn read(&mut self, processes: &Processes) {
         // When a child is reaped, its time moves to its parent. If that happens between our reading the
         // two, the time would seem to be nobody's, so the living are read again.
         let mut left_with = 0.0;
@@ -69,8 +96,10 @@ impl Family {
         let inherited = growth(|it| it.reaped_seconds) - left_with;
         // `SA_NOCLDWAIT` does the same as ignoring SIGCHLD, and shows only in its effect.
         self.loses_time |= inherited < -LOST_SECONDS || now.iter().any(|member| member.ignores_children);
-        let used = growth(|it| it.own_seconds) + inherited.max(0.0);
+        self.total_seconds += growth(|it| it.own_seconds) + inherited.max(0.0);
+        for member in &now {
+            self.ours.entry(member.pid).and_modify(|seconds| *seconds = member.own_seconds);
+        }
         self.members = now;
-        used
     }
 }

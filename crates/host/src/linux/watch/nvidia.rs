@@ -11,7 +11,7 @@ use crate::Machine;
 use crate::linux::command::Stream;
 use crate::nvidia_smi::{Row, Table};
 
-const USERS: &str = "nvidia-smi pmon -s u -d 1";
+const USERS: &str = "nvidia-smi pmon -s um -d 1";
 const STATE: &str = "nvidia-smi --query-gpu=temperature.gpu,utilization.gpu --format=csv --loop=1";
 const HOLDERS: &str = "nvidia-smi --query-compute-apps=pid,process_name,used_gpu_memory --format=csv";
 const ENGINES: [&str; 3] = ["sm", "enc", "dec"];
@@ -31,6 +31,8 @@ pub(super) struct Nvidia<'a> {
     /// `pmon` prints `-` for an idle process, and for every process on a card that cannot tell them apart.
     has_counted_users: bool,
     slowed_microseconds: Option<f64>,
+    /// The game's video memory, if the last sample had any word of it.
+    pub game_mib: Option<f64>,
 }
 
 /// Whether this card's users can be watched.
@@ -57,6 +59,7 @@ impl<'a> Nvidia<'a> {
             heard_at_seconds: 0.0,
             has_listed_users: false,
             has_counted_users: false,
+            game_mib: None,
         })
     }
 
@@ -71,6 +74,7 @@ impl<'a> Nvidia<'a> {
             self.heard_at_seconds = seen.sample.to_seconds;
             card.number("temperature.gpu").inspect(|&celsius| raise(&mut seen.sample.celsius, celsius));
         }
+        self.game_mib = game_mib(&users, cpu);
         self.has_listed_users |= !users.is_empty();
         self.has_counted_users |= counts_any(&users);
         let foreign_percent = if self.has_counted_users && !users.is_empty() {
@@ -158,6 +162,15 @@ pub(super) fn add_users(seen: &mut Observation, rows: &[Row], cpu: &Cpu) -> f64 
         seen.gpu_users.push(culprit(pid, row.text("command"), percent / 100.0 * seen.sample.seconds(), cpu));
     }
     total.clamp(0.0, 100.0)
+}
+
+/// A sample can hold several rounds of `pmon`, of which each process's last counts.
+pub(super) fn game_mib(rows: &[Row], cpu: &Cpu) -> Option<f64> {
+    let held = |row: &Row| {
+        let pid = row.text("pid")?.parse().ok().filter(|&pid| cpu.game.has(pid) || cpu.game.had(pid))?;
+        Some(((row.number("gpu")? as u32, pid), row.number("fb")?))
+    };
+    rows.iter().filter_map(held).collect::<BTreeMap<_, _>>().into_values().reduce(|sum, mib| sum + mib)
 }
 
 /// A model server that sits idle on the video memory disturbs a game without using the GPU.

@@ -342,6 +342,92 @@ fn a_late_gpu_reading_of_a_game_that_has_ended_is_not_foreign() {
     assert_eq!(nvidia::add_users(&mut seen, &users, &watch.cpu), 3.0);
 }
 
+/// Plays a second for each step, below a sandbox's init. A line gives a process's parent, its CPU ticks and
+/// those of its children, and its anonymous, mapped and peak MiB. Returns each reading's CPU time and peak.
+fn metered(steps: &[&str], largest_mib: Option<f64>) -> Vec<(f64, Option<f64>)> {
+    let (fake, rules) = (FakeMachine::new(), Profile::Reference.into());
+    write_process(&fake, "100", "supervisor", "1", "0", "0");
+    let mut watch = Watch::start(&fake.machine, &rules);
+    watch.follow(SUPERVISOR);
+    watch.meter(Some(101), largest_mib);
+    for (step, second) in steps.iter().zip(1..) {
+        write_process(&fake, "100", "supervisor", "1", &(second * 7).to_string(), "0");
+        for line in format!("101 100 {second} 0 9 9 18; {step}").split("; ") {
+            let words: Vec<&str> = line.split(' ').collect();
+            let [pid, parent, own, reaped, sizes @ ..] = &words[..] else {
+                fake.write(&format!("proc/{}/stat", words[1]), "");
+                continue;
+            };
+            write_process(&fake, pid, "game", parent, own, reaped);
+            let labelled = ["RssAnon", "RssFile", "VmHWM"].iter().zip(sizes);
+            let lines =
+                labelled.map(|(label, mib)| format!("\n{label}:\t{} kB", mib.parse::<u32>().unwrap() * 1024));
+            fake.write(
+                &format!("proc/{pid}/status"),
+                &format!("Name: game\nRssShmem: 0 kB{}", String::from_iter(lines)),
+            );
+        }
+        watch.observe_until(second as f64, false);
+    }
+    watch.game.finish().iter().map(|reading| (reading.cpu_seconds, reading.peak_mib())).collect()
+}
+
+#[test]
+fn the_games_use_holds_its_ended_children_and_nothing_of_ours() {
+    let steps = ["102 101 10 0 90 10 100; 103 102 20 0 50 1 51", "exit 103; 102 101 20 50 90 10 100"];
+    assert_eq!(metered(&steps, None), [(0.3, Some(150.0)), (0.7, Some(100.0))]);
+}
+
+#[test]
+fn a_peak_between_two_readings_or_after_the_last_is_found() {
+    let peaks =
+        |steps: &[&str], largest| Vec::from_iter(metered(steps, largest).into_iter().map(|it| it.1.unwrap()));
+    let steady = "102 101 0 0 100 0 100; 103 102 0 0 50 0 50";
+    let spiked = "102 101 0 0 100 0 400";
+    assert_eq!(peaks(&[steady, spiked, spiked], Some(400.0)), [150.0, 450.0, 150.0]);
+    assert_eq!(peaks(&[steady, steady], Some(120.0)), [150.0, 170.0]);
+    // The child may have come only after the spike.
+    assert_eq!(peaks(&["102 101 0 0 100 0 400; 103 102 0 0 50 0 50"], None), [400.0]);
+}
+
+#[test]
+fn memory_that_may_be_shared_and_cannot_be_looked_at_is_not_measured() {
+    let steps = ["102 101 0 0 10 100 110", "103 102 0 0 10 100 110"];
+    assert_eq!(metered(&steps, Some(110.0)), [(0.0, None), (0.0, None)]);
+}
+
+#[test]
+fn video_memory_is_the_cards_own_and_counts_each_client_of_the_game_once() {
+    let (fake, rules) = (FakeMachine::new(), Profile::Reference.into());
+    fake.files("dev/dri/card0 = gpu");
+    let clients = [
+        (
+            101,
+            3,
+            "drm-client-id: 1\ndrm-memory-vram: 2048 KiB\ndrm-resident-vram: 2 MiB\ndrm-resident-gtt: 9 MiB",
+        ),
+        (101, 4, "drm-client-id: 1\ndrm-resident-vram: 2 MiB"),
+        (101, 5, "drm-client-id: 2\ndrm-total-system0: 99 MiB\ndrm-resident-system0: 31457280"),
+        (9, 3, "drm-client-id: 3\ndrm-resident-local0: 500 MiB"),
+    ];
+    for (pid, descriptor, fdinfo) in clients {
+        fake.files(&format!("proc/{pid}/fd/{descriptor} -> /dev/dri/card0"));
+        fake.write(&format!("proc/{pid}/fdinfo/{descriptor}"), fdinfo);
+    }
+    for (pid, parent) in [("9", "1"), ("100", "1"), ("101", "100")] {
+        write_process(&fake, pid, "any", parent, "0", "0");
+    }
+    let mut watch = Watch::start(&fake.machine, &rules);
+    watch.follow(SUPERVISOR);
+    watch.meter(Some(SUPERVISOR), None);
+    watch.observe_until(1.0, false);
+
+    let rounds =
+        Table::of("# gpu pid sm fb ccpm command\n0 101 - 300 0 game\n0 9 3 50 0 other\n0 101 9 310 0 game");
+    assert_eq!(nvidia::game_mib(&rounds, &watch.cpu), Some(310.0));
+    assert_eq!(watch.game.finish()[0].video_memory_mib, Some(32.0));
+}
+
 #[test]
 #[ignore = "needs PACEGATE_TEST_DATA"]
 fn every_recorded_fdinfo_is_read() {
@@ -352,13 +438,13 @@ fn every_recorded_fdinfo_is_read() {
         let later = text.replace("107322799", "357322799").replace("9288864723", "9538864723");
         let later = later.replace("28257900", "33057900").replace("7655183225", "7674383225");
         let share = Client::parse(&later).unwrap().share_since(Some(&client), 1.0);
-        format!("{name}: {} has {}, {share:.2}", client.id, client.engines.len())
+        format!("{name}: {} has {}, {share:.2}, {:.1?}", client.id, client.engines.len(), client.memory_mib)
     };
     let expected = [
-        "amdgpu: 0000:08:00.0/217 has 1, 0.25",
-        "amdgpu-linux-5.15: 0000:04:00.0/32774 has 1, 0.71",
-        "i915: 0000:00:02.0/7 has 4, 0.25",
-        "xe: 0000:03:00.0/3 has 5, 0.25",
+        "amdgpu: 0000:08:00.0/217 has 1, 0.25, Some(2.0)",
+        "amdgpu-linux-5.15: 0000:04:00.0/32774 has 1, 0.71, Some(16.8)",
+        "i915: 0000:00:02.0/7 has 4, 0.25, None",
+        "xe: 0000:03:00.0/3 has 5, 0.25, Some(23.4)",
     ];
     assert_eq!(outputs.into_iter().map(read).collect::<Vec<_>>(), expected);
 }

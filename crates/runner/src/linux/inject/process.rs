@@ -28,7 +28,8 @@ pub(super) struct Injected {
     windows: BTreeMap<u64, Window>,
     /// By window, or by 0 for the process.
     facts: BTreeMap<(Topic, u64), Vec<String>>,
-    is_mapped: bool,
+    /// When we found that it no longer had its ring.
+    pub unmapped_ns: Option<u64>,
     ended: Option<(u64, Ending)>,
 }
 
@@ -51,15 +52,15 @@ pub(super) fn text<const N: usize>(text: Text<N>) -> String {
 impl Injected {
     pub(super) fn new(id: usize, ring: Ring, host_pid: Option<u32>) -> Result<Self> {
         let (spool, windows, facts) = (tempfile::tempfile()?, BTreeMap::new(), BTreeMap::new());
-        Ok(Self { id, ring, host_pid, spool, records: 0, windows, facts, is_mapped: true, ended: None })
+        Ok(Self { id, ring, host_pid, spool, records: 0, windows, facts, unmapped_ns: None, ended: None })
     }
 
     /// Returns how many new records there were.
     pub(super) fn read_more(&mut self, start_ns: Option<u64>) -> Result<usize> {
         let mut slots = Vec::new();
-        if self.is_mapped {
-            self.is_mapped = self.ring.is_mapped();
-            slots = self.ring.take(self.is_mapped)?;
+        if !self.has_gone() {
+            self.unmapped_ns = (!self.ring.is_mapped()).then(monotonic_ns);
+            slots = self.ring.take(self.unmapped_ns.is_none())?;
         }
         self.records += slots.len();
         ensure!(
@@ -83,7 +84,7 @@ impl Injected {
             self.windows.len().max(self.facts.len() / 4) <= MAX_WINDOWS,
             "it drew to more than {MAX_WINDOWS} windows"
         );
-        if !self.is_mapped && self.ended.is_none() {
+        if self.has_gone() && self.ended.is_none() {
             // After an `exec` the process lives on, and is loading again.
             let died = (!self.host_pid.is_some_and(tree::exists)).then_some(Ending::Died);
             let ending = self.ring.exit_code()?.map(|code| Ending::Exited { code }).or(died);
@@ -106,7 +107,7 @@ impl Injected {
     }
 
     pub(super) fn has_gone(&self) -> bool {
-        !self.is_mapped
+        self.unmapped_ns.is_some()
     }
 
     pub(super) fn window_count(&self) -> usize {
@@ -157,7 +158,7 @@ impl Injected {
                 .iter()
                 .filter_map(|window| window.loaded_ns)
                 .min()
-                .filter(|_| self.is_mapped || self.ended.is_some()),
+                .filter(|_| !self.has_gone() || self.ended.is_some()),
             last_ns,
             ended: self.ended.clone(),
         })

@@ -10,7 +10,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use pacegate_host::{JobUser, capabilities};
+use pacegate_host::{JobUser, capabilities, monotonic_ns};
 use pacegate_plan::run::Ending;
 use rustix::process::{DumpableBehavior, getpid, set_child_subreaper, set_dumpable_behavior};
 use serde::{Deserialize, Serialize};
@@ -38,6 +38,7 @@ enum Reply {
     Started {
         init: u32,
         command: u32,
+        at_ns: u64,
     },
     Failed(String),
     Reaped(u32, Ending),
@@ -68,8 +69,8 @@ impl Sandbox {
 
         let lines = BufReader::new(ours).lines().map_while(Result::ok);
         let mut replies = lines.map_while(|line| serde_json::from_str(&line).ok());
-        let (root, command) = match replies.next() {
-            Some(Reply::Started { init, command }) => (init, command),
+        let (root, command, started_ns) = match replies.next() {
+            Some(Reply::Started { init, command, at_ns }) => (init, command, at_ns),
             Some(Reply::Failed(reason)) => bail!(reason),
             _ => bail!("the sandbox ended before its command began"),
         };
@@ -77,7 +78,7 @@ impl Sandbox {
             Reply::Reaped(pid, ending) => Some((pid, ending)),
             _ => None,
         });
-        Ok(Tree { root, command, endings: Box::new(endings) })
+        Ok(Tree { root, command, started_ns, endings: Box::new(endings) })
     }
 }
 
@@ -124,8 +125,9 @@ fn enter() -> Result<Reply> {
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
 
     let output = io::stdout().as_fd().try_clone_to_owned()?;
+    let at_ns = monotonic_ns();
     let command = tree::spawn(&command, &cwd, &env, output, &Default::default())?;
-    Ok(Reply::Started { init, command })
+    Ok(Reply::Started { init, command, at_ns })
 }
 
 fn report_failure(result: Result<()>) -> Result<()> {

@@ -10,10 +10,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use pacegate_host::JobUser;
+use nix::sys::resource::{UsageWho, getrusage};
+use pacegate_host::{JobUser, monotonic_ns};
 use pacegate_plan::run::Ending;
 use pacegate_processes::tree::signal_descendants;
-use pacegate_processes::{Progress, REMOTE_SILENCE, Work};
+use pacegate_processes::{Processes, Progress, REMOTE_SILENCE, Resident, Work};
 use rustix::process::{Signal, getpid, set_child_subreaper, setsid};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -94,12 +95,13 @@ fn run(order: &Order, starter: &Starter, events: Sender<Event>, inbox: &Receiver
     let tree = match &order.sandbox {
         Some(sandbox) => sandbox.start(command, cwd, env, output_writer, user)?,
         None => {
+            let started_ns = monotonic_ns();
             let command = tree::spawn(command, cwd, env, output_writer, user)?;
-            Tree { root: std::process::id(), command, endings: Box::new(tree::reaped()) }
+            Tree { root: std::process::id(), command, started_ns, endings: Box::new(tree::reaped()) }
         }
     };
     let started = Instant::now();
-    starter.tell(Message::Started { root: tree.root });
+    starter.tell(Message::Started { root: tree.root, at_ns: tree.started_ns });
     let (masked, told) = (order.masked.clone(), starter.clone());
     let (logged, logging) = mpsc::channel();
     thread::spawn(move || {
@@ -115,9 +117,18 @@ fn run(order: &Order, starter: &Starter, events: Sender<Event>, inbox: &Receiver
     let lived_seconds = Some(started.elapsed().as_secs_f64());
     is_stopped.store(matches!(ending, Ending::Stopped | Ending::TimedOut { .. }), Ordering::Relaxed);
     end_tree(inbox, &order.user);
+    largest_mib().inspect(|&mib| starter.tell(Message::Largest { mib }));
     // Bounded, since the pipe may have been handed to a process outside the tree.
     logging.recv_timeout(Duration::from_secs(5)).ok();
     Ok(Report { ending, lived_seconds })
+}
+
+/// The peak of the largest process that has been reaped below us. Nothing, if that may be a sandbox's init, or
+/// a child that was still a copy of us.
+fn largest_mib() -> Option<f64> {
+    let ours = Resident::of(&Processes::below("/"), getpid().as_raw_pid())?;
+    let mib = getrusage(UsageWho::RUSAGE_CHILDREN).ok()?.max_rss() as f64 / 1024.0;
+    (mib > 1.5 * ours.peak_mib).then_some(mib)
 }
 
 fn wait_for_ending(order: &Order, inbox: &Receiver<Event>) -> Ending {

@@ -3,10 +3,12 @@
 use axum::body::Body;
 use pacegate_analysis::diff::{CaptureSummary, Diff};
 use pacegate_api::{Comparison, DiffQuery, Job, JobId, NewComparison, RunId};
+use pacegate_report::gallery::Gallery;
 use pacegate_report::pages::{ComparePage, Section};
 use pacegate_store::projects::commits;
 use tokio_util::io::ReaderStream;
 
+use super::screenshots;
 use crate::http::prelude::*;
 use crate::intake::submissions::{self, enqueue};
 use crate::runs::{comparing, diffs};
@@ -103,7 +105,11 @@ async fn sections(reader: &ProjectReader, diffs: Vec<(String, String, Diff)>) ->
             }
             None => None,
         };
-        parts.push(Section { status, summary, diff, runs });
+        let mut galleries: [Gallery; 2] = Default::default();
+        for (gallery, run) in galleries.iter_mut().zip(runs.iter().flatten()) {
+            *gallery = screenshots::gallery(run, &reader.artifacts(&run.project, run.job_id).await?);
+        }
+        parts.push(Section { status, summary, diff, runs, galleries });
     }
     Ok(parts)
 }

@@ -21,7 +21,7 @@ use pacegate_store::{hosts, jobs, trends};
 use serde::Deserialize;
 
 use super::hosts::{detail, with_track_records};
-use super::profiler;
+use super::{profiler, screenshots};
 use crate::http::prelude::*;
 use crate::http::responses::PageError;
 use crate::http::scope::Opened;
@@ -160,7 +160,8 @@ async fn job_list(Visitor { reader, nav }: Visitor, filter: Result<Query<JobFilt
 
 async fn job(app: App, Visitor { reader, nav }: Visitor, id: Result<Path<JobId>>) -> PageResult {
     let job = reader.job_with_outlook(id?.0).await?;
-    let (sight, artifacts) = (reader.sight(&*job.project), reader.artifacts(&job.project, job.id).await?);
+    let (sight, mut artifacts) = (reader.sight(&*job.project), reader.artifacts(&job.project, job.id).await?);
+    artifacts.retain(|artifact| !screenshots::lies_among_screenshots(artifact));
     let log = sight.show(jobs::log(&app.db, job.id).await?);
     render(&pages::JobPage { nav: sight.show(nav), job, log, artifacts })
 }
@@ -174,6 +175,8 @@ async fn run(
     let Opened { run, captured, sight } = reader.run(id?.0).await?;
     let profiler = sight.show(profiler::for_page(&app, &captured, query?.0).await?);
     let mut artifacts = reader.artifacts(&run.project, run.job_id).await?;
+    let gallery = screenshots::gallery(&run, &artifacts);
+    artifacts.retain(|artifact| !screenshots::lies_among_screenshots(artifact));
     let has_asset_work = run
         .verdict
         .checks
@@ -194,6 +197,7 @@ async fn run(
         nav: sight.show(nav),
         keeping: sight.show(pacegate_store::operations::retention::of_run(&app.db, run.id).await?),
         run,
+        gallery,
         profiler,
         artifacts,
         creation_sites,

@@ -1,0 +1,48 @@
+//! Screenshots as images, which is the one way in which a job's file is shown and not downloaded.
+
+use futures_util::TryStreamExt;
+use pacegate_api::{Artifact, ArtifactId, Run};
+use pacegate_plan::run::screenshot::{
+    MAX_SCREENSHOT_BYTES, SCREENSHOT_FOLDER, SCREENSHOT_TYPE, is_screenshot,
+};
+use pacegate_report::gallery::Gallery;
+use pacegate_store::runs::blobs;
+
+use crate::http::prelude::*;
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    api_routes! { show_screenshot }
+}
+
+/// A screenshot of the game's window, as an image. Any other file is refused.
+#[utoipa::path(get, path = "/artifacts/{id}/screenshot", params(("id" = i64, Path)), responses((status = OK, content_type = "image/jpeg")))]
+async fn show_screenshot(
+    app: App,
+    reader: ProjectReader,
+    Path(id): Path<ArtifactId>,
+) -> Result<impl IntoResponse> {
+    let artifact = reader.artifact(id).await?;
+    let content = match lies_among_screenshots(&artifact) && artifact.size <= MAX_SCREENSHOT_BYTES {
+        true => blobs::read(app.db.clone(), artifact.sha256).try_concat().await?,
+        false => Vec::new(),
+    };
+    if !is_screenshot(&content) {
+        return Err(AppError::new(ErrorKind::NotFound, format!("artifact {id} is no screenshot")));
+    }
+    // Every answer has `nosniff`, so whatever follows the first bytes is never taken for a page.
+    Ok(([(header::CONTENT_TYPE, SCREENSHOT_TYPE)], content))
+}
+
+pub(super) fn lies_among_screenshots(artifact: &Artifact) -> bool {
+    artifact.path.rsplit('/').nth(1) == Some(SCREENSHOT_FOLDER)
+}
+
+/// `artifacts` are those of its job that the reader may see.
+pub(super) fn gallery(run: &Run, artifacts: &[Artifact]) -> Gallery {
+    let first_judged = run.envelope.peaks.iter().find(|peak| peak.frame >= run.verdict.summary.warmup_frames);
+    Gallery::of(&run.record, &run.verdict, first_judged.map_or(0.0, |peak| peak.start_seconds), |path| {
+        // An earlier attempt's files are listed below a folder of their own.
+        let file = artifacts.iter().find(|it| it.run_id == Some(run.id) && it.path.ends_with(path))?;
+        Some(format!("/api/v1/artifacts/{}/screenshot", file.id))
+    })
+}
