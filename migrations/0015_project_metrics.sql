@@ -60,6 +60,9 @@ BEGIN
     );
 END $$;
 
+-- More metrics take room, and a measured run's chart takes far less of it packed. Other runs keep `envelope`.
+ALTER TABLE runs ADD COLUMN packed_envelope bytea, ALTER COLUMN envelope DROP NOT NULL;
+
 -- A range of a project's runs whose captures are to be read again, newest first, for the metrics that they lack.
 CREATE TABLE catch_ups (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use self::belief::Belief;
 use crate::Traits;
 use crate::shift::fit::Fit;
-use crate::shift::{self, Direction, MOST_PAIRS, Samples, Shift};
+use crate::shift::{self, Direction, MOST_PAIRS, Samples, Shift, levels};
 
 /// This risk is lenient, since a change that is reproduced by chance only costs more runs.
 const REPRODUCTION_RISK: f64 = 0.05;
@@ -112,10 +112,8 @@ pub enum Next {
 pub fn choose(metrics: &[Samples]) -> Option<usize> {
     let clarity = |samples: &Samples| {
         let (shift, least) = (shift::once(samples), samples.traits.least_change);
-        let [low, high] = shift.band?;
         let worsening = samples.traits.better.sign() * (shift.after - shift.before);
-        // Poisson's band is wide beside a small step that every run shows.
-        let width = if Fit::new(samples)?.expected_deviation() > 0.0 { high - low } else { 0.0 };
+        let width = Fit::new(samples)?.expected_width()?;
         let clarity = (worsening - least) / (width + least).max(f64::MIN_POSITIVE);
         Some((shift.direction == Direction::Worse, clarity.min(AMPLE_CLARITY)))
     };
@@ -212,7 +210,11 @@ enum Trial {
 fn trial(samples: &Samples, risk: f64) -> Trial {
     let shift = shift::at_risk(samples, risk);
     // Stricter than `Same`, since skewed noise can hide a real shift among few runs.
-    let is_faint = || Fit::new(samples).is_some_and(|fit| fit.gap() < fit.expected_deviation());
+    let is_faint = || {
+        // One more event in every run is small beside Poisson's noise, and yet more runs can prove it.
+        let is_in_every_run = |fit: &Fit| fit.gap() > 0.0 && levels::steady_step(samples).is_some();
+        Fit::new(samples).is_some_and(|fit| fit.gap() < fit.deviation() && !is_in_every_run(&fit))
+    };
     let is_negligible =
         shift.band.is_some_and(|band| samples.traits.most_worsening(band) < samples.traits.least_change);
     match pairs(samples) {

@@ -27,7 +27,7 @@ const LONG: usize = 2000;
 /// Up to so many series of a scenario and preset, every change that is found is worth telling.
 const ORDINARY_SERIES: f64 = 10.0;
 /// The strength that a change needs beyond 1, each time that the series grow by a factor of e.
-const STRENGTH_FOR_MORE_SERIES: f64 = 0.5;
+const STRENGTH_FOR_MORE_SERIES: f64 = 0.7;
 
 /// One commit's runs.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -96,10 +96,16 @@ pub fn of_metric(readings: &[Reading], definition: &Definition, seconds: f64) ->
     let values = readings.iter().map(|it| it.median).collect_vec();
     let series = plain::Series { readings, definition, seconds };
     let traits = Traits::of(definition, 0.0, seconds);
-    let found = match traits.is_signed && values.len() >= LEAST_POINTS {
+    let mut found = match traits.is_signed && values.len() >= LEAST_POINTS {
         true => history(Measures::of(&values, true)),
         false => detect_with_step(&values, traits.step),
     };
+    for (change, (before, after)) in found.changes.iter_mut().zip(found.segments.iter().tuple_windows()) {
+        let (earlier, later) = review::within_reach(&before.points, &after.points);
+        let middle = before.level.typical.midpoint(after.level.typical);
+        change.strength =
+            change.strength.min(strays::strength_of_runs([&readings[earlier], &readings[later]], middle));
+    }
     series.add_steps_to(found)
 }
 

@@ -10,16 +10,19 @@ use utoipa::ToSchema;
 
 use self::fit::Fit;
 use crate::Traits;
-use crate::figures::median;
+use crate::figures::{mean, median};
 
 pub const LEAST_PAIRS: usize = 4;
 pub const MOST_PAIRS: usize = 12;
 
-/// The chance that identical builds are called different, shared among all looks and metrics.
-const COMPARISON_RISK: f64 = 0.01;
+/// The chance that identical builds are called different, shared among all looks and metrics. The promise is 1%, and
+/// noise that is skewed or has spikes takes the rest.
+const COMPARISON_RISK: f64 = 0.006;
 const ORDINARY_RISK: f64 = 0.05;
 /// What `Same` rules out, in run-to-run deviations, where the least change is lost in the noise.
 const DEVIATIONS_RULED_OUT: f64 = 3.0;
+/// Spikes can make the noise look large. They hardly change how often a run is worse than one of the other build.
+const SUSPECT_SHARE: f64 = 0.85;
 /// A single look takes the ordinary risk for each of so many metrics. More of them share it.
 const ORDINARY_METRICS: f64 = 10.0;
 /// A count that comes this near to zero is one of rare events, whichever statistic of it is taken.
@@ -58,6 +61,14 @@ impl Samples {
         f64::from(is_of_events && self.values().all(|it| it.fract() == 0.0))
     }
 
+    /// Of all the pairs of a run before and a run after, the share in which the later is worse. A tie counts half.
+    fn share_worse(&self) -> f64 {
+        let pairs = self.before.iter().cartesian_product(&self.after);
+        let leads =
+            pairs.map(|(before, after)| self.traits.better.sign() * f64::from(after.total_cmp(before) as i8));
+        mean(leads).unwrap_or(0.0).midpoint(1.0)
+    }
+
     /// A metric that has one value in all the runs cannot raise a false alarm, so it takes no share of the risk.
     pub fn can_differ(&self) -> bool {
         self.values().all_equal_value().is_err()
@@ -82,11 +93,19 @@ pub fn look(metrics: &[Samples]) -> Vec<Shift> {
 /// Takes such a look at one of `parts` sets of metrics, which share the risk.
 pub(crate) fn look_in_part(metrics: &[Samples], parts: usize) -> Vec<Shift> {
     let tests = parts.max(1) as f64 * tested(metrics);
-    let risk = COMPARISON_RISK / (tests * (MOST_PAIRS - LEAST_PAIRS + 1) as f64);
     // Among many metrics, chance nearly always makes one look suspect at the ordinary risk.
     let suspicion = ORDINARY_RISK / tests;
-    let look = |samples| judge(samples, [risk, suspicion], |fit| levels::may_be_luck(samples, fit, risk));
+    let look = |samples: &Samples| {
+        let risk = COMPARISON_RISK / tests * share_of_look(samples.before.len().min(samples.after.len()));
+        judge(samples, [risk, suspicion], |fit| levels::may_be_luck(samples, fit, risk))
+    };
     metrics.iter().map(look).collect()
+}
+
+/// Each look gets more of the risk than the last. Few runs hide how skewed their noise is, and so err most.
+fn share_of_look(pairs: usize) -> f64 {
+    let number = |pairs: usize| (pairs.clamp(LEAST_PAIRS, MOST_PAIRS) - LEAST_PAIRS + 1) as f64;
+    number(pairs) / (LEAST_PAIRS..=MOST_PAIRS).map(number).sum::<f64>()
 }
 
 fn tested(metrics: &[Samples]) -> f64 {
@@ -151,7 +170,7 @@ fn judge(samples: &Samples, [risk, suspicion]: [f64; 2], may_be_luck: impl Fn(&F
     let is_negligible = ordinary_band.is_some_and(|[low, high]| high.max(-low) < least_change);
     let is_within_noise = ordinary_band.is_some()
         && fit.gap().abs() + ordinary_margin < DEVIATIONS_RULED_OUT * fit.deviation()
-        && (!matters || fit.gap().abs() <= fit.margin(suspicion));
+        && (!matters || fit.gap().abs() <= fit.margin(suspicion) && samples.share_worse() < SUSPECT_SHARE);
     if (is_negligible || is_within_noise) && !fit.are_spikes_lopsided {
         return shift(if matters { ordinary_band.map(with_zero) } else { ordinary_band }, Direction::Same);
     }

@@ -5,6 +5,7 @@ pub mod base;
 pub mod blobs;
 pub mod cached_findings;
 pub mod catch_ups;
+mod envelopes;
 pub(crate) mod judged;
 mod points;
 pub mod uploads;
@@ -45,7 +46,7 @@ pub async fn record(
     commits::hold_places(&mut tx, lease.job_id).await?;
     let is_filled = leases::finished_slots(&mut tx, lease.job_id).await?.contains(slot);
     let run = sqlx::query!(
-        r#"INSERT INTO runs (project_id, sha, purpose, job_id, lease_id, epoch_id, scenario, preset, repeat, superseded, record, envelope, started_at, crashed, tools)
+        r#"INSERT INTO runs (project_id, sha, purpose, job_id, lease_id, epoch_id, scenario, preset, repeat, superseded, record, packed_envelope, started_at, crashed, tools)
          SELECT j.project_id, CASE WHEN $11 THEN j.base_sha ELSE j.sha END, (
              SELECT CASE WHEN j.purpose IN ('compare', 'bisect') THEN j.purpose WHEN bool_and(pull_request IS NOT NULL) THEN 'pull_request' ELSE 'measure' END
              FROM request_jobs JOIN requests q ON q.id = request_id WHERE job_id = j.id
@@ -58,7 +59,7 @@ pub async fn record(
         slot.repeat as i32,
         is_filled,
         jsonb(record),
-        jsonb(envelope),
+        envelopes::pack(envelope)?,
         record.started_at,
         record.ending.is_crash(),
         jsonb(&record.tools),
@@ -178,19 +179,21 @@ pub async fn measurements(db: &PgPool, ids: &[RunId]) -> Result<HashMap<RunId, F
 pub async fn get(db: &PgPool, id: RunId) -> Result<Run> {
     let run = sqlx::query!(
         r#"SELECT r.id, job_id AS "job_id!", p.name AS project, c.sha, subject, h.name AS host, e.number AS epoch, superseded,
-                  e.fingerprint, e.profile, record AS "record: Json<RunRecord>", verdict, envelope
+                  e.fingerprint, e.profile, record AS "record: Json<RunRecord>", verdict, envelope, packed_envelope
            FROM runs r JOIN verdicts v ON v.run_id = r.id JOIN projects p ON p.id = r.project_id
            JOIN commits c ON (c.project_id, c.sha) = (r.project_id, r.sha)
            JOIN epochs e ON e.id = r.epoch_id JOIN hosts h ON h.id = e.host_id WHERE r.id = $1"#,
         id.0
     );
-    let run = run.map(|row| {
-        from_row!(row => Run {
-            id, job_id, project, sha, subject, host, epoch, fingerprint, profile, superseded, record, verdict,
-            envelope
-        })
-    });
-    run.fetch_optional(db).await?.ok_or_else(|| StoreError::missing("run", id))
+    let row = run.fetch_optional(db).await?.ok_or_else(|| StoreError::missing("run", id))?;
+    let envelope = match row.packed_envelope {
+        Some(packed) => envelopes::unpack(&packed)?,
+        None => row.envelope.unwrap_or_default().0,
+    };
+    Ok(from_row!(row => Run {
+        id, job_id, project, sha, subject, host, epoch, fingerprint, profile, superseded, record, verdict;
+        envelope,
+    }))
 }
 
 /// The hash of a measured run's capture, and the plan that says how to read it.

@@ -95,7 +95,7 @@ async fn describe(db: &PgPool, filter: &TrendFilter<'_>, trends: Vec<BareTrend>)
     let runs = sqlx::query!(
         r#"SELECT r.id, repeat, tools, sha AS "sha!: Sha", outcome, headline,
                   (SELECT subject FROM commits WHERE (project_id, sha) = (r.project_id, r.sha)) AS "subject!",
-                  CASE WHEN cardinality($3::bigint[]) = 0
+                  CASE WHEN cardinality($3::bigint[]) = 0 OR NOT budget -> 'limits' ? $2
                       OR (SELECT bool_or(is_computed) FROM points p WHERE p.run_id = r.id AND series_id = ANY ($3)) IS NOT TRUE
                   THEN (budget -> 'limits' ->> $2)::float8 END AS budget, budget ->> 'description' AS budget_description
            FROM runs r JOIN verdicts ON run_id = r.id WHERE r.id = ANY ($1)"#,

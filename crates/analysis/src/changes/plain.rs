@@ -21,6 +21,8 @@ const LEAP_DEVIATIONS: f64 = 10.0;
 /// A leap also reaches so many times that worst value, and so many least changes.
 const LEAP_FACTOR: f64 = 3.0;
 const LEAP_LEAST_CHANGES: f64 = 10.0;
+/// A count must leap by so many, or a few rare events would do.
+const LEAP_EVENTS: f64 = 5.0;
 /// The chance, at each point, that a count of rare events is taken for a steady one.
 const STEADY_RISK: f64 = 2e-5;
 
@@ -95,8 +97,9 @@ impl Series<'_> {
         let Some(end) = ends.into_iter().find(|&end| runs(&self.readings[index..end]) >= LEAST_RUN) else {
             return false;
         };
+        let events = if traits.is_count { LEAP_EVENTS } else { 0.0 };
         let least = |worst: f64| {
-            f64::max((LEAP_FACTOR - 1.0) * worst.abs(), LEAP_LEAST_CHANGES * traits.least_change)
+            ((LEAP_FACTOR - 1.0) * worst.abs()).max(LEAP_LEAST_CHANGES * traits.least_change).max(events)
         };
         self.is_record(index..end, |it| [it.low, it.high], least, LEAP_DEVIATIONS)
     }

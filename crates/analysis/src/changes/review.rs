@@ -86,7 +86,7 @@ fn places(noise: &impl Noise, before: &Range<usize>, after: &Range<usize>) -> Ve
     costs.into_iter().map(|(index, cost)| (index, (least - cost).exp())).collect()
 }
 
-fn within_reach(before: &Range<usize>, after: &Range<usize>) -> (Range<usize>, Range<usize>) {
+pub(super) fn within_reach(before: &Range<usize>, after: &Range<usize>) -> (Range<usize>, Range<usize>) {
     (
         before.start.max(before.end.saturating_sub(REACH))..before.end,
         after.start..after.end.min(after.start + REACH),

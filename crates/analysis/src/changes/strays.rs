@@ -3,6 +3,8 @@
 
 use itertools::Itertools;
 
+use super::Reading;
+
 /// A point that is fewer deviations from its level than this is ordinary noise.
 const NEAREST: f64 = 2.0;
 const BINS_PER_OCTAVE: usize = 4;
@@ -63,8 +65,26 @@ pub(super) fn is_hopping(sides: [&[f64]; 2], levels: [f64; 2]) -> bool {
         let above = side.iter().filter(|&&it| it > home.midpoint(away)).count() as f64;
         [above, side.len() as f64 - above]
     });
+    visits >= LEAST_VISITS && saved([before, after]) < LEAST_SAVED
+}
+
+/// The strength of a cut, by which side of `middle` each run is on. A small count or a snapped interval can have the
+/// same median in several commits by luck, and then only their other runs show how it varies.
+pub(super) fn strength_of_runs(sides: [&[Reading]; 2], middle: f64) -> f64 {
+    if !sides.iter().copied().flatten().any(|it| it.low <= middle && middle < it.high) {
+        return f64::INFINITY;
+    }
+    let tally = |side: &[Reading]| {
+        let runs = side.iter().flat_map(|it| [it.low, it.high, it.median].into_iter().take(it.runs));
+        let (above, below): (Vec<_>, Vec<_>) = runs.partition(|&it| it > middle);
+        [above.len() as f64, below.len() as f64]
+    };
+    saved(sides.map(tally)) / LEAST_SAVED
+}
+
+/// What a cut saves, from how many values of each side are in each of two modes.
+fn saved([before, after]: [[f64; 2]; 2]) -> f64 {
     let cost =
         |tally: [f64; 2]| tally.iter().map(|it| it * ((tally[0] + tally[1]) / it.max(1.0)).ln()).sum::<f64>();
-    let saved = cost([before[0] + after[0], before[1] + after[1]]) - cost(before) - cost(after);
-    visits >= LEAST_VISITS && saved < LEAST_SAVED
+    cost([before[0] + after[0], before[1] + after[1]]) - cost(before) - cost(after)
 }

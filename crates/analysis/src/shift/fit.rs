@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
-use super::{Samples, levels};
+use super::{ORDINARY_RISK, Samples, levels};
 use crate::figures::{mean, median};
 
 /// A run is a spike if the others make one so bad this unlikely.
@@ -14,7 +14,7 @@ const RUNS_PER_SPIKE: usize = 4;
 const ROUNDING: f64 = 1e-6;
 const LEAST_OFFSET: f64 = 1e-12;
 /// Keeps sums and squares finite.
-const LARGEST_VALUE: f64 = 1e100;
+pub(super) const LARGEST_VALUE: f64 = 1e100;
 
 /// Higher is worse on it, whichever way the metric goes.
 #[derive(Clone, Copy)]
@@ -131,6 +131,12 @@ impl Fit {
     /// The deviation that further runs are expected to show. A steady count has none, not even Poisson's.
     pub(crate) fn expected_deviation(&self) -> f64 {
         if self.is_steady { 0.0 } else { self.deviation() }
+    }
+
+    /// The width of the 95% band that such a deviation gives, in the metric's units.
+    pub(crate) fn expected_width(&self) -> Option<f64> {
+        let [low, high] = self.band(if self.is_steady { 0.0 } else { self.margin(ORDINARY_RISK) })?;
+        Some(high - low)
     }
 
     /// How far the true gap can be from the measured one.

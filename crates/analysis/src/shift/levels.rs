@@ -10,7 +10,7 @@ use statrs::function::factorial::ln_binomial;
 use statrs::function::gamma::ln_gamma;
 
 use super::Samples;
-use super::fit::Fit;
+use super::fit::{Fit, LARGEST_VALUE};
 use crate::figures::median;
 
 /// How near a value must be to a level, as a share of the distance between the two.
@@ -29,7 +29,7 @@ pub(super) fn may_be_luck(samples: &Samples, fit: &Fit, risk: f64) -> bool {
 
 /// For a count that is the same in every run of one build, and higher in every run of the other: the
 /// least and the greatest difference between two runs, and the chance of that for identical builds.
-pub(super) fn steady_step(samples: &Samples) -> Option<([f64; 2], f64)> {
+pub(crate) fn steady_step(samples: &Samples) -> Option<([f64; 2], f64)> {
     let (before, after) = (range(&samples.before)?, range(&samples.after)?);
     let gaps = [after.0 - before.1, after.1 - before.0];
     let runs = [samples.before.len(), samples.after.len()];
@@ -64,7 +64,7 @@ pub(crate) fn chance_of_steady(counts: [f64; 2], runs: [usize; 2]) -> f64 {
 }
 
 fn range(side: &[f64]) -> Option<(f64, f64)> {
-    side.iter().copied().minmax().into_option()
+    side.iter().map(|it| it.clamp(-LARGEST_VALUE, LARGEST_VALUE)).minmax().into_option()
 }
 
 /// The chance that the tosses of one side are all heads, and those of the other all tails.

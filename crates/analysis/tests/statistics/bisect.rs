@@ -162,7 +162,7 @@ fn headroom_that_fell_below_zero_is_traced_and_headroom_that_grew_is_not() {
 #[test]
 fn a_steady_count_is_traced_however_small_its_step_is_beside_poissons_noise() {
     let traits = Traits { step: 1.0, is_count: true, least_change: 1.0, ..Traits::default() };
-    for (commits, step, most_runs) in [(64, 2.0, 20), (64, 1.0, 30), (1, 1.0, 16)] {
+    for (commits, step, most_runs) in [(64, 2.0, 20), (64, 1.0, 30), (1, 1.0, 20)] {
         let (mut search, culprit) = (Search { traits, candidates: 30, ..over(commits) }, commits / 3 + 1);
         let answer = finish(&mut search, &[], |commit| Some(1000.0 + step * f64::from(commit >= culprit)));
         assert_eq!(blamed(answer), Some(culprit));
@@ -188,4 +188,14 @@ fn the_first_metric_that_is_worse_beyond_doubt_is_followed_or_else_the_clearest(
     };
     assert_eq!(choose(&[1.0, -40.0, 40.0, 400.0].map(moved)), Some(2));
     assert_eq!(choose(&[1.0, 5.0, 3.0].map(moved)), Some(1));
+}
+
+#[test]
+fn one_hitch_in_every_run_is_followed_only_for_want_of_better_and_is_not_given_up() {
+    let traits = Traits { step: 240.0, least_change: 0.5, ..Traits::default() };
+    let hitches = Samples { before: vec![0.0; 5], after: vec![215.0; 5], traits };
+    let longest = Samples { before: vec![16.0; 5], after: vec![70.0; 5], traits: Traits::default() };
+    assert_eq!(choose(&[hitches, longest]), Some(1));
+    let mut search = Search { traits, candidates: 5, ..over(1) };
+    assert_eq!(blamed(finish(&mut search, &[], |commit| Some(215.0 * commit as f64))), Some(1));
 }

@@ -1,6 +1,6 @@
 //! Metrics that are no frame times: counts, memory, headroom, a project's own and a section's.
 
-use pacegate_analysis::changes::{Reading, of_metric};
+use pacegate_analysis::changes::{Change, Reading, of_metric};
 use pacegate_analysis::diff::{self, Figures, Method, Row};
 use pacegate_analysis::shift::Direction::{self, Inconclusive, Same, Worse};
 use pacegate_frames::metric::ProjectMetrics;
@@ -74,12 +74,23 @@ fn a_count_that_is_the_same_in_every_run_has_changed_once_it_reaches_its_least_c
 fn rare_events_that_happen_to_agree_in_a_few_runs_are_no_steady_count() {
     for metric in ["spawned", "collections"] {
         compare(metric, &[0.0; 4], &[1.0; 4], Inconclusive);
-        compare(metric, &[0.0; 8], &[1.0; 8], Worse);
+        compare(metric, &[0.0; 9], &[1.0; 9], Worse);
         compare(metric, &[3.0; 4], &[4.0; 4], Inconclusive);
         search(metric, "0*3 1");
         search(metric, "0*12 | 1*2");
         search(metric, "0*4 0/0/1 0*7 1*2");
     }
+}
+
+#[test]
+fn medians_that_agree_by_luck_are_too_faint_among_many_series() {
+    let is_told = |[low, high]: [f64; 2]| {
+        let reading = |median: f64| Reading { median, low: low.min(median), high: high.max(median), runs: 3 };
+        let readings = [1.0, 1.0, 1.0, 1.0, 1.0, 2.0, 2.0, 2.0].map(reading);
+        let history = of_metric(&readings, &definitions().definition("spawned".parse().unwrap()), SECONDS);
+        history.changes[0].strength >= Change::least_strength(30)
+    };
+    assert_eq!([[2.0, 1.0], [1.0, 2.0]].map(is_told), [true, false]);
 }
 
 #[test]
@@ -105,7 +116,7 @@ fn growth_around_zero_is_noise_and_a_leak_is_not() {
 
 #[test]
 fn one_hitch_counts_for_more_in_a_short_section() {
-    let (before, after) = ([0.0; 4], [60.0, 120.0, 60.0, 60.0]);
+    let (before, after) = ([0.0; 4], [120.0, 120.0, 180.0, 120.0]);
     compare("breach.hitches_per_minute", &before, &after, Inconclusive);
     compare("hitches_per_minute", &before, &after, Worse);
 }

@@ -19,8 +19,8 @@ use crate::metrics::METRICS;
 const MARGIN: usize = 2;
 const LEAST_F1: f64 = 0.82;
 const MAX_FALSE_ALARMS: f64 = 0.15;
-/// For all of a project's series in 1,000 commits. It is what ten of the unchanged series give.
-pub(crate) const MAX_NOTIFICATIONS: f64 = 2.82;
+/// For all of a project's series in 1,000 commits. It is what ten of the unchanged series give, rounded up.
+pub(crate) const MAX_NOTIFICATIONS: f64 = 2.83;
 const TIMED_POINTS: usize = 10_000;
 const MAX_MS: f64 = 50.0;
 

@@ -26,6 +26,13 @@ pub(crate) fn run() -> bool {
         println!("  {name:<20}{rate:.2} false regressions per 1,000 commits ({opened} seen)");
         rate
     });
+    let shifts =
+        scenes.iter().zip(0..).filter_map(|(scene, seed)| strength_of_shift(scene, seed)).collect_vec();
+    let told = shifts.iter().filter(|&&it| it >= Change::least_strength(METRICS)).count();
+    println!(
+        "  One metric 3 deviations worse from the middle on: {} found, of which {told} open a regression",
+        shifts.len()
+    );
     target(&format!("at most {MAX_NOTIFICATIONS}"), rates.iter().all(|&it| it <= MAX_NOTIFICATIONS))
 }
 
@@ -37,13 +44,7 @@ fn regressions(scene: &Scene, seed: u64, spike_chance: f64) -> usize {
         host.start_job();
         let runs: [_; REPEATS] = std::array::from_fn(|_| host.run(Fault::None));
         for (metric, (readings, definition)) in series.iter_mut().zip(DEFINITIONS.iter()).enumerate() {
-            let values = runs.iter().map(|run| run[metric]).sorted_by(f64::total_cmp).collect_vec();
-            readings.push(Reading {
-                median: values[REPEATS / 2],
-                low: values[0],
-                high: values[REPEATS - 1],
-                runs: REPEATS,
-            });
+            readings.push(reading(&runs, metric));
             for change in changes::of_metric(readings, definition, SECONDS).changes {
                 let traits = Traits::of(definition, change.before.typical, SECONDS);
                 let worsening = traits.better.sign() * (change.after.typical - change.before.typical);
@@ -59,4 +60,22 @@ fn regressions(scene: &Scene, seed: u64, spike_chance: f64) -> usize {
         }
     }
     told.len()
+}
+
+/// The strength of the change that is found where one metric got worse, however small that is.
+fn strength_of_shift(scene: &Scene, seed: u64) -> Option<f64> {
+    let (mut host, metric) = (Host::new(scene, seed, 0.0), seed as usize % METRICS);
+    let measure = |commit: usize| {
+        let fault = if commit < COMMITS / 2 { Fault::None } else { Fault::Metric(metric) };
+        host.start_job();
+        reading(&std::array::from_fn(|_| host.run(fault)), metric)
+    };
+    let changes =
+        changes::of_metric(&(0..COMMITS).map(measure).collect_vec(), &DEFINITIONS[metric], SECONDS).changes;
+    changes.iter().find(|it| it.index.abs_diff(COMMITS / 2) <= WANDER).map(|it| it.strength)
+}
+
+fn reading(runs: &[[f64; METRICS]; REPEATS], metric: usize) -> Reading {
+    let values = runs.iter().map(|run| run[metric]).sorted_by(f64::total_cmp).collect_vec();
+    Reading { median: values[REPEATS / 2], low: values[0], high: values[REPEATS - 1], runs: REPEATS }
 }

@@ -166,3 +166,32 @@ fn a_false_alarm_does_not_bury_another_scenarios_rise() {
     let second = eventually("the second", || lab.json("regression list --state new").get(0).cloned());
     assert_eq!(json!([second["id"], second["series"][0]["scenario"]]), json!([2, "swim"]));
 }
+
+#[test]
+fn two_changes_between_the_same_measured_commits_each_get_their_culprit() {
+    let lab = Lab::scripted();
+    let repo = lab.repo();
+    let agents = "[metric.agents]\ncount = 'agents'\nunit = 'agents'\nbetter = 'higher'\n";
+    repo.write("pacegate.toml", &format!("{}{agents}", CONFIG.replace("repeats = 1", "repeats = 3")));
+    let commit = |place: usize| {
+        let (draws, agents) = (if place < 5 { 50 } else { 1000 }, if place < 7 { 400 } else { 380 });
+        let game = format!(r#"play '16,"counts":{{"draws":{draws},"agents":{agents}}}' 14"#);
+        repo.game(&game).commit(&place.to_string())
+    };
+    let shas: Vec<_> = (0..9).map(commit).collect();
+    lab.add_project();
+    lab.cli("backfill game main --every 4 --wait");
+    let found = |id: u8| {
+        let regression = eventually("a culprit", || {
+            let all = lab.api("regressions");
+            all.as_array()?
+                .iter()
+                .find(|it| it["id"] == id && it["bisection"]["culprit"].is_object())
+                .cloned()
+        });
+        json!([each(&regression["series"], "metric"), regression["bisection"]["culprit"]["sha"]])
+    };
+    assert_eq!([found(1), found(2)], [json!([["draws_p95"], shas[5]]), json!([["agents"], shas[7]])]);
+    let told = lab.json("regression show 2")["bisection"]["message"].take();
+    assert_has(told.as_str().unwrap(), "agents fell from 400 agents to 380 agents");
+}

@@ -76,7 +76,7 @@ fn a_report_gives_a_verdict_and_trends_and_asset_work_is_traced_once() {
         (values("load_seconds"), values("post_playable_asset_work")),
         (json!([10.5, 10.5, 10.5, 10.5]), json!([0.0, 0.0, 6.0, 6.0]))
     );
-    assert_has(&lab.page("/projects/game"), r#"<a href="?metric=load_seconds&amp;commits=60">Load time</a>"#);
+    assert_has(&lab.page("/projects/game"), r#"<a href="?metric=load_seconds&#38;commits=60">Load time</a>"#);
 
     repo.write("report.json", &soi::report("high", 14, false).to_string());
     repo.write("actions.json", &soi::FIXTURE.replace("fog_reveal", "melee_contact")).commit("Fight");

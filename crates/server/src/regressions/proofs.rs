@@ -21,7 +21,7 @@ const LEAST_EXPLAINED: f64 = 0.5;
 /// The runs of a culprit's parent, and its own.
 pub(super) struct Proof(pub [Vec<Figures>; 2]);
 
-/// Gives the series that the culprit did not move a regression and a bisection of their own, if one moved by much.
+/// Gives the series that the culprit did not move a regression and a bisection of their own, if one of them is telling.
 pub(super) async fn split_off_unexplained(
     app: &App,
     db: &mut PgConnection,
@@ -33,7 +33,7 @@ pub(super) async fn split_off_unexplained(
     let (unexplained, rest): (Vec<_>, Vec<_>) = series.iter().filter(|it| !it.is_gone).partition(|it| {
         [it.scenario.as_str(), it.preset.as_str()] == part && proof.rules_out(it.metric, it.before, it.after)
     });
-    if !rest.is_empty() && unexplained.iter().any(|it| proof.is_large(it.metric, it.before, it.after)) {
+    if !rest.is_empty() && unexplained.iter().any(|it| proof.is_telling(it.metric, it.before, it.after)) {
         let series_ids = unexplained.iter().map(|it| it.series_id).collect_vec();
         if let Some(new) = bisections::split_off(db, id, &series_ids).await? {
             start_bisection(db, new).await?;
@@ -70,7 +70,9 @@ impl Proof {
         shift.band.is_some_and(|band| samples.traits.most_worsening(band) < LEAST_EXPLAINED * rise)
     }
 
-    fn is_large(&self, metric: Metric, before: f64, after: f64) -> bool {
-        (after - before).abs() >= diff::samples_of(metric, &self.0[0], &self.0[1]).traits.large_change(before)
+    /// A small rise in a time may be noise that happened to join the regression.
+    fn is_telling(&self, metric: Metric, before: f64, after: f64) -> bool {
+        let traits = diff::samples_of(metric, &self.0[0], &self.0[1]).traits;
+        traits.is_count || (after - before).abs() >= traits.large_change(before)
     }
 }

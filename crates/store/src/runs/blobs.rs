@@ -13,8 +13,8 @@ const CHUNK_BYTES: u64 = 1 << 20;
 /// A sender that vanished would keep everyone else from storing the same content.
 const CHUNK_PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
 const COMPRESSION_LEVEL: i32 = 3;
-/// For a file of one chunk, as most captures are. It saves a tenth, and takes three times as long.
-const SMALL_FILE_LEVEL: i32 = 7;
+/// For a file of one chunk, as most captures are. It saves a sixth, and takes four times as long.
+const SMALL_FILE_LEVEL: i32 = 9;
 
 /// Call inside a transaction: content that turns out not to have this hash must be rolled back.
 /// Known content is still read and checked, so that nobody can claim a file by its hash alone.

@@ -90,7 +90,7 @@ async fn newest(
 
 pub async fn get(db: &PgPool, id: RunId) -> Result<Option<UploadedRun>> {
     let run = sqlx::query!(
-        r#"SELECT a.id AS "artifact_id?", verdict, envelope
+        r#"SELECT a.id AS "artifact_id?", verdict, envelope AS "envelope!"
            FROM runs r JOIN verdicts v ON v.run_id = r.id LEFT JOIN artifacts a ON a.run_id = r.id WHERE r.id = $1 AND purpose = 'upload'"#,
         id.0
     );

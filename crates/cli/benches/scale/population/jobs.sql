@@ -24,12 +24,12 @@ FROM staged_jobs ORDER BY id;
 
 -- Only the newest 5,000 have a timeline and a chart, which would add 20 GB. No list reads further back than those.
 WITH real AS MATERIALIZED (
-    SELECT record, envelope, tools, record || '{"timeline": null}' AS bare, (SELECT max(id) - 5000 FROM staged_runs) AS last_bare FROM runs WHERE id = 1
+    SELECT record, packed_envelope, tools, record || '{"timeline": null}' AS bare, (SELECT max(id) - 5000 FROM staged_runs) AS last_bare FROM runs WHERE id = 1
 )
-INSERT INTO runs (id, project_id, sha, purpose, job_id, lease_id, epoch_id, scenario, preset, repeat, superseded, record, envelope, started_at, tools)
+INSERT INTO runs (id, project_id, sha, purpose, job_id, lease_id, epoch_id, scenario, preset, repeat, superseded, record, packed_envelope, started_at, tools)
 OVERRIDING SYSTEM VALUE
 SELECT id, project_id, sha, CASE WHEN is_aside THEN 'pull_request' ELSE 'measure' END, job_id, job_id, epoch_id, scenario, preset, repeat, false,
-       CASE WHEN id > last_bare THEN record ELSE bare END, CASE WHEN id > last_bare THEN envelope ELSE '{"seconds": 0, "peaks": []}' END, at, tools
+       CASE WHEN id > last_bare THEN record ELSE bare END, CASE WHEN id > last_bare THEN packed_envelope END, at, tools
 FROM staged_runs, real;
 
 WITH real AS MATERIALIZED (SELECT DISTINCT ON (outcome) outcome = 'pass' AS passed, * FROM verdicts ORDER BY outcome, run_id)

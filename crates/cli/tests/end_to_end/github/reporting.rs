@@ -160,7 +160,7 @@ fn only_a_whole_verdict_from_real_hardware_can_let_a_merge_through() {
     assert_snapshot!(scrubbed(Studio::summary(&studio.check(&broken, CHECK, "action_required"))), @r"
     **Error: the commit could not be measured**
 
-    ` pacegate.toml: TOML parse error at line 1, column 1   ¦ 1 ¦ secnods = 3   ¦ ^^^^^^^ unknown field 'secnods', expected one of 'build', 'target', 'budget', 'scenario', 'categories' `
+    ` pacegate.toml: TOML parse error at line 1, column 1   ¦ 1 ¦ secnods = 3   ¦ ^^^^^^^ unknown field 'secnods', expected one of 'build', 'target', 'metric', 'budget', 'scenario', 'categories' `
 
     Commit ` [commit] `, target ` all `.
 

@@ -209,6 +209,15 @@ fn signing_in_with_github_shows_only_the_projects_that_one_can_read() {
         let is_about_lab = ["hosts", "deliveries", "tokens", "github", "alerts", "audit", "storage"]
             .iter()
             .any(|word| route.contains(word));
+        if route.ends_with("/screenshot") {
+            // Neither file is one, and only a reader who may see a file is told so.
+            let hidden = get(&route.replace("{id}", &hidden_file));
+            assert_eq!(
+                [own, hidden].map(|it| it.text().unwrap().contains("is no screenshot")),
+                [true, false]
+            );
+            continue;
+        }
         assert_eq!(own.status(), if is_about_lab { 403 } else { 200 }, "{route}");
         assert!(!own.text().unwrap().contains("Unannounced"), "{route}");
         if route.contains('{') && !is_about_lab {

@@ -76,7 +76,7 @@ pub(super) fn of<'a>(
 
 /// Describes the effect, worded to follow the account of what changed in the host.
 pub(super) fn tell_effect(effect: &HostEffect, definition: &Definition) -> String {
-    let row = Row::of(definition, effect.shift);
+    let row = Row { name: String::new(), ..Row::of(definition, effect.shift) };
     let verdict = match effect.shift.direction {
         Direction::Better | Direction::Worse => "the host's own doing",
         Direction::Same => "within the noise",
