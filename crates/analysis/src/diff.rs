@@ -208,7 +208,9 @@ pub fn tell(metrics: &[Row], owner: Option<&str>) -> String {
     };
     // Causes come first, and their echoes keep the order of the table.
     let by_rank = |a: &&Row, b: &&Row| a.rank().min(0.0).total_cmp(&b.rank().min(0.0));
-    let list = |direction| having(direction).sorted_by(by_rank).take(3).map(Row::tell).join("; ");
+    let listed = |direction| having(direction).sorted_by(by_rank).take(3);
+    let list = |direction| listed(direction).map(Row::tell).join("; ");
+    let owner = owner.filter(|_| listed(Direction::Worse).next_back().is_some_and(Row::can_have_owner));
     let unclear = having(Direction::Inconclusive).map(|row| &row.name).join(", ");
     match direction_of(metrics) {
         Direction::Worse => {

@@ -27,6 +27,8 @@ const SUSPECT_SHARE: f64 = 0.85;
 const ORDINARY_METRICS: f64 = 10.0;
 /// A count that comes this near to zero is one of rare events, whichever statistic of it is taken.
 const FEW_EVENTS: f64 = 2.0;
+/// Keeps sums and squares finite.
+const LARGEST_VALUE: f64 = 1e100;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
 #[serde(rename_all = "snake_case")]
@@ -97,7 +99,7 @@ pub(crate) fn look_in_part(metrics: &[Samples], parts: usize) -> Vec<Shift> {
     let suspicion = ORDINARY_RISK / tests;
     let look = |samples: &Samples| {
         let risk = COMPARISON_RISK / tests * share_of_look(samples.before.len().min(samples.after.len()));
-        judge(samples, [risk, suspicion], |fit| levels::may_be_luck(samples, fit, risk))
+        judge(samples, [risk, suspicion], |fit| levels::may_be_luck(samples, fit.do_spikes_overlap, risk))
     };
     metrics.iter().map(look).collect()
 }
@@ -131,7 +133,7 @@ pub(crate) fn all_once(metrics: &[Samples]) -> Vec<Shift> {
 
 /// `risk` is the chance that identical builds come out `Better` or `Worse`.
 pub(crate) fn at_risk(samples: &Samples, risk: f64) -> Shift {
-    judge(samples, [risk, ORDINARY_RISK], |fit| levels::may_be_luck(samples, fit, risk))
+    judge(samples, [risk, ORDINARY_RISK], |fit| levels::may_be_luck(samples, fit.do_spikes_overlap, risk))
 }
 
 /// A gap that matters is not `Same` while chance makes one so large less often than `suspicion`.

@@ -26,7 +26,7 @@ pub struct Budget {
     pub hitch_ms: f64,
     pub min_seconds: f64,
     pub min_frames: usize,
-    /// The time that a frame has, where that is not half of `hitch_ms`.
+    /// The time that a frame has, where half of `hitch_ms` may not be that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub frame_ms: Option<f64>,
     /// The project's own metrics, which are measured whether or not they have a limit.

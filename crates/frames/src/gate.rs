@@ -16,7 +16,7 @@ pub use measure::{Absent, measure, measure_project};
 pub use sections::{SectionTerms, SectionVerdict};
 pub use verdict::{Cluster, FrameEvidence, Summary, Verdict};
 
-use crate::budget::{Budget, MAX_MISSING_SAMPLE_FRACTION};
+use crate::budget::Budget;
 use crate::capture::Capture;
 use crate::measurements::{HitchRun, Measurements};
 use crate::metric::{Metric, PerFrame, Source};
@@ -203,12 +203,7 @@ fn sample_doubts(measured: &Measurements, budget: &Budget) -> Vec<Reason> {
         let count = measured.invalid_frames.len();
         doubts.push(format!("invalid frame sample at frame {first} ({count} in all)"));
     }
-    let judges_cpu =
-        budget.limit(Metric::CPU_P95_MS).is_some() && measured.metrics.contains_key(&Metric::CPU_P95_MS);
-    if judges_cpu && measured.missing_cpu_fraction > MAX_MISSING_SAMPLE_FRACTION {
-        let percent = measured.missing_cpu_fraction * 100.0;
-        doubts.push(format!("cpu_ms is missing from {percent:.1}% of the frames"));
-    }
+    doubts.extend(checks::missing_cpu(measured, budget, Metric::CPU_P95_MS));
     doubts.into_iter().map(Reason::bad_evidence).collect()
 }
 

@@ -31,6 +31,7 @@ impl Launch<'_> {
         let mut watch = Watch::start(self.machine, &self.host.rules);
         let mut process = self.shell.start(order)?;
         watch.follow(process.pid());
+        watch.expect_play(self.playing_seconds);
         let report = self.shell.wait(&mut process, |process| {
             watch.meter(process.news.root, None);
             let patience = watch.tick();

@@ -130,10 +130,17 @@ impl<'a> Recording<'a> {
             self.decided = (step != Step::Wait).then_some(step);
         }
         match self.decided {
-            None => Some(self.tool.patience()),
+            None => Some(self.tool.patience(self.calm())),
             Some(Step::Complete) => (!self.tool.wind_up()).then_some(POLL),
             Some(_) => None,
         }
+    }
+
+    /// An event's time may be when we read it, so a scenario that has any is followed closely throughout.
+    fn calm(&self) -> Duration {
+        let drawer = self.pilot.choose(&self.drawers).ok().flatten().filter(|_| !self.events.is_needed());
+        Duration::from_secs_f64(drawer.map_or(0.0, |it| self.pilot.calm_seconds(it, self.attended_ns)))
+            .max(POLL)
     }
 
     /// `has_wound_up` is whether [`Self::attend`] has said that the game is to be stopped.

@@ -97,6 +97,7 @@ impl<'a> Shell<'a> {
         let mut watch = Watch::start(machine, rules);
         let mut process = self.start(order)?;
         watch.follow(process.pid());
+        watch.expect_play(seconds);
         let report = self.wait(&mut process, |_| Some(watch.tick()))?;
         Ok((report.ending, watch.finish(seconds)))
     }

@@ -1,6 +1,7 @@
 //! Projects.
 
 pub mod commits;
+pub mod definitions;
 pub mod metrics;
 pub mod triggers;
 pub mod waivers;

@@ -27,7 +27,7 @@ use self::points::Points;
 use crate::github::outbox;
 use crate::hosts::health;
 use crate::jobs::leases::{self, Lease};
-use crate::projects::{commits, metrics};
+use crate::projects::{commits, definitions};
 use crate::{PgConnection, PgPool, Result, StoreError, events, execute, from_row, jsonb};
 
 /// Stores a judged run once. One that comes after its lease ended, or for a place in the matrix that is
@@ -124,7 +124,7 @@ async fn add_points(
     record: &RunRecord,
     verdict: &Verdict,
 ) -> Result<()> {
-    let in_force = metrics::in_force(&mut *db, project_id).await?;
+    let in_force = definitions::in_force(&mut *db, project_id).await?;
     points::add(db, Points { run_id, record, verdict, is_computed: false }, &in_force).await?;
     let is_up_to_date = in_force.iter().all(|(metric, current)| {
         verdict.budget.metrics.get(metric).is_some_and(|judged| judged.measures_same_as(current))

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use pacegate_frames::gate::Verdict;
-use pacegate_frames::metric::{Definition, Metric, ProjectMetric, ProjectMetrics, Word};
+use pacegate_frames::metric::{Definition, Metric, ProjectMetric, ProjectMetrics, Source, Word};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -101,6 +101,15 @@ impl Row {
     pub fn band(&self) -> String {
         self.shift.band.map_or("too few runs".to_owned(), |[low, high]| {
             format!("{} to {}", self.signed(low), self.signed(high))
+        })
+    }
+
+    /// Whether a job that takes longer can explain it. None explains memory, the load or how much a scene holds.
+    pub fn can_have_owner(&self) -> bool {
+        self.metric.map(Metric::whole).is_none_or(|metric| match metric.defined_by(None).source {
+            _ if !metric.is_built_in() => self.unit.as_deref() == Some("ms"),
+            Source::Run => metric == Metric::PROCESS_CPU_MS,
+            _ => metric != Metric::DRAWS_P95,
         })
     }
 

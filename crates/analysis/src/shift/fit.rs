@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
-use super::{ORDINARY_RISK, Samples, levels};
+use super::{LARGEST_VALUE, ORDINARY_RISK, Samples, levels};
 use crate::figures::{mean, median};
 
 /// A run is a spike if the others make one so bad this unlikely.
@@ -13,8 +13,6 @@ const RUNS_PER_SPIKE: usize = 4;
 /// Relative differences below this are lost in arithmetic.
 const ROUNDING: f64 = 1e-6;
 const LEAST_OFFSET: f64 = 1e-12;
-/// Keeps sums and squares finite.
-pub(super) const LARGEST_VALUE: f64 = 1e100;
 
 /// Higher is worse on it, whichever way the metric goes.
 #[derive(Clone, Copy)]

@@ -9,8 +9,7 @@ use itertools::Itertools;
 use statrs::function::factorial::ln_binomial;
 use statrs::function::gamma::ln_gamma;
 
-use super::Samples;
-use super::fit::{Fit, LARGEST_VALUE};
+use super::{LARGEST_VALUE, Samples};
 use crate::figures::median;
 
 /// How near a value must be to a level, as a share of the distance between the two.
@@ -21,10 +20,9 @@ const MOST_INTERVALS: f64 = 4.0;
 const MOST_EVENTS: f64 = 1e9;
 
 /// Whether identical builds could differ so, with a chance above `risk`, by falling on different levels.
-pub(super) fn may_be_luck(samples: &Samples, fit: &Fit, risk: f64) -> bool {
+pub(super) fn may_be_luck(samples: &Samples, do_spikes_overlap: bool, risk: f64) -> bool {
     let clean_split = 2.0 * 0.5_f64.powf((samples.before.len() + samples.after.len()) as f64);
-    fit.do_spikes_overlap && clean_split > risk
-        || chance_of_split(samples).is_some_and(|chance| chance > risk)
+    do_spikes_overlap && clean_split > risk || chance_of_split(samples).is_some_and(|chance| chance > risk)
 }
 
 /// For a count that is the same in every run of one build, and higher in every run of the other: the

@@ -158,3 +158,14 @@ fn large_steps_that_follow_each_other_closely_are_told_apart_and_spikes_are_not_
     search("cpu_p95_ms", "4 4.1 3.9 4 9 9.1 4 4.1 3.9");
     search("cpu_p95_ms", "4 4.1 3.9 4 | 6 12 6.1 6 5.9 6");
 }
+
+#[test]
+fn only_a_time_is_put_down_to_the_job_that_grew() {
+    let has_owner = |metric| {
+        let row = compare(metric, &[100.0, 101.0, 100.5, 100.2], &[900.0, 901.0, 903.0, 902.0], Worse);
+        diff::tell(&[row], Some("glClear")).ends_with(", in `glClear`")
+    };
+    let metrics =
+        ["cpu_p95_ms", "process_cpu_ms", "draws_p95", "memory_peak_mib", "load_seconds", "collections"];
+    assert_eq!(metrics.map(has_owner), [true, true, false, false, false, false]);
+}

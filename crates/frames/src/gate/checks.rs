@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::budget::Budget;
+use crate::budget::{Budget, MAX_MISSING_SAMPLE_FRACTION};
 use crate::measurements::Measurements;
 use crate::metric::{Better, Metric, ProjectMetrics};
 use crate::reason::Reason;
@@ -61,4 +61,14 @@ pub fn check(measured: &Measurements, budget: &Budget) -> (BTreeMap<Metric, Chec
         broken.insert(place, Reason::TooShort { frames: budget.min_frames, seconds: budget.min_seconds });
     }
     (checks, broken)
+}
+
+/// Says so if a limit rests on the CPU times of too few frames. `cpu` is the run's metric of them, or a section's.
+pub(super) fn missing_cpu(measured: &Measurements, budget: &Budget, cpu: Metric) -> Option<String> {
+    let headroom = cpu.section().map_or(Metric::CPU_HEADROOM, |name| Metric::CPU_HEADROOM.in_section(name));
+    let is_judged =
+        budget.limit(cpu).or(budget.limit(headroom)).is_some() && measured.metrics.contains_key(&cpu);
+    (is_judged && measured.missing_cpu_fraction > MAX_MISSING_SAMPLE_FRACTION).then(|| {
+        format!("cpu_ms is missing from {:.1}% of the frames", measured.missing_cpu_fraction * 100.0)
+    })
 }

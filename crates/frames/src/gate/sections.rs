@@ -7,7 +7,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::checks::{Check, check};
+use super::checks::{Check, check, missing_cpu};
 use super::measure::{Absent, measure};
 use super::{display, headroom};
 use crate::budget::Budget;
@@ -83,6 +83,8 @@ pub(super) fn judge(capture: &Capture, section: &SectionTerms, run: &Budget) -> 
             shown.iter().flat_map(|it| display::broken(&measure_as_section(it, 0..usize::MAX), &budget)),
         );
     }
+    let doubt = missing_cpu(&measured, &budget, Metric::CPU_P95_MS.in_section(name));
+    reasons.extend(doubt.map(|doubt| Reason::bad_evidence(format!("{doubt} of section `{name}`"))));
     if let Err(why) = &section.frames {
         reasons = vec![Reason::wrong_scene(format!("section `{name}` {why}"))];
     } else if measured.frames < LEAST_FRAMES && !reasons.iter().any(|it| it.outcome() == RunOutcome::Fail) {

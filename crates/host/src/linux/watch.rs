@@ -63,6 +63,11 @@ impl<'a> Watch<'a> {
         self.cpu.follow(pid as i32);
     }
 
+    /// Says how long the game will play at least, which decides how often it is read.
+    pub fn expect_play(&mut self, seconds: f64) {
+        self.game.playing_seconds = seconds;
+    }
+
     /// Says that the game has started below `root`, which is a process of ours too. From then on, what the game
     /// uses is read. `largest_mib` is the peak of its largest process, once that is known.
     pub fn meter(&mut self, root: Option<u32>, largest_mib: Option<f64>) {

@@ -68,10 +68,11 @@ impl BudgetTable {
             None => Budget::built_in(name).unwrap_or_else(|| Budget::for_fps(name, 60.0)),
         };
         // A GPU limit means little without enough GPU samples, so the two go on and off together.
-        if let Some(gpu_ms) = limits.get(&Metric::GPU_P95_MS) {
+        let on_gpu = [Metric::GPU_P95_MS, Metric::GPU_HEADROOM].map(|metric| limits.get(&metric).copied());
+        if let Some(limit) = on_gpu[1].filter(Option::is_some).or(on_gpu[0]) {
             budget
                 .limits
-                .insert(Metric::MISSING_GPU_SAMPLE_FRACTION, gpu_ms.and(Some(MAX_MISSING_SAMPLE_FRACTION)));
+                .insert(Metric::MISSING_GPU_SAMPLE_FRACTION, limit.and(Some(MAX_MISSING_SAMPLE_FRACTION)));
         }
         budget.limits.extend(limits);
         let minimum = |given: Option<Limit>| given.map(|Limit(limit)| limit.unwrap_or(0.0));
@@ -79,11 +80,7 @@ impl BudgetTable {
             game_preset: self.game_preset.clone().unwrap_or(budget.game_preset),
             description: self.description.clone(),
             hitch_ms: self.hitch_ms.map_or(budget.hitch_ms, |HitchLine(ms)| ms),
-            frame_ms: self
-                .hitch_ms
-                .map(|HitchLine(ms)| (ms, budget.hitch_ms))
-                .filter(|it| it.0 != it.1)
-                .map(|it| it.1 / 2.0),
+            frame_ms: self.fps.and(self.hitch_ms).map(|_| budget.hitch_ms / 2.0),
             min_seconds: minimum(self.min_seconds).unwrap_or(budget.min_seconds),
             min_frames: minimum(self.min_frames).map_or(budget.min_frames, |frames| frames.ceil() as usize),
             ..budget

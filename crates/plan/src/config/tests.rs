@@ -70,6 +70,9 @@ fn budgets_override_their_starting_point() {
         (None, None)
     );
 
+    let roomy = Config::parse("[budget.x]\ngpu_headroom = 0.2").unwrap().budget("x").unwrap();
+    assert_eq!(roomy.limit(Metric::MISSING_GPU_SAMPLE_FRACTION), Some(0.1));
+
     let deck = config.budget("deck").unwrap();
     assert_eq!((deck.game_preset.as_str(), deck.min_seconds, deck.hitch_ms), ("low", 20.0, 50.0));
     assert_eq!(

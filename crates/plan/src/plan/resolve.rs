@@ -266,6 +266,11 @@ fn combine(
     let warmup_seconds = rules.warmup_seconds.map_or(0.0, Seconds::get);
     let loading = if own.capture.is_recorded() || rules.start.is_some() { LOAD_SECONDS } else { 0.0 };
     let playing = 2.0 * (seconds + warmup_seconds) + rules.end.as_ref().map_or(0.0, |_| OPEN_ENDED_SECONDS);
+    // A cap above the budget's rate leaves each frame less time, and headroom is a share of that.
+    let capped = |budget: Budget| {
+        let cap_ms = rules.fps_limit.map(|fps| 1000.0 / fps).filter(|&ms| ms < 0.99 * budget.frame_ms());
+        Budget { frame_ms: cap_ms.or(budget.frame_ms), ..budget }
+    };
     PlannedScenario {
         name: name.to_string(),
         command: own.command.clone(),
@@ -277,7 +282,7 @@ fn combine(
         env: own.env.clone(),
         cwd: own.cwd.clone(),
         artifacts: own.artifacts.clone(),
-        budgets,
+        budgets: budgets.into_iter().map(capped).collect(),
         repeats,
         seconds,
         warmup_seconds,

@@ -175,3 +175,14 @@ fn a_commit_cannot_drop_or_redefine_a_metric_or_a_section() {
     let compared = added.paired_with(honest, 4).unwrap();
     assert_eq!(compared.pairing.unwrap().scenarios[0].budgets[0].metrics.iter().count(), 2);
 }
+
+#[test]
+fn a_frames_time_is_that_of_the_budget_or_of_a_higher_cap() {
+    let frame_ms = |budget: &str, cap: u32| {
+        let scenario = "[scenario.s]\ncommand = ['g']\ncapture = 'inject'\npresets = ['b']";
+        let text = format!("{scenario}\nfps_limit = {cap}\n[budget.b]\n{budget}");
+        plan(None, &text, Selection::default()).unwrap().plan.scenarios[0].budgets[0].frame_ms()
+    };
+    assert_eq!([frame_ms("fps = 20", 50), frame_ms("fps = 20", 10)], [20.0, 50.0]);
+    assert_eq!([frame_ms("fps = 20\nhitch_ms = 70", 10), frame_ms("hitch_ms = 70", 10)], [50.0, 35.0]);
+}

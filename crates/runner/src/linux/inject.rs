@@ -8,7 +8,7 @@ use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use pacegate_hardware::timeline::{Timeline, Usage};
@@ -41,6 +41,9 @@ pub(crate) struct Injection {
     next_id: usize,
     /// The last poll found a good part of a ring filled.
     is_busy: bool,
+    /// The most records a second that any poll has found.
+    highest_rate: f64,
+    polled_at: Instant,
 }
 
 impl Injection {
@@ -73,7 +76,16 @@ impl Injection {
             let value = own.map_or(ours.to_owned(), |own| format!("{ours}:{own}"));
             env.insert(name.to_owned(), value);
         }
-        Ok(Self { user: user.clone(), folder, rings, processes: Vec::new(), next_id: 0, is_busy: false })
+        Ok(Self {
+            user: user.clone(),
+            folder,
+            rings,
+            processes: Vec::new(),
+            next_id: 0,
+            is_busy: false,
+            highest_rate: 0.0,
+            polled_at: Instant::now(),
+        })
     }
 
     fn adopt_new_rings(&mut self, root: u32) -> Result<()> {
@@ -108,8 +120,12 @@ impl Tool for Injection {
     fn poll(&mut self, root: u32, start_ns: Option<u64>) -> Result<Vec<Drawer>> {
         self.adopt_new_rings(root)?;
         self.is_busy = false;
+        let seconds =
+            std::mem::replace(&mut self.polled_at, Instant::now()).elapsed().max(POLL).as_secs_f64();
         for process in &mut self.processes {
-            self.is_busy |= process.read_more(start_ns)? > wire::SLOTS / 16;
+            let records = process.read_more(start_ns)?;
+            self.is_busy |= records > wire::SLOTS / 16;
+            self.highest_rate = self.highest_rate.max(records as f64 / seconds);
         }
         self.processes.retain(|process| !process.has_gone() || process.has_drawn());
         ensure!(
@@ -119,8 +135,14 @@ impl Tool for Injection {
         Ok(self.processes.iter().filter_map(Injected::drawer).collect())
     }
 
-    fn patience(&self) -> Duration {
-        if self.is_busy { POLL / 20 } else { POLL }
+    fn patience(&self, wanted: Duration) -> Duration {
+        // Before a record is lost, a game must become sixteen times as quick as it ever was.
+        let has_room = self.highest_rate * wanted.as_secs_f64() < (wire::SLOTS / 16) as f64;
+        match (self.is_busy, has_room) {
+            (true, _) => POLL / 20,
+            (false, false) => POLL,
+            (false, true) => wanted,
+        }
     }
 
     fn is_one_preparing(&self) -> bool {

@@ -47,6 +47,10 @@ impl GameEvents {
         Self { path, user: user.clone(), file: None, line: Vec::new(), clock_ns: None, seen: Vec::new() }
     }
 
+    pub(crate) fn is_needed(&self) -> bool {
+        self.path.is_some()
+    }
+
     pub(crate) fn read_more(&mut self) {
         let Some(path) = &self.path else { return };
         self.file = self.file.take().or_else(|| self.user.open(path).ok().map(BufReader::new));

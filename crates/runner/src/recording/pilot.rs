@@ -4,6 +4,8 @@ use pacegate_plan::config::Marker;
 use pacegate_plan::plan::PlannedScenario;
 use pacegate_plan::run::{Ending, FREEZE_AT_EXIT_SECONDS, FREEZE_SECONDS};
 
+/// As long as the watch on the host sleeps, so that both wake together.
+const LONGEST_CALM_SECONDS: f64 = 1.0;
 /// When the time-out comes first, this is stall enough to explain it.
 pub(crate) const FREEZE_AT_TIME_OUT_SECONDS: f64 = 2.0;
 /// After `end`, for the game to write its results.
@@ -121,6 +123,17 @@ impl Pilot<'_> {
         if has_frozen { Step::Frozen { seconds: stall } } else { Step::Wait }
     }
 
+    /// How long nothing can be due, for a game that is past its warm-up. Each look at it takes a core from the host.
+    pub(crate) fn calm_seconds(&self, drawer: &Drawer, now_ns: u64) -> f64 {
+        let Some(loaded_ns) = drawer.loaded_ns.filter(|_| drawer.ended.is_none()) else { return 0.0 };
+        let played = now_ns.saturating_sub(loaded_ns) as f64 / 1e9;
+        match self.scenario.end {
+            _ if played < self.scenario.warmup_seconds + LONGEST_CALM_SECONDS => 0.0,
+            Some(_) => LONGEST_CALM_SECONDS,
+            None => (self.scenario.total_seconds() - played).clamp(0.0, LONGEST_CALM_SECONDS),
+        }
+    }
+
     pub(crate) fn stall(&self, drawer: &Drawer, now_ns: u64, least_seconds: f64) -> Option<Ending> {
         let seconds = now_ns.saturating_sub(drawer.last_ns) as f64 / 1e9;
         (drawer.loaded_ns.is_some() && seconds >= least_seconds).then_some(Ending::Frozen { seconds })
@@ -161,6 +174,15 @@ mod tests {
         assert_eq!(step(keys, 132.1, 132.1, None), Step::Complete);
         assert_eq!(step("end = { log = 'Done' }", 500.0, 500.0, None), Step::Wait);
         assert_eq!(step("end = { log = 'Done' }", 110.0, 140.0, Some(110.0)), Step::Complete);
+    }
+
+    #[test]
+    fn a_game_is_left_alone_only_between_its_warm_up_and_its_end() {
+        let scenario = scenario("seconds = 30\nwarmup_seconds = 2");
+        let pilot = Pilot { scenario: &scenario, slack_seconds: 0.0, is_patient: false };
+        let calm = |loaded_ns, now| pilot.calm_seconds(&Drawer { loaded_ns, ..Drawer::default() }, ns(now));
+        assert_eq!([101.0, 110.0, 131.5, 133.0].map(|now| calm(Some(ns(100.0)), now)), [0.0, 1.0, 0.5, 0.0]);
+        assert_eq!(calm(None, 110.0), 0.0);
     }
 
     #[test]

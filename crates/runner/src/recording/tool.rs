@@ -15,7 +15,8 @@ pub(crate) trait Tool {
     /// The game's processes lie below `root`.
     fn poll(&mut self, root: u32, start_ns: Option<u64>) -> Result<Vec<Drawer>>;
 
-    fn patience(&self) -> Duration {
+    /// How long it can go without a poll. `wanted` is [`POLL`], or longer while the game simply plays.
+    fn patience(&self, _wanted: Duration) -> Duration {
         POLL
     }
 

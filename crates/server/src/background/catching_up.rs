@@ -6,7 +6,7 @@ use pacegate_api::{ProjectId, Run, RunId};
 use pacegate_frames::budget::Budget;
 use pacegate_frames::gate::Verdict;
 use pacegate_frames::metric::Source;
-use pacegate_store::projects::metrics;
+use pacegate_store::projects::definitions;
 use pacegate_store::runs::{self, catch_ups};
 
 use crate::app::App;
@@ -42,7 +42,7 @@ async fn measure_again(
     let Some((sha256, plan)) = runs::capture(&app.db, run_id).await? else { return Ok(None) };
     let run = runs::get(&app.db, run_id).await?;
     let Some((scenario, budget)) = plan.find(&run.record.slot) else { return Ok(None) };
-    let budget = Budget { metrics: metrics::in_force(&app.db, project_id).await?, ..budget.clone() };
+    let budget = Budget { metrics: definitions::in_force(&app.db, project_id).await?, ..budget.clone() };
     let terms =
         RunTerms { record: run.record.clone(), scenario: scenario.clone(), budget, profile: run.profile };
     let mut reading = Reading::of_stored(&app.captures, Requester::Visitor, sha256);

@@ -230,6 +230,7 @@ impl Bisection<'_> {
         let (metric, runs) = (self.spec.metric, comparisons::runs_of(db, proof.job_id).await?);
         let figures = runs.iter().map(|run| &run.figures);
         let row = Row::of(&diff::definition_in(metric.unwrap_or(Metric::INTERVAL_P95_MS), figures), shift);
+        let part = part.filter(|_| row.can_have_owner());
         let culprit = Culprit {
             sha: commit.sha,
             subject: commit.subject,

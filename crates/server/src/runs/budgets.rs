@@ -7,9 +7,9 @@ use pacegate_analysis::suggest;
 use pacegate_api::{BudgetProposal, BudgetTrial, Flip, Project, SuggestedBudget};
 use pacegate_frames::budget::Budget;
 use pacegate_frames::gate::Verdict;
-use pacegate_frames::metric::{Better, Metric, ProjectMetrics};
+use pacegate_frames::metric::{Better, Metric, ProjectMetrics, Source};
 use pacegate_plan::config::Config;
-use pacegate_store::projects::metrics;
+use pacegate_store::projects::definitions;
 use pacegate_store::runs;
 use pacegate_store::trends::{self, Recent};
 
@@ -22,7 +22,7 @@ const MAX_RUNS: u32 = 1000;
 const COMMITS_SUGGESTED_FROM: u32 = 30;
 
 pub(crate) async fn try_out(app: &App, project: &Project, proposal: BudgetProposal) -> Result<BudgetTrial> {
-    let in_force = metrics::in_force(&app.db, project.id).await?;
+    let in_force = definitions::in_force(&app.db, project.id).await?;
     let config = parse(&proposal.config, &in_force).map_err(AppError::invalid)?;
     let presets = config.budgets.keys().map(ToString::to_string).collect_vec();
     let last = proposal.last.unwrap_or(100);
@@ -91,6 +91,8 @@ fn parse(text: &str, in_force: &ProjectMetrics) -> Result<Config, String> {
 pub(crate) async fn suggest(app: &App, project: &Project) -> Result<Vec<SuggestedBudget>> {
     let mut series = trends::recent(&app.db, project.id, COMMITS_SUGGESTED_FROM).await?;
     series.retain(|it| !it.definition.metric.judges_evidence() && it.definition.metric.section().is_none());
+    // A limit on headroom would only repeat that on its time.
+    series.retain(|it| !matches!(it.definition.source, Source::Headroom(_)));
     let presets = series.iter().into_group_map_by(|it| &it.preset).into_iter().sorted_by_key(|it| it.0);
     let mut suggested = Vec::new();
     for (preset, series) in presets {

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use pacegate_api::{Job, MetricSummary, Project};
 use pacegate_frames::metric::{self, Metric, Word};
 use pacegate_plan::plan::Plan;
-use pacegate_store::projects::metrics;
+use pacegate_store::projects::{definitions, metrics};
 use pacegate_store::runs::catch_ups;
 use pacegate_store::trends;
 
@@ -20,7 +20,7 @@ pub(crate) async fn list(
     filters: [Option<&str>; 3],
 ) -> Result<Vec<MetricSummary>> {
     let (db, id) = (&app.db, project.id);
-    let (in_force, measured) = (metrics::in_force(db, id).await?, metrics::measured(db, id).await?);
+    let (in_force, measured) = (definitions::in_force(db, id).await?, metrics::measured(db, id).await?);
     let names = measured.into_iter().chain(in_force.iter().map(|it| it.0)).sorted().dedup().collect_vec();
     let mut definitions = metrics::definitions(db, id, &names).await?;
     let unfinished = catch_ups::unfinished(db, id).await?;
@@ -49,7 +49,7 @@ pub(crate) async fn named(app: &App, project: &Project, typed: Metric) -> Result
     if typed.is_built_in() && typed.section().is_none() {
         return Ok(typed);
     }
-    let in_force = metrics::in_force(&app.db, project.id).await?;
+    let in_force = definitions::in_force(&app.db, project.id).await?;
     if in_force.iter().any(|(metric, _)| metric == typed) {
         return Ok(typed);
     }

@@ -6,9 +6,9 @@ use itertools::Itertools;
 use pacegate_api::{ProjectId, SeriesId};
 use pacegate_frames::metric::{Metric, ProjectMetric, ProjectMetrics};
 use pacegate_plan::git::Sha;
-use sqlx::PgExecutor;
 
 use super::commits;
+use super::definitions::{in_force, stored};
 use crate::regressions::series;
 use crate::runs::catch_ups;
 use crate::{PgConnection, PgPool, Result, execute, jsonb};
@@ -64,16 +64,6 @@ async fn relabel(
         &turned as _
     )?;
     series::note(db, &changed.iter().map(|it| it.id).collect_vec()).await
-}
-
-/// Those that the default branch defines.
-pub async fn in_force(db: impl PgExecutor<'_>, project_id: ProjectId) -> Result<ProjectMetrics> {
-    Ok(stored(db, project_id).await?.unwrap_or_default())
-}
-
-async fn stored(db: impl PgExecutor<'_>, project_id: ProjectId) -> Result<Option<ProjectMetrics>> {
-    let metrics = sqlx::query_scalar!("SELECT metrics FROM projects WHERE id = $1", project_id.0);
-    Ok(metrics.fetch_optional(db).await?.flatten().map(|json| json.0))
 }
 
 /// Those that have a series, in order.

@@ -10,7 +10,7 @@ use pacegate_frames::gate::Verdict;
 use pacegate_frames::metric::Metric;
 
 use super::points::{self, Points};
-use crate::projects::{commits, metrics};
+use crate::projects::{commits, definitions};
 use crate::regressions::series;
 use crate::{PgConnection, PgPool, Result, Topic, execute, from_now, wake};
 
@@ -108,7 +108,7 @@ pub async fn save(db: &PgPool, catch_up: &CatchUp, run: &Run, afresh: &Verdict) 
     commits::hold_places(&mut tx, run.job_id).await?;
     let still_stored = sqlx::query!("SELECT FROM runs WHERE id = $1 FOR KEY SHARE", run.id.0);
     if still_stored.execute(&mut *tx).await?.rows_affected() > 0 {
-        let in_force = metrics::in_force(&mut *tx, catch_up.project_id).await?;
+        let in_force = definitions::in_force(&mut *tx, catch_up.project_id).await?;
         let points = Points { run_id: run.id, record: &run.record, verdict: afresh, is_computed: true };
         let gained = points::add(&mut tx, points, &in_force).await?;
         series::note(&mut tx, &gained).await?;

@@ -93,6 +93,8 @@ impl Up {
             .args(["agent", "--exit-with-stdin", "--url", &ready.url])
             .arg(format!("--log-format={}", self.server.logging.log_format))
             .args(self.host.to_flags());
+        // Otherwise each thread that takes a screenshot would keep its buffers for good.
+        agent.env("MALLOC_MMAP_THRESHOLD_", "65536");
         agent.arg("--data").arg(data.join("agent")).arg("--token-file").arg(token_file).stdin(Stdio::piped());
         // It has its settings as flags, and these variables may hold the server's secrets.
         let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());

@@ -45,17 +45,19 @@ impl Grid {
     pub(super) fn shrink(&self, samples: &[Option<[u8; 3]>], side: usize) -> (usize, Vec<Option<[u8; 3]>>) {
         let longest = self.columns.max(self.rows).max(side);
         let [width, height] = [self.columns, self.rows].map(|count| (count * side / longest).max(1));
-        let mut sums = vec![([0u32; 3], 0u32); width * height];
+        let mean = |(sum, count): ([u32; 3], u32)| (count > 0).then(|| sum.map(|it| (it / count) as u8));
+        let (mut sums, mut pixels) = (vec![([0u32; 3], 0u32); width], Vec::with_capacity(width * height));
         for (row, samples) in samples.chunks(self.columns).enumerate() {
-            let sums = &mut sums[row * height / self.rows * width..];
             for (column, sample) in samples.iter().enumerate() {
                 let Some(sample) = sample else { continue };
                 let (sum, count) = &mut sums[column * width / self.columns];
                 *sum = std::array::from_fn(|channel| sum[channel] + u32::from(sample[channel]));
                 *count += 1;
             }
+            if (row + 1) * height / self.rows > row * height / self.rows {
+                pixels.extend(sums.iter_mut().map(std::mem::take).map(mean));
+            }
         }
-        let mean = |(sum, count): ([u32; 3], u32)| (count > 0).then(|| sum.map(|it| (it / count) as u8));
-        (width, sums.into_iter().map(mean).collect())
+        (width, pixels)
     }
 }

@@ -6,9 +6,11 @@ use super::cpu::Cpu;
 use super::memory::Memory;
 use crate::JobUser;
 
-/// A game's first seconds are read more often. They hold its load, and the whole of a short run.
+/// A game's first seconds are read more often. They hold the whole of a short run.
 const EARLY_SECONDS: f64 = 15.0;
 const EARLY_INTERVAL_SECONDS: f64 = 0.25;
+/// A run of this length has readings enough without them.
+const LONG_RUN_SECONDS: f64 = 30.0;
 
 #[derive(Default)]
 pub(super) struct Game {
@@ -16,6 +18,8 @@ pub(super) struct Game {
     pub has_started: bool,
     /// The peak of its largest process, which the kernel tells once they have all ended.
     pub largest_mib: Option<f64>,
+    /// The least that it will play for.
+    pub playing_seconds: f64,
     read_at_seconds: f64,
     memory: Memory,
     readings: Vec<Usage>,
@@ -28,7 +32,8 @@ impl Game {
 
     /// When it wants a reading, if that is more often than the host's samples give it one.
     pub(super) fn due_seconds(&self) -> Option<f64> {
-        (self.read_at_seconds < EARLY_SECONDS).then_some(self.read_at_seconds + EARLY_INTERVAL_SECONDS)
+        (self.read_at_seconds < EARLY_SECONDS && self.playing_seconds < LONG_RUN_SECONDS)
+            .then_some(self.read_at_seconds + EARLY_INTERVAL_SECONDS)
     }
 
     /// `cpu` must just have read the tree.

@@ -113,3 +113,22 @@ fn a_pass_with_little_headroom_says_so() {
         "CPU headroom is 10.02 %, under its budget of 20 %"
     );
 }
+
+#[test]
+fn a_limit_on_cpu_time_or_headroom_needs_most_frames_times() {
+    let without = |frames: Range<usize>| {
+        let mut capture = play(0..0, 0.0);
+        (0..1000).for_each(|frame| {
+            capture.cpu_ms.set(frame, if frames.contains(&frame) { f64::NAN } else { 5.0 })
+        });
+        capture
+    };
+    assert_eq!(
+        told("cpu_headroom = 0.2", without(0..500)),
+        "invalid: cpu_ms is missing from 50.0% of the frames"
+    );
+    assert_eq!(
+        told(&format!("cpu_p95_ms = 9\n{FIGHT}"), without(500..515)),
+        "invalid: cpu_ms is missing from 50.0% of the frames of section `fight`"
+    );
+}
