@@ -177,6 +177,7 @@ fn work(
         machine: &agent.display.machine,
         artifacts: &spool.artifacts,
         scratch: &workspace.map_or_else(|| spool.scratch(), Workspace::scratch),
+        symbols: Default::default(),
     };
     job.run(lock, cancel, reporter)?;
     Ok((AttemptEnding::Completed, None))

@@ -2,10 +2,12 @@
 
 mod host;
 mod notes;
+mod other_launch;
 mod owners;
 mod pointers;
 mod rhythm;
 mod rhythms;
+mod stacks;
 mod step;
 mod stutter;
 mod sustained;
@@ -19,7 +21,7 @@ use pacegate_frames::metric::Metric;
 use pacegate_frames::text::counted;
 
 use self::step::PaceChange;
-use self::usual::Usual;
+use self::usual::{Bound, Usual};
 use crate::explanation::WorstFrame;
 use crate::figures::{largest, ms, quoted};
 use crate::{Explanation, Finding, FindingId, Trace};
@@ -70,10 +72,30 @@ pub fn explain(trace: &Trace) -> Explanation {
     let has_cpu_cost =
         ranked.iter().any(|it| it.finding.subject.is_some() && it.finding.id != FindingId::GpuPassHot);
     explanation.not_bound_by = usual.not_bound_by(trace, has_cpu_cost);
+    if usual.is_over_budget
+        && usual.bound != Bound::Display
+        && !ranked.iter().any(|it| it.finding.subject.is_some())
+    {
+        let hottest = stacks::hottest(trace, usual.interval_ms);
+        let frames = trace.judged().len() as f64;
+        ranked.extend(hottest.map(|(finding, ms)| Ranked {
+            urgency: Urgency::OverBudget,
+            total_ms: ms * frames,
+            finding,
+        }));
+    }
     for mut stutter in stutter::findings(trace, &usual) {
         stutter.finding.lost_ms = Some(stutter.total_ms);
         ranked.push(stutter);
     }
+    let lost_ms = trace.slow.iter().map(|slow| slow.excess_ms).sum();
+    let elsewhere = other_launch::of(trace).map(|other| explain(&other).findings);
+    let elsewhere = elsewhere.into_iter().flatten().filter_map(other_launch::retold);
+    // They lead, since the judged launch's own findings can name nobody.
+    ranked.splice(
+        0..0,
+        elsewhere.map(|finding| Ranked { urgency: Urgency::Stutter, total_ms: lost_ms, finding }),
+    );
     ranked.sort_by(|a, b| a.urgency.cmp(&b.urgency).then(b.total_ms.total_cmp(&a.total_ms)));
     explanation.headline =
         format!("{}, {pace}{}", usual.describe_bound(trace), stutter_in_brief(trace, &ranked));
@@ -91,7 +113,10 @@ fn stutter_in_brief(trace: &Trace, ranked: &[Ranked]) -> String {
     });
     let owner = main.and_then(|main| match (&main.finding.subject, main.finding.id) {
         (_, FindingId::HostContention) => Some(", most time lost to the host".to_owned()),
-        (subject, _) => Some(format!(", most time lost to {}", quoted(subject.as_ref()?))),
+        (subject, _) => {
+            let owner = main.finding.place().map_or(quoted(subject.as_ref()?), |place| place.to_string());
+            Some(format!(", most time lost to {owner}"))
+        }
     });
     format!("; {}{}", counted(trace.slow.len(), "slow frame"), owner.unwrap_or_default())
 }

@@ -1,9 +1,14 @@
 //! What is said of a capture. Fields are only ever added, and a game's names stand in backticks.
 
+use std::fmt;
+
 use pacegate_frames::metric::Metric;
+use pacegate_frames::stacks::{Activity, Call, Stacks};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
+
+use crate::figures::quoted;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Explanation {
@@ -31,7 +36,7 @@ pub struct Explanation {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Finding {
     pub id: FindingId,
-    /// The job, pass or program concerned. Null when the capture names none.
+    /// The job, pass, function or program concerned. Null when the capture names none.
     pub subject: Option<String>,
     pub summary: String,
     pub evidence: String,
@@ -49,6 +54,64 @@ pub struct Finding {
     pub period_frames: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub period_ms: Option<f64>,
+    /// The game's own function that owns the time, where the run's stacks name one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
+    /// Its source file. The path is relative if the file lies in the repository.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// The line at which most of the time passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stacks: Option<StackEvidence>,
+}
+
+/// What the stacks show of a finding's frames.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct StackEvidence {
+    /// What the frame's thread was doing for the added time.
+    pub cause: Activity,
+    /// The thread that ran the finding's function.
+    pub thread: String,
+    /// Where the frame's thread waited, if that is another thread.
+    pub waiter: Option<SourcePlace>,
+    /// How much of the frames' lost time it accounts for, from 0 to 1.
+    pub share: f64,
+    /// A wait is timed exactly, and counts as the samples that fit into it.
+    pub samples: usize,
+    /// The stack that has most of the time, the outermost call first.
+    pub stack: Vec<SourcePlace>,
+}
+
+/// A function, at one of its lines.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct SourcePlace {
+    pub function: String,
+    /// The path is relative if the file lies in the repository.
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+impl SourcePlace {
+    pub fn of(stacks: &Stacks, call: Call) -> Self {
+        let function = stacks.function(call.function);
+        Self { function: function.name.clone(), file: function.file.clone(), line: call.line }
+    }
+
+    /// Such as `src/path.c:88`.
+    pub fn file_and_line(&self) -> Option<String> {
+        let file = self.file.as_ref()?;
+        Some(self.line.map_or(file.clone(), |line| format!("{file}:{line}")))
+    }
+}
+
+/// As it stands in a sentence.
+impl fmt::Display for SourcePlace {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}", quoted(&self.function))?;
+        self.file_and_line().map_or(Ok(()), |place| write!(f, " at `{}`", place.replace('`', "'")))
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
@@ -63,6 +126,7 @@ pub enum FindingId {
     GpuPassHot,
     Vsync,
     SpikeOwner,
+    Function,
     Rhythm,
     AssetWork,
     UploadBurst,
@@ -109,7 +173,23 @@ impl Finding {
             is_estimate: false,
             period_frames: None,
             period_ms: None,
+            function: None,
+            file: None,
+            line: None,
+            stacks: None,
         }
+    }
+
+    pub(crate) fn owned_by(
+        self,
+        SourcePlace { function, file, line }: SourcePlace,
+        stacks: StackEvidence,
+    ) -> Self {
+        Self { function: Some(function), file, line, stacks: Some(stacks), ..self }
+    }
+
+    pub fn place(&self) -> Option<SourcePlace> {
+        Some(SourcePlace { function: self.function.clone()?, file: self.file.clone(), line: self.line })
     }
 }
 

@@ -18,7 +18,7 @@ pub mod view;
 
 pub use blame::{Blame, BlameQuery, BlameRow, By, blame};
 pub use explain::explain;
-pub use explanation::{Explanation, Finding, FindingId, Pointer};
+pub use explanation::{Explanation, Finding, FindingId, Pointer, SourcePlace, StackEvidence};
 pub use figures::ms;
 pub use loaded::{CachedFindings, CaptureCache, LoadedCapture};
 pub use range::FrameRange;
@@ -26,4 +26,4 @@ pub use trace::{Setting, Trace, Track};
 pub use traits::{Traits, rank};
 
 /// Raised whenever the same capture could get another explanation or view, so that stored ones are made again.
-pub const ANALYSIS_VERSION: i32 = 5;
+pub const ANALYSIS_VERSION: i32 = 6;

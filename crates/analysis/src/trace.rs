@@ -13,11 +13,14 @@ use pacegate_frames::category::{Categories, Category};
 use pacegate_frames::detail::{Detail, NONE, PackedSpan, is_gpu_track, nanoseconds};
 use pacegate_frames::gate::Verdict;
 use pacegate_frames::metric::Metric;
+use pacegate_frames::sampling::Sampling;
+use pacegate_frames::stacks::Stacks;
 use pacegate_hardware::profile::is_software_renderer;
 use pacegate_hardware::timeline::{Clock, Timeline};
 use serde::{Deserialize, Serialize};
 
 use self::costs::Costs;
+pub(crate) use self::naming::words;
 pub(crate) use self::slow::SlowFrame;
 use crate::figures::{quoted, sums};
 
@@ -30,6 +33,7 @@ pub struct Setting {
     /// What the host did meanwhile, if it was watched.
     pub timeline: Option<Timeline>,
     pub is_software_host: bool,
+    pub sampling: Option<Sampling>,
 }
 
 pub struct Trace {
@@ -39,6 +43,7 @@ pub struct Trace {
     pub verdict: Verdict,
     /// The frame's thread first, and the GPU last.
     pub tracks: Vec<Track>,
+    pub sampling: Option<Sampling>,
     pub(crate) timeline: Option<Timeline>,
     pub(crate) is_software_renderer: bool,
     /// The slow frames, in order. The warm-up has none.
@@ -60,7 +65,7 @@ pub struct Track {
 impl Setting {
     /// Describes a capture from a machine that nothing watched.
     pub fn unwatched(verdict: Verdict, categories: Categories) -> Self {
-        Self { verdict, categories, timeline: None, is_software_host: false }
+        Self { verdict, categories, timeline: None, is_software_host: false, sampling: None }
     }
 }
 
@@ -78,6 +83,7 @@ impl Trace {
                 || renderers.any(|name| is_software_renderer(name)),
             timeline: setting.timeline.filter(|timeline| timeline.clock != Clock::Launch),
             verdict: setting.verdict,
+            sampling: setting.sampling,
             capture,
             detail,
             overlapping_spans,
@@ -103,9 +109,20 @@ impl Trace {
         self.verdict.summary.warmup_frames.min(end)..end
     }
 
+    /// The run's stacks, if their slices lie among its own frames.
+    pub fn placed_stacks(&self) -> Option<&Stacks> {
+        self.detail.stacks.as_ref().filter(|stacks| stacks.other_launch_ms.is_none())
+    }
+
     /// About how many items a question can have to go through.
     pub fn size(&self) -> usize {
-        self.frames() + self.costs.count() + self.detail.spans.len() + self.detail.entity_counts.len()
+        let stacks =
+            self.detail.stacks.as_ref().map_or(0, |it| it.nodes.len() + it.slices.len() + it.rest.len());
+        self.frames()
+            + self.costs.count()
+            + self.detail.spans.len()
+            + self.detail.entity_counts.len()
+            + stacks
     }
 
     /// The time that the budget gives a frame.

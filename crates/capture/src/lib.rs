@@ -5,6 +5,7 @@ mod csv;
 mod json;
 mod native;
 pub mod series;
+pub mod stacks;
 mod text;
 mod unpack;
 mod writer;

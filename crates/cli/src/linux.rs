@@ -50,6 +50,8 @@ enum Helper {
     Unshare,
     #[command(name = pacegate_runner::INIT_COMMAND)]
     SandboxInit,
+    #[command(name = pacegate_runner::SAMPLE_COMMAND)]
+    Sample,
     #[command(name = pacegate_server::WORKER_COMMAND)]
     ReadCapture,
     #[command(name = pacegate_host::CALIBRATE_COMMAND)]
@@ -84,6 +86,7 @@ pub(crate) fn run_helper() -> Option<Result<()>> {
         Helper::Supervise => pacegate_runner::supervise(),
         Helper::Unshare => pacegate_runner::unshare(),
         Helper::SandboxInit => pacegate_runner::init(),
+        Helper::Sample => pacegate_runner::sample(),
         Helper::ReadCapture => pacegate_server::run_worker().map_err(Into::into),
         Helper::Calibrate { rounds } => {
             output::print(&serde_json::json!(pacegate_host::run_workload(rounds)).to_string())

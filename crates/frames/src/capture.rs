@@ -12,6 +12,8 @@ use crate::text::excerpt;
 
 /// The source of intervals whose phases belong to several threads.
 pub const UNREAL_FRAME: &str = "Unreal engine frame";
+/// The source of intervals that our own library measured.
+pub const INJECTED_PRESENT: &str = "injected present call";
 const MAX_DETAILS: usize = 64;
 
 /// Every frame of one run. Columns are indexed by frame.

@@ -6,6 +6,7 @@ use sha2::{Digest, Sha256};
 
 use crate::capture::{NamedValues, push_gently};
 use crate::category::Category;
+use crate::stacks::Stacks;
 use crate::text::excerpt;
 
 pub const MAX_SPANS: usize = 10_000_000;
@@ -51,6 +52,8 @@ pub struct Detail {
     pub unusable_spans: usize,
     /// Spans and counts past the limit.
     pub dropped: usize,
+    /// They come from a file of their own, which whoever knows the run puts here.
+    pub stacks: Option<Stacks>,
 }
 
 /// Times are whole nanoseconds, so that spans nest exactly. The other fields are indices.

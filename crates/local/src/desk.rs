@@ -18,7 +18,7 @@ use pacegate_report::export::ExportQuery;
 use pacegate_report::png::PngQuery;
 
 use crate::game::RunningGame;
-use crate::measured::MeasuredRun;
+use crate::measured::{MeasuredRun, read_stacks};
 use crate::{Source, files};
 
 pub struct Desk {
@@ -136,13 +136,14 @@ impl Desk {
     ) -> Result<LoadedCapture> {
         let read = || {
             let Some(mut run) = run else { return self.read(files::open(path)?, reading) };
-            let (capture, detail) = match run.record.evidence.capture() {
+            let (capture, mut detail) = match run.record.evidence.capture() {
                 Some(_) => {
                     let choices = self.config.metrics.choices(&run.choices(&reading.choices));
                     pacegate_capture::read_in_detail(files::open(path)?, &choices)?
                 }
                 None => Default::default(),
             };
+            detail.stacks = read_stacks(&mut run.record, path);
             let verdict = run.judge(&reading.criteria, &self.config, &capture);
             Ok(LoadedCapture::new(capture, detail, run.setting(verdict, &self.config)))
         };

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
-use pacegate_plan::run::RECORD_FILE;
+use pacegate_plan::run::{RECORD_FILE, STACKS_FILE};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::measured;
@@ -43,7 +43,8 @@ pub fn gather(paths: &[PathBuf]) -> Result<Vec<CaptureFile>> {
             if !entry.file_type().is_dir() {
                 let extension = path.extension().unwrap_or_default();
                 let is_known = EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known));
-                let is_ours = is_beside_runs || name.ends_with(&format!(".{RECORD_FILE}"));
+                let is_ours = is_beside_runs
+                    || [RECORD_FILE, STACKS_FILE].iter().any(|own| name.ends_with(&format!(".{own}")));
                 found = (is_known && !is_ours && path.is_file()).then(|| path.to_owned());
             } else if is_beside_runs {
                 walk.skip_current_dir();

@@ -8,11 +8,13 @@ use pacegate_analysis::Setting;
 use pacegate_frames::capture::Capture;
 use pacegate_frames::choices::Choices;
 use pacegate_frames::gate::Verdict;
+use pacegate_frames::sampling::Gap;
+use pacegate_frames::stacks::Stacks;
 use pacegate_hardware::profile::{Profile, Qualification};
 use pacegate_plan::config::Config;
 use pacegate_plan::criteria::Criteria;
 use pacegate_plan::plan::Plan;
-use pacegate_plan::run::{Circumstances, MANIFEST_FILE, RECORD_FILE, RunRecord};
+use pacegate_plan::run::{Circumstances, EvidenceKind, MANIFEST_FILE, RECORD_FILE, RunRecord};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -31,6 +33,15 @@ pub(crate) struct Manifest {
 /// Where `record` keeps its account of a trace.
 pub fn record_file_of(trace: &Path) -> PathBuf {
     trace.with_added_extension(RECORD_FILE)
+}
+
+/// Reads the stacks that lie beside a run's capture, which is `file`. If they are damaged, its record then says so.
+pub fn read_stacks(record: &mut RunRecord, file: &Path) -> Option<Stacks> {
+    let name = Path::new(record.evidence.path_of(EvidenceKind::Stacks)?).file_name()?;
+    let read =
+        File::open(file.with_file_name(name)).map_err(Into::into).and_then(pacegate_capture::stacks::read);
+    let gaps = &mut record.observed.sampling.get_or_insert_default().gaps;
+    read.map_err(|error| gaps.push(Gap::Unreadable { error: error.to_string() })).ok()
 }
 
 impl MeasuredRun {
@@ -83,7 +94,8 @@ impl MeasuredRun {
         let is_software_host = self.manifest.as_ref().is_some_and(|it| it.host.profile == Profile::Software);
         let own = self.manifest.map(|it| it.plan.categories).filter(|_| config.categories.is_empty());
         let categories = own.unwrap_or_else(|| config.categories.clone());
-        Setting { verdict, categories, timeline: self.record.timeline, is_software_host }
+        let (timeline, sampling) = (self.record.timeline, self.record.observed.sampling);
+        Setting { verdict, categories, timeline, is_software_host, sampling }
     }
 }
 

@@ -105,6 +105,7 @@ pub struct Scenario {
     /// Which program to measure, if several draw.
     pub program: Option<String>,
     pub fps_limit: Option<f64>,
+    pub stacks: Option<bool>,
     pub start: Option<Marker>,
     pub end: Option<Marker>,
     #[serde(default, rename = "section")]

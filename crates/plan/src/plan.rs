@@ -83,6 +83,9 @@ pub struct PlannedScenario {
     pub program: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fps_limit: Option<f64>,
+    /// Whether its stacks are sampled, which by default they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stacks: Option<bool>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub start: Option<Marker>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -177,6 +180,10 @@ impl Plan {
 }
 
 impl PlannedScenario {
+    pub fn is_sampled(&self) -> bool {
+        self.stacks != Some(false)
+    }
+
     pub fn total_seconds(&self) -> f64 {
         // Rounded, or 0.1 + 0.2 would reach the game with seventeen digits.
         ((self.seconds + self.warmup_seconds) * 1e6).round() / 1e6

@@ -9,6 +9,7 @@ mod sections;
 mod stretch;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use chrono::{DateTime, Utc};
 pub use circumstances::Circumstances;
@@ -17,6 +18,7 @@ pub use gpu::HostGpu;
 use pacegate_frames::capture::Capture;
 use pacegate_frames::reason::Reason;
 use pacegate_frames::require::Require;
+use pacegate_frames::sampling::Sampling;
 use pacegate_frames::screenshot_note::ScreenshotNote;
 use pacegate_hardware::fingerprint::Fingerprint;
 use pacegate_hardware::timeline::Timeline;
@@ -24,7 +26,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use self::screenshot::NoScreenshot;
-use crate::plan::Slot;
+use crate::plan::{PlannedScenario, Slot};
 
 /// A stall that has not ended is a freeze once it has lasted this long.
 pub const FREEZE_SECONDS: f64 = 10.0;
@@ -34,6 +36,7 @@ pub const FREEZE_AT_EXIT_SECONDS: f64 = 20.0;
 pub const MAX_ARTIFACT_BYTES: u64 = 2 << 30;
 pub const MANIFEST_FILE: &str = "manifest.json";
 pub const RECORD_FILE: &str = "run.json";
+pub const STACKS_FILE: &str = "stacks.json.zst";
 pub const VERDICT_FILE: &str = "verdict.json";
 
 /// The runner's account of a run. Records are stored, so new fields need a default.
@@ -85,6 +88,9 @@ pub struct Observed {
     pub log_started_ns: Option<u64>,
     /// Where our library saw it, even if the capture ends before it.
     pub last_frame_ns: Option<u64>,
+    /// The thread on which it saw it, by the number that the game knows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frame_thread: Option<u32>,
     /// From the last write to a game's own capture until the game ended.
     pub silent_seconds: Option<f64>,
     /// Why the evidence has no screenshot.
@@ -94,6 +100,9 @@ pub struct Observed {
     pub renderers: Vec<String>,
     /// The one that it should have.
     pub host_gpu: Option<HostGpu>,
+    /// Null for a run that could have no stacks, such as one whose game only writes a report.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampling: Option<Sampling>,
 }
 
 impl RunRecord {
@@ -106,6 +115,17 @@ impl RunRecord {
     pub(crate) fn clock_origin_ns(&self, capture: &Capture) -> Option<f64> {
         let of_log = || Some(self.observed.log_started_ns? as f64 + capture.lead_ms? * 1e6);
         capture.clock_origin_ns.or_else(of_log)
+    }
+
+    /// The same, or failing that an estimate, with whether it is exact.
+    pub fn origin_ns(&self, capture: &Capture) -> Option<(f64, bool)> {
+        Some((stretch::likely_origin_ns(capture, self)?, stretch::origin_ns(capture, self).is_some()))
+    }
+
+    /// The frames between the warm-up and the scenario's `end`.
+    pub fn judged_frames(&self, capture: &Capture, scenario: &PlannedScenario) -> Option<Range<usize>> {
+        let stretch = stretch::find(capture, scenario, self).ok()?;
+        Some(stretch.first_frame..stretch.end_frame.unwrap_or(capture.interval_ms.len()))
     }
 
     /// Tells the timeline when the frames were over, for a game that ended well. They last `least_seconds`,

@@ -6,9 +6,11 @@ use anyhow::{Context, Result};
 use pacegate_hardware::profile::Qualification;
 use pacegate_host::Machine;
 use pacegate_plan::plan::{PlannedScenario, Slot};
-use pacegate_plan::run::RunRecord;
+use pacegate_plan::run::{EvidenceKind, RunRecord};
+use pacegate_symbols::Search;
 
 use crate::launch::Launch;
+use crate::linux::{Closing, Sampler};
 use crate::order::{Order, own_environment};
 use crate::recording::{Drawer, Recording};
 use crate::shell::Shell;
@@ -23,6 +25,9 @@ pub struct DeskRecording<'a> {
     pub log: &'a Path,
     /// The folder for screenshots, and the name by which the record lists it.
     pub screenshots: (&'a Path, &'a str),
+    /// The same for the file of its stacks.
+    pub stacks: (&'a Path, &'a str),
+    pub symbols: Search,
 }
 
 impl DeskRecording<'_> {
@@ -47,10 +52,36 @@ impl DeskRecording<'_> {
             repeat: 1,
         });
         let shell = Shell::new(lock, cancel, user);
-        let launch = Launch { shell: &shell, machine: self.machine, host: self.host, playing_seconds: 0.0 };
+        let start_sampler = &|supervisor| Some(Sampler::start(scenario, supervisor, user, true));
+        let launch = Launch {
+            shell: &shell,
+            machine: self.machine,
+            host: self.host,
+            playing_seconds: 0.0,
+            start_sampler,
+        };
         let camera = screenshots::for_judged_launch(scenario, self.machine);
-        let album = launch.play(order, recording.map(Recording::ended_by_hand), camera, &mut record, show)?;
+        let (album, sampler) =
+            launch.play(order, recording.map(Recording::ended_by_hand), camera, &mut record, show)?;
         album.keep(self.screenshots.0, self.screenshots.1, &mut record);
+        if let Some(sampler) = sampler.filter(|_| self.capture.exists()) {
+            let closing = Closing {
+                record: record.clone(),
+                // Its warm-up is chosen later, by its length.
+                scenario: PlannedScenario { warmup_seconds: 0.0, ..scenario.clone() },
+                budget: budget.clone(),
+                capture: self.capture.to_owned(),
+                stacks: self.stacks.0.to_owned(),
+                source_root: std::env::current_dir()?,
+                symbols: self.symbols.clone(),
+                secrets: Default::default(),
+            };
+            // `cancel` may be what ended the recording.
+            record.observed.sampling = Some(sampler.finish(&closing, &Cancel::default()).sampling);
+            record
+                .evidence
+                .set(EvidenceKind::Stacks, closing.stacks.is_file().then(|| self.stacks.1.to_owned()));
+        }
         // Nobody qualified this machine with one device, so only a fall to software counts.
         record.observed.host_gpu.iter_mut().for_each(|gpu| gpu.is_exact = false);
         Ok(record)

@@ -5,27 +5,30 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use pacegate_frames::budget::Budget;
+use pacegate_frames::sampling::Gap;
 use pacegate_hardware::fingerprint::Fingerprint;
 use pacegate_host::{JobUser, monotonic_ns};
-use pacegate_plan::config::{CaptureKind, Placeholder, expand};
+use pacegate_plan::config::{Cache, CaptureKind, Placeholder, expand};
 use pacegate_plan::plan::{PlannedScenario, Slot};
 use pacegate_plan::run::screenshot::SCREENSHOT_FOLDER;
-use pacegate_plan::run::{Ending, EvidenceKind, MAX_ARTIFACT_BYTES, RunRecord};
+use pacegate_plan::run::{Ending, EvidenceKind, MAX_ARTIFACT_BYTES, RunRecord, STACKS_FILE};
 
 use crate::Job;
 use crate::artifacts::LOG_FILE;
 use crate::build::working_folder;
 use crate::capture_file::{ExpectedFile, capture_name, games_capture_name};
 use crate::launch::Launch;
-use crate::linux::{Access, COMPLAINT_BYTES};
+use crate::linux::{Access, COMPLAINT_BYTES, Closing, Sampler};
 use crate::manifest::ScenarioFiles;
 use crate::order::Order;
 use crate::recording::{self, Recording};
 use crate::screenshots::{self, Album};
 use crate::shell::Shell;
 use crate::standard_of_iron::scenario;
+
+const UNJUDGED_FOLDER: &str = "unjudged";
 
 /// What the build left for the runs.
 pub(crate) struct Built {
@@ -54,20 +57,29 @@ pub(crate) enum Primed {
     EndedBadly(Box<RunRecord>),
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Priming,
+    Judging,
+    /// For the stacks that the judged launch could not spare the time for.
+    Sampling,
+}
+
 /// What a launch left, before it is gathered.
 struct Launched {
     record: RunRecord,
     expected: Option<ExpectedFile>,
     album: Album,
+    sampler: Option<Sampler>,
 }
 
 impl Game<'_> {
     /// Runs the game unjudged to fill its caches, and keeps only the log and the screenshots.
     pub(crate) fn prime(&self) -> Result<Primed> {
-        let launched = self.launch(true)?;
+        let launched = self.launch(Purpose::Priming)?;
         // One that we cut short says nothing about the game.
         if launched.record.ending.problem().is_some() && launched.record.ending != Ending::Cancelled {
-            return Ok(Primed::EndedBadly(self.collect(launched).into()));
+            return Ok(Primed::EndedBadly(self.collect(launched).0.into()));
         }
         let Launched { record, album, .. } = launched;
         let folder = self.job.artifacts.path(&record.folder());
@@ -80,14 +92,74 @@ impl Game<'_> {
 
     /// `primed` is from the launch that filled its caches. The caller writes the final record.
     pub(crate) fn measure(&self, primed: Option<&Album>) -> Result<RunRecord> {
-        let mut launched = self.launch(false)?;
+        let mut launched = self.launch(Purpose::Judging)?;
         if let Some(primed) = primed {
             launched.album = launched.album.filled_from(primed, self.scenario);
         }
-        Ok(self.collect(launched))
+        let (mut record, sampler) = self.collect(launched);
+        if sampler.is_some_and(|sampler| self.keep_stacks(sampler, &mut record)) && !record.needs_repeating()
+        {
+            // The run stands whatever happens next.
+            self.job.artifacts.write_record(&record)?;
+            self.job
+                .artifacts
+                .log("Launching the game once more, outside the verdict, to sample its slow frames");
+            if let Err(error) = self.sample_again(&mut record) {
+                self.job.artifacts.log(&format!("That launch gave no stacks: {error:#}"));
+            }
+        }
+        Ok(record)
     }
 
-    fn launch(&self, is_priming: bool) -> Result<Launched> {
+    /// Returns whether some slow frame went without.
+    fn keep_stacks(&self, sampler: Sampler, record: &mut RunRecord) -> bool {
+        let (artifacts, name) = (self.job.artifacts, format!("{}/{STACKS_FILE}", record.folder()));
+        // The game may have written a file of that name.
+        JobUser::default().remove(&artifacts.path(&name)).ok();
+        let Some(capture) = record.evidence.capture().filter(|_| record.ending != Ending::DiskFull) else {
+            return false;
+        };
+        let closing = Closing {
+            record: record.clone(),
+            scenario: self.scenario.clone(),
+            budget: self.budget.clone(),
+            capture: artifacts.path(capture),
+            stacks: artifacts.path(&name),
+            source_root: self.built.tree.clone(),
+            symbols: self.job.symbols.clone(),
+            secrets: artifacts.secrets().clone(),
+        };
+        let account = sampler.finish(&closing, self.shell.cancel);
+        record.evidence.set(EvidenceKind::Stacks, closing.stacks.is_file().then_some(name));
+        record.observed.sampling = Some(account.sampling);
+        account.has_missed
+    }
+
+    /// Puts the stacks of one more launch in place of the run's own. Nothing else of that launch is kept.
+    fn sample_again(&self, judged: &mut RunRecord) -> Result<()> {
+        let (artifacts, user) = (self.job.artifacts.below(UNJUDGED_FOLDER)?, self.shell.user);
+        // A cold scenario's caches must be cold again.
+        let cold_home = self.job.scratch.join(UNJUDGED_FOLDER).join(judged.folder());
+        user.act(|| fs::create_dir_all(&cold_home))?;
+        let home = if self.scenario.cache == Cache::Cold { &cold_home } else { self.home };
+        let job = Job { artifacts: &artifacts, ..self.job.clone() };
+        let game = Game { job: &job, home, ..*self };
+        let sampled = game.launch(Purpose::Sampling).and_then(|launched| {
+            let (mut record, sampler) = game.collect(launched);
+            sampler.map(|sampler| game.keep_stacks(sampler, &mut record));
+            let name = record.evidence.path_of(EvidenceKind::Stacks).context("it left no frames")?;
+            fs::rename(artifacts.path(name), self.job.artifacts.path(name))?;
+            judged.evidence.set(EvidenceKind::Stacks, Some(name.to_owned()));
+            judged.observed.sampling = record.observed.sampling;
+            judged.observed.sampling.iter_mut().for_each(|it| it.gaps.push(Gap::OtherLaunch));
+            Ok(())
+        });
+        JobUser::default().remove(&artifacts.path(""))?;
+        sampled
+    }
+
+    fn launch(&self, purpose: Purpose) -> Result<Launched> {
+        let is_priming = purpose == Purpose::Priming;
         let (job, scenario, user) = (self.job, self.scenario, self.shell.user);
         let folder = self.slot.folder(self.retry);
         let mut order = self.prepare(&folder)?;
@@ -120,6 +192,11 @@ impl Game<'_> {
             machine: job.machine,
             host: job.host,
             playing_seconds: scenario.seconds,
+            // A game's own report has no frames to place stacks among.
+            start_sampler: &|supervisor| {
+                let is_judged = purpose == Purpose::Judging;
+                (!is_priming && !is_soi).then(|| Sampler::start(scenario, supervisor, user, is_judged))
+            },
         };
         let (own_capture, launched) =
             (order.env.get("PACEGATE_CAPTURE").map(PathBuf::from), SystemTime::now());
@@ -128,7 +205,7 @@ impl Game<'_> {
             true => screenshots::for_priming(scenario, job.machine, own_capture.clone(), user),
             false => screenshots::for_judged_launch(scenario, job.machine),
         };
-        let album = launch.play(order, recording, camera, &mut record, |_| {})?;
+        let (album, sampler) = launch.play(order, recording, camera, &mut record, |_| {})?;
         // A file's time says nothing if the wall clock was set meanwhile.
         let is_steady = launched.elapsed().is_ok_and(|wall| wall.abs_diff(started.elapsed()).as_secs() == 0);
         let written = user.act(|| {
@@ -142,11 +219,14 @@ impl Game<'_> {
             .zip(record.lived_seconds)
             .map(|(written, lived)| (lived - written.as_secs_f64()).max(0.0));
         record.mark_end_of_frames(scenario.total_seconds());
-        Ok(Launched { record, expected, album })
+        Ok(Launched { record, expected, album, sampler })
     }
 
     /// Gathers what the launch left.
-    fn collect(&self, Launched { mut record, expected, album }: Launched) -> RunRecord {
+    fn collect(
+        &self,
+        Launched { mut record, expected, album, sampler }: Launched,
+    ) -> (RunRecord, Option<Sampler>) {
         let (artifacts, user) = (self.job.artifacts, self.shell.user);
         // A copy would take the last of the disk.
         if record.ending != Ending::DiskFull {
@@ -174,7 +254,7 @@ impl Game<'_> {
             let log = artifacts.tail(&format!("{}/{LOG_FILE}", record.folder()), COMPLAINT_BYTES);
             self.job.log_refusals(self.shell, &format!("{}\n{problem}", log.unwrap_or_default()));
         }
-        record
+        (record, sampler)
     }
 
     /// Where the game writes. Among the evidence, it could forge our records.

@@ -9,12 +9,14 @@ use pacegate_host::{Machine, disk_failure};
 use pacegate_plan::git::{GitAccess, Sha};
 use pacegate_plan::plan::{Plan, Slot};
 use pacegate_plan::run::{Activity, RunRecord};
+use pacegate_symbols::Search;
 use serde::Deserialize;
 
 use crate::order::inherited;
 use crate::shell::Shell;
 use crate::{ArtifactFolder, Checkout, Halt, Handover};
 
+#[derive(Clone)]
 pub struct Job<'a> {
     pub plan: &'a Plan,
     /// Runs that an earlier attempt finished. Repeating them would give the game a second chance.
@@ -28,8 +30,10 @@ pub struct Job<'a> {
     pub artifacts: &'a ArtifactFolder,
     /// A folder for the games' homes, which the machine's job user can write and the caller removes.
     pub scratch: &'a Path,
+    pub symbols: Search,
 }
 
+#[derive(Clone)]
 pub enum JobSource {
     Checkout(Checkout),
     /// A developer's own tree, as it is.

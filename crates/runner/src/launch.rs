@@ -5,6 +5,7 @@ use pacegate_hardware::profile::Qualification;
 use pacegate_host::{Machine, Watch};
 use pacegate_plan::run::{HostGpu, RunRecord};
 
+use crate::linux::Sampler;
 use crate::order::Order;
 use crate::recording::{Drawer, Progress, Recording};
 use crate::screenshots::{Album, Camera};
@@ -16,6 +17,8 @@ pub(crate) struct Launch<'a> {
     pub host: &'a Qualification,
     /// How long the game plays after it has loaded, if that is known.
     pub playing_seconds: f64,
+    /// Is given the pid of the game's supervisor.
+    pub start_sampler: &'a dyn Fn(u32) -> Option<Sampler>,
 }
 
 impl Launch<'_> {
@@ -27,9 +30,10 @@ impl Launch<'_> {
         mut camera: Box<dyn Camera + '_>,
         record: &mut RunRecord,
         mut show: impl FnMut(&Drawer),
-    ) -> Result<Album> {
+    ) -> Result<(Album, Option<Sampler>)> {
         let mut watch = Watch::start(self.machine, &self.host.rules);
-        let mut process = self.shell.start(order)?;
+        let (mut process, sampler) = self.shell.start_after(order, self.start_sampler)?;
+        sampler.iter().filter_map(Sampler::pid).for_each(|pid| watch.excuse(pid));
         watch.follow(process.pid());
         watch.expect_play(self.playing_seconds);
         let report = self.shell.wait(&mut process, |process| {
@@ -60,6 +64,6 @@ impl Launch<'_> {
         let album = camera.finish(&process.news);
         record.observed.log_times = std::mem::take(&mut process.news.log_times);
         record.observed.last_lines = std::mem::take(&mut process.news.last_lines);
-        Ok(album)
+        Ok((album, sampler))
     }
 }

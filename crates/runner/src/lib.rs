@@ -33,6 +33,7 @@ pub use desk::DeskRecording;
 pub use job::{Job, JobSource, Observer, Provided, Stage};
 pub use linux::*;
 pub use order::{Order, own_environment};
+pub use pacegate_symbols::Search;
 pub use quiet::{Quiet, Settling};
 pub use recording::Drawer;
 pub use secrets::Secrets;

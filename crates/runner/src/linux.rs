@@ -8,6 +8,7 @@ mod inject;
 mod loading;
 mod lock;
 mod mangohud;
+mod sampling;
 mod sandbox;
 mod supervisor;
 mod tree;
@@ -22,6 +23,8 @@ pub use lock::MachineLock;
 pub(crate) use mangohud::Mangohud;
 /// Writes out all that is waiting for a file's disk.
 pub(crate) use rustix::fs::syncfs as flush_disk_of;
+pub(crate) use sampling::{Closing, Sampler};
+pub use sampling::{SAMPLE_COMMAND, probe_sampling, sample};
 pub(crate) use sandbox::{Access, COMPLAINT_BYTES};
 pub use sandbox::{INIT_COMMAND, Sandbox, UNSHARE_COMMAND, init, unshare};
 pub(crate) use supervisor::{News, Supervised};

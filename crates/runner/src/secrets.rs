@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use aho_corasick::AhoCorasick;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 const MASK: &str = "***";
@@ -14,7 +15,7 @@ const LEAST_WORD_BYTES: usize = 4;
 /// A shorter run of digits turns up by chance in a frame time, a date or a hash.
 const LEAST_NUMBER_BYTES: usize = 12;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Secrets {
     /// The longest first, so that one that holds another is masked whole.
     spellings: Vec<String>,

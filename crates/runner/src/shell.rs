@@ -32,11 +32,20 @@ impl<'a> Shell<'a> {
         Self { lock, cancel, masked: Vec::new(), user, sandbox: None, reserves: Vec::new() }
     }
 
-    pub(crate) fn start(&self, mut order: Order) -> Result<Supervised> {
+    pub(crate) fn start(&self, order: Order) -> Result<Supervised> {
+        Ok(self.start_after(order, |_| ())?.0)
+    }
+
+    /// `prepare` is given the supervisor's pid, before the command starts.
+    pub(crate) fn start_after<T>(
+        &self,
+        mut order: Order,
+        prepare: impl FnOnce(u32) -> T,
+    ) -> Result<(Supervised, T)> {
         order.sandbox = self.sandbox.clone().map(|sandbox| sandbox.with(std::mem::take(&mut order.opened)));
         order.masked.extend(self.masked.clone());
         order.user = self.user.clone();
-        Supervised::start(order, Some(self.lock))
+        Supervised::start_after(order, Some(self.lock), prepare)
     }
 
     /// `attend` says how long it can wait for its next call, or that the command has done its work.

@@ -66,9 +66,8 @@ impl Job<'_> {
             plan: &plan,
             source: JobSource::Checkout(checkout),
             baseline: None,
-            provided: self.provided.clone(),
             artifacts: &self.artifacts.below(BASELINE_FOLDER)?,
-            ..*self
+            ..self.clone()
         };
         self.check_out(Some(&baseline), shell, observer)?;
         self.artifacts

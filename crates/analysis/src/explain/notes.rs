@@ -28,6 +28,13 @@ pub(super) fn of(trace: &Trace) -> Vec<String> {
         (detail.names.find(OTHER_NAMES).is_some(), format!("Past about {MAX_NAMES} names, the rest count as `{OTHER_NAMES}`.")),
     ];
     notes.extend(possible.into_iter().filter_map(|(applies, note)| applies.then_some(note)));
+    // Stacks are missed only where there is something to explain.
+    for sampling in trace.sampling.iter().filter(|_| !trace.slow.is_empty()) {
+        notes.extend(trace.detail.stacks.is_some().then(|| sampling.summary()));
+        let gaps = sampling.gaps.iter();
+        notes
+            .extend(gaps.map(|gap| gap.remedy().map_or(gap.to_string(), |remedy| format!("{gap} {remedy}"))));
+    }
     notes
 }
 

@@ -69,12 +69,17 @@ impl OwnedRhythm {
                 > it.finding.frames.len();
             it.finding.subject.is_some() && (has_most || it.finding.subject == owner)
         });
-        let subject =
-            same.filter(|it| it.total_ms * 2.0 > total_ms).and_then(|it| it.finding.subject.clone());
+        let main = same.filter(|it| it.total_ms * 2.0 > total_ms);
+        let subject = main.and_then(|it| it.finding.subject.clone());
+        let mut finding = finding(&self.rhythm, subject.or(owner), median(excesses).unwrap_or(0.0));
+        if let Some((place, stacks)) = main.and_then(|it| it.finding.place().zip(it.finding.stacks.clone())) {
+            finding.evidence += &format!(" The time passes in {place}.");
+            finding = finding.owned_by(place, stacks);
+        }
         Ranked {
             urgency: same.map_or(Urgency::Stutter, |it| it.urgency),
-            total_ms: same.filter(|_| subject.is_some()).map_or(total_ms, |it| it.total_ms.min(total_ms)),
-            finding: finding(&self.rhythm, subject.or(owner), median(excesses).unwrap_or(0.0)),
+            total_ms: main.map_or(total_ms, |it| it.total_ms.min(total_ms)),
+            finding,
         }
     }
 }

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use pacegate_frames::capture::NamedValues;
+use pacegate_frames::capture::{INJECTED_PRESENT, NamedValues};
 use pacegate_frames::category::Category;
 use pacegate_frames::text::counted;
 
 use super::host::{self, Overlap};
 use super::owners::{self, Growth, Suspect};
+use super::stacks::{self, Culprit, Named, Reading};
 use super::usual::Usual;
 use super::{FRAMES_SHOWN, Ranked, Urgency, longest, rhythms};
 use crate::figures::{frame_list, largest, mebibytes, median, ms, quoted, sums};
@@ -20,11 +21,14 @@ const OWNERS_TOLD: usize = 8;
 /// Slow frames that have a cause in common.
 struct Group<'t> {
     trace: &'t Trace,
+    /// What the stacks say of all the run's slow frames.
+    culprits: &'t [Culprit],
     members: Vec<Suspect>,
 }
 
 pub(super) fn findings(trace: &Trace, usual: &Usual) -> Vec<Ranked> {
-    let mut rest = Group { trace, members: owners::suspects(trace, usual) };
+    let culprits = &stacks::culprits(trace)[..];
+    let mut rest = Group { trace, culprits, members: owners::suspects(trace, usual) };
     let rhythms = rhythms::find(trace, &rest.members, usual.median_ms);
     let on_beat = |frame: usize| rhythms.iter().any(|rhythm| rhythm.has_beat(frame));
     let mut found = Vec::new();
@@ -39,24 +43,33 @@ pub(super) fn findings(trace: &Trace, usual: &Usual) -> Vec<Ranked> {
         *leads.entry(job).or_insert(0) += if asset_work(frame) > 0.0 { 1 } else { -1 };
     }
     let needs_assets = |it: &Suspect| it.growth.is_none_or(|growth| leads[&growth.job] > 0);
-    found.extend(rest.take(|it| is_rare && asset_work(it.frame) > 0.0 && needs_assets(it)).asset_work());
+    found
+        .extend(rest.take_alike(|it| is_rare && asset_work(it.frame) > 0.0 && needs_assets(it)).asset_work());
 
     let uploaded = |frame: usize| trace.capture.upload_bytes.count(frame);
     let burst_bytes = (8.0 * usual.typical(uploaded).unwrap_or(0.0)).max(LEAST_BURST_BYTES);
     found.extend(
-        rest.take(|it| uploaded(it.frame).is_some_and(|bytes| bytes >= burst_bytes)).upload_burst(usual),
+        rest.take_alike(|it| uploaded(it.frame).is_some_and(|bytes| bytes >= burst_bytes))
+            .upload_burst(usual),
     );
 
     if let Some(overlap) = host::overlap(trace, &rest.members, on_beat) {
         found.extend(rest.take(|it| overlap.frames.binary_search(&it.frame).is_ok()).contention(&overlap));
     }
 
+    // The spans of our injected library are the driver's calls, and a function of the game's says more.
+    let has_own_spans = trace.capture.interval_source.as_deref() != Some(INJECTED_PRESENT);
+    let mut spanless = rest.take(|it| !(has_own_spans && it.growth.is_some()));
+    found.extend(spanless.functions());
+    rest.members.append(&mut spanless.members);
+    rest.members.sort_by_key(|it| it.frame);
+
     let by_job = rest
         .take(|it| it.growth.is_some())
         .members
         .into_iter()
         .into_group_map_by(|it| it.growth.map(|it| it.job));
-    let groups = by_job.into_values().map(|members| Group { trace, members });
+    let groups = by_job.into_values().map(|members| Group { trace, culprits, members });
     let order = |a: &Group, b: &Group| {
         b.total_ms().total_cmp(&a.total_ms()).then(a.members[0].frame.cmp(&b.members[0].frame))
     };
@@ -65,6 +78,7 @@ pub(super) fn findings(trace: &Trace, usual: &Usual) -> Vec<Ranked> {
         found.extend(group.spike_owner(usual, on_beat));
         rest.members.append(&mut group.members);
     }
+    found.extend(rest.functions());
     found.extend(rest.unexplained());
     found.extend(groups.next().map(|group| group.scattered(groups.flat_map(|group| group.members))));
 
@@ -90,7 +104,60 @@ pub(super) fn asset_work(work: f64, subject: Option<&str>, frames: &[usize]) -> 
 
 impl<'t> Group<'t> {
     fn take(&mut self, mut belongs: impl FnMut(&Suspect) -> bool) -> Self {
-        Self { trace: self.trace, members: self.members.extract_if(.., |it| belongs(it)).collect() }
+        Self { members: self.members.extract_if(.., |it| belongs(it)).collect(), ..*self }
+    }
+
+    /// Leaves out the frames that another function owns than most of them.
+    fn take_alike(&mut self, belongs: impl FnMut(&Suspect) -> bool) -> Self {
+        let mut taken = self.take(belongs);
+        let others = taken.by_culprit().into_iter().filter(|it| it.0.named().is_some()).skip(1).collect_vec();
+        self.members.append(&mut taken.take(|it| others.iter().any(|other| other.0.has(it.frame))).members);
+        self.members.sort_by_key(|it| it.frame);
+        taken
+    }
+
+    /// Each with its number of these frames and the time lost in them, the largest first.
+    fn by_culprit(&self) -> Vec<(&'t Culprit, usize, f64)> {
+        let part = |culprit: &'t Culprit| {
+            let own = self.members.iter().filter(|it| culprit.has(it.frame));
+            (culprit, own.clone().count(), own.map(|it| it.excess_ms).sum::<f64>())
+        };
+        self.culprits.iter().map(part).filter(|it| it.1 > 0).sorted_by(|a, b| b.2.total_cmp(&a.2)).collect()
+    }
+
+    /// Takes the frames that the stacks name a function for.
+    fn functions(&mut self) -> Vec<Ranked> {
+        let named = self.by_culprit().into_iter().filter_map(|it| Some((it.0, it.0.named()?)));
+        let tell = |(culprit, named): (&Culprit, &Named)| {
+            let group = self.take(|it| culprit.has(it.frame));
+            let all = counted(group.trace.slow.len(), "slow frame");
+            let summary = format!("{} in {} of {all}", named.clause(), group.members.len());
+            let evidence = group.which() + &named.account(culprit.frames.len());
+            let finding = Finding::new(
+                FindingId::Function,
+                Some(&named.place.function),
+                &summary,
+                &evidence,
+                &named.advice(),
+            );
+            let is_felt = group
+                .members
+                .iter()
+                .any(|it| group.trace.interval_ms(it.frame) >= 1.5 * group.trace.target_ms());
+            let urgency = if is_felt { Urgency::Stutter } else { Urgency::Cost };
+            group.ranked(urgency, finding.owned_by(named.place.clone(), named.evidence.clone()))
+        };
+        named.take(OWNERS_TOLD).map(tell).collect()
+    }
+
+    /// Names the function that owns most of their time, if there is one.
+    fn with_function(&self, finding: Finding) -> Finding {
+        match self.by_culprit().first().and_then(|it| Some((it.0.named()?, it.0.frames.len(), it.2))) {
+            Some((named, frames, ms)) if ms * 2.0 >= self.total_ms() => {
+                stacks::name_in(finding, named, frames)
+            }
+            _ => finding,
+        }
     }
 
     fn asset_work(&self) -> Option<Ranked> {
@@ -107,7 +174,7 @@ impl<'t> Group<'t> {
         }
         finding.summary = format!("Making assets during play comes with {}", self.count());
         finding.evidence += &format!(" {}{}", self.which(), self.what_grew());
-        Some(self.ranked(Urgency::Stutter, finding))
+        Some(self.ranked(Urgency::Stutter, self.with_function(finding)))
     }
 
     fn upload_burst(&self, usual: &Usual) -> Option<Ranked> {
@@ -122,7 +189,7 @@ impl<'t> Group<'t> {
         let evidence = format!("{which} Each uploads about {each}, and a usual frame {usually}.{grew}");
         let confirm = "Spread the upload over several frames, and capture again: those frames should no longer be slow.";
         let finding = Finding::new(FindingId::UploadBurst, subject, &summary, &evidence, confirm);
-        Some(self.ranked(Urgency::Stutter, finding))
+        Some(self.ranked(Urgency::Stutter, self.with_function(finding)))
     }
 
     fn contention(&self, overlap: &Overlap) -> Option<Ranked> {
@@ -156,6 +223,13 @@ impl<'t> Group<'t> {
             usual.sample.iter().filter(|&&frame| trace.costs(frame).any(|it| it.0 == job)).count();
         let is_own_doing =
             |it: &Suspect| it.on_cpu != Some(false) || it.on_gpu || quick_runs == 0 || on_beat(it.frame);
+        // The stacks know better.
+        let culprits = self.culprits;
+        let is_own_doing = |it: &Suspect| match culprits.iter().find(|culprit| culprit.has(it.frame)) {
+            Some(Culprit { reading: Reading::Named(_), .. }) => true,
+            Some(Culprit { reading: Reading::Preempted, .. }) => false,
+            _ => is_own_doing(it),
+        };
         let owned = self.take(|it| worker.is_some() || (!trace.is_wait(job) && is_own_doing(it)));
         owned.members.first()?;
 
@@ -188,7 +262,7 @@ impl<'t> Group<'t> {
             "Shorten {shown}, or spread it over frames, and capture again: the frames' intervals must fall, not only the job's time."
         );
         let finding = Finding::new(FindingId::SpikeOwner, Some(name), &summary, &evidence, &confirm);
-        let mut ranked = owned.ranked(urgency, finding);
+        let mut ranked = owned.ranked(urgency, owned.with_function(finding));
         let rivals = owned.members.iter().filter_map(|it| it.growth?.rival).collect_vec();
         if rivals.len() * 2 > owned.members.len() {
             let rival = trace.quoted(rivals[0]);
@@ -221,7 +295,17 @@ impl<'t> Group<'t> {
         let places = places
             .map(|(place, count)| format!(" In {}, the time passed {place}.", counted(count, "frame")))
             .join("");
-        Some(self.ownerless(&format!("No span of work explains {}", self.count()), &places))
+        let culprits = self.by_culprit();
+        let stacks = culprits.iter().filter_map(|it| stacks::unnamed(&it.0.reading, it.1)).take(3).join("");
+        let summary = match culprits.first() {
+            Some((Culprit { reading: Reading::Preempted, .. }, ..)) => "The game was preempted in",
+            Some(_) => "No function of the game's explains",
+            None => "No span of work explains",
+        };
+        Some(self.ownerless(
+            &format!("{summary} {}", self.count()),
+            if stacks.is_empty() { &places } else { &stacks },
+        ))
     }
 
     /// Makes one finding of all the owners that are too small to be listed one by one.

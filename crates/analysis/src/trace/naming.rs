@@ -52,7 +52,7 @@ pub(super) fn categories(trace: &Trace, project: &Categories) -> Vec<(Category, 
 }
 
 /// Splits `snake_case` and `CamelCase` alike into lower-case words with spaces between.
-fn words(name: &str) -> String {
+pub(crate) fn words(name: &str) -> String {
     let (mut words, mut before) = (String::new(), ' ');
     for letter in name.chars() {
         words.extend((letter.is_uppercase() && before.is_lowercase()).then_some(' '));

@@ -16,11 +16,11 @@ use pacegate_frames::gate::Verdict;
 use pacegate_frames::outcome::JobOutcome;
 use pacegate_frames::text::{counted, decimal, printable};
 use pacegate_hardware::profile::Profile;
-use pacegate_local::measured::record_file_of;
+use pacegate_local::measured::{read_stacks, record_file_of};
 use pacegate_plan::config::{Command, Config, Seconds};
 use pacegate_plan::plan::{PlannedScenario, Selection, resolve};
 use pacegate_plan::run::screenshot::SCREENSHOT_FOLDER;
-use pacegate_plan::run::{Circumstances, EvidenceKind, RunRecord};
+use pacegate_plan::run::{Circumstances, EvidenceKind, RunRecord, STACKS_FILE};
 use pacegate_report::explained;
 use pacegate_runner::{Cancel, DeskRecording, Display, Drawer, MachineLock, write_json};
 use serde::Serialize;
@@ -121,6 +121,7 @@ impl Args {
         let (new_file, new_log) = (scratch.path().join("trace"), scratch.path().join("log"));
         let (new_screenshots, screenshots) =
             (scratch.path().join(SCREENSHOT_FOLDER), file.with_added_extension(SCREENSHOT_FOLDER));
+        let (new_stacks, stacks) = (scratch.path().join(STACKS_FILE), file.with_added_extension(STACKS_FILE));
 
         let cancel = Cancel(cancel_on_signal()?);
         let lock = MachineLock::acquire(&cancel, || {
@@ -134,6 +135,8 @@ impl Args {
             capture: &new_file,
             log: &new_log,
             screenshots: (&new_screenshots, &screenshots.file_name().unwrap_or_default().to_string_lossy()),
+            stacks: (&new_stacks, &stacks.file_name().unwrap_or_default().to_string_lossy()),
+            symbols: Default::default(),
         };
         progress(&format!("Starting {}, and waiting for its first frame", self.command[0]));
         let mut record = desk.run(&lock, &cancel, progress_display())?;
@@ -143,9 +146,11 @@ impl Args {
             bail!("the game {}{}", problem.replace("`program`", "--program"), last_lines(&new_log));
         }
         fs::rename(&new_file, &file).and_then(|()| fs::rename(&new_log, &log))?;
-        // Either folder may be missing.
+        // Any of these may be missing.
         fs::remove_dir_all(&screenshots).ok();
         fs::rename(&new_screenshots, &screenshots).ok();
+        fs::remove_file(&stacks).ok();
+        fs::rename(&new_stacks, &stacks).ok();
         record.evidence.set(EvidenceKind::Frames, file.file_name().map(|name| name.display().to_string()));
         // The environment is the user's own, and may hold secrets.
         write_json(&record_file_of(&file), &RunRecord { env: Default::default(), ..record.clone() })?;
@@ -186,7 +191,7 @@ impl Args {
         file: PathBuf,
         log: PathBuf,
     ) -> Result<(Recorded, Envelope)> {
-        let (capture, detail) =
+        let (capture, mut detail) =
             files::read(&file, |it| pacegate_capture::read_in_detail(it, &Choices::default()))?;
         let played_seconds = capture.interval_ms.iter().skip(capture.load_frames).sum::<f64>() / 1000.0;
         let warmup_seconds = WARMUP_SECONDS.min((played_seconds / 4.0 * 10.0).floor() / 10.0);
@@ -201,8 +206,10 @@ impl Args {
         let suggested_budget = suggest::first_budget(judge_by, self.fps, profile != Profile::Software);
         let capture = capture.map_err(Error::msg)?;
         let envelope = Envelope::of(&capture, verdict.summary.warmup_frames);
+        detail.stacks = read_stacks(&mut record, &file);
+        let (timeline, sampling) = (record.timeline, record.observed.sampling);
         let setting =
-            Setting { timeline: record.timeline, ..Setting::unwatched(verdict.clone(), Default::default()) };
+            Setting { timeline, sampling, ..Setting::unwatched(verdict.clone(), Default::default()) };
         let explanation = LoadedCapture::new(capture, detail, setting).explanation().clone();
         let view = format!(
             "pacegate view {} --fps {} --warmup {warmup_seconds} --min-seconds 0",

@@ -93,6 +93,7 @@ impl Args {
             machine: &display.machine,
             artifacts: &artifacts,
             scratch: scratch.path(),
+            symbols: Default::default(),
         };
         let mut judge =
             LocalJudge { plan: &plan, artifacts: &artifacts, profile: host.profile, runs: Vec::new() };

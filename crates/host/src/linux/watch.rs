@@ -63,6 +63,11 @@ impl<'a> Watch<'a> {
         self.cpu.follow(pid as i32);
     }
 
+    /// This process works for us. Its time is neither foreign nor the game's.
+    pub fn excuse(&mut self, pid: u32) {
+        self.cpu.excuse(pid as i32);
+    }
+
     /// Says how long the game will play at least, which decides how often it is read.
     pub fn expect_play(&mut self, seconds: f64) {
         self.game.playing_seconds = seconds;

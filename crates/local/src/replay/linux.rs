@@ -35,6 +35,7 @@ impl Replay {
             machine: &display.machine,
             artifacts: &artifacts,
             scratch: scratch.path(),
+            symbols: Default::default(),
         };
         match job.run(&lock, &cancel, self) {
             // Its runs say so.

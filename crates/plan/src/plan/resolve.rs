@@ -291,6 +291,7 @@ fn combine(
         require: rules.require.clone(),
         program: rules.program.clone(),
         fps_limit: rules.fps_limit,
+        stacks: rules.stacks,
         start: rules.start.clone(),
         end: rules.end.clone(),
         sections: Vec::new(),

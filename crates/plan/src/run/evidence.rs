@@ -17,6 +17,8 @@ pub enum EvidenceKind {
     Log,
     /// A small JPEG of the game's window.
     Screenshot,
+    /// What its threads were doing.
+    Stacks,
     /// A kind that only a later release knows.
     #[serde(other)]
     Unknown,

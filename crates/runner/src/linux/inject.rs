@@ -153,6 +153,7 @@ impl Tool for Injection {
         let process = self.processes.iter().find(|process| process.id == id).context("its ring is lost")?;
         record.observed.renderers = process.renderers();
         record.observed.last_frame_ns = process.drawer().map(|drawer| drawer.last_ns);
+        record.observed.frame_thread = process.measured_windows().first().map(|window| window.thread);
         record.timeline.iter_mut().for_each(|timeline| self.discount_rings(timeline));
         trace::write(process, recorded, BufWriter::new(File::create(recorded.capture)?))
     }

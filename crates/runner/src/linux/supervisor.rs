@@ -64,7 +64,16 @@ pub(crate) struct Supervised {
 }
 
 impl Supervised {
-    pub(crate) fn start(mut order: Order, lock: Option<&MachineLock>) -> Result<Self> {
+    pub(crate) fn start(order: Order, lock: Option<&MachineLock>) -> Result<Self> {
+        Ok(Self::start_after(order, lock, |_| ())?.0)
+    }
+
+    /// `prepare` is given the supervisor's pid, before that has started anything.
+    pub(crate) fn start_after<T>(
+        mut order: Order,
+        lock: Option<&MachineLock>,
+        prepare: impl FnOnce(u32) -> T,
+    ) -> Result<(Self, T)> {
         order.env.extend(lock.map(MachineLock::mark));
         let (mut ours, theirs) = UnixStream::pair()?;
         let mut command = own_program(SUPERVISE_COMMAND);
@@ -76,8 +85,12 @@ impl Supervised {
         // It holds the other end of the socket, whose closing tells us of the supervisor's death.
         drop(command);
         let supervisor = supervisor.context("cannot start a supervisor")?;
+        let prepared = prepare(supervisor.id());
         writeln!(ours, "{}", serde_json::to_string(&order)?)?;
-        Ok(Self { supervisor, socket: BufReader::new(ours), answer: Vec::new(), news: News::default() })
+        Ok((
+            Self { supervisor, socket: BufReader::new(ours), answer: Vec::new(), news: News::default() },
+            prepared,
+        ))
     }
 
     /// The report, if the whole tree is gone within `patience`.

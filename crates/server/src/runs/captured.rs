@@ -55,6 +55,7 @@ pub(crate) fn setting_of(verdict: &Verdict, record: &RunRecord, profile: Profile
         categories: plan.categories.clone(),
         timeline: record.timeline.clone(),
         is_software_host: profile == Profile::Software,
+        sampling: record.observed.sampling.clone(),
     }
 }
 

@@ -190,7 +190,7 @@ fields!(Explanation {
 });
 
 fields!(Finding {
-    open: id, summary, frames, saving, saving_ms, lost_ms, confirm, is_estimate, period_frames, period_ms;
+    open: id, summary, frames, saving, saving_ms, lost_ms, confirm, is_estimate, period_frames, period_ms, function, file, line, stacks;
 } custom { subject, evidence } |it, sight| hide_culprit(it.id, &mut it.subject, &mut it.evidence, sight));
 
 fields!(Fix {

@@ -67,6 +67,10 @@ impl<'a> Cpu<'a> {
         self.game.mark_as_ours(pid);
     }
 
+    pub(super) fn excuse(&mut self, pid: i32) {
+        self.excused.extend(self.processes.get(pid).map(|process| process.unused()));
+    }
+
     /// Reads the game's tree between two samples.
     pub(super) fn read_game(&mut self) {
         self.game.adopt_from(&newcomers(&mut self.newest_pid_for_game, &self.processes));

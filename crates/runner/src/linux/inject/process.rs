@@ -37,6 +37,8 @@ pub(super) struct Injected {
 pub(super) struct Window {
     pub id: u64,
     pub size: (u32, u32),
+    /// The one that presented last.
+    pub thread: u32,
     frames: u64,
     /// Summed over its frames.
     pixels: f64,
@@ -99,7 +101,7 @@ impl Injected {
         window.frames += 1;
         window.pixels += (f64::from(present.size.0) * f64::from(present.size.1)).max(1.0);
         window.loaded_ns = window.loaded_ns.or(start_ns.filter(|&start| start <= at_ns).map(|_| at_ns));
-        (window.size, window.last_ns) = (present.size, at_ns);
+        (window.size, window.thread, window.last_ns) = (present.size, present.thread, at_ns);
     }
 
     pub(super) fn has_drawn(&self) -> bool {

@@ -8,6 +8,7 @@ use std::slice;
 
 use anyhow::Result;
 use pacegate_capture::NATIVE_FORMAT;
+use pacegate_frames::capture::INJECTED_PRESENT;
 use pacegate_frames::category::Category;
 use pacegate_frames::metric::DRAWS;
 use pacegate_hardware::profile::is_software_renderer;
@@ -150,7 +151,7 @@ fn header(process: &Injected, load_frames: usize) -> String {
     });
     details.as_object_mut().into_iter().for_each(|details| details.retain(|_, value| !value.is_null()));
     let rest = json!({
-        "interval_source": "injected present call",
+        "interval_source": INJECTED_PRESENT,
         "measures": ["cpu_ms", "upload_bytes", "asset_work"],
         "clock_origin_ns": process.ring.opened_ns,
         "load_frames": load_frames,

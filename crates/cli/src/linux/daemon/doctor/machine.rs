@@ -89,6 +89,10 @@ fn host(doctor: &Doctor, found: &mut Findings) -> Result<()> {
         (Some(name), Ok(_)) => found.ok("job user", format!("jobs run as `{name}`")),
         (Some(_), Err(error)) => found.problem("job user", error.to_string()),
     }
+    match pacegate_runner::probe_sampling() {
+        None => found.ok("stacks", "running and waiting threads can be sampled"),
+        Some(gap) => found.warn("stacks", format!("{gap} {}", gap.remedy().unwrap_or_default())),
+    }
     let Some(_lock) = MachineLock::try_acquire()? else {
         found.warn("host", "not probed, since a job is running; try again afterwards");
         return Ok(());

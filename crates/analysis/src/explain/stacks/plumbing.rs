@@ -1,0 +1,89 @@
+//! Names that say nothing of a game, such as `Sys_Sleep`, `Mutex::lock` or `now_ms`. Whoever calls such a function
+//! is the one that chose to spend the time.
+
+use crate::trace::words;
+
+/// What such a function does.
+const DEEDS: &[&str] = &[
+    "sleep",
+    "delay",
+    "nap",
+    "spin",
+    "busy",
+    "burn",
+    "crunch",
+    "waste",
+    "wait",
+    "yield",
+    "join",
+    "lock",
+    "mutex",
+    "guard",
+    "semaphore",
+    "alloc",
+    "allocate",
+    "malloc",
+    "calloc",
+    "realloc",
+    "free",
+    "new",
+    "copy",
+    "now",
+    "clock",
+    "time",
+    "ticks",
+    "seconds",
+    "milliseconds",
+    "microseconds",
+    "millis",
+    "nanos",
+    "elapsed",
+    "monotonic",
+    "rand",
+    "random",
+    "rng",
+    "xorshift",
+    "lcg",
+    "hash",
+    "operator",
+    "invoke",
+];
+const FILLERS: &[&str] = &[
+    "sys", "os", "platform", "util", "utils", "do", "get", "for", "until", "next", "current", "raw",
+    "static", "impl", "ms", "us", "ns", "s", "msec", "usec", "nsec", "sec", "secs", "cpu", "loop", "work",
+    "mem", "memory", "thread", "mono", "u", "f", "x", "z",
+];
+
+pub(super) fn is_plumbing(name: &str) -> bool {
+    let words = words(name.rsplit("::").next().unwrap_or(name));
+    let mut telling = words.split_whitespace().filter(|word| !FILLERS.contains(word)).peekable();
+    // An address in a library without symbols is no word at all.
+    !name.contains("+0x")
+        && (telling.peek().is_some() || words.contains("work"))
+        && telling.all(|it| DEEDS.contains(&it))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_plumbing;
+
+    #[test]
+    fn a_name_with_any_word_of_the_games_is_not_plumbing() {
+        for name in [
+            "Sys_Sleep",
+            "OS_Unix::delay_usec",
+            "Mutex::lock",
+            "now_ms",
+            "busy_wait",
+            "Vec3::operator+",
+            "do_work",
+        ] {
+            assert!(is_plumbing(name), "{name}");
+        }
+        for name in
+            ["wait_for_assets", "allocate_chunks", "World::update", "lock_door", "f", "libgame.so+0x10"]
+        {
+            assert!(!is_plumbing(name), "{name}");
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! What a thread is doing, as its state and the calls beneath the game's own code tell.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Cost, Stacks, State};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Activity {
+    Computing,
+    CompilingShader,
+    Uploading,
+    /// In the graphics driver, at anything else.
+    Driver,
+    ReadingFile,
+    WritingFile,
+    Sleeping,
+    /// Page faults and allocation.
+    Memory,
+    /// Or for the display.
+    WaitingForGpu,
+    Preempted,
+    /// For a lock, or for another thread's work.
+    WaitingForThread,
+    /// For anything else, such as a socket or a child process.
+    Waiting,
+}
+
+/// Parts of the names of modules, in lower case.
+const DRIVERS: &[&str] = &[
+    "_dri.so",
+    "libgallium",
+    "libgl.",
+    "libglx",
+    "libegl",
+    "libgles",
+    "libgldispatch",
+    "libglapi",
+    "libopengl",
+    "libvulkan",
+    "libnvidia",
+    "libdrm",
+    "amdvlk",
+    "libpacegate_inject",
+    "libmangohud",
+];
+const COMPILERS: &[&str] =
+    &["libllvm", "glvkspirv", "gpucomp", "libspirv", "libshaderc", "libglslang", "libdxcompiler"];
+/// Parts of the names of functions in a driver, in lower case.
+const COMPILING: &[&str] = &[
+    "compileshader",
+    "linkprogram",
+    "shaderprogram",
+    "specializeshader",
+    "programbinary",
+    "createshader",
+    "graphicspipelines",
+    "computepipelines",
+    "nir_",
+    "glsl",
+    "aco::",
+    "spirv",
+];
+const UPLOADING: &[&str] = &[
+    "teximage",
+    "texsubimage",
+    "texturesubimage",
+    "texstorage",
+    "texturestorage",
+    "bufferdata",
+    "buffersubdata",
+    "bufferstorage",
+    "generatemipmap",
+    "allocatememory",
+];
+const GPU_WAITS: &[&str] = &[
+    "swapbuffers",
+    "queuepresent",
+    "glfinish",
+    "waitsync",
+    "readpixels",
+    "getteximage",
+    "waitforfences",
+    "waitsemaphores",
+    "waitidle",
+    "acquirenextimage",
+    "querypoolresults",
+    "queryobject",
+];
+/// The C library's functions, without their leading underscores and such prefixes as `libc_`.
+const LIBRARY_CALLS: &[(Activity, &[&str])] = &[
+    (Activity::Sleeping, &["nanosleep", "clock_nanosleep", "usleep", "sleep", "thrd_sleep"]),
+    (
+        Activity::ReadingFile,
+        &[
+            "read",
+            "pread",
+            "readv",
+            "preadv",
+            "fread",
+            "fgets",
+            "getline",
+            "getdelim",
+            "open",
+            "openat",
+            "fopen",
+            "stat",
+            "fstat",
+            "fstatat",
+            "statx",
+            "lseek",
+            "readdir",
+            "getdents",
+            "opendir",
+            "dlopen",
+            "readahead",
+        ],
+    ),
+    (
+        Activity::WritingFile,
+        &[
+            "write",
+            "pwrite",
+            "writev",
+            "fwrite",
+            "fflush",
+            "fsync",
+            "fdatasync",
+            "sync",
+            "msync",
+            "ftruncate",
+            "rename",
+            "unlink",
+        ],
+    ),
+    (
+        Activity::Memory,
+        &[
+            "malloc",
+            "calloc",
+            "realloc",
+            "free",
+            "cfree",
+            "posix_memalign",
+            "aligned_alloc",
+            "operator new",
+            "operator new[]",
+            "operator delete",
+            "operator delete[]",
+            "mmap",
+            "munmap",
+            "mremap",
+            "madvise",
+            "mprotect",
+            "brk",
+            "sbrk",
+        ],
+    ),
+];
+/// Parts of the names of functions that wait for another thread, in lower case.
+const THREAD_WAITS: &[&str] = &[
+    "pthread_",
+    "futex",
+    "lll_lock",
+    "sem_wait",
+    "sem_timedwait",
+    "mutex",
+    "condvar",
+    "condition_variable",
+    "rwlock",
+    "park",
+    "mpmc",
+    "mpsc",
+    "barrier",
+    "future",
+    "join",
+    "semaphore",
+    "syscall",
+];
+
+impl Stacks {
+    pub fn activity(&self, cost: &Cost) -> Activity {
+        if cost.state == State::Preempted {
+            return Activity::Preempted;
+        }
+        let beneath = self.calls(cost.stack).map(|call| call.function).take_while(|&it| !self.is_own(it));
+        let beneath: Vec<(String, String)> = beneath
+            .map(|it| (self.module_of(it).name.to_lowercase(), self.function(it).name.to_lowercase()))
+            .collect();
+        let has = |text: &str, parts: &[&str]| parts.iter().any(|part| text.contains(part));
+        let in_module = |parts: &[&str]| beneath.iter().any(|(module, _)| has(module, parts));
+        let in_driver = |parts: &[&str]| beneath.iter().any(|it| has(&it.0, DRIVERS) && has(&it.1, parts));
+        // The outermost tells the purpose: `dlopen` maps memory, and `fopen` allocates.
+        let library_call = beneath.iter().rev().find_map(|(_, name)| library_call(name));
+        let is_blocked = cost.state == State::Blocked;
+        match library_call {
+            _ if in_module(COMPILERS) || in_driver(COMPILING) => Activity::CompilingShader,
+            _ if in_driver(UPLOADING) => Activity::Uploading,
+            _ if in_driver(GPU_WAITS) || (is_blocked && in_module(DRIVERS)) => Activity::WaitingForGpu,
+            _ if in_module(DRIVERS) => Activity::Driver,
+            Some(activity) => activity,
+            None if cost.state == State::Fault => Activity::Memory,
+            None if !is_blocked => Activity::Computing,
+            // Every thread but the first starts in the thread library, so only the innermost calls count.
+            None if beneath.iter().take(6).any(|(_, name)| has(name, THREAD_WAITS)) => {
+                Activity::WaitingForThread
+            }
+            None => Activity::Waiting,
+        }
+    }
+}
+
+fn library_call(name: &str) -> Option<Activity> {
+    let name = ["gi_", "libc_", "io_"].into_iter().fold(name.trim_start_matches('_'), |name, prefix| {
+        name.trim_start_matches(prefix).trim_start_matches('_')
+    });
+    let name = name.trim_end_matches("_nocancel").trim_end_matches("_chk").trim_end_matches("64");
+    LIBRARY_CALLS.iter().find(|(_, names)| names.contains(&name)).map(|(activity, _)| *activity)
+}
+
+impl Activity {
+    /// Worded to follow "it is".
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Computing => "computing",
+            Self::CompilingShader => "compiling a shader",
+            Self::Uploading => "uploading to the GPU",
+            Self::Driver => "working in the graphics driver",
+            Self::ReadingFile => "reading a file",
+            Self::WritingFile => "writing a file",
+            Self::Sleeping => "sleeping",
+            Self::Memory => "allocating memory and taking page faults",
+            Self::WaitingForGpu => "waiting for the GPU",
+            Self::Preempted => "preempted",
+            Self::WaitingForThread => "waiting for a lock or a worker",
+            Self::Waiting => "waiting",
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The sampler's own side.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+use anyhow::Result;
+use pacegate_frames::sampling::{Gap, Sampling};
+use pacegate_frames::stacks::Stacks;
+use pacegate_sampler::{Frames, Sampled, Sampler};
+use rustix::process::{DumpableBehavior, Resource, getrlimit, set_dumpable_behavior, setrlimit};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Account, Brief, Closing, failed};
+
+/// The whole life of a sampler process.
+pub fn sample() -> Result<()> {
+    fs::write("/proc/self/comm", "pace-sampler").ok();
+    // The kernel should take this process before the game.
+    fs::write("/proc/self/oom_score_adj", "1000").ok();
+    // It holds three events for each CPU, and each of the game's libraries.
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, rustix::process::Rlimit { current: files.maximum, ..files }).ok();
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let mut messages = BufReader::new(&socket);
+
+    let brief: Brief = receive(&mut messages)?;
+    let sampler = Sampler::attach(brief.supervisor);
+    // A core dump would hold the game's stacks.
+    set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    send(&socket, &sampler.as_ref().map(drop))?;
+    let Ok(sampler) = sampler else { return Ok(()) };
+    let sampled = brief.user.act(|| sampler.run(socket.as_fd(), !brief.is_judged));
+
+    // Its starter may have no use for the stacks.
+    let Ok(closing) = receive::<Closing>(&mut messages) else { return Ok(()) };
+    let account = sampled.map_err(Into::into).and_then(|sampled| close(sampled, &brief, &closing));
+    send(
+        &socket,
+        &account
+            .unwrap_or_else(|error| Account { sampling: Sampling::none(failed(&error)), has_missed: false }),
+    )
+}
+
+fn close(mut sampled: Sampled, brief: &Brief, closing: &Closing) -> Result<Account> {
+    let Some(frames) = frames(closing) else {
+        sampled.sampling.gaps.push(Gap::NoClock);
+        return Ok(Account { sampling: sampled.sampling, has_missed: false });
+    };
+    let has_missed = sampled.has_missed(&frames);
+    let prepare = |stacks: &mut Stacks| {
+        stacks.source_root = Some(closing.source_root.display().to_string());
+        stacks.other_launch_ms = (!brief.is_judged).then(|| frames.intervals_ms.clone());
+        // No later search could find a secret in a compressed file.
+        stacks.edit_texts(|text| closing.secrets.mask(text));
+    };
+    fs::write(&closing.stacks, brief.user.act(|| sampled.encode(&frames, &closing.symbols, prepare))?)?;
+    Ok(Account { sampling: sampled.sampling, has_missed })
+}
+
+fn frames(Closing { record, scenario, budget, capture, .. }: &Closing) -> Option<Frames> {
+    let capture = pacegate_capture::read_for_verdict(File::open(capture).ok()?, &scenario.read).ok()?;
+    let (origin_ns, is_origin_exact) = record.origin_ns(&capture)?;
+    Some(Frames {
+        origin_ns: origin_ns as u64,
+        is_origin_exact,
+        intervals_ms: (0..capture.interval_ms.len()).map(|frame| capture.duration_ms(frame)).collect(),
+        judged: record.judged_frames(&capture, scenario).filter(|frames| !frames.is_empty())?,
+        target_ms: budget.hitch_ms / 2.0,
+        own_tid: record.observed.frame_thread,
+    })
+}
+
+fn receive<T: DeserializeOwned>(messages: &mut impl BufRead) -> Result<T> {
+    let mut line = String::new();
+    messages.read_line(&mut line)?;
+    Ok(serde_json::from_str(&line)?)
+}
+
+fn send(mut socket: &UnixStream, message: &impl Serialize) -> Result<()> {
+    Ok(socket.write_all((serde_json::to_string(message)? + "\n").as_bytes())?)
+}

@@ -1,0 +1,155 @@
+//! From all that was sampled to a file of bounded size, once the frames are known.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use itertools::Itertools;
+use pacegate_capture::stacks::{MAX_BYTES, write};
+use pacegate_frames::sampling::{Gap, Sampling};
+use pacegate_frames::stacks::{Function, Location, Origin, Stacks, StacksBuilder, Thread};
+use pacegate_symbols::{Loaded, Search, name_generated, name_module};
+
+use crate::cut::{Clock, Cut};
+use crate::processes::Processes;
+use crate::spool::Spool;
+use crate::tidy::tidy;
+use crate::{Frames, INTERVAL_NS, frame_thread};
+
+/// Both are halved until the file is small enough.
+const MAX_SLICES: usize = 100_000;
+const MAX_NODES: usize = 8000;
+
+pub struct Sampled {
+    pub sampling: Sampling,
+    pub(crate) processes: Processes,
+    /// Each with the number by which it knows itself.
+    pub(crate) threads: Vec<(Thread, u32)>,
+    pub(crate) spool: Spool,
+    pub(crate) pauses: Vec<Range<u64>>,
+    pub(crate) began: SystemTime,
+}
+
+impl Sampled {
+    /// Whether a pause cost a slow frame its stacks.
+    pub fn has_missed(&self, frames: &Frames) -> bool {
+        let clock = frames.clock();
+        frames.is_origin_exact && frames.slow().into_iter().any(|frame| self.is_paused_in(&clock, frame))
+    }
+
+    /// Returns the content of the file. `prepare` is given the stacks before they are named, and again after.
+    pub fn encode(
+        &mut self,
+        frames: &Frames,
+        search: &Search,
+        prepare: impl Fn(&mut Stacks),
+    ) -> io::Result<Vec<u8>> {
+        let clock = frames.clock();
+        let mut slow = frames.slow();
+        slow.retain(|&frame| frames.is_origin_exact && !self.is_paused_in(&clock, frame));
+        let mut slices_in = vec![0; clock.starts_us.len()];
+        for slice in self.spool.spans()?.filter_map(|span| clock.slice(span)) {
+            slices_in[clock.frame_at(slice.0)] += 1;
+        }
+        let kept = clock.windows(&slow, &slices_in, MAX_SLICES);
+        let mut cut = Cut::new(&clock, kept, self.spool.spans()?.filter_map(|span| clock.slice(span)));
+        self.make_up_for_pauses(&clock, &mut cut);
+        self.sampling.gaps.extend((!frames.is_origin_exact).then_some(Gap::NoClock));
+
+        let mut stacks = self.unnamed(frames, &clock, &mut cut)?;
+        prepare(&mut stacks);
+        self.name(&mut stacks, search);
+        prepare(&mut stacks);
+        for halvings in 0..10 {
+            let file = write(&tidy(&stacks, &cut, MAX_NODES >> halvings))?;
+            if file.len() <= MAX_BYTES {
+                return Ok(file);
+            }
+            // In the end even the longest frame goes, which may have lasted for minutes.
+            let slow = if halvings < 8 { &slow[..] } else { &[] };
+            let kept = clock.windows(slow, &slices_in, MAX_SLICES >> (halvings + 1));
+            let mut smaller = Cut::new(&clock, kept, cut.slices.iter().copied());
+            cut.rest().into_iter().for_each(|cost| smaller.add_to_rest(cost));
+            cut = smaller;
+        }
+        Err(io::Error::other(format!("the stacks do not fit into {MAX_BYTES} bytes")))
+    }
+
+    fn is_paused_in(&self, clock: &Clock, frame: usize) -> bool {
+        let time = clock.time_of(&(frame.saturating_sub(2)..clock.judged.end.min(frame + 3)));
+        self.pauses.iter().map(|it| clock.place(it)).any(|it| it.start.max(time.start) < it.end.min(time.end))
+    }
+
+    /// The profile stands for all judged frames, so it is scaled up, and no frame in a pause is a neighbour.
+    fn make_up_for_pauses(&mut self, clock: &Clock, cut: &mut Cut) {
+        let length = |time: Range<i64>| (time.end - time.start) as f64;
+        let paused_us: f64 = self.pauses.iter().map(|it| length(clock.place(it))).sum();
+        if paused_us > 0.0 {
+            self.sampling.gaps.push(Gap::Paused { seconds: (paused_us / 1e5).ceil() / 10.0 });
+            let kept_us: f64 = cut.kept.iter().map(|it| length(clock.time_of(it))).sum();
+            let rest_us = length(clock.time_of(&clock.judged)) - kept_us;
+            let scale = rest_us / (rest_us - paused_us).max(rest_us / 1000.0).max(1.0);
+            cut.rest.values_mut().for_each(|us| *us = (*us as f64 * scale) as u64);
+        }
+    }
+
+    /// Makes tables of the stacks that `cut` has, and points it at them. Each address is a function of its own.
+    fn unnamed(&mut self, frames: &Frames, clock: &Clock, cut: &mut Cut) -> io::Result<Stacks> {
+        let threads = self.threads.iter().map(|it| it.0.clone()).collect_vec();
+        let frame_thread = match self.threads.iter().rposition(|it| Some(it.1) == frames.own_tid) {
+            Some(thread) => Some(thread as u32),
+            None => {
+                frame_thread::find(&threads, clock, self.spool.spans()?.filter_map(|span| clock.slice(span)))
+            }
+        };
+        let modules = &self.processes.modules.all;
+        let mut builder = StacksBuilder::new(Stacks {
+            interval_us: (INTERVAL_NS / 1000) as u32,
+            modules: modules.iter().map(|module| module.described.clone()).collect(),
+            threads,
+            frame_thread,
+            frames: frames.judged.clone(),
+            ..Stacks::default()
+        });
+        let nodes = std::mem::take(&mut self.processes.nodes);
+        let mut is_used = vec![false; nodes.len()];
+        let used = cut.rest.keys().map(|it| it.1).chain(cut.slices.iter().map(|it| it.1.stack));
+        used.for_each(|stack| is_used[stack as usize] = true);
+        (1..nodes.len()).rev().for_each(|stack| is_used[nodes[stack].0 as usize] |= is_used[stack]);
+        let mut new = vec![0; nodes.len()];
+        for (stack, &(caller, module, address)) in nodes.iter().enumerate().skip(1).filter(|it| is_used[it.0])
+        {
+            let name = format!("{}+{address:#x}", modules[module as usize].described.name);
+            let calls = vec![(builder.function(Function { name, module, file: None }), None)];
+            let location = builder.location(Location { module, address, calls });
+            new[stack] = builder.push(new[caller as usize], location);
+        }
+        cut.slices.iter_mut().for_each(|slice| slice.1.stack = new[slice.1.stack as usize]);
+        cut.rest = cut.rest.drain().map(|(it, us)| ((it.0, new[it.1 as usize], it.2), us)).collect();
+        Ok(builder.finish())
+    }
+
+    fn name(&mut self, stacks: &mut Stacks, search: &Search) {
+        // An earlier process may have had the same pid. A file's time lags by up to a tick of the kernel's clock.
+        let since = self.began - Duration::from_millis(20);
+        let is_fresh =
+            |file: &File| file.metadata().and_then(|it| it.modified()).is_ok_and(|time| time >= since);
+        for index in stacks.locations.iter().map(|it| it.module).unique().collect_vec() {
+            let module = &mut self.processes.modules.all[index as usize];
+            let open = |path: &Path| module.root.open(path);
+            if let Some(elf) = &module.elf {
+                name_module(
+                    stacks,
+                    index,
+                    &Loaded { file: &elf.file, path: &module.path, open: &open },
+                    search,
+                );
+            } else if module.described.origin == Origin::Generated {
+                module.jitdumps.extend(module.root.open(&module.path).filter(is_fresh));
+                name_generated(stacks, index, &module.jitdumps);
+            }
+        }
+    }
+}
