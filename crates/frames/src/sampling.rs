@@ -90,6 +90,7 @@ impl Gap {
                  `sudo sysctl kernel.perf_event_paranoid=1`."
             }
             Self::NoClock => "Write `clock_origin_ns` in the capture, or use `capture = \"inject\"`.",
+            Self::Paused { .. } => "At a desk, `pacegate record --always-sample` never pauses.",
             _ => return None,
         })
     }
@@ -101,7 +102,7 @@ impl fmt::Display for Gap {
             paranoid.map_or(String::new(), |level| format!(" (`kernel.perf_event_paranoid` is {level})"))
         };
         match self {
-            Self::TurnedOff => write!(f, "There are no stacks, since the scenario has `stacks = false`."),
+            Self::TurnedOff => write!(f, "There are no stacks, since sampling was turned off."),
             Self::Refused { error, paranoid } => write!(
                 f,
                 "There are no stacks, since the kernel refused to sample: {}{}.",
@@ -120,7 +121,10 @@ impl fmt::Display for Gap {
                  slowed.",
                 decimal(*seconds, 1)
             ),
-            Self::OtherLaunch => write!(f, "The stacks are from one more launch, which was not judged."),
+            Self::OtherLaunch => write!(
+                f,
+                "Sampling would have slowed this game, so the stacks are from one more launch, which was not judged."
+            ),
             Self::Failed { error } => {
                 write!(f, "There are no stacks, since sampling failed: {}.", excerpt(error, 200))
             }

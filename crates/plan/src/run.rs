@@ -18,7 +18,7 @@ pub use gpu::HostGpu;
 use pacegate_frames::capture::Capture;
 use pacegate_frames::reason::Reason;
 use pacegate_frames::require::Require;
-use pacegate_frames::sampling::Sampling;
+use pacegate_frames::sampling::{Gap, Sampling};
 use pacegate_frames::screenshot_note::ScreenshotNote;
 use pacegate_hardware::fingerprint::Fingerprint;
 use pacegate_hardware::timeline::Timeline;
@@ -126,6 +126,13 @@ impl RunRecord {
     pub fn judged_frames(&self, capture: &Capture, scenario: &PlannedScenario) -> Option<Range<usize>> {
         let stretch = stretch::find(capture, scenario, self).ok()?;
         Some(stretch.first_frame..stretch.end_frame.unwrap_or(capture.interval_ms.len()))
+    }
+
+    /// Makes another launch's stacks stand in for its own. Their file has been moved to `path`.
+    pub fn take_stacks_of(&mut self, other: Self, path: String) {
+        self.evidence.set(EvidenceKind::Stacks, Some(path));
+        self.observed.sampling = other.observed.sampling;
+        self.observed.sampling.iter_mut().for_each(|sampling| sampling.gaps.push(Gap::OtherLaunch));
     }
 
     /// Tells the timeline when the frames were over, for a game that ended well. They last `least_seconds`,

@@ -7,7 +7,6 @@ use std::time::{Instant, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
 use pacegate_frames::budget::Budget;
-use pacegate_frames::sampling::Gap;
 use pacegate_hardware::fingerprint::Fingerprint;
 use pacegate_host::{JobUser, monotonic_ns};
 use pacegate_plan::config::{Cache, CaptureKind, Placeholder, expand};
@@ -20,7 +19,7 @@ use crate::artifacts::LOG_FILE;
 use crate::build::working_folder;
 use crate::capture_file::{ExpectedFile, capture_name, games_capture_name};
 use crate::launch::Launch;
-use crate::linux::{Access, COMPLAINT_BYTES, Closing, Sampler};
+use crate::linux::{Access, COMPLAINT_BYTES, Closing, Effort, Sampler};
 use crate::manifest::ScenarioFiles;
 use crate::order::Order;
 use crate::recording::{self, Recording};
@@ -101,9 +100,7 @@ impl Game<'_> {
         {
             // The run stands whatever happens next.
             self.job.artifacts.write_record(&record)?;
-            self.job
-                .artifacts
-                .log("Launching the game once more, outside the verdict, to sample its slow frames");
+            self.job.artifacts.log("Launching the game once more, outside the verdict, to sample its stacks");
             if let Err(error) = self.sample_again(&mut record) {
                 self.job.artifacts.log(&format!("That launch gave no stacks: {error:#}"));
             }
@@ -111,7 +108,7 @@ impl Game<'_> {
         Ok(record)
     }
 
-    /// Returns whether some slow frame went without.
+    /// Returns whether another launch should make up for what was missed.
     fn keep_stacks(&self, sampler: Sampler, record: &mut RunRecord) -> bool {
         let (artifacts, name) = (self.job.artifacts, format!("{}/{STACKS_FILE}", record.folder()));
         // The game may have written a file of that name.
@@ -128,6 +125,9 @@ impl Game<'_> {
             source_root: self.built.tree.clone(),
             symbols: self.job.symbols.clone(),
             secrets: artifacts.secrets().clone(),
+            profile: self.job.host.profile,
+            // One run of each side is enough.
+            is_compared: self.job.plan.pairing.is_some() && self.slot.repeat <= 2,
         };
         let account = sampler.finish(&closing, self.shell.cancel);
         record.evidence.set(EvidenceKind::Stacks, closing.stacks.is_file().then_some(name));
@@ -148,10 +148,9 @@ impl Game<'_> {
             let (mut record, sampler) = game.collect(launched);
             sampler.map(|sampler| game.keep_stacks(sampler, &mut record));
             let name = record.evidence.path_of(EvidenceKind::Stacks).context("it left no frames")?;
-            fs::rename(artifacts.path(name), self.job.artifacts.path(name))?;
-            judged.evidence.set(EvidenceKind::Stacks, Some(name.to_owned()));
-            judged.observed.sampling = record.observed.sampling;
-            judged.observed.sampling.iter_mut().for_each(|it| it.gaps.push(Gap::OtherLaunch));
+            let name = name.to_owned();
+            fs::rename(artifacts.path(&name), self.job.artifacts.path(&name))?;
+            judged.take_stacks_of(record, name);
             Ok(())
         });
         JobUser::default().remove(&artifacts.path(""))?;
@@ -194,8 +193,8 @@ impl Game<'_> {
             playing_seconds: scenario.seconds,
             // A game's own report has no frames to place stacks among.
             start_sampler: &|supervisor| {
-                let is_judged = purpose == Purpose::Judging;
-                (!is_priming && !is_soi).then(|| Sampler::start(scenario, supervisor, user, is_judged))
+                let effort = if purpose == Purpose::Judging { Effort::Light } else { Effort::OtherLaunch };
+                (!is_priming && !is_soi).then(|| Sampler::start(scenario, supervisor, user, effort))
             },
         };
         let (own_capture, launched) =

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::spool::Span;
 
 /// The longest few slow frames get this many neighbours on each side, and the others two.
-const NEIGHBOURS: usize = 6;
+pub(crate) const NEIGHBOURS: usize = 6;
 const FRAMES_WITH_ALL_NEIGHBOURS: usize = 30;
 const STRETCH_FRAMES: usize = 120;
 

@@ -1,56 +1,71 @@
 //! Pauses sampling while it would slow the game.
 //!
-//! The clock's samples cost the same in every game. Each switch of threads costs as much as a sample, though, and
-//! a game can make any number of those.
+//! The clock's samples cost the same in every game. Each switch of threads costs something too, though, and a game
+//! can make any number of those. So every CPU and every thread has a debt, which time pays off.
 
 use std::ops::Range;
 
-/// On one CPU. Sampling them takes about half a percent of it.
-const MAX_SWITCHES_PER_SECOND: u64 = 2000;
-/// A burst, such as a load or the hitch that we are after, is sampled whole.
-const WINDOW_NS: u64 = 500_000_000;
-const FIRST_PAUSE_NS: u64 = 1_000_000_000;
+use rustc_hash::FxHashMap;
 
+/// What the kernel spends, as measured in a virtual machine. Its timers are cheaper on real hardware.
+const SAMPLE_NS: u64 = 9000;
+const SWITCH_NS: u64 = 3600;
+/// Sampling may take one part in so many of a thread's or a CPU's time.
+const PARTS: u64 = 100;
+/// Lets a burst through, such as a load or the hitch that we are after.
+const MAX_DEBT_NS: u64 = 5_000_000;
+/// After a pause the debt starts here, so that a game that has not calmed down is slowed in few frames.
+const DEBT_AFTER_PAUSE_NS: u64 = MAX_DEBT_NS / 10 * 9;
+const PAUSE_NS: u64 = 1_500_000_000;
+
+#[derive(Default)]
 pub(crate) struct Governor {
     pub pauses: Vec<Range<u64>>,
     pub is_paused: bool,
-    /// For each CPU, since the window began.
-    switches: Vec<u64>,
-    window_start: u64,
-    next_pause_ns: u64,
+    /// For each debtor, the time at which its debt will be paid.
+    paid_at: FxHashMap<Debtor, u64>,
+    /// The same for one that is not listed.
+    others_paid_at: u64,
+    is_overdrawn: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Debtor {
+    Cpu(usize),
+    Thread(u32),
 }
 
 impl Governor {
-    pub(crate) fn new(cpus: usize, now: u64) -> Self {
-        let switches = vec![0; cpus];
-        Self {
-            pauses: Vec::new(),
-            is_paused: false,
-            switches,
-            window_start: now,
-            next_pause_ns: FIRST_PAUSE_NS,
-        }
+    pub(crate) fn count_sample(&mut self, cpu: usize, tid: u32, now: u64) {
+        self.charge(Debtor::Cpu(cpu), SAMPLE_NS, now);
+        self.charge(Debtor::Thread(tid), SAMPLE_NS, now);
     }
 
-    pub(crate) fn count_switch(&mut self, cpu: usize) {
-        self.switches[cpu] += 1;
+    /// A thread that waits for another also waits for that one's switch.
+    pub(crate) fn count_switch(&mut self, cpu: usize, tid: u32, is_preempted: bool, now: u64) {
+        self.charge(Debtor::Cpu(cpu), SWITCH_NS, now);
+        self.charge(Debtor::Thread(tid), if is_preempted { SWITCH_NS } else { 2 * SWITCH_NS }, now);
     }
 
-    /// Returns whether `is_paused` changed. Each pause in a row is four times as long as the last.
+    /// Returns whether `is_paused` changed.
     pub(crate) fn review(&mut self, now: u64) -> bool {
-        let (elapsed_ns, was_paused) = (now - self.window_start, self.is_paused);
-        if elapsed_ns < if was_paused { self.next_pause_ns } else { WINDOW_NS } {
-            return false;
+        self.paid_at.retain(|_, paid_at| *paid_at > now);
+        match self.pauses.last_mut().filter(|_| self.is_paused) {
+            Some(pause) if now - pause.start >= PAUSE_NS => {
+                (pause.end, self.others_paid_at) = (now, now + DEBT_AFTER_PAUSE_NS * PARTS);
+                self.paid_at.clear();
+            }
+            None if self.is_overdrawn => self.pauses.push(now..u64::MAX),
+            _ => return false,
         }
-        let most = self.switches.iter_mut().map(std::mem::take).max().unwrap_or(0);
-        self.window_start = now;
-        self.is_paused = !was_paused && most * 1000 > MAX_SWITCHES_PER_SECOND * (elapsed_ns / 1_000_000);
-        match self.pauses.last_mut() {
-            Some(pause) if was_paused => (pause.end, self.next_pause_ns) = (now, self.next_pause_ns * 4),
-            _ if self.is_paused => self.pauses.push(now..u64::MAX),
-            _ => self.next_pause_ns = FIRST_PAUSE_NS,
-        }
-        self.is_paused != was_paused
+        (self.is_paused, self.is_overdrawn) = (!self.is_paused, false);
+        true
+    }
+
+    fn charge(&mut self, debtor: Debtor, cost_ns: u64, now: u64) {
+        let paid_at = self.paid_at.entry(debtor).or_insert(self.others_paid_at);
+        *paid_at = now.max(*paid_at) + cost_ns * PARTS;
+        self.is_overdrawn |= *paid_at - now > MAX_DEBT_NS * PARTS;
     }
 }
 
@@ -58,25 +73,32 @@ impl Governor {
 mod tests {
     use super::*;
 
-    /// The pauses in a minute, in tenths of a second, for a game with this many switches in each tenth.
-    fn pauses(switches: impl Fn(u64) -> u64) -> Vec<Range<u64>> {
-        const TENTH: u64 = 100_000_000;
-        let mut governor = Governor::new(2, 0);
-        for tenth in 1..=600 {
-            (0..if governor.is_paused { 0 } else { switches(tenth) }).for_each(|_| governor.count_switch(1));
-            governor.review(tenth * TENTH);
-        }
-        governor.pauses.iter().map(|it| it.start / TENTH..(it.end / TENTH).min(600)).collect()
+    /// The milliseconds of a minute that are sampled, of a thread that waits so often in each.
+    fn sampled_ms(waits: impl Fn(u64) -> u64) -> usize {
+        let mut governor = Governor::default();
+        let is_sampled = |&ms: &u64| {
+            let now = ms * 1_000_000;
+            (0..if governor.is_paused { 0 } else { waits(ms) })
+                .for_each(|_| governor.count_switch(0, 7, false, now));
+            governor.review(now);
+            !governor.is_paused
+        };
+        (0..60_000).filter(is_sampled).count()
+    }
+
+    #[test]
+    fn a_calm_game_is_sampled_throughout_and_so_is_a_burst() {
+        assert_eq!(sampled_ms(|_| 1), 60_000);
+        assert_eq!(sampled_ms(|ms| if ms % 1000 < 50 { 10 } else { 0 }), 60_000);
     }
 
     #[test]
     fn a_game_that_always_switches_too_often_is_hardly_sampled() {
-        assert_eq!(pauses(|_| 5000), [5..15, 20..60, 65..225, 230..600]);
+        assert_eq!(sampled_ms(|_| 10), 392);
     }
 
     #[test]
-    fn a_busy_load_costs_one_short_pause_and_a_calm_game_none() {
-        assert_eq!(pauses(|tenth| if tenth < 10 { 5000 } else { 50 }), std::slice::from_ref(&(5..15)));
-        assert_eq!(pauses(|_| 50), []);
+    fn sampling_is_back_soon_after_a_busy_load() {
+        assert_eq!(sampled_ms(|ms| if ms < 6000 { 10 } else { 1 }), 54_000);
     }
 }

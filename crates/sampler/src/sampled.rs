@@ -12,7 +12,7 @@ use pacegate_frames::sampling::{Gap, Sampling};
 use pacegate_frames::stacks::{Function, Location, Origin, Stacks, StacksBuilder, Thread};
 use pacegate_symbols::{Loaded, Search, name_generated, name_module};
 
-use crate::cut::{Clock, Cut};
+use crate::cut::{Clock, Cut, NEIGHBOURS};
 use crate::processes::Processes;
 use crate::spool::Spool;
 use crate::tidy::tidy;
@@ -33,20 +33,28 @@ pub struct Sampled {
 }
 
 impl Sampled {
-    /// Whether a pause cost a slow frame its stacks.
+    /// Whether pauses cost it a hitch, or most of its time.
     pub fn has_missed(&self, frames: &Frames) -> bool {
         let clock = frames.clock();
-        frames.is_origin_exact && frames.slow().into_iter().any(|frame| self.is_paused_in(&clock, frame))
+        let is_hitch =
+            |frame: usize| frames.is_origin_exact && frames.intervals_ms[frame] > 1.5 * frames.target_ms;
+        self.is_mostly_paused(&clock)
+            || frames.slow().into_iter().any(|it| is_hitch(it) && self.is_paused_in(&clock, it))
     }
 
-    /// Returns the content of the file. `prepare` is given the stacks before they are named, and again after.
+    /// Returns the content of the file, unless too little was sampled. `prepare` is given the stacks before they are named, and again after.
     pub fn encode(
         &mut self,
         frames: &Frames,
         search: &Search,
         prepare: impl Fn(&mut Stacks),
-    ) -> io::Result<Vec<u8>> {
+    ) -> io::Result<Option<Vec<u8>>> {
         let clock = frames.clock();
+        let seconds = (self.paused_us(&clock) / 1e5).ceil() / 10.0;
+        self.sampling.gaps.extend((seconds > 0.0).then_some(Gap::Paused { seconds }));
+        if self.is_mostly_paused(&clock) {
+            return Ok(None);
+        }
         let mut slow = frames.slow();
         slow.retain(|&frame| frames.is_origin_exact && !self.is_paused_in(&clock, frame));
         let mut slices_in = vec![0; clock.starts_us.len()];
@@ -65,7 +73,7 @@ impl Sampled {
         for halvings in 0..10 {
             let file = write(&tidy(&stacks, &cut, MAX_NODES >> halvings))?;
             if file.len() <= MAX_BYTES {
-                return Ok(file);
+                return Ok(Some(file));
             }
             // In the end even the longest frame goes, which may have lasted for minutes.
             let slow = if halvings < 8 { &slow[..] } else { &[] };
@@ -78,21 +86,25 @@ impl Sampled {
     }
 
     fn is_paused_in(&self, clock: &Clock, frame: usize) -> bool {
-        let time = clock.time_of(&(frame.saturating_sub(2)..clock.judged.end.min(frame + 3)));
+        let time =
+            clock.time_of(&(frame.saturating_sub(NEIGHBOURS)..clock.judged.end.min(frame + NEIGHBOURS + 1)));
         self.pauses.iter().map(|it| clock.place(it)).any(|it| it.start.max(time.start) < it.end.min(time.end))
     }
 
-    /// The profile stands for all judged frames, so it is scaled up, and no frame in a pause is a neighbour.
-    fn make_up_for_pauses(&mut self, clock: &Clock, cut: &mut Cut) {
-        let length = |time: Range<i64>| (time.end - time.start) as f64;
-        let paused_us: f64 = self.pauses.iter().map(|it| length(clock.place(it))).sum();
-        if paused_us > 0.0 {
-            self.sampling.gaps.push(Gap::Paused { seconds: (paused_us / 1e5).ceil() / 10.0 });
-            let kept_us: f64 = cut.kept.iter().map(|it| length(clock.time_of(it))).sum();
-            let rest_us = length(clock.time_of(&clock.judged)) - kept_us;
-            let scale = rest_us / (rest_us - paused_us).max(rest_us / 1000.0).max(1.0);
-            cut.rest.values_mut().for_each(|us| *us = (*us as f64 * scale) as u64);
-        }
+    fn paused_us(&self, clock: &Clock) -> f64 {
+        self.pauses.iter().map(|pause| length(clock.place(pause))).sum()
+    }
+
+    fn is_mostly_paused(&self, clock: &Clock) -> bool {
+        self.paused_us(clock) * 2.0 > length(clock.time_of(&clock.judged))
+    }
+
+    /// The profile stands for all judged frames, so what was sampled of it is scaled up.
+    fn make_up_for_pauses(&self, clock: &Clock, cut: &mut Cut) {
+        let kept_us: f64 = cut.kept.iter().map(|frames| length(clock.time_of(frames))).sum();
+        let rest_us = length(clock.time_of(&clock.judged)) - kept_us;
+        let scale = rest_us / (rest_us - self.paused_us(clock)).max(1.0);
+        cut.rest.values_mut().for_each(|us| *us = (*us as f64 * scale) as u64);
     }
 
     /// Makes tables of the stacks that `cut` has, and points it at them. Each address is a function of its own.
@@ -152,4 +164,8 @@ impl Sampled {
             }
         }
     }
+}
+
+fn length(time_us: Range<i64>) -> f64 {
+    (time_us.end - time_us.start) as f64
 }

@@ -50,7 +50,7 @@ impl Sampler {
         let reader = Reader {
             processes: Processes::new(),
             threads: Threads::default(),
-            governor: Governor::new(cpus, now_ns()),
+            governor: Governor::default(),
             sampling: Sampling { interval_ms: Some(INTERVAL_NS as f64 / 1e6), gaps, ..Sampling::default() },
         };
         Ok(Self { events, reader, read_until: vec![0; cpus], spool, began: SystemTime::now() })
@@ -137,6 +137,9 @@ impl Reader {
             _ if self.governor.is_paused || !processes.is_games(pid) => {}
             Event::Sample(sample) => {
                 self.sampling.samples += 1;
+                if !sample.is_wait {
+                    self.governor.count_sample(cpu, tid, time_ns);
+                }
                 let stack = processes.unwind(pid, &sample);
                 let is_in_system_call = sample.registers.is_none_or(|it| it.is_in_system_call());
                 match (sample.is_wait, sample.is_in_kernel, is_in_system_call) {
@@ -148,7 +151,7 @@ impl Reader {
             }
             Event::SwitchedIn => threads.switch_in(tid, time_ns),
             Event::SwitchedOut { is_preempted } => {
-                self.governor.count_switch(cpu);
+                self.governor.count_switch(cpu, tid, is_preempted, time_ns);
                 threads.switch_out(tid, time_ns, is_preempted);
             }
             Event::Other => {}

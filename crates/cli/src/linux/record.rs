@@ -22,7 +22,7 @@ use pacegate_plan::plan::{PlannedScenario, Selection, resolve};
 use pacegate_plan::run::screenshot::SCREENSHOT_FOLDER;
 use pacegate_plan::run::{Circumstances, EvidenceKind, RunRecord, STACKS_FILE};
 use pacegate_report::explained;
-use pacegate_runner::{Cancel, DeskRecording, Display, Drawer, MachineLock, write_json};
+use pacegate_runner::{Cancel, DeskRecording, Display, Drawer, Effort, MachineLock, write_json};
 use serde::Serialize;
 
 use crate::commands::cancel_on_signal;
@@ -54,6 +54,12 @@ pub(crate) struct Args {
     /// Which program to measure, if several draw
     #[arg(long, value_name = "NAME")]
     program: Option<String>,
+    /// Do not sample stacks
+    #[arg(long)]
+    no_stacks: bool,
+    /// Sample stacks even while that slows the game by more than 1%
+    #[arg(long, conflicts_with = "no_stacks")]
+    always_sample: bool,
     #[command(flatten)]
     tolerance: Tolerance,
     /// The program and its arguments
@@ -84,6 +90,8 @@ pub(super) fn first_budget(command: Vec<String>, seconds: Seconds) -> Result<Fir
         fps: 60.0,
         fps_limit: None,
         program: None,
+        no_stacks: true,
+        always_sample: false,
         tolerance,
         command,
     };
@@ -137,9 +145,17 @@ impl Args {
             screenshots: (&new_screenshots, &screenshots.file_name().unwrap_or_default().to_string_lossy()),
             stacks: (&new_stacks, &stacks.file_name().unwrap_or_default().to_string_lossy()),
             symbols: Default::default(),
+            effort: if self.always_sample { Effort::Full } else { Effort::Light },
         };
         progress(&format!("Starting {}, and waiting for its first frame", self.command[0]));
-        let mut record = desk.run(&lock, &cancel, progress_display())?;
+        let may_launch_again = || {
+            // A person who played by hand would not expect the game to start again.
+            let is_unattended = self.seconds.is_some() || !std::io::stdin().is_terminal();
+            is_unattended
+                .then(|| progress("Launching it once more, outside the verdict, to sample its stacks"))
+                .is_some()
+        };
+        let mut record = desk.run(&lock, &cancel, progress_display(), may_launch_again)?;
         if !new_file.exists() {
             let problem =
                 record.ending.problem().unwrap_or("showed no frame before it was stopped".to_owned());
@@ -166,6 +182,7 @@ impl Args {
             .map_or(("end".into(), "exit".into()), |it| ("seconds".into(), it.get().into()))]);
         keys.extend(self.fps_limit.map(|fps| ("fps_limit".into(), fps.into())));
         keys.extend(self.program.clone().map(|name| ("program".into(), name.into())));
+        keys.extend(self.no_stacks.then(|| ("stacks".into(), false.into())));
         let criteria = pacegate_plan::criteria::Criteria { fps: Some(self.fps), ..Default::default() };
         criteria.check(&Config::default()).map_err(Error::msg)?;
         let text = format!("[budget.desk]\nfps = {}\nmin_seconds = 0\n[scenario.desk]\n{keys}", self.fps);

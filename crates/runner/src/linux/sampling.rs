@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use pacegate_frames::budget::Budget;
 use pacegate_frames::sampling::{Gap, Sampling};
+use pacegate_hardware::profile::Profile;
 use pacegate_host::{JobUser, capabilities};
 use pacegate_plan::plan::PlannedScenario;
 use pacegate_plan::run::RunRecord;
@@ -41,7 +42,17 @@ struct Brief {
     supervisor: u32,
     /// The game's files are read with its rights.
     user: JobUser,
-    is_judged: bool,
+    effort: Effort,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Effort {
+    /// Sampling pauses while it would slow the game.
+    Light,
+    /// It never pauses, as its user has asked.
+    Full,
+    /// It never pauses, in a launch whose stacks stand in for those of the judged one.
+    OtherLaunch,
 }
 
 /// What the sampler needs to know once the game has ended.
@@ -56,12 +67,14 @@ pub(crate) struct Closing {
     pub source_root: PathBuf,
     pub symbols: Search,
     pub secrets: Secrets,
+    pub profile: Profile,
+    pub is_compared: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Account {
     pub sampling: Sampling,
-    /// A slow frame has no stacks, because sampling would have slowed the game then.
+    /// Pauses cost it stacks that are wanted, since the run fails its budget or is part of a comparison.
     pub has_missed: bool,
 }
 
@@ -75,16 +88,11 @@ struct Process {
 }
 
 impl Sampler {
-    /// Samples all that a supervisor starts from now on. Only in a launch that is not judged may that slow the game.
-    pub(crate) fn start(
-        scenario: &PlannedScenario,
-        supervisor: u32,
-        user: &JobUser,
-        is_judged: bool,
-    ) -> Self {
+    /// Samples all that a supervisor starts from now on.
+    pub(crate) fn start(scenario: &PlannedScenario, supervisor: u32, user: &JobUser, effort: Effort) -> Self {
         let start = || {
             let mut process = Process::start()?;
-            let brief = Brief { supervisor, user: user.clone(), is_judged };
+            let brief = Brief { supervisor, user: user.clone(), effort };
             let begun: Result<(), Gap> = process.ask(&brief, START_PATIENCE, &Cancel::default())?;
             Ok(begun.map(|()| process))
         };

@@ -6,14 +6,17 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use anyhow::Result;
+use pacegate_frames::capture::Capture;
+use pacegate_frames::outcome::RunOutcome;
 use pacegate_frames::sampling::{Gap, Sampling};
 use pacegate_frames::stacks::Stacks;
+use pacegate_plan::run::Circumstances;
 use pacegate_sampler::{Frames, Sampled, Sampler};
 use rustix::process::{DumpableBehavior, Resource, getrlimit, set_dumpable_behavior, setrlimit};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Account, Brief, Closing, failed};
+use super::{Account, Brief, Closing, Effort, failed};
 
 /// The whole life of a sampler process.
 pub fn sample() -> Result<()> {
@@ -32,7 +35,7 @@ pub fn sample() -> Result<()> {
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     send(&socket, &sampler.as_ref().map(drop))?;
     let Ok(sampler) = sampler else { return Ok(()) };
-    let sampled = brief.user.act(|| sampler.run(socket.as_fd(), !brief.is_judged));
+    let sampled = brief.user.act(|| sampler.run(socket.as_fd(), brief.effort != Effort::Light));
 
     // Its starter may have no use for the stacks.
     let Ok(closing) = receive::<Closing>(&mut messages) else { return Ok(()) };
@@ -45,29 +48,37 @@ pub fn sample() -> Result<()> {
 }
 
 fn close(mut sampled: Sampled, brief: &Brief, closing: &Closing) -> Result<Account> {
-    let Some(frames) = frames(closing) else {
+    let Closing { record, scenario, budget, profile, .. } = closing;
+    let capture =
+        pacegate_capture::read_for_verdict(File::open(&closing.capture)?, &scenario.choices(budget));
+    let capture = capture.map_err(|error| error.to_string());
+    let Some(frames) = capture.as_ref().ok().and_then(|capture| frames(capture, closing)) else {
         sampled.sampling.gaps.push(Gap::NoClock);
         return Ok(Account { sampling: sampled.sampling, has_missed: false });
     };
-    let has_missed = sampled.has_missed(&frames);
+    // This verdict goes nowhere. It only spares the host a launch that nobody would look at.
+    let outcome =
+        || Circumstances { record, scenario, budget, profile: *profile }.judge(Some(&capture)).outcome;
+    let has_missed = sampled.has_missed(&frames) && (closing.is_compared || outcome() == RunOutcome::Fail);
     let prepare = |stacks: &mut Stacks| {
         stacks.source_root = Some(closing.source_root.display().to_string());
-        stacks.other_launch_ms = (!brief.is_judged).then(|| frames.intervals_ms.clone());
+        stacks.other_launch_ms = (brief.effort == Effort::OtherLaunch).then(|| frames.intervals_ms.clone());
         // No later search could find a secret in a compressed file.
         stacks.edit_texts(|text| closing.secrets.mask(text));
     };
-    fs::write(&closing.stacks, brief.user.act(|| sampled.encode(&frames, &closing.symbols, prepare))?)?;
+    if let Some(file) = brief.user.act(|| sampled.encode(&frames, &closing.symbols, prepare))? {
+        fs::write(&closing.stacks, file)?;
+    }
     Ok(Account { sampling: sampled.sampling, has_missed })
 }
 
-fn frames(Closing { record, scenario, budget, capture, .. }: &Closing) -> Option<Frames> {
-    let capture = pacegate_capture::read_for_verdict(File::open(capture).ok()?, &scenario.read).ok()?;
-    let (origin_ns, is_origin_exact) = record.origin_ns(&capture)?;
+fn frames(capture: &Capture, Closing { record, scenario, budget, .. }: &Closing) -> Option<Frames> {
+    let (origin_ns, is_origin_exact) = record.origin_ns(capture)?;
     Some(Frames {
         origin_ns: origin_ns as u64,
         is_origin_exact,
         intervals_ms: (0..capture.interval_ms.len()).map(|frame| capture.duration_ms(frame)).collect(),
-        judged: record.judged_frames(&capture, scenario).filter(|frames| !frames.is_empty())?,
+        judged: record.judged_frames(capture, scenario).filter(|frames| !frames.is_empty())?,
         target_ms: budget.hitch_ms / 2.0,
         own_tid: record.observed.frame_thread,
     })
