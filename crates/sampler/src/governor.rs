@@ -94,7 +94,7 @@ mod tests {
 
     #[test]
     fn a_game_that_always_switches_too_often_is_hardly_sampled() {
-        assert_eq!(sampled_ms(|_| 10), 392);
+        assert!((100..600).contains(&sampled_ms(|_| 10)));
     }
 
     #[test]

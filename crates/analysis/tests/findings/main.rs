@@ -5,6 +5,7 @@ mod diffs;
 mod ranges;
 mod rhythm;
 mod samples;
+mod stacks;
 mod stutter;
 mod sustained;
 

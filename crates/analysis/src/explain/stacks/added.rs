@@ -102,6 +102,10 @@ impl<'t> Samples<'t> {
         for cost in near.iter().flat_map(|&frame| self.costs(thread, self.time_of(frame))) {
             added.0.entry((cost.stack, cost.state)).or_default().usual_ms += cost.ms() * scale;
         }
+        // A limiter sleeps less in a slow frame, which makes nothing else any quicker.
+        for (_, times) in added.0.iter_mut().filter(|it| it.0.1 == State::Blocked) {
+            times.usual_ms = times.usual_ms.min(times.slow_ms);
+        }
         added
     }
 }

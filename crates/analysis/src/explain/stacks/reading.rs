@@ -122,7 +122,9 @@ fn is_new_wait(samples: &Samples, owner: &Owner) -> bool {
 fn is_everywhere(samples: &Samples, added: &Added, owner: &Owner) -> bool {
     let usual_ms = added.total(|_, state| state.is_busy()).usual_ms;
     let hottest_line = owner.parts[&Part::line_of(owner.call)].added_ms();
-    let is_spread = hottest_line < 0.6 * owner.times.added_ms() && owner.times.usual_ms >= 0.8 * usual_ms;
+    let is_callee = |part: &Part| matches!(part, Part::Caller(_, caller) if *caller == owner.call.function);
+    let callees_ms: f64 = owner.parts.iter().filter(|it| is_callee(it.0)).map(|it| it.1.added_ms()).sum();
+    let is_spread = callees_ms >= 0.6 * owner.times.added_ms() && owner.times.usual_ms >= 0.8 * usual_ms;
     let is_slight = owner.times.added_ms() < 0.5 * owner.times.usual_ms;
     (is_spread || is_slight) && !samples.is_new(Part::line_of(owner.call), hottest_line)
 }

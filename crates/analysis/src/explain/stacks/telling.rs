@@ -25,10 +25,11 @@ impl Named {
         let [slow, usual] =
             [self.owner.times.slow_ms, self.owner.times.usual_ms].map(|all| all / frames as f64);
         let usual = if usual >= 0.05 {
-            format!(", against {} in their neighbours", ms(usual))
+            format!(", against {} in the frames around", ms(usual))
         } else {
             String::new()
         };
+        let wherein = if frames == 1 { "there" } else { "in each" };
         let (stack, function) = (&self.evidence.stack, &self.place.function);
         let place = stack.iter().rposition(|it| it == &self.place).unwrap_or(0);
         let other = |it: &&SourcePlace| it.function != *function;
@@ -38,7 +39,7 @@ impl Named {
             .find(other)
             .map(|it| format!(" Its hottest call is to {}.", quoted(&it.function)));
         format!(
-            " {} takes {} in each{usual}. That is {} of the lost time, from {}.{}{}",
+            " {} takes {} {wherein}{usual}. That is {} of the lost time, from {}.{}{}",
             quoted(function),
             ms(slow),
             percent(self.evidence.share),
