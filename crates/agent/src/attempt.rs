@@ -156,6 +156,11 @@ fn work(
     let (folder, handover) =
         open_folders(agent, assignment, &provided, &spool.scratch()).map_err(hosts_fault)?;
     let workspace = agent.workspace.as_ref();
+    // Symbols are read with the job user's rights, and with ours only where no job can lay a link.
+    let cache =
+        handover.as_ref().filter(|_| workspace.is_some()).map_or(&folder, |handover| &handover.folder);
+    let mut symbols = agent.options.symbols.clone();
+    symbols.cache = Some(cache.join("debuginfod"));
     let checkout = |folder, handover, sha| Checkout {
         folder,
         url: assignment.repo.clone(),
@@ -177,7 +182,7 @@ fn work(
         machine: &agent.display.machine,
         artifacts: &spool.artifacts,
         scratch: &workspace.map_or_else(|| spool.scratch(), Workspace::scratch),
-        symbols: Default::default(),
+        symbols,
     };
     job.run(lock, cancel, reporter)?;
     Ok((AttemptEnding::Completed, None))

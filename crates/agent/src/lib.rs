@@ -25,7 +25,7 @@ use pacegate_api::{Client, ClientError, Health, JobId};
 use pacegate_hardware::profile::Rules;
 use pacegate_host::JobUser;
 use pacegate_plan::run::Activity;
-use pacegate_runner::{Cancel, Display, MachineLock, Policy, Sandbox};
+use pacegate_runner::{Cancel, Display, MachineLock, Policy, Sandbox, Search};
 pub use shutdown::Shutdown;
 
 use crate::caches::Caches;
@@ -54,6 +54,8 @@ pub struct Options {
     /// Where jobs work if they run as another user, who cannot enter `data`.
     pub work: PathBuf,
     pub max_cache: ByteSize,
+    /// The agent adds a cache for each project.
+    pub symbols: Search,
     pub shutdown: Shutdown,
 }
 

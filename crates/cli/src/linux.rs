@@ -8,6 +8,7 @@ mod record;
 mod run;
 mod settings;
 mod soi;
+mod symbols;
 
 use anyhow::Result;
 use clap::{ArgMatches, Parser};

@@ -16,7 +16,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::commands::captures::{changes, convert, diff, explain, judge, upload, view};
 use crate::commands::jobs::{bisect, compare, job, regression, submit};
 use crate::commands::operations::{access, host, storage};
-use crate::commands::projects::{budget, config, delivery, github, policy, project};
+use crate::commands::projects::{budget, config, delivery, github, policy, project, symbols};
 use crate::commands::{Connected, Connection, manual};
 #[cfg(target_os = "linux")]
 use crate::linux as platform;
@@ -54,6 +54,8 @@ enum Command {
     Trigger(Connected<policy::TriggerCommand>),
     /// Let a check be over budget until a date
     Waiver(Connected<policy::WaiverCommand>),
+    /// Upload, list and delete the symbols that name a stripped build's stacks
+    Symbols(Connected<symbols::Command>),
     /// Measure a commit
     Submit(submit::Submit),
     /// Measure a range of commits, behind other work
@@ -137,6 +139,7 @@ fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
         Command::Github(group) => group.run(github::run, out),
         Command::Trigger(group) => group.run(policy::trigger, out),
         Command::Waiver(group) => group.run(policy::waiver, out),
+        Command::Symbols(group) => group.run(symbols::run, out),
         Command::Submit(args) => args.run(out),
         Command::Backfill(args) => args.run(out),
         Command::Compare(args) => args.run(out),

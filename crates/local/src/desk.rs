@@ -16,6 +16,7 @@ use pacegate_plan::config::Config;
 use pacegate_plan::criteria::Criteria;
 use pacegate_report::export::ExportQuery;
 use pacegate_report::png::PngQuery;
+use pacegate_symbols::{Search, name_from_folders};
 
 use crate::game::RunningGame;
 use crate::measured::{MeasuredRun, read_stacks};
@@ -27,6 +28,8 @@ pub struct Desk {
     pub(crate) lab: Client,
     /// Runs that the host disturbed are used like any other.
     pub(crate) allows_disturbance: bool,
+    /// Files and folders that name the stacks of stripped builds.
+    symbols: Vec<PathBuf>,
     cache: CaptureCache<Key>,
     snapshots: AtomicU64,
 }
@@ -46,7 +49,21 @@ enum Key {
 
 impl Desk {
     pub fn new(config: Config, lab: Client, allows_disturbance: bool) -> Self {
-        Self { config, lab, allows_disturbance, cache: CaptureCache::default(), snapshots: AtomicU64::new(1) }
+        Self {
+            config,
+            lab,
+            allows_disturbance,
+            symbols: Vec::new(),
+            cache: CaptureCache::default(),
+            snapshots: AtomicU64::new(1),
+        }
+    }
+
+    pub fn with_symbols(self, symbols: Vec<PathBuf>) -> Result<Self> {
+        for path in &symbols {
+            path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+        }
+        Ok(Self { symbols, ..self })
     }
 
     pub fn check(&self, reading: &Reading) -> Result<()> {
@@ -144,6 +161,10 @@ impl Desk {
                 None => Default::default(),
             };
             detail.stacks = read_stacks(&mut run.record, path);
+            if let Some(stacks) = &mut detail.stacks {
+                // Searched anew each time, since a viewer outlives many builds.
+                name_from_folders(stacks, &Search::new(self.symbols.clone(), Vec::new(), None));
+            }
             let verdict = run.judge(&reading.criteria, &self.config, &capture);
             Ok(LoadedCapture::new(capture, detail, run.setting(verdict, &self.config)))
         };

@@ -59,6 +59,9 @@ pub struct Build {
     /// Folders that the default branch's build hands on to later ones.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub keep: Vec<RelativePath>,
+    /// Folders that hold the debug files of what the build stripped.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub symbols: Vec<RelativePath>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

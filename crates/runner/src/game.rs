@@ -13,6 +13,7 @@ use pacegate_plan::config::{Cache, CaptureKind, Placeholder, expand};
 use pacegate_plan::plan::{PlannedScenario, Slot};
 use pacegate_plan::run::screenshot::SCREENSHOT_FOLDER;
 use pacegate_plan::run::{Ending, EvidenceKind, MAX_ARTIFACT_BYTES, RunRecord, STACKS_FILE};
+use pacegate_symbols::Search;
 
 use crate::Job;
 use crate::artifacts::LOG_FILE;
@@ -123,7 +124,7 @@ impl Game<'_> {
             capture: artifacts.path(capture),
             stacks: artifacts.path(&name),
             source_root: self.built.tree.clone(),
-            symbols: self.job.symbols.clone(),
+            symbols: self.symbols(),
             secrets: artifacts.secrets().clone(),
             profile: self.job.host.profile,
             // One run of each side is enough.
@@ -133,6 +134,27 @@ impl Game<'_> {
         record.evidence.set(EvidenceKind::Stacks, closing.stacks.is_file().then_some(name));
         record.observed.sampling = Some(account.sampling);
         account.has_missed
+    }
+
+    /// The build's folders come before the host's. Call it once the game has ended, and can lay no more links.
+    fn symbols(&self) -> Search {
+        let (mut search, tree) = (self.job.symbols.clone(), &self.built.tree);
+        let baseline = self.job.plan.pairing.as_ref().filter(|_| self.job.plan.is_baseline(self.slot));
+        for folder in baseline.map_or(&self.job.plan.build, |pairing| &pairing.build).symbols.iter().rev() {
+            let real = self.shell.user.act(|| {
+                let (real, tree) =
+                    (tree.join(folder.as_str()).canonicalize().ok()?, tree.canonicalize().ok()?);
+                real.starts_with(tree).then_some(real)
+            });
+            match real {
+                Some(real) => search.folders.insert(0, real),
+                None => self
+                    .job
+                    .artifacts
+                    .log(&format!("Warning: the symbols in `{folder}` are missing, or lie outside the tree")),
+            }
+        }
+        search
     }
 
     /// Puts the stacks of one more launch in place of the run's own. Nothing else of that launch is kept.

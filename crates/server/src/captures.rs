@@ -17,14 +17,15 @@ use std::sync::Arc;
 
 use pacegate_api::RunId;
 use pacegate_store::PgPool;
-use pacegate_store::runs::blobs;
+use pacegate_store::runs::{blobs, stacks};
 use serde::de::DeserializeOwned;
 use tokio::io::AsyncWrite;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
 use self::cache::Cache;
+pub(crate) use self::process::RunStacks;
 use self::process::{Failure, Process};
-use self::tasks::{Limits, Task};
+use self::tasks::{Limits, StacksFile, Task};
 use crate::error::{AppError, Result};
 use crate::measurement_lock::{BackgroundPermit, MeasurementLock};
 
@@ -37,6 +38,8 @@ const LARGE: Limits = Limits { memory_mib: 304, cpu_seconds: 120 };
 /// For an answer that the server holds in its own memory.
 const MAX_ANSWER_BYTES: u64 = 4 << 20;
 const MAX_FILE_BYTES: u64 = 2 << 30;
+/// Twice what a host of this release sends.
+pub(crate) const MAX_STACKS_BYTES: usize = 2 * pacegate_capture::stacks::MAX_BYTES;
 /// A limit on the whole service can take the server down with its worker.
 const MAX_CRASHES: i64 = 2;
 
@@ -84,6 +87,9 @@ pub(crate) struct Reading<'a> {
     file: Option<File>,
     /// The run whose worker may be in the cache.
     run_id: Option<RunId>,
+    stacks: Option<RunStacks>,
+    /// The limit that a question met with the stacks. It is then asked without them.
+    stacks_limit: Option<String>,
     pool: &'a Pool,
     process: Option<Process>,
     place: Option<SemaphorePermit<'a>>,
@@ -120,6 +126,8 @@ impl<'a> Reading<'a> {
             key: sha256,
             file: None,
             run_id: None,
+            stacks: None,
+            stacks_limit: None,
             pool,
             process: None,
             place: None,
@@ -136,6 +144,16 @@ impl<'a> Reading<'a> {
     pub(crate) fn of_run(captures: &'a Captures, run_id: RunId, sha256: String) -> Self {
         let pool = if captures.cache.has(run_id, LARGE) { &captures.large } else { &captures.small };
         Self { run_id: Some(run_id), pool, ..Self::of_stored(captures, Requester::Visitor, sha256) }
+    }
+
+    /// It starts in the large pool, since a section that finds no room to be unpacked is taken for a damaged one.
+    pub(crate) fn of_symbols(captures: &'a Captures, sha256: String) -> Self {
+        Self { pool: &captures.large, ..Self::of_stored(captures, Requester::Visitor, sha256) }
+    }
+
+    /// A worker is sent them before its first question, and again only if they change.
+    pub(crate) fn with_stacks(self, stacks: Option<RunStacks>) -> Self {
+        Self { stacks, ..self }
     }
 
     /// Leaves the worker in the cache, until its place is needed.
@@ -196,6 +214,12 @@ impl<'a> Reading<'a> {
                     (self.place, self.permit, self.pool) = (None, None, &self.captures.large);
                     continue;
                 }
+                Err(Failure::PastLimit(limit))
+                    if self.stacks_for(task).is_some() && self.stacks_limit.is_none() =>
+                {
+                    self.stacks_limit = Some(limit);
+                    continue;
+                }
                 Err(Failure::PastLimit(limit)) => limit,
             };
             self.refusal = Some(format!(
@@ -228,10 +252,15 @@ impl<'a> Reading<'a> {
             Some(process) => process,
             None => self.start().await?,
         };
+        let mut stacks = None;
+        if let Some(new) = self.stacks_for(task).filter(|&own| process.stacks.as_ref() != Some(own)) {
+            stacks = Some(stacks_file(db, new, self.stacks_limit.as_deref()).await?);
+            process.stacks = Some(new.clone());
+        }
         if is_large {
             blobs::begin_reading(db, &self.key, server).await?;
         }
-        let outcome = process.carry_out(task, answer, most_bytes).await;
+        let outcome = process.carry_out(task, stacks, answer, most_bytes).await;
         if is_large {
             blobs::end_reading(db, &self.key, server).await?;
         }
@@ -239,6 +268,11 @@ impl<'a> Reading<'a> {
             self.process = Some(process);
         }
         Ok(outcome?)
+    }
+
+    /// No verdict depends on them.
+    fn stacks_for(&self, task: &Task) -> Option<&RunStacks> {
+        self.stacks.as_ref().filter(|_| matches!(task, Task::Ask(..)))
     }
 
     async fn take_place(&mut self) -> Result<()> {
@@ -264,6 +298,18 @@ impl<'a> Reading<'a> {
         };
         Ok(Process::start(&self.captures.program, self.file.insert(file).try_clone()?, self.pool.limits)?)
     }
+}
+
+async fn stacks_file(db: &PgPool, stacks: &RunStacks, limit_met: Option<&str>) -> Result<StacksFile> {
+    let past = |limit: &str| format!("they are past the server's limit of {limit}");
+    Ok(match (stacks, limit_met) {
+        (Err(why), _) => Err(why.clone()),
+        (_, Some(limit)) => Err(past(limit)),
+        (Ok(stored), None) => {
+            let content = stacks::content(db, stored, MAX_STACKS_BYTES).await?;
+            content.map(hex::encode).ok_or_else(|| past(&format!("{} KB", MAX_STACKS_BYTES / 1000)))
+        }
+    })
 }
 
 impl Refusal {

@@ -6,4 +6,5 @@ pub(crate) mod comparing;
 pub(crate) mod diffs;
 pub(crate) mod judging;
 mod screenshots;
+mod stacks;
 pub(crate) mod uploads;

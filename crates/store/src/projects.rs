@@ -3,6 +3,7 @@
 pub mod commits;
 pub mod definitions;
 pub mod metrics;
+pub mod symbols;
 pub mod triggers;
 pub mod waivers;
 

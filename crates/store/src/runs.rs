@@ -8,6 +8,7 @@ pub mod catch_ups;
 mod envelopes;
 pub(crate) mod judged;
 mod points;
+pub mod stacks;
 pub mod uploads;
 
 use std::collections::HashMap;
@@ -68,7 +69,7 @@ pub async fn record(
     let Some(run) = run.fetch_optional(&mut *tx).await? else { return Ok(None) };
     add_verdict(&mut tx, run.id, verdict).await?;
     if let Some(findings) = findings {
-        cached_findings::save(&mut tx, run.id, findings).await?;
+        cached_findings::save(&mut tx, run.id, findings, &[]).await?;
     }
     if verdict.outcome.is_trustworthy() && !run.superseded && run.feeds_series {
         add_points(&mut tx, run.project_id, run.id, record, verdict).await?;

@@ -1,4 +1,4 @@
-//! The commands that set up a project: its repository, budgets, triggers and waivers.
+//! The commands that set up a project: its repository, budgets, triggers, waivers and symbols.
 
 pub(crate) mod budget;
 pub(crate) mod config;
@@ -6,3 +6,4 @@ pub(crate) mod delivery;
 pub(crate) mod github;
 pub(crate) mod policy;
 pub(crate) mod project;
+pub(crate) mod symbols;

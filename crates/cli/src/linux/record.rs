@@ -25,6 +25,7 @@ use pacegate_report::explained;
 use pacegate_runner::{Cancel, DeskRecording, Display, Drawer, Effort, MachineLock, write_json};
 use serde::Serialize;
 
+use super::symbols::SymbolArgs;
 use crate::commands::cancel_on_signal;
 use crate::commands::captures::files;
 use crate::commands::captures::judge::describe;
@@ -62,6 +63,8 @@ pub(crate) struct Args {
     always_sample: bool,
     #[command(flatten)]
     tolerance: Tolerance,
+    #[command(flatten)]
+    symbols: SymbolArgs,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<String>,
@@ -93,6 +96,7 @@ pub(super) fn first_budget(command: Vec<String>, seconds: Seconds) -> Result<Fir
         no_stacks: true,
         always_sample: false,
         tolerance,
+        symbols: SymbolArgs::default(),
         command,
     };
     let (recorded, _) = args.record()?;
@@ -131,6 +135,7 @@ impl Args {
             (scratch.path().join(SCREENSHOT_FOLDER), file.with_added_extension(SCREENSHOT_FOLDER));
         let (new_stacks, stacks) = (scratch.path().join(STACKS_FILE), file.with_added_extension(STACKS_FILE));
 
+        let symbols = self.symbols.search_at_desk()?;
         let cancel = Cancel(cancel_on_signal()?);
         let lock = MachineLock::acquire(&cancel, || {
             progress("Waiting for another measurement on this machine to end")
@@ -144,7 +149,7 @@ impl Args {
             log: &new_log,
             screenshots: (&new_screenshots, &screenshots.file_name().unwrap_or_default().to_string_lossy()),
             stacks: (&new_stacks, &stacks.file_name().unwrap_or_default().to_string_lossy()),
-            symbols: Default::default(),
+            symbols,
             effort: if self.always_sample { Effort::Full } else { Effort::Light },
         };
         progress(&format!("Starting {}, and waiting for its first frame", self.command[0]));

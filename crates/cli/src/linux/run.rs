@@ -17,6 +17,7 @@ use pacegate_runner::{
 };
 use serde::Serialize;
 
+use super::symbols::SymbolArgs;
 use crate::commands::Matrix;
 use crate::commands::cancel_on_signal;
 use crate::commands::profile::{ProfileArgs, Tolerance};
@@ -36,6 +37,8 @@ pub(crate) struct Args {
     profile: ProfileArgs,
     #[command(flatten)]
     tolerance: Tolerance,
+    #[command(flatten)]
+    symbols: SymbolArgs,
     /// Pass this variable of yours on to the build and the game; repeatable
     #[arg(long = "env", value_name = "NAME")]
     variables: Vec<String>,
@@ -73,6 +76,7 @@ impl Args {
             secrets: from_environment(&self.secrets)?,
         };
 
+        let symbols = self.symbols.search_at_desk()?;
         let cancel = Cancel(cancel_on_signal()?);
         let lock = MachineLock::acquire(&cancel, || {
             progress("Waiting for another measurement on this machine to end")
@@ -93,7 +97,7 @@ impl Args {
             machine: &display.machine,
             artifacts: &artifacts,
             scratch: scratch.path(),
-            symbols: Default::default(),
+            symbols,
         };
         let mut judge =
             LocalJudge { plan: &plan, artifacts: &artifacts, profile: host.profile, runs: Vec::new() };

@@ -43,5 +43,6 @@ mod setting_up;
 mod sharing;
 mod shutdown;
 mod soi_scenario;
+mod symbols;
 mod uploads;
 mod workloads;

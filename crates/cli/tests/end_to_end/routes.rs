@@ -61,6 +61,7 @@ fn openness(method: &str, path: &str) -> OpenTo {
         "/mutes",
         "/budget-trials",
         "/pin",
+        "/symbols",
     ];
     match method {
         _ if has(&["/enrolments/claim", "/actions/"]) => NoToken,

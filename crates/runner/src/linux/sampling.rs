@@ -35,6 +35,18 @@ pub const SAMPLE_COMMAND: &str = "sample-stacks";
 const START_PATIENCE: Duration = Duration::from_secs(10);
 /// A large game's debug information takes a while to read, and may have to be fetched.
 const SYMBOLS_PATIENCE: Duration = Duration::from_secs(300);
+/// All but the first are for reaching debuginfod servers.
+const VARIABLES: [&str; 9] = [
+    "TMPDIR",
+    "http_proxy",
+    "https_proxy",
+    "no_proxy",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+];
 const POLL: Duration = Duration::from_millis(250);
 
 #[derive(Serialize, Deserialize)]
@@ -127,7 +139,7 @@ impl Process {
     fn start() -> Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         let mut command = own_program(SAMPLE_COMMAND);
-        command.envs(crate::order::inherited(&["TMPDIR"])).stdin(OwnedFd::from(theirs)).stdout(Stdio::null());
+        command.envs(crate::order::inherited(&VARIABLES)).stdin(OwnedFd::from(theirs)).stdout(Stdio::null());
         // In a group of its own, since Ctrl-C is how a person ends a recording.
         let child =
             capabilities::pass_on(|| command.process_group(0).spawn()).context("cannot start the sampler")?;

@@ -8,19 +8,25 @@ use std::path::Path;
 use std::process::Stdio;
 
 use pacegate_frames::text::excerpt;
+use pacegate_store::runs::stacks::StoredStacks;
 use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 
-use super::tasks::{Limits, Task, WORKER_COMMAND};
+use super::tasks::{Limits, Order, StacksFile, Task, WORKER_COMMAND};
 
 const MAX_REFUSAL_BYTES: u64 = 64 << 10;
 const PANICKED: i32 = 101;
 
+/// A run's stacks, or why they cannot be had.
+pub(crate) type RunStacks = Result<StoredStacks, String>;
+
 /// It is killed when dropped.
 pub(super) struct Process {
     pub limits: Limits,
+    /// What it has been sent.
+    pub stacks: Option<RunStacks>,
     child: Child,
     socket: BufReader<UnixStream>,
 }
@@ -44,19 +50,20 @@ impl Process {
         // In a group of its own, so that a terminal's Ctrl-C leaves it to the server.
         let child = command.process_group(0).kill_on_drop(true).spawn()?;
         ours.set_nonblocking(true)?;
-        Ok(Self { limits, child, socket: BufReader::new(UnixStream::from_std(ours)?) })
+        Ok(Self { limits, stacks: None, child, socket: BufReader::new(UnixStream::from_std(ours)?) })
     }
 
     /// After anything but an answer or a refusal, the worker is gone.
     pub(super) async fn carry_out(
         &mut self,
         task: &Task,
+        stacks: Option<StacksFile>,
         answer: &mut (impl AsyncWrite + Unpin),
         most_bytes: u64,
     ) -> io::Result<Result<(), Failure>> {
         let mut refusal = Vec::new();
         let exchange = async {
-            let mut order = serde_json::to_vec(&(self.limits, task))?;
+            let mut order = serde_json::to_vec::<Order<_>>(&(self.limits, task, stacks))?;
             order.push(b'\n');
             self.socket.write_all(&order).await?;
             self.receive(answer, most_bytes).await?;

@@ -29,6 +29,12 @@ pub(super) struct Limits {
     pub cpu_seconds: u64,
 }
 
+/// The limits, the task, and the run's stacks if the worker does not have them yet.
+pub(super) type Order<T> = (Limits, T, Option<StacksFile>);
+
+/// In hexadecimal, or why it cannot be had.
+pub(super) type StacksFile = Result<String, String>;
+
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Task {
     /// Gives a [`Judgement`].
@@ -46,6 +52,13 @@ pub(crate) enum Task {
     Diff {
         before: usize,
         method: Method,
+    },
+    /// The file holds symbols. Gives its [`Contents`](pacegate_symbols::Contents).
+    DescribeSymbols,
+    /// The file holds symbols. Gives this file of stacks, which is in hexadecimal, with their names.
+    NameStacks {
+        stacks: String,
+        with_lines: bool,
     },
 }
 
@@ -79,6 +92,8 @@ pub(crate) enum Question {
     /// Only whether the run can be loaded at all.
     Load,
     Findings,
+    /// The build ids of the modules in its stacks that have no lines.
+    WantedBuildIds,
     View(String),
     Png(String, PngQuery),
     Blame(BlameQuery),

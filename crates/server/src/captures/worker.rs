@@ -12,6 +12,8 @@ use pacegate_analysis::{LoadedCapture, blame};
 use pacegate_capture::ReadError;
 use pacegate_frames::capture::Capture;
 use pacegate_frames::detail::Detail;
+use pacegate_frames::sampling::Gap;
+use pacegate_frames::stacks::Stacks;
 use pacegate_plan::config::Config;
 use pacegate_report::export::export;
 use pacegate_report::png::png;
@@ -19,7 +21,7 @@ use rustix::process::{DumpableBehavior, Resource, getrlimit, set_dumpable_behavi
 use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
 
-use super::tasks::{Limits, Provenance, Question, RunInFile, Task};
+use super::tasks::{Limits, Order, Provenance, Question, RunInFile, StacksFile, Task};
 
 const CHUNK_BYTES: usize = 64 << 10;
 
@@ -29,6 +31,8 @@ struct Worker {
     runs: Vec<Option<(Capture, Detail)>>,
     /// With its place among them.
     loaded: Option<(usize, LoadedCapture)>,
+    /// Those of the run that is loaded next.
+    stacks: Option<Result<Stacks, String>>,
 }
 
 enum Fault {
@@ -50,10 +54,16 @@ pub fn run_worker() -> io::Result<()> {
 
     let file = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let socket = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let mut worker = Worker { file, runs: Vec::new(), loaded: None };
+    let mut worker = Worker { file, runs: Vec::new(), loaded: None, stacks: None };
     for order in orders_on(socket.try_clone()?) {
-        let (limits, task): (Limits, Task) = serde_json::from_str(&order)?;
+        let (limits, task, stacks): Order<Task> = serde_json::from_str(&order)?;
+        drop(order);
         impose(limits)?;
+        if let Some(stacks) = stacks {
+            // First, since zstd reports a lack of memory as damage.
+            worker.loaded = None;
+            worker.stacks = Some(read_stacks(stacks));
+        }
         let mut out = BufWriter::with_capacity(CHUNK_BYTES, Chunks(&socket));
         let refusal = match worker.carry_out(task, &mut out) {
             Ok(()) => String::new(),
@@ -123,10 +133,21 @@ impl Worker {
                     summaries.collect::<Result<_, _>>().map_err(io::Error::from)?;
                 send(out, &diff::diff(&summaries[..before], &summaries[before..], method))
             }
+            Task::DescribeSymbols => {
+                send(out, &pacegate_symbols::contents_of(&self.file).map_err(String::from)?)
+            }
+            Task::NameStacks { stacks, with_lines } => {
+                let mut stacks = read_stacks(Ok(stacks))?;
+                pacegate_symbols::name_from_file(&mut stacks, &self.file, with_lines);
+                Ok(out.write_all(&pacegate_capture::stacks::write(&stacks)?)?)
+            }
         }
     }
 
-    fn load(&mut self, RunInFile { place, choices, setting }: RunInFile) -> Result<&LoadedCapture, Fault> {
+    fn load(
+        &mut self,
+        RunInFile { place, choices, mut setting }: RunInFile,
+    ) -> Result<&LoadedCapture, Fault> {
         let loaded = match self.loaded.take().filter(|(own, _)| *own == place) {
             Some((_, loaded)) => loaded,
             None => {
@@ -135,7 +156,13 @@ impl Worker {
                     self.runs = runs.into_iter().map(Some).collect();
                 }
                 let run = self.runs.get_mut(place).and_then(Option::take);
-                let (capture, detail) = run.ok_or_else(|| "the file has no such run".to_owned())?;
+                let (capture, mut detail) = run.ok_or_else(|| "the file has no such run".to_owned())?;
+                match self.stacks.take().transpose() {
+                    Ok(stacks) => detail.stacks = stacks,
+                    Err(error) => {
+                        setting.sampling.get_or_insert_default().gaps.push(Gap::Unreadable { error })
+                    }
+                }
                 LoadedCapture::new(capture, detail, setting)
             }
         };
@@ -150,6 +177,10 @@ fn answer(loaded: &LoadedCapture, question: Question, out: &mut impl Write) -> R
     match question {
         Question::Load => Ok(()),
         Question::Findings => send(out, &loaded.findings()),
+        Question::WantedBuildIds => {
+            let stacks = loaded.trace.detail.stacks.as_ref();
+            send(out, &stacks.map(pacegate_symbols::wanted_build_ids).unwrap_or_default())
+        }
         Question::View(query) => send(out, &view(&query)?),
         Question::Png(query, picture) => Ok(out.write_all(&png(&view(&query)?, &picture)?)?),
         Question::Blame(query) => send(out, &blame(&loaded.trace, &query)?),
@@ -161,6 +192,11 @@ fn answer(loaded: &LoadedCapture, question: Question, out: &mut impl Write) -> R
             send(out, &summary)
         }
     }
+}
+
+fn read_stacks(file: StacksFile) -> Result<Stacks, String> {
+    let bytes = hex::decode(file?).map_err(|error| error.to_string())?;
+    pacegate_capture::stacks::read(&bytes[..]).map_err(|error| error.to_string())
 }
 
 /// The inner error is the file's own fault.

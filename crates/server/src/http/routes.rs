@@ -19,6 +19,7 @@ mod regressions;
 mod screenshots;
 mod setup;
 mod storage;
+mod symbols;
 mod trends;
 mod uploads;
 mod webhook;
@@ -63,6 +64,7 @@ struct ApiDescription;
 pub(super) fn router(app: App, rates: Rates) -> Router {
     let api = projects::routes()
         .merge(policy::routes())
+        .merge(symbols::routes())
         .merge(jobs::routes())
         .merge(screenshots::routes())
         .merge(profiler::routes())

@@ -13,9 +13,10 @@ use pacegate_store::runs;
 use pacegate_store::runs::{cached_findings, uploads};
 use serde::de::DeserializeOwned;
 
+use super::stacks;
 use crate::app::App;
 use crate::captures::tasks::{Provenance, Question, RunInFile, Task};
-use crate::captures::{Reading, Refusal};
+use crate::captures::{Reading, Refusal, RunStacks};
 use crate::error::{AppError, ErrorKind, Result};
 
 /// A measured or uploaded run, with all that a worker needs to read its capture.
@@ -90,10 +91,12 @@ impl CapturedRun {
             return Ok(findings);
         }
         let (sha256, run_in_file) = self.run_in_file(app).await?;
-        let mut reading = Reading::of_run(&app.captures, self.id, sha256);
+        let stacks = self.stacks(app).await?;
+        let symbol_files = stacks.iter().flatten().flat_map(|it| it.symbol_files.clone()).collect::<Vec<_>>();
+        let mut reading = Reading::of_run(&app.captures, self.id, sha256).with_stacks(stacks);
         let findings = findings_of(&mut reading, run_in_file).await?;
         reading.keep();
-        cached_findings::save(&mut *app.db.acquire().await?, self.id, &findings).await?;
+        cached_findings::save(&mut *app.db.acquire().await?, self.id, &findings, &symbol_files).await?;
         Ok(findings)
     }
 
@@ -133,7 +136,8 @@ impl CapturedRun {
     /// Apart from any question, so that a run which cannot be loaded at all is tried only once.
     async fn load<'a>(&self, app: &'a App) -> Result<(Reading<'a>, Box<RunInFile>)> {
         let (sha256, run_in_file) = self.run_in_file(app).await?;
-        let mut reading = Reading::of_run(&app.captures, self.id, sha256);
+        let mut reading =
+            Reading::of_run(&app.captures, self.id, sha256).with_stacks(self.stacks(app).await?);
         match reading.bytes(&Task::Ask(run_in_file.clone().into(), Question::Load)).await? {
             Ok(_) => Ok((reading, run_in_file.into())),
             Err(refusal) => {
@@ -142,6 +146,13 @@ impl CapturedRun {
                 }
                 Err(self.refused(refusal))
             }
+        }
+    }
+
+    async fn stacks(&self, app: &App) -> Result<Option<RunStacks>> {
+        match &self.origin {
+            Origin::Measured(record, ..) => stacks::of_run(app, self.id, record).await,
+            Origin::Uploaded(_) => Ok(None),
         }
     }
 

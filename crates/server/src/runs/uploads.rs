@@ -36,8 +36,8 @@ pub(crate) struct UploadOptions {
 
 /// The whole file, before the database hears of it.
 pub(crate) struct Received {
-    file: std::fs::File,
-    sha256: String,
+    pub file: std::fs::File,
+    pub sha256: String,
 }
 
 impl UploadOptions {

@@ -2,7 +2,7 @@
 
 use pacegate_api::{
     Bisection, BisectionBrief, BisectionOutcome, BisectionStep, Commit, Culprit, MetricSummary, Project,
-    Regression, StoredMute, StoredTrigger, StoredWaiver, Trend, TrendPoint,
+    Regression, StoredMute, StoredTrigger, StoredWaiver, SymbolFile, Trend, TrendPoint,
 };
 use pacegate_lab::merge::Waiver;
 use pacegate_report::pages::Nav;
@@ -37,6 +37,12 @@ fields!(StoredWaiver {
 fields!(Waiver {
     open: check, scenario, target, until;
     reason: reason;
+});
+
+fields!(SymbolFile {
+    open: size, has_lines, uploaded_at;
+    project: build_id, name;
+    name: uploaded_by;
 });
 
 fields!(StoredMute {

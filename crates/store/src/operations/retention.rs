@@ -39,7 +39,10 @@ pub async fn prune_some(db: &PgPool) -> Result<Option<Pruned>> {
         BATCH
     );
     let runs = runs.fetch_all(&mut *tx).await?;
-    let pruned = remove_files(&mut tx, &jobs, &runs).await?;
+    let pruned = match jobs.is_empty() && runs.is_empty() {
+        true => remove_symbols(&mut tx, seconds).await?,
+        false => remove_files(&mut tx, &jobs, &runs).await?,
+    };
     let bodies = sqlx::query!(
         "UPDATE deliveries SET body = '' WHERE id IN (
              SELECT id FROM deliveries WHERE length(body) > 0 AND state <> 'pending' AND received_at < now() - make_interval(secs => $1)
@@ -49,7 +52,7 @@ pub async fn prune_some(db: &PgPool) -> Result<Option<Pruned>> {
     );
     let bodies = bodies.execute(&mut *tx).await?.rows_affected();
     tx.commit().await?;
-    Ok((!jobs.is_empty() || !runs.is_empty() || bodies > 0).then_some(pruned))
+    Ok((!jobs.is_empty() || !runs.is_empty() || pruned.files > 0 || bodies > 0).then_some(pruned))
 }
 
 /// A regression's evidence is every job within its range of commits, and the steps of its bisections.
@@ -119,13 +122,33 @@ async fn remove_files(db: &mut PgConnection, jobs: &[JobId], runs: &[RunId]) -> 
     Ok(Pruned { files: files.len() as u64, bytes: files.iter().map(|file| file.size as u64).sum() })
 }
 
+/// A library that seldom changes keeps its symbols for as long as a run that is kept wants them.
+async fn remove_symbols(db: &mut PgConnection, seconds: f64) -> Result<Pruned> {
+    let files = sqlx::query!(
+        "WITH wanted AS (
+             SELECT DISTINCT j.project_id, unnest(s.wanted_build_ids) AS build_id
+             FROM stack_files s JOIN artifacts a USING (sha256) JOIN jobs j ON j.id = a.job_id WHERE j.pruned_at IS NULL
+         )
+         DELETE FROM symbol_files f USING blobs b WHERE b.sha256 = f.sha256 AND f.id IN (
+             SELECT id FROM symbol_files WHERE uploaded_at < now() - make_interval(secs => $1)
+               AND (project_id, build_id) NOT IN (SELECT * FROM wanted) LIMIT $2
+         ) RETURNING b.sha256, b.size",
+        seconds,
+        BATCH
+    );
+    let files = files.fetch_all(&mut *db).await?;
+    remove_unused(db, &Vec::from_iter(files.iter().map(|file| file.sha256.clone()))).await?;
+    Ok(Pruned { files: files.len() as u64, bytes: files.iter().map(|file| file.size as u64).sum() })
+}
+
 /// Removes those of these contents that no file has any more.
 pub(crate) async fn remove_unused(db: &mut PgConnection, contents: &[String]) -> Result<()> {
     // First, so that the next statement sees whoever else was adding or removing a file with this content.
     execute!(&mut *db, "SELECT FROM blobs WHERE sha256 = ANY ($1) ORDER BY sha256 FOR UPDATE", contents)?;
     execute!(
         db,
-        "DELETE FROM blobs b WHERE sha256 = ANY ($1) AND NOT EXISTS (SELECT FROM artifacts WHERE sha256 = b.sha256)",
+        "DELETE FROM blobs b WHERE sha256 = ANY ($1) AND NOT EXISTS (SELECT FROM artifacts WHERE sha256 = b.sha256)
+           AND NOT EXISTS (SELECT FROM symbol_files WHERE sha256 = b.sha256)",
         contents
     )
 }

@@ -22,8 +22,8 @@ pub async fn report(db: &PgPool) -> Result<Storage> {
     let uses = sqlx::query!(
         r#"SELECT name AS "name!", sum(bytes)::bigint AS "bytes!" FROM (
                SELECT pg_total_relation_size(oid) AS bytes, CASE
-                   WHEN relname IN ('artifacts', 'blobs', 'blob_chunks') THEN 'Files'
-                   WHEN relname IN ('digests', 'comparisons') THEN 'Findings and drawings'
+                   WHEN relname IN ('artifacts', 'blobs', 'blob_chunks', 'stack_files', 'symbol_files') THEN 'Files'
+                   WHEN relname IN ('digests', 'comparisons', 'named_stacks') THEN 'Findings and drawings'
                    WHEN relname IN ('runs', 'verdicts', 'disturbances') THEN 'Runs and verdicts'
                    WHEN relname ~ 'series|points|blocks|histories' THEN 'Metrics'
                    WHEN relname IN ('jobs', 'leases', 'requests', 'request_jobs', 'events') THEN 'Jobs and their history'
@@ -62,6 +62,7 @@ pub async fn count_files(db: &PgPool) -> Result<()> {
         r#"SELECT p.name AS "project?", count(*) AS "files!", sum(b.size)::bigint AS "bytes!" FROM (
                SELECT j.project_id, a.sha256 FROM artifacts a JOIN jobs j ON j.id = a.job_id
                UNION ALL SELECT r.project_id, a.sha256 FROM artifacts a JOIN runs r ON r.id = a.run_id WHERE a.job_id IS NULL
+               UNION ALL SELECT project_id, sha256 FROM symbol_files
            ) a JOIN blobs b USING (sha256) LEFT JOIN projects p ON p.id = a.project_id GROUP BY p.name ORDER BY sum(b.size) DESC"#
     );
     let projects = projects.map(|row| from_row!(row => ProjectFiles { project, files, bytes }));

@@ -49,7 +49,7 @@ pub async fn add(db: &PgPool, file: &JudgedFile, content: impl AsyncRead + Unpin
         );
         let id = id.fetch_one(&mut *tx).await?;
         runs::add_verdict(&mut tx, id, verdict).await?;
-        cached_findings::save(&mut tx, id, findings).await?;
+        cached_findings::save(&mut tx, id, findings, &[]).await?;
         ids.push(id);
     }
     tx.commit().await?;

@@ -19,3 +19,5 @@ INSERT INTO events (job_id, message) SELECT 3, unnest(ARRAY[
 ]);
 INSERT INTO bisections (project_id, requested_by, scenario, preset, target, commits, minutes, outcome, message)
 SELECT 1, 'ci', 'walk', 'quick', 'pc', ARRAY[sha, sha], 60, 'cancelled', 'Job 3: Cancelled by j.doe' FROM jobs WHERE id = 3;
+-- Findings from before there were symbols.
+INSERT INTO digests (run_id, version, explanation, view) VALUES (2, 0, '{}', 'null');

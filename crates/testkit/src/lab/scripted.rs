@@ -16,7 +16,7 @@ use pacegate_hardware::fingerprint::{Fingerprint, facts};
 use pacegate_hardware::profile::{Profile, Rules};
 use pacegate_plan::git::Sha;
 use pacegate_plan::plan::{InBaseline, Plan, Slot};
-use pacegate_plan::run::{Ending, EvidenceKind, RunRecord};
+use pacegate_plan::run::{Ending, EvidenceKind, RunRecord, STACKS_FILE};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -120,12 +120,16 @@ impl ScriptedAgent {
         Ok(tree)
     }
 
-    /// Uploads the run's capture, and returns its record.
+    /// Uploads the run's capture and any file of stacks that the game leaves in its tree, and returns its record.
     fn play(&self, job: &Assignment, slot: Slot, tree: &Path) -> Result<RunRecord> {
         let (scenario, budget) = job.plan.find(&slot).context("the plan lacks one of its own slots")?;
         let words = scenario.command.words().iter();
         let command: Vec<String> = words.map(|word| word.replace("{preset}", &budget.game_preset)).collect();
-        let (file, path) = (tree.join(".capture"), format!("{}/capture.jsonl", slot.folder(0)));
+        let file = tree.join(".capture");
+        let files = [
+            (EvidenceKind::Frames, file.clone(), "capture.jsonl"),
+            (EvidenceKind::Stacks, tree.join(STACKS_FILE), STACKS_FILE),
+        ];
         let mut record = RunRecord {
             workload: scenario.workload_identity(&Default::default()),
             is_baseline: job.plan.is_baseline(&slot),
@@ -136,11 +140,13 @@ impl ScriptedAgent {
         game.args(&command[1..]).current_dir(tree).env("PACEGATE_CAPTURE", &file).env("INSTANT_FRAMES", "1");
         record.ending = Ending::Exited { code: game.output()?.status.code().context("the game was killed")? };
         record.command = command;
-        if let Ok(content) = fs::read(&file) {
+        for (kind, file, name) in files {
+            let Ok(content) = fs::read(&file) else { continue };
+            let path = format!("{}/{name}", slot.folder(0));
             let upload = Upload { path: path.clone(), sha256: hex::encode(Sha256::digest(content)) };
             let route = format!("agent/leases/{}/artifacts", job.lease_id);
             self.insist(|| self.client.upload(&route, &upload, File::open(&file).unwrap()))?;
-            record.evidence.set(EvidenceKind::Frames, Some(path));
+            record.evidence.set(kind, Some(path));
         }
         Ok(record)
     }

@@ -94,6 +94,9 @@ struct DeskOptions {
     /// A pacegate.toml, for its categories and budgets
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// A file or folder with the symbols of a stripped build; repeatable. For `run:ID`, use `pacegate symbols upload`
+    #[arg(long, value_name = "PATH")]
+    symbols: Vec<PathBuf>,
     #[command(flatten)]
     tolerance: Tolerance,
     #[command(flatten)]
@@ -194,7 +197,8 @@ impl DeskOptions {
         let config =
             self.config.as_deref().map(|file| pacegate_local::config::load(Some(file))).transpose()?;
         let config = config.map(|(_, config)| config).unwrap_or_default();
-        Ok(Desk::new(config, self.connection.client()?, self.tolerance.allow_disturbance))
+        Desk::new(config, self.connection.client()?, self.tolerance.allow_disturbance)
+            .with_symbols(self.symbols)
     }
 }
 

@@ -16,6 +16,7 @@ use strum::VariantNames;
 
 use crate::commands::profile::ProfileArgs;
 use crate::commands::{Connection, name_of};
+use crate::linux::symbols::SymbolArgs;
 
 pub(super) const ENROL_VARIABLE: &str = "PACEGATE_ENROL";
 /// `EX_CONFIG`: the exit code after which neither `up` nor the unit starts the agent again.
@@ -77,6 +78,8 @@ pub(super) struct HostArgs {
     /// The most that mirrors, kept trees and set-aside results may take between jobs
     #[arg(long, value_name = "SIZE", default_value = "100GiB")]
     max_cache: ByteSize,
+    #[command(flatten)]
+    pub symbols: SymbolArgs,
     /// The file of settings, which may hold secrets.
     #[arg(from_global)]
     config: Option<PathBuf>,
@@ -146,7 +149,7 @@ impl HostArgs {
         ];
         let paths =
             paths.iter().flat_map(|(flag, paths)| paths.iter().map(move |path| [flag.into(), path.into()]));
-        flags.into_iter().map(OsString::from).chain(paths.flatten()).collect()
+        flags.into_iter().map(OsString::from).chain(paths.flatten()).chain(self.symbols.to_flags()).collect()
     }
 }
 
@@ -163,6 +166,7 @@ impl Agent {
         let mut host = self.host;
         // Before a one-time token is used up.
         host.profile.rules()?;
+        let symbols = host.symbols.search(None)?;
         let (job_user, work) = (host.job_user()?, host.settle_work(&self.data)?);
         let credentials = match &self.enrol {
             Some(token) => Some(Credentials::claim(&self.data, self.connection.url(), token)?),
@@ -194,6 +198,7 @@ impl Agent {
             policy,
             work,
             max_cache: host.max_cache,
+            symbols,
             shutdown: shutdown.clone(),
         };
         super::on_signals(move |earlier| if earlier == 0 { shutdown.request() } else { shutdown.force() })?;

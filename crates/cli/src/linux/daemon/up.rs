@@ -47,6 +47,7 @@ impl Up {
         }
         // Here, or the agent would only fail and be started again.
         self.host.profile.rules()?;
+        self.host.symbols.search(None)?;
         self.host.projects_file.get_or_insert(self.server.database.data.join("projects.toml"));
         self.host.settle_work(&self.server.database.data)?;
         self.host.private.extend(self.server.secret_files().chain([&self.server.database.data]).cloned());

@@ -101,7 +101,7 @@ async fn visible(app: &App, reader: &ProjectReader, filter: &UploadFilter) -> Re
     Ok(reader.show_all(uploads::list(&app.db, filter, reader.only()).await?))
 }
 
-fn check_length(headers: &HeaderMap, most: u64) -> Result<()> {
+pub(super) fn check_length(headers: &HeaderMap, most: u64) -> Result<()> {
     let stated =
         headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
     if stated.is_some_and(|length| length > most) { Err(too_large()) } else { Ok(()) }

@@ -5,6 +5,7 @@ use pacegate_api::{Cancellation, Deletion};
 use super::results::{delete_jobs, delete_runs, delete_series};
 use super::statements::{begin, execute_all};
 use crate::jobs::queue;
+use crate::operations::retention;
 use crate::{PgConnection, PgPool, Result, projects};
 
 const JOBS_AT_ONCE: i64 = 200;
@@ -15,7 +16,8 @@ pub(super) async fn survey(db: &PgPool, name: &str) -> Result<Deletion> {
         r#"SELECT format('project `%s`', name) AS "subject!", (SELECT count(*) FROM jobs WHERE project_id = p.id) AS "jobs!",
                   (SELECT count(*) FROM runs WHERE project_id = p.id) AS "runs!",
                   (SELECT count(*) FROM jobs j JOIN artifacts a ON a.job_id = j.id WHERE j.project_id = p.id)
-                      + (SELECT count(*) FROM runs r JOIN artifacts a ON a.run_id = r.id WHERE r.project_id = p.id AND r.purpose = 'upload') AS "files!"
+                      + (SELECT count(*) FROM runs r JOIN artifacts a ON a.run_id = r.id WHERE r.project_id = p.id AND r.purpose = 'upload')
+                      + (SELECT count(*) FROM symbol_files WHERE project_id = p.id) AS "files!"
            FROM projects p WHERE id = $1"#,
         projects::named(db, name).await?.id.0
     );
@@ -56,6 +58,10 @@ pub(super) async fn delete(db: &mut PgConnection, name: &str) -> Result<()> {
     let series =
         sqlx::query_scalar!("SELECT id FROM series WHERE project_id = $1", id.0).fetch_all(&mut *db).await?;
     delete_series(db, &series).await?;
+    let symbols =
+        sqlx::query_scalar!("DELETE FROM symbol_files WHERE project_id = $1 RETURNING sha256", id.0);
+    let symbols = symbols.fetch_all(&mut *db).await?;
+    retention::remove_unused(db, &symbols).await?;
     let statements = [
         "DELETE FROM accepted_workloads WHERE project_id = ANY ($1)",
         "DELETE FROM bisections WHERE project_id = ANY ($1)",

@@ -76,11 +76,12 @@ pub(super) async fn delete_run(db: &mut PgConnection, id: RunId) -> Result<()> {
     review_series(db, &series).await
 }
 
-/// With the copies that the database has of it: the end of the job's log, or what was drawn from a capture.
+/// With the copies that the database has of it: the end of the job's log, or what was drawn from a capture or stacks.
 pub(super) async fn delete_file(db: &mut PgConnection, id: ArtifactId) -> Result<()> {
     let contents = sqlx::query_scalar!(
         "WITH file AS (DELETE FROM artifacts WHERE id = $1 RETURNING *),
-         capture AS (SELECT f.* FROM file f JOIN runs r ON r.id = f.run_id WHERE f.job_id IS NULL OR f.path = r.record ->> 'capture'),
+         capture AS (SELECT f.* FROM file f JOIN runs r ON r.id = f.run_id
+             WHERE f.job_id IS NULL OR f.path = r.record ->> 'capture' OR f.sha256 IN (SELECT sha256 FROM stack_files)),
          undrawn AS (DELETE FROM digests WHERE run_id IN (SELECT run_id FROM capture)),
          uncompared AS (DELETE FROM comparisons WHERE job_id IN (SELECT job_id FROM capture)),
          unlogged AS (UPDATE leases SET log_tail = '' WHERE id IN (SELECT lease_id FROM file WHERE path = 'job.log')),
