@@ -54,7 +54,12 @@ pub(super) fn findings(trace: &Trace, usual: &Usual) -> Vec<Ranked> {
     );
 
     if let Some(overlap) = host::overlap(trace, &rest.members, on_beat) {
-        found.extend(rest.take(|it| overlap.frames.binary_search(&it.frame).is_ok()).contention(&overlap));
+        // No host makes a game run code that it otherwise does not.
+        let is_new_code =
+            |frame| culprits.iter().any(|it| it.has(frame) && it.named().is_some_and(|it| it.is_new));
+        let is_hosts =
+            |it: &Suspect| overlap.frames.binary_search(&it.frame).is_ok() && !is_new_code(it.frame);
+        found.extend(rest.take(is_hosts).contention(&overlap));
     }
 
     // The spans of our injected library are the driver's calls, and a function of the game's says more.

@@ -47,7 +47,8 @@ const DRIVERS: &[&str] = &[
 ];
 const COMPILERS: &[&str] =
     &["libllvm", "glvkspirv", "gpucomp", "libspirv", "libshaderc", "libglslang", "libdxcompiler"];
-/// Parts of the names of functions in a driver, in lower case.
+/// Parts of the names of functions in a driver, in lower case. Those with `::` are our injected library's, which
+/// stands before drivers that have no symbols.
 const COMPILING: &[&str] = &[
     "compileshader",
     "linkprogram",
@@ -61,6 +62,9 @@ const COMPILING: &[&str] = &[
     "glsl",
     "aco::",
     "spirv",
+    "gl::compile",
+    "vulkan::create_pipelines",
+    "vulkan::create_shaders",
 ];
 const UPLOADING: &[&str] = &[
     "teximage",
@@ -73,6 +77,8 @@ const UPLOADING: &[&str] = &[
     "bufferstorage",
     "generatemipmap",
     "allocatememory",
+    "gl::uploads",
+    "work::allocate",
 ];
 const GPU_WAITS: &[&str] = &[
     "swapbuffers",
@@ -87,6 +93,9 @@ const GPU_WAITS: &[&str] = &[
     "acquirenextimage",
     "querypoolresults",
     "queryobject",
+    "swap::swap",
+    "swapchain::present",
+    "work::wait",
 ];
 /// The C library's functions, without their leading underscores and such prefixes as `libc_`.
 const LIBRARY_CALLS: &[(Activity, &[&str])] = &[
@@ -197,6 +206,14 @@ impl Stacks {
         match library_call {
             _ if in_module(COMPILERS) || in_driver(COMPILING) => Activity::CompilingShader,
             _ if in_driver(UPLOADING) => Activity::Uploading,
+            // That is where it holds a frame to `fps_limit`.
+            _ if is_blocked && in_driver(&["presenting::shown"]) => Activity::Sleeping,
+            // A driver reads and writes its cache of shaders.
+            Some(Activity::ReadingFile | Activity::WritingFile)
+                if in_module(DRIVERS) && !in_driver(GPU_WAITS) =>
+            {
+                Activity::Driver
+            }
             _ if in_driver(GPU_WAITS) || (is_blocked && in_module(DRIVERS)) => Activity::WaitingForGpu,
             _ if in_module(DRIVERS) => Activity::Driver,
             Some(activity) => activity,

@@ -76,7 +76,7 @@ impl<'t> Samples<'t> {
     /// How many functions other than `caller` call it in ordinary frames.
     pub(super) fn other_callers(&self, function: u32, caller: u32) -> usize {
         let callers = self.ordinary.range(Part::Caller(function, 0)..=Part::Caller(function, u32::MAX));
-        callers.filter(|it| *it.0 != Part::Caller(function, caller) && *it.1 > 1.5 * self.interval_ms).count()
+        callers.filter(|it| *it.0 != Part::Caller(function, caller)).count()
     }
 
     pub(super) fn costs(&self, thread: u32, time_ns: Range<i64>) -> impl Iterator<Item = Cost> {

@@ -53,10 +53,11 @@ pub(super) fn find(samples: &Samples, added: &Added, moments: &[(u32, Range<i64>
     };
     let is_helper = |place: usize| {
         let (function, Some(caller)) = (chain[place].function, chain.get(place + 1)) else { return false };
+        let others = samples.other_callers(function, caller.function);
         is_plumbing(&stacks.function(function).name)
-            || samples.other_callers(function, caller.function) >= 2
+            || others >= 2
             || (is_new(Part::Function(caller.function))
-                && is_called_in_a_loop(samples, moments, function, caller.function))
+                && (others > 0 || is_called_in_a_loop(samples, moments, function, caller.function)))
     };
     let mut places = (0..chain.len()).filter(|&place| !is_helper(place));
     let function = chain[places.clone().find(|&place| is_new_at(place)).or(places.next())?].function;

@@ -34,6 +34,8 @@ pub(in crate::explain) struct Named {
     pub evidence: StackEvidence,
     /// What the function's own thread was doing.
     pub activity: Activity,
+    /// Ordinary frames do not run its line.
+    pub is_new: bool,
     pub(super) owner: Owner,
     /// Such a wait is the code's only if it recurs.
     is_doubtful: bool,
@@ -85,7 +87,8 @@ pub(super) fn read(samples: &Samples, frames: &[SlowFrame]) -> Reading {
     }
     let is_on_others = matches!(cause, Activity::WaitingForThread | Activity::Waiting);
     let is_wait = is_on_others || matches!(cause, Activity::Sleeping | Activity::WaitingForGpu);
-    if is_wait && !is_new_wait(samples, &owner) {
+    // A late wake-up looks like a longer wait, so a wait that ordinary frames have too is held against nobody.
+    if is_wait && !is_new(samples, &owner) {
         or_crowd(Reading::LongerWait(cause, place))
     } else if is_everywhere(samples, &added, &owner) {
         Reading::Everywhere
@@ -113,20 +116,18 @@ fn cause_in(samples: &Samples, frames: &[SlowFrame], owner: &Owner) -> Activity 
     }
 }
 
-/// A late wake-up looks like a longer wait, so a wait that ordinary frames have too is held against nobody.
-fn is_new_wait(samples: &Samples, owner: &Owner) -> bool {
+fn is_new(samples: &Samples, owner: &Owner) -> bool {
     samples.is_new(Part::line_of(owner.call), owner.times.added_ms())
 }
 
 /// A CPU that is slowed down by heat or by its neighbours adds time to all that a frame does.
 fn is_everywhere(samples: &Samples, added: &Added, owner: &Owner) -> bool {
     let usual_ms = added.total(|_, state| state.is_busy()).usual_ms;
-    let hottest_line = owner.parts[&Part::line_of(owner.call)].added_ms();
     let is_callee = |part: &Part| matches!(part, Part::Caller(_, caller) if *caller == owner.call.function);
     let callees_ms: f64 = owner.parts.iter().filter(|it| is_callee(it.0)).map(|it| it.1.added_ms()).sum();
     let is_spread = callees_ms >= 0.6 * owner.times.added_ms() && owner.times.usual_ms >= 0.8 * usual_ms;
     let is_slight = owner.times.added_ms() < 0.5 * owner.times.usual_ms;
-    (is_spread || is_slight) && !samples.is_new(Part::line_of(owner.call), hottest_line)
+    (is_spread || is_slight) && !is_new(samples, owner)
 }
 
 fn named(samples: &Samples, owner: Owner, thread: u32, cause: Activity, share: f64) -> Named {
@@ -143,7 +144,14 @@ fn named(samples: &Samples, owner: Owner, thread: u32, cause: Activity, share: f
         stack,
     };
     let activity = if is_own_thread { cause } else { owner.cause() };
-    Named { place: SourcePlace::of(stacks, owner.call), evidence, activity, owner, is_doubtful: false }
+    Named {
+        place: SourcePlace::of(stacks, owner.call),
+        evidence,
+        activity,
+        is_new: is_new(samples, &owner),
+        owner,
+        is_doubtful: false,
+    }
 }
 
 impl From<Named> for Reading {

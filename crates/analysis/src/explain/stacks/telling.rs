@@ -34,9 +34,10 @@ impl Named {
         let place = stack.iter().rposition(|it| it == &self.place).unwrap_or(0);
         let other = |it: &&SourcePlace| it.function != *function;
         let caller = stack[..place].iter().rev().find(other).map(|it| format!(" It is called from {it}."));
+        let is_games_call = |it: &&SourcePlace| other(it) && !it.function.starts_with("pacegate_inject::");
         let callee = stack[place..]
             .iter()
-            .find(other)
+            .find(is_games_call)
             .map(|it| format!(" Its hottest call is to {}.", quoted(&it.function)));
         format!(
             " {} takes {} {wherein}{usual}. That is {} of the lost time, from {}.{}{}",
