@@ -6,7 +6,7 @@ mod meter;
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
-use meter::{Meter, own_thread_seconds, pids};
+use meter::{Meter, SAMPLER, own_thread_seconds, pids};
 use pacegate_testkit::figures::{figure, verdict};
 use pacegate_testkit::*;
 use serde_json::Value;
@@ -86,8 +86,8 @@ fn cost(lab: &Lab) -> Vec<bool> {
 
     println!("During a {} s run, with {} processes:", RUN.as_secs(), pids().len());
     parts.iter().for_each(|(part, cost)| figure(part, *cost, "CPU-ms/s"));
-    let total = parts.iter().map(|(_, cost)| cost).sum();
-    let cheap = verdict("pacegate in all", total, "CPU-ms/s", MAX_CPU_MS_PER_SECOND);
+    let total = parts.iter().filter(|(part, _)| *part != SAMPLER).map(|(_, cost)| cost).sum();
+    let cheap = verdict("pacegate in all, but for the sampler", total, "CPU-ms/s", MAX_CPU_MS_PER_SECOND);
     figure("Peer: every /proc/*/exe each second", peer, "CPU-ms/s");
     assert_eq!(lab.wait_for(&job["id"])["outcome"], "pass");
     vec![cheap]

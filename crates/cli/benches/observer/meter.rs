@@ -11,6 +11,7 @@ use procfs_core::process::{Stat, Status};
 use pacegate_testkit::{Lab, read};
 
 const AGENT: &str = "Agent, with its probes";
+pub(crate) const SAMPLER: &str = "The sampler of stacks, which has targets of its own";
 const SUPERVISORS: &str = "Supervisors";
 
 pub(crate) struct Meter {
@@ -59,6 +60,7 @@ impl Meter {
         let part = |stat: &Stat| match stat {
             _ if stat.pid == self.postgres || stat.ppid == self.postgres => Some("Postgres"),
             _ if stat.ppid == agent && stat.comm == "pace-supervisor" => Some(SUPERVISORS),
+            _ if stat.ppid == agent && stat.comm == "pace-sampler" => Some(SAMPLER),
             _ if stat.pid == agent || stat.ppid == agent => Some(AGENT),
             _ if stat.pid == self.server || stat.ppid == self.server => Some("Server"),
             _ => None,
