@@ -206,8 +206,13 @@ impl<'t> Group<'t> {
             "Measure the same commit again on a quiet host: they should be gone. As for the cause, {remedy}."
         );
         let finding = Finding::new(FindingId::HostContention, Some(culprit), &summary, &evidence, &confirm);
-        let mut ranked =
-            self.ranked(Urgency::Stutter, Finding { is_estimate: overlap.is_approximate, ..finding });
+        // Many frames that the host delayed a little must not hide a hitch that is the game's.
+        let is_hitch = |frame: usize| self.trace.interval_ms(frame) > self.trace.verdict.budget.hitch_ms;
+        let games = self.culprits.iter().filter(|it| it.named().is_some_and(|named| named.is_new));
+        let is_lesser = games.flat_map(|it| &it.frames).any(|it| is_hitch(it.frame))
+            && !self.members.iter().any(|it| is_hitch(it.frame));
+        let urgency = if is_lesser { Urgency::Cost } else { Urgency::Stutter };
+        let mut ranked = self.ranked(urgency, Finding { is_estimate: overlap.is_approximate, ..finding });
         let saving = if overlap.is_approximate {
             "Unknown until it is measured on a quiet host."
         } else {

@@ -99,6 +99,7 @@ const GPU_WAITS: &[&str] = &[
 ];
 /// The C library's functions, without their leading underscores and such prefixes as `libc_`.
 const LIBRARY_CALLS: &[(Activity, &[&str])] = &[
+    (Activity::WaitingForThread, &["sched_yield"]),
     (Activity::Sleeping, &["nanosleep", "clock_nanosleep", "usleep", "sleep", "thrd_sleep"]),
     (
         Activity::ReadingFile,

@@ -74,9 +74,11 @@ pub(super) fn read(samples: &Samples, frames: &[SlowFrame]) -> Reading {
         Activity::WaitingForThread | Activity::Waiting | Activity::WaitingForGpu | Activity::ReadingFile
     ) {
         match threads::awaited(samples, frames, owner.call.function) {
-            Some(Awaited::Game(other, work))
-                if cause != Activity::WaitingForGpu && explains(work.times.added_ms()) =>
-            {
+            Some(Awaited::Game(other, work)) if cause != Activity::WaitingForGpu => {
+                // That thread was mostly kept from its work.
+                if !explains(work.times.added_ms()) {
+                    return or_crowd(Reading::LongerWait(cause, place));
+                }
                 let mut named = named(samples, *work, other, Activity::WaitingForThread, share);
                 named.evidence.waiter = Some(place);
                 return named.into();

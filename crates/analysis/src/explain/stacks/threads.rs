@@ -22,12 +22,14 @@ pub(super) fn awaited(samples: &Samples, frames: &[SlowFrame], waiter: u32) -> O
     let stacks = samples.stacks;
     let (mut added, mut moments) = (Added::default(), Vec::new());
     for slow in frames {
-        let is_wait = |it: &&Slice| {
-            it.1.state == State::Blocked && stacks.calls(it.1.stack).any(|it| it.function == waiter)
+        let is_wait = |Slice(_, cost): &&Slice| match cost.state {
+            State::Blocked => cost.ms() >= 0.1 * slow.excess_ms,
+            // It spins, and yields.
+            _ => stacks.activity(cost) == Activity::WaitingForThread,
         };
-        let waits =
-            stacks.slices_in(samples.frame_thread, samples.time_of(slow.frame)).iter().filter(is_wait);
-        let waits = waits.filter(|it| it.1.ms() >= 0.1 * slow.excess_ms).map(Slice::time_us);
+        let slices = stacks.slices_in(samples.frame_thread, samples.time_of(slow.frame)).iter();
+        let waits = slices.filter(|it| stacks.calls(it.1.stack).any(|call| call.function == waiter));
+        let waits = waits.filter(is_wait).map(Slice::time_us);
         let Some(wait) = waits.reduce(|first, last| first.start..last.end) else { continue };
         let wait = wait.start * 1000..wait.end * 1000;
         let others = (0..stacks.threads.len() as u32).filter(|&thread| thread != samples.frame_thread);
