@@ -1,4 +1,6 @@
-//! Cost by job, span or entity, over a range of frames.
+//! Cost by job, span, entity or function, over a range of frames.
+
+mod functions;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -6,11 +8,13 @@ use itertools::Itertools;
 use pacegate_frames::category::Category;
 use pacegate_frames::choice;
 use pacegate_frames::detail::NONE;
+use pacegate_frames::stacks::Activity;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use self::functions::FunctionCosts;
 use crate::figures::largest;
-use crate::{FrameRange, Trace};
+use crate::{FrameRange, SourcePlace, Trace};
 
 const MAX_ROWS: usize = 1000;
 
@@ -37,6 +41,8 @@ choice! {
         /// What any thread or the GPU did.
         Span,
         Entity,
+        /// What any thread did, as the run's stacks tell.
+        Function,
     }
 }
 
@@ -45,28 +51,40 @@ pub struct Blame {
     pub by: By,
     pub range: FrameRange,
     pub elapsed_ms: f64,
-    /// The part of that time which no job covers.
+    /// By function: how many frames the figures come from. Of a part of a run, only those around slow frames
+    /// have stacks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sampled_frames: Option<usize>,
+    /// The part of that time which no job covers, or by function no stack of the frame's thread.
     pub uncovered_ms: f64,
     /// The costliest first.
     pub rows: Vec<BlameRow>,
     pub rows_left_out: usize,
 }
 
-/// Times are self times: a span's, less its children's.
+/// Times are self times: a span's, less its children's. A function of the game also has the time of the
+/// libraries that it calls.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct BlameRow {
     pub name: String,
-    /// A span's track, or the span in which an entity spends most.
+    /// A span's track, a function's thread, or the span in which an entity spends most.
     pub place: Option<String>,
     pub category: Category,
     pub self_ms: f64,
     pub ms_per_frame: f64,
     /// Of the range's time.
     pub share: f64,
-    /// Null for jobs, which are sums.
+    /// Null for jobs and functions, which are sums.
     pub calls: Option<usize>,
-    pub worst_frame: usize,
-    pub worst_ms: f64,
+    /// Both are null for a function that no frame with stacks of its own has.
+    pub worst_frame: Option<usize>,
+    pub worst_ms: Option<f64>,
+    /// What a function spends most of its time on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub activity: Option<Activity>,
+    /// The outline of its heaviest stack, the outermost call first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stack: Vec<SourcePlace>,
 }
 
 #[derive(Default)]
@@ -80,13 +98,14 @@ struct Tally {
 
 pub fn blame(trace: &Trace, query: &BlameQuery) -> Result<Blame, String> {
     let (range, by) = (FrameRange::of(trace, query.from, query.to)?, query.by.unwrap_or_default());
+    let limit = query.limit.unwrap_or(15).min(MAX_ROWS);
+    if by == By::Function {
+        return FunctionCosts::of(trace, range, limit).map(by_function);
+    }
     let elapsed_ms: f64 = range.frames().map(|frame| trace.interval_ms(frame)).sum();
     let covered_ms = |frame| trace.costs(frame).map(|(_, ms)| ms).sum::<f64>().min(trace.interval_ms(frame));
     let mut places = BTreeMap::new();
-    let tallies = match by {
-        By::Job => of_jobs(trace, range),
-        By::Span | By::Entity => of_spans(trace, range, by, &mut places),
-    };
+    let tallies = if by == By::Job { of_jobs(trace, range) } else { of_spans(trace, range, by, &mut places) };
     let count = tallies.len();
     let order = |a: &(Key, Tally), b: &(Key, Tally)| b.1.self_ms.total_cmp(&a.1.self_ms).then(a.0.cmp(&b.0));
     let row = |((first, second), mut tally): (Key, Tally)| {
@@ -96,7 +115,7 @@ pub fn blame(trace: &Trace, query: &BlameQuery) -> Result<Blame, String> {
                 .map_or(0, |it| it.0)
         };
         let (name, place, job) = match by {
-            By::Job => (trace.name(first), None, first),
+            By::Job | By::Function => (trace.name(first), None, first),
             By::Span => (trace.name(first), Some(trace.detail.tracks.get(second)), first),
             By::Entity => (trace.detail.entities.get(first), Some(trace.name(main_span())), main_span()),
         };
@@ -108,17 +127,49 @@ pub fn blame(trace: &Trace, query: &BlameQuery) -> Result<Blame, String> {
             ms_per_frame: tally.self_ms.max(0.0) / range.count() as f64,
             share: tally.self_ms.max(0.0) / elapsed_ms.max(1e-9),
             calls: (by != By::Job).then_some(tally.calls),
-            worst_frame: tally.worst.0.max(range.from),
-            worst_ms: tally.worst.1,
+            worst_frame: Some(tally.worst.0.max(range.from)),
+            worst_ms: Some(tally.worst.1),
+            activity: None,
+            stack: Vec::new(),
         }
     };
-    let rows = tallies
-        .into_iter()
-        .k_smallest_by(query.limit.unwrap_or(15).min(MAX_ROWS), order)
-        .map(row)
-        .collect_vec();
+    let rows = tallies.into_iter().k_smallest_by(limit, order).map(row).collect_vec();
     let uncovered_ms = (elapsed_ms - range.frames().map(covered_ms).sum::<f64>()).max(0.0);
-    Ok(Blame { by, range, elapsed_ms, uncovered_ms, rows_left_out: count - rows.len(), rows })
+    Ok(Blame {
+        by,
+        range,
+        elapsed_ms,
+        sampled_frames: None,
+        uncovered_ms,
+        rows_left_out: count - rows.len(),
+        rows,
+    })
+}
+
+fn by_function(costs: FunctionCosts) -> Blame {
+    let FunctionCosts { range, frames, elapsed_ms, covered_ms, costliest, left_out } = costs;
+    let rows = costliest.into_iter().map(|it| BlameRow {
+        name: it.name,
+        place: Some(it.thread),
+        category: if it.is_wait { Category::Wait } else { Category::Other },
+        self_ms: it.ms,
+        ms_per_frame: it.ms / frames as f64,
+        share: it.ms / elapsed_ms.max(1e-9),
+        calls: None,
+        worst_frame: it.worst.map(|worst| worst.0),
+        worst_ms: it.worst.map(|worst| worst.1),
+        activity: Some(it.activity),
+        stack: it.stack,
+    });
+    Blame {
+        by: By::Function,
+        range,
+        elapsed_ms,
+        sampled_frames: Some(frames),
+        uncovered_ms: (elapsed_ms - covered_ms).max(0.0),
+        rows: rows.collect(),
+        rows_left_out: left_out,
+    }
 }
 
 /// A name or an entity, and a track.

@@ -1,8 +1,14 @@
 //! What changed between the runs of two builds, and whether each finding of the first was fixed.
 
+mod blamed;
 mod conduct;
 mod fixes;
+mod flame;
+mod growth;
+mod profile;
+mod profiles;
 mod rows;
+mod stacks;
 mod summary;
 
 use itertools::Itertools;
@@ -11,8 +17,12 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
 
+pub use self::blamed::BlamedFunction;
 pub use self::fixes::Fix;
+pub use self::flame::FlameCall;
+pub use self::growth::GrownFunction;
 pub use self::rows::{Figures, Row, definition_in, direction_of, metric_rows, samples_of, shared_samples};
+pub use self::stacks::StackDiff;
 pub use self::summary::CaptureSummary;
 use self::summary::Window;
 use crate::Finding;
@@ -41,6 +51,12 @@ pub struct Diff {
     pub metrics: Vec<Row>,
     /// Those that moved beyond noise, the largest move first. The figure is self time in a frame.
     pub spans: Vec<Row>,
+    /// The functions that grew, and a flame graph of both sides. Null if no run has stacks.
+    #[serde(default)]
+    pub stacks: Option<StackDiff>,
+    /// Of the source files that it blames, those that differ between the two commits. Null where that is not known.
+    #[serde(default)]
+    pub touched_files: Option<Vec<String>>,
     pub notes: Vec<String>,
     pub before: Side,
     pub after: Side,
@@ -158,7 +174,11 @@ fn of_undisturbed(before: &[CaptureSummary], after: &[CaptureSummary], method: M
     }
     let [first, second] = sides.each_ref().map(|side| side.iter().map(Window::figures).collect_vec());
     let metrics = metric_rows(&first, &second, method);
-    let evidence = fixes::BothBuilds { sides: &sides, frames: frames.as_ref(), metrics: &metrics, method };
+    let stacks = StackDiff::of(&sides);
+    notes.extend(stacks::doubt(&sides));
+    let grown = stacks.as_ref().map_or(&[][..], |it| &it.grown);
+    let evidence =
+        fixes::BothBuilds { sides: &sides, frames: frames.as_ref(), metrics: &metrics, grown, method };
     let (findings, new_findings) = (evidence.fixes(), evidence.new_findings());
     let (answer, headline) = evidence.with_causes(evidence.conclusion(&findings, &spans));
     let owner = evidence.owner(&spans).map(String::from);
@@ -175,6 +195,8 @@ fn of_undisturbed(before: &[CaptureSummary], after: &[CaptureSummary], method: M
         owner,
         metrics,
         spans,
+        stacks,
+        touched_files: None,
         notes,
         before,
         after,

@@ -20,6 +20,7 @@ use itertools::Itertools;
 use pacegate_frames::metric::Metric;
 use pacegate_frames::text::counted;
 
+pub(crate) use self::stacks::is_plumbing;
 use self::step::PaceChange;
 use self::usual::{Bound, Usual};
 use crate::explanation::WorstFrame;

@@ -3,6 +3,7 @@
 
 pub mod bisect;
 mod blame;
+pub mod calls;
 pub mod changes;
 pub mod diff;
 mod explain;

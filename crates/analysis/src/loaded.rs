@@ -61,7 +61,7 @@ impl LoadedCapture {
     pub fn findings(&self) -> CachedFindings {
         CachedFindings {
             explanation: self.explanation().clone(),
-            view: self.view(&ViewQuery::default()).ok(),
+            view: self.view(&ViewQuery::default()).ok().map(View::abridged),
         }
     }
 }

@@ -2,19 +2,25 @@
 
 mod flame;
 mod heat;
+mod lane;
 mod strip;
+mod threads;
 mod timeline;
 
 pub use flame::{Flame, FlameBox};
 pub use heat::{Heat, HeatRow};
+pub use lane::{Lane, Slice};
 use serde::{Deserialize, Deserializer, Serialize};
 pub use strip::{Bar, Distribution, Strip};
-pub use timeline::{FrameTimeline, Lane, Slice};
+pub use timeline::FrameTimeline;
 use utoipa::IntoParams;
 
 use crate::explain::worst_frames;
 pub use crate::explanation::WorstFrame;
 use crate::{Blame, BlameQuery, FrameRange, Trace, blame};
+
+/// How many slices of the selected frame's stacks are stored with a run, and how many boxes of its profile.
+const MAX_STORED_CALLS: usize = 40;
 
 /// All that sets one view apart from another, and so what its URL holds.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, IntoParams)]
@@ -30,7 +36,7 @@ pub struct ViewQuery {
     /// The selected frame. By default, the range's longest.
     #[serde(deserialize_with = "frame_number")]
     pub frame: Option<usize>,
-    /// The box of the flame graph to zoom to.
+    /// The box of either flame graph to zoom to.
     pub zoom: Option<String>,
     /// What entities are ranked by: `time`, the default, or a count such as `triangles` or `contacts`.
     pub heat: Option<String>,
@@ -47,6 +53,12 @@ pub struct View {
     pub flame: Flame,
     pub heat: Heat,
     pub blame: Blame,
+    /// The whole run's stacks, if it has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Flame>,
+    /// It has only the longest calls of the stacks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_abridged: bool,
 }
 
 impl View {
@@ -65,7 +77,26 @@ impl View {
             flame: Flame::of(trace, range, query.zoom.as_deref()),
             heat: Heat::of(trace, range, query.heat.as_deref())?,
             blame: blame(trace, &jobs)?,
+            profile: trace.detail.stacks.as_ref().map(|it| Flame::of_stacks(it, query.zoom.as_deref())),
+            is_abridged: false,
         })
+    }
+
+    pub fn remove_stacks(&mut self) {
+        self.timeline.lanes.retain(|lane| !lane.is_sampled);
+        (self.profile, self.is_abridged) = (None, false);
+    }
+
+    /// Makes it small enough to be stored with every run.
+    pub(crate) fn abridged(mut self) -> Self {
+        let count = |view: &Self| {
+            let slices: usize = view.timeline.lanes.iter().map(|lane| lane.slices.len()).sum();
+            slices + view.profile.as_ref().map_or(0, |profile| profile.boxes.len())
+        };
+        let whole = count(&self);
+        lane::keep_longest(self.timeline.lanes.iter_mut().filter(|lane| lane.is_sampled), MAX_STORED_CALLS);
+        self.profile.iter_mut().for_each(|profile| profile.abridge(MAX_STORED_CALLS));
+        Self { is_abridged: count(&self) < whole, ..self }
     }
 
     pub(crate) fn selecting(self, trace: &Trace, frame: Option<usize>) -> Result<Self, String> {

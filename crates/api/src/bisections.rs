@@ -2,7 +2,9 @@
 
 use chrono::{DateTime, Utc};
 use pacegate_analysis::Finding;
+use pacegate_analysis::diff::{BlamedFunction, StackDiff};
 use pacegate_frames::metric::{Definition, Metric, ProjectMetric};
+use pacegate_frames::text::excerpt;
 pub use pacegate_lab::regression::BisectionOutcome;
 use pacegate_plan::git::{Revision, Sha};
 use serde::{Deserialize, Serialize};
@@ -92,6 +94,20 @@ pub struct Culprit {
     /// The job or span that grew.
     pub owner: Option<String>,
     pub finding: Option<Finding>,
+    /// That of a new stutter, or else the one that grew most.
+    #[serde(default)]
+    pub function: Option<BlamedFunction>,
+    /// The functions that grew against its parent. Only its comparison has the flame graph.
+    #[serde(default)]
+    pub stacks: Option<StackDiff>,
+}
+
+impl Culprit {
+    /// Its function with the file and line, or else its job or span, as they stand in a sentence.
+    pub fn place(&self) -> Option<String> {
+        let function = self.function.as_ref().map(|it| it.place.to_string());
+        function.or_else(|| Some(format!("`{}`", excerpt(self.owner.as_ref()?, 80).replace('`', "'"))))
+    }
 }
 
 impl Bisection {

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use chrono::{DateTime, Utc};
+use pacegate_analysis::Finding;
 use pacegate_frames::metric::Metric;
 use pacegate_frames::outcome::{JobOutcome, RunOutcome};
 use pacegate_frames::reason::Reason;
@@ -306,6 +307,17 @@ impl Job {
         let passed: HashSet<_> = passed.map(|run| (&run.scenario, &run.preset)).collect();
         self.base_sha.is_none()
             && self.failed_runs().any(|run| passed.contains(&(&run.scenario, &run.preset)))
+    }
+
+    /// The first few functions that own the lost time of its commit's failed runs, each with a run that shows it.
+    pub fn owners(&self) -> Vec<(&RunSummary, &Finding)> {
+        const MOST: usize = 3;
+        let mut seen = HashSet::new();
+        let found = self
+            .failed_runs()
+            .filter(|run| !run.is_baseline)
+            .filter_map(|run| Some((run, run.finding.as_ref()?)));
+        found.filter(|(_, finding)| seen.insert(&finding.function)).take(MOST).collect()
     }
 
     fn evidence(&self) -> impl Iterator<Item = &RunSummary> {

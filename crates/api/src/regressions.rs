@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use pacegate_frames::metric::{Definition, Metric, ProjectMetric};
-use pacegate_frames::text::{counted, excerpt};
+use pacegate_frames::text::counted;
 pub use pacegate_lab::regression::RegressionState;
 use pacegate_plan::git::Sha;
 use serde::{Deserialize, Serialize};
@@ -150,10 +150,7 @@ impl Regression {
         let (good, bad) = (self.good.short(), self.bad.short());
         let place = match (self.culprit(), self.suspects) {
             (Some(culprit), _) => {
-                let owner = culprit
-                    .owner
-                    .as_ref()
-                    .map(|name| format!(", in `{}`", excerpt(name, 80).replace('`', "'")));
+                let owner = culprit.place().map(|place| format!(", in {place}"));
                 let host = self.bisection.as_ref().and_then(|it| it.host.as_deref()).unwrap_or("its host");
                 return format!(
                     "{what} at {}{}, confirmed on {host}",

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pacegate_analysis::Explanation;
+use pacegate_analysis::{Explanation, Finding};
 use pacegate_frames::envelope::Envelope;
 use pacegate_frames::gate::{Check, FrameEvidence, Verdict};
 use pacegate_frames::metric::{Metric, ProjectMetrics};
@@ -34,6 +34,9 @@ pub struct RunSummary {
     pub reasons: Vec<Reason>,
     /// The same reasons, in words.
     pub failures: Vec<String>,
+    /// If the run failed, the first of its findings that names a function.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finding: Option<Finding>,
     /// They do not affect the outcome.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub screenshot_notes: Vec<ScreenshotNote>,

@@ -86,7 +86,7 @@ enum Command {
     Judge(judge::Args),
     /// Say what a capture's frames are bound by, and what owns the slow ones
     Explain(explain::Explain),
-    /// List the cost of each job, span or entity, over a range of frames
+    /// List the cost of each job, span, entity or function, over a range of frames
     Blame(explain::Blame),
     /// Say whether a fix worked, from captures, runs, commits or a replay
     Diff(diff::Args),
@@ -94,7 +94,7 @@ enum Command {
     Changes(changes::Args),
     /// Open a capture, a folder of them or a running game in the profiler
     View(view::Args),
-    /// Write a capture as Chrome trace JSON, for Perfetto
+    /// Write a capture for Perfetto or the Firefox Profiler
     Export(explain::Export),
     /// Serve the same answers to an AI agent, over standard input and output
     Mcp(explain::Mcp),

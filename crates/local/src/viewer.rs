@@ -14,6 +14,7 @@ use pacegate_report::Template;
 use pacegate_report::gallery::Gallery;
 use pacegate_report::pages::{LiveGame, ViewerPage};
 use pacegate_report::profiler::{Profiler, Reach};
+use pacegate_report::source::SourceLinks;
 use serde::Deserialize;
 
 use crate::game::RunningGame;
@@ -75,7 +76,7 @@ impl Viewer {
                 .map(|frame| FrameTimeline::of(&loaded.trace, frame))
         });
         let reach = Reach::Standalone(others.collect());
-        let profiler = Profiler { explanation, view, reach };
+        let profiler = Profiler { explanation, view, reach, sources: SourceLinks::default() };
         Ok(ViewerPage {
             name: &name,
             verdict: &loaded.trace.verdict,
@@ -91,7 +92,8 @@ impl Viewer {
         let Opened { name, loaded, gallery, kept, siblings, game } = self.open(pick)?;
         let export_url = format!("/export?{}", serde_urlencoded::to_string(&kept)?);
         let (view, explanation) = (view_of(&loaded, &query)?, loaded.explanation().clone());
-        let profiler = Profiler { explanation, view, reach: Reach::Served { query, kept, export_url } };
+        let reach = Reach::Served { query, kept, export_url };
+        let profiler = Profiler { explanation, view, reach, sources: SourceLinks::default() };
         Ok(ViewerPage { name: &name, verdict: &loaded.trace.verdict, gallery, profiler, siblings, game }
             .render()?)
     }

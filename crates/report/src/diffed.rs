@@ -1,10 +1,12 @@
 //! Diffs and comparisons as plain text, for a terminal and for a model alike.
 
-use pacegate_analysis::diff::{Diff, Row};
-use pacegate_api::{ComparedPart, Comparison};
+use pacegate_analysis::diff::{Diff, GrownFunction, Row, StackDiff};
+use pacegate_analysis::ms;
+use pacegate_api::{ComparedPart, Comparison, Culprit};
 use pacegate_frames::text::{counted, excerpt};
 
 const SPANS_SHOWN: usize = 10;
+pub(crate) const NOTHING_GREW: &str = "No function grew beyond noise.";
 
 pub fn diff(it: &Diff) -> String {
     let title = it.title.as_ref().map(|title| format!("== {title}\n")).unwrap_or_default();
@@ -28,12 +30,48 @@ pub fn comparison(it: &Comparison) -> String {
     )
 }
 
+pub fn culprit(it: &Culprit) -> String {
+    let mut text = format!("{} {}, by {}\n", it.sha.short(), it.subject, it.author);
+    text.extend(it.function.iter().map(|blamed| format!("{}. {}\n", blamed.place, blamed.tell())));
+    text.extend(it.finding.iter().map(|it| format!("{}: {}. {}\n", it.id, it.summary, it.evidence)));
+    text.extend(it.stacks.iter().map(|it| functions(it) + "\n"));
+    text
+}
+
+/// What a function does for its added time, with the game's names in backticks.
+pub(crate) fn doing(it: &GrownFunction) -> String {
+    let named = |word: &str, name: Option<&String>| {
+        name.map(|name| format!("{word} `{}`", excerpt(name, 80).replace('`', "'"))).unwrap_or_default()
+    };
+    let callee = named(" in", it.callee.as_ref());
+    let caller = named(", called by", it.callers.first().map(|it| &it.function));
+    format!("{}{callee}{caller}{}", it.activity.describe(), named(", on the thread", it.thread.as_ref()))
+}
+
+fn functions(it: &StackDiff) -> String {
+    if it.grown.is_empty() {
+        return format!("\n{}\n", it.problem.as_deref().unwrap_or(NOTHING_GREW));
+    }
+    let line = |[name, before, after, change, source]: [&str; 5]| {
+        format!("{}\n", format!("{name:30} {before:>10} {after:>10} {change:>11}  {source}").trim_end())
+    };
+    let row = |it: &GrownFunction| {
+        let changed = if it.is_touched == Some(true) { " (changed)" } else { "" };
+        let source = it.place.file_and_line().unwrap_or_default() + changed;
+        let (name, change) = (excerpt(&it.place.function, 80), format!("+{}", ms(it.growth_ms())));
+        format!("{}  {}\n", line([&name, &ms(it.before_ms), &ms(it.after_ms), &change, &source]), doing(it))
+    };
+    let header = line(["Functions that grew, a frame", "Before", "After", "Change", "Source"]);
+    format!("\n{header}{}", it.grown.iter().map(row).collect::<String>())
+}
+
 fn figures(it: &Diff) -> String {
     let mut text: String = it
         .new_findings
         .iter()
         .map(|finding| format!("\nNew: {} ({})\n", finding.summary, finding.id))
         .collect();
+    text.extend(it.stacks.iter().map(functions));
     let heading = format!("{} before, {} after", counted(it.before.runs, "run"), it.after.runs);
     text += &table(&heading, &it.metrics);
     text += &table("Spans beyond noise, a frame", &it.spans[..it.spans.len().min(SPANS_SHOWN)]);

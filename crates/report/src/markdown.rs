@@ -5,6 +5,7 @@ mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use pacegate_analysis::Finding;
 use pacegate_api::{Caveat, Comparison, Job, JobReport, JobState, RunFigures, RunId, RunSummary};
 use pacegate_frames::gate::Check;
 use pacegate_frames::metric::{Better, Metric, ProjectMetrics};
@@ -15,6 +16,7 @@ use pacegate_plan::git::Sha;
 
 pub use self::text::code;
 use self::text::prose;
+use crate::source::SourceLinks;
 use crate::words::{check_rows, worst_frame_facts};
 
 /// GitHub takes 65,535, and the rest is left for what surrounds the tables.
@@ -37,6 +39,8 @@ pub struct CheckContent<'a> {
     pub runs: &'a [RunFigures],
     pub waivers: &'a Waivers<'a>,
     pub decision: MergeDecision,
+    /// At the job's commit.
+    pub sources: &'a SourceLinks,
     /// The job that compares the commit with its merge base, and its result if there is one.
     pub compared: Option<(&'a Job, Option<&'a Comparison>)>,
 }
@@ -50,7 +54,7 @@ pub fn job_report(checked: &CheckContent, dashboard: &str) -> JobReport {
         summary_of_runs(checked, &title, dashboard)
     };
     if let Some((compared, result)) = checked.compared.filter(|_| decision.is_compared) {
-        let section = regressions::comparison(compared, result, dashboard);
+        let section = regressions::comparison(compared, result, dashboard, checked.sources);
         if let Some(stricter) = decision.on_comparison {
             title = title_of(job, stricter);
             summary = format!("**{title}**\n{section}---\n\n{summary}");
@@ -66,12 +70,17 @@ pub fn job_report(checked: &CheckContent, dashboard: &str) -> JobReport {
 }
 
 fn summary_of_runs(
-    &CheckContent { job, runs, waivers, decision, .. }: &CheckContent,
+    &CheckContent { job, runs, waivers, decision, sources, .. }: &CheckContent,
     title: &str,
     dashboard: &str,
 ) -> String {
     let link = |text: &str, path: String| format!("[{text}]({dashboard}{path})");
     let mut summary = format!("**{title}**\n\n");
+    // The title holds no outside text, so the function comes right below it.
+    for (run, finding) in job.owners().into_iter().filter(|_| job.outcome.is_some()) {
+        let run = link(&code(&format!("{} / {}", run.scenario, run.preset)), format!("/runs/{}", run.id));
+        summary += &format!("In {run}, {}.\n\n", linked_summary(finding, sources));
+    }
     summary.extend(job.message.iter().map(|message| format!("{}\n\n", code(message))));
     summary += &format!("Commit {}, target {}", code(job.sha.short()), code(&job.target));
     if let Some(attempt) = job.attempts.last() {
@@ -220,6 +229,17 @@ fn explanations(runs: &[RunFigures], dashboard: &str) -> String {
     }
     let first = explained().next().filter(|_| text.is_empty());
     first.map_or(text, |(run, it)| format!("{}: {}.\n\n", place(run), prose(&it.headline)))
+}
+
+/// The file and line of its function lead to the source, and so do those of the function that waits for it.
+fn linked_summary(finding: &Finding, sources: &SourceLinks) -> String {
+    let waiter = finding.stacks.as_ref().and_then(|stacks| stacks.waiter.clone());
+    let links = finding.place().into_iter().chain(waiter).filter_map(|place| {
+        Some((code(&place.file_and_line()?), sources.to(place.file.as_ref()?, place.line)?))
+    });
+    links.fold(prose(&finding.summary), |summary, (spot, url)| {
+        summary.replace(&format!(" at {spot}"), &format!(" at [{spot}]({url})"))
+    })
 }
 
 /// Makes a table for each scenario and preset. Those over budget come first, in case not all fit.

@@ -1,6 +1,7 @@
 //! The data of each page.
 
 mod github;
+mod growth;
 mod hosts;
 mod metrics;
 mod operations;
@@ -10,6 +11,7 @@ mod viewer;
 
 use askama::Template;
 pub use github::{AppReview, DeliveryList, GitHubPage};
+pub use growth::Growth;
 pub use hosts::{Fleet, HostPage};
 pub use metrics::MetricMenu;
 pub use operations::{AuditPage, StoragePage};

@@ -1,13 +1,17 @@
 //! The profiler's drawings. A page and a PNG get the same SVG, so a person and an agent see the same picture.
 
 mod flame;
+pub(crate) mod flame_diff;
 mod heat;
 mod strip;
 mod timeline;
 
+use std::collections::BTreeSet;
+
 use askama::Template;
 pub(crate) use flame::flame;
 pub(crate) use heat::heat;
+use pacegate_analysis::calls::Sampled;
 use pacegate_frames::category::Category;
 use pacegate_frames::text::excerpt;
 pub(crate) use strip::{distribution, strip};
@@ -72,19 +76,23 @@ impl Picture {
     }
 
     /// From `x` rightwards, with `y` as the baseline.
-    fn add_legend(
-        &mut self,
-        mut x: f64,
-        y: f64,
-        categories: impl IntoIterator<Item = Option<Category>>,
-    ) -> f64 {
-        for category in std::collections::BTreeSet::from_iter(categories) {
-            let name = category_name(category);
-            self.cells.push(Cell::new(x, y - 10.0, 11.0, 11.0, colour(category)));
-            self.write("", x + 16.0, y, &name);
-            x += 34.0 + name.len() as f64 * LETTER;
-        }
-        x
+    fn add_legend(&mut self, x: f64, y: f64, categories: impl IntoIterator<Item = Option<Category>>) -> f64 {
+        let categories = BTreeSet::from_iter(categories).into_iter();
+        categories.fold(x, |x, category| self.add_key(x, y, colour(category), &category_name(category)))
+    }
+
+    /// The same, for boxes that come from stacks.
+    fn add_stack_legend(&mut self, x: f64, y: f64, kinds: impl IntoIterator<Item = Sampled>) -> f64 {
+        BTreeSet::from_iter(kinds).into_iter().fold(x, |x, kind| {
+            let (class, sign, name) = look(kind);
+            self.add_key(x, y, class.to_owned(), &format!("{sign}{name}"))
+        })
+    }
+
+    fn add_key(&mut self, x: f64, y: f64, class: String, name: &str) -> f64 {
+        self.cells.push(Cell::new(x, y - 10.0, 11.0, 11.0, class));
+        self.write("", x + 16.0, y, name);
+        x + 34.0 + name.chars().count() as f64 * LETTER
     }
 }
 
@@ -103,7 +111,11 @@ impl Cell {
             _ if whole.chars().count() <= places => whole,
             _ if self.label.chars().count() <= places => self.label.clone(),
             0..3 => String::new(),
-            _ => excerpt(&self.label, places - 1),
+            // The end of a qualified name tells most.
+            _ => match self.label.rsplit_once("::") {
+                Some((_, last)) => format!("…{}", excerpt(last, places - 2)),
+                None => excerpt(&self.label, places - 1),
+            },
         }
     }
 }
@@ -120,6 +132,23 @@ impl Line {
 
 fn colour(category: Option<Category>) -> String {
     category.map_or("c-none".to_owned(), |category| format!("c-{category}"))
+}
+
+/// Its class, the sign that leads its label, and its name. The states differ in outline and sign, besides colour.
+fn look(kind: Sampled) -> (&'static str, &'static str, &'static str) {
+    match kind {
+        Sampled::Own => ("s-own", "", "the game's function"),
+        Sampled::Library => ("s-library", "", "a library's"),
+        Sampled::Running => ("s-running", "▶ ", "running"),
+        Sampled::Waiting => ("s-waiting", "‖ ", "waiting"),
+        Sampled::Preempted => ("s-preempted", "✕ ", "preempted"),
+    }
+}
+
+/// The class and the label of a span, a call or a state.
+fn box_of(name: &str, category: Option<Category>, sampled: Option<Sampled>) -> (String, String) {
+    let (class, sign) = sampled.map(look).map_or((colour(category), ""), |it| (it.0.to_owned(), it.1));
+    (class + " box", format!("{sign}{name}"))
 }
 
 fn category_name(category: Option<Category>) -> String {

@@ -21,6 +21,9 @@ pub struct PngQuery {
     pub chart: Option<Chart>,
     /// The picture is shrunk to fit this: 100,000 by default.
     pub max_bytes: Option<usize>,
+    /// Leaves the stacks out of the timeline.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub without_stacks: bool,
 }
 
 choice! {
@@ -32,18 +35,25 @@ choice! {
         Timeline,
         Flame,
         Heat,
+        /// The flame graph of the whole run's stacks.
+        Profile,
     }
 }
 
 pub fn png(view: &View, query: &PngQuery) -> Result<Vec<u8>, String> {
+    let mut view = view.clone();
+    if query.without_stacks {
+        view.remove_stacks();
+    }
     let chart = query.chart.unwrap_or_default();
     ensure!(chart != Chart::Flame || !view.flame.boxes.is_empty(), "those frames have no jobs or spans");
     ensure!(chart != Chart::Heat || !view.heat.rows.is_empty(), "those frames have no entities");
     let picture = match chart {
-        Chart::Strip => pictures::strip(view, |_| None),
+        Chart::Strip => pictures::strip(&view, |_| None),
         Chart::Timeline => pictures::timeline(&view.timeline),
         Chart::Flame => pictures::flame(&view.flame, |_| None),
-        Chart::Heat => pictures::heat(view),
+        Chart::Heat => pictures::heat(&view),
+        Chart::Profile => pictures::flame(view.profile.as_ref().ok_or("the run has no stacks")?, |_| None),
     };
     // What follows is for dark pages, and would only be warned of.
     let light_style = PICTURE_STYLE.split("@media").next().map(String::from);

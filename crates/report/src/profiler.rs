@@ -1,11 +1,12 @@
 //! The part of a page that explains a run and lets a reader move about in it. Every move is a link.
 
 use askama::Template;
-use pacegate_analysis::view::{FrameTimeline, View, ViewQuery};
-use pacegate_analysis::{Explanation, FrameRange, ms};
+use pacegate_analysis::view::{Flame, FrameTimeline, View, ViewQuery};
+use pacegate_analysis::{Explanation, FrameRange, SourcePlace, ms};
 use pacegate_frames::text;
 
 use crate::pictures::{self, Picture};
+use crate::source::SourceLinks;
 use crate::words;
 
 const LEAST_FRAMES_SHOWN: usize = 10;
@@ -17,6 +18,7 @@ pub struct Profiler {
     /// It is `None` if the capture has no frames.
     pub view: Option<View>,
     pub reach: Reach,
+    pub sources: SourceLinks,
 }
 
 /// Where a page's links can lead.
@@ -106,8 +108,17 @@ impl Profiler {
         pictures::strip(view, |frame| self.frame_link(&frame))
     }
 
-    fn flame(&self, view: &View) -> Picture {
-        pictures::flame(&view.flame, |key| self.link(|query| query.zoom = Some(key.to_owned())))
+    fn export_link(&self, option: &str) -> String {
+        let url = self.export_url().unwrap_or_default();
+        format!("{url}{}{option}", if url.contains('?') { '&' } else { '?' })
+    }
+
+    fn source_link(&self, place: &SourcePlace) -> Option<String> {
+        self.sources.to(place.file.as_ref()?, place.line)
+    }
+
+    fn flame(&self, flame: &Flame) -> Picture {
+        pictures::flame(flame, |key| self.link(|query| query.zoom = Some(key.to_owned())))
     }
 
     fn unzoom_link(&self) -> Option<String> {

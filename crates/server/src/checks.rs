@@ -10,6 +10,7 @@ use pacegate_github::checks::{ACCEPT, APPROVE, CheckRun, MEASURE_AGAIN, Status};
 use pacegate_lab::merge::{self, Compared, Conclusion, Policy, Waivers};
 use pacegate_plan::git::Sha;
 use pacegate_report::markdown::{self, CheckContent, code};
+use pacegate_report::source::SourceLinks;
 use pacegate_store::github::holds::{self, StoredHold, Why};
 use pacegate_store::github::outbox::{self, CheckedJob};
 use pacegate_store::jobs::{self, comparisons};
@@ -21,6 +22,7 @@ use sha2::{Digest, Sha256};
 use crate::app::App;
 use crate::error::{ErrorKind, Result};
 use crate::runs::comparing;
+use crate::source_links;
 use crate::visibility::{Audience, Sight};
 
 const REFUSED_NAME: &str = "pacegate (refused request)";
@@ -112,7 +114,11 @@ async fn wanted(app: &App, project: &Project, sha: &Sha, dashboard: &str) -> Res
         checks.push(check);
     }
     let announced = regressions::announced_on(&app.db, project.id, sha).await?;
-    checks.extend(announced.iter().map(|regression| of_regression(regression, dashboard)));
+    for regression in announced {
+        let at = regression.culprit().map_or(sha, |culprit| &culprit.sha);
+        let sources = source_links::at(app, project, at, &Sight::of(Audience::Lab)).await?;
+        checks.push(of_regression(&regression, dashboard, &sources));
+    }
     Ok(checks)
 }
 
@@ -152,6 +158,7 @@ pub(crate) async fn report(
         job,
         runs: &figures,
         waivers: &policy.waivers,
+        sources: &source_links::at(app, project, &job.sha, sight).await?,
         decision: merge::decide(&policy, &measured, comparison),
         compared: compared.map(|job| (job, result.as_ref())),
     };
@@ -159,8 +166,8 @@ pub(crate) async fn report(
 }
 
 /// It is news, and gates nothing: its commit has landed.
-fn of_regression(regression: &Regression, dashboard: &str) -> CheckRun {
-    let (title, summary) = markdown::regressions::regression(regression, dashboard);
+fn of_regression(regression: &Regression, dashboard: &str, sources: &SourceLinks) -> CheckRun {
+    let (title, summary) = markdown::regressions::regression(regression, dashboard, sources);
     CheckRun {
         name: format!("pacegate / regression {}", regression.id),
         status: Status::Completed(Conclusion::Neutral),

@@ -19,6 +19,7 @@ mod outlook;
 mod regressions;
 mod runs;
 mod slack;
+mod source_links;
 mod trends;
 mod visibility;
 mod wakeups;

@@ -7,6 +7,7 @@ mod lab;
 mod projects;
 mod results;
 
+use pacegate_analysis::calls::without_host_folder;
 use pacegate_lab::job_outcome::JobEnd;
 
 use crate::error::{AppError, ErrorKind, Result};
@@ -121,6 +122,23 @@ impl Sight {
         self.name(by);
         if let Some(shown) = by.as_ref().filter(|_| *by != whole) {
             message.texts().for_each(|text| *text = JobEnd::cancelled(shown).message);
+        }
+    }
+
+    /// A source file, whose folder is the host's unless it lies in the repository.
+    fn source_file(&self, files: &mut impl Texts) {
+        files.texts().for_each(|file| *file = without_host_folder(file).to_owned());
+    }
+
+    /// Sentences in which a function can be followed by "at" and its source file in backticks.
+    fn places(&self, texts: &mut impl Texts) {
+        for text in texts.texts() {
+            let parts: Vec<&str> = text.split('`').collect();
+            let follows_function = |place: usize| place % 2 == 1 && parts[place - 1] == " at ";
+            let shown = |place: usize| {
+                if follows_function(place) { without_host_folder(parts[place]) } else { parts[place] }
+            };
+            *text = (0..parts.len()).map(shown).collect::<Vec<_>>().join("`");
         }
     }
 

@@ -1,4 +1,4 @@
-// `without FEATURES COMMAND...` runs a command as on a kernel that lacks `namespaces`, `landlock` or both.
+// `without FEATURES COMMAND...` runs a command as on a kernel that lacks any of `namespaces`, `landlock` and `perf`.
 // Alone, it prints this kernel's version of Landlock.
 #include <errno.h>
 #include <linux/filter.h>
@@ -25,5 +25,6 @@ int main(int count, char **words) {
     if (count < 3) return printf("%ld", syscall(SYS_landlock_create_ruleset, NULL, 0, 1)) < 0;
     if (strstr(words[1], "namespaces") && refuse(SYS_unshare, EPERM)) return 1;
     if (strstr(words[1], "landlock") && refuse(SYS_landlock_create_ruleset, ENOSYS)) return 1;
+    if (strstr(words[1], "perf") && refuse(SYS_perf_event_open, EACCES)) return 1;
     return execvp(words[2], words + 2);
 }

@@ -1,4 +1,4 @@
-//! Builds the small C games in `games/`, which count their own work.
+//! Builds the small games in `games/`, which know what they do.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -24,6 +24,13 @@ pub fn game(name: &str) -> String {
         "next.so" => "next.c -shared -fPIC -ldl",
         "usage" => "usage.c -pthread",
         "scenery" => "scenery.c -lX11",
+        "stutter" => "stutter.c -g -ldl",
+        "stutter-plugin.so" => "stutter.c -g -DPLUGIN -shared -fPIC",
+        "skirmish" => {
+            "skirmish/main.cpp skirmish/world.cpp skirmish/renderer.cpp -std=c++17 -g -fomit-frame-pointer \
+             -pthread -lstdc++ -lm -lGL -lX11"
+        }
+        "orchard" => "orchard/main.rs --edition 2024 --crate-name orchard -O -g",
         "without" => "without.c",
         "static" => "idle.c -static -nostdlib",
         "32-bit" => "idle.c -m32 -static -nostdlib",
@@ -41,7 +48,7 @@ fn folder() -> PathBuf {
     target_folder().join("tmp").join(format!("games-{}", program.file_name().unwrap().display()))
 }
 
-/// The sources can include the test games' headers, and their shaders as SPIR-V.
+/// From C, C++ or Rust. The sources can include the test games' headers, and their shaders as SPIR-V.
 pub fn compile(sources: &Path, arguments: &str, name: &str) -> PathBuf {
     let games = Path::new(env!("CARGO_MANIFEST_DIR")).join("games");
     std::fs::create_dir_all(folder()).unwrap();
@@ -53,8 +60,15 @@ pub fn compile(sources: &Path, arguments: &str, name: &str) -> PathBuf {
         let header = folder().join(format!("{variable}.h"));
         run(Command::new("glslangValidator").args(["-V", "--vn", &variable, "-o"]).args([header, source]));
     }
-    let mut cc = Command::new("cc");
-    cc.args(["-O2", "-Wall", "-Werror", "-Wno-unused-function", "-I"]).arg(folder()).arg("-I").arg(games);
-    run(cc.arg("-o").arg(folder().join(name)).args(arguments.split(' ')));
+    let is_rust = arguments.contains(".rs ");
+    let mut compiler = Command::new(if is_rust { "rustc" } else { "cc" });
+    if !is_rust {
+        compiler
+            .args(["-O2", "-Wall", "-Werror", "-Wno-unused-function", "-I"])
+            .arg(folder())
+            .arg("-I")
+            .arg(games);
+    }
+    run(compiler.arg("-o").arg(folder().join(name)).args(arguments.split(' ')));
     folder().join(name)
 }

@@ -5,6 +5,7 @@ use pacegate_frames::metric::Metric;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::growth::GrownFunction;
 use super::rows::{self, FrameRows, Row, direction_of};
 use super::summary::Window;
 use super::{Answer, Method, grown, tell, tell_hidden_growth};
@@ -21,8 +22,14 @@ const NO_WIN: &str = "but the frames got no shorter: that is not a win";
 pub struct Fix {
     pub id: FindingId,
     pub subject: Option<String>,
-    /// The baseline's.
+    /// The baseline's, like the next three.
     pub summary: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
     pub answer: Answer,
     pub evidence: String,
     /// Its job got shorter and the frames did not, which `evidence` says.
@@ -34,6 +41,7 @@ pub(super) struct BothBuilds<'e> {
     pub sides: &'e [Vec<Window<'e>>; 2],
     pub frames: Option<&'e FrameRows>,
     pub metrics: &'e [Row],
+    pub grown: &'e [GrownFunction],
     pub method: Method,
 }
 
@@ -43,7 +51,8 @@ impl BothBuilds<'_> {
     }
 
     pub(super) fn new_findings(&self) -> Vec<Finding> {
-        self.usual_findings(1).filter(|it| it.subject.is_some() && !self.is_usual(it, 0)).cloned().collect()
+        let has_owner = |it: &Finding| it.subject.is_some() || it.function.is_some();
+        self.usual_findings(1).filter(|it| has_owner(it) && self.is_new(it)).cloned().collect()
     }
 
     /// The subject of the second build's first finding that is new or has grown. Sustained costs rank by
@@ -56,10 +65,11 @@ impl BothBuilds<'_> {
                 .map(Row::change)
         };
         let suspects = self.usual_findings(1).filter_map(|it| Some((it, it.subject.as_deref()?)));
-        let suspects =
-            suspects.filter(|&(it, name)| growth(name).is_some() || !self.is_usual(it, 0)).collect_vec();
+        let suspects = suspects.filter(|&(it, name)| growth(name).is_some() || self.is_new(it)).collect_vec();
         match suspects.first() {
-            None => grown(spans).map(|row| row.name.as_str()),
+            None => grown(spans).map(|row| row.name.as_str()).or_else(|| {
+                self.grown.first().filter(|it| it.has_symbol).map(|it| it.place.function.as_str())
+            }),
             Some(&(first, name)) if first.lost_ms.is_some() => Some(name),
             Some(_) => {
                 let sustained = suspects.iter().filter(|it| it.0.lost_ms.is_none()).map(|it| it.1);
@@ -123,10 +133,23 @@ impl BothBuilds<'_> {
     }
 
     fn is_usual(&self, finding: &Finding, side: usize) -> bool {
-        let key = |it: &Finding| (it.id, it.subject.clone(), it.lost_ms.is_some());
         let having =
-            self.sides[side].iter().filter(|run| run.run.findings.iter().map(key).contains(&key(finding)));
+            self.sides[side].iter().filter(|run| run.run.findings.iter().any(|it| are_same(it, finding)));
         having.count() * 2 > self.sides[side].len()
+    }
+
+    /// The stacks name a function only if the baseline had some, or once the frames are over budget. That it was
+    /// not named before then shows nothing.
+    fn is_new(&self, finding: &Finding) -> bool {
+        let is_worse = match finding.function.as_ref().filter(|_| finding.subject == finding.function) {
+            None => true,
+            Some(name) if finding.lost_ms.is_none() => self.grown.iter().any(|it| it.place.function == *name),
+            Some(_) => {
+                self.sides[0].iter().any(|it| it.run.profile.is_some())
+                    || self.frames.is_some_and(|it| it.lost.shift.direction == Direction::Worse)
+            }
+        };
+        is_worse && !self.is_usual(finding, 0)
     }
 
     /// The figure that a fix must move, and by how much a whole one would.
@@ -144,10 +167,10 @@ impl BothBuilds<'_> {
 
     fn fix(&self, finding: &Finding) -> Option<Fix> {
         let (row, expected) = self.figure_to_move(finding)?;
-        let job = finding.subject.as_deref().filter(|_| row.metric.is_none());
-        let job = job
-            .map(|name| rows::of_job(self.sides, name, self.method, 1))
-            .filter(|job| job.shift.before > 0.0);
+        let job = finding.subject.as_deref().map(|name| rows::of_job(self.sides, name, self.method, 1));
+        let function =
+            finding.function.as_deref().and_then(|name| rows::of_function(self.sides, name, self.method));
+        let job = job.into_iter().chain(function).find(|job| row.metric.is_none() && job.shift.before > 0.0);
         let (gain, remains) = (-row.change(), self.is_usual(finding, 1));
         // Once the display sets the pace, what is left of a sustained cost is only headroom.
         let is_paced = |run: &Window| {
@@ -187,11 +210,21 @@ impl BothBuilds<'_> {
             id: finding.id,
             subject: finding.subject.clone(),
             summary: finding.summary.clone(),
+            function: finding.function.clone(),
+            file: finding.file.clone(),
+            line: finding.line,
             answer,
             is_no_win,
             evidence: [row.tell() + &job.unwrap_or_default()].into_iter().chain(remark).join(". "),
         })
     }
+}
+
+/// One function's stutter may show a rhythm in one run and none in the next, and its line moves with each edit.
+fn are_same(a: &Finding, b: &Finding) -> bool {
+    let is_same_function = a.function.is_some() && a.function == b.function;
+    a.lost_ms.is_some() == b.lost_ms.is_some()
+        && (is_same_function || (a.id, &a.subject) == (b.id, &b.subject))
 }
 
 /// Draws the conclusion for a game's reports, which have figures and no frames.

@@ -14,6 +14,7 @@ use crate::figures::{mean, median, ms, quoted};
 use crate::shift::{self, Direction, LEAST_PAIRS, Samples, Shift};
 use crate::{Traits, rank};
 
+pub(super) const LOST_ROW: &str = "Time lost in 1,000 frames";
 const SPANS_TESTED: usize = 30;
 /// How far a lone run is taken to be from the next.
 const ASSUMED_NOISE: f64 = 0.1;
@@ -200,7 +201,7 @@ pub(super) fn of_frames(sides: &[Vec<Window>; 2], method: Method) -> (Option<Fra
     (pace.traits.can_snap, lost.traits.step) = (true, one_frame_ms);
     let frames = FrameRows {
         pace: row("Usual frame", &pace, ASSUMED_PACE_NOISE, method, 2),
-        lost: row("Time lost in 1,000 frames", &lost, ASSUMED_NOISE, method, 2),
+        lost: row(LOST_ROW, &lost, ASSUMED_NOISE, method, 2),
     };
     let names = sides.iter().flatten().flat_map(Window::jobs).sorted().dedup();
     let size = |name: &str| sides.iter().flatten().map(|run| run.job_ms(name)).sum::<f64>();
@@ -216,6 +217,13 @@ pub(super) fn of_frames(sides: &[Vec<Window>; 2], method: Method) -> (Option<Fra
 /// Compares one job. It shares the risk of a false alarm with the others among `tested` rows.
 pub(super) fn of_job(sides: &[Vec<Window>; 2], name: &str, method: Method, tested: usize) -> Row {
     row(name, &gather(sides, |run| run.job_ms(name), (0.1, 0.05)), ASSUMED_NOISE, method, tested)
+}
+
+/// Compares one function, if every run has stacks.
+pub(super) fn of_function(sides: &[Vec<Window>; 2], name: &str, method: Method) -> Option<Row> {
+    let samples = gather(sides, |run| run.function_ms(name).unwrap_or(0.0), (0.1, 0.05));
+    let have_stacks = sides.iter().flatten().all(|it| it.run.profile.is_some());
+    have_stacks.then(|| row(name, &samples, ASSUMED_NOISE, method, 1))
 }
 
 /// A change matters once it is `share` of the typical value, and at least `least`.

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::conduct::Conduct;
+use super::profile::Profile;
 use super::{Figures, Method};
 use crate::figures::{mean, percentile, quoted};
 use crate::{Finding, LoadedCapture, Trace};
@@ -54,6 +55,9 @@ pub struct CaptureSummary {
     pub(super) findings: Vec<Finding>,
     #[schema(value_type = Object)]
     pub(super) conduct: Conduct,
+    #[serde(default)]
+    #[schema(value_type = Option<Object>)]
+    pub(super) profile: Option<Profile>,
 }
 
 /// The frames of a run that are compared.
@@ -87,6 +91,7 @@ impl CaptureSummary {
             slow_frames: trace.slow.iter().map(|slow| (slow.frame, slow.excess_ms as f32)).collect(),
             jobs: jobs_by_block(trace, &findings),
             conduct: Conduct::of(trace),
+            profile: Profile::of(trace),
             findings,
         }
     }
@@ -147,8 +152,13 @@ impl<'s> Window<'s> {
         side.iter().sorted_by(|a, b| slowness(a).total_cmp(&slowness(b))).collect_vec()[side.len() / 2]
     }
 
+    /// Whether what was measured of the whole run can stand for these frames.
+    pub(super) fn is_most_of_its_run(&self) -> bool {
+        self.frames.len() * 5 >= self.run.judged().len() * 4
+    }
+
     pub(super) fn figures(&self) -> Figures {
-        if self.frames.len() * 5 >= self.run.judged().len() * 4 {
+        if self.is_most_of_its_run() {
             return self.run.figures.clone();
         }
         let ranks =
@@ -172,6 +182,10 @@ impl<'s> Window<'s> {
             !is_catching_up
         });
         mean(usual.map(|it| it.1)).or(Some(full_ms))
+    }
+
+    pub(super) fn mean_ms(&self) -> f64 {
+        mean(self.intervals()).unwrap_or(0.0)
     }
 
     /// The time lost to slow frames in 1,000 frames.
@@ -211,6 +225,12 @@ impl<'s> Window<'s> {
         let frames = (blocks.end * block).min(all) - blocks.start * block;
         let times = self.run.jobs.get(name).and_then(|times| times.get(blocks)).unwrap_or_default();
         times.iter().fold(0.0, |sum, &ms| sum + f64::from(ms)) / frames.max(1) as f64
+    }
+
+    /// A function's mean time in a frame, with all that it calls. Returns `None` for a run without stacks.
+    pub(super) fn function_ms(&self, name: &str) -> Option<f64> {
+        let profile = self.run.profile.as_ref()?;
+        Some(profile.ms(|stack| profile.path(stack).contains(&name)))
     }
 
     fn intervals(&self) -> impl Iterator<Item = f64> {

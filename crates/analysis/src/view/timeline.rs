@@ -1,4 +1,4 @@
-//! One frame's spans, track by track, with the GPU and the host.
+//! One frame's spans and stacks, track by track, with the GPU and the host.
 
 use itertools::Itertools;
 use pacegate_frames::category::Category;
@@ -7,6 +7,8 @@ use pacegate_frames::text::{decimal, excerpt};
 use pacegate_hardware::timeline::Clock;
 use serde::{Deserialize, Serialize};
 
+use super::lane::{Lane, Slice, keep_longest};
+use super::threads;
 use crate::{Trace, Track};
 
 const MAX_LANES: usize = 12;
@@ -33,28 +35,6 @@ pub struct FrameTimeline {
     pub facts: Vec<(String, f64)>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Lane {
-    pub name: String,
-    pub slices: Vec<Slice>,
-    /// Why it is empty, or what its slices mean.
-    pub remark: String,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Slice {
-    pub name: String,
-    pub category: Category,
-    /// From the frame's start. Both are cut to the frame.
-    pub start_ms: f64,
-    pub duration_ms: f64,
-    pub depth: u32,
-    /// More than 1 where small neighbours are shown as one.
-    pub count: usize,
-    /// The entity and the arguments.
-    pub detail: String,
-}
-
 impl FrameTimeline {
     pub fn of(trace: &Trace, frame: usize) -> Self {
         let time = trace.time_of(frame..frame + 1);
@@ -62,7 +42,7 @@ impl FrameTimeline {
         let (gpus, threads): (Vec<&Track>, Vec<&Track>) = busy.partition(|track| track.is_gpu);
         let shown = threads.iter().take(MAX_LANES).chain(gpus.iter().take(2));
         let mut lanes = shown.map(|track| lane_of(trace, track, frame)).collect_vec();
-        keep_longest(&mut lanes);
+        keep_longest(&mut lanes, MAX_SLICES);
         let all: usize =
             threads.iter().chain(&gpus).map(|track| trace.spans_in(track, time.clone()).count()).sum();
         let left_out =
@@ -71,6 +51,7 @@ impl FrameTimeline {
             lanes.insert(0, jobs_lane(trace, frame));
         }
         lanes.extend(gpus.is_empty().then(|| gpu_lane(trace, frame)));
+        lanes.extend(threads::lanes(trace, frame));
         lanes.push(host_lane(trace, frame));
 
         let tables = [
@@ -141,14 +122,7 @@ fn lane_of(trace: &Trace, track: &Track, frame: usize) -> Lane {
             }
         }
     }
-    Lane { name: excerpt(&track.name, 60), slices, remark: String::new() }
-}
-
-fn keep_longest(lanes: &mut [Lane]) {
-    let lengths = lanes.iter().flat_map(|lane| &lane.slices).map(|slice| slice.duration_ms);
-    if let Some(too_short_ms) = lengths.sorted_by(|a, b| b.total_cmp(a)).nth(MAX_SLICES) {
-        lanes.iter_mut().for_each(|lane| lane.slices.retain(|slice| slice.duration_ms > too_short_ms));
-    }
+    Lane::new(&track.name, slices, "")
 }
 
 /// Lays out the jobs of a capture that has each job's time and no spans.
@@ -164,17 +138,17 @@ fn jobs_lane(trace: &Trace, frame: usize) -> Lane {
         remark = "the capture names no work in this frame";
         slices.extend(trace.capture.cpu_ms.get(frame).map(|ms| Slice::new("CPU time", Category::Other, ms)));
     }
-    Lane { name: "CPU".to_owned(), slices, remark: remark.to_owned() }
+    Lane::new("CPU", slices, remark)
 }
 
 fn gpu_lane(trace: &Trace, frame: usize) -> Lane {
     let slices = trace.gpu_ms(frame).map(|ms| Slice::new("GPU time", Category::Gpu, ms));
     let remark = if slices.is_some() { "its length only: no pass was timed" } else { "not measured" };
-    Lane { name: "GPU".to_owned(), slices: slices.into_iter().collect(), remark: remark.to_owned() }
+    Lane::new("GPU", slices.into_iter().collect(), remark)
 }
 
 fn host_lane(trace: &Trace, frame: usize) -> Lane {
-    let mut lane = Lane { name: "Host".to_owned(), slices: Vec::new(), remark: "not watched".to_owned() };
+    let mut lane = Lane::new("Host", Vec::new(), "not watched");
     let Some(timeline) = &trace.timeline else { return lane };
     let at = trace.time_of(frame..frame + 1).start as f64 / 1e9;
     let sample = timeline.samples.iter().find(|sample| sample.to_seconds > at);
@@ -190,18 +164,4 @@ fn host_lane(trace: &Trace, frame: usize) -> Lane {
     };
     lane.slices = disturbances.zip(0..3).map(slice).collect();
     lane
-}
-
-impl Slice {
-    fn new(name: &str, category: Category, duration_ms: f64) -> Self {
-        Self {
-            name: excerpt(name, 80),
-            category,
-            start_ms: 0.0,
-            duration_ms,
-            depth: 0,
-            count: 1,
-            detail: String::new(),
-        }
-    }
 }

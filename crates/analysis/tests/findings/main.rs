@@ -2,9 +2,11 @@
 
 mod bad_input;
 mod diffs;
+mod grown_functions;
 mod ranges;
 mod rhythm;
 mod samples;
+mod stack_views;
 mod stacks;
 mod stutter;
 mod sustained;

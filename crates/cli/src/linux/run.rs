@@ -1,16 +1,19 @@
 //! `pacegate run`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use pacegate_analysis::{Explanation, LoadedCapture, Setting};
 use pacegate_frames::gate::Verdict;
-use pacegate_frames::outcome::JobOutcome;
+use pacegate_frames::outcome::{JobOutcome, RunOutcome};
 use pacegate_hardware::profile::{Profile, Qualification, Rules};
 use pacegate_lab::job_outcome;
 use pacegate_lab::judged_run::JudgedRun;
+use pacegate_local::measured::read_stacks;
 use pacegate_plan::plan::{Plan, Slot, resolve};
 use pacegate_plan::run::{Activity, Circumstances, RunRecord, VERDICT_FILE};
+use pacegate_report::explained;
 use pacegate_runner::{
     ArtifactFolder, Cancel, Display, Halt, JOB_LOG, Job, JobSource, MachineLock, Observer, Provided, Secrets,
     write_json,
@@ -63,6 +66,10 @@ struct RunResult {
     slot: Slot,
     #[serde(flatten)]
     verdict: Verdict,
+    /// Null if the run left no capture that can be read, or the job was cancelled.
+    explanation: Option<Explanation>,
+    #[serde(skip)]
+    record: RunRecord,
 }
 
 impl Args {
@@ -115,6 +122,11 @@ impl Args {
         if outcome == JobOutcome::Error {
             progress(&format!("\nThe end of {JOB_LOG}:\n{}", artifacts.log_tail(2000)?));
         }
+        // Only now, since reading a long capture in detail takes seconds.
+        if outcome != JobOutcome::Cancelled {
+            let explanations: Vec<_> = judge.runs.iter().map(|run| judge.explain(run)).collect();
+            judge.runs.iter_mut().zip(explanations).for_each(|(run, it)| run.explanation = it);
+        }
         let summary = Summary {
             outcome,
             message,
@@ -157,6 +169,25 @@ struct LocalJudge<'a> {
     runs: Vec<RunResult>,
 }
 
+impl LocalJudge<'_> {
+    fn explain(&self, run: &RunResult) -> Option<Explanation> {
+        let (scenario, budget) = self.plan.find(&run.slot)?;
+        let path = self.artifacts.path(run.record.evidence.capture()?);
+        let file = std::fs::File::open(&path).ok()?;
+        let (capture, mut detail) = pacegate_capture::read_in_detail(file, &scenario.choices(budget)).ok()?;
+        let mut record = run.record.clone();
+        detail.stacks = read_stacks(&mut record, &path);
+        let setting = Setting {
+            verdict: run.verdict.clone(),
+            categories: self.plan.categories.clone(),
+            timeline: record.timeline,
+            is_software_host: self.profile == Profile::Software,
+            sampling: record.observed.sampling,
+        };
+        Some(LoadedCapture::new(capture, detail, setting).explanation().clone())
+    }
+}
+
 impl Observer for LocalJudge<'_> {
     fn phase(&mut self, _: Activity, description: &str) {
         progress(description);
@@ -176,7 +207,7 @@ impl Observer for LocalJudge<'_> {
         let verdict = Circumstances { record: &record, scenario, budget, profile: self.profile }
             .judge(capture.as_ref());
         write_json(&self.artifacts.path(&record.folder()).join(VERDICT_FILE), &verdict)?;
-        self.runs.push(RunResult { slot: record.slot.clone(), verdict });
+        self.runs.push(RunResult { slot: record.slot.clone(), verdict, explanation: None, record });
         Ok(())
     }
 }
@@ -192,8 +223,15 @@ impl Summary {
             .iter()
             .flat_map(|run| run.verdict.notes.iter().map(|note| format!("Note on {}: {note}\n", run.slot)));
         let notes: String = notes.collect();
+        let mut named = BTreeSet::new();
+        let owners =
+            self.runs.iter().filter(|run| run.verdict.outcome == RunOutcome::Fail).filter_map(|run| {
+                let finding = run.explanation.as_ref()?.findings.iter().find(|it| it.function.is_some())?;
+                named.insert(&finding.function).then(|| explained::owner(&run.slot.to_string(), finding))
+            });
+        let owners: String = owners.collect();
         format!(
-            "{}{notes}\n{}{} on {} {} host{}\nCaptures, verdicts and the game's logs: {}",
+            "{}{owners}{notes}\n{}{} on {} {} host{}\nCaptures, verdicts and the game's logs: {}",
             table(["RUN", "OUTCOME", "WHY"], rows, ""),
             self.outcome.to_string().to_uppercase(),
             if self.partial { " (partial)" } else { "" },

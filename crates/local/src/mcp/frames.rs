@@ -9,7 +9,7 @@ use pacegate_analysis::BlameQuery;
 use pacegate_analysis::view::ViewQuery;
 use pacegate_plan::criteria::Criteria;
 use pacegate_report::explained;
-use pacegate_report::export::ExportQuery;
+use pacegate_report::export::{ExportFormat, ExportQuery};
 use pacegate_report::png::PngQuery;
 use rmcp::model::ContentBlock;
 use rmcp::schemars::{self, JsonSchema};
@@ -47,7 +47,7 @@ pub(super) struct Explain {
 pub(super) struct Blame {
     #[serde(flatten)]
     frames: Frames,
-    /// `job` (the default), `span` or `entity`.
+    /// `job` (the default), `span`, `entity`, or `function`, which needs no instrumentation. For one frame's stacks, give it as `from` and `to`.
     by: Option<String>,
     /// The first frame, counted from 0.
     from: Option<usize>,
@@ -62,7 +62,7 @@ pub(super) struct Blame {
 pub(super) struct View {
     #[serde(flatten)]
     frames: Frames,
-    /// `strip` (the default), `timeline`, `flame` or `heat`.
+    /// `strip` (the default), `timeline`, `flame`, `heat` or `profile`.
     chart: Option<String>,
     /// The first frame, counted from 0.
     from: Option<usize>,
@@ -85,6 +85,8 @@ pub(super) struct Capture {
     frames: Frames,
     /// The file to export to. It must not exist yet.
     output: Option<PathBuf>,
+    /// The export's format: `perfetto` (the default) or `firefox`.
+    format: Option<String>,
     /// Hash the export's names, and leave out paths and the machine's details.
     #[serde(default)]
     redact: bool,
@@ -146,7 +148,12 @@ impl View {
         let chart = self.chart.map(|chart| chart.parse()).transpose().map_err(Error::msg)?;
         let view = ViewQuery { from: self.from, to: self.to, frame: self.frame, zoom: None, heat: self.heat };
         let Pinned { source, reading, remark } = self.frames.pin(desk)?;
-        let bytes = desk.png(&source, &reading, &view, &PngQuery { chart, max_bytes: self.max_bytes })?;
+        let bytes = desk.png(
+            &source,
+            &reading,
+            &view,
+            &PngQuery { chart, max_bytes: self.max_bytes, without_stacks: false },
+        )?;
         let mut content = vec![ContentBlock::image(BASE64_STANDARD.encode(bytes), "image/png")];
         content.extend(if remark.is_empty() { Vec::new() } else { text(remark) });
         Ok(content)
@@ -165,14 +172,17 @@ impl Capture {
             ("list", Source::Path(folder)) if folder.is_dir() => list(&folder)?,
             ("list", _) => bail!("name a folder or a running game; `trends` and `job` list stored runs"),
             ("export", _) => {
+                let format = self.format.map(|it| it.parse()).transpose().map_err(Error::msg)?;
                 let output = self.output.context("name the `output` file")?;
                 let Pinned { source, reading, .. } = self.frames.pin(desk)?;
                 let create = || {
                     File::create_new(&output).with_context(|| format!("cannot create {}", output.display()))
                 };
-                let query = ExportQuery { redact: self.redact, salt: self.salt };
+                let query = ExportQuery { format, redact: self.redact, salt: self.salt };
                 desk.export(&source, &reading, &query, create)?;
-                format!("Wrote {}. Perfetto opens it.", output.display())
+                let opener =
+                    if format == Some(ExportFormat::Firefox) { "The Firefox Profiler" } else { "Perfetto" };
+                format!("Wrote {}. {opener} opens it.", output.display())
             }
             _ => bail!("`action`: expected `save`, `list` or `export`"),
         }))

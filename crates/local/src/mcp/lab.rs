@@ -5,6 +5,7 @@ use itertools::Itertools;
 use pacegate_api::{Client, Host, Job, JobState, JobWait, MetricSummary, Project, Submission, Trend};
 use pacegate_frames::metric::Better;
 use pacegate_frames::text::{check_name, excerpt, quoted_list};
+use pacegate_report::explained;
 use rmcp::model::ContentBlock;
 use rmcp::schemars::{self, JsonSchema};
 use serde::{Deserialize, Serialize};
@@ -214,5 +215,6 @@ fn tell_job(job: &Job) -> String {
             excerpt(&run.headline, 150)
         );
     }
+    told.extend(job.owners().into_iter().map(|(run, it)| explained::owner(&format!("run:{}", run.id), it)));
     told
 }

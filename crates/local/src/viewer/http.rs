@@ -13,7 +13,7 @@ use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use pacegate_analysis::view::ViewQuery;
-use pacegate_report::export::{ExportQuery, export};
+use pacegate_report::export::{ExportFormat, ExportQuery, export};
 use pacegate_report::pages::ViewerProblem;
 use pacegate_report::{ASSETS, CONTENT_POLICY, Template};
 use serde::Deserialize;
@@ -25,7 +25,8 @@ use super::{Pick, Viewer};
 type Parsed<T> = Result<Query<T>, QueryRejection>;
 
 #[derive(Deserialize)]
-struct Redaction {
+struct Download {
+    format: Option<ExportFormat>,
     #[serde(default)]
     redact: bool,
 }
@@ -77,15 +78,17 @@ async fn capture(State(viewer): State<Arc<Viewer>>) -> Response {
 async fn download(
     State(viewer): State<Arc<Viewer>>,
     pick: Parsed<Pick>,
-    query: Parsed<Redaction>,
+    query: Parsed<Download>,
 ) -> Response {
     answer(move || {
         let (loaded, mut file) = (viewer.open(&pick?.0)?.loaded, tempfile::tempfile()?);
-        export(&loaded.trace, &ExportQuery { redact: query?.redact, salt: None }, BufWriter::new(&file))?;
+        let Download { format, redact } = query?.0;
+        let query = ExportQuery { format, redact, salt: None };
+        export(&loaded.trace, &query, BufWriter::new(&file))?;
         file.rewind()?;
         let headers = [
-            (header::CONTENT_TYPE, "application/json"),
-            (header::CONTENT_DISPOSITION, "attachment; filename=\"capture.trace.json\""),
+            (header::CONTENT_TYPE, "application/json".to_owned()),
+            (header::CONTENT_DISPOSITION, format!("attachment; filename=\"capture.{}\"", query.extension())),
         ];
         Ok((
             headers,

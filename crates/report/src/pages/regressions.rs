@@ -11,6 +11,7 @@ use pacegate_frames::text;
 use strum::IntoEnumIterator;
 
 use super::Nav;
+use super::growth::Growth;
 use crate::charts::{FrameChart, TrendChart};
 use crate::gallery::{Exhibit, Gallery};
 use crate::words;
@@ -32,6 +33,8 @@ pub struct RegressionPage {
     /// Of its main series.
     pub trend: Option<Trend>,
     pub bisection: Option<Bisection>,
+    /// Of its culprit.
+    pub growth: Growth,
 }
 
 #[derive(Template)]
@@ -39,6 +42,8 @@ pub struct RegressionPage {
 pub struct BisectionPage {
     pub nav: Nav,
     pub bisection: Bisection,
+    /// Of its culprit.
+    pub growth: Growth,
 }
 
 #[derive(Template)]
@@ -60,6 +65,7 @@ pub struct Section {
     pub runs: Option<[Run; 2]>,
     /// Of those runs.
     pub galleries: [Gallery; 2],
+    pub growth: Growth,
 }
 
 fn states() -> Vec<RegressionState> {

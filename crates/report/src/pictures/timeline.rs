@@ -1,10 +1,10 @@
-//! One frame's nested spans, a lane for each track.
+//! One frame's nested spans and calls, a lane for each track.
 
 use pacegate_analysis::ms;
 use pacegate_analysis::view::FrameTimeline;
 use pacegate_frames::text::excerpt;
 
-use super::{Cell, Line, Picture, ROW, WIDTH, colour};
+use super::{Cell, Line, Picture, ROW, WIDTH, box_of};
 use crate::charts::Axis;
 
 const LEFT: f64 = 130.0;
@@ -28,12 +28,13 @@ pub(crate) fn timeline(frame: &FrameTimeline) -> Picture {
                 slice.name.clone()
             };
             let figure = ms(slice.duration_ms);
-            let tip =
-                format!("{name} {figure}\n{}, from {}\n{}", slice.category, ms(slice.start_ms), slice.detail);
+            let what =
+                if slice.sampled.is_some() { "sampled".to_owned() } else { slice.category.to_string() };
+            let tip = format!("{name} {figure}\n{what}, from {}\n{}", ms(slice.start_ms), slice.detail);
             let (top, width) = (y + f64::from(slice.depth) * ROW, (x(slice.duration_ms) - LEFT).max(1.0));
-            let cell =
-                Cell::new(x(slice.start_ms), top, width, ROW - 1.0, colour(Some(slice.category)) + " box");
-            picture.cells.push(Cell { tip: tip.trim_end().to_owned(), label: name, figure, ..cell });
+            let (class, label) = box_of(&name, Some(slice.category), slice.sampled);
+            let cell = Cell::new(x(slice.start_ms), top, width, ROW - 1.0, class);
+            picture.cells.push(Cell { tip: tip.trim_end().to_owned(), label, figure, ..cell });
         }
         y += lane.slices.iter().map(|slice| f64::from(slice.depth + 1) * ROW).fold(0.0, f64::max);
         if !lane.remark.is_empty() {
@@ -47,6 +48,10 @@ pub(crate) fn timeline(frame: &FrameTimeline) -> Picture {
     {
         picture.grid.push(Line::upright("rule", tick.at, 18.0, y));
         picture.write("middle", tick.at, 13.0, tick.label);
+    }
+    let kinds = frame.lanes.iter().flat_map(|lane| &lane.slices).filter_map(|slice| slice.sampled);
+    if picture.add_stack_legend(LEFT, y + 16.0, kinds) > LEFT {
+        y += ROW;
     }
     Picture { height: y, ..picture }
 }

@@ -1,12 +1,15 @@
 //! What a mirror says of refs, history and changes.
 
 use pacegate_api::Commit;
-use pacegate_frames::text::excerpt;
+use pacegate_frames::text::{excerpt, is_contained_path};
 use pacegate_lab::trigger::Trigger;
 use pacegate_plan::git::{Revision, Sha};
 
 use super::Mirror;
 use crate::error::{AppError, Result};
+
+/// Keeps a command line short.
+const MAX_FILES_ASKED: usize = 300;
 
 pub(crate) enum Changes<'a> {
     Between(&'a Sha, &'a Sha),
@@ -104,6 +107,25 @@ impl Mirror {
             fields().step_by(2).any(|change| change.starts_with(":160000") || change.contains(" 160000 "));
         let files: Vec<String> = fields().skip(1).step_by(2).map(String::from).collect();
         Ok(!diff.status.success() || moves_submodule || trigger.covers_any_of(&files))
+    }
+
+    /// Those of `files` that differ between two commits. Nothing, if git cannot tell, as for a fork's commit.
+    pub(crate) async fn changed_among(
+        &self,
+        [old, new]: [&Sha; 2],
+        files: &[String],
+    ) -> Result<Option<Vec<String>>> {
+        let files = files.iter().filter(|file| is_contained_path(file)).take(MAX_FILES_ASKED);
+        let patterns: Vec<String> = files.map(|file| format!(":(literal){file}")).collect();
+        if patterns.is_empty() {
+            return Ok(Some(Vec::new()));
+        }
+        let mut arguments = vec!["diff-tree", "-r", "--name-only", "-z", old.as_str(), new.as_str(), "--"];
+        arguments.extend(patterns.iter().map(String::as_str));
+        let diff = self.run(&arguments).await?;
+        let listing = String::from_utf8_lossy(&diff.stdout);
+        let is_asked = |file: &&str| patterns.contains(&format!(":(literal){file}"));
+        Ok(diff.status.success().then(|| listing.split('\0').filter(is_asked).map(String::from).collect()))
     }
 
     pub(crate) async fn resolve_optional(&self, revision: Option<&Revision>) -> Result<Option<Sha>> {

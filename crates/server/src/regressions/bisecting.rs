@@ -1,8 +1,9 @@
 //! Takes a bisection one job further, or ends it. All that it knows is read again from its jobs.
 
 use itertools::Itertools;
+use pacegate_analysis::Finding;
 use pacegate_analysis::bisect::{self, Answer, Next, Search, Step};
-use pacegate_analysis::diff::{self, Figures, Row};
+use pacegate_analysis::diff::{self, Diff, Figures, Row, StackDiff};
 use pacegate_analysis::shift::Shift;
 use pacegate_api::{BisectionId, BisectionOutcome, Culprit, Project, Purpose, RequestSource};
 use pacegate_frames::metric::Metric;
@@ -230,7 +231,13 @@ impl Bisection<'_> {
         let (metric, runs) = (self.spec.metric, comparisons::runs_of(db, proof.job_id).await?);
         let figures = runs.iter().map(|run| &run.figures);
         let row = Row::of(&diff::definition_in(metric.unwrap_or(Metric::INTERVAL_P95_MS), figures), shift);
+        let stacks = part.as_ref().and_then(|part| part.stacks.clone());
         let part = part.filter(|_| row.can_have_owner());
+        let function = part.as_ref().and_then(Diff::blamed_function);
+        let is_its = |finding: &Finding, owner: &Option<String>| match &function {
+            Some(blamed) => finding.function.as_ref() == Some(&blamed.place.function),
+            None => finding.subject == *owner,
+        };
         let culprit = Culprit {
             sha: commit.sha,
             subject: commit.subject,
@@ -238,7 +245,9 @@ impl Bisection<'_> {
             job_id: proof.job_id,
             metrics: worse_metrics(&runs).into_iter().chain(metric).unique().collect(),
             owner: part.as_ref().and_then(|part| part.owner.clone()),
-            finding: part.and_then(|part| part.new_findings.into_iter().find(|it| it.subject == part.owner)),
+            finding: part.and_then(|part| part.new_findings.into_iter().find(|it| is_its(it, &part.owner))),
+            function,
+            stacks: stacks.map(|stacks| StackDiff { flame: Vec::new(), ..stacks }),
         };
         let told = format!("{} at {}, against its parent from clean builds", row.tell(), sha.short());
         Ok(Ending { culprit: Some(culprit), ..ended(BisectionOutcome::Culprit, told) })

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use pacegate_analysis::diff::{self, Diff, MAX_RUNS_A_SIDE, Method};
 use pacegate_api::{Commit, DiffQuery, Project, RunId};
-use pacegate_plan::git::Revision;
+use pacegate_plan::git::{Revision, Sha};
 use pacegate_store::projects::commits;
 use pacegate_store::runs::{self, Trusted};
 
@@ -51,7 +51,8 @@ pub(crate) async fn of_commits(
     }
     let mut diffs = Vec::new();
     for (title, sides) in chosen {
-        diffs.push(Diff { title: Some(title), ..of_runs(app, sides, Method::Once).await? });
+        let diff = of_runs(app, project, commits.each_ref().map(|it| &it.sha), sides, Method::Once).await?;
+        diffs.push(Diff { title: Some(title), ..diff });
     }
     Ok((commits, diffs))
 }
@@ -76,8 +77,22 @@ fn choose_runs(runs: &[&Trusted], shas: &[String; 2]) -> Option<[Vec<RunId>; 2]>
     Some([alike(&before)?, alike(&after)?])
 }
 
-pub(super) async fn of_runs(app: &App, sides: [Vec<RunId>; 2], method: Method) -> Result<Diff> {
-    screenshots::with_notes(app, of_captures(app, sides, method).await?).await
+/// `sides` are the runs of `commits`.
+pub(super) async fn of_runs(
+    app: &App,
+    project: &Project,
+    commits: [&Sha; 2],
+    sides: [Vec<RunId>; 2],
+    method: Method,
+) -> Result<Diff> {
+    let mut diff = screenshots::with_notes(app, of_captures(app, sides, method).await?).await?;
+    let files: Vec<String> = diff.files().into_iter().map(String::from).collect();
+    if !files.is_empty()
+        && let Some(touched) = app.mirrors.open(project).await.changed_among(commits, &files).await?
+    {
+        diff.mark_touched(touched);
+    }
+    Ok(diff)
 }
 
 /// Runs that are past the server's limits get a diff that says so, since their verdicts stand without one.

@@ -105,9 +105,9 @@ fn narrow_ending(
 
 fields!(Culprit {
     open: sha, subject, job_id, metrics, owner;
-    each: finding;
+    each: finding, function;
     name: author;
-});
+} custom { stacks } |it, sight| super::results::narrow_stacks(&mut it.stacks, sight));
 
 fields!(Nav {
     open: signed_in, sees_lab, form_token, submitter_token;

@@ -1,7 +1,9 @@
 //! Jobs, runs, uploads and what is said of them.
 
-use pacegate_analysis::diff::{Diff, Fix};
-use pacegate_analysis::{Explanation, Finding, FindingId};
+use pacegate_analysis::diff::{BlamedFunction, Diff, Fix, GrownFunction, StackDiff};
+use pacegate_analysis::{
+    Blame, BlameRow, Explanation, Finding, FindingId, Pointer, SourcePlace, StackEvidence,
+};
 use pacegate_api::{
     Attempt, ComparedPart, Comparison, Event, Job, JobLog, JobReport, Keeping, Outlook, Request, Run,
     RunSummary, Upload, UploadRecord, UploadedRun,
@@ -76,6 +78,7 @@ fields!(JobReport {
 
 fields!(RunSummary {
     open: id, scenario, preset, repeat, attempt, is_baseline, outcome, summary, superseded;
+    each: finding;
     project: screenshot_notes;
 } custom { headline, reasons, failures } |run, sight| {
     sight.reason_unless(run.outcome.is_trustworthy(), &mut run.headline);
@@ -174,30 +177,69 @@ fields!(UploadRecord {
     }
 });
 
+// `source_links::at` knows its audience.
 fields!(Profiler {
-    open: view;
+    open: sources;
     each: explanation;
-} custom { reach } |profiler, sight| {
+} custom { view, reach } |profiler, sight| {
+    // The public learns which function a finding names, and nothing of the game's other code.
+    profiler.view.iter_mut().filter(|_| sight.is_public()).for_each(|view| view.remove_stacks());
     if let Reach::Served { export_url, .. } = &mut profiler.reach {
         sight.project(export_url);
     }
 });
 
 fields!(Explanation {
-    open: headline, not_bound_by, where_to_look, frame_ms, p95_ms, cpu_ms, gpu_ms, slow_frames, worst_frames;
-    each: findings;
+    open: not_bound_by, frame_ms, p95_ms, cpu_ms, gpu_ms, slow_frames, worst_frames;
+    places: headline;
+    each: findings, where_to_look;
     project: notes;
 });
 
+fields!(Pointer {
+    open: check, frames;
+    places: look_at;
+});
+
 fields!(Finding {
-    open: id, summary, frames, saving, saving_ms, lost_ms, confirm, is_estimate, period_frames, period_ms, function, file, line, stacks;
+    open: id, frames, saving_ms, lost_ms, is_estimate, period_frames, period_ms, function, line;
+    places: summary, saving, confirm;
+    source_file: file;
+    each: stacks;
 } custom { subject, evidence } |it, sight| hide_culprit(it.id, &mut it.subject, &mut it.evidence, sight));
 
+fields!(StackEvidence {
+    open: cause, thread, share, samples;
+    each: waiter;
+} custom { stack } |it, sight| {
+    sight.project(&mut it.stack);
+    sight.each(&mut it.stack);
+});
+
+fields!(SourcePlace {
+    open: function, line;
+    source_file: file;
+});
+
+// Its route refuses the public a blame by function.
+fields!(Blame {
+    open: by, range, elapsed_ms, sampled_frames, uncovered_ms, rows_left_out;
+    each: rows;
+});
+
+fields!(BlameRow {
+    open: name, place, category, self_ms, ms_per_frame, share, calls, worst_frame, worst_ms, activity;
+    each: stack;
+});
+
 fields!(Fix {
-    open: is_no_win, id, summary, answer;
+    open: is_no_win, id, answer, function, line;
+    source_file: file;
+    places: summary;
 } custom { subject, evidence } |it, sight| hide_culprit(it.id, &mut it.subject, &mut it.evidence, sight));
 
 fn hide_culprit(id: FindingId, subject: &mut Option<String>, evidence: &mut String, sight: &Sight) {
+    sight.places(evidence);
     if id == FindingId::HostContention {
         sight.project(subject);
         sight.reason(evidence);
@@ -206,16 +248,40 @@ fn hide_culprit(id: FindingId, subject: &mut Option<String>, evidence: &mut Stri
 
 // These quote their job's message, so make them from a job that has been narrowed.
 fields!(Comparison {
-    open: job_id, base_sha, sha, direction, headline;
+    open: job_id, base_sha, sha, direction;
+    places: headline;
     each: parts;
 });
 
 fields!(ComparedPart {
-    open: direction, summary;
+    open: direction;
+    places: summary;
     each: diff;
 });
 
 fields!(Diff {
     open: title, answer, headline, owner, metrics, spans, notes, before, after;
     each: findings, new_findings;
+    project: touched_files;
+} custom { stacks } |it, sight| narrow_stacks(&mut it.stacks, sight));
+
+/// The public learns which function is blamed, and nothing of the game's other code.
+pub(super) fn narrow_stacks(stacks: &mut Option<StackDiff>, sight: &Sight) {
+    sight.project(stacks);
+    sight.each(stacks);
+}
+
+fields!(StackDiff {
+    open: problem, flame;
+    each: grown;
+});
+
+fields!(GrownFunction {
+    open: has_symbol, before_ms, after_ms, activity, callee, thread, is_touched;
+    each: place, callers;
+});
+
+fields!(BlamedFunction {
+    open: activity, thread, frame_ms, is_touched;
+    each: place, touched_caller;
 });

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
+use pacegate_analysis::Finding;
 use pacegate_api::{Attempt, Job, JobId, Request, RunId, RunSummary, WorkflowRun};
 use pacegate_frames::gate::Summary;
 use pacegate_frames::reason::Reason;
@@ -102,7 +103,9 @@ async fn runs(
     let runs = sqlx::query!(
         r#"SELECT job_id AS "job_id!", id, scenario, preset, repeat, (SELECT fence FROM leases WHERE id = lease_id) AS "attempt!",
                   is_baseline, superseded, outcome, headline, screenshot_notes AS "screenshot_notes: Json<Vec<ScreenshotNote>>",
-                  reasons AS "reasons: Json<Vec<Reason>>", failures AS "failures!", summary AS "summary!: Json<Summary>"
+                  reasons AS "reasons: Json<Vec<Reason>>", failures AS "failures!", summary AS "summary!: Json<Summary>",
+                  (SELECT jsonb_path_query_first(explanation, '$.findings[*] ? (exists (@.function))') FROM digests d
+                   WHERE d.run_id = id AND outcome = 'fail') AS "finding: Json<Finding>"
            FROM runs JOIN verdicts ON run_id = id, jsonb_to_record(verdict) part (reasons jsonb, failures text[], summary jsonb, screenshot_notes jsonb)
            WHERE job_id = ANY ($1) OR id = ANY ($2) ORDER BY "attempt!", id"#,
         job_ids as _,
@@ -111,6 +114,7 @@ async fn runs(
     let runs = runs.map(|row| {
         let run = from_row!(row => RunSummary {
             id, scenario, preset, repeat, attempt, is_baseline, superseded, outcome, headline, failures, summary;
+            finding: row.finding.map(|it| it.0),
             reasons: row.reasons.unwrap_or_default().0,
             screenshot_notes: row.screenshot_notes.unwrap_or_default().0,
         });

@@ -12,6 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use pacegate_api::agent::{Assignment, Finish, HeartbeatReply, HostReport, Identity, Orders, Upload};
 use pacegate_api::{AttemptEnding, Client, Host, Side};
+use pacegate_frames::sampling::Sampling;
 use pacegate_hardware::fingerprint::{Fingerprint, facts};
 use pacegate_hardware::profile::{Profile, Rules};
 use pacegate_plan::git::Sha;
@@ -148,6 +149,8 @@ impl ScriptedAgent {
             self.insist(|| self.client.upload(&route, &upload, File::open(&file).unwrap()))?;
             record.evidence.set(kind, Some(path));
         }
+        let sampling = Sampling { interval_ms: Some(2.0), ..Sampling::default() };
+        record.observed.sampling = record.evidence.path_of(EvidenceKind::Stacks).map(|_| sampling);
         Ok(record)
     }
 

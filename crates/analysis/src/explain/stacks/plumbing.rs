@@ -54,7 +54,7 @@ const FILLERS: &[&str] = &[
     "mem", "memory", "thread", "mono", "u", "f", "x", "z",
 ];
 
-pub(super) fn is_plumbing(name: &str) -> bool {
+pub(crate) fn is_plumbing(name: &str) -> bool {
     let words = words(name.rsplit("::").next().unwrap_or(name));
     let mut telling = words.split_whitespace().filter(|word| !FILLERS.contains(word)).peekable();
     // An address in a library without symbols is no word at all.

@@ -11,7 +11,7 @@ use pacegate_frames::choices::Choices;
 use pacegate_local::{Desk, Reading, Source};
 use pacegate_plan::criteria::Criteria;
 use pacegate_report::explained;
-use pacegate_report::export::ExportQuery;
+use pacegate_report::export::{ExportFormat, ExportQuery};
 use serde::Serialize;
 
 use super::files;
@@ -33,7 +33,7 @@ pub(crate) struct Blame {
     /// A capture, `-` for standard input, `live:PORT` for a running game, or `run:ID` for a stored run
     #[arg(value_name = "FILE")]
     source: Source,
-    /// `job` for the frame's thread, `span` for every thread and the GPU, or `entity`
+    /// `job` for the frame's thread, `span` for every thread and the GPU, `entity`, or `function` for the sampled stacks
     #[arg(long, default_value = "job")]
     by: By,
     #[command(flatten)]
@@ -53,6 +53,9 @@ pub(crate) struct Export {
     /// Write to this file, and not to standard output
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// `perfetto` for Chrome trace JSON, or `firefox` for the Firefox Profiler
+    #[arg(long, default_value = "perfetto")]
+    format: ExportFormat,
     /// Hash every name, and leave out arguments, paths and the machine's details
     #[arg(long)]
     redact: bool,
@@ -162,8 +165,8 @@ impl Blame {
 impl Export {
     pub(crate) fn run(self) -> Result<u8> {
         let (desk, reading) = self.options.open()?;
-        let (query, output) =
-            (ExportQuery { redact: self.redact, salt: self.salt }, self.output.unwrap_or("-".into()));
+        let query = ExportQuery { format: Some(self.format), redact: self.redact, salt: self.salt };
+        let output = self.output.unwrap_or("-".into());
         match desk.export(&self.source, &reading, &query, || create(&output, &self.source)) {
             Err(error)
                 if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == ErrorKind::BrokenPipe) =>

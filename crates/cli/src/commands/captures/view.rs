@@ -24,7 +24,7 @@ pub(crate) struct Args {
     /// Write one drawing as PNG, and end
     #[arg(long, value_name = "FILE", conflicts_with = "html")]
     png: Option<PathBuf>,
-    /// That drawing: `strip`, the default, `timeline`, `flame` or `heat`
+    /// That drawing: `strip`, the default, `timeline`, `flame`, `heat` or `profile`
     #[arg(long, requires = "png")]
     chart: Option<Chart>,
     #[command(flatten)]
@@ -63,7 +63,7 @@ impl Args {
             out.show(&json!({ "file": path }), || format!("Wrote {}", path.display()))
         };
         if let Some(path) = self.png {
-            let picture = PngQuery { chart: self.chart, max_bytes: Some(usize::MAX) };
+            let picture = PngQuery { chart: self.chart, max_bytes: Some(usize::MAX), without_stacks: false };
             return write(path, &desk.png(&self.source, &reading, &query, &picture)?);
         }
         let viewer = Viewer::new(desk, self.source.clone(), reading)?;

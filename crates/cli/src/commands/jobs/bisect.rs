@@ -7,6 +7,7 @@ use pacegate_api::{Bisection, BisectionId, Client, JobId, NewBisection};
 use pacegate_frames::metric::Metric;
 use pacegate_frames::text::{counted, excerpt, rough_duration};
 use pacegate_plan::git::Revision;
+use pacegate_report::diffed;
 
 use super::submit::SLOW_SERVER;
 use super::wait;
@@ -137,10 +138,7 @@ fn describe(it: &Bisection, client: &Client) -> String {
         it.status(),
         it.message.as_deref().unwrap_or("it waits behind other jobs between its steps"),
     );
-    if let Some(culprit) = &it.culprit {
-        text += &format!("{} {}, by {}\n", culprit.sha.short(), culprit.subject, culprit.author);
-        text.extend(culprit.finding.iter().map(|it| format!("{}: {}. {}\n", it.id, it.summary, it.evidence)));
-    }
+    text.extend(it.culprit.iter().map(diffed::culprit));
     format!(
         "{text}{} in {}\n{}/bisections/{}",
         counted(it.runs, "run"),

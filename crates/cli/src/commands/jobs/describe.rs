@@ -3,6 +3,7 @@
 use pacegate_api::{Client, Job};
 use pacegate_frames::metric::Metric;
 use pacegate_frames::text::excerpt;
+use pacegate_report::explained;
 
 use crate::output::table;
 
@@ -63,6 +64,8 @@ pub(super) fn describe(job: &Job, client: &Client) -> String {
         .iter()
         .flat_map(|run| run.screenshot_notes.iter().map(|note| format!("Note on run {}: {note}\n", run.id)));
     let notes: String = notes.collect();
+    let owners = job.owners().into_iter().map(|(run, it)| explained::owner(&format!("run {}", run.id), it));
+    let owners: String = owners.collect();
     let head = format!(
         "Job {} of {}, target {}: {} {}",
         job.id,
@@ -74,7 +77,7 @@ pub(super) fn describe(job: &Job, client: &Client) -> String {
     let runs = table(["RUN", "SCENARIO", "OUTCOME", "P95", "LONGEST", "WHY"], runs, "");
     let lost: String = job.lost_headroom.iter().map(|lost| format!("{lost}\n")).collect();
     format!(
-        "{head}\n{}{runs}{notes}{}: {}\n{lost}{}/jobs/{}",
+        "{head}\n{}{runs}{owners}{notes}{}: {}\n{lost}{}/jobs/{}",
         attempts.collect::<String>(),
         status(job),
         job.progress(),

@@ -6,6 +6,7 @@ use pacegate_api::{
 };
 use pacegate_frames::metric::Metric;
 use pacegate_frames::text::quoted_list;
+use pacegate_report::diffed;
 use strum::IntoEnumIterator;
 
 use super::bisect;
@@ -137,6 +138,7 @@ fn describe(it: &Regression, client: &Client) -> String {
             .iter()
             .map(|it| format!("Bisection {}: {}\n", it.id, it.message.as_deref().unwrap_or("running"))),
     );
+    text.extend(it.culprit().map(diffed::culprit));
     text.extend((!it.note.is_empty()).then(|| format!("Note: {}\n", it.note)));
     format!("{text}{}/regressions/{}", client.url(), it.id)
 }

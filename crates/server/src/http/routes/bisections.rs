@@ -1,11 +1,13 @@
 //! The API and the page for bisections.
 
-use pacegate_api::{Bisection, BisectionId, NewBisection};
-use pacegate_report::pages::BisectionPage;
+use pacegate_api::{Bisection, BisectionId, Culprit, NewBisection};
+use pacegate_report::pages::{BisectionPage, Growth};
 use pacegate_store::regressions::bisections;
 
 use crate::http::prelude::*;
 use crate::intake::bisecting;
+use crate::runs::comparing;
+use crate::source_links;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
     api_routes! { bisect; list_bisections; show_bisection; cancel_bisection }
@@ -49,6 +51,21 @@ async fn cancel_bisection(app: App, by: Submitter, Path(id): Path<BisectionId>) 
     Ok(Json(by.own.bisection(id).await?))
 }
 
-async fn page(Visitor { reader, nav }: Visitor, id: Result<Path<BisectionId>>) -> PageResult {
-    render(&BisectionPage { nav, bisection: reader.bisection(id?.0).await? })
+async fn page(app: App, Visitor { reader, nav }: Visitor, id: Result<Path<BisectionId>>) -> PageResult {
+    let bisection = reader.bisection(id?.0).await?;
+    let growth = culprits_growth(&app, &reader, &bisection.project, bisection.culprit.as_ref()).await?;
+    render(&BisectionPage { nav, bisection, growth })
+}
+
+pub(super) async fn culprits_growth(
+    app: &App,
+    reader: &ProjectReader,
+    project: &str,
+    culprit: Option<&Culprit>,
+) -> Result<Growth> {
+    let Some(culprit) = culprit else { return Ok(Growth::default()) };
+    let sight = reader.sight(project);
+    let sources = source_links::at(app, &reader.project(project).await?, &culprit.sha, &sight).await?;
+    let stacks = if sight.is_public() { None } else { comparing::stacks_of(app, culprit).await? };
+    Ok(Growth { stacks: sight.show(stacks), sources })
 }

@@ -4,7 +4,8 @@ use axum::body::Body;
 use pacegate_analysis::diff::{CaptureSummary, Diff};
 use pacegate_api::{Comparison, DiffQuery, Job, JobId, NewComparison, RunId};
 use pacegate_report::gallery::Gallery;
-use pacegate_report::pages::{ComparePage, Section};
+use pacegate_report::pages::{ComparePage, Growth, Section};
+use pacegate_report::source::SourceLinks;
 use pacegate_store::projects::commits;
 use tokio_util::io::ReaderStream;
 
@@ -12,6 +13,7 @@ use super::screenshots;
 use crate::http::prelude::*;
 use crate::intake::submissions::{self, enqueue};
 use crate::runs::{comparing, diffs};
+use crate::source_links;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
     api_routes! { compare; show_comparison; diff_commits; summarise_run }
@@ -72,12 +74,13 @@ async fn job_page(app: App, Visitor { reader, nav }: Visitor, id: Result<Path<Jo
     };
     let commits = [commit(comparison.base_sha.as_str()).await?, commit(job.sha.as_str()).await?];
     let parts = comparison.parts.into_iter().map(|it| (it.direction.to_string(), it.summary, it.diff));
+    let sources = source_links::at(&app, &project, &job.sha, &sight).await?;
     render(&ComparePage {
         nav,
         project: job.project,
         answer: Some((job.id, comparison.direction, comparison.headline)),
         commits: commits.map(|commit| sight.show(commit)),
-        parts: sections(&reader, parts.collect()).await?,
+        parts: sections(&reader, parts.collect(), &sources).await?,
     })
 }
 
@@ -87,16 +90,21 @@ async fn commits_page(
     Path(name): Path<String>,
     query: Result<Query<DiffQuery>>,
 ) -> PageResult {
-    let (commits, diffs) = diffs::of_commits(&app, &reader.project(&name).await?, &query?.0).await?;
-    let sight = reader.sight(&*name);
+    let (project, sight) = (reader.project(&name).await?, reader.sight(&*name));
+    let (commits, diffs) = diffs::of_commits(&app, &project, &query?.0).await?;
+    let sources = source_links::at(&app, &project, &commits[1].sha, &sight).await?;
     let parts = sight.show(diffs).into_iter().map(|it| (it.answer.to_string(), it.headline.clone(), it));
     let (commits, parts) =
-        (commits.map(|commit| sight.show(commit)), sections(&reader, parts.collect()).await?);
+        (commits.map(|commit| sight.show(commit)), sections(&reader, parts.collect(), &sources).await?);
     render(&ComparePage { nav, project: name, answer: None, commits, parts })
 }
 
 /// Each diff comes with its answer, as a word and as a sentence.
-async fn sections(reader: &ProjectReader, diffs: Vec<(String, String, Diff)>) -> Result<Vec<Section>> {
+async fn sections(
+    reader: &ProjectReader,
+    diffs: Vec<(String, String, Diff)>,
+    sources: &SourceLinks,
+) -> Result<Vec<Section>> {
     let mut parts = Vec::new();
     for (status, summary, diff) in diffs {
         let runs = match diff.before.typical_run.zip(diff.after.typical_run) {
@@ -109,7 +117,8 @@ async fn sections(reader: &ProjectReader, diffs: Vec<(String, String, Diff)>) ->
         for (gallery, run) in galleries.iter_mut().zip(runs.iter().flatten()) {
             *gallery = screenshots::gallery(run, &reader.artifacts(&run.project, run.job_id).await?);
         }
-        parts.push(Section { status, summary, diff, runs, galleries });
+        let growth = Growth { stacks: diff.stacks.clone(), sources: sources.clone() };
+        parts.push(Section { status, summary, diff, runs, galleries, growth });
     }
     Ok(parts)
 }

@@ -25,6 +25,7 @@ use super::{profiler, screenshots};
 use crate::http::prelude::*;
 use crate::http::responses::PageError;
 use crate::http::scope::Opened;
+use crate::source_links;
 use crate::trends::{TrendQuery, metrics};
 
 const JOBS_PER_PAGE: u32 = 50;
@@ -173,7 +174,8 @@ async fn run(
     query: Result<Query<ViewQuery>>,
 ) -> PageResult {
     let Opened { run, captured, sight } = reader.run(id?.0).await?;
-    let profiler = sight.show(profiler::for_page(&app, &captured, query?.0).await?);
+    let sources = source_links::at(&app, &reader.project(&run.project).await?, &run.sha, &sight).await?;
+    let profiler = sight.show(profiler::for_page(&app, &captured, query?.0, sources).await?);
     let mut artifacts = reader.artifacts(&run.project, run.job_id).await?;
     let gallery = screenshots::gallery(&run, &artifacts);
     artifacts.retain(|artifact| !screenshots::lies_among_screenshots(artifact));

@@ -2,11 +2,12 @@
 
 use axum::body::Body;
 use pacegate_analysis::view::ViewQuery;
-use pacegate_analysis::{Blame, BlameQuery, Explanation};
+use pacegate_analysis::{Blame, BlameQuery, By, Explanation};
 use pacegate_api::RunId;
 use pacegate_report::export::ExportQuery;
-use pacegate_report::png::PngQuery;
+use pacegate_report::png::{Chart, PngQuery};
 use pacegate_report::profiler::{Profiler, Reach};
+use pacegate_report::source::SourceLinks;
 use tokio_util::io::ReaderStream;
 
 use crate::captures::tasks::Question;
@@ -17,7 +18,12 @@ pub(super) fn routes() -> OpenApiRouter<App> {
     api_routes! { explain_run; blame_run; draw_run; export_run }
 }
 
-pub(super) async fn for_page(app: &App, run: &CapturedRun, query: ViewQuery) -> Result<Option<Profiler>> {
+pub(super) async fn for_page(
+    app: &App,
+    run: &CapturedRun,
+    query: ViewQuery,
+    sources: SourceLinks,
+) -> Result<Option<Profiler>> {
     if !run.has_evidence() {
         return Ok(None);
     }
@@ -31,7 +37,7 @@ pub(super) async fn for_page(app: &App, run: &CapturedRun, query: ViewQuery) -> 
     };
     let reach =
         Reach::Served { query, kept: Vec::new(), export_url: format!("/api/v1/runs/{}/export", run.id) };
-    Ok(Some(Profiler { explanation: findings.explanation, view, reach }))
+    Ok(Some(Profiler { explanation: findings.explanation, view, reach, sources }))
 }
 
 fn spelt(query: &ViewQuery) -> Result<String> {
@@ -45,7 +51,7 @@ async fn explain_run(app: App, reader: ProjectReader, Path(id): Path<RunId>) -> 
     Ok(Json(sight.show(run.findings(&app).await?.explanation)))
 }
 
-/// Cost by job, span or entity, over a range of a run's frames.
+/// Cost by job, span, entity or function, over a range of a run's frames.
 #[utoipa::path(get, path = "/runs/{id}/blame", params(("id" = i64, Path), BlameQuery), responses((status = OK, body = Blame)))]
 async fn blame_run(
     app: App,
@@ -53,8 +59,11 @@ async fn blame_run(
     Path(id): Path<RunId>,
     Query(query): Query<BlameQuery>,
 ) -> Result<Json<Blame>> {
-    let (run, _) = reader.any_run(id).await?;
-    run.ask(&app, Question::Blame(query)).await.map(Json)
+    let (run, sight) = reader.any_run(id).await?;
+    if query.by == Some(By::Function) {
+        sight.require_sign_in()?;
+    }
+    Ok(Json(sight.show(run.ask::<Blame>(&app, Question::Blame(query)).await?)))
 }
 
 /// One of the drawings of a run's page, as PNG.
@@ -63,15 +72,19 @@ async fn draw_run(
     app: App,
     reader: ProjectReader,
     Path(id): Path<RunId>,
-    Query(picture): Query<PngQuery>,
+    Query(mut picture): Query<PngQuery>,
     Query(query): Query<ViewQuery>,
 ) -> Result<impl IntoResponse> {
-    let bytes =
-        reader.any_run(id).await?.0.ask_for_bytes(&app, Question::Png(spelt(&query)?, picture)).await?;
+    let (run, sight) = reader.any_run(id).await?;
+    if picture.chart == Some(Chart::Profile) {
+        sight.require_sign_in()?;
+    }
+    picture.without_stacks |= sight.is_public();
+    let bytes = run.ask_for_bytes(&app, Question::Png(spelt(&query)?, picture)).await?;
     Ok(([(header::CONTENT_TYPE, "image/png")], bytes))
 }
 
-/// A run as Chrome trace JSON, which Perfetto opens.
+/// A run as Chrome trace JSON, which Perfetto opens, or as a profile for the Firefox Profiler.
 #[utoipa::path(get, path = "/runs/{id}/export", params(("id" = i64, Path), ExportQuery), responses((status = OK, content_type = "application/json")))]
 async fn export_run(
     app: App,
@@ -81,12 +94,13 @@ async fn export_run(
 ) -> Result<impl IntoResponse> {
     let (run, sight) = reader.any_run(id).await?;
     sight.require_sign_in()?;
+    let name = format!("run-{id}.{}", query.extension());
     // To a file first, since a slow reader must not hold a measurement back.
     let written = run.ask_for_file(&app, Question::Export(query)).await?;
     let content = ReaderStream::with_capacity(tokio::fs::File::from_std(written), 1 << 16);
     let headers = [
         (header::CONTENT_TYPE, "application/json".to_owned()),
-        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"run-{id}.trace.json\"")),
+        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\"")),
     ];
     Ok((headers, Body::from_stream(content)))
 }

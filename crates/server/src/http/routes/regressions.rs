@@ -11,6 +11,7 @@ use pacegate_store::regressions::{bisections, mutes};
 use pacegate_store::{StoreError, regressions, trends};
 use serde::Deserialize;
 
+use super::bisections::culprits_growth;
 use crate::http::prelude::*;
 use crate::trends::{TrendQuery, metrics};
 
@@ -149,7 +150,8 @@ async fn page(app: App, Visitor { reader, nav }: Visitor, id: Result<Path<Regres
         None => None,
     };
     let trend = reader.sight(&*project.name).show(query.read(&app, &project).await?.pop());
-    render(&RegressionPage { nav, trend, regression, bisection })
+    let growth = culprits_growth(&app, &reader, &project.name, regression.culprit()).await?;
+    render(&RegressionPage { nav, trend, regression, bisection, growth })
 }
 
 #[derive(Deserialize)]

@@ -146,7 +146,7 @@ async fn upload_page(
     render(&UploadPage {
         nav: sight.show(nav),
         keeping: sight.show(retention::of_run(&app.db, captured.id).await?),
-        profiler: sight.show(super::profiler::for_page(&app, &captured, query?.0).await?),
+        profiler: sight.show(super::profiler::for_page(&app, &captured, query?.0, Default::default()).await?),
         artifacts: if sight.is_public() {
             Vec::new()
         } else {
