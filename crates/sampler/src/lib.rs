@@ -13,6 +13,7 @@ mod ring;
 mod sampled;
 mod sampler;
 mod spool;
+mod tail_calls;
 mod threads;
 mod tidy;
 

@@ -17,6 +17,7 @@ use rustc_hash::FxHashMap;
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
 
 use crate::record::Mapping;
+use crate::tail_calls::Code;
 
 /// Each holds a file open.
 const MAX_MODULES: usize = 900;
@@ -144,6 +145,7 @@ impl Elf {
         };
         let sections = ExplicitModuleSectionInfo {
             text_svma: addresses(".text"),
+            text: data(".text"),
             got_svma: addresses(".got"),
             eh_frame_svma: addresses(".eh_frame"),
             eh_frame: data(".eh_frame"),
@@ -164,6 +166,15 @@ impl Elf {
         let end = file_offset.saturating_add(addresses.end - addresses.start);
         let (bytes, address) = self.segments.iter().find(|it| it.0.start < end && *file_offset < it.0.end)?;
         Some(addresses.start.wrapping_add(bytes.start).wrapping_sub(*file_offset).wrapping_sub(*address))
+    }
+
+    pub(crate) fn code(&self) -> Option<Code<'_>> {
+        let ExplicitModuleSectionInfo { text_svma, text, eh_frame_hdr_svma, eh_frame_hdr, .. } =
+            &self.sections;
+        Some(Code {
+            text: (text_svma.as_ref()?.start, text.as_ref()?),
+            eh_frame_hdr: (eh_frame_hdr_svma.as_ref()?.start, eh_frame_hdr.as_ref()?),
+        })
     }
 
     pub(crate) fn for_unwinding(&self, addresses: Range<u64>, bias: u64) -> framehop::Module<Section> {

@@ -11,6 +11,7 @@ use pacegate_capture::stacks::{MAX_BYTES, write};
 use pacegate_frames::sampling::{Gap, Sampling};
 use pacegate_frames::stacks::{Function, Location, Origin, Stacks, StacksBuilder, Thread};
 use pacegate_symbols::{Loaded, Search, name_generated, name_module};
+use rustc_hash::FxHashSet;
 
 use crate::cut::{Clock, Cut, NEIGHBOURS};
 use crate::processes::Processes;
@@ -66,9 +67,11 @@ impl Sampled {
         self.make_up_for_pauses(&clock, &mut cut);
         self.sampling.gaps.extend((!frames.is_origin_exact).then_some(Gap::NoClock));
 
-        let mut stacks = self.unnamed(frames, &clock, &mut cut)?;
+        let (mut stacks, vanished) = self.unnamed(frames, &clock, &mut cut)?;
         prepare(&mut stacks);
         self.name(&mut stacks, search);
+        // Whatever is inlined at their start had returned before the tail call.
+        vanished.into_iter().for_each(|location| stacks.locations[location as usize].calls.truncate(1));
         prepare(&mut stacks);
         for halvings in 0..10 {
             let file = write(&tidy(&stacks, &cut, MAX_NODES >> halvings))?;
@@ -108,7 +111,13 @@ impl Sampled {
     }
 
     /// Makes tables of the stacks that `cut` has, and points it at them. Each address is a function of its own.
-    fn unnamed(&mut self, frames: &Frames, clock: &Clock, cut: &mut Cut) -> io::Result<Stacks> {
+    /// Also returns the locations of the functions that tail calls took off their stacks.
+    fn unnamed(
+        &mut self,
+        frames: &Frames,
+        clock: &Clock,
+        cut: &mut Cut,
+    ) -> io::Result<(Stacks, FxHashSet<u32>)> {
         let threads = self.threads.iter().map(|it| it.0.clone()).collect_vec();
         let frame_thread = match self.threads.iter().rposition(|it| Some(it.1) == frames.own_tid) {
             Some(thread) => Some(thread as u32),
@@ -131,16 +140,30 @@ impl Sampled {
         used.for_each(|stack| is_used[stack as usize] = true);
         (1..nodes.len()).rev().for_each(|stack| is_used[nodes[stack].0 as usize] |= is_used[stack]);
         let mut new = vec![0; nodes.len()];
+        let mut vanished = FxHashSet::default();
         for (stack, &(caller, module, address)) in nodes.iter().enumerate().skip(1).filter(|it| is_used[it.0])
         {
-            let name = format!("{}+{address:#x}", modules[module as usize].described.name);
-            let calls = vec![(builder.function(Function { name, module, file: None }), None)];
-            let location = builder.location(Location { module, address, calls });
-            new[stack] = builder.push(new[caller as usize], location);
+            let mut locate = |module: u32, address: u64| {
+                let name = format!("{}+{address:#x}", modules[module as usize].described.name);
+                let calls = vec![(builder.function(Function { name, module, file: None }), None)];
+                builder.location(Location { module, address, calls })
+            };
+            let (_, calling_module, call) = nodes[caller as usize];
+            let games = modules.get(calling_module as usize).filter(|it| it.described.origin == Origin::Game);
+            let code = games.and_then(|it| it.elf.as_ref()?.code());
+            let between =
+                code.and_then(|code| code.vanished(call, (calling_module == module).then_some(address)));
+            let (between, own) =
+                (between.map(|start| locate(calling_module, start)), locate(module, address));
+            vanished.extend(between);
+            new[stack] = between
+                .into_iter()
+                .chain([own])
+                .fold(new[caller as usize], |below, it| builder.push(below, it));
         }
         cut.slices.iter_mut().for_each(|slice| slice.1.stack = new[slice.1.stack as usize]);
         cut.rest = cut.rest.drain().map(|(it, us)| ((it.0, new[it.1 as usize], it.2), us)).collect();
-        Ok(builder.finish())
+        Ok((builder.finish(), vanished))
     }
 
     fn name(&mut self, stacks: &mut Stacks, search: &Search) {

@@ -1,6 +1,7 @@
 //! What an explanation could not see, and what to doubt in it.
 
 use pacegate_frames::detail::{MAX_NAMES, MAX_SPANS, OTHER_NAMES};
+use pacegate_frames::sampling::Gap;
 use pacegate_frames::text::counted;
 
 use crate::Trace;
@@ -28,10 +29,12 @@ pub(super) fn of(trace: &Trace) -> Vec<String> {
         (detail.names.find(OTHER_NAMES).is_some(), format!("Past about {MAX_NAMES} names, the rest count as `{OTHER_NAMES}`.")),
     ];
     notes.extend(possible.into_iter().filter_map(|(applies, note)| applies.then_some(note)));
-    // Stacks are missed only where there is something to explain.
-    for sampling in trace.sampling.iter().filter(|_| !trace.slow.is_empty()) {
-        notes.extend(trace.detail.stacks.is_some().then(|| sampling.summary()));
-        let gaps = sampling.gaps.iter();
+    if let Some(sampling) = &trace.sampling {
+        let has_stutter = !trace.slow.is_empty();
+        notes.extend((has_stutter && trace.detail.stacks.is_some()).then(|| sampling.summary()));
+        // The project knows of these two, and misses nothing by them until there is a stutter.
+        let gaps =
+            sampling.gaps.iter().filter(|gap| has_stutter || !matches!(gap, Gap::NoClock | Gap::TurnedOff));
         notes
             .extend(gaps.map(|gap| gap.remedy().map_or(gap.to_string(), |remedy| format!("{gap} {remedy}"))));
     }

@@ -42,7 +42,7 @@ pub(super) fn culprits(trace: &Trace) -> Vec<Culprit> {
     }
     let together = |mut group: Culprit| {
         group.frames.sort_by_key(|slow| slow.frame);
-        if matches!(group.reading, Reading::Named(_)) {
+        if matches!(group.reading, Reading::Named(_) | Reading::Preempted(_)) {
             group.reading = read(&samples, &group.frames).if_it_stands(group.frames.len());
         }
         group

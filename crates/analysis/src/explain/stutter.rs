@@ -237,7 +237,7 @@ impl<'t> Group<'t> {
         let culprits = self.culprits;
         let is_own_doing = |it: &Suspect| match culprits.iter().find(|culprit| culprit.has(it.frame)) {
             Some(Culprit { reading: Reading::Named(_), .. }) => true,
-            Some(Culprit { reading: Reading::Preempted, .. }) => false,
+            Some(Culprit { reading: Reading::Preempted(_), .. }) => false,
             _ => is_own_doing(it),
         };
         let owned = self.take(|it| worker.is_some() || (!trace.is_wait(job) && is_own_doing(it)));
@@ -308,7 +308,7 @@ impl<'t> Group<'t> {
         let culprits = self.by_culprit();
         let stacks = culprits.iter().filter_map(|it| stacks::unnamed(&it.0.reading, it.1)).take(3).join("");
         let summary = match culprits.first() {
-            Some((Culprit { reading: Reading::Preempted, .. }, ..)) => "The game was preempted in",
+            Some((Culprit { reading: Reading::Preempted(_), .. }, ..)) => "The game was preempted in",
             Some(_) => "No function of the game's explains",
             None => "No span of work explains",
         };
@@ -344,7 +344,11 @@ impl<'t> Group<'t> {
 
     fn with_frames(&self, urgency: Urgency, finding: Finding) -> Ranked {
         let frames = longest(self.trace, self.frames());
-        Ranked { urgency, total_ms: self.total_ms(), finding: Finding { frames, ..finding } }
+        let stacks = finding.stacks.clone().or_else(|| match &self.by_culprit().first()?.0.reading {
+            Reading::Preempted(evidence) => Some(evidence.clone()),
+            _ => None,
+        });
+        Ranked { urgency, total_ms: self.total_ms(), finding: Finding { frames, stacks, ..finding } }
     }
 
     fn frames(&self) -> Vec<usize> {

@@ -15,7 +15,7 @@ pub(super) const LEAST_SAMPLES: usize = 5;
 pub(in crate::explain) enum Reading {
     Named(Box<Named>),
     /// Another program, or the system, had the CPU.
-    Preempted,
+    Preempted(StackEvidence),
     /// A wait that is not the code's choice was longer: one that every frame has, or a single one on the outside.
     LongerWait(Activity, SourcePlace),
     /// The kernel gave no stack for the time.
@@ -57,10 +57,22 @@ pub(super) fn read(samples: &Samples, frames: &[SlowFrame]) -> Reading {
         Some((thread, owner)) => named(samples, owner, thread, Activity::Preempted, share(lost_ms)).into(),
         None => otherwise,
     };
+    let preempted = || {
+        let thread = samples.stacks.threads[thread as usize].name.clone();
+        let (share, samples) = (share(0.0), (preempted_ms / samples.interval_ms) as usize);
+        Reading::Preempted(StackEvidence {
+            cause: Activity::Preempted,
+            thread,
+            waiter: None,
+            share,
+            samples,
+            stack: Vec::new(),
+        })
+    };
     let Some(owner) = owner else {
         let unknown = |state: State| added.total(|stack, own| stack == NO_STACK && own == state).added_ms();
         return match () {
-            () if preempted_ms >= 0.4 * lost_ms => or_crowd(Reading::Preempted),
+            () if preempted_ms >= 0.4 * lost_ms => or_crowd(preempted()),
             () if unknown(State::Blocked) >= 0.5 * lost_ms => Reading::NoStack { is_wait: true },
             () if unknown(State::Running) >= 0.5 * lost_ms => Reading::NoStack { is_wait: false },
             () => Reading::Nothing,
@@ -91,7 +103,7 @@ pub(super) fn read(samples: &Samples, frames: &[SlowFrame]) -> Reading {
     let is_wait = is_on_others || matches!(cause, Activity::Sleeping | Activity::WaitingForGpu);
     // A late wake-up looks like a longer wait, so a wait that ordinary frames have too is held against nobody.
     if is_wait && !is_new(samples, &owner) {
-        or_crowd(Reading::LongerWait(cause, place))
+        or_crowd(if preempted_ms >= 0.25 * lost_ms { preempted() } else { Reading::LongerWait(cause, place) })
     } else if is_everywhere(samples, &added, &owner) {
         Reading::Everywhere
     } else {

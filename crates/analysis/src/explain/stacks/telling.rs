@@ -82,9 +82,11 @@ pub(in crate::explain) fn name_in(finding: Finding, named: &Named, frames: usize
 pub(in crate::explain) fn unnamed(reading: &Reading, frames: usize) -> Option<String> {
     let why = match reading {
         Reading::Named(_) | Reading::Nothing => return None,
-        Reading::Preempted => "the frame's thread was preempted, and not by the game's own code".to_owned(),
+        Reading::Preempted(_) => {
+            "the frame's thread was preempted, and not by the game's own code".to_owned()
+        }
         Reading::LongerWait(activity, place) => format!(
-            "the frame's thread was {} for longer in {place}, which need not be the game's doing",
+            "the frame's thread was {} for longer in {place}, as it also is when the host wakes it late",
             activity.describe()
         ),
         Reading::NoStack { is_wait: true } => {
