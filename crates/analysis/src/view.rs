@@ -82,7 +82,10 @@ impl View {
         })
     }
 
-    pub fn remove_stacks(&mut self) {
+    /// Takes out the stacks, and the host's programs.
+    pub fn make_public(&mut self) {
+        let host = self.timeline.lanes.last_mut().into_iter().flat_map(|lane| &mut lane.slices);
+        host.for_each(|disturbance| disturbance.name = "disturbed".to_owned());
         self.timeline.lanes.retain(|lane| !lane.is_sampled);
         (self.profile, self.is_abridged) = (None, false);
     }

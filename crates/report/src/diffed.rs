@@ -32,7 +32,7 @@ pub fn comparison(it: &Comparison) -> String {
 
 pub fn culprit(it: &Culprit) -> String {
     let mut text = format!("{} {}, by {}\n", it.sha.short(), it.subject, it.author);
-    text.extend(it.function.iter().map(|blamed| format!("{}. {}\n", blamed.place, blamed.tell())));
+    text.extend(it.function.iter().map(|blamed| blamed.tell() + "\n"));
     text.extend(it.finding.iter().map(|it| format!("{}: {}. {}\n", it.id, it.summary, it.evidence)));
     text.extend(it.stacks.iter().map(|it| functions(it) + "\n"));
     text

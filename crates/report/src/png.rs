@@ -21,9 +21,9 @@ pub struct PngQuery {
     pub chart: Option<Chart>,
     /// The picture is shrunk to fit this: 100,000 by default.
     pub max_bytes: Option<usize>,
-    /// Leaves the stacks out of the timeline.
+    /// Draws what a public reader gets: no stacks, and none of the host's programs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub without_stacks: bool,
+    pub as_public: bool,
 }
 
 choice! {
@@ -42,8 +42,8 @@ choice! {
 
 pub fn png(view: &View, query: &PngQuery) -> Result<Vec<u8>, String> {
     let mut view = view.clone();
-    if query.without_stacks {
-        view.remove_stacks();
+    if query.as_public {
+        view.make_public();
     }
     let chart = query.chart.unwrap_or_default();
     ensure!(chart != Chart::Flame || !view.flame.boxes.is_empty(), "those frames have no jobs or spans");

@@ -105,7 +105,10 @@ fn numbers<const N: usize>(record: &mut Reader) -> gimli::Result<[u64; N]> {
 
 fn call_at(code: Code, address: u64) -> Option<Call> {
     let mut call = described(String::from_utf8_lossy(code.name).trim());
-    if let Some((file, line)) = code.lines.and_then(|lines| line_at(lines, address).ok()?) {
+    // Node 20 writes freed memory in place of a file's name, so an entry must agree with what the name said.
+    if let Some((file, line)) = code.lines.and_then(|lines| line_at(lines, address).ok()?)
+        && call.file.as_ref().is_none_or(|named| *named == file)
+    {
         (call.file, call.line) = (Some(file), Some(line));
     }
     call.file = call.file.map(|file| file.trim_start_matches("file://").to_owned());

@@ -58,8 +58,10 @@ pub(crate) fn demangle(symbol: &str) -> Option<String> {
     // A thunk has one or two offsets before the name of the function that it calls.
     let target = |kind, parts| name.strip_prefix(kind)?.splitn(parts, '_').last();
     let name = format!("_Z{}", target("Th", 2).or_else(|| target("Tv", 3)).unwrap_or(name));
-    let symbol =
-        Symbol::new_with_options(name, &ParseOptions::default().recursion_limit(RECURSION_LIMIT)).ok()?;
+    // GCC mangles some return types in a way that cannot be parsed, but the name comes before them.
+    let (symbol, _) =
+        Symbol::with_tail_and_options(&name, &ParseOptions::default().recursion_limit(RECURSION_LIMIT))
+            .ok()?;
     let options = DemangleOptions::new().no_params().no_return_type().recursion_limit(2 * RECURSION_LIMIT);
     symbol.demangle_with_options(&options).ok()
 }
@@ -113,7 +115,7 @@ fn owner_of<'a>(text: &'a str, module: Vec<&'a str>, nesting: usize) -> Vec<&'a 
 /// All of a segment that comes before its arguments, parameters, tags and qualifiers.
 fn name_of(segment: &str) -> &str {
     let start = operator_length(segment.as_bytes()).unwrap_or(0);
-    let end = segment[start..].find(['<', '(', '[']).map_or(segment.len(), |length| start + length);
+    let end = segment[start..].find(['<', '(', '[', '{']).map_or(segment.len(), |length| start + length);
     [" &&", " &", " volatile", " const"]
         .iter()
         .fold(segment[..end].trim(), |name, word| name.trim_end_matches(word))
@@ -188,6 +190,10 @@ mod tests {
             ("_ZN4game5world5World6update17h0123456789abcdefE.llvm.77", "game::world::World::update"),
             ("_ZN4game4main28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE", "game::main"),
             ("_RNvCs1234_4game4step.cold.1", "game::step"),
+            (
+                "_ZSt14__relocate_a_1IiiENSt9enable_ifIXsrSt24__is_bitwise_relocatableIT_vE5valueEPS2_E4typeES4_S4_S4_RSaIT0_E",
+                "std::__relocate_a_1",
+            ),
             ("_Znonsense", "_Znonsense"),
         ] {
             assert_eq!(of_symbol(symbol), name, "{symbol}");
@@ -210,6 +216,7 @@ mod tests {
             ("Grid<((3)>(2))>::fill", "Grid::fill"),
             ("Grid<my_operator>::fill", "Grid::fill"),
             ("{unnamed}::World::{unnamed}::operator()", "World"),
+            ("core::ops::FnOnce::call_once{{vtable.shim}}", "core::ops::FnOnce::call_once"),
             ("{closure#1}", ""),
             ("operator()", ""),
             ("é<>>::<", "é"),

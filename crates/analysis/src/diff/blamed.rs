@@ -110,9 +110,18 @@ impl Diff {
 }
 
 impl BlamedFunction {
-    /// Says what it does and what the commit has to do with it, in sentences. It leaves out the function's place.
+    /// Says what it does and what the commit has to do with it, in sentences.
     pub fn tell(&self) -> String {
-        let (name, doing) = (quoted(&self.place.function), self.activity.describe());
+        self.tell_of(&self.place.to_string())
+    }
+
+    /// The same, to follow a headline that has its file and line.
+    pub fn tell_briefly(&self) -> String {
+        self.tell_of(&quoted(&self.place.function))
+    }
+
+    fn tell_of(&self, name: &str) -> String {
+        let doing = self.activity.describe();
         let thread =
             self.thread.as_deref().map(|it| format!(" on the thread {}", quoted(it))).unwrap_or_default();
         let what = match self.frame_ms {

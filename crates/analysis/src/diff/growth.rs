@@ -15,12 +15,14 @@ use crate::shift::Direction;
 
 const MAX_FUNCTIONS: usize = 10;
 const MAX_CALLERS: usize = 8;
+/// A function is new if it had at most this share of its time before.
+const HARDLY: f64 = 0.1;
 /// A function that grew by so much of the frame's growth is not merely keeping step with it.
 const SHARE_OF_ITS_OWN: f64 = 0.25;
 /// How much more than the frame a time can grow, and still only be keeping step with it.
 const IN_STEP: f64 = 1.1;
 
-/// Its time includes that of the libraries and drivers that it calls, and not that of the game's other functions.
+/// Its time includes that of the libraries and drivers that it calls. A new function's includes the game's older ones.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct GrownFunction {
     /// In the second build, with the line that grew most.
@@ -33,7 +35,7 @@ pub struct GrownFunction {
     pub after_ms: f64,
     /// What it does for most of the added time.
     pub activity: Activity,
-    /// The library's or driver's function in which that time passes.
+    /// What it calls for that time.
     pub callee: Option<String>,
     /// Null for the frame's own.
     pub thread: Option<String>,
@@ -92,6 +94,17 @@ impl GrownFunction {
     pub fn growth_ms(&self) -> f64 {
         self.after_ms - self.before_ms
     }
+}
+
+/// Those that the first build hardly ran. What they call is their doing: its time would otherwise be scattered
+/// over helpers that did not change.
+pub(super) fn new_functions<'p>(profiles: &Profiles<'p>) -> BTreeSet<&'p str> {
+    let times = profiles.times_by(|run, stack| run.path(stack).unique());
+    let tested = profiles.count_testable(times.values());
+    let is_new = |times: &Times| {
+        times.before() <= HARDLY * times.after() && profiles.direction(times, tested) == Direction::Worse
+    };
+    times.into_iter().filter(|it| is_new(&it.1)).map(|it| it.0).collect()
 }
 
 /// The game's own functions come first, and then the largest growth.

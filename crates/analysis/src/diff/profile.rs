@@ -1,6 +1,6 @@
 //! A run's stacks, cut down to what two builds can be compared by: names, and milliseconds a frame.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use itertools::Itertools;
 use pacegate_frames::sampling::Gap;
@@ -137,6 +137,23 @@ impl Profile {
     /// The time in a mean frame of the stacks that are wanted.
     pub(super) fn ms(&self, is_wanted: impl Fn(&Stack) -> bool) -> f64 {
         self.entries.iter().filter(|it| is_wanted(&it.stack)).fold(0.0, |sum, it| sum + it.ms)
+    }
+
+    /// Gives each stack to the innermost of these functions on it, if it has one.
+    pub(super) fn owned_by(&self, owners: &BTreeSet<&str>) -> Self {
+        let is_owner = |call: &(u32, Option<u32>)| {
+            let function = self.function(call.0).filter(|it| it.has_symbol);
+            function.is_some_and(|it| owners.contains(it.name.as_str()) && !is_plumbing(&it.name))
+        };
+        let mut profile = self.clone();
+        for Entry { stack, .. } in profile.entries.iter_mut().filter(|it| !is_owner(&it.stack.owner)) {
+            if let Some(place) = stack.callers.iter().rposition(is_owner) {
+                stack.callee = Some(stack.callers.get(place + 1).unwrap_or(&stack.owner).0);
+                stack.owner = stack.callers[place];
+                stack.callers.truncate(place);
+            }
+        }
+        profile
     }
 
     fn place_of(&self, (function, line): (u32, Option<u32>)) -> SourcePlace {

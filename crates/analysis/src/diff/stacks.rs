@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::flame::{FlameCall, flame};
-use super::growth::{Counted, FrameChange, GrownFunction, grown_functions};
+use super::growth::{Counted, FrameChange, GrownFunction, grown_functions, new_functions};
 use super::profiles::Profiles;
 use super::summary::Window;
 use crate::figures::{mean, percent};
@@ -37,6 +37,9 @@ impl StackDiff {
                 });
             }
         };
+        let new = new_functions(&profiles);
+        let owned = profiles.0.each_ref().map(|side| side.iter().map(|run| run.owned_by(&new)).collect_vec());
+        let profiles = Profiles(owned.each_ref().map(|side| side.iter().collect()));
         let means = |figure: fn(&Window) -> f64| {
             sides.each_ref().map(|side| mean(side.iter().map(figure)).unwrap_or(0.0))
         };

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use pacegate_frames::capture::UNREAL_FRAME;
 use pacegate_frames::category::Category;
 use pacegate_frames::metric::Metric;
+use pacegate_frames::stacks::{Activity, Cost, Slice, State};
 
 use super::workers;
 use crate::Trace;
@@ -140,6 +141,7 @@ impl Usual {
         } else if fills(busy_ms) && !spins {
             Bound::Cpu
         } else if (is_common && share_within(0.15) >= 0.7)
+            || sleep_ms(trace).is_some_and(|ms| ms >= (1.0 - FULL) * self.interval_ms)
             || (!self.is_over_budget
                 && fills(busy_ms + self.wait_ms)
                 && self.is_waiting_for_display(share_within(0.15)))
@@ -228,6 +230,20 @@ impl Usual {
         };
         with_room.chain(small).map(line).collect()
     }
+}
+
+/// How long the frame's thread sleeps in a mean frame, as a game's own limiter makes it, if the stacks say.
+fn sleep_ms(trace: &Trace) -> Option<f64> {
+    let stacks = trace.placed_stacks()?;
+    let is_ordinary =
+        |slice: &&Slice| !trace.is_slow(trace.frame_at(slice.0 * 1000 + slice.1.us as i64 * 500));
+    let costs = stacks.rest.iter().chain(stacks.slices.iter().filter(is_ordinary).map(|slice| &slice.1));
+    let waits = costs.filter(|it| Some(it.thread) == stacks.frame_thread && it.state == State::Blocked);
+    let is_sleep = |stack| {
+        stacks.activity(&Cost { thread: 0, stack, state: State::Blocked, us: 0 }) == Activity::Sleeping
+    };
+    let sleeps = sums(waits.map(|it| (it.stack, it.ms()))).into_iter().filter(|it| is_sleep(it.0));
+    Some(sleeps.map(|it| it.1).sum::<f64>() / stacks.frames.len().max(1) as f64)
 }
 
 /// PresentMon can charge the work of many frames to one, and none to the rest. Times that are longer than their

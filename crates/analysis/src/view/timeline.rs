@@ -28,6 +28,7 @@ pub struct FrameTimeline {
     /// The nearest slow frames on each side.
     pub slow_before: Option<usize>,
     pub slow_after: Option<usize>,
+    /// The host's is the last.
     pub lanes: Vec<Lane>,
     /// Spans that are too deep, too small or on too many tracks to be shown.
     pub left_out: usize,

@@ -101,6 +101,19 @@ fn growth_belongs_to_the_games_own_function() {
 }
 
 #[test]
+fn a_new_function_owns_the_time_of_its_helpers() {
+    let replan = "main main.c:10; replan route.c:5";
+    let small = (0..40).map(|it| format!("{replan}; helper{it} grid.h:1 = 0.05"));
+    let after: Vec<_> =
+        small.chain([format!("{replan}; solve physics.c:88 = 1"), "SOLVE = 2".into()]).collect();
+    check(
+        &["SOLVE = 2"],
+        &Vec::from_iter(after.iter().map(String::as_str)),
+        "replan at route.c:5 +3.0 computing",
+    );
+}
+
+#[test]
 fn the_line_is_the_one_that_grew_although_an_edit_moved_the_others() {
     let before = ["solve physics.c:10 = 4", "solve physics.c:11 = 1"];
     let after = ["solve physics.c:12 = 4.1", "solve physics.c:13 = 0.9", "solve physics.c:10 = 2"];
@@ -270,7 +283,7 @@ fn the_blame_prefers_a_touched_file_when_it_is_close() {
         let mut diff = between(run(16.0, &["SOLVE = 2"]), run(16.0, &["SOLVE = 6", &mix]));
         assert!(diff.files().contains(touched));
         diff.mark_touched(vec![touched.to_owned()]);
-        diff.blamed_function().unwrap().tell()
+        diff.blamed_function().unwrap().tell_briefly()
     };
     let solve = "`solve` now takes 6.0 ms a frame, up from 2.0 ms, and is computing.";
     assert_eq!(told(1.0, "sound.c"), solve);
@@ -304,8 +317,7 @@ fn a_functions_stutter_is_followed_across_builds() {
     let calm = || [0, 1].map(|_| run(16.0, &["SOLVE = 2"]));
     // It is named before a function that grew more in a mean frame.
     let blamed = diff(&calm(), &stutters, Method::Once).blamed_function().unwrap();
-    assert_eq!(blamed.place.to_string(), "`load` at `map.c:40`");
-    assert_eq!(blamed.tell(), "In the new slow frames, `load` is reading a file.");
+    assert_eq!(blamed.tell(), "In the new slow frames, `load` at `map.c:40` is reading a file.");
 
     let fix = diff(&stutters, &calm(), Method::Once).findings.remove(0);
     let found = json!([fix.answer, fix.function, fix.file, fix.line]);

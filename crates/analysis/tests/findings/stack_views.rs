@@ -149,6 +149,6 @@ fn many_threads_with_deep_stacks_make_a_small_view_and_a_smaller_stored_one() {
     assert_has(&told(&whole.timeline.lanes).concat(), "Other threads: 32 threads with 1920.0 ms of work");
     assert!(json!(whole).to_string().len() < 150_000 && !whole.is_abridged);
     let mut bare = stored.clone();
-    bare.remove_stacks();
+    bare.make_public();
     assert!(json!(stored).to_string().len() - json!(bare).to_string().len() < 14_000 && stored.is_abridged);
 }

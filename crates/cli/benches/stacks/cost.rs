@@ -50,13 +50,18 @@ fn cpu_time() -> (bool, String) {
     let sampling = desk.sampling("game");
 
     let rate = 1000.0 / sampling.interval_ms.unwrap();
-    let perf =
-        format!("perf record --quiet --no-buildid-cache -e cpu-clock -F {rate:.0} --call-graph dwarf --");
+    let perf = format!("perf record -q -N -o perf.data -e cpu-clock -F {rate:.0} --call-graph dwarf --");
     let desk = Desk::new("cpu-perf");
     let peers = scenario("game", &behind(&perf, &command), &format!("{INJECTED}{UNSAMPLED}"));
     let peer = meter::watch(&mut desk.run(60, &peers), "perf", "skirmish");
     // Inlined calls and lines would cost the peer far more.
-    let report_ms = meter::whole_ms(pacegate("perf", &desk.0).args(["report", "--stdio", "--no-inline"]));
+    let report_ms = meter::whole_ms(pacegate("perf", &desk.0).args([
+        "report",
+        "-i",
+        "perf.data",
+        "--stdio",
+        "--no-inline",
+    ]));
     std::fs::remove_dir_all(&desk.0).unwrap();
 
     println!("CPU time for {CPU_SECONDS} s of the C++ game, at {rate:.0} samples a second:");

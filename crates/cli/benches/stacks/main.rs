@@ -14,7 +14,7 @@ use std::process::ExitCode;
 
 use answers::{KINDS, Kind};
 
-const TRIES: u32 = 4;
+const TRIES: u32 = 5;
 
 fn main() -> ExitCode {
     let names: Vec<&str> = KINDS.iter().map(|kind| kind.name).chain(["cost"]).collect();

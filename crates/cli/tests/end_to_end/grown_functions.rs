@@ -41,16 +41,37 @@ fn a_regression_is_announced_with_its_function_file_and_line() {
     let shas = [4, 4, 4, 4, 12, 12, 12].map(|ms| game(repo, ms).commit("Walk"));
     lab.cli("backfill game main --last 7 --wait");
 
-    assert_snapshot!(scrubbed(&slack.next()), @"");
+    assert_snapshot!(scrubbed(&slack.next()), @r"
+    game: Interval p95 rose from 16 ms to 24 ms at [commit], in `solve&lt;b&gt;` at `physics.c:88`, confirmed on rig. `solve&lt;b&gt;` now takes 12.0 ms a frame, up from 4.0 ms, and is computing. The commit changed its file.
+    `Walk`
+    <http://[address]/regressions/1|Regression 1>
+    ");
     let check = studio.check(&shas[4], "pacegate / regression 1", "neutral");
-    assert_snapshot!(scrubbed(Studio::summary(&check)), @"");
+    assert_snapshot!(scrubbed(Studio::summary(&check)), @r"
+    Interval p95 rose from 16 ms to 24 ms at [commit], in ` solve<b> ` at ` physics.c:88 `, confirmed on rig.
+
+    ` solve<b> ` now takes 12.0 ms a frame, up from 4.0 ms, and is computing. The commit changed its file. [See the source.](http://[address]/studio/game/blob/[commit]/physics.c#L88)
+
+    | Functions that grew, in a frame | Source | Before | After |
+    |---|---|--:|--:|
+    | ` solve<b> ` computing in ` sin `, called by ` step ` | [` physics.c:88 `](http://[address]/studio/game/blob/[commit]/physics.c#L88) **changed** | 4.0 ms | 12.0 ms |
+
+    | Series | Before | After |
+    |---|--:|--:|
+    | Interval p95 of ` walk / quick on rig ` | 16 ms | 24 ms |
+    | Interval p99 of ` walk / quick on rig ` | 16 ms | 24 ms |
+    | Longest interval of ` walk / quick on rig ` | 16 ms | 24 ms |
+
+    [Regression 1](http://[address]/regressions/1)
+    ");
     let culprit = lab.json("regression show 1")["bisection"]["culprit"].take();
     let blamed = &culprit["function"];
     assert_eq!(
         json!([blamed["function"], blamed["file"], blamed["line"], blamed["is_touched"]]),
         json!(["solve<b>", "physics.c", 88, true])
     );
-    assert_snapshot!(scrubbed(&lab.cli(&format!("diff --project game {} {}", shas[3], shas[4])).stdout), @"");
+    let diff = lab.cli(&format!("diff --project game {} {}", shas[3], shas[4])).stdout;
+    assert_has(&diff, "physics.c:88 (changed)\n  computing in `sin`, called by `step`");
     for command in ["regression show 1", "bisection show 1"] {
         assert_has(&lab.cli(command).stdout, "+8.0 ms  physics.c:88 (changed)");
     }

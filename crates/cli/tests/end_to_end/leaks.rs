@@ -147,6 +147,8 @@ fn readable_paths(lab: &Lab) -> BTreeSet<String> {
         paths.extend((1..=last).map(|id| route.replace("{id}", &id.to_string())));
     }
     paths.retain(|path| !path.ends_with("/view") || path.contains("/1/"));
+    // A selected frame is drawn afresh, with what disturbed it.
+    paths.insert("/runs/1?frame=1".to_owned());
     paths
 }
 

@@ -1,13 +1,14 @@
-//! Real programs whose stacks are sampled. A busy machine adds slow frames of its own, so a story asks that some
-//! finding names the function, and `scripts/bench stacks` that the top one does.
+//! Real programs whose stacks are sampled. On a busy machine the findings rightly blame the host, so these stories
+//! ask what the stored stacks hold. `scripts/bench stacks` asks what the findings make of them.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use pacegate_analysis::{Explanation, Finding};
-use pacegate_frames::stacks::{Activity, NO_STACK, Stacks, State};
+use pacegate_analysis::SourcePlace;
+use pacegate_frames::stacks::{Activity, Cost, NO_STACK, Stacks, State};
 use pacegate_testkit::games::game;
 use pacegate_testkit::*;
 use serde_json::{Value, json};
@@ -15,45 +16,48 @@ use serde_json::{Value, json};
 const SOURCE: &str = include_str!("../../../testkit/games/stutter.c");
 const BUDGET: &str = "[budget.sixty]\nfps = 60\nmin_seconds = 0\nmin_frames = 1\n";
 
-/// The folder of a run, and what `pacegate explain` says of it.
-struct Run {
-    folder: PathBuf,
-    explanation: Explanation,
-}
+/// The folder of a run.
+struct Run(PathBuf);
 
 impl Run {
-    fn read(lab: &Lab, folder: PathBuf) -> Self {
-        let explained = Ran::of(lab.command("explain --json").arg(&folder)).json();
-        Self { folder, explanation: serde_json::from_value(explained).unwrap() }
+    /// The game's own function that spent the most time at an activity, at one of the lines where it did.
+    #[track_caller]
+    fn busiest(&self, activity: Activity) -> SourcePlace {
+        let stacks = self.stacks();
+        let own_call =
+            |cost: Cost| Some((stacks.calls(cost.stack).find(|it| stacks.is_own(it.function))?, cost.us));
+        let costs = stacks.slices.iter().map(|slice| slice.1).filter(|it| stacks.activity(it) == activity);
+        let mut totals = BTreeMap::new();
+        for (call, us) in costs.filter_map(own_call) {
+            totals.entry(call.function).or_insert((call, 0)).1 += us;
+        }
+        let (call, _) = totals.into_values().max_by_key(|it| it.1).expect("no function of the game did that");
+        SourcePlace::of(&stacks, call)
     }
 
+    /// Its line must lie in the function's first three.
     #[track_caller]
-    fn naming(&self, start: &str) -> &Finding {
-        let is_it = |it: &&Finding| it.function.as_ref().is_some_and(|name| name.starts_with(start));
-        self.explanation.findings.iter().find(is_it).unwrap_or_else(|| panic!("{:#?}", self.explanation))
-    }
-
-    /// The finding's line must lie in the function's first three.
-    #[track_caller]
-    fn assert_places(&self, function: &str) -> &Finding {
-        let finding = self.naming(function);
+    fn assert_places(&self, function: &str, activity: Activity) -> SourcePlace {
+        let place = self.busiest(activity);
         let first =
             SOURCE.lines().position(|line| line.contains(&format!(" {function}("))).unwrap() as u32 + 1;
-        let is_in_file = finding.file.as_ref().is_some_and(|file| Path::new(file).ends_with("stutter.c"));
-        assert!(
-            is_in_file && finding.line.is_some_and(|it| (first..first + 3).contains(&it)),
-            "{finding:#?}"
-        );
-        finding
+        let is_in_file = place.file.as_ref().is_some_and(|file| Path::new(file).ends_with("stutter.c"));
+        let is_inside = place.line.is_some_and(|line| (first..first + 3).contains(&line));
+        assert!(place.function == function && is_in_file && is_inside, "{place}");
+        place
+    }
+
+    fn notes(&self, lab: &Lab) -> String {
+        Ran::of(lab.command("explain --json").arg(&self.0)).json()["notes"].to_string()
     }
 
     fn gaps(&self) -> Value {
-        let record: Value = serde_json::from_str(&read(self.folder.join("run.json"))).unwrap();
+        let record: Value = serde_json::from_str(&read(self.0.join("run.json"))).unwrap();
         each(&record["observed"]["sampling"]["gaps"], "kind")
     }
 
     fn file(&self) -> PathBuf {
-        self.folder.join("stacks.json.zst")
+        self.0.join("stacks.json.zst")
     }
 
     fn stacks(&self) -> Stacks {
@@ -88,18 +92,24 @@ fn play_with(lab: &Lab, mut pacegate: Command, scenario: &str) -> Run {
     fs::write(lab.path("pacegate.toml"), format!("{BUDGET}{scenario}")).unwrap();
     let summary = Ran::of(pacegate.args(["run", "--output", "out", "--json"])).json();
     assert_eq!(summary["outcome"], "fail", "{summary:#}");
-    Run::read(lab, lab.path("out/runs/s/sixty-1"))
+    Run(lab.path("out/runs/s/sixty-1"))
 }
 
-/// Plays scripted frames, which must pass.
-fn play_smoothly(lab: &Lab, mut pacegate: Command, keys: &str) -> Run {
+/// Scripted frames get their usual verdicts without stacks. Returns what is said of those that stutter.
+fn assert_judged_without_stacks(lab: &Lab, pacegate: impl Fn() -> Command, keys: &str, gap: &str) -> String {
     let repo = lab.repo();
-    repo.write("pacegate.toml", &format!("{CONFIG}{keys}")).game(SMOOTH);
-    let summary = Ran::of(pacegate.current_dir(&repo.path).args(["run", "--output", "out", "--json"])).json();
-    assert_eq!(summary["outcome"], "pass", "{summary:#}");
-    let run = Run::read(lab, repo.path.join("out/runs/walk/quick-1"));
-    assert!(!run.file().exists());
-    run
+    let [_, stuttering] = [(SMOOTH, "pass"), ("stall 70", "fail")].map(|(script, outcome)| {
+        repo.write("pacegate.toml", &format!("{CONFIG}{keys}")).game(script);
+        let summary =
+            Ran::of(pacegate().current_dir(&repo.path).args(["run", "--json", "--output", outcome])).json();
+        let run = Run(repo.path.join(outcome).join("runs/walk/quick-1"));
+        assert_eq!(
+            json!([summary["outcome"], run.gaps(), run.file().exists()]),
+            json!([outcome, [gap], false])
+        );
+        run
+    });
+    stuttering.notes(lab)
 }
 
 #[test]
@@ -110,13 +120,12 @@ fn a_stripped_game_is_named_by_offset_and_then_by_its_split_debug_file() {
     // The file must not lie where a search by build id would come upon it.
     let debug = fs::read(lab.path("kept")).unwrap();
     fs::remove_file(lab.path("kept")).unwrap();
-    let run = play(&lab, "./stutter compute");
-    let finding = run.naming("stutter+0x");
-    assert_eq!((&finding.file, finding.line), (&None, None));
+    let place = play(&lab, "./stutter compute").busiest(Activity::Computing);
+    assert!(place.function.starts_with("stutter+0x") && place.file.is_none(), "{place}");
 
     fs::write(lab.path("stutter.debug"), debug).unwrap();
     shell(&lab, "objcopy --add-gnu-debuglink stutter.debug stutter");
-    play(&lab, "./stutter compute").assert_places("plan_route");
+    play(&lab, "./stutter compute").assert_places("plan_route", Activity::Computing);
 }
 
 #[test]
@@ -130,14 +139,16 @@ fn damaged_debug_information_costs_only_the_lines() {
          head -c 25 lines >short
          objcopy --update-section .debug_info=damaged --update-section .debug_line=short stutter",
     );
-    assert_eq!(play(&lab, "./stutter compute").naming("plan_route").line, None);
+    let place = play(&lab, "./stutter compute").busiest(Activity::Computing);
+    assert_eq!((&*place.function, place.line), ("plan_route", None));
 }
 
 #[test]
 #[ignore = "needs perf events"]
 fn a_library_that_is_loaded_during_play_is_named() {
     let lab = desk();
-    play(&lab, &format!("./stutter plugin {}", game("stutter-plugin.so"))).assert_places("plugin_tick");
+    play(&lab, &format!("./stutter plugin {}", game("stutter-plugin.so")))
+        .assert_places("plugin_tick", Activity::Computing);
 }
 
 #[test]
@@ -147,7 +158,7 @@ fn a_child_that_was_forked_is_named_and_no_secret_on_its_stack_is_stored() {
     let lab = desk();
     let keys = format!("{}env = {{ SECRET = '{SECRET}' }}", scenario("s", "./stutter fork"));
     let run = play_with(&lab, lab.command(""), &keys);
-    run.assert_places("plan_route");
+    run.assert_places("plan_route", Activity::Computing);
 
     let stored = String::from_utf8(zstd::decode_all(fs::File::open(run.file()).unwrap()).unwrap()).unwrap();
     assert_has(&stored, "plan_route");
@@ -164,8 +175,8 @@ fn a_child_that_was_forked_is_named_and_no_secret_on_its_stack_is_stored() {
 fn generated_code_is_named_by_its_perf_map() {
     let lab = desk();
     let run = play(&lab, "./stutter generated");
-    fs::remove_file(read(run.folder.join("game.log")).trim()).ok();
-    run.naming("script_tick");
+    fs::remove_file(read(run.0.join("game.log")).trim()).ok();
+    assert_eq!(run.busiest(Activity::Computing).function, "script_tick");
 }
 
 #[test]
@@ -181,12 +192,12 @@ fn an_ordinary_user_is_told_what_computed_and_that_waits_have_no_stacks() {
         command.env("PATH", "/usr/local/bin:/usr/bin:/bin");
     }
     let run = play_with(&lab, command, &scenario("s", "./stutter compute"));
-    run.assert_places("plan_route");
+    run.assert_places("plan_route", Activity::Computing);
 
     // An operator may have opened the kernel's stacks to everyone.
     let is_closed = read("/proc/sys/kernel/perf_event_paranoid").trim().parse::<i32>().unwrap() >= 2;
     let has_waits = run.stacks().profile().any(|it| it.state == State::Blocked && it.stack != NO_STACK);
-    let is_told = run.explanation.notes.iter().any(|note| note.contains("no stacks of threads that wait"));
+    let is_told = run.notes(&lab).contains("no stacks of threads that wait");
     assert_eq!((run.gaps() == json!(["no_waits"]), is_told, has_waits), (is_closed, is_closed, !is_closed));
 }
 
@@ -207,27 +218,29 @@ fn a_confined_job_of_another_user_has_its_wait_and_its_generated_code_named() {
     assert_eq!(job["outcome"], "fail", "{job:#}");
 
     let files = lab.download(&job);
-    let sleeping = Run::read(&lab, files.join("runs/sleep/sixty-1"));
-    let finding = sleeping.assert_places("await_server");
-    let cause = finding.stacks.as_ref().map(|it| it.cause);
-    assert_eq!((finding.file.as_deref(), cause), (Some("stutter.c"), Some(Activity::Sleeping)));
-    Run::read(&lab, files.join("runs/generated/sixty-1")).naming("script_tick");
+    let place = Run(files.join("runs/sleep/sixty-1")).assert_places("await_server", Activity::Sleeping);
+    assert_eq!(place.file.as_deref(), Some("stutter.c"));
+    assert_eq!(
+        Run(files.join("runs/generated/sixty-1")).busiest(Activity::Computing).function,
+        "script_tick"
+    );
 }
 
 #[test]
 fn a_kernel_that_refuses_to_sample_fails_no_run() {
     let lab = Lab::stopped();
-    let mut refusing = pacegate(game("without"), &lab.path(""));
-    refusing.args(["perf", binary()]);
-    let run = play_smoothly(&lab, refusing, "");
-    assert_eq!(run.gaps(), json!(["refused"]));
-    assert_has(&run.explanation.notes.concat(), "the kernel refused to sample: ");
+    let refusing = || {
+        let mut command = pacegate(game("without"), &lab.path(""));
+        command.args(["perf", binary()]);
+        command
+    };
+    let notes = assert_judged_without_stacks(&lab, refusing, "", "refused");
+    assert_has(&notes, "There are no stacks, since the kernel refused to sample: Permission denied");
 }
 
 #[test]
 fn a_scenario_can_turn_sampling_off() {
     let lab = Lab::stopped();
-    let run = play_smoothly(&lab, lab.command(""), "stacks = false");
-    assert_eq!(run.gaps(), json!(["turned_off"]));
-    assert_has(&run.explanation.notes.concat(), "the scenario has `stacks = false`");
+    let notes = assert_judged_without_stacks(&lab, || lab.command(""), "stacks = false", "turned_off");
+    assert_has(&notes, "There are no stacks, since sampling was turned off.");
 }

@@ -1,4 +1,4 @@
-//! The stacks of a stripped game on the server, and the symbols that name them later.
+//! The stacks of a stripped game on the server, and the symbols that name them then or later.
 
 use std::process::Command;
 
@@ -138,4 +138,66 @@ fn stacks_that_are_damaged_too_large_or_deleted_cost_nothing_else() {
         assert_eq!(lab.measure("--ref main").0, code);
         assert_eq!(others(&lab.api(&format!("runs/{run}/explain")), why), findings);
     }
+}
+
+/// Each frame works in the program and in both of its libraries.
+const SPLIT_GAME: &str = r#"#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+static long now(void) { struct timespec t; clock_gettime(CLOCK_MONOTONIC, &t); return t.tv_sec * 1000000000 + t.tv_nsec; }
+static __attribute__((noinline)) void WORK(void) { for (volatile int i = 0; i < 2000000; i++); }
+#ifdef ENTRY
+void ENTRY(void) { WORK(); }
+#else
+void sdk(void), foreign(void);
+int main(void) {
+    FILE *out = fopen(getenv("PACEGATE_CAPTURE"), "w");
+    long start = now(), last = start;
+    fprintf(out, "{\"format\":\"pacegate-trace/1\",\"clock_origin_ns\":%ld}\n", start);
+    for (int frame = 0; frame < 50 || last - start < 500000000; frame++) {
+        WORK(), sdk(), foreign();
+        long before = last;
+        fprintf(out, "{\"interval_ms\":%f}\n", ((last = now()) - before) / 1e6);
+    }
+}
+#endif
+"#;
+
+const SPLIT_BUILD: &str = r#"
+[build]
+steps = [
+    ["sh", "-ec", "mkdir debug; gcc -O1 -g -DWORK=own_work game.c -L. -lsdk -lforeign -Wl,--build-id,-rpath,$PWD -o debug/whole"],
+    ["objcopy", "-S", "debug/whole", "game"],
+]
+symbols = ["debug", "outside"]
+"#;
+
+#[test]
+#[ignore = "needs perf events"]
+fn a_host_finds_symbols_in_the_tree_and_in_its_own_folders_but_follows_no_link_out_of_the_tree() {
+    let mut lab = Lab::stopped();
+    let repo = lab.repo();
+    repo.write("game.c", SPLIT_GAME).write("pacegate.toml", &format!("{CONFIG}{SPLIT_BUILD}"));
+    let libraries = "for name in sdk foreign; do
+        mkdir $name; gcc -O1 -g -shared -fPIC -Wl,--build-id -DWORK=${name}_work -DENTRY=$name game/game.c -o $name/whole
+        objcopy -S $name/whole game/lib$name.so
+    done; ln -s $PWD/foreign game/outside";
+    Ran::succeeded(Command::new("sh").args(["-ec", libraries]).current_dir(lab.path("")));
+    repo.game("exec ./game").commit("Split the symbols off");
+    lab.up("--symbols sdk");
+    lab.add_project();
+
+    let folder = lab.download(&lab.measure("--ref main").1);
+    let file = std::fs::File::open(folder.join("runs/walk/quick-1/stacks.json.zst")).unwrap();
+    let functions = pacegate_capture::stacks::read(file).unwrap().functions;
+    let file_of = |name: &str| functions.iter().find(|it| it.name == name).and_then(|it| it.file.as_deref());
+    assert_eq!(file_of("own_work"), Some("game.c"), "{functions:#?}");
+    assert!(file_of("sdk_work").is_some_and(|file| file.ends_with("/game.c")), "{functions:#?}");
+    assert!(
+        file_of("foreign_work").is_none() && functions.iter().any(|it| it.name.starts_with("libforeign.so+"))
+    );
+    assert_has(
+        &read(folder.join("job.log")),
+        "the symbols in `outside` are missing, or lie outside the tree",
+    );
 }

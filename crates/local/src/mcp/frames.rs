@@ -152,7 +152,7 @@ impl View {
             &source,
             &reading,
             &view,
-            &PngQuery { chart, max_bytes: self.max_bytes, without_stacks: false },
+            &PngQuery { chart, max_bytes: self.max_bytes, as_public: false },
         )?;
         let mut content = vec![ContentBlock::image(BASE64_STANDARD.encode(bytes), "image/png")];
         content.extend(if remark.is_empty() { Vec::new() } else { text(remark) });

@@ -108,7 +108,7 @@ pub fn regression(it: &Regression, dashboard: &str, sources: &SourceLinks) -> (S
     if let Some(blamed) = it.culprit().and_then(|it| it.function.as_ref()) {
         let link = blamed.place.file.as_ref().and_then(|file| sources.to(file, blamed.place.line));
         let link = link.map(|link| format!(" [See the source.]({link})")).unwrap_or_default();
-        summary += &format!("{}{link}\n\n", prose(&blamed.tell()));
+        summary += &format!("{}{link}\n\n", prose(&blamed.tell_briefly()));
     }
     summary.extend(
         it.culprit()

@@ -40,7 +40,7 @@ async fn post(app: &App, stored_url: &str, text: &str) -> Result<Option<String>>
 fn text(regression: &Regression, dashboard: Option<&str>) -> String {
     let subject = regression.culprit().map_or(&regression.bad_subject, |culprit| &culprit.subject);
     let function =
-        regression.culprit().and_then(|it| it.function.as_ref()).map(|it| format!(" {}", it.tell()));
+        regression.culprit().and_then(|it| it.function.as_ref()).map(|it| format!(" {}", it.tell_briefly()));
     let (headline, function) = (regression.headline(), function.unwrap_or_default());
     let told = format!("{}: {headline}.{function}\n`{}`", regression.project, subject.replace('`', "'"));
     let link = dashboard.map(|url| format!("\n<{url}/regressions/{0}|Regression {0}>", regression.id));

@@ -235,7 +235,10 @@ impl Bisection<'_> {
         let part = part.filter(|_| row.can_have_owner());
         let function = part.as_ref().and_then(Diff::blamed_function);
         let is_its = |finding: &Finding, owner: &Option<String>| match &function {
-            Some(blamed) => finding.function.as_ref() == Some(&blamed.place.function),
+            // A finding of a steady cost would only repeat it.
+            Some(blamed) => {
+                finding.lost_ms.is_some() && finding.function.as_ref() == Some(&blamed.place.function)
+            }
             None => finding.subject == *owner,
         };
         let culprit = Culprit {

@@ -183,7 +183,7 @@ fields!(Profiler {
     each: explanation;
 } custom { view, reach } |profiler, sight| {
     // The public learns which function a finding names, and nothing of the game's other code.
-    profiler.view.iter_mut().filter(|_| sight.is_public()).for_each(|view| view.remove_stacks());
+    profiler.view.iter_mut().filter(|_| sight.is_public()).for_each(|view| view.make_public());
     if let Reach::Served { export_url, .. } = &mut profiler.reach {
         sight.project(export_url);
     }

@@ -52,12 +52,14 @@ fn a_jitdump_gives_lines_follows_moves_and_may_be_cut_short() {
         record(2, &[&longs(&[0x100, 2]), &line(0x100, 7), &line(0x108, 9)]),
         record(0, &[&longs(&[1, 0x100, 0x100, 0x10, 1]), b"think\0", &[0x90; 16]]),
         record(4, &[&[0; 24]]),
+        record(2, &[&longs(&[0x500, 1]), &line(0x500, 7)]),
+        record(0, &[&longs(&[1, 0x500, 0x500, 0x10, 4]), b"JS:*draw /srv/game/ui.js:3:1\0", &[0x90; 16]]),
         record(0, &[&longs(&[1, 0x200, 0x200, 0x10, 2]), b"_ZN5World4stepEv\0", &[0x90; 16]]),
         record(1, &[&longs(&[1, 0x300, 0x200, 0x300, 0x10, 2])]),
         record(0, &[&longs(&[1, 0x400, 0x400, 0x10, 3]), b"cut\0"])[..30].to_vec(),
     ];
     assert_eq!(
-        named(&[0x107, 0x108, 0x300, 0x400], &[&dump.concat(), b"100 1000 mapped\n"]),
-        ["think ai.lua:7", "think ai.lua:9", "World::step", "mapped"]
+        named(&[0x107, 0x108, 0x300, 0x400, 0x500], &[&dump.concat(), b"100 1000 mapped\n"]),
+        ["think ai.lua:7", "think ai.lua:9", "World::step", "mapped", "draw ui.js:3"]
     );
 }

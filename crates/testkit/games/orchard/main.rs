@@ -127,10 +127,7 @@ impl Game {
             "none" | "preempt-outside" => return None,
             "compute" => Fault::InFrame(|game, count| game.trees.rank_harvest(count)),
             "shader" => Fault::InFrame(|game, count| game.painter.reload_styles(count)),
-            "shader-in-draw" => Fault::InFrame(|game, count| {
-                game.painter.bloom(count);
-                game.painter.paint_blossoms();
-            }),
+            "shader-in-draw" => Fault::InFrame(|game, count| game.painter.bloom(count)),
             "upload" => Fault::InFrame(|game, count| game.painter.stream_leaves(count)),
             "read" => Fault::InFrame(|game, count| game.cellar.as_mut().unwrap().fetch_crates(count)),
             "sleep" => Fault::InFrame(|game, ms| game.market.poll_prices(ms)),
@@ -167,6 +164,7 @@ impl Game {
                 Fault::InFrame(work) => work(self, units),
                 Fault::Background(work, _) => work(&self.soil, units),
             }
+            self.painter.paint_blossoms();
             start.elapsed().as_secs_f64() * 1000.0
         };
         time(1);

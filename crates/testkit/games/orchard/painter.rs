@@ -101,7 +101,7 @@ pub struct Painter {
     blossoms: Vec<u32>,
     in_bloom: Range<usize>,
     leaves: Vec<f32>,
-    exposure: [u8; 4],
+    brightness: f32,
     /// It differs in each run, so that no cache has seen a style.
     styles: Random,
 }
@@ -132,7 +132,7 @@ impl Painter {
             blossoms: Vec::new(),
             in_bloom: 0..0,
             leaves: vec![0.5; (LEAF_SIDE * LEAF_SIDE * 4) as usize],
-            exposure: [0; 4],
+            brightness: 0.0,
             styles: Random::new(UNIX_EPOCH.elapsed().unwrap().subsec_nanos()),
         }
     }
@@ -180,8 +180,10 @@ impl Painter {
 
     pub fn measure_exposure(&mut self, layers: usize) {
         (0..layers).for_each(|_| draw(self.haze, TRIANGLE_STRIP, &square(1.0)));
+        let mut pixel = [0; 4];
         // SAFETY: one pixel has four bytes.
-        unsafe { glReadPixels(80, 60, 1, 1, RGBA, UNSIGNED_BYTE, &mut self.exposure) }
+        unsafe { glReadPixels(80, 60, 1, 1, RGBA, UNSIGNED_BYTE, &mut pixel) };
+        self.brightness = self.brightness.midpoint(f32::from(pixel[1]));
     }
 
     fn new_style(&mut self, steps: usize) -> String {

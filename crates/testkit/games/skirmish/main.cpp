@@ -92,7 +92,7 @@ public:
             {"none", {}},
             {"compute", {[this](int count) { army.replan_routes(terrain, count); }}},
             {"shader", {[this](int count) { renderer.compile_materials(count); }}},
-            {"shader-in-draw", {[this](int count) { renderer.ignite(count), renderer.draw_effects(); }}},
+            {"shader-in-draw", {[this](int count) { renderer.ignite(count); }}},
             {"upload", {[this](int count) { renderer.upload_portraits(count); }}},
             {"read", {[this](int count) { archive.load_chunks(count); }}},
             {"sleep", {[this](int ms) { matchmaker.reconnect(ms); }}},
@@ -126,6 +126,7 @@ public:
         renderer.draw_effects();
     }
 
+    void draw_effects() { renderer.draw_effects(); }
     void present() { renderer.present(); }
 };
 
@@ -142,7 +143,7 @@ int main(int count, char **words) {
     Game game(count > 4 ? std::atoi(words[4]) : 0);
     game.update(0);
     const Fault fault = game.prepare(words[1]);
-    const double unit_ms = fault.work ? ms_per_unit(fault.work) : 0;
+    const double unit_ms = fault.work ? ms_per_unit([&](int units) { fault.work(units), game.draw_effects(); }) : 0;
     const auto hitches = fault.work ? plan_hitches(std::atoi(words[2]), frames) : std::map<int, int>{};
     for (const auto &[frame, ms] : hitches) std::printf("frame %d: %d ms\n", frame, ms);
     std::fflush(stdout);

@@ -74,6 +74,7 @@ void Renderer::draw_army(const std::vector<Soldier> &soldiers) {
 }
 
 void Renderer::present() {
+    minimap_age++;
     glXSwapBuffers(display, window);
 }
 
@@ -109,4 +110,5 @@ void Renderer::draw_fog_layers(int layers) {
 void Renderer::refresh_minimap(int layers) {
     draw_fog_layers(layers);
     glFinish();
+    minimap_age = 0;
 }

@@ -10,6 +10,7 @@ class Renderer {
     GLuint flat = 0, fog = 0, atlas = 0;
     std::vector<GLuint> effects;
     size_t first_burning = 0, end_burning = 0;
+    int minimap_age = 0;
     std::vector<uint8_t> portrait;
     std::vector<Vec2> points;
 

@@ -63,7 +63,7 @@ impl Args {
             out.show(&json!({ "file": path }), || format!("Wrote {}", path.display()))
         };
         if let Some(path) = self.png {
-            let picture = PngQuery { chart: self.chart, max_bytes: Some(usize::MAX), without_stacks: false };
+            let picture = PngQuery { chart: self.chart, max_bytes: Some(usize::MAX), as_public: false };
             return write(path, &desk.png(&self.source, &reading, &query, &picture)?);
         }
         let viewer = Viewer::new(desk, self.source.clone(), reading)?;

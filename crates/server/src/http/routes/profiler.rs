@@ -79,7 +79,7 @@ async fn draw_run(
     if picture.chart == Some(Chart::Profile) {
         sight.require_sign_in()?;
     }
-    picture.without_stacks |= sight.is_public();
+    picture.as_public |= sight.is_public();
     let bytes = run.ask_for_bytes(&app, Question::Png(spelt(&query)?, picture)).await?;
     Ok(([(header::CONTENT_TYPE, "image/png")], bytes))
 }
