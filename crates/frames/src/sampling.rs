@@ -117,8 +117,7 @@ impl fmt::Display for Gap {
             Self::NoClock => write!(f, "No stacks could be placed among the frames, whose clock is unknown."),
             Self::Paused { seconds } => write!(
                 f,
-                "Sampling paused for {} s, in which the game switched threads so often that it would have been \
-                 slowed.",
+                "Sampling paused for {} s, since the game switched or started threads too often for it.",
                 decimal(*seconds, 1)
             ),
             Self::OtherLaunch => write!(

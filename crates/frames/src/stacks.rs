@@ -4,6 +4,8 @@
 
 mod activity;
 mod builder;
+mod c_library;
+mod doing;
 mod ownership;
 
 use std::ops::Range;

@@ -1,6 +1,7 @@
 //! Records one program as its user would start it: in their folder, with their home and environment.
 
 use std::path::Path;
+use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
 use pacegate_hardware::profile::Qualification;
@@ -10,7 +11,7 @@ use pacegate_plan::run::{EvidenceKind, RunRecord};
 use pacegate_symbols::Search;
 
 use crate::launch::Launch;
-use crate::linux::{Closing, Effort, Sampler};
+use crate::linux::{Account, Closing, Effort, Sampler};
 use crate::order::{Order, own_environment};
 use crate::recording::{Drawer, Recording};
 use crate::shell::Shell;
@@ -43,25 +44,33 @@ impl DeskRecording<'_> {
         show: impl FnMut(&Drawer),
         may_launch_again: impl FnOnce() -> bool,
     ) -> Result<RunRecord> {
-        let (mut record, has_missed) = self.launch(lock, cancel, show)?;
-        if has_missed && cancel.check().is_ok() && may_launch_again() {
-            let folder = tempfile::TempDir::with_prefix("pacegate-")?;
-            let [capture, log, screenshots, stacks] =
-                ["trace", "log", "screenshots", "stacks"].map(|name| folder.path().join(name));
-            let again = DeskRecording {
-                capture: &capture,
-                log: &log,
-                screenshots: (&screenshots, ""),
-                stacks: (&stacks, ""),
-                effort: Effort::OtherLaunch,
-                ..self.clone()
-            };
-            let (other, _) = again.launch(lock, cancel, |_| {})?;
-            if std::fs::copy(&stacks, self.stacks.0).is_ok() {
-                record.take_stacks_of(other, self.stacks.1.to_owned());
-            }
+        let (mut record, account) = self.launch(lock, cancel, show)?;
+        if account.has_missed && cancel.check().is_ok() && may_launch_again() {
+            // The recording stands without them.
+            self.sample_again(lock, cancel, &mut record).ok();
         }
         Ok(record)
+    }
+
+    fn sample_again(&self, lock: &MachineLock, cancel: &Cancel, judged: &mut RunRecord) -> Result<()> {
+        let folder =
+            tempfile::TempDir::with_prefix_in("again-", self.capture.parent().unwrap_or(self.capture))?;
+        let [capture, log, screenshots, stacks] =
+            ["trace", "log", "screenshots", "stacks"].map(|name| folder.path().join(name));
+        let again = DeskRecording {
+            capture: &capture,
+            log: &log,
+            screenshots: (&screenshots, ""),
+            stacks: (&stacks, ""),
+            effort: Effort::OtherLaunch,
+            ..self.clone()
+        };
+        let (other, account) = again.launch(lock, cancel, |_| {})?;
+        if account.improves_on(judged) {
+            std::fs::rename(&stacks, self.stacks.0)?;
+            judged.take_stacks_of(other, self.stacks.1.to_owned());
+        }
+        Ok(())
     }
 
     fn launch(
@@ -69,7 +78,7 @@ impl DeskRecording<'_> {
         lock: &MachineLock,
         cancel: &Cancel,
         show: impl FnMut(&Drawer),
-    ) -> Result<(RunRecord, bool)> {
+    ) -> Result<(RunRecord, Account)> {
         let (scenario, user) = (self.scenario, &self.machine.user);
         let mut order = Order {
             command: scenario.command.words().to_vec(),
@@ -103,7 +112,7 @@ impl DeskRecording<'_> {
         album.keep(self.screenshots.0, self.screenshots.1, &mut record);
         // Nobody qualified this machine with one device, so only a fall to software counts.
         record.observed.host_gpu.iter_mut().for_each(|gpu| gpu.is_exact = false);
-        let mut has_missed = false;
+        let mut account = Account::default();
         if let Some(sampler) = sampler.filter(|_| self.capture.exists()) {
             let closing = Closing {
                 record: record.clone(),
@@ -118,13 +127,15 @@ impl DeskRecording<'_> {
                 profile: self.host.profile,
                 is_compared: false,
             };
-            // `cancel` may be what ended the recording.
-            let account = sampler.finish(&closing, &Cancel::default());
-            (record.observed.sampling, has_missed) = (Some(account.sampling), account.has_missed);
+            // Ctrl-C may be what ended the recording. A second one ends the wait for symbols.
+            let was_cancelled = cancel.0.swap(false, Ordering::SeqCst);
+            account = sampler.finish(&closing, cancel);
+            cancel.0.fetch_or(was_cancelled, Ordering::SeqCst);
+            record.observed.sampling = Some(account.sampling.clone());
             record
                 .evidence
                 .set(EvidenceKind::Stacks, closing.stacks.is_file().then(|| self.stacks.1.to_owned()));
         }
-        Ok((record, has_missed))
+        Ok((record, account))
     }
 }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use pacegate_frames::budget::Budget;
 use pacegate_hardware::fingerprint::Fingerprint;
 use pacegate_host::{JobUser, monotonic_ns};
@@ -20,7 +20,7 @@ use crate::artifacts::LOG_FILE;
 use crate::build::working_folder;
 use crate::capture_file::{ExpectedFile, capture_name, games_capture_name};
 use crate::launch::Launch;
-use crate::linux::{Access, COMPLAINT_BYTES, Closing, Effort, Sampler};
+use crate::linux::{Access, Account, COMPLAINT_BYTES, Closing, Effort, Sampler};
 use crate::manifest::ScenarioFiles;
 use crate::order::Order;
 use crate::recording::{self, Recording};
@@ -90,33 +90,23 @@ impl Game<'_> {
         kept.map(|_| Primed::Filled(album))
     }
 
-    /// `primed` is from the launch that filled its caches. The caller writes the final record.
-    pub(crate) fn measure(&self, primed: Option<&Album>) -> Result<RunRecord> {
+    /// `primed` is from the launch that filled its caches. The caller writes the final record, and is told whether
+    /// to [sample again](Self::sample_again).
+    pub(crate) fn measure(&self, primed: Option<&Album>) -> Result<(RunRecord, bool)> {
         let mut launched = self.launch(Purpose::Judging)?;
         if let Some(primed) = primed {
             launched.album = launched.album.filled_from(primed, self.scenario);
         }
         let (mut record, sampler) = self.collect(launched);
-        if sampler.is_some_and(|sampler| self.keep_stacks(sampler, &mut record)) && !record.needs_repeating()
-        {
-            // The run stands whatever happens next.
-            self.job.artifacts.write_record(&record)?;
-            self.job.artifacts.log("Launching the game once more, outside the verdict, to sample its stacks");
-            if let Err(error) = self.sample_again(&mut record) {
-                self.job.artifacts.log(&format!("That launch gave no stacks: {error:#}"));
-            }
-        }
-        Ok(record)
+        let account = sampler.and_then(|sampler| self.keep_stacks(sampler, &mut record));
+        Ok((record, account.is_some_and(|it| it.has_missed)))
     }
 
-    /// Returns whether another launch should make up for what was missed.
-    fn keep_stacks(&self, sampler: Sampler, record: &mut RunRecord) -> bool {
+    fn keep_stacks(&self, sampler: Sampler, record: &mut RunRecord) -> Option<Account> {
         let (artifacts, name) = (self.job.artifacts, format!("{}/{STACKS_FILE}", record.folder()));
         // The game may have written a file of that name.
         JobUser::default().remove(&artifacts.path(&name)).ok();
-        let Some(capture) = record.evidence.capture().filter(|_| record.ending != Ending::DiskFull) else {
-            return false;
-        };
+        let capture = record.evidence.capture().filter(|_| record.ending != Ending::DiskFull)?;
         let closing = Closing {
             record: record.clone(),
             scenario: self.scenario.clone(),
@@ -132,8 +122,8 @@ impl Game<'_> {
         };
         let account = sampler.finish(&closing, self.shell.cancel);
         record.evidence.set(EvidenceKind::Stacks, closing.stacks.is_file().then_some(name));
-        record.observed.sampling = Some(account.sampling);
-        account.has_missed
+        record.observed.sampling = Some(account.sampling.clone());
+        Some(account)
     }
 
     /// The build's folders come before the host's. Call it once the game has ended, and can lay no more links.
@@ -158,7 +148,7 @@ impl Game<'_> {
     }
 
     /// Puts the stacks of one more launch in place of the run's own. Nothing else of that launch is kept.
-    fn sample_again(&self, judged: &mut RunRecord) -> Result<()> {
+    pub(crate) fn sample_again(&self, judged: &mut RunRecord) -> Result<()> {
         let (artifacts, user) = (self.job.artifacts.below(UNJUDGED_FOLDER)?, self.shell.user);
         // A cold scenario's caches must be cold again.
         let cold_home = self.job.scratch.join(UNJUDGED_FOLDER).join(judged.folder());
@@ -168,9 +158,9 @@ impl Game<'_> {
         let game = Game { job: &job, home, ..*self };
         let sampled = game.launch(Purpose::Sampling).and_then(|launched| {
             let (mut record, sampler) = game.collect(launched);
-            sampler.map(|sampler| game.keep_stacks(sampler, &mut record));
-            let name = record.evidence.path_of(EvidenceKind::Stacks).context("it left no frames")?;
-            let name = name.to_owned();
+            let account = sampler.and_then(|sampler| game.keep_stacks(sampler, &mut record));
+            let name = record.evidence.path_of(EvidenceKind::Stacks).context("it left no frames")?.to_owned();
+            ensure!(account.is_some_and(|it| it.improves_on(judged)), "it had no hitch");
             fs::rename(artifacts.path(&name), self.job.artifacts.path(&name))?;
             judged.take_stacks_of(record, name);
             Ok(())

@@ -23,7 +23,7 @@ pub use lock::MachineLock;
 pub(crate) use mangohud::Mangohud;
 /// Writes out all that is waiting for a file's disk.
 pub(crate) use rustix::fs::syncfs as flush_disk_of;
-pub(crate) use sampling::{Closing, Sampler};
+pub(crate) use sampling::{Account, Closing, Sampler};
 pub use sampling::{Effort, SAMPLE_COMMAND, probe_sampling, sample};
 pub(crate) use sandbox::{Access, COMPLAINT_BYTES};
 pub use sandbox::{INIT_COMMAND, Sandbox, UNSHARE_COMMAND, init, unshare};

@@ -97,8 +97,13 @@ impl<'a> Matrix<'a> {
             self.shell.cancel.check()?;
             self.observer.may_enter(Stage::Preparation)?;
             job.disk_failure().map_or(Ok(()), |failure| Err(Halt::Interrupted(failure)))?;
-            let mut record = self.launch(slot, retry, place)?;
+            let (mut record, lacks_stacks) = self.launch(slot, retry, place)?;
             let trouble = self.inspect_host(&mut record);
+            if lacks_stacks && trouble.is_none() && !record.needs_repeating() {
+                self.sample_again(&mut record).unwrap_or_else(|error| {
+                    job.artifacts.log(&format!("No other launch gave stacks: {error:#}"))
+                });
+            }
             let spoiler =
                 record.timeline.iter().find_map(|timeline| Some(timeline.tell(timeline.spoilers().next()?)));
             record.ending.problem().inspect(|problem| job.artifacts.log(&format!("The game {problem}")));
@@ -136,7 +141,17 @@ impl<'a> Matrix<'a> {
         Ok(Game { job: self.job, built, shell: self.shell, scenario, budget, slot, retry, home })
     }
 
-    fn launch(&mut self, slot: &Slot, retry: u32, place: &str) -> Result<RunRecord> {
+    /// The host has been inspected by now, so nothing that this launch does can bear on the run.
+    fn sample_again(&mut self, record: &mut RunRecord) -> Result<()> {
+        self.job.artifacts.write_record(record)?;
+        self.observer.may_enter(Stage::Run)?;
+        let (slot, home) = (record.slot.clone(), self.home(&record.slot, record.retry)?);
+        self.announce(&format!("Sampling the stacks of {slot} in one more launch, outside the verdict"));
+        self.game(&slot, record.retry, &home)?.sample_again(record)
+    }
+
+    /// Also returns whether the run lacks stacks that another launch could give.
+    fn launch(&mut self, slot: &Slot, retry: u32, place: &str) -> Result<(RunRecord, bool)> {
         let home = self.home(slot, retry)?;
         let game = self.game(slot, retry, &home)?;
         let caches = (slot.scenario.clone(), slot.preset.clone(), self.job.plan.is_baseline(slot));
@@ -144,7 +159,7 @@ impl<'a> Matrix<'a> {
             self.announce(&format!("Filling the caches for {} / {}", slot.scenario, slot.preset));
             let album = match game.prime()? {
                 Primed::Filled(album) => album,
-                Primed::EndedBadly(record) => return Ok(*record),
+                Primed::EndedBadly(record) => return Ok((*record, false)),
             };
             self.shell.cancel.check()?;
             self.primed.insert(caches.clone(), album);

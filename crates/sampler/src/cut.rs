@@ -56,6 +56,13 @@ impl Frames {
         }
     }
 
+    /// The slow frames that a player would feel, if stacks can be placed in them.
+    pub fn hitches(&self) -> impl Iterator<Item = usize> {
+        self.slow()
+            .into_iter()
+            .filter(|&frame| self.is_origin_exact && self.intervals_ms[frame] > 1.5 * self.target_ms)
+    }
+
     /// The longest first. A finding can call no other frame slow, whatever the budget's limits are.
     pub(crate) fn slow(&self) -> Vec<usize> {
         let judged = &self.intervals_ms[self.judged.clone()];

@@ -10,6 +10,10 @@ use rustc_hash::FxHashMap;
 /// What the kernel spends, as measured in a virtual machine. Its timers are cheaper on real hardware.
 const SAMPLE_NS: u64 = 9000;
 const SWITCH_NS: u64 = 3600;
+/// For each CPU, a new thread inherits a set of events. It does so even during a pause.
+const NEW_THREAD_NS: u64 = 4000;
+/// So many may start at once, as in a load.
+const BURST_OF_THREADS: u64 = 1000;
 /// Sampling may take one part in so many of a thread's or a CPU's time.
 const PARTS: u64 = 100;
 /// Lets a burst through, such as a load or the hitch that we are after.
@@ -27,6 +31,9 @@ pub(crate) struct Governor {
     /// The same for one that is not listed.
     others_paid_at: u64,
     is_overdrawn: bool,
+    threads_paid_at: u64,
+    /// The game starts threads so often that no pause would help.
+    pub must_stop: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -45,6 +52,17 @@ impl Governor {
     pub(crate) fn count_switch(&mut self, cpu: usize, tid: u32, is_preempted: bool, now: u64) {
         self.charge(Debtor::Cpu(cpu), SWITCH_NS, now);
         self.charge(Debtor::Thread(tid), if is_preempted { SWITCH_NS } else { 2 * SWITCH_NS }, now);
+    }
+
+    pub(crate) fn count_new_thread(&mut self, cpus: usize, now: u64) {
+        let payment_ns = NEW_THREAD_NS * cpus as u64 * PARTS;
+        self.threads_paid_at = now.max(self.threads_paid_at) + payment_ns;
+        self.must_stop |= self.threads_paid_at - now > BURST_OF_THREADS * payment_ns;
+    }
+
+    /// Pauses for good.
+    pub(crate) fn stop(&mut self, now: u64) {
+        self.pauses.extend((!self.is_paused).then_some(now..u64::MAX));
     }
 
     /// Returns whether `is_paused` changed.
@@ -95,6 +113,16 @@ mod tests {
     #[test]
     fn a_game_that_always_switches_too_often_is_hardly_sampled() {
         assert!((100..600).contains(&sampled_ms(|_| 10)));
+    }
+
+    #[test]
+    fn a_thread_for_each_task_ends_sampling_only_where_there_are_many_cpus() {
+        let must_stop = |cpus| {
+            let mut governor = Governor::default();
+            (0..10_000).for_each(|ms| governor.count_new_thread(cpus, ms * 1_000_000));
+            governor.must_stop
+        };
+        assert_eq!([2, 32].map(must_stop), [false, true]);
     }
 
     #[test]

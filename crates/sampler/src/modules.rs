@@ -77,14 +77,16 @@ impl Modules {
             return Some(known);
         }
         let (root, path) = (self.root_of(pid), Path::new(OsStr::from_bytes(mapping.path)));
-        // An overlay file system may put its own number in an inode's upper half.
-        let is_same = |file: &File| file.metadata().is_ok_and(|it| it.ino() as u32 == mapping.inode as u32);
-        let file = if path == VDSO { self.vdso.take() } else { root.open(path).filter(is_same) };
+        let file = if path == VDSO { self.vdso.take() } else { root.open_mapped(mapping) };
         let (elf, build_id) = file.and_then(Elf::parse).unzip();
         let described = Module {
             name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             build_id: build_id.flatten(),
-            origin: if is_program { Origin::Game } else { Origin::of(&path.to_string_lossy()) },
+            // A game's program may be installed anywhere.
+            origin: Origin::of(
+                &if is_program { path.file_name().unwrap_or_default() } else { path.as_os_str() }
+                    .to_string_lossy(),
+            ),
             has_lines: false,
         };
         let module =
@@ -121,6 +123,13 @@ impl Modules {
 }
 
 impl Root {
+    /// Opens the very file that is mapped, and not one that has taken its name.
+    pub(crate) fn open_mapped(&self, mapping: &Mapping) -> Option<File> {
+        // An overlay file system may put its own number in an inode's upper half.
+        let is_same = |file: &File| file.metadata().is_ok_and(|it| it.ino() as u32 == mapping.inode as u32);
+        self.open(Path::new(OsStr::from_bytes(mapping.path))).filter(is_same)
+    }
+
     /// Opens a regular file. No link leads out of the root.
     pub(crate) fn open(&self, path: &Path) -> Option<File> {
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;

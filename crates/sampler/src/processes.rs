@@ -98,7 +98,7 @@ impl Processes {
             process.generated = process.generated.or_else(|| self.modules.generated(pid, own_id(pid, pid)));
             let module = &mut self.modules.all[process.generated? as usize];
             if is_jitdump {
-                module.jitdumps = Vec::from_iter(module.root.open(path));
+                module.jitdumps = Vec::from_iter(module.root.open_mapped(mapping));
                 return None;
             }
             (process.generated?, Some(0))

@@ -34,13 +34,12 @@ pub struct Sampled {
 }
 
 impl Sampled {
-    /// Whether pauses cost it a hitch, or most of its time.
+    /// Whether pauses cost it most of its time, or of its hitches' time.
     pub fn has_missed(&self, frames: &Frames) -> bool {
         let clock = frames.clock();
-        let is_hitch =
-            |frame: usize| frames.is_origin_exact && frames.intervals_ms[frame] > 1.5 * frames.target_ms;
-        self.is_mostly_paused(&clock)
-            || frames.slow().into_iter().any(|it| is_hitch(it) && self.is_paused_in(&clock, it))
+        let missed_ms =
+            |frame| frames.intervals_ms[frame] * if self.is_paused_in(&clock, frame) { 1.0 } else { -1.0 };
+        self.is_mostly_paused(&clock) || frames.hitches().map(missed_ms).sum::<f64>() > 0.0
     }
 
     /// Returns the content of the file, unless too little was sampled. `prepare` is given the stacks before they are named, and again after.

@@ -39,6 +39,7 @@ struct Reader {
     threads: Threads,
     governor: Governor,
     sampling: Sampling,
+    cpus: usize,
 }
 
 impl Sampler {
@@ -51,6 +52,7 @@ impl Sampler {
             processes: Processes::new(),
             threads: Threads::default(),
             governor: Governor::default(),
+            cpus,
             sampling: Sampling { interval_ms: Some(INTERVAL_NS as f64 / 1e6), gaps, ..Sampling::default() },
         };
         Ok(Self { events, reader, read_until: vec![0; cpus], spool, began: SystemTime::now() })
@@ -72,13 +74,17 @@ impl Sampler {
             self.read_until(if is_over { u64::MAX } else { now - SETTLING_NS })?;
             if is_over {
                 break;
+            } else if self.spool.is_full() || (!may_slow && self.reader.governor.must_stop) {
+                self.reader.governor.stop(now);
+                break;
             } else if !may_slow && self.reader.governor.review(now) {
                 self.events.set_sampling(!self.reader.governor.is_paused);
                 self.reader.threads.interrupt(now - SETTLING_NS);
             }
         }
-        let Self { reader: Reader { processes, mut threads, governor, sampling }, mut spool, began, .. } =
-            self;
+        let Self {
+            reader: Reader { processes, mut threads, governor, sampling, .. }, mut spool, began, ..
+        } = self;
         threads.interrupt(now_ns());
         threads.spans.iter().try_for_each(|span| spool.push(span))?;
         Ok(Sampled { sampling, processes, threads: threads.all, spool, pauses: governor.pauses, began })
@@ -122,6 +128,7 @@ impl Reader {
             }
             Event::Forked { pid: new_pid, tid: new_tid } => {
                 processes.fork(pid, new_pid);
+                self.governor.count_new_thread(self.cpus, time_ns);
                 let name = threads.name_of(tid).unwrap_or_default().to_owned();
                 threads.add(Thread { name, pid: new_pid, tid: new_tid }, own_id(new_pid, new_tid));
             }

@@ -8,6 +8,8 @@ use pacegate_frames::stacks::State;
 
 const STATES: [State; 5] =
     [State::Running, State::SystemCall, State::Fault, State::Blocked, State::Preempted];
+/// 480 MB, which is some hours of a game that keeps a few cores busy.
+const MAX_SPANS: u64 = 20_000_000;
 const BUFFER_BYTES: usize = 64 << 10;
 
 /// What a thread did for a stretch of `CLOCK_MONOTONIC`.
@@ -19,14 +21,20 @@ pub(crate) struct Span {
     pub time_ns: Range<u64>,
 }
 
-pub(crate) struct Spool(BufWriter<File>);
+/// With the number of its spans.
+pub(crate) struct Spool(BufWriter<File>, u64);
 
 impl Spool {
     pub(crate) fn new() -> io::Result<Self> {
-        Ok(Self(BufWriter::with_capacity(BUFFER_BYTES, tempfile::tempfile()?)))
+        Ok(Self(BufWriter::with_capacity(BUFFER_BYTES, tempfile::tempfile()?), 0))
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.1 >= MAX_SPANS
     }
 
     pub(crate) fn push(&mut self, span: &Span) -> io::Result<()> {
+        self.1 += 1;
         let what = u64::from(span.thread) << 32 | u64::from(span.stack) << 3 | span.state as u64;
         self.0.write_all([what, span.time_ns.start, span.time_ns.end].map(u64::to_ne_bytes).as_flattened())
     }

@@ -100,6 +100,7 @@ fn the_owner_is_the_games_function_and_not_what_it_calls() {
             "blocked 50 pick s.c:3; libGL.so.1!glFinish; libc.so.6!futex",
             "`pick` at `s.c:3` is waiting for the GPU",
         ),
+        ("blocked 50 retry; usleep; clock_nanosleep", "`retry` is sleeping"),
         ("25 save s.c:3 | preempted 40 save s.c:3", "`save` at `s.c:3` is computing"),
     ] {
         assert_eq!(with_hitch(hitch).summary, format!("{summary} in 2 of 2 slow frames"), "{hitch}");
@@ -118,6 +119,25 @@ fn a_wait_names_the_thread_whose_work_ended_with_it() {
         finding.summary,
         "`rebuild` at `n.c:77` is computing on thread `baker` while `query` at `q.c:8` waits for it in 2 of 2 slow frames"
     );
+}
+
+#[test]
+fn a_wait_that_spins_names_the_worker_too() {
+    let finding = with_hitch(
+        "50 finish_jobs j.c:8 | 12 update m.c:20\nworker> 54 bake b.c:2 | blocked 12 libc.so.6!futex",
+    );
+    assert_eq!(
+        (finding.function.unwrap(), finding.stacks.unwrap().waiter.unwrap().function),
+        ("bake".into(), "finish_jobs".into())
+    );
+}
+
+#[test]
+fn slow_frames_without_stacks_do_not_make_the_limiter_look_new() {
+    let late = format!("{USUAL} | blocked 60 limit m.c:40; libc.so.6!nanosleep");
+    let (mut intervals, stacks) = stacks_of(|frame| [200, 233].contains(&frame).then(|| late.clone()));
+    intervals.push(9000.0);
+    assert_eq!(explained(intervals, stacks).findings.iter().find_map(|it| it.function.clone()), None);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Stacks;
+use super::c_library::is_in_c_library;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -18,7 +19,7 @@ pub enum Origin {
 
 const SYSTEM_FOLDERS: &[&str] =
     &["/lib", "/usr/lib", "/usr/local/lib", "/run/host/", "/opt/amdgpu", "/opt/rocm", "/nix/store/", "["];
-/// The starts of their files' names, in lower case.
+/// The starts of the names of the system's libraries and of interpreters, in lower case.
 const SYSTEM_LIBRARIES: &[&str] = &[
     "ld-linux",
     "libc.so",
@@ -53,6 +54,14 @@ const SYSTEM_LIBRARIES: &[&str] = &[
     "libmangohud",
     "libpacegate",
     "libsteam_api",
+    "libpython",
+    "python",
+    "liblua",
+    "luajit",
+    "libmono",
+    "libcoreclr",
+    "libjvm",
+    "libnode",
 ];
 /// Parts of the paths of sources that are someone else's.
 const FOREIGN_SOURCES: &[&str] = &[
@@ -93,7 +102,6 @@ const RUNTIME_NAMES: &[&str] = &[
 ];
 
 impl Origin {
-    /// For a library. A program is the game's wherever it lies.
     pub fn of(path: &str) -> Self {
         let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
         let is_systems = SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
@@ -116,7 +124,7 @@ impl Stacks {
             (Some(file), _) => !is_foreign(file),
             (None, Origin::Generated) => !name.starts_with(&module.name),
             // Among code that has lines, what has none was linked in from a library.
-            (None, Origin::Game) => !module.has_lines,
+            (None, Origin::Game) => !module.has_lines && !is_in_c_library(name),
         };
         has_source && !RUNTIME_NAMES.iter().any(|start| name.starts_with(start))
     }

@@ -20,7 +20,7 @@ use pacegate_frames::sampling::{Gap, Sampling};
 use pacegate_hardware::profile::Profile;
 use pacegate_host::{JobUser, capabilities};
 use pacegate_plan::plan::PlannedScenario;
-use pacegate_plan::run::RunRecord;
+use pacegate_plan::run::{EvidenceKind, RunRecord};
 pub use pacegate_sampler::probe as probe_sampling;
 use pacegate_symbols::Search;
 pub use process::sample;
@@ -83,11 +83,19 @@ pub(crate) struct Closing {
     pub is_compared: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Account {
     pub sampling: Sampling,
     /// Pauses cost it stacks that are wanted, since the run fails its budget or is part of a comparison.
     pub has_missed: bool,
+    pub has_hitch: bool,
+}
+
+impl Account {
+    /// Whether the stacks of this other launch say more than the judged run's own. A rare hitch may not recur.
+    pub(crate) fn improves_on(&self, judged: &RunRecord) -> bool {
+        self.has_hitch || judged.evidence.path_of(EvidenceKind::Stacks).is_none()
+    }
 }
 
 /// A sampler, or why there is none.
@@ -126,7 +134,7 @@ impl Sampler {
             .and_then(|mut it| it.ask(closing, SYMBOLS_PATIENCE, cancel).map_err(|error| failed(&error)));
         told.unwrap_or_else(|gap| {
             std::fs::remove_file(&closing.stacks).ok();
-            Account { sampling: Sampling::none(gap), has_missed: false }
+            Account { sampling: Sampling::none(gap), ..Account::default() }
         })
     }
 }
@@ -144,6 +152,7 @@ impl Process {
         let child =
             capabilities::pass_on(|| command.process_group(0).spawn()).context("cannot start the sampler")?;
         ours.set_read_timeout(Some(POLL))?;
+        ours.set_write_timeout(Some(START_PATIENCE))?;
         Ok(Self { child, socket: BufReader::new(ours) })
     }
 

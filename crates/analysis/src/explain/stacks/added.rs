@@ -20,8 +20,6 @@ pub(super) struct Samples<'t> {
     pub interval_ms: f64,
     /// In the ordinary frames, the time of each function, of each of its lines, and of each of its callers.
     ordinary: BTreeMap<Part, f64>,
-    /// The time of slow frames that were not kept, and so pass for ordinary ones.
-    unkept_ms: f64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,27 +48,25 @@ impl<'t> Samples<'t> {
         let is_ordinary = |frame: usize| !trace.is_slow(frame) && !trace.is_slow(frame + 1);
         let kept =
             stacks.slices.iter().filter(|it| is_ordinary(trace.frame_at(it.0 * 1000 + it.1.us as i64 * 500)));
-        let costs = stacks.rest.iter().copied().chain(kept.map(|slice| slice.1));
+        // The rest is not ordinary if it holds slow frames that there was no room to keep.
+        let has_all = trace.slow.iter().all(|slow| stacks.is_kept(slow.frame));
+        let costs = stacks.rest.iter().copied().filter(|_| has_all).chain(kept.map(|slice| slice.1));
         let by_stack = sums(costs.filter(|it| it.state != State::Preempted).map(|it| (it.stack, it.ms())));
         let parts = by_stack
             .into_iter()
             .flat_map(|(stack, ms)| parts_of(stacks, stack).into_iter().map(move |it| (it, ms)));
-        let unkept = trace.slow.iter().filter(|slow| !stacks.is_kept(slow.frame));
         Some(Self {
             trace,
             stacks,
             frame_thread: stacks.frame_thread?,
             interval_ms: f64::from(stacks.interval_us) / 1000.0,
             ordinary: sums(parts),
-            unkept_ms: unkept.map(|slow| trace.interval_ms(slow.frame)).sum(),
         })
     }
 
     /// Whether ordinary frames hardly have this part, of which the slow ones have `slow_ms`.
     pub(super) fn is_new(&self, part: Part, slow_ms: f64) -> bool {
-        self.ordinary
-            .get(&part)
-            .is_none_or(|&ms| ms <= 1.5 * self.interval_ms + 0.02 * slow_ms + self.unkept_ms)
+        self.ordinary.get(&part).is_none_or(|&ms| ms <= 1.5 * self.interval_ms + 0.02 * slow_ms)
     }
 
     /// How many functions other than `caller` call it in ordinary frames.

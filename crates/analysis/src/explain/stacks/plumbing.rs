@@ -48,6 +48,8 @@ const DEEDS: &[&str] = &[
     "operator",
     "invoke",
 ];
+const WAITS: &[&str] =
+    &["wait", "await", "join", "sync", "lock", "acquire", "barrier", "fence", "finish", "complete"];
 const FILLERS: &[&str] = &[
     "sys", "os", "platform", "util", "utils", "do", "get", "for", "until", "next", "current", "raw",
     "static", "impl", "ms", "us", "ns", "s", "msec", "usec", "nsec", "sec", "secs", "cpu", "loop", "work",
@@ -55,12 +57,23 @@ const FILLERS: &[&str] = &[
 ];
 
 pub(crate) fn is_plumbing(name: &str) -> bool {
-    let words = words(name.rsplit("::").next().unwrap_or(name));
+    let mut parts = name.rsplit("::");
+    let (own, scope) = (parts.next().unwrap_or(name), parts.next().unwrap_or_default());
+    // These are named by their type: `NavMesh::new` is the game's, and `Mutex::new` is not.
+    let is_of_type = scope.starts_with(char::is_uppercase)
+        && (["new", "operator()"].contains(&own) || words(own).ends_with("work"));
+    let words = words(if is_of_type { scope } else { own });
     let mut telling = words.split_whitespace().filter(|word| !FILLERS.contains(word)).peekable();
     // An address in a library without symbols is no word at all.
     !name.contains("+0x")
         && (telling.peek().is_some() || words.contains("work"))
         && telling.all(|it| DEEDS.contains(&it))
+}
+
+/// Whether its name says that it waits for another thread, however it passes the time.
+pub(super) fn is_named_for_waiting(name: &str) -> bool {
+    let words = words(name.rsplit("::").next().unwrap_or(name));
+    words.split_whitespace().any(|word| WAITS.contains(&word))
 }
 
 #[cfg(test)]
@@ -80,9 +93,17 @@ mod tests {
         ] {
             assert!(is_plumbing(name), "{name}");
         }
-        for name in
-            ["wait_for_assets", "allocate_chunks", "World::update", "lock_door", "f", "libgame.so+0x10"]
-        {
+        for name in [
+            "wait_for_assets",
+            "allocate_chunks",
+            "World::update",
+            "lock_door",
+            "NavMesh::new",
+            "PathJob::operator()",
+            "Baker::DoWork",
+            "f",
+            "libgame.so+0x10",
+        ] {
             assert!(!is_plumbing(name), "{name}");
         }
     }

@@ -1,11 +1,12 @@
 //! What the stacks of some slow frames say: whose the lost time is, or why that cannot be told.
 
 use itertools::Itertools;
-use pacegate_frames::stacks::{Activity, NO_STACK, State};
+use pacegate_frames::stacks::{Activity, Cost, NO_STACK, State};
 
 use super::added::{Added, Part, Samples};
 use super::owner::{self, Owner};
 use super::threads::{self, Awaited};
+use crate::figures::largest;
 use crate::trace::SlowFrame;
 use crate::{SourcePlace, StackEvidence};
 
@@ -22,6 +23,8 @@ pub(in crate::explain) enum Reading {
     NoStack {
         is_wait: bool,
     },
+    /// No function on the stacks is the game's own. With the innermost of the hottest.
+    Outside(Activity, SourcePlace),
     /// Everything that a frame does took longer.
     Everywhere,
     TooFewSamples,
@@ -75,16 +78,22 @@ pub(super) fn read(samples: &Samples, frames: &[SlowFrame]) -> Reading {
             () if preempted_ms >= 0.4 * lost_ms => or_crowd(preempted()),
             () if unknown(State::Blocked) >= 0.5 * lost_ms => Reading::NoStack { is_wait: true },
             () if unknown(State::Running) >= 0.5 * lost_ms => Reading::NoStack { is_wait: false },
-            () => Reading::Nothing,
+            () => outside(samples, &added, lost_ms).unwrap_or(Reading::Nothing),
         };
     };
 
     let (mut cause, share) = (cause_in(samples, frames, &owner), share(owner.times.added_ms()));
     let place = SourcePlace::of(samples.stacks, owner.call);
-    if matches!(
-        cause,
-        Activity::WaitingForThread | Activity::Waiting | Activity::WaitingForGpu | Activity::ReadingFile
-    ) {
+    let may_await = match cause {
+        Activity::Computing | Activity::Sleeping => {
+            threads::polls(samples.stacks, owner.stack, owner.call.function)
+        }
+        Activity::WaitingForThread | Activity::Waiting | Activity::WaitingForGpu | Activity::ReadingFile => {
+            true
+        }
+        _ => false,
+    };
+    if may_await {
         match threads::awaited(samples, frames, owner.call.function) {
             Some(Awaited::Game(other, work)) if cause != Activity::WaitingForGpu => {
                 // That thread was mostly kept from its work.
@@ -109,6 +118,19 @@ pub(super) fn read(samples: &Samples, frames: &[SlowFrame]) -> Reading {
     } else {
         Named { is_doubtful: is_on_others, ..named(samples, owner, thread, cause, share) }.into()
     }
+}
+
+fn outside(samples: &Samples, added: &Added, lost_ms: f64) -> Option<Reading> {
+    let stacks = samples.stacks;
+    let is_outside =
+        |stack: u32| stack != NO_STACK && !stacks.calls(stack).any(|call| stacks.is_own(call.function));
+    let costs = added.own_doing().filter(|it| is_outside(it.0));
+    let costs = costs
+        .map(|(stack, state, it)| (Cost { thread: 0, stack, state, us: 0 }, it.added_ms()))
+        .collect_vec();
+    let (cost, _) = largest(costs.iter().copied())
+        .filter(|_| costs.iter().map(|it| it.1).sum::<f64>() >= 0.5 * lost_ms)?;
+    Some(Reading::Outside(stacks.activity(&cost), SourcePlace::of(stacks, stacks.calls(cost.stack).next()?)))
 }
 
 /// A driver without symbols does not say what it is doing, but the capture may.
@@ -183,6 +205,7 @@ impl Reading {
                 has_much_of(one, two) && has_much_of(two, one)
             }
             (Self::LongerWait(_, one), Self::LongerWait(_, two)) => one == two,
+            (Self::Outside(one, _), Self::Outside(two, _)) => one == two,
             (Self::NoStack { is_wait: one }, Self::NoStack { is_wait: two }) => one == two,
             _ => std::mem::discriminant(self) == std::mem::discriminant(other),
         }

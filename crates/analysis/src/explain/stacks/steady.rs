@@ -39,10 +39,14 @@ pub(in crate::explain) fn hottest(trace: &Trace, frame_ms: f64) -> Option<(Findi
     let mut stack: Vec<_> = stacks.calls(stack).map(|call| SourcePlace::of(stacks, call)).collect();
     stack.reverse();
     let (thread, share) = (stacks.threads[thread as usize].name.clone(), (each_ms / frame_ms).min(1.0));
+    let is_other_launch = stacks.other_launch_ms.is_some();
+    let evidence =
+        evidence + if is_other_launch { " They are from one more launch, which was not judged." } else { "" };
     let stacks = StackEvidence { cause, thread, waiter: None, share, samples: samples as usize, stack };
     let finding = Finding {
         saving: format!("Up to {} in every frame.", ms(each_ms)),
         saving_ms: Some(each_ms),
+        is_estimate: is_other_launch,
         ..Finding::new(FindingId::Function, Some(&place.function), &summary, &evidence, confirm)
     };
     Some((finding.owned_by(place, stacks), each_ms))

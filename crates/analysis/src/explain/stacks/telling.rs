@@ -96,6 +96,12 @@ pub(in crate::explain) fn unnamed(reading: &Reading, frames: usize) -> Option<St
             "the frame's thread had a CPU and gave no samples, as in the kernel or under a hypervisor"
                 .to_owned()
         }
+        Reading::Outside(activity, place) => {
+            format!(
+                "the frame's thread was {} with none of the game's code on its stack, as in {place}",
+                activity.describe()
+            )
+        }
         Reading::Everywhere => "all that a frame does took longer, and no one function stands out".to_owned(),
         Reading::TooFewSamples => "there are too few samples to name a function".to_owned(),
     };

@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use itertools::Itertools;
-use pacegate_frames::stacks::{Activity, Cost, NO_STACK, Slice, State};
+use pacegate_frames::stacks::{Activity, Cost, NO_STACK, Slice, Stacks, State};
 
 use super::added::{Added, Part, Samples};
 use super::owner::{self, Owner};
+use super::plumbing::is_named_for_waiting;
 use crate::figures::largest;
 use crate::trace::SlowFrame;
 
@@ -23,8 +24,8 @@ pub(super) fn awaited(samples: &Samples, frames: &[SlowFrame], waiter: u32) -> O
     let (mut added, mut moments) = (Added::default(), Vec::new());
     for slow in frames {
         let is_wait = |Slice(_, cost): &&Slice| match cost.state {
+            _ if polls(stacks, cost.stack, waiter) => true,
             State::Blocked => cost.ms() >= 0.1 * slow.excess_ms,
-            // It spins, and yields.
             _ => stacks.activity(cost) == Activity::WaitingForThread,
         };
         let slices = stacks.slices_in(samples.frame_thread, samples.time_of(slow.frame)).iter();
@@ -49,6 +50,13 @@ pub(super) fn awaited(samples: &Samples, frames: &[SlowFrame], waiter: u32) -> O
         ));
     };
     Some(Awaited::Game(thread, owner.into()))
+}
+
+/// Whether `waiter`, or one of the game's functions that it calls, may be spinning or napping for another thread.
+pub(super) fn polls(stacks: &Stacks, stack: u32, waiter: u32) -> bool {
+    let beneath =
+        stacks.calls(stack).map(|call| call.function).take_while_inclusive(|&function| function != waiter);
+    beneath.filter(|&it| stacks.is_own(it)).any(|it| is_named_for_waiting(&stacks.function(it).name))
 }
 
 /// How well a thread explains a wait, if it can at all.

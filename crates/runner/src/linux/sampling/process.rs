@@ -10,6 +10,7 @@ use pacegate_frames::capture::Capture;
 use pacegate_frames::outcome::RunOutcome;
 use pacegate_frames::sampling::{Gap, Sampling};
 use pacegate_frames::stacks::Stacks;
+use pacegate_host::capabilities;
 use pacegate_plan::run::Circumstances;
 use pacegate_sampler::{Frames, Sampled, Sampler};
 use rustix::process::{DumpableBehavior, Resource, getrlimit, set_dumpable_behavior, setrlimit};
@@ -31,6 +32,10 @@ pub fn sample() -> Result<()> {
 
     let brief: Brief = receive(&mut messages)?;
     let sampler = Sampler::attach(brief.supervisor);
+    // Acting as a job user drops them anyway.
+    if !brief.user.is_another() {
+        capabilities::suspend()?;
+    }
     // A core dump would hold the game's stacks.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     send(&socket, &sampler.as_ref().map(drop))?;
@@ -42,8 +47,10 @@ pub fn sample() -> Result<()> {
     let account = sampled.map_err(Into::into).and_then(|sampled| close(sampled, &brief, &closing));
     send(
         &socket,
-        &account
-            .unwrap_or_else(|error| Account { sampling: Sampling::none(failed(&error)), has_missed: false }),
+        &account.unwrap_or_else(|error| Account {
+            sampling: Sampling::none(failed(&error)),
+            ..Account::default()
+        }),
     )
 }
 
@@ -54,7 +61,7 @@ fn close(mut sampled: Sampled, brief: &Brief, closing: &Closing) -> Result<Accou
     let capture = capture.map_err(|error| error.to_string());
     let Some(frames) = capture.as_ref().ok().and_then(|capture| frames(capture, closing)) else {
         sampled.sampling.gaps.push(Gap::NoClock);
-        return Ok(Account { sampling: sampled.sampling, has_missed: false });
+        return Ok(Account { sampling: sampled.sampling, ..Account::default() });
     };
     // This verdict goes nowhere. It only spares the host a launch that nobody would look at.
     let outcome =
@@ -69,7 +76,7 @@ fn close(mut sampled: Sampled, brief: &Brief, closing: &Closing) -> Result<Accou
     if let Some(file) = brief.user.act(|| sampled.encode(&frames, &closing.symbols, prepare))? {
         fs::write(&closing.stacks, file)?;
     }
-    Ok(Account { sampling: sampled.sampling, has_missed })
+    Ok(Account { sampling: sampled.sampling, has_missed, has_hitch: frames.hitches().next().is_some() })
 }
 
 fn frames(capture: &Capture, Closing { record, scenario, budget, .. }: &Closing) -> Option<Frames> {
