@@ -151,6 +151,15 @@ fn the_games_own_threads_can_take_the_frames_cpu() {
 }
 
 #[test]
+fn one_thread_took_the_cpu_only_if_it_left_as_the_frames_thread_came_back() {
+    let culprit = |ms: f64| {
+        with_hitch(&format!("preempted 46 update m.c:20 | 9 update m.c:20\nloader> {ms} decode b.c:2"))
+            .function
+    };
+    assert_eq!([49.9, 45.0].map(culprit), [Some("decode".to_owned()), None]);
+}
+
+#[test]
 fn nobody_is_named_for_what_the_host_may_have_done() {
     let told = [
         "preempted 50 update m.c:20; physics p.c:9",

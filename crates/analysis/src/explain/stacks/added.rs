@@ -69,6 +69,12 @@ impl<'t> Samples<'t> {
         self.ordinary.get(&part).is_none_or(|&ms| ms <= 1.5 * self.interval_ms + 0.02 * slow_ms)
     }
 
+    /// Whether most of a function's time lies in ordinary frames, given that so much lies in each slow one.
+    pub(super) fn is_mostly_harmless(&self, function: u32, each_ms: f64) -> bool {
+        let all_slow_ms = each_ms * self.trace.slow.len() as f64;
+        self.ordinary.get(&Part::Function(function)).is_some_and(|&ms| ms > all_slow_ms)
+    }
+
     /// How many functions other than `caller` call it in ordinary frames.
     pub(super) fn other_callers(&self, function: u32, caller: u32) -> usize {
         let callers = self.ordinary.range(Part::Caller(function, 0)..=Part::Caller(function, u32::MAX));

@@ -3,7 +3,7 @@
 
 use crate::trace::words;
 
-/// What such a function does.
+/// What such a function does, or draws.
 const DEEDS: &[&str] = &[
     "sleep",
     "delay",
@@ -47,13 +47,24 @@ const DEEDS: &[&str] = &[
     "hash",
     "operator",
     "invoke",
+    "quad",
+    "quads",
+    "rect",
+    "triangle",
+    "triangles",
+    "elements",
+    "arrays",
+    "indexed",
+    "instanced",
+    "primitive",
+    "primitives",
 ];
 const WAITS: &[&str] =
     &["wait", "await", "join", "sync", "lock", "acquire", "barrier", "fence", "finish", "complete"];
 const FILLERS: &[&str] = &[
-    "sys", "os", "platform", "util", "utils", "do", "get", "for", "until", "next", "current", "raw",
-    "static", "impl", "ms", "us", "ns", "s", "msec", "usec", "nsec", "sec", "secs", "cpu", "loop", "work",
-    "mem", "memory", "thread", "mono", "u", "f", "x", "z",
+    "draw", "r", "sys", "os", "platform", "util", "utils", "do", "get", "for", "until", "next", "current",
+    "raw", "static", "impl", "ms", "us", "ns", "s", "msec", "usec", "nsec", "sec", "secs", "cpu", "loop",
+    "work", "mem", "memory", "thread", "mono", "u", "f", "x", "z",
 ];
 
 pub(crate) fn is_plumbing(name: &str) -> bool {
@@ -88,6 +99,7 @@ mod tests {
             "Mutex::lock",
             "now_ms",
             "busy_wait",
+            "R_DrawElements",
             "Vec3::operator+",
             "do_work",
         ] {
@@ -98,6 +110,7 @@ mod tests {
             "allocate_chunks",
             "World::update",
             "lock_door",
+            "Sky::draw",
             "NavMesh::new",
             "PathJob::operator()",
             "Baker::DoWork",

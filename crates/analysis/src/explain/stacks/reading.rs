@@ -1,10 +1,11 @@
 //! What the stacks of some slow frames say: whose the lost time is, or why that cannot be told.
 
 use itertools::Itertools;
-use pacegate_frames::stacks::{Activity, Cost, NO_STACK, State};
+use pacegate_frames::stacks::{Activity, Call, Cost, NO_STACK, State};
 
 use super::added::{Added, Part, Samples};
 use super::owner::{self, Owner};
+use super::plumbing::is_plumbing;
 use super::threads::{self, Awaited};
 use crate::figures::largest;
 use crate::trace::SlowFrame;
@@ -85,6 +86,8 @@ pub(super) fn read(samples: &Samples, frames: &[SlowFrame]) -> Reading {
     let (mut cause, share) = (cause_in(samples, frames, &owner), share(owner.times.added_ms()));
     let place = SourcePlace::of(samples.stacks, owner.call);
     let may_await = match cause {
+        // The limiter, which waits for no thread.
+        Activity::Sleeping if !is_new(samples, &owner) => false,
         Activity::Computing | Activity::Sleeping => {
             threads::polls(samples.stacks, owner.stack, owner.call.function)
         }
@@ -94,14 +97,14 @@ pub(super) fn read(samples: &Samples, frames: &[SlowFrame]) -> Reading {
         _ => false,
     };
     if may_await {
-        match threads::awaited(samples, frames, owner.call.function) {
+        match threads::awaited(samples, frames, owner.call.function, !is_new(samples, &owner)) {
             Some(Awaited::Game(other, work)) if cause != Activity::WaitingForGpu => {
                 // That thread was mostly kept from its work.
                 if !explains(work.times.added_ms()) {
                     return or_crowd(Reading::LongerWait(cause, place));
                 }
                 let mut named = named(samples, *work, other, Activity::WaitingForThread, share);
-                named.evidence.waiter = Some(place);
+                named.evidence.waiter = Some(waiter(samples, &owner));
                 return named.into();
             }
             Some(Awaited::System(Activity::CompilingShader)) => cause = Activity::CompilingShader,
@@ -118,6 +121,14 @@ pub(super) fn read(samples: &Samples, frames: &[SlowFrame]) -> Reading {
     } else {
         Named { is_doubtful: is_on_others, ..named(samples, owner, thread, cause, share) }.into()
     }
+}
+
+/// Where the wait is written, even if that function has other callers.
+fn waiter(samples: &Samples, owner: &Owner) -> SourcePlace {
+    let stacks = samples.stacks;
+    let is_telling =
+        |call: &Call| stacks.is_own(call.function) && !is_plumbing(&stacks.function(call.function).name);
+    SourcePlace::of(stacks, stacks.calls(owner.stack).find(is_telling).unwrap_or(owner.call))
 }
 
 fn outside(samples: &Samples, added: &Added, lost_ms: f64) -> Option<Reading> {

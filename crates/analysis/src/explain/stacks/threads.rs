@@ -11,6 +11,9 @@ use super::plumbing::is_named_for_waiting;
 use crate::figures::largest;
 use crate::trace::SlowFrame;
 
+/// Time enough for the display server to answer in between.
+const HANDOVER_US: i64 = 500;
+
 pub(super) enum Awaited {
     Game(u32, Box<Owner>),
     /// A thread of the driver's or of a library's, with what it was doing.
@@ -19,7 +22,12 @@ pub(super) enum Awaited {
 
 /// The kernel tells nobody but root who woke a thread. So the awaited thread is the one that was at something for
 /// most of the longest wait in `waiter`, and was done with it when that wait ended.
-pub(super) fn awaited(samples: &Samples, frames: &[SlowFrame], waiter: u32) -> Option<Awaited> {
+pub(super) fn awaited(
+    samples: &Samples,
+    frames: &[SlowFrame],
+    waiter: u32,
+    is_usual_wait: bool,
+) -> Option<Awaited> {
     let stacks = samples.stacks;
     let (mut added, mut moments) = (Added::default(), Vec::new());
     for slow in frames {
@@ -35,7 +43,7 @@ pub(super) fn awaited(samples: &Samples, frames: &[SlowFrame], waiter: u32) -> O
         let wait = wait.start * 1000..wait.end * 1000;
         let others = (0..stacks.threads.len() as u32).filter(|&thread| thread != samples.frame_thread);
         if let Some((thread, _)) =
-            largest(others.filter_map(|it| Some((it, fit(samples, it, *slow, &wait)?))))
+            largest(others.filter_map(|it| Some((it, fit(samples, it, *slow, &wait, is_usual_wait)?))))
         {
             added.merge(Added::of(engaged(samples, thread, wait.clone())));
             moments.push((thread, wait));
@@ -60,7 +68,13 @@ pub(super) fn polls(stacks: &Stacks, stack: u32, waiter: u32) -> bool {
 }
 
 /// How well a thread explains a wait, if it can at all.
-fn fit(samples: &Samples, thread: u32, slow: SlowFrame, wait: &Range<i64>) -> Option<f64> {
+fn fit(
+    samples: &Samples,
+    thread: u32,
+    slow: SlowFrame,
+    wait: &Range<i64>,
+    is_usual_wait: bool,
+) -> Option<f64> {
     let (wait_ms, sample_ns) = ((wait.end - wait.start) as f64 / 1e6, (samples.interval_ms * 1e6) as i64);
     let ms = |costs: &mut dyn Iterator<Item = Cost>| costs.map(|cost| cost.ms()).sum::<f64>();
     let covered = ms(&mut engaged(samples, thread, wait.clone())) / wait_ms;
@@ -80,6 +94,13 @@ fn fit(samples: &Samples, thread: u32, slow: SlowFrame, wait: &Range<i64>) -> Op
     if !engaged(samples, thread, last_part).any(|cost| is_at_it(&cost))
         || goes_on_ms > 1.1 * samples.interval_ms
     {
+        return None;
+    }
+    // A thread that works by its own timer is not what every frame waits for.
+    let sleeps = samples
+        .costs(thread, samples.time_of(slow.frame))
+        .any(|it| samples.stacks.activity(&it) == Activity::Sleeping);
+    if is_usual_wait && sleeps && function.is_some_and(|it| samples.is_mostly_harmless(it, wait_ms)) {
         return None;
     }
     let busy = samples
@@ -107,7 +128,7 @@ fn is_idling(samples: &Samples, cost: &Cost) -> bool {
     !lines.any(|line| samples.is_new(line, cost.ms())) || stacks.activity(cost) == Activity::WaitingForThread
 }
 
-/// The game's own function that kept the CPUs so busy that threads had to queue for them, with one of its threads.
+/// The game's own function that had the CPU which the frame's thread wanted, with one of its threads.
 pub(super) fn crowd(samples: &Samples, frames: &[SlowFrame]) -> Option<(u32, Owner)> {
     let (stacks, lost_ms) = (samples.stacks, frames.iter().map(|slow| slow.excess_ms).sum::<f64>());
     let (mut added, mut busiest) = (Added::default(), Vec::new());
@@ -121,6 +142,26 @@ pub(super) fn crowd(samples: &Samples, frames: &[SlowFrame]) -> Option<(u32, Own
     let owner = owner::find(samples, &added, &moments)?;
     let has_owner = |stack: u32| stacks.calls(stack).any(|call| call.function == owner.call.function);
     let queued = added.total(|stack, state| state == State::Preempted && has_owner(stack));
-    (owner.times.added_ms() >= 0.6 * lost_ms && queued.added_ms() >= 0.25 * lost_ms)
-        .then_some((thread, owner))
+    // Background work that seldom delays a frame got in the way because something else had held both up.
+    if samples.is_mostly_harmless(owner.call.function, owner.times.slow_ms / frames.len() as f64) {
+        return None;
+    }
+    let handovers = frames.iter().filter(|slow| hands_over(samples, thread, slow)).count();
+    let was_in_the_way = queued.added_ms() >= 0.25 * lost_ms || handovers * 2 > frames.len();
+    (owner.times.added_ms() >= 0.6 * lost_ms && was_in_the_way).then_some((thread, owner))
+}
+
+/// Whether the thread left its CPU just as the frame's thread got one again, after a long time without.
+fn hands_over(samples: &Samples, thread: u32, slow: &SlowFrame) -> bool {
+    let [own, other] =
+        [samples.frame_thread, thread].map(|it| samples.stacks.slices_in(it, samples.time_of(slow.frame)));
+    let busy = other.iter().filter(|it| it.1.state.is_busy()).map(Slice::time_us);
+    let runs =
+        busy.coalesce(|a, b| if a.end == b.start { Ok(a.start..b.end) } else { Err((a, b)) }).collect_vec();
+    let overlap_us = |off: Range<i64>| {
+        let run = runs.iter().find(|run| (0..=HANDOVER_US).contains(&(off.end - run.end)))?;
+        Some(run.end - run.start.max(off.start))
+    };
+    let off_cpu = own.iter().filter(|it| !it.1.state.is_busy()).map(Slice::time_us);
+    off_cpu.filter_map(overlap_us).sum::<i64>() as f64 / 1000.0 >= 0.4 * slow.excess_ms
 }
