@@ -1,6 +1,7 @@
 /* `stutter HOW [LIBRARY]` writes its own capture of 60 short frames, two of which are long. HOW says why:
    `compute`, `sleep`, `plugin` for a library that it loads late, `generated` for code that it makes and lists in a
-   perf map, or `fork` to compute in a child that does not exec. It keeps $SECRET on its stack.
+   perf map, `fork` to compute in a child that does not exec, `tail` to sleep in a tail call, or `restless` to
+   compute and also wait 100 times a frame. It keeps $SECRET on its stack.
    With -DPLUGIN, this file is that library. */
 #include <dlfcn.h>
 #include <stdint.h>
@@ -73,6 +74,8 @@ static void repeat(Work *work) {
 
 static void await_server(void) { usleep(HITCH_MS * 1000); }
 
+__attribute__((noinline)) static void retry_later(void) { usleep(HITCH_MS * 1000); }
+
 int main(int count, char **words) {
     require(count >= 2 && getenv("PACEGATE_CAPTURE"), "reading HOW and PACEGATE_CAPTURE");
     const char *how = words[1], *secret = getenv("SECRET");
@@ -91,8 +94,10 @@ int main(int count, char **words) {
     for (int frame = 1; frame <= FRAMES; frame++) {
         if (frame == FRAMES_PER_HITCH / 2 && !strcmp(how, "plugin")) work = load(words[2]);
         if (frame == FRAMES_PER_HITCH / 2 && !strcmp(how, "generated")) work = generate();
+        for (int nap = 0; nap < 100 && !strcmp(how, "restless"); nap++) usleep(1);
         if (frame % FRAMES_PER_HITCH) usleep(5000);
         else if (!strcmp(how, "sleep")) await_server();
+        else if (!strcmp(how, "tail")) retry_later();
         else repeat(work);
         long long end = ns_on(CLOCK_MONOTONIC);
         fprintf(capture, "{\"interval_ms\":%.6f}\n", (double)(end - start) / 1e6);

@@ -5,6 +5,7 @@ mod desk;
 mod disturbances;
 mod service;
 mod soi;
+mod stacks;
 
 use std::path::Path;
 use std::process::{Command, Stdio};
