@@ -7,9 +7,12 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use crate::record::Sample;
+
 /// What the kernel spends, as measured in a virtual machine. Its timers are cheaper on real hardware.
 const SAMPLE_NS: u64 = 9000;
 const SWITCH_NS: u64 = 3600;
+const COPIED_BYTES_PER_NS: u64 = 5;
 /// For each CPU, a new thread inherits a set of events. It does so even during a pause.
 const NEW_THREAD_NS: u64 = 4000;
 /// So many may start at once, as in a load.
@@ -43,9 +46,12 @@ enum Debtor {
 }
 
 impl Governor {
-    pub(crate) fn count_sample(&mut self, cpu: usize, tid: u32, now: u64) {
-        self.charge(Debtor::Cpu(cpu), SAMPLE_NS, now);
-        self.charge(Debtor::Thread(tid), SAMPLE_NS, now);
+    /// The rest of a wait's cost is its switch's.
+    pub(crate) fn count_sample(&mut self, cpu: usize, tid: u32, sample: &Sample, now: u64) {
+        let cost_ns =
+            if sample.is_wait { 0 } else { SAMPLE_NS } + sample.stack.len() as u64 / COPIED_BYTES_PER_NS;
+        self.charge(Debtor::Cpu(cpu), cost_ns, now);
+        self.charge(Debtor::Thread(tid), cost_ns, now);
     }
 
     /// A thread that waits for another also waits for that one's switch.

@@ -23,4 +23,4 @@ pub use sampled::Sampled;
 pub use sampler::Sampler;
 
 /// The CPU time between two samples of a thread. It shares no beat with common frame rates.
-const INTERVAL_NS: u64 = 1_970_000;
+const INTERVAL_NS: u64 = 2_470_000;

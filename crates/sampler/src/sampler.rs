@@ -144,9 +144,7 @@ impl Reader {
             _ if self.governor.is_paused || !processes.is_games(pid) => {}
             Event::Sample(sample) => {
                 self.sampling.samples += 1;
-                if !sample.is_wait {
-                    self.governor.count_sample(cpu, tid, time_ns);
-                }
+                self.governor.count_sample(cpu, tid, &sample, time_ns);
                 let stack = processes.unwind(pid, &sample);
                 let is_in_system_call = sample.registers.is_none_or(|it| it.is_in_system_call());
                 match (sample.is_wait, sample.is_in_kernel, is_in_system_call) {

@@ -14,7 +14,7 @@ use crate::spool::Span;
 
 /// A sample stands for no more than this. The rest of a longer gap is time that the hypervisor took, or that
 /// passed in a kernel which we may not sample.
-const MAX_SAMPLE_NS: u64 = 5 * INTERVAL_NS / 2;
+const MAX_SAMPLE_NS: u64 = 2 * INTERVAL_NS;
 
 #[derive(Default)]
 pub(crate) struct Threads {

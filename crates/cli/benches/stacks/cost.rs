@@ -24,7 +24,7 @@ const BOUND: usize = 5;
 /// With the arguments of `steady.c`.
 const LOADS: [(&str, [&str; 3]); 2] = [
     ("A short frame on one thread", ["130", "2", "0"]),
-    ("A frame that hands 20 jobs to two workers", ["50", "6", "20"]),
+    ("A frame that hands 20 jobs to two workers", ["120", "6", "20"]),
 ];
 const TOOLS: [&str; 3] = ["bare", "ours", "perf"];
 
@@ -127,8 +127,8 @@ fn frame_time(command: &[&str], perf: &str) -> [bool; 2] {
 fn intervals(run: &Path) -> Vec<f64> {
     let capture = read(run.join("capture.jsonl"));
     let interval = |line| serde_json::from_str::<Value>(line).unwrap()["interval_ms"].as_f64().unwrap();
-    // The first tenth has the header, and the start of the program.
-    let intervals = sorted(capture.lines().skip(capture.lines().count() / 10).map(interval));
+    // The first third is the warm-up.
+    let intervals = sorted(capture.lines().skip(capture.lines().count() / 3).map(interval));
     assert!(!intervals.is_empty(), "{} has no frames: {}", run.display(), read(run.join("game.log")));
     intervals
 }

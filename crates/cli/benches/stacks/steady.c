@@ -1,6 +1,7 @@
 /* `steady FRAMES MILLIONS JOBS` takes so many million steps in every frame, as fast as it can, and then writes the
    frames' times. With jobs, each of two workers takes that many, and the frame waits for each pair of jobs before
    it hands out the next. */
+#define _GNU_SOURCE
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdint.h>
@@ -59,6 +60,11 @@ int main(int count, char **words) {
     for (int worker = 0; jobs && worker < WORKERS; worker++) {
         pthread_t thread;
         if (pthread_create(&thread, NULL, work, NULL)) return 1;
+        /* Two workers that happen to share a core would change a frame's time by more than any sampler. */
+        cpu_set_t core;
+        CPU_ZERO(&core);
+        CPU_SET(worker, &core);
+        pthread_setaffinity_np(thread, sizeof core, &core);
     }
 
     ends[0] = now_ns();

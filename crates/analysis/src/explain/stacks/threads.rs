@@ -8,7 +8,7 @@ use pacegate_frames::stacks::{Activity, Cost, NO_STACK, Slice, Stacks, State};
 use super::added::{Added, Part, Samples};
 use super::owner::{self, Owner};
 use super::plumbing::is_named_for_waiting;
-use crate::figures::largest;
+use crate::figures::{largest, sums};
 use crate::trace::SlowFrame;
 
 /// Time enough for the display server to answer in between.
@@ -49,7 +49,8 @@ pub(super) fn awaited(
             moments.push((thread, wait));
         }
     }
-    let &(thread, _) = moments.first().filter(|_| moments.len() * 2 >= frames.len())?;
+    let threads = sums(moments.iter().map(|(thread, _)| (*thread, 1.0)));
+    let (thread, _) = largest(threads).filter(|_| moments.len() * 2 >= frames.len())?;
     let Some(owner) = owner::find(samples, &added, &moments) else {
         let costs =
             added.own_doing().map(|(stack, state, it)| (Cost { thread, stack, state, us: 0 }, it.slow_ms));
