@@ -47,6 +47,10 @@ const DEEDS: &[&str] = &[
     "hash",
     "operator",
     "invoke",
+    "read",
+    "write",
+    "open",
+    "getc",
     "quad",
     "quads",
     "rect",
@@ -72,7 +76,7 @@ pub(crate) fn is_plumbing(name: &str) -> bool {
     let (own, scope) = (parts.next().unwrap_or(name), parts.next().unwrap_or_default());
     // These are named by their type: `NavMesh::new` is the game's, and `Mutex::new` is not.
     let is_of_type = scope.starts_with(char::is_uppercase)
-        && (["new", "operator()"].contains(&own) || words(own).ends_with("work"));
+        && (["new", "operator()", "read", "write", "open"].contains(&own) || words(own).ends_with("work"));
     let words = words(if is_of_type { scope } else { own });
     let mut telling = words.split_whitespace().filter(|word| !FILLERS.contains(word)).peekable();
     // An address in a library without symbols is no word at all.
@@ -99,6 +103,7 @@ mod tests {
             "Mutex::lock",
             "now_ms",
             "busy_wait",
+            "fs_read",
             "R_DrawElements",
             "Vec3::operator+",
             "do_work",
@@ -110,6 +115,7 @@ mod tests {
             "allocate_chunks",
             "World::update",
             "lock_door",
+            "Level::read",
             "Sky::draw",
             "NavMesh::new",
             "PathJob::operator()",
