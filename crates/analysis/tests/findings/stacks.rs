@@ -68,7 +68,11 @@ fn a_finding_names_the_function_its_line_and_its_evidence() {
         (finding.function.as_deref(), finding.file.as_deref(), finding.line),
         (Some("load_map"), Some("map.c"), Some(40))
     );
-    assert_snapshot!(format!("{}\n{}\n{}", explanation.headline, finding.summary, finding.evidence), @"");
+    assert_snapshot!(format!("{}\n{}\n{}", explanation.headline, finding.summary, finding.evidence), @r"
+    Probably bound by the display or a limiter, frame 16.7 ms, p95 16.7 ms; 1 slow frame, most time lost to `load_map` at `map.c:40`
+    `load_map` at `map.c:40` is reading a file in 1 of 1 slow frame
+    Slow at 54.0 ms: frame 200. `load_map` takes 50.0 ms there. That is 100% of the lost time, from 25 samples. It is called from `update` at `m.c:22`. Its hottest call is to `fread`.
+    ");
 }
 
 #[test]
@@ -170,7 +174,13 @@ fn nobody_is_named_for_what_the_host_may_have_done() {
     ]
     .map(with_hitch);
     assert_eq!(told.each_ref().map(|it| it.function.as_deref()), [None; 5]);
-    assert_snapshot!(told.map(|it| format!("{}. {}", it.summary, it.evidence)).join("\n"), @"");
+    assert_snapshot!(told.map(|it| format!("{}. {}", it.summary, it.evidence)).join("\n"), @r"
+    The game was preempted in 2 slow frames. Slow at up to 54.0 ms: frames 200 and 233. In 2 frames, the frame's thread was preempted, and not by the game's own code.
+    No function of the game's explains 2 slow frames. Slow at up to 64.0 ms: frames 200 and 233. In 2 frames, the frame's thread was sleeping for longer in `limit` at `m.c:40`, as it also is when the host wakes it late.
+    No function of the game's explains 2 slow frames. Slow at up to 58.0 ms: frames 200 and 233. In 2 frames, the frame's thread had a CPU and gave no samples, as in the kernel or under a hypervisor.
+    No function of the game's explains 2 slow frames. Slow at up to 54.0 ms: frames 200 and 233. In 2 frames, the frame's thread was waiting, and the kernel gave no stack.
+    No function of the game's explains 2 slow frames. Slow at up to 44.0 ms: frames 200 and 233. In 2 frames, all that a frame does took longer, and no one function stands out.
+    ");
 }
 
 #[test]

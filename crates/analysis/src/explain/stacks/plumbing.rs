@@ -66,9 +66,9 @@ const DEEDS: &[&str] = &[
 const WAITS: &[&str] =
     &["wait", "await", "join", "sync", "lock", "acquire", "barrier", "fence", "finish", "complete"];
 const FILLERS: &[&str] = &[
-    "draw", "r", "sys", "os", "platform", "util", "utils", "do", "get", "for", "until", "next", "current",
-    "raw", "static", "impl", "ms", "us", "ns", "s", "msec", "usec", "nsec", "sec", "secs", "cpu", "loop",
-    "work", "mem", "memory", "thread", "mono", "u", "f", "x", "z",
+    "draw", "r", "fs", "io", "sys", "os", "platform", "util", "utils", "do", "get", "for", "until", "next",
+    "current", "raw", "static", "impl", "ms", "us", "ns", "s", "msec", "usec", "nsec", "sec", "secs", "cpu",
+    "loop", "work", "mem", "memory", "thread", "mono", "u", "f", "x", "z",
 ];
 
 pub(crate) fn is_plumbing(name: &str) -> bool {

@@ -1,11 +1,12 @@
 //! The sampler's own side.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use pacegate_frames::capture::Capture;
 use pacegate_frames::outcome::RunOutcome;
 use pacegate_frames::sampling::{Gap, Sampling};
@@ -56,8 +57,11 @@ pub fn sample() -> Result<()> {
 
 fn close(mut sampled: Sampled, brief: &Brief, closing: &Closing) -> Result<Account> {
     let Closing { record, scenario, budget, profile, .. } = closing;
-    let capture =
-        pacegate_capture::read_for_verdict(File::open(&closing.capture)?, &scenario.choices(budget));
+    // The host waits meanwhile, and no honest capture takes as long to read as it took to play.
+    let deadline = Instant::now() + Duration::from_secs_f64(record.lived_seconds.unwrap_or(0.0) + 3.0);
+    let file = Until(File::open(&closing.capture)?, deadline);
+    let capture = pacegate_capture::read_for_verdict(file, &scenario.choices(budget));
+    ensure!(Instant::now() < deadline, "the capture takes longer to read than it took to play");
     let capture = capture.map_err(|error| error.to_string());
     let Some(frames) = capture.as_ref().ok().and_then(|capture| frames(capture, closing)) else {
         sampled.sampling.gaps.push(Gap::NoClock);
@@ -89,6 +93,15 @@ fn frames(capture: &Capture, Closing { record, scenario, budget, .. }: &Closing)
         target_ms: budget.hitch_ms / 2.0,
         own_tid: record.observed.frame_thread,
     })
+}
+
+/// A file that ends at a deadline.
+struct Until(File, Instant);
+
+impl Read for Until {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if Instant::now() < self.1 { self.0.read(buffer) } else { Ok(0) }
+    }
 }
 
 fn receive<T: DeserializeOwned>(messages: &mut impl BufRead) -> Result<T> {
