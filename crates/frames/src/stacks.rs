@@ -214,9 +214,8 @@ impl Stacks {
 
     /// A thread's slices whose middle lies in a stretch of the capture's clock.
     pub fn slices_in(&self, thread: u32, time_ns: Range<i64>) -> &[Slice] {
-        let [first, end] = [time_ns.start, time_ns.end].map(|ns| {
-            self.slices.partition_point(|it| (it.1.thread, it.0 * 1000 + it.1.us as i64 * 500) < (thread, ns))
-        });
+        let [first, end] = [time_ns.start, time_ns.end]
+            .map(|ns| self.slices.partition_point(|it| (it.1.thread, it.middle_ns()) < (thread, ns)));
         &self.slices[first..end.max(first)]
     }
 }
@@ -235,6 +234,11 @@ impl Cost {
 }
 
 impl Slice {
+    /// It tells which frame the slice lies in, whatever the rounding at its ends.
+    pub fn middle_ns(&self) -> i64 {
+        self.0 * 1000 + self.1.us as i64 * 500
+    }
+
     pub fn time_us(&self) -> Range<i64> {
         self.0..self.0 + self.1.us as i64
     }

@@ -235,8 +235,7 @@ impl Usual {
 /// How long the frame's thread sleeps in a mean frame, as a game's own limiter makes it, if the stacks say.
 fn sleep_ms(trace: &Trace) -> Option<f64> {
     let stacks = trace.placed_stacks()?;
-    let is_ordinary =
-        |slice: &&Slice| !trace.is_slow(trace.frame_at(slice.0 * 1000 + slice.1.us as i64 * 500));
+    let is_ordinary = |slice: &&Slice| !trace.is_slow(trace.frame_at(slice.middle_ns()));
     let costs = stacks.rest.iter().chain(stacks.slices.iter().filter(is_ordinary).map(|slice| &slice.1));
     let waits = costs.filter(|it| Some(it.thread) == stacks.frame_thread && it.state == State::Blocked);
     let is_sleep = |stack| {

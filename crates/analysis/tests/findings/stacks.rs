@@ -126,6 +126,26 @@ fn a_wait_names_the_thread_whose_work_ended_with_it() {
 }
 
 #[test]
+fn a_closure_that_a_helper_calls_does_not_make_its_function_a_helper() {
+    let growing = "graft g.c:2; grow g.c:8; cheapest u.c:1; grow g.c:9";
+    let explanation = explain(|frame| match frame {
+        200 => Some(format!("{USUAL} | 50 {growing}")),
+        201 => Some(format!("1 {growing} | {USUAL} | {LIMITER}")),
+        _ => Some(format!("2 update m.c:21; cheapest u.c:1 | {USUAL} | {LIMITER}")),
+    });
+    assert_eq!(explanation.findings[0].function.as_deref(), Some("grow"));
+}
+
+#[test]
+fn background_work_that_seldom_delays_a_frame_is_not_blamed_when_it_does() {
+    let explanation = explain(|frame| match frame {
+        200 => Some("preempted 40 update m.c:20 | 9 update m.c:20\nadvisor> 39.9 advise a.c:2".to_owned()),
+        _ => (frame % 50 == 20).then(|| format!("{USUAL} | {LIMITER}\nadvisor> 15 advise a.c:2")),
+    });
+    assert_eq!(explanation.findings[0].summary, "The game was preempted in 1 slow frame");
+}
+
+#[test]
 fn a_wait_that_spins_names_the_worker_too() {
     let finding = with_hitch(
         "50 finish_jobs j.c:8 | 12 update m.c:20\nworker> 54 bake b.c:2 | blocked 12 libc.so.6!futex",

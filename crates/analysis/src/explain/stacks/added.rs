@@ -20,6 +20,8 @@ pub(super) struct Samples<'t> {
     pub interval_ms: f64,
     /// In the ordinary frames, the time of each function, of each of its lines, and of each of its callers.
     ordinary: BTreeMap<Part, f64>,
+    /// The time of each of the game's functions in all slow frames.
+    in_slow_frames: BTreeMap<u32, f64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,8 +48,7 @@ impl<'t> Samples<'t> {
             trace.placed_stacks().filter(|it| it.kept.last().is_some_and(|it| it.end <= trace.frames()))?;
         // A sample stands for the time before it, which may lie in the frame before.
         let is_ordinary = |frame: usize| !trace.is_slow(frame) && !trace.is_slow(frame + 1);
-        let kept =
-            stacks.slices.iter().filter(|it| is_ordinary(trace.frame_at(it.0 * 1000 + it.1.us as i64 * 500)));
+        let kept = stacks.slices.iter().filter(|it| is_ordinary(trace.frame_at(it.middle_ns())));
         // The rest is not ordinary if it holds slow frames that there was no room to keep.
         let has_all = trace.slow.iter().all(|slow| stacks.is_kept(slow.frame));
         let costs = stacks.rest.iter().copied().filter(|_| has_all).chain(kept.map(|slice| slice.1));
@@ -55,7 +56,13 @@ impl<'t> Samples<'t> {
         let parts = by_stack
             .into_iter()
             .flat_map(|(stack, ms)| parts_of(stacks, stack).into_iter().map(move |it| (it, ms)));
+        let slow = stacks.slices.iter().filter(|it| trace.is_slow(trace.frame_at(it.middle_ns())));
+        let slow = sums(slow.filter(|it| it.1.state != State::Preempted).map(|it| (it.1.stack, it.1.ms())));
+        let slow = slow
+            .into_iter()
+            .flat_map(|(stack, ms)| own_calls(stacks, stack).into_iter().map(move |it| (it.function, ms)));
         Some(Self {
+            in_slow_frames: sums(slow),
             trace,
             stacks,
             frame_thread: stacks.frame_thread?,
@@ -69,10 +76,10 @@ impl<'t> Samples<'t> {
         self.ordinary.get(&part).is_none_or(|&ms| ms <= 1.5 * self.interval_ms + 0.02 * slow_ms)
     }
 
-    /// Whether most of a function's time lies in ordinary frames, given that so much lies in each slow one.
-    pub(super) fn is_mostly_harmless(&self, function: u32, each_ms: f64) -> bool {
-        let all_slow_ms = each_ms * self.trace.slow.len() as f64;
-        self.ordinary.get(&Part::Function(function)).is_some_and(|&ms| ms > all_slow_ms)
+    /// Whether a good part of a function's time lies in ordinary frames.
+    pub(super) fn is_often_harmless(&self, function: u32) -> bool {
+        let ordinary_ms = self.ordinary.get(&Part::Function(function)).copied().unwrap_or(0.0);
+        ordinary_ms > 0.3 * self.in_slow_frames.get(&function).copied().unwrap_or(0.0)
     }
 
     /// How many functions other than `caller` call it in ordinary frames.
@@ -112,12 +119,20 @@ impl<'t> Samples<'t> {
     }
 }
 
+/// The game's own calls, the innermost first. A closure bears the name of the function around it, so a function
+/// counts only where it was first entered.
+pub(super) fn own_calls(stacks: &Stacks, stack: u32) -> Vec<Call> {
+    let own = stacks.calls(stack).filter(|call| stacks.is_own(call.function)).collect_vec();
+    let mut calls = own.into_iter().rev().unique_by(|call| call.function).collect_vec();
+    calls.reverse();
+    calls
+}
+
 /// Each once, however often a recursion passes through it.
 pub(super) fn parts_of(stacks: &Stacks, stack: u32) -> BTreeSet<Part> {
     let calls = stacks.calls(stack).collect_vec();
     let own = calls.iter().flat_map(|it| [Part::Function(it.function), Part::line_of(*it)]);
-    let callers =
-        calls.iter().filter(|it| stacks.is_own(it.function)).map(|it| it.function).dedup().tuple_windows();
+    let callers = own_calls(stacks, stack).into_iter().map(|it| it.function).tuple_windows();
     own.chain(callers.map(|(function, caller)| Part::Caller(function, caller))).collect()
 }
 

@@ -10,7 +10,7 @@ use std::ops::Range;
 use itertools::Itertools;
 use pacegate_frames::stacks::{Activity, Call, Cost, State};
 
-use super::added::{Added, Part, Samples, Times};
+use super::added::{Added, Part, Samples, Times, own_calls};
 use super::plumbing::is_plumbing;
 use crate::figures::{largest, sums};
 
@@ -34,10 +34,8 @@ pub(super) fn find(samples: &Samples, added: &Added, moments: &[(u32, Range<i64>
     let gained = |part: Part| parts.get(&part).map_or(0.0, |times| times.added_ms());
     let own = parts.keys().filter(|part| matches!(part, Part::Function(it) if stacks.is_own(*it)));
     let most_ms = own.map(|&part| gained(part)).reduce(f64::max).filter(|&ms| ms > 0.0)?;
-    let is_hot = |call: &Call| {
-        stacks.is_own(call.function) && gained(Part::Function(call.function)) >= HOT_SHARE * most_ms
-    };
-    let hot_calls = |stack: u32| stacks.calls(stack).filter(is_hot).unique_by(|call| call.function);
+    let is_hot = |call: &Call| gained(Part::Function(call.function)) >= HOT_SHARE * most_ms;
+    let hot_calls = |stack: u32| own_calls(stacks, stack).into_iter().filter(is_hot);
     let by_stack = sums(added.own_doing().map(|(stack, _, times)| (stack, times.added_ms())));
     let by_stack = by_stack.into_iter().filter(|it| it.1 > 0.0).collect_vec();
     let fullest =

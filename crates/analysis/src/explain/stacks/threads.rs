@@ -101,7 +101,7 @@ fn fit(
     let sleeps = samples
         .costs(thread, samples.time_of(slow.frame))
         .any(|it| samples.stacks.activity(&it) == Activity::Sleeping);
-    if is_usual_wait && sleeps && function.is_some_and(|it| samples.is_mostly_harmless(it, wait_ms)) {
+    if is_usual_wait && sleeps && function.is_some_and(|it| samples.is_often_harmless(it)) {
         return None;
     }
     let busy = samples
@@ -144,7 +144,7 @@ pub(super) fn crowd(samples: &Samples, frames: &[SlowFrame]) -> Option<(u32, Own
     let has_owner = |stack: u32| stacks.calls(stack).any(|call| call.function == owner.call.function);
     let queued = added.total(|stack, state| state == State::Preempted && has_owner(stack));
     // Background work that seldom delays a frame got in the way because something else had held both up.
-    if samples.is_mostly_harmless(owner.call.function, owner.times.slow_ms / frames.len() as f64) {
+    if samples.is_often_harmless(owner.call.function) {
         return None;
     }
     let handovers = frames.iter().filter(|slow| hands_over(samples, thread, slow)).count();
