@@ -78,9 +78,9 @@ impl<'s> Paths<'s> {
         self.is_own[call.function as usize]
     }
 
-    pub(crate) fn activity(&self, cost: &Cost) -> Activity {
+    pub(crate) fn activity(&self, stack: u32, state: State) -> Activity {
         let mut known = self.activities.borrow_mut();
-        *known.entry((cost.stack, cost.state)).or_insert_with(|| self.stacks.activity(cost))
+        *known.entry((stack, state)).or_insert_with(|| self.stacks.activity(stack, state))
     }
 
     pub(crate) fn state(&self, cost: &Cost) -> Step {
@@ -89,7 +89,7 @@ impl<'s> Paths<'s> {
             State::Preempted => Sampled::Preempted,
             State::Running | State::SystemCall | State::Fault => Sampled::Running,
         };
-        Step::State(kind, self.activity(cost))
+        Step::State(kind, self.activity(cost.stack, cost.state))
     }
 
     /// The step that ends the path of a thread that is not running.
@@ -102,7 +102,7 @@ impl<'s> Paths<'s> {
     pub(crate) fn is_idle(&self, cost: &Cost, is_sleep_idle: bool) -> bool {
         cost.state == State::Blocked
             && Some(cost.thread) != self.stacks.frame_thread
-            && match self.activity(cost) {
+            && match self.activity(cost.stack, cost.state) {
                 Activity::Waiting | Activity::WaitingForThread | Activity::WaitingForGpu => true,
                 Activity::Sleeping => is_sleep_idle,
                 _ => false,

@@ -20,7 +20,7 @@ use itertools::Itertools;
 use pacegate_frames::metric::Metric;
 use pacegate_frames::text::counted;
 
-pub(crate) use self::stacks::is_plumbing;
+pub(crate) use self::stacks::{is_plumbing, may_own};
 use self::step::PaceChange;
 use self::usual::{Bound, Usual};
 use crate::explanation::WorstFrame;

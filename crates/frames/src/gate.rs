@@ -12,7 +12,7 @@ mod verdict;
 use std::collections::BTreeMap;
 
 pub use checks::{Check, check};
-pub use measure::{Absent, measure, measure_project};
+pub use measure::{Absent, measure};
 pub use sections::{SectionTerms, SectionVerdict};
 pub use verdict::{Cluster, FrameEvidence, Summary, Verdict};
 

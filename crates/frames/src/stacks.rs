@@ -195,6 +195,10 @@ impl Stacks {
         std::iter::successors(node(stack), move |it| node(it.0)).map(|it| &self.locations[it.1 as usize])
     }
 
+    pub fn has_call(&self, stack: u32, function: u32) -> bool {
+        self.calls(stack).any(|call| call.function == function)
+    }
+
     pub fn function(&self, function: u32) -> &Function {
         &self.functions[function as usize]
     }

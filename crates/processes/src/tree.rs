@@ -30,12 +30,15 @@ pub fn descendants(root: u32) -> Vec<Process> {
 
 /// Our number for the process below `root` that knows itself as `own_pid`, as it does in a pid namespace.
 pub fn host_pid(root: u32, own_pid: u32) -> Option<u32> {
-    let innermost = |pid: u32| {
-        let status = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/status")).ok()?).into_owned();
-        let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
-        pids.map_or(Some(pid), |pids| pids.split_whitespace().last()?.parse().ok())
-    };
-    descendants(root).iter().map(|process| process.pid as u32).find(|&pid| innermost(pid) == Some(own_pid))
+    descendants(root).iter().map(|process| process.pid as u32).find(|&pid| own_id(pid, pid) == Some(own_pid))
+}
+
+/// The number by which a thread knows itself, which in a pid namespace is not ours for it. Nothing if it has gone.
+pub fn own_id(pid: u32, tid: u32) -> Option<u32> {
+    let status =
+        String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/task/{tid}/status")).ok()?).into_owned();
+    let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
+    ids.map_or(Some(tid), |ids| ids.split_whitespace().last()?.parse().ok())
 }
 
 pub fn exists(pid: u32) -> bool {

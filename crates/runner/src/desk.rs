@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use pacegate_hardware::profile::Qualification;
 use pacegate_host::Machine;
 use pacegate_plan::plan::{PlannedScenario, Slot};
-use pacegate_plan::run::{EvidenceKind, RunRecord};
+use pacegate_plan::run::RunRecord;
 use pacegate_symbols::Search;
 
 use crate::launch::Launch;
@@ -129,12 +129,8 @@ impl DeskRecording<'_> {
             };
             // Ctrl-C may be what ended the recording. A second one ends the wait for symbols.
             let was_cancelled = cancel.0.swap(false, Ordering::SeqCst);
-            account = sampler.finish(&closing, cancel);
+            account = sampler.finish(&closing, cancel, &mut record, self.stacks.1.to_owned());
             cancel.0.fetch_or(was_cancelled, Ordering::SeqCst);
-            record.observed.sampling = Some(account.sampling.clone());
-            record
-                .evidence
-                .set(EvidenceKind::Stacks, closing.stacks.is_file().then(|| self.stacks.1.to_owned()));
         }
         Ok((record, account))
     }

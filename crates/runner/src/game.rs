@@ -120,10 +120,7 @@ impl Game<'_> {
             // One run of each side is enough.
             is_compared: self.job.plan.pairing.is_some() && self.slot.repeat <= 2,
         };
-        let account = sampler.finish(&closing, self.shell.cancel);
-        record.evidence.set(EvidenceKind::Stacks, closing.stacks.is_file().then_some(name));
-        record.observed.sampling = Some(account.sampling.clone());
-        Some(account)
+        Some(sampler.finish(&closing, self.shell.cancel, record, name))
     }
 
     /// The build's folders come before the host's. Call it once the game has ended, and can lay no more links.

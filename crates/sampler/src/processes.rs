@@ -158,10 +158,7 @@ impl Processes {
     }
 }
 
-/// The number by which a thread knows itself, which in a sandbox is not ours for it.
+/// A thread that has gone is taken to have had no other number.
 pub(crate) fn own_id(pid: u32, tid: u32) -> u32 {
-    let status = fs::read(format!("/proc/{pid}/task/{tid}/status")).unwrap_or_default();
-    let status = String::from_utf8_lossy(&status);
-    let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
-    ids.and_then(|ids| ids.split_whitespace().last()?.parse().ok()).unwrap_or(tid)
+    pacegate_processes::tree::own_id(pid, tid).unwrap_or(tid)
 }

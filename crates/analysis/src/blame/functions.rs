@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 use pacegate_frames::ensure;
-use pacegate_frames::stacks::{Activity, Cost, Slice, Stacks, State};
+use pacegate_frames::stacks::{Activity, Slice, Stacks, State};
 
 use crate::calls::Paths;
 use crate::figures::{largest, sums};
@@ -78,7 +78,7 @@ impl FunctionCosts {
         let from = stacks.frames.start;
         let range = if is_whole && is_placed { FrameRange { from, to: from + frames - 1 } } else { range };
 
-        let frame_of = |it: &Slice| is_placed.then(|| trace.frame_at(it.0 * 1000 + it.1.us as i64 * 500));
+        let frame_of = |it: &Slice| is_placed.then(|| trace.frame_at(it.middle_ns()));
         let rest = stacks.rest.iter().map(|&cost| (cost, None));
         let costs = rest.chain(stacks.slices.iter().map(|it| (it.1, frame_of(it))));
         let costs =
@@ -97,8 +97,7 @@ impl FunctionCosts {
             tallies.into_iter().map(|(key, tally)| (tally.by_stack.values().sum::<f64>(), key, tally));
         let costliest = totals.sorted_by(|a, b| b.0.total_cmp(&a.0)).take(limit);
         let costliest = costliest.filter_map(|(ms, (owner, thread), tally)| {
-            let activity =
-                |&(stack, state): &(u32, State)| paths.activity(&Cost { thread: 0, stack, state, us: 0 });
+            let activity = |&(stack, state): &(u32, State)| paths.activity(stack, state);
             let main = largest(sums(tally.by_stack.iter().map(|(key, &ms)| (activity(key), ms))))?.0;
             let (stack, state) =
                 largest(tally.by_stack.into_iter().filter(|(key, _)| activity(key) == main))?.0;

@@ -7,7 +7,7 @@ use pacegate_frames::sampling::Gap;
 use pacegate_frames::stacks::{Activity, Call, Cost, Stacks, State};
 use serde::{Deserialize, Serialize};
 
-use crate::explain::is_plumbing;
+use crate::explain::{is_plumbing, may_own};
 use crate::figures::sums;
 use crate::{SourcePlace, Trace};
 
@@ -185,14 +185,14 @@ impl Stack {
         let name = |call: &Call| stacks.function(call.function).name.as_str();
         let calls = stacks.calls(cost.stack).collect_vec();
         let is_own = |call: &Call| stacks.is_own(call.function);
-        let owner = calls.iter().position(|it| is_own(it) && !is_plumbing(name(it)));
+        let owner = calls.iter().position(|it| may_own(stacks, it));
         let owner = owner.or_else(|| calls.iter().position(is_own));
         let (beneath, above) = calls.split_at(owner.unwrap_or(calls.len()));
         let is_clock = |call: &Call| {
             let name = name(call).to_lowercase();
             CLOCKS.iter().any(|part| name.contains(part))
         };
-        let activity = stacks.activity(cost);
+        let activity = stacks.activity(cost.stack, cost.state);
         let usage = match activity {
             _ if !is_frames => Usage::Work,
             Activity::Sleeping | Activity::WaitingForGpu | Activity::Waiting => Usage::Slack,

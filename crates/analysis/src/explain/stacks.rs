@@ -13,7 +13,7 @@ mod threads;
 use itertools::Itertools;
 
 use self::added::Samples;
-pub(crate) use self::plumbing::is_plumbing;
+pub(crate) use self::plumbing::{is_plumbing, may_own};
 use self::reading::read;
 pub(super) use self::reading::{Named, Reading};
 pub(super) use self::steady::hottest;

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use pacegate_frames::capture::UNREAL_FRAME;
 use pacegate_frames::category::Category;
 use pacegate_frames::metric::Metric;
-use pacegate_frames::stacks::{Activity, Cost, Slice, State};
+use pacegate_frames::stacks::{Activity, Slice, State};
 
 use super::workers;
 use crate::Trace;
@@ -238,9 +238,7 @@ fn sleep_ms(trace: &Trace) -> Option<f64> {
     let is_ordinary = |slice: &&Slice| !trace.is_slow(trace.frame_at(slice.middle_ns()));
     let costs = stacks.rest.iter().chain(stacks.slices.iter().filter(is_ordinary).map(|slice| &slice.1));
     let waits = costs.filter(|it| Some(it.thread) == stacks.frame_thread && it.state == State::Blocked);
-    let is_sleep = |stack| {
-        stacks.activity(&Cost { thread: 0, stack, state: State::Blocked, us: 0 }) == Activity::Sleeping
-    };
+    let is_sleep = |stack| stacks.activity(stack, State::Blocked) == Activity::Sleeping;
     let sleeps = sums(waits.map(|it| (it.stack, it.ms()))).into_iter().filter(|it| is_sleep(it.0));
     Some(sleeps.map(|it| it.1).sum::<f64>() / stacks.frames.len().max(1) as f64)
 }

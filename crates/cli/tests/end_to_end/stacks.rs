@@ -26,7 +26,11 @@ impl Run {
         let stacks = self.stacks();
         let own_call =
             |cost: Cost| Some((stacks.calls(cost.stack).find(|it| stacks.is_own(it.function))?, cost.us));
-        let costs = stacks.slices.iter().map(|slice| slice.1).filter(|it| stacks.activity(it) == activity);
+        let costs = stacks
+            .slices
+            .iter()
+            .map(|slice| slice.1)
+            .filter(|it| stacks.activity(it.stack, it.state) == activity);
         let mut totals = BTreeMap::new();
         for (call, us) in costs.filter_map(own_call) {
             totals.entry(call.function).or_insert((call, 0)).1 += us;

@@ -75,11 +75,7 @@ pub fn measure(capture: &Capture, frames: Range<usize>, budget: &Budget, absent:
 }
 
 /// Measures only a project's own metrics. One that the capture lacks has no entry.
-pub fn measure_project(
-    capture: &Capture,
-    frames: Range<usize>,
-    own: &ProjectMetrics,
-) -> BTreeMap<Metric, f64> {
+fn measure_project(capture: &Capture, frames: Range<usize>, own: &ProjectMetrics) -> BTreeMap<Metric, f64> {
     let frames = within(capture, frames).filter(|&frame| is_usable(capture.interval_ms[frame]));
     let value = |(metric, _)| {
         let Source::Frames(per_frame, statistic) = own.definition(metric).source else { return None };

@@ -1,7 +1,7 @@
 //! What a thread is doing, as its state and the calls beneath the game's own code tell.
 
 use super::c_library::library_call;
-use super::{Activity, Cost, Stacks, State};
+use super::{Activity, Stacks, State};
 
 /// Parts of the names of modules, in lower case.
 const DRIVERS: &[&str] = &[
@@ -95,11 +95,11 @@ const THREAD_WAITS: &[&str] = &[
 ];
 
 impl Stacks {
-    pub fn activity(&self, cost: &Cost) -> Activity {
-        if cost.state == State::Preempted {
+    pub fn activity(&self, stack: u32, state: State) -> Activity {
+        if state == State::Preempted {
             return Activity::Preempted;
         }
-        let beneath = self.calls(cost.stack).map(|call| call.function).take_while(|&it| !self.is_own(it));
+        let beneath = self.calls(stack).map(|call| call.function).take_while(|&it| !self.is_own(it));
         let beneath: Vec<(String, String)> = beneath
             .map(|it| (self.module_of(it).name.to_lowercase(), self.function(it).name.to_lowercase()))
             .collect();
@@ -108,7 +108,7 @@ impl Stacks {
         let in_driver = |parts: &[&str]| beneath.iter().any(|it| has(&it.0, DRIVERS) && has(&it.1, parts));
         // The outermost tells the purpose: `dlopen` maps memory, and `fopen` allocates.
         let library_call = beneath.iter().rev().find_map(|(_, name)| library_call(name));
-        let is_blocked = cost.state == State::Blocked;
+        let is_blocked = state == State::Blocked;
         match library_call {
             _ if in_module(COMPILERS) || in_driver(COMPILING) => Activity::CompilingShader,
             _ if in_driver(UPLOADING) => Activity::Uploading,
@@ -123,7 +123,7 @@ impl Stacks {
             _ if in_driver(GPU_WAITS) || (is_blocked && in_module(DRIVERS)) => Activity::WaitingForGpu,
             _ if in_module(DRIVERS) => Activity::Driver,
             Some(activity) => activity,
-            None if cost.state == State::Fault => Activity::Memory,
+            None if state == State::Fault => Activity::Memory,
             None if !is_blocked => Activity::Computing,
             // Every thread but the first starts in the thread library, so only the innermost calls count.
             None if beneath.iter().take(6).any(|(_, name)| has(name, THREAD_WAITS)) => {

@@ -127,15 +127,24 @@ impl Sampler {
         self.0.as_ref().ok().map(|process| process.child.id())
     }
 
-    /// The file exists afterwards only if it is whole.
-    pub(crate) fn finish(self, closing: &Closing, cancel: &Cancel) -> Account {
+    /// The file exists afterwards only if it is whole. `record` then lists it as `name`.
+    pub(crate) fn finish(
+        self,
+        closing: &Closing,
+        cancel: &Cancel,
+        record: &mut RunRecord,
+        name: String,
+    ) -> Account {
         let told = self
             .0
             .and_then(|mut it| it.ask(closing, SYMBOLS_PATIENCE, cancel).map_err(|error| failed(&error)));
-        told.unwrap_or_else(|gap| {
+        let account = told.unwrap_or_else(|gap| {
             std::fs::remove_file(&closing.stacks).ok();
             Account { sampling: Sampling::none(gap), ..Account::default() }
-        })
+        });
+        record.evidence.set(EvidenceKind::Stacks, closing.stacks.is_file().then_some(name));
+        record.observed.sampling = Some(account.sampling.clone());
+        account
     }
 }
 

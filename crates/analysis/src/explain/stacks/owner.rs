@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use itertools::Itertools;
-use pacegate_frames::stacks::{Activity, Call, Cost, State};
+use pacegate_frames::stacks::{Activity, Call, Cost};
 
 use super::added::{Added, Part, Samples, Times, own_calls};
 use super::plumbing::is_plumbing;
@@ -66,17 +66,16 @@ pub(super) fn find(samples: &Samples, added: &Added, moments: &[(u32, Range<i64>
     };
     let call_in = |stack: u32| stacks.calls(stack).find(|it| (it.function, it.line) == (function, line));
     let (stack, _) = largest(by_stack.into_iter().filter(|it| call_in(it.0).is_some()))?;
-    let inside = added.own_doing().filter(|it| stacks.calls(it.0).any(|call| call.function == function));
-    let activity = |stack: u32, state: State| stacks.activity(&Cost { thread: 0, stack, state, us: 0 });
-    let activities = sums(inside.map(|(stack, state, times)| (activity(stack, state), times.added_ms())));
+    let inside = added.own_doing().filter(|it| stacks.has_call(it.0, function));
+    let activities =
+        sums(inside.map(|(stack, state, times)| (stacks.activity(stack, state), times.added_ms())));
     Some(Owner { call: call_in(stack)?, times: parts[&Part::Function(function)], stack, activities, parts })
 }
 
 /// Whether a thread left the function and came back to it, all within its caller.
 fn is_called_in_a_loop(samples: &Samples, moments: &[(u32, Range<i64>)], function: u32, caller: u32) -> bool {
     moments.iter().any(|(thread, time)| {
-        let has =
-            |cost: &Cost, wanted: u32| samples.stacks.calls(cost.stack).any(|call| call.function == wanted);
+        let has = |cost: &Cost, wanted: u32| samples.stacks.has_call(cost.stack, wanted);
         let within = samples.costs(*thread, time.clone()).filter(|cost| has(cost, caller));
         within.map(|cost| has(&cost, function)).dedup().filter(|&is_inside| is_inside).count() > 1
     })

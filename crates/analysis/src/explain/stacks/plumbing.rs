@@ -1,6 +1,8 @@
 //! Names that say nothing of a game, such as `Sys_Sleep`, `Mutex::lock` or `now_ms`. Whoever calls such a function
 //! is the one that chose to spend the time.
 
+use pacegate_frames::stacks::{Call, Stacks};
+
 use crate::trace::words;
 
 /// What such a function does, or draws.
@@ -70,6 +72,11 @@ const FILLERS: &[&str] = &[
     "current", "raw", "static", "impl", "ms", "us", "ns", "s", "msec", "usec", "nsec", "sec", "secs", "cpu",
     "loop", "work", "mem", "memory", "thread", "mono", "u", "f", "x", "z",
 ];
+
+/// Whether it is the game's own, and more than plumbing.
+pub(crate) fn may_own(stacks: &Stacks, call: &Call) -> bool {
+    stacks.is_own(call.function) && !is_plumbing(&stacks.function(call.function).name)
+}
 
 pub(crate) fn is_plumbing(name: &str) -> bool {
     let mut parts = name.rsplit("::");

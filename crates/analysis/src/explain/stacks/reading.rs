@@ -1,11 +1,11 @@
 //! What the stacks of some slow frames say: whose the lost time is, or why that cannot be told.
 
 use itertools::Itertools;
-use pacegate_frames::stacks::{Activity, Call, Cost, NO_STACK, State};
+use pacegate_frames::stacks::{Activity, NO_STACK, State};
 
 use super::added::{Added, Part, Samples};
 use super::owner::{self, Owner};
-use super::plumbing::is_plumbing;
+use super::plumbing::may_own;
 use super::threads::{self, Awaited};
 use crate::figures::largest;
 use crate::trace::SlowFrame;
@@ -126,9 +126,10 @@ pub(super) fn read(samples: &Samples, frames: &[SlowFrame]) -> Reading {
 /// Where the wait is written, even if that function has other callers.
 fn waiter(samples: &Samples, owner: &Owner) -> SourcePlace {
     let stacks = samples.stacks;
-    let is_telling =
-        |call: &Call| stacks.is_own(call.function) && !is_plumbing(&stacks.function(call.function).name);
-    SourcePlace::of(stacks, stacks.calls(owner.stack).find(is_telling).unwrap_or(owner.call))
+    SourcePlace::of(
+        stacks,
+        stacks.calls(owner.stack).find(|call| may_own(stacks, call)).unwrap_or(owner.call),
+    )
 }
 
 fn outside(samples: &Samples, added: &Added, lost_ms: f64) -> Option<Reading> {
@@ -136,12 +137,13 @@ fn outside(samples: &Samples, added: &Added, lost_ms: f64) -> Option<Reading> {
     let is_outside =
         |stack: u32| stack != NO_STACK && !stacks.calls(stack).any(|call| stacks.is_own(call.function));
     let costs = added.own_doing().filter(|it| is_outside(it.0));
-    let costs = costs
-        .map(|(stack, state, it)| (Cost { thread: 0, stack, state, us: 0 }, it.added_ms()))
-        .collect_vec();
-    let (cost, _) = largest(costs.iter().copied())
+    let costs = costs.map(|(stack, state, it)| ((stack, state), it.added_ms())).collect_vec();
+    let ((stack, state), _) = largest(costs.iter().copied())
         .filter(|_| costs.iter().map(|it| it.1).sum::<f64>() >= 0.5 * lost_ms)?;
-    Some(Reading::Outside(stacks.activity(&cost), SourcePlace::of(stacks, stacks.calls(cost.stack).next()?)))
+    Some(Reading::Outside(
+        stacks.activity(stack, state),
+        SourcePlace::of(stacks, stacks.calls(stack).next()?),
+    ))
 }
 
 /// A driver without symbols does not say what it is doing, but the capture may.

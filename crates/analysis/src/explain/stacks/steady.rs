@@ -1,8 +1,8 @@
 //! The function that a frame which is always too long spends most in.
 
-use pacegate_frames::stacks::{Activity, Call, Cost};
+use pacegate_frames::stacks::{Activity, Cost};
 
-use super::plumbing::is_plumbing;
+use super::plumbing::may_own;
 use super::reading::LEAST_SAMPLES;
 use crate::figures::{largest, ms, sums};
 use crate::{Finding, FindingId, SourcePlace, StackEvidence, Trace};
@@ -14,18 +14,17 @@ const LEAST_SHARE: f64 = 1.0 / 3.0;
 pub(in crate::explain) fn hottest(trace: &Trace, frame_ms: f64) -> Option<(Finding, f64)> {
     let stacks = trace.detail.stacks.as_ref()?;
     let thread = stacks.frame_thread?;
-    let is_owner =
-        |call: &Call| stacks.is_own(call.function) && !is_plumbing(&stacks.function(call.function).name);
     let busy = || {
         let costs = stacks.profile().filter(|cost| cost.thread == thread && cost.state.is_busy());
-        costs.filter_map(|cost| Some((stacks.calls(cost.stack).find(is_owner)?, cost)))
+        costs.filter_map(|cost| Some((stacks.calls(cost.stack).find(|call| may_own(stacks, call))?, cost)))
     };
     let (function, all_ms) = largest(sums(busy().map(|(call, cost)| (call.function, cost.ms()))))?;
     let inside = || busy().filter(|it| it.0.function == function);
     let (line, _) = largest(sums(inside().map(|(call, cost)| (call.line, cost.ms()))))?;
     let ((call, Cost { stack, .. }), _) =
         largest(inside().filter(|it| it.0.line == line).map(|it| (it, it.1.ms())))?;
-    let (cause, _) = largest(sums(inside().map(|(_, cost)| (stacks.activity(&cost), cost.ms()))))?;
+    let (cause, _) =
+        largest(sums(inside().map(|(_, cost)| (stacks.activity(cost.stack, cost.state), cost.ms()))))?;
     let (each_ms, samples) =
         (all_ms / stacks.frames.len().max(1) as f64, all_ms * 1000.0 / f64::from(stacks.interval_us));
     if each_ms < LEAST_SHARE * frame_ms || samples < LEAST_SAMPLES as f64 || cause == Activity::WaitingForGpu

@@ -34,10 +34,10 @@ pub(super) fn awaited(
         let is_wait = |Slice(_, cost): &&Slice| match cost.state {
             _ if polls(stacks, cost.stack, waiter) => true,
             State::Blocked => cost.ms() >= 0.1 * slow.excess_ms,
-            _ => stacks.activity(cost) == Activity::WaitingForThread,
+            _ => stacks.activity(cost.stack, cost.state) == Activity::WaitingForThread,
         };
         let slices = stacks.slices_in(samples.frame_thread, samples.time_of(slow.frame)).iter();
-        let waits = slices.filter(|it| stacks.calls(it.1.stack).any(|call| call.function == waiter));
+        let waits = slices.filter(|it| stacks.has_call(it.1.stack, waiter));
         let waits = waits.filter(is_wait).map(Slice::time_us);
         let Some(wait) = waits.reduce(|first, last| first.start..last.end) else { continue };
         let wait = wait.start * 1000..wait.end * 1000;
@@ -52,11 +52,9 @@ pub(super) fn awaited(
     let threads = sums(moments.iter().map(|(thread, _)| (*thread, 1.0)));
     let (thread, _) = largest(threads).filter(|_| moments.len() * 2 >= frames.len())?;
     let Some(owner) = owner::find(samples, &added, &moments) else {
-        let costs =
-            added.own_doing().map(|(stack, state, it)| (Cost { thread, stack, state, us: 0 }, it.slow_ms));
-        return Some(Awaited::System(
-            stacks.activity(&largest(costs.filter(|it| it.0.stack != NO_STACK))?.0),
-        ));
+        let known = added.own_doing().filter(|it| it.0 != NO_STACK);
+        let ((stack, state), _) = largest(known.map(|(stack, state, it)| ((stack, state), it.slow_ms)))?;
+        return Some(Awaited::System(stacks.activity(stack, state)));
     };
     Some(Awaited::Game(thread, owner.into()))
 }
@@ -84,15 +82,14 @@ fn fit(
     }
     let during = Added::of(engaged(samples, thread, wait.clone()));
     let function = owner::find(samples, &during, &[(thread, wait.clone())]).map(|owner| owner.call.function);
-    let is_at_it = |cost: &Cost| {
-        function.is_none_or(|it| samples.stacks.calls(cost.stack).any(|call| call.function == it))
-    };
+    let is_at_it = |stack: u32| function.is_none_or(|it| samples.stacks.has_call(stack, it));
     // A woken thread can be kept from a CPU for a while, and the one that woke it can be preempted on its way out.
     let last_part = wait.end - (wait.end - wait.start) / 3..wait.end;
     let after = wait.end + sample_ns..wait.end + 5 * sample_ns;
     let goes_on_ms =
-        ms(&mut engaged(samples, thread, after).filter(is_at_it).filter(|it| it.state != State::Preempted));
-    if !engaged(samples, thread, last_part).any(|cost| is_at_it(&cost))
+        ms(&mut engaged(samples, thread, after)
+            .filter(|it| is_at_it(it.stack) && it.state != State::Preempted));
+    if !engaged(samples, thread, last_part).any(|cost| is_at_it(cost.stack))
         || goes_on_ms > 1.1 * samples.interval_ms
     {
         return None;
@@ -100,13 +97,12 @@ fn fit(
     // A thread that works by its own timer is not what every frame waits for.
     let sleeps = samples
         .costs(thread, samples.time_of(slow.frame))
-        .any(|it| samples.stacks.activity(&it) == Activity::Sleeping);
+        .any(|it| samples.stacks.activity(it.stack, it.state) == Activity::Sleeping);
     if is_usual_wait && sleeps && function.is_some_and(|it| samples.is_often_harmless(it)) {
         return None;
     }
-    let busy = samples
-        .added(thread, &[slow])
-        .total(|stack, state| state != State::Preempted && is_at_it(&Cost { thread, stack, state, us: 0 }));
+    let busy =
+        samples.added(thread, &[slow]).total(|stack, state| state != State::Preempted && is_at_it(stack));
     Some(covered + busy.added_ms().max(0.0) / wait_ms)
 }
 
@@ -126,7 +122,8 @@ fn engaged<'s>(samples: &'s Samples, thread: u32, time_ns: Range<i64>) -> impl I
 fn is_idling(samples: &Samples, cost: &Cost) -> bool {
     let stacks = samples.stacks;
     let mut lines = stacks.calls(cost.stack).filter(|call| stacks.is_own(call.function)).map(Part::line_of);
-    !lines.any(|line| samples.is_new(line, cost.ms())) || stacks.activity(cost) == Activity::WaitingForThread
+    !lines.any(|line| samples.is_new(line, cost.ms()))
+        || stacks.activity(cost.stack, cost.state) == Activity::WaitingForThread
 }
 
 /// The game's own function that had the CPU which the frame's thread wanted, with one of its threads.
@@ -141,7 +138,7 @@ pub(super) fn crowd(samples: &Samples, frames: &[SlowFrame]) -> Option<(u32, Own
     let (thread, _) = largest(busiest).filter(|it| it.1 > 0.0)?;
     let moments = frames.iter().map(|slow| (thread, samples.time_of(slow.frame))).collect_vec();
     let owner = owner::find(samples, &added, &moments)?;
-    let has_owner = |stack: u32| stacks.calls(stack).any(|call| call.function == owner.call.function);
+    let has_owner = |stack: u32| stacks.has_call(stack, owner.call.function);
     let queued = added.total(|stack, state| state == State::Preempted && has_owner(stack));
     // Background work that seldom delays a frame got in the way because something else had held both up.
     if samples.is_often_harmless(owner.call.function) {
