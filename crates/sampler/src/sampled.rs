@@ -42,12 +42,13 @@ impl Sampled {
         self.is_mostly_paused(&clock) || frames.hitches().map(missed_ms).sum::<f64>() > 0.0
     }
 
-    /// Returns the content of the file, unless too little was sampled. `prepare` is given the stacks before they are named, and again after.
+    /// Returns the content of the file, unless too little was sampled. `finish` is given the stacks once they are named.
     pub fn encode(
         &mut self,
         frames: &Frames,
         search: &Search,
-        prepare: impl Fn(&mut Stacks),
+        source_root: &Path,
+        finish: impl FnOnce(&mut Stacks),
     ) -> io::Result<Option<Vec<u8>>> {
         let clock = frames.clock();
         let seconds = (self.paused_us(&clock) / 1e5).ceil() / 10.0;
@@ -67,11 +68,11 @@ impl Sampled {
         self.sampling.gaps.extend((!frames.is_origin_exact).then_some(Gap::NoClock));
 
         let (mut stacks, vanished) = self.unnamed(frames, &clock, &mut cut)?;
-        prepare(&mut stacks);
+        stacks.source_root = Some(source_root.display().to_string());
         self.name(&mut stacks, search);
         // Whatever is inlined at their start had returned before the tail call.
         vanished.into_iter().for_each(|location| stacks.locations[location as usize].calls.truncate(1));
-        prepare(&mut stacks);
+        finish(&mut stacks);
         for halvings in 0..10 {
             let file = write(&tidy(&stacks, &cut, MAX_NODES >> halvings))?;
             if file.len() <= MAX_BYTES {

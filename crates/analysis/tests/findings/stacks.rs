@@ -137,6 +137,17 @@ fn a_closure_that_a_helper_calls_does_not_make_its_function_a_helper() {
 }
 
 #[test]
+fn a_function_with_two_callers_owns_only_a_line_that_ordinary_frames_do_not_run() {
+    let usual = "1 sky s.c:3; submit d.c:7 | 1 grass g.c:3; submit d.c:7";
+    let owner = |line: u32| {
+        let hitch = format!("{usual} | 50 grass g.c:3; submit d.c:{line}");
+        let script = |frame| Some(if frame == 200 { hitch.clone() } else { format!("{usual} | {LIMITER}") });
+        explain(script).findings.remove(0).function.unwrap()
+    };
+    assert_eq!([7, 9].map(owner), ["grass", "submit"]);
+}
+
+#[test]
 fn background_work_that_seldom_delays_a_frame_is_not_blamed_when_it_does() {
     let explanation = explain(|frame| match frame {
         200 => Some("preempted 40 update m.c:20 | 9 update m.c:20\nadvisor> 39.9 advise a.c:2".to_owned()),

@@ -54,6 +54,8 @@ pub(super) fn find(samples: &Samples, added: &Added, moments: &[(u32, Range<i64>
         let others = samples.other_callers(function, caller.function);
         is_plumbing(&stacks.function(function).name)
             || others >= 2
+            // It does for this caller what it does for the other, so the caller made it slow.
+            || (others == 1 && !is_new(Part::line_of(chain[place])))
             || (is_new(Part::Function(caller.function))
                 && (others > 0 || is_called_in_a_loop(samples, moments, function, caller.function)))
     };

@@ -71,13 +71,14 @@ fn close(mut sampled: Sampled, brief: &Brief, closing: &Closing) -> Result<Accou
     let outcome =
         || Circumstances { record, scenario, budget, profile: *profile }.judge(Some(&capture)).outcome;
     let has_missed = sampled.has_missed(&frames) && (closing.is_compared || outcome() == RunOutcome::Fail);
-    let prepare = |stacks: &mut Stacks| {
-        stacks.source_root = Some(closing.source_root.display().to_string());
+    let finish = |stacks: &mut Stacks| {
         stacks.other_launch_ms = (brief.effort == Effort::OtherLaunch).then(|| frames.intervals_ms.clone());
         // No later search could find a secret in a compressed file.
         stacks.edit_texts(|text| closing.secrets.mask(text));
     };
-    if let Some(file) = brief.user.act(|| sampled.encode(&frames, &closing.symbols, prepare))? {
+    if let Some(file) =
+        brief.user.act(|| sampled.encode(&frames, &closing.symbols, &closing.source_root, finish))?
+    {
         fs::write(&closing.stacks, file)?;
     }
     Ok(Account { sampling: sampled.sampling, has_missed, has_hitch: frames.hitches().next().is_some() })
