@@ -56,6 +56,9 @@ submit() {
     if [[ $INPUT_TOKEN ]]; then
         [[ $INPUT_PROJECT =~ ^[A-Za-z0-9._-]+$ ]] || give_up error "with a token, project must name the lab's project"
         token=$INPUT_TOKEN
+        # A commit's id alone would get the gate of whichever tracked branch someone has pushed it to.
+        selection=$(jq -c --arg into "${GITHUB_BASE_REF:-${GITHUB_REF:-}}" \
+            'if $into == "" or ($into | startswith("refs/tags/")) then . else . + {$into} end' <<<"$selection")
         insist "$token" "$api/projects/$INPUT_PROJECT/jobs" "${post[@]}" "$(jq -c --arg ref "${INPUT_SHA:-$GITHUB_SHA}" \
             '. + {$ref, workflow_run: {id: (env.GITHUB_RUN_ID | tonumber), attempt: (env.GITHUB_RUN_ATTEMPT | tonumber)}}' <<<"$selection")"
         jobs=$(jq '.[].id' "$answer")

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{BisectionId, Health, JobId, Request, RunSummary};
+use crate::{BisectionId, Health, JobGate, JobId, Request, RunSummary};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -78,6 +78,8 @@ pub struct Job {
     pub config_sha: Option<Sha>,
     /// The commit is a fork's, and a writer approved it.
     pub from_fork: bool,
+    #[serde(default)]
+    pub gate: Option<JobGate>,
     pub request: Request,
     /// Up to twenty identical requests that came while it was queued.
     pub shared_with: Vec<Request>,
@@ -206,6 +208,16 @@ pub struct JobLog {
 }
 
 impl Job {
+    /// The tracked branch whose gate judges it. Nothing for the default branch.
+    pub fn tracked_branch(&self) -> Option<&str> {
+        self.gate.as_ref().filter(|gate| !gate.is_default).map(|gate| gate.branch.as_str())
+    }
+
+    /// Its gate, where the project has several.
+    pub fn gate_among_several(&self) -> Option<&JobGate> {
+        self.gate.as_ref().filter(|gate| !gate.is_the_only)
+    }
+
     /// The outcome, or else the state.
     pub fn status(&self) -> String {
         self.outcome.map_or(self.state.to_string(), |outcome| outcome.to_string())

@@ -2,7 +2,9 @@
 
 pub mod agent;
 mod bisections;
+mod branches;
 mod budgets;
+mod builds;
 #[cfg(feature = "client")]
 mod client;
 mod comparisons;
@@ -23,7 +25,9 @@ mod uploads;
 mod version;
 
 pub use bisections::*;
+pub use branches::*;
 pub use budgets::*;
+pub use builds::*;
 #[cfg(feature = "client")]
 pub use client::{Client, ClientError};
 pub use comparisons::*;

@@ -2,12 +2,13 @@
 
 use chrono::{DateTime, Utc};
 use pacegate_lab::merge::{Gate, Waiver};
+use pacegate_lab::tracking;
 use pacegate_lab::trigger::Trigger;
 use pacegate_plan::git::{RepoUrl, Revision, Sha};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{ProjectId, TriggerId, WaiverId};
+use crate::{Job, ProjectId, TriggerId, WaiverId};
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -28,6 +29,9 @@ pub struct NewProject {
     pub compares_pull_requests: Option<bool>,
     pub bisect_minutes: Option<u32>,
     pub max_jobs: Option<u32>,
+    /// Patterns for the branches that have a gate, trends and regressions of their own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub track: Option<Vec<String>>,
     /// A webhook that hears of each regression, as Slack's do. An empty text removes it. It is never shown again.
     pub notify_url: Option<String>,
 }
@@ -48,6 +52,17 @@ impl Project {
     pub fn allows(&self, workflow: &str) -> bool {
         self.workflows.iter().any(|allowed| allowed == workflow)
     }
+
+    /// Whether a branch of this name is to have a gate of its own, as far as the limit allows.
+    pub fn tracks(&self, branch: &str) -> bool {
+        !tracking::matching(&self.track, self.default_branch.as_str(), [branch]).is_empty()
+    }
+
+    /// For a push to `branch`, or a pull request into it. A trigger that names none covers each one that has a gate.
+    pub fn is_covered_by(&self, trigger: &Trigger, branch: &str) -> bool {
+        trigger.covers_branch(branch, &self.default_branch)
+            || trigger.branches.is_empty() && self.tracks(branch)
+    }
 }
 
 impl NewProject {
@@ -64,6 +79,7 @@ impl NewProject {
             compares_pull_requests: None,
             bisect_minutes: None,
             max_jobs: None,
+            track: None,
             notify_url: None,
         }
     }
@@ -97,6 +113,21 @@ pub struct Project {
     /// It has a `notify_url`.
     #[serde(default)]
     pub notifies: bool,
+    /// Patterns for the branches that have a gate, trends and regressions of their own.
+    #[serde(default)]
+    pub track: Vec<String>,
+    /// How many branches match, and are not tracked because the limit is reached.
+    #[serde(default)]
+    pub branches_left_out: u32,
+}
+
+/// Where a branch stands under its own gate.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct BranchStanding {
+    pub name: Revision,
+    pub is_default: bool,
+    /// For each target, the job of its newest judged commit.
+    pub jobs: Vec<Job>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

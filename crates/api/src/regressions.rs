@@ -16,6 +16,9 @@ pub const MAX_NOTE_LENGTH: usize = 2000;
 pub struct Regression {
     pub id: RegressionId,
     pub project: String,
+    /// The tracked branch that it was found on. Null for the default branch.
+    #[serde(default)]
+    pub branch: Option<String>,
     pub state: RegressionState,
     pub note: String,
     /// Who set the state. Null if pacegate did.
@@ -74,6 +77,8 @@ pub struct BisectionBrief {
 #[into_params(parameter_in = Query)]
 pub struct RegressionFilter {
     pub project: Option<String>,
+    /// Only those of the default or tracked branch of this name.
+    pub branch: Option<String>,
     pub state: Option<RegressionState>,
     /// Only those with a lower id, for paging.
     pub before: Option<RegressionId>,
@@ -125,6 +130,11 @@ impl MovedSeries {
 }
 
 impl Regression {
+    /// Its project, and its branch unless that is the default one.
+    pub fn place(&self) -> String {
+        self.branch.as_ref().map_or(self.project.clone(), |branch| format!("{} on {branch}", self.project))
+    }
+
     pub fn culprit(&self) -> Option<&Culprit> {
         self.bisection.as_ref()?.culprit.as_ref()
     }

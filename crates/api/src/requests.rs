@@ -15,6 +15,10 @@ pub const PRIORITIES: std::ops::RangeInclusive<i32> = -100..=100;
 pub struct Submission {
     #[serde(rename = "ref")]
     pub git_ref: Revision,
+    /// The branch that the commit is to be merged into, whose gate then judges it. One that is not tracked means the
+    /// default branch. Null goes by where `ref` lies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub into: Option<Revision>,
     /// Makes it a backfill of first-parent commits up to `ref`, which waits behind other work.
     pub range: Option<Range>,
     /// Takes `pacegate.toml` and the inputs from here, for commits older than they are.

@@ -31,6 +31,8 @@ pub struct ActionsIdentity {
     #[serde(deserialize_with = "from_text")]
     pub run_attempt: i32,
     pub event_name: String,
+    /// The branch that a pull request goes into.
+    pub base_ref: Option<String>,
     pub actor: String,
     workflow_ref: String,
     iss: String,

@@ -21,6 +21,9 @@ pub struct LostHeadroom {
     pub left: f64,
     /// The median of those recent runs.
     pub usual: f64,
+    /// The tracked branch that those are of. Null for the default branch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
 }
 
 /// Returns what is left and what is usual, if most is gone. Half of next to nothing is only noise.
@@ -35,9 +38,10 @@ impl fmt::Display for LostHeadroom {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let definition = self.metric.defined_by(None);
         let [left, usual] = [self.left, self.usual].map(|share| definition.format(share));
+        let branch = self.branch.as_ref().map_or("the default branch".to_owned(), |name| format!("`{name}`"));
         write!(
             f,
-            "{} of `{} / {}` is down to {left}, from {usual} in the default branch's recent runs.",
+            "{} of `{} / {}` is down to {left}, from {usual} in {branch}'s recent runs.",
             definition.title, self.scenario, self.preset
         )
     }

@@ -46,8 +46,10 @@ macro_rules! ids {
 }
 
 ids! {
-    ArtifactId, AuditId, BisectionId, EpochId, HostId, JobId, LeaseId, MuteId, ProjectId, RegressionId, RequestId,
+    ArtifactId, AuditId, BisectionId, BuildId, EpochId, HostId, JobId, LeaseId, MuteId, ProjectId, RegressionId, RequestId,
     SeriesId, TokenId, TriggerId, WaiverId,
+    /// A branch that is or was tracked. The default branch has none.
+    BranchId,
     /// Our own number for a delivery, which is not GitHub's id for it.
     DeliveryId,
     /// Measured and uploaded runs share one sequence.

@@ -15,4 +15,5 @@ pub mod judged_run;
 pub mod merge;
 pub mod regression;
 pub mod spoiled_runs;
+pub mod tracking;
 pub mod trigger;

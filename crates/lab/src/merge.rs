@@ -47,6 +47,9 @@ pub struct Waiver {
     pub scenario: Option<String>,
     /// Null for every target.
     pub target: Option<String>,
+    /// The tracked branch under whose gate it holds. Null for the default branch's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
     /// The last day on which it holds, in UTC.
     pub until: NaiveDate,
     pub reason: String,

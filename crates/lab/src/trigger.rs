@@ -29,7 +29,7 @@ pub enum Occasion {
 pub struct Trigger {
     pub on: Occasion,
     /// Patterns for the branch that is pushed to or that a pull request goes into, or a schedule's one
-    /// branch. Empty means the default branch.
+    /// branch. Empty means the default branch, and except for a schedule the tracked ones too.
     #[serde(default)]
     pub branches: Vec<String>,
     /// Patterns for the files of which one must have changed. Empty means any.
@@ -42,7 +42,7 @@ pub struct Trigger {
 }
 
 /// As in a workflow: `*` stops at a slash, `**` does not, `!` excludes, and the last match decides.
-struct Filter(Vec<(bool, Pattern)>);
+pub(crate) struct Filter(Vec<(bool, Pattern)>);
 
 impl Trigger {
     pub fn check(&self) -> Result<(), String> {
@@ -103,7 +103,7 @@ impl Trigger {
 }
 
 impl Filter {
-    fn of_branches(patterns: &[String]) -> Result<Self, String> {
+    pub(crate) fn of_branches(patterns: &[String]) -> Result<Self, String> {
         Self::parse(patterns, |pattern| pattern.trim_start_matches("refs/heads/").to_owned())
     }
 
@@ -128,7 +128,7 @@ impl Filter {
     }
 
     /// `names` all stand for one thing. A list that starts by excluding admits all the rest.
-    fn admits<'a>(&self, names: impl IntoIterator<Item = &'a str> + Clone) -> bool {
+    pub(crate) fn admits<'a>(&self, names: impl IntoIterator<Item = &'a str> + Clone) -> bool {
         let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
         let matches =
             |pattern: &Pattern| names.clone().into_iter().any(|name| pattern.matches_with(name, options));

@@ -62,6 +62,9 @@ pub struct Build {
     /// Folders that hold the debug files of what the build stripped.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub symbols: Vec<RelativePath>,
+    /// With these, one host builds, and sends them to every host that measures.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<RelativePath>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

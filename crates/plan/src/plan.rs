@@ -55,6 +55,9 @@ pub struct Plan {
     /// Set when the job compares its commit with another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pairing: Option<Pairing>,
+    /// The id of a build from elsewhere, which is measured in place of one of ours.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub supplied_build: Option<i64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

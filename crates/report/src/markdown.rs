@@ -86,6 +86,9 @@ fn summary_of_runs(
     if let Some(attempt) = job.attempts.last() {
         summary += &format!(", host {}", link(&code(&attempt.host), format!("/hosts/{}", attempt.host)));
     }
+    if let Some(gate) = job.gate_among_several() {
+        summary += &format!(", under the gate of {} at {}", code(&gate.branch), code(gate.sha.short()));
+    }
     summary += ".\n\n";
     summary.extend(remarks(job, decision.excuse).map(|remark| format!("> {remark}\n\n")));
     // While it runs the text stays the same, which spares the rate limit.
@@ -99,7 +102,9 @@ fn summary_of_runs(
         );
     }
     let job_link = link(&format!("Job {}, with its logs and captures", job.id), format!("/jobs/{}", job.id));
-    summary + &format!("{job_link} · {}\n", link("Trend", format!("/projects/{}", job.project)))
+    let query = job.tracked_branch().and_then(|name| serde_urlencoded::to_string([("branch", name)]).ok());
+    let query = query.map(|query| format!("?{query}")).unwrap_or_default();
+    summary + &format!("{job_link} · {}\n", link("Trend", format!("/projects/{}{query}", job.project)))
 }
 
 pub fn comment(sha: &Sha, rows: &[CommentRow]) -> String {
@@ -160,7 +165,7 @@ fn remarks(job: &Job, excuse: Option<Excuse>) -> impl Iterator<Item = String> {
     let caveats = job.caveats().into_iter().map(|caveat| match caveat {
         Caveat::Partial => "This is a part of the matrix, and does not stand in for the full check.".to_owned(),
         Caveat::Software => "A trial host measured this, which certifies nothing about real hardware.".to_owned(),
-        Caveat::Provisional => format!("Not on the default branch yet: {}", code(&job.provisional.join(", "))),
+        Caveat::Provisional => format!("Not on {} yet: {}", job.tracked_branch().map_or("the default branch".to_owned(), code), code(&job.provisional.join(", "))),
         Caveat::Flaky => "Some of this commit's runs passed and some failed. Measuring it again adds runs, and takes none away.".to_owned(),
         Caveat::ChangedWorkload => {
             let told = job.workload_changes.iter().take(MAX_CHANGES_SHOWN).map(|change| match &change.accepted_by {

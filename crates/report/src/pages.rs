@@ -16,8 +16,8 @@ pub use hosts::{Fleet, HostPage};
 pub use metrics::MetricMenu;
 pub use operations::{AuditPage, StoragePage};
 use pacegate_api::{
-    Artifact, Delivery, DeliveryState, Health, Host, Job, JobFilter, JobLog, JobState, Keeping, Project,
-    Regression, Run, ShaOrigin, StoredMute, StoredTrigger, StoredWaiver, Trend,
+    Artifact, Branch, BranchStanding, Delivery, DeliveryState, Health, Host, Job, JobFilter, JobLog,
+    JobState, Keeping, Project, Regression, Run, ShaOrigin, StoredMute, StoredTrigger, StoredWaiver, Trend,
 };
 use pacegate_frames::outcome::JobOutcome;
 pub use regressions::{BisectionPage, ComparePage, RegressionList, RegressionPage, Section};
@@ -67,6 +67,7 @@ pub struct BranchStatus {
     pub project: Project,
     /// Where the default branch stands, for each target.
     pub jobs: Vec<Job>,
+    pub tracked: Vec<BranchStanding>,
     /// The most urgent one, if it has any.
     pub trends: Vec<Trend>,
 }
@@ -76,6 +77,9 @@ pub struct BranchStatus {
 pub struct ProjectPage {
     pub nav: Nav,
     pub project: Project,
+    /// The one that is shown, if it is or was tracked.
+    pub branch: Option<Branch>,
+    pub tracked: Vec<Branch>,
     pub status: Vec<Job>,
     pub menu: MetricMenu,
     pub trends: Vec<Trend>,
@@ -165,7 +169,7 @@ impl Overview {
     }
 
     fn measured_count(&self) -> usize {
-        self.projects.iter().filter(|project| !project.jobs.is_empty()).count()
+        self.projects.iter().filter(|project| project.all_jobs().next().is_some()).count()
     }
 
     fn ready_count(&self) -> usize {
@@ -183,8 +187,12 @@ impl Overview {
 }
 
 impl BranchStatus {
+    fn all_jobs(&self) -> impl Iterator<Item = &Job> {
+        self.jobs.iter().chain(self.tracked.iter().flat_map(|branch| &branch.jobs))
+    }
+
     fn is_red(&self) -> bool {
-        self.jobs.iter().any(|job| job.outcome != Some(JobOutcome::Pass))
+        self.all_jobs().any(|job| job.outcome != Some(JobOutcome::Pass))
     }
 
     fn chart(&self) -> Option<TrendChart<'_>> {
@@ -193,6 +201,21 @@ impl BranchStatus {
 }
 
 impl ProjectPage {
+    /// The branch whose gate, status and regressions are shown.
+    fn gate(&self) -> &str {
+        self.branch.as_ref().map_or(&self.project.default_branch, |branch| &branch.name).as_str()
+    }
+
+    /// The branches that have a gate, or none if only the default one has.
+    fn gates(&self) -> Vec<&str> {
+        let mut names = Vec::from_iter(self.tracked.iter().map(|branch| branch.name.as_str()));
+        names.sort_unstable();
+        if !names.is_empty() || self.branch.is_some() {
+            names.insert(0, self.project.default_branch.as_str());
+        }
+        names
+    }
+
     fn charts(&self) -> Vec<TrendChart<'_>> {
         self.trends.iter().map(TrendChart::new).collect()
     }

@@ -49,16 +49,21 @@ pub(crate) async fn shown(app: &App, project: &Project, sha: &Sha) -> Result<BTr
     let mut measured = HashSet::new();
     for job in outbox::jobs_of(&app.db, project.id, sha).await? {
         for target in &job.targets {
-            measured.insert((target.clone(), job.part()));
-            let name = check_name(target, job.part().as_deref(), job.on_software);
+            measured.insert((job.branch.clone(), (target.clone(), job.part())));
+            let name = check_name(target, job.branch.as_deref(), job.part().as_deref(), job.on_software);
             entries.push((name, Content::Job(job.clone()), job.workflow_runs.clone()));
         }
     }
     for held in holds::of_commit(&app.db, project.id, sha).await?.into_iter().rev() {
         let name = match &held.hold.check {
             // Or a job that a software host takes would leave a skip in its place.
-            Some(check) if held.hold.why == Why::Skipped && measured.contains(check) => continue,
-            Some((target, part)) => check_name(target, part.as_deref(), false),
+            Some(check)
+                if held.hold.why == Why::Skipped
+                    && measured.contains(&(held.hold.branch.clone(), check.clone())) =>
+            {
+                continue;
+            }
+            Some((target, part)) => check_name(target, held.hold.branch.as_deref(), part.as_deref(), false),
             None => REFUSED_NAME.to_owned(),
         };
         let runs = held.hold.run.into_iter().collect();
@@ -75,8 +80,10 @@ pub(crate) async fn shown(app: &App, project: &Project, sha: &Sha) -> Result<BTr
     Ok(shown)
 }
 
-/// Only the full check on real hardware gets the plain name, which a branch can require.
-fn check_name(target: &str, part: Option<&str>, on_software: bool) -> String {
+/// Only the full check on real hardware gets the plain name, which a branch can require. A tracked branch's gate
+/// has names of its own, so that passing it never passes another's.
+fn check_name(target: &str, branch: Option<&str>, part: Option<&str>, on_software: bool) -> String {
+    let target = branch.map_or(target.to_owned(), |branch| format!("{target} on {branch}"));
     let partial = part.map(|part| match part.split_whitespace().collect::<Vec<_>>().join(", ") {
         listed if listed.is_empty() => "partial".to_owned(),
         listed if listed.len() <= LONGEST_PART => format!("partial: {listed}"),
@@ -132,7 +139,8 @@ pub(crate) async fn report(
 ) -> Result<JobReport> {
     let (waivers, figures) =
         (waivers::list(&app.db, project.id).await?, runs::figures(&app.db, job.id).await?);
-    let waivers = waivers.iter().map(|stored| &stored.waiver);
+    let waivers =
+        waivers.iter().map(|stored| &stored.waiver).filter(|it| it.branch.as_deref() == job.tracked_branch());
     let separate = match job.base_sha {
         Some(_) => None,
         None => match comparisons::for_check(&app.db, job.id).await? {

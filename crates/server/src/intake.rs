@@ -3,34 +3,43 @@
 pub(crate) mod bisecting;
 mod default_branch;
 pub(crate) mod deliveries;
+mod gates;
 mod planning;
+mod policy;
 pub(crate) mod submissions;
+mod tracked_branches;
 mod workloads;
 
-use pacegate_api::{Commit, DeliveryId, Project, ProjectId, Request, RequestSource, ShaOrigin};
-use pacegate_frames::text::excerpt;
-use pacegate_plan::config::Config;
-use pacegate_plan::git::{Revision, Sha};
-use pacegate_plan::plan::{Selection, targets_of};
-use pacegate_store::projects;
+use std::sync::Arc;
 
+use pacegate_api::{Branch, Commit, DeliveryId, Project, ProjectId, Request, RequestSource, ShaOrigin};
+use pacegate_frames::text::excerpt;
+use pacegate_plan::git::{Revision, Sha};
+use pacegate_plan::plan::Selection;
+use pacegate_store::projects::{self, branches};
+use tokio::sync::OnceCell;
+
+use self::policy::{Policy, target_names};
 use crate::app::App;
 use crate::error::{AppError, ErrorKind, Result};
 use crate::mirror::Mirror;
 
-/// A project's repository, freshly fetched, and the gate that its default branch sets.
+/// A project's repository, freshly fetched, and the gates that its branches set.
 pub(crate) struct Intake {
     pub mirror: Mirror,
     pub project_id: ProjectId,
-    pub policy_sha: Sha,
-    policy_file: Result<Option<String>, String>,
-    policy: Result<Option<Config>, String>,
+    default_branch: Revision,
+    default_policy: Arc<Policy>,
+    /// Each one's is read when it is first needed.
+    tracked: Vec<(Branch, OnceCell<Arc<Policy>>)>,
 }
 
 /// A request, all but its commit.
 pub(crate) struct Ask {
     pub request: Request,
     pub selection: Selection,
+    /// The branch that it goes into, whose gate judges it. Without one, the ref and the commit decide.
+    pub branch: Option<String>,
     pub delivery_id: Option<DeliveryId>,
     pub config_sha: Option<Sha>,
     pub from_fork: bool,
@@ -47,7 +56,15 @@ impl Ask {
             workflow_run: None,
             pull_request: None,
         };
-        Self { request, selection, delivery_id: None, config_sha: None, from_fork: false, priority: 0 }
+        Self {
+            request,
+            selection,
+            branch: None,
+            delivery_id: None,
+            config_sha: None,
+            from_fork: false,
+            priority: 0,
+        }
     }
 }
 
@@ -68,7 +85,8 @@ impl Intake {
     /// Does not fetch again if `commit` has only just been fetched.
     pub(crate) async fn open_for(app: &App, project: &Project, commit: Option<&Sha>) -> Result<Self> {
         let mirror = app.mirrors.lock(project).await;
-        let fresh_tip = match commit {
+        // A branch can be cut without a new commit.
+        let fresh_tip = match commit.filter(|_| project.track.is_empty()) {
             Some(commit) => mirror.tip_fetched_with(commit).await?,
             None => None,
         };
@@ -79,11 +97,10 @@ impl Intake {
                 .await
                 .map_err(AppError::internal)??,
         };
-        let intake = Self::at(mirror, project, policy_sha).await?;
-        if let Ok(Some(policy)) = &intake.policy {
-            let targets: Vec<String> = targets_of(policy).into_iter().map(|target| target.name).collect();
-            projects::note_targets(&app.db, project.id, &targets).await?;
-            projects::metrics::note(&app.db, project.id, &intake.policy_sha, &policy.metrics).await?;
+        let intake = Self::at(app, mirror, project, policy_sha).await?;
+        if let Policy { config: Ok(Some(config)), sha, .. } = &*intake.default_policy {
+            projects::note_targets(&app.db, project.id, &target_names(config)).await?;
+            projects::metrics::note(&app.db, project.id, sha, &config.metrics).await?;
         }
         Ok(intake)
     }
@@ -100,21 +117,20 @@ impl Intake {
             Self::fetch_ahead(app, project);
             return Err(AppError::new(ErrorKind::Unavailable, "the repository has yet to be fetched"));
         };
-        Self::at(mirror, project, tip).await
+        Self::at(app, mirror, project, tip).await
     }
 
-    async fn at(mirror: Mirror, project: &Project, policy_sha: Sha) -> Result<Self> {
-        let policy_file = mirror.config(&policy_sha).await?;
-        let policy = parse(&policy_file).map_err(|problem| {
-            format!("the default branch, which sets the gate, is broken at {}: {problem}", policy_sha.short())
+    async fn at(app: &App, mirror: Mirror, project: &Project, default_tip: Sha) -> Result<Self> {
+        let default_policy = Arc::new(Policy::read(&mirror, None, default_tip).await?);
+        let stored = branches::tracked(&app.db, project.id).await?;
+        // Another server may have stored a tip that this mirror lacks.
+        let heads = if stored.is_empty() { Vec::new() } else { mirror.heads().await? };
+        let tracked = stored.into_iter().filter_map(|branch| {
+            let (_, tip) = heads.iter().find(|(name, _)| *name == branch.name)?;
+            Some((Branch { tip: tip.clone(), ..branch }, OnceCell::new()))
         });
-        Ok(Self { mirror, project_id: project.id, policy_sha, policy_file, policy })
-    }
-
-    /// The default branch's configuration, if it has one. A broken one is an error.
-    pub(crate) fn policy_text(&self) -> Result<Option<String>> {
-        self.policy.as_ref().map_err(AppError::invalid)?;
-        self.policy_file.clone().map_err(AppError::invalid)
+        let (default_branch, tracked) = (project.default_branch.clone(), tracked.collect());
+        Ok(Self { mirror, project_id: project.id, default_branch, default_policy, tracked })
     }
 
     pub(crate) async fn commit(&self, revision: &Revision) -> Result<Commit> {
@@ -137,8 +153,4 @@ impl Intake {
 /// A branch can have a name that looks like a commit id.
 fn is_named_by(sha: &Sha, revision: &Revision) -> bool {
     revision.is_commit_id() && sha.as_str().starts_with(&revision.as_str().to_lowercase())
-}
-
-fn parse(file: &Result<Option<String>, String>) -> Result<Option<Config>, String> {
-    file.as_ref()?.as_deref().map(Config::parse).transpose()
 }

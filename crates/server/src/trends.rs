@@ -5,14 +5,15 @@ pub(crate) mod metrics;
 
 use pacegate_api::{Job, MAX_COMMITS_IN_FULL, MAX_COMMITS_IN_JSON, MAX_TREND_COMMITS, Project, Trend};
 use pacegate_frames::metric::{Metric, ProjectMetric};
+use pacegate_frames::text::excerpt;
 use pacegate_plan::git::Revision;
-use pacegate_store::projects::{self, commits};
+use pacegate_store::projects::{self, branches, commits};
 use pacegate_store::trends::{self, Branch, TrendFilter};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::App;
-use crate::error::{AppError, Result};
+use crate::error::{AppError, ErrorKind, Result};
 
 const MAX_BRANCH_COMMITS: u32 = 2000;
 
@@ -32,7 +33,7 @@ pub(crate) struct TrendQuery {
     pub scenario: Option<String>,
     pub preset: Option<String>,
     pub host: Option<String>,
-    /// Its own commits follow those that it shares with the default branch.
+    /// A tracked branch, or any other. Its own commits follow those that it shares with the default branch.
     pub branch: Option<String>,
 }
 
@@ -110,10 +111,12 @@ impl TrendQuery {
             Some(name) => Some(branch_named(app, project, name).await?),
             None => None,
         };
-        let metric = self.metric();
+        let (metric, stored) = (self.metric(), branch.as_ref().and_then(|branch| branch.id));
         let defined_as = match &self.defined_as {
             Some(given) => Some(given.clone()),
-            None => projects::metrics::definitions(&app.db, project.id, &[metric]).await?.remove(&metric),
+            None => {
+                projects::metrics::definitions(&app.db, project.id, stored, &[metric]).await?.remove(&metric)
+            }
         };
         Ok(TrendFilter {
             metric,
@@ -128,8 +131,30 @@ impl TrendQuery {
     }
 }
 
+/// The branch of this name that is or was tracked. Nothing for the default branch, and any other is refused.
+pub(crate) async fn branch(
+    app: &App,
+    project: &Project,
+    name: Option<&str>,
+) -> Result<Option<pacegate_api::Branch>> {
+    let Some(name) = name.filter(|&name| !name.is_empty() && name != project.default_branch.as_str()) else {
+        return Ok(None);
+    };
+    let unknown = || {
+        let (name, project) = (excerpt(name, 80), &project.name);
+        let message = format!(
+            "`{name}` is not tracked; `pacegate project set {project} --track PATTERN` gives it a gate"
+        );
+        AppError::new(ErrorKind::NotFound, message)
+    };
+    branches::named(&app.db, project.id, name).await?.ok_or_else(unknown).map(Some)
+}
+
 /// As the repository was when it was last fetched.
 async fn branch_named(app: &App, project: &Project, name: &str) -> Result<Branch> {
+    if let Some(stored) = branches::named(&app.db, project.id, name).await? {
+        return Ok((&stored).into());
+    }
     let revision = name.parse::<Revision>().map_err(|problem| AppError::invalid(problem.to_string()))?;
     let mirror = app.mirrors.open(project).await;
     let (tip, default_tip) =
@@ -142,6 +167,7 @@ async fn branch_named(app: &App, project: &Project, name: &str) -> Result<Branch
         };
     Ok(Branch {
         fork: fork.unwrap_or(-1),
+        id: None,
         shas: own.iter().rev().map(|commit| commit.sha.to_string()).collect(),
     })
 }

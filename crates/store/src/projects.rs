@@ -1,5 +1,6 @@
 //! Projects.
 
+pub mod branches;
 pub mod commits;
 pub mod definitions;
 pub mod metrics;
@@ -49,7 +50,7 @@ async fn set_options(db: &mut PgConnection, id: ProjectId, new: &NewProject) -> 
     let name = sqlx::query_scalar!(
         "UPDATE projects SET gate = coalesce($2, gate), compares_pull_requests = coalesce($3, compares_pull_requests),
              bisect_minutes = coalesce($4, bisect_minutes), notify_url = nullif(coalesce($5, notify_url), ''),
-             max_jobs = coalesce($6, max_jobs)
+             max_jobs = coalesce($6, max_jobs), track = coalesce($7, track)
          WHERE id = $1 RETURNING name",
         id.0,
         new.gate as _,
@@ -57,6 +58,7 @@ async fn set_options(db: &mut PgConnection, id: ProjectId, new: &NewProject) -> 
         new.bisect_minutes.map(|minutes| minutes as i32),
         new.notify_url,
         new.max_jobs.map(|jobs| jobs as i32),
+        new.track.as_deref(),
     );
     let name = name.fetch_one(&mut *db).await?;
     find(&list(db).await?, &name)
@@ -92,6 +94,7 @@ pub async fn replace(
     let mut tx = db.begin().await?;
     let id = replaced.fetch_optional(&mut *tx).await?.ok_or_else(taken)?;
     let project = set_options(&mut tx, id, new).await?;
+    branches::drop_unmatched(&mut tx, &project).await?;
     if new.report_only.is_some() || new.gate.is_some() {
         outbox::queue_failures(&mut tx, project.id).await?;
     }
@@ -153,13 +156,14 @@ pub async fn note_targets(db: &PgPool, id: ProjectId, targets: &[String]) -> Res
 pub async fn list(db: impl PgExecutor<'_>) -> Result<Vec<Project>> {
     let projects = sqlx::query!(
         "SELECT id, name, repo, github, workflows, default_branch, github_id,
-                report_only, submodules, gate, compares_pull_requests, bisect_minutes, max_jobs, notifies
+                report_only, submodules, gate, compares_pull_requests, bisect_minutes, max_jobs, notifies,
+                track, branches_left_out
          FROM projects ORDER BY name"
     );
     let projects = projects.map(|row| {
         from_row!(row => Project {
             id, name, repo, github, workflows, default_branch, github_id, report_only, submodules, gate,
-            compares_pull_requests, bisect_minutes, max_jobs, notifies
+            compares_pull_requests, bisect_minutes, max_jobs, notifies, track, branches_left_out
         })
     });
     Ok(projects.fetch_all(db).await?)

@@ -10,8 +10,8 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 use pacegate_api::{
-    BisectionBrief, BisectionOutcome, MovedSeries, ProjectId, Regression, RegressionFilter, RegressionId,
-    SeriesId,
+    BisectionBrief, BisectionOutcome, BranchId, MovedSeries, ProjectId, Regression, RegressionFilter,
+    RegressionId, SeriesId,
 };
 use pacegate_frames::metric::Metric;
 use pacegate_frames::text::printable;
@@ -43,17 +43,24 @@ pub struct SeriesChange {
     pub is_gone: bool,
     /// Its regression was called a false alarm, although the series still show it.
     pub is_dismissed: bool,
-    /// The positions of `good_sha` and `bad_sha`, while both are on the default branch.
+    /// The positions of `good_sha` and `bad_sha`, while both are on its branch's line.
     pub between: Option<[i32; 2]>,
 }
 
-pub async fn series_changes(db: &mut PgConnection, project_id: ProjectId) -> Result<Vec<SeriesChange>> {
+/// Those of one branch's regressions.
+pub async fn series_changes(
+    db: &mut PgConnection,
+    project_id: ProjectId,
+    branch: Option<BranchId>,
+) -> Result<Vec<SeriesChange>> {
     let changes = sqlx::query!(
-        r#"SELECT m.*, g.state = 'false_alarm' AND g.standing <> 'gone' AS "is_dismissed!", good.position AS good, bad.position AS bad
+        r#"SELECT m.*, g.state = 'false_alarm' AND g.standing <> 'gone' AS "is_dismissed!",
+                  position_on(g.branch_id, good) AS good, position_on(g.branch_id, bad) AS bad
            FROM regressions g JOIN moved_series m ON m.regression_id = g.id
            JOIN commits good ON (good.project_id, good.sha) = ($1, m.good_sha) JOIN commits bad ON (bad.project_id, bad.sha) = ($1, m.bad_sha)
-           WHERE g.project_id = $1 ORDER BY g.id"#,
-        project_id.0
+           WHERE g.project_id = $1 AND g.branch_id IS NOT DISTINCT FROM $2 ORDER BY g.id"#,
+        project_id.0,
+        branch as _
     );
     let changes = changes.map(|row| {
         from_row!(row => SeriesChange {
@@ -65,11 +72,46 @@ pub async fn series_changes(db: &mut PgConnection, project_id: ProjectId) -> Res
     Ok(changes.fetch_all(db).await?)
 }
 
+/// What a branch's line shares with others, and so is not its own news.
+#[derive(Default)]
+pub struct Inherited {
+    /// The last position that it shares with the default branch. Nothing for that one itself.
+    pub fork: Option<i32>,
+    /// The changes that other branches' regressions have between two positions of this line.
+    pub changes: Vec<(SeriesId, [i32; 2])>,
+}
+
+pub async fn inherited(db: &mut PgConnection, branch: Option<BranchId>) -> Result<Inherited> {
+    let Some(branch) = branch else { return Ok(Inherited::default()) };
+    let fork = sqlx::query_scalar!("SELECT fork FROM branches WHERE id = $1", branch.0);
+    let fork = fork.fetch_optional(&mut *db).await?;
+    let changes = sqlx::query!(
+        "SELECT series_id, position_on(b.id, good) AS good, position_on(b.id, bad) AS bad
+         FROM branches b JOIN regressions g USING (project_id) JOIN moved_series m ON m.regression_id = g.id
+         JOIN commits good ON (good.project_id, good.sha) = (b.project_id, m.good_sha)
+         JOIN commits bad ON (bad.project_id, bad.sha) = (b.project_id, m.bad_sha)
+         WHERE b.id = $1 AND g.branch_id IS DISTINCT FROM b.id AND NOT m.is_gone",
+        branch.0
+    );
+    let changes = changes.fetch_all(db).await?.into_iter();
+    Ok(Inherited {
+        fork,
+        changes: changes.filter_map(|it| Some((it.series_id, [it.good?, it.bad?]))).collect(),
+    })
+}
+
 /// Give it its series in the same transaction.
-pub async fn open(db: &mut PgConnection, project_id: ProjectId) -> Result<RegressionId> {
-    Ok(sqlx::query_scalar!("INSERT INTO regressions (project_id) VALUES ($1) RETURNING id", project_id.0)
-        .fetch_one(db)
-        .await?)
+pub async fn open(
+    db: &mut PgConnection,
+    project_id: ProjectId,
+    branch: Option<BranchId>,
+) -> Result<RegressionId> {
+    let id = sqlx::query_scalar!(
+        "INSERT INTO regressions (project_id, branch_id) VALUES ($1, $2) RETURNING id",
+        project_id.0,
+        branch as _
+    );
+    Ok(id.fetch_one(db).await?)
 }
 
 /// Their regressions' states follow.
@@ -104,10 +146,16 @@ async fn acknowledge_old(db: &mut PgConnection, ids: &[RegressionId]) -> Result<
          WHERE id = ANY ($1) AND created_at = now() AND state = 'new' AND NOT EXISTS (
              SELECT FROM moved_series m JOIN commits bad ON (bad.project_id, bad.sha) = (g.project_id, m.bad_sha)
              WHERE m.regression_id = g.id AND (
-                 EXISTS (SELECT FROM points WHERE series_id = m.series_id AND position = bad.position AND NOT is_computed)
-                 OR $2 > (SELECT count(DISTINCT position) FROM points WHERE position > bad.position AND series_id = ANY (
-                     m.series_id || ARRAY(SELECT later_id FROM later_series WHERE series_id = m.series_id)
-                 ))
+                 EXISTS (
+                     SELECT FROM runs r JOIN points p ON p.run_id = r.id WHERE (r.project_id, r.sha) = (bad.project_id, bad.sha)
+                       AND p.series_id = m.series_id AND NOT is_computed AND (p.position IS NOT NULL OR g.branch_id IS NOT NULL)
+                 ) OR $2 > (
+                     SELECT count(DISTINCT position) FROM (
+                         SELECT series_id, position FROM points WHERE position <= fork_of(g.branch_id)
+                         UNION ALL SELECT series_id, position FROM branch_points WHERE branch_id = g.branch_id
+                     ) line WHERE position > position_on(g.branch_id, bad)
+                       AND series_id = ANY (m.series_id || ARRAY(SELECT later_id FROM later_series WHERE series_id = m.series_id))
+                 )
              )
          )",
         ids as _,
@@ -123,14 +171,14 @@ async fn lock_statuses(
     let rows = sqlx::query!(
         r#"SELECT id, state, changed_by, standing AS "standing: Standing", (
                SELECT CASE WHEN bool_and(is_gone) THEN 'gone' WHEN bool_or(NOT is_gone AND recovered_sha IS NOT NULL)
-                   AND bool_and(is_gone OR recovered_sha IS NOT NULL OR EXISTS (SELECT FROM retired_series WHERE id = m.series_id))
+                   AND bool_and(is_gone OR recovered_sha IS NOT NULL OR is_retired_on(g.branch_id, m.series_id))
                THEN 'recovered' ELSE 'open' END
                FROM moved_series m WHERE regression_id = g.id
            ) AS "shown!: Standing", (
                SELECT outcome FROM bisections WHERE regression_id = g.id ORDER BY id DESC LIMIT 1
            ) AS "proof: BisectionOutcome", EXISTS (
                SELECT FROM moved_series m JOIN commits c ON (c.project_id, c.sha) = (g.project_id, m.bad_sha)
-               WHERE m.regression_id = g.id AND c.position IS NULL
+               WHERE m.regression_id = g.id AND position_on(g.branch_id, c) IS NULL
            ) AS "is_off_branch!"
            FROM regressions g WHERE id = ANY ($1) ORDER BY id FOR NO KEY UPDATE"#,
         ids as _
@@ -161,15 +209,23 @@ async fn unfixed(db: &mut PgConnection, ids: &[RegressionId]) -> Result<Vec<Regr
         "SELECT id FROM regressions g WHERE id = ANY ($1) AND state = 'fixed' AND EXISTS (
              SELECT FROM moved_series m, LATERAL (
                  SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY p.value) AS value
-                 FROM points p JOIN runs r ON r.id = p.run_id JOIN jobs j ON j.id = r.job_id
-                 WHERE p.series_id = m.series_id AND p.position = (SELECT max(position) FROM points WHERE series_id = m.series_id)
-                   AND j.purpose = 'check' AND j.created_at > g.changed_at
+                 FROM (
+                     SELECT run_id, value FROM points
+                     WHERE g.branch_id IS NULL AND series_id = m.series_id AND position = (SELECT max(position) FROM points WHERE series_id = m.series_id)
+                     UNION ALL (
+                         SELECT run_id, value FROM branch_points WHERE branch_id = g.branch_id AND series_id = m.series_id
+                         ORDER BY position DESC FETCH FIRST 1 ROW WITH TIES
+                     )
+                 ) p JOIN runs r ON r.id = p.run_id JOIN jobs j ON j.id = r.job_id
+                 WHERE j.purpose = 'check' AND j.created_at > g.changed_at
              ) newest, LATERAL (
-                 SELECT coalesce(sum((o.after - o.before) * ((bad.position > own.position)::int - coalesce(back.position > own.position, false)::int)), 0) AS shift
+                 SELECT coalesce(sum((o.after - o.before) * ((position_on(g.branch_id, bad) > position_on(g.branch_id, own))::int
+                     - coalesce(position_on(g.branch_id, back) > position_on(g.branch_id, own), false)::int)), 0) AS shift
                  FROM moved_series o JOIN commits bad ON (bad.project_id, bad.sha) = (g.project_id, o.bad_sha)
                  JOIN commits own ON (own.project_id, own.sha) = (g.project_id, m.bad_sha)
                  LEFT JOIN commits back ON (back.project_id, back.sha) = (g.project_id, o.recovered_sha)
                  WHERE o.series_id = m.series_id AND NOT o.is_gone
+                   AND (SELECT branch_id FROM regressions WHERE id = o.regression_id) IS NOT DISTINCT FROM g.branch_id
              ) others
              WHERE m.regression_id = g.id AND NOT m.is_gone AND m.recovered_sha IS NULL
                AND sign(m.after - m.before) * (newest.value - (m.before + m.after) / 2 - shift) > 0
@@ -202,12 +258,14 @@ pub async fn list(
     let ids = sqlx::query_scalar!(
         "SELECT g.id FROM regressions g JOIN projects p ON p.id = g.project_id
          WHERE coalesce(p.name = $1, true) AND coalesce(state = $2, true) AND g.id < $3 AND coalesce(p.name = ANY ($4), true)
+           AND coalesce(coalesce((SELECT name FROM branches WHERE id = g.branch_id), p.default_branch) = $6, true)
          ORDER BY g.id DESC LIMIT $5",
         filter.project.as_deref().map(printable),
         filter.state as _,
         filter.before.map_or(i64::MAX, i64::from),
         projects,
         PAGE_LENGTH as i64,
+        filter.branch.as_deref().map(printable),
     );
     load(db, &ids.fetch_all(db).await?).await
 }
@@ -224,7 +282,9 @@ pub async fn announced_on(db: &PgPool, project_id: ProjectId, sha: &Sha) -> Resu
 async fn load(db: &PgPool, ids: &[RegressionId]) -> Result<Vec<Regression>> {
     let regressions = sqlx::query!(
         "SELECT g.id, p.name AS project, state, note, changed_by, notice_problem, g.created_at,
-                good.sha AS good, bad.sha AS bad, bad.subject AS bad_subject, bad.position - good.position AS suspects
+                good.sha AS good, bad.sha AS bad, bad.subject AS bad_subject,
+                position_on(g.branch_id, bad) - position_on(g.branch_id, good) AS suspects,
+                (SELECT name FROM branches WHERE id = g.branch_id) AS branch
          FROM regressions g JOIN projects p ON p.id = g.project_id
          CROSS JOIN LATERAL (SELECT * FROM moved_series WHERE regression_id = g.id ORDER BY is_gone, rank, series_id LIMIT 1) main
          JOIN commits good ON (good.project_id, good.sha) = (p.id, main.good_sha) JOIN commits bad ON (bad.project_id, bad.sha) = (p.id, main.bad_sha)
@@ -240,7 +300,7 @@ async fn load(db: &PgPool, ids: &[RegressionId]) -> Result<Vec<Regression>> {
     tx.commit().await?;
     let regressions = regressions.into_iter().map(|row| {
         from_row!(row => Regression {
-            id, project, state, note, changed_by, good, bad, bad_subject, notice_problem, created_at;
+            id, project, branch, state, note, changed_by, good, bad, bad_subject, notice_problem, created_at;
             suspects: row.suspects.and_then(|count| count.try_into().ok()),
             series: series.remove(&row.id).unwrap_or_default(),
             bisection: bisections.remove(&row.id),

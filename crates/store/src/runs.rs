@@ -207,7 +207,8 @@ pub async fn capture(db: &PgPool, id: RunId) -> Result<Option<(String, Plan)>> {
     Ok(row.fetch_optional(db).await?.map(|row| (row.sha256, row.plan.0)))
 }
 
-/// The latest runs of a project's checks at these presets that the host did not spoil, newest first.
+/// The latest runs of a project's checks at these presets that the host did not spoil, newest first. Those
+/// under a tracked branch's gate are left out.
 pub async fn latest(
     db: &PgPool,
     project_id: ProjectId,
@@ -217,7 +218,7 @@ pub async fn latest(
     let ids = sqlx::query_scalar!(
         "SELECT r.id FROM runs r JOIN verdicts v ON v.run_id = r.id
          WHERE r.project_id = $1 AND r.preset = ANY ($2) AND r.purpose IN ('measure', 'pull_request') AND NOT r.superseded
-           AND v.outcome <> 'spoiled' ORDER BY r.id DESC LIMIT $3",
+           AND v.outcome <> 'spoiled' AND (SELECT branch_id FROM jobs WHERE id = r.job_id) IS NULL ORDER BY r.id DESC LIMIT $3",
         project_id.0,
         presets,
         i64::from(count),

@@ -10,7 +10,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use pacegate_api::{ProjectId, RunId, SeriesId, Trend, TrendPoint};
+use pacegate_api::{BranchId, ProjectId, RunId, SeriesId, Trend, TrendPoint};
 use pacegate_frames::metric::{Definition, Metric};
 use pacegate_frames::text::printable;
 use pacegate_plan::git::Sha;
@@ -138,6 +138,7 @@ pub async fn choices(db: &PgPool, project_id: ProjectId) -> Result<[Vec<String>;
 /// The worst value of each metric in these runs. Scenario, preset and host narrow them.
 pub async fn worst_values(
     db: &PgPool,
+    branch: Option<BranchId>,
     runs: &[RunId],
     [scenario, preset, host]: [Option<&str>; 3],
 ) -> Result<HashMap<Metric, f64>> {
@@ -146,12 +147,13 @@ pub async fn worst_values(
            FROM points p, LATERAL (SELECT * FROM series WHERE id = p.series_id LIMIT 1) s
            WHERE run_id = ANY ($1) AND coalesce(scenario = $2, true) AND coalesce(preset = $3, true)
              AND ($4::text IS NULL OR epoch_id IN (SELECT e.id FROM epochs e JOIN hosts h ON h.id = e.host_id WHERE h.name = $4))
-             AND (definition IS NULL OR (SELECT true FROM retired_series WHERE id = s.id) IS NULL)
+             AND (definition IS NULL OR NOT is_retired_on($5, s.id))
            GROUP BY metric, sign"#,
         runs as _,
         scenario.map(printable),
         preset.map(printable),
         host.map(printable),
+        branch as _,
     );
     Ok(rows.fetch_all(db).await?.into_iter().map(|row| (row.metric, row.value)).collect())
 }

@@ -107,7 +107,7 @@ fn a_broken_commit_is_an_error_and_cannot_loosen_its_gate() {
     13 | secnods = 3
        | ^^^^^^^
     unknown field `secnods`, expected one of `command`, `capture`, `capture_file`, `read`, `trace_asset_work`, `inputs`, `env`, `cwd`, `artifacts`, `presets`, `required`, `seconds`, `warmup_seconds`, `timeout`, `repeats`, `max_repeats`, `cache`, `require`, `program`, `fps_limit`, `stacks`, `start`, `end`, `section`
-    the default branch requires scenario `walk`, which this commit's pacegate.toml does not define; for a commit older than the scenario, pass --config-ref
+    the gate requires scenario `walk`, which this commit's pacegate.toml does not define; for a commit older than the scenario, pass --config-ref
     the build failed: step 1 (`sh`) exited with code 3
     the build failed: step 1 (`sleep`) timed out after 1 s
     input `route` of scenario `walk` (gone) is unusable: No such file or directory (os error 2)

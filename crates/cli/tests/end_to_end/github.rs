@@ -1,6 +1,7 @@
 //! Stories of a lab and GitHub, which is a stateful fake reached over HTTP. All else is real.
 
 mod action;
+mod branches;
 mod deliveries;
 mod dispatches;
 mod regressions;

@@ -5,6 +5,7 @@ mod access;
 mod agents;
 mod backups;
 mod bad_input;
+mod branches;
 mod browser;
 mod caches;
 mod captures;

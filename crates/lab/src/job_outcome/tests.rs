@@ -118,7 +118,13 @@ fn an_earlier_failure_of_the_commit_outranks_passes_and_errors() {
 fn a_changed_workload_passes_only_once_it_is_accepted() {
     let mut evidence = job("pass pass");
     let (scenario, differences, digest) = ("s".into(), vec!["command".into()], "d".into());
-    evidence.plan.workload_changes.push(WorkloadChange { scenario, differences, digest, accepted_by: None });
+    evidence.plan.workload_changes.push(WorkloadChange {
+        scenario,
+        differences,
+        digest,
+        branch: None,
+        accepted_by: None,
+    });
     let end = evidence.conclude(None);
     assert_eq!(end.outcome, JobOutcome::Inconclusive);
     assert!(end.message.ends_with("`pacegate job accept 7`"), "{}", end.message);
@@ -138,8 +144,14 @@ fn a_comparison_fails_for_being_worse_and_not_for_its_budgets() {
     ] {
         let mut evidence = job(&"fail ".repeat(2 * pairs));
         let Plan { build, scenarios, .. } = evidence.plan.clone();
-        evidence.plan.pairing =
-            Some(Pairing { build, scenarios, saves_kept: false, is_clean: false, stops_early: true });
+        evidence.plan.pairing = Some(Pairing {
+            build,
+            scenarios,
+            saves_kept: false,
+            supplied_build: None,
+            is_clean: false,
+            stops_early: true,
+        });
         for run in &mut evidence.runs {
             run.is_baseline = run.id.0 % 2 == 0;
             let ms = if run.is_baseline { 30.0 } else { commit_ms } + 0.01 * run.id.0 as f64;

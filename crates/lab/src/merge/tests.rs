@@ -28,8 +28,14 @@ fn policy(gate: Gate, report_only: bool) -> Policy<'static> {
 #[test]
 fn a_waiver_covers_its_own_check_scenario_target_and_days() {
     let (scenario, target) = (Some("walk".to_owned()), Some("pc".to_owned()));
-    let waivers =
-        [Waiver { check: Metric::INTERVAL_P99_MS, scenario, target, until: day(9), reason: String::new() }];
+    let waivers = [Waiver {
+        check: Metric::INTERVAL_P99_MS,
+        scenario,
+        target,
+        branch: None,
+        until: day(9),
+        reason: String::new(),
+    }];
     let conclude = |target, today, reasons: &[(&str, &Reason)]| {
         let waivers = Waivers::holding(waivers.iter(), target, day(today));
         let job = Measured { reasons: reasons.to_vec(), ..check(Fail) };

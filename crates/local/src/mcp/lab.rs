@@ -167,6 +167,7 @@ impl Submit {
         check_name("project", &self.project).map_err(Error::msg)?;
         let submission = Submission {
             git_ref: self.git_ref.as_deref().unwrap_or("HEAD").parse()?,
+            into: None,
             range: None,
             config_ref: None,
             targets: self.targets,

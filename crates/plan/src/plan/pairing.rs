@@ -20,6 +20,8 @@ pub struct Pairing {
     pub scenarios: Vec<PlannedScenario>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub saves_kept: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub supplied_build: Option<i64>,
     /// Neither build starts from kept folders.
     pub is_clean: bool,
     /// A scenario and preset gets no more runs once its answer is clear.
@@ -56,6 +58,7 @@ impl Plan {
             build: baseline.build,
             scenarios: theirs,
             saves_kept: baseline.saves_kept,
+            supplied_build: baseline.supplied_build,
             is_clean: false,
             stops_early: true,
         };
@@ -69,8 +72,8 @@ impl Plan {
 
     /// The baseline's half, as a plan by itself.
     pub fn of_baseline(&self) -> Option<Self> {
-        let Pairing { build, scenarios, saves_kept, .. } = self.pairing.clone()?;
-        Some(Self { build, scenarios, saves_kept, warnings: Vec::new(), ..self.clone() })
+        let Pairing { build, scenarios, saves_kept, supplied_build, .. } = self.pairing.clone()?;
+        Some(Self { build, scenarios, saves_kept, supplied_build, warnings: Vec::new(), ..self.clone() })
     }
 
     /// Lists each pair of a scenario and a preset.

@@ -160,7 +160,7 @@ impl<'a> Resolver<'a> {
         }
         let own = own.ok_or_else(|| {
             PlanError::Config(format!(
-                "the default branch requires scenario `{name}`, which this commit's {CONFIG_FILE} does not \
+                "the gate requires scenario `{name}`, which this commit's {CONFIG_FILE} does not \
                  define; for a commit older than the scenario, pass --config-ref"
             ))
         })?;

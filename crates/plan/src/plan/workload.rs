@@ -26,6 +26,9 @@ pub struct WorkloadChange {
     pub differences: Vec<String>,
     /// The same for every commit that makes this very change to the same workload.
     pub digest: String,
+    /// The tracked branch that it differs from. Null for the default branch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
     /// Never in a plan.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub accepted_by: Option<String>,
@@ -55,8 +58,17 @@ impl Workload {
             scenario: scenario.to_owned(),
             differences: names.into_iter().filter(|&it| self.0.get(it) != other.0.get(it)).cloned().collect(),
             digest: hex::encode(Sha256::digest(json!([scenario, other.0, self.0]).to_string())),
+            branch: None,
             accepted_by: None,
         })
+    }
+}
+
+impl WorkloadChange {
+    /// Accepting it for one branch must not accept it for another, so it gets another digest.
+    pub fn for_branch(&mut self, branch: &str) {
+        self.digest = hex::encode(Sha256::digest(json!([branch, self.digest]).to_string()));
+        self.branch = Some(branch.to_owned());
     }
 }
 
@@ -111,8 +123,9 @@ impl std::fmt::Display for WorkloadChange {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(
             f,
-            "scenario `{}` differs from the default branch's in {}",
+            "scenario `{}` differs from {}'s in {}",
             self.scenario,
+            self.branch.as_ref().map_or("the default branch".to_owned(), |name| format!("`{name}`")),
             quoted_list(&self.differences)
         )
     }

@@ -32,8 +32,8 @@ pub(crate) async fn plan(app: &App, project: &Project, new: NewBisection, by: &s
         ));
     }
     let [targets, scenarios, presets] = [new.target, new.scenario, new.preset].map(Vec::from_iter);
-    let mut ask =
-        Ask::new(RequestSource::Bisection, by, "", Selection { targets, scenarios, presets, repeats: None });
+    let selection = Selection { targets, scenarios, presets, repeats: None };
+    let mut ask = Ask::new(RequestSource::Bisection, by, new.bad.as_str(), selection);
     ask.config_sha = intake.mirror.resolve_optional(new.config_ref.as_ref()).await?;
     let work = intake
         .plan_pair(&ask, &bad, &good, 1)
@@ -44,6 +44,7 @@ pub(crate) async fn plan(app: &App, project: &Project, new: NewBisection, by: &s
     Ok(BisectionSpec {
         project_id: project.id,
         regression_id: None,
+        branch: intake.policy_for(&ask, &bad).await?.branch_name(),
         requested_by: by.to_owned(),
         scenario: the_only("scenario", scenarios)?,
         preset: the_only("preset", presets)?,

@@ -1,14 +1,15 @@
-//! Resolves the plan of one commit, or of a pair, under the gate that the default branch sets.
+//! Resolves the plan of one commit, or of a pair, under the gate that a branch sets.
 
 use pacegate_analysis::shift::MOST_PAIRS;
 use pacegate_api::{Commit, Purpose, Side};
-use pacegate_plan::config::{CONFIG_FILE, Config};
+use pacegate_plan::config::CONFIG_FILE;
 use pacegate_plan::git::Sha;
-use pacegate_plan::plan::{InBaseline, PlanError, Resolved, Selection, resolve, targets_of};
+use pacegate_plan::plan::{InBaseline, PlanError, Resolved, resolve};
 use pacegate_store::jobs::requests::{BrokenConfig, Errand, NewRequest};
 
+use super::policy::{Policy, parse};
 use super::workloads::{self, Version};
-use super::{Ask, Intake, parse};
+use super::{Ask, Intake};
 use crate::error::{AppError, Result};
 
 impl Intake {
@@ -20,7 +21,9 @@ impl Intake {
 
     /// Both commits in one job, with up to `pairs` runs a side.
     pub(crate) async fn plan_pair(&self, ask: &Ask, sha: &Sha, base: &Sha, pairs: u32) -> Result<NewRequest> {
-        let (mut request, baseline) = (self.plan(ask, sha).await?, self.plan(ask, base).await?);
+        let gate = self.policy_for(ask, sha).await?;
+        let mut request = self.plan_under(&gate, ask, self.mirror.commit(sha).await?).await?;
+        let baseline = self.plan_under(&gate, ask, self.mirror.commit(base).await?).await?;
         request.work = request.work.and_then(|Resolved { plan, targets }| {
             let in_baseline = |broken: BrokenConfig| BrokenConfig {
                 side: Side::Baseline,
@@ -45,11 +48,12 @@ impl Intake {
     }
 
     pub(super) async fn plan_commit(&self, ask: &Ask, commit: Commit) -> Result<NewRequest> {
-        let own = if commit.sha == self.policy_sha {
-            self.policy_file.clone()
-        } else {
-            self.mirror.config(&commit.sha).await?
-        };
+        self.plan_under(&*self.policy_for(ask, &commit.sha).await?, ask, commit).await
+    }
+
+    async fn plan_under(&self, gate: &Policy, ask: &Ask, commit: Commit) -> Result<NewRequest> {
+        let own =
+            if commit.sha == gate.sha { gate.file.clone() } else { self.mirror.config(&commit.sha).await? };
         let borrowed = match &ask.config_sha {
             Some(sha) if *sha != commit.sha => Some(self.mirror.config(sha).await?),
             _ => None,
@@ -58,22 +62,29 @@ impl Intake {
         let text = file.clone().ok().flatten();
         let absent =
             || format!("this commit has no {CONFIG_FILE}; for one older than the file, pass --config-ref");
-        let work = match (parse(file).and_then(|config| config.ok_or_else(absent)), &self.policy) {
+        let work = match (parse(file).and_then(|config| config.ok_or_else(absent)), &gate.config) {
             (Err(problem), _) => Err(problem),
             (_, Err(problem)) => Err(problem.clone()),
             (Ok(config), Ok(policy)) => match resolve(policy.as_ref(), &config, &ask.selection) {
                 Ok(mut resolved) => {
-                    let has_landed = self.has_landed(&commit.sha).await?;
-                    resolved.plan.saves_kept =
-                        !config.build.keep.is_empty() && borrowed.is_none() && has_landed;
+                    let has_landed = self.has_landed(gate, &commit.sha).await?;
+                    // Every branch's builds start from the kept folders, so only the default branch may leave them.
+                    resolved.plan.saves_kept = !config.build.keep.is_empty()
+                        && borrowed.is_none()
+                        && has_landed
+                        && gate.branch.is_none();
                     let config_sha = ask.config_sha.as_ref().unwrap_or(&commit.sha);
                     let sets_the_gate =
-                        has_landed && (borrowed.is_none() || self.has_landed(config_sha).await?);
+                        has_landed && (borrowed.is_none() || self.has_landed(gate, config_sha).await?);
                     if let Some(policy) = policy.as_ref().filter(|_| !sets_the_gate) {
                         let own = Version { sha: &commit.sha, config_sha, config: &config };
-                        let tip = Version::of(&self.policy_sha, policy);
+                        let tip = Version::of(&gate.sha, policy);
                         resolved.plan.workload_changes =
                             workloads::changes(&self.mirror, &resolved.plan, &own, &tip).await?;
+                        if let Some(branch) = &gate.branch {
+                            let changes = resolved.plan.workload_changes.iter_mut();
+                            changes.for_each(|change| change.for_branch(branch.name.as_str()));
+                        }
                     }
                     // A commit that can be measured as it is has not passed by way of another's commands.
                     if borrowed.is_some() {
@@ -93,7 +104,8 @@ impl Intake {
             delivery_id: ask.delivery_id,
             commit,
             from_fork: ask.from_fork,
-            policy_sha: self.policy_sha.clone(),
+            branch_id: gate.branch.as_ref().map(|branch| branch.id),
+            policy_sha: gate.sha.clone(),
             config_sha: ask.config_sha.clone(),
             selection: ask.selection.clone(),
             priority: ask.priority,
@@ -102,19 +114,7 @@ impl Intake {
         })
     }
 
-    async fn has_landed(&self, sha: &Sha) -> Result<bool> {
-        Ok(*sha == self.policy_sha || self.mirror.is_ancestor(sha, &self.policy_sha).await?)
-    }
-
-    /// The targets and the part of the matrix that the default branch itself would have for `selection`.
-    pub(crate) fn usual_checks(&self, selection: &Selection) -> Vec<(String, Option<String>)> {
-        let policy = self.policy.as_ref().ok().and_then(Option::as_ref);
-        match policy.and_then(|policy| resolve(Some(policy), policy, selection).ok()) {
-            Some(usual) => usual.targets.into_iter().map(|target| (target.name, usual.plan.part())).collect(),
-            None => {
-                let part = selection.narrows_matrix().then(String::new);
-                targets_of(&Config::default()).into_iter().map(|target| (target.name, part.clone())).collect()
-            }
-        }
+    async fn has_landed(&self, gate: &Policy, sha: &Sha) -> Result<bool> {
+        Ok(*sha == gate.sha || self.mirror.is_ancestor(sha, &gate.sha).await?)
     }
 }

@@ -26,6 +26,9 @@ pub(crate) async fn plan(
     let source = if range.is_some() { RequestSource::Backfill } else { RequestSource::Api };
     let mut ask = Ask::new(source, by, git_ref.as_str(), Selection { targets, scenarios, presets, repeats });
     ask.request.workflow_run = submission.workflow_run;
+    ask.branch = submission
+        .into
+        .map(|name| name.as_str().strip_prefix("refs/heads/").unwrap_or(name.as_str()).to_owned());
     ask.priority = checked_priority(submission.priority.unwrap_or(if range.is_some() { -1 } else { 0 }))?;
     let intake = Intake::open(app, project).await?;
     let tip = intake.mirror.resolve(&git_ref).await?;
@@ -67,7 +70,15 @@ pub(crate) async fn plan_comparison(
     let commit = intake.commit(&git_ref).await?;
     ask.config_sha = intake.mirror.resolve_optional(config_ref.as_ref()).await?;
     let named = intake.mirror.resolve_optional(base.as_ref()).await?;
-    let other = named.as_ref().unwrap_or(&intake.policy_sha);
+    let mut gate = intake.policy_for(&ask, &commit.sha).await?;
+    // A change that is held against a tracked branch is meant for that one.
+    if let Some((base, sha)) = base.as_ref().zip(named.as_ref()).filter(|_| gate.branch.is_none())
+        && !intake.mirror.is_ancestor(&commit.sha, &gate.sha).await?
+    {
+        gate = intake.policy_at(base.as_str(), sha).await?;
+        ask.branch = gate.branch_name();
+    }
+    let other = named.as_ref().unwrap_or(&gate.sha);
     let shared = intake.mirror.shared_ancestor(other, &commit.sha).await?;
     let parent = || commit.parents.first().and_then(|parent| parent.parse().ok());
     let base = named.or(Some(shared).filter(|shared| *shared != commit.sha)).or_else(parent);

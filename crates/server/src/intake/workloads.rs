@@ -1,4 +1,4 @@
-//! Whether a branch's commit plays what the default branch does, as far as git can tell.
+//! Whether a branch's commit plays what the branch of its gate does, as far as git can tell.
 
 use std::path::Path;
 
@@ -50,7 +50,7 @@ pub(crate) async fn changes(
     Ok(changes)
 }
 
-/// Where the commit left the default branch, where its configuration did, and the configuration there. Nothing if
+/// Where the commit left that branch, where its configuration did, and the configuration there. Nothing if
 /// that is only the tip again, or if it has no sound configuration.
 async fn fork_point(mirror: &Mirror, own: &Version<'_>, tip: &Sha) -> Result<Option<(Sha, Sha, Config)>> {
     let Some(config_sha) = mirror.merge_base(tip, own.config_sha).await? else { return Ok(None) };

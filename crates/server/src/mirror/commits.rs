@@ -67,6 +67,35 @@ impl Mirror {
             .is_empty())
     }
 
+    /// Each branch and its tip, the one with the newest commit first.
+    pub(crate) async fn heads(&self) -> Result<Vec<(Revision, Sha)>> {
+        let format = "--format=%(objectname) %(refname:lstrip=2)";
+        let listing = self.git(&["for-each-ref", "--sort=-committerdate", format, "refs/heads"]).await?;
+        let head = |line: &str| {
+            let (tip, name) = line.split_once(' ')?;
+            // Parsing trims a name, which could make it another branch's.
+            Some((name.parse::<Revision>().ok().filter(|it| it.as_str() == name)?, tip.parse().ok()?))
+        };
+        Ok(listing.lines().filter_map(head).collect())
+    }
+
+    pub(crate) async fn has_branch(&self, name: &str) -> Result<bool> {
+        Ok(self.try_resolve(&format!("refs/heads/{name}")).await?.is_some())
+    }
+
+    /// The first of these branches that has the commit.
+    pub(crate) async fn first_branch_with<'a>(
+        &self,
+        sha: &Sha,
+        names: &[&'a str],
+    ) -> Result<Option<&'a str>> {
+        let refs = Vec::from_iter(names.iter().map(|name| format!("refs/heads/{name}")));
+        let mut arguments = vec!["for-each-ref", "--format=%(refname:lstrip=2)", "--contains", sha.as_str()];
+        arguments.extend(refs.iter().map(String::as_str));
+        let listing = self.git(&arguments).await?;
+        Ok(names.iter().copied().find(|&name| listing.lines().any(|line| line == name)))
+    }
+
     /// The first-parent line from `tip` back, newest first, leaving out `after` and its ancestors.
     pub(crate) async fn line(
         &self,

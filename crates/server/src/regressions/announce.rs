@@ -42,7 +42,7 @@ fn text(regression: &Regression, dashboard: Option<&str>) -> String {
     let function =
         regression.culprit().and_then(|it| it.function.as_ref()).map(|it| format!(" {}", it.tell_briefly()));
     let (headline, function) = (regression.headline(), function.unwrap_or_default());
-    let told = format!("{}: {headline}.{function}\n`{}`", regression.project, subject.replace('`', "'"));
+    let told = format!("{}: {headline}.{function}\n`{}`", regression.place(), subject.replace('`', "'"));
     let link = dashboard.map(|url| format!("\n<{url}/regressions/{0}|Regression {0}>", regression.id));
     slack::escaped(&told) + &link.unwrap_or_default()
 }

@@ -162,7 +162,8 @@ impl Bisection<'_> {
         let [targets, scenarios, presets] = [target, scenario, preset].map(|name| vec![name.clone()]);
         let selection = Selection { targets, scenarios, presets, repeats: None };
         let ask = Ask::new(RequestSource::Bisection, &self.spec.requested_by, sha.as_str(), selection);
-        let ask = Ask { config_sha: self.spec.config_sha.clone(), priority: PRIORITY, ..ask };
+        let branch = self.spec.branch.clone().or_else(|| Some(self.project.default_branch.to_string()));
+        let ask = Ask { branch, config_sha: self.spec.config_sha.clone(), priority: PRIORITY, ..ask };
         let needed = [base, sha].into_iter().chain(&ask.config_sha).collect_vec();
         let intake = Intake::last_fetched(self.app, &self.project, &needed).await?;
         let mut request = match step {

@@ -1,10 +1,10 @@
 //! Searches the series that have new results, and opens a regression for each rise that is new.
 
 use pacegate_analysis::changes::Change;
-use pacegate_api::{ProjectId, RegressionId, SeriesId};
+use pacegate_api::{BranchId, ProjectId, RegressionId};
 use pacegate_frames::metric::Metric;
 use pacegate_store::jobs::repeats;
-use pacegate_store::regressions::series::{self, Point};
+use pacegate_store::regressions::series::{self, Point, Series};
 use pacegate_store::regressions::{SeriesChange, bisections};
 use pacegate_store::{PgConnection, regressions};
 
@@ -20,25 +20,28 @@ pub(super) async fn search(app: &App) -> Result<()> {
     let _permit = app.measurement_lock.background_permit().await;
     let mut tx = app.db.begin().await?;
     let stale = series::claim(&mut tx).await?;
-    let Some(project_id) = stale.first().map(|series| series.project_id) else { return Ok(()) };
-    let (mut known, mut rises) = (regressions::series_changes(&mut tx, project_id).await?, Vec::new());
+    let Some(&Series { project_id, branch, .. }) = stale.first() else { return Ok(()) };
+    let (mut known, mut rises) =
+        (regressions::series_changes(&mut tx, project_id, branch).await?, Vec::new());
     for series in &stale {
-        let points = series::points(&mut tx, series.id).await?;
+        let points = series::points(&mut tx, series, series.id).await?;
         let seconds = match RATES.contains(&series.metric.whole()) {
-            true => series::run_seconds(&mut tx, series.id, series.metric.section().as_deref()).await?,
+            true => series::run_seconds(&mut tx, series).await?,
             false => None,
         };
         let has_moved = known.iter().any(|moved| moved.series_id == series.id);
-        let later = if has_moved { later_epochs(&mut tx, series.id).await? } else { Vec::new() };
+        let later = if has_moved { later_epochs(&mut tx, series).await? } else { Vec::new() };
         let searched = Searched::new(series, &points, &later, seconds.unwrap_or(f64::INFINITY));
-        series::save(&mut tx, series.id, &searched.stretches()).await?;
+        series::save(&mut tx, series, &searched.stretches()).await?;
         rises.extend(searched.reconcile(&mut known));
     }
-    let opened = group(app, &mut tx, project_id, rises, &mut known).await?;
+    let inherited = regressions::inherited(&mut tx, branch).await?;
+    rises.retain(|rise| !rise.is_among(&inherited));
+    let opened = group(app, &mut tx, project_id, branch, rises, &mut known).await?;
     known.retain(|moved| stale.iter().any(|series| series.id == moved.series_id));
     regressions::save_series_changes(&mut tx, &known).await?;
     if !app.timing.affinity_wait.is_zero() {
-        repeats::fill_gaps(&mut tx, project_id).await?;
+        repeats::fill_gaps(&mut tx, project_id, branch).await?;
     }
     for id in opened {
         proofs::start_bisection(&mut tx, id).await?;
@@ -52,6 +55,7 @@ async fn group(
     app: &App,
     db: &mut PgConnection,
     project_id: ProjectId,
+    branch: Option<BranchId>,
     mut rises: Vec<Rise>,
     known: &mut Vec<SeriesChange>,
 ) -> Result<Vec<RegressionId>> {
@@ -73,7 +77,7 @@ async fn group(
             Some(id) => id,
             None if rise.strength < Change::least_strength(family.size as usize) => continue,
             None => {
-                opened.push(regressions::open(db, project_id).await?);
+                opened.push(regressions::open(db, project_id, branch).await?);
                 opened[opened.len() - 1]
             }
         };
@@ -83,10 +87,10 @@ async fn group(
 }
 
 /// The series' points in each of its host's later epochs, until there are a history's worth.
-async fn later_epochs(db: &mut PgConnection, series_id: SeriesId) -> Result<Vec<Vec<Point>>> {
+async fn later_epochs(db: &mut PgConnection, series: &Series) -> Result<Vec<Vec<Point>>> {
     let (mut epochs, mut count) = (Vec::new(), 0);
-    for id in series::later_series(db, series_id).await? {
-        let points = series::points(db, id).await?;
+    for id in series::later_series(db, series.id).await? {
+        let points = series::points(db, series, id).await?;
         count += points.len() as i64;
         epochs.push(points);
         if count >= series::MAX_COMMITS {

@@ -9,8 +9,8 @@ use pacegate_analysis::changes::{self, Change, History};
 use pacegate_analysis::{Traits, rank};
 use pacegate_api::{RegressionId, Stretch};
 use pacegate_frames::metric::Metric;
-use pacegate_store::regressions::SeriesChange;
 use pacegate_store::regressions::series::{MAX_COMMITS, Point, Series};
+use pacegate_store::regressions::{Inherited, SeriesChange};
 
 use super::recovery::{self, LevelChange, recoveries};
 
@@ -170,6 +170,14 @@ impl Rise {
     /// The surest opens the regression, so that fainter ones can join it. Equally sure ones go by their commits.
     pub(super) fn surest_first(&self, other: &Self) -> Ordering {
         other.strength.total_cmp(&self.strength).then(self.surely.cmp(&other.surely))
+    }
+
+    /// Whether it lies in history that the branch shares, so that it is another branch's to tell of.
+    pub(super) fn is_among(&self, inherited: &Inherited) -> bool {
+        let is_shared = self.moved.between.zip(inherited.fork).is_some_and(|([_, bad], fork)| bad <= fork);
+        let is_same =
+            |&(id, between): &(_, [i32; 2])| id == self.moved.series_id && overlap(between, self.surely);
+        is_shared || inherited.changes.iter().any(is_same)
     }
 
     /// The regressions of other series that moved in the same commits, nearest first. A false alarm would bury it.

@@ -56,6 +56,7 @@ fn replay(planted: [usize; 4], every: usize) -> Vec<(Metric, [usize; 2])> {
     let series = play(planted, 0, 0).metrics.into_keys().zip(0..).map(|(metric, id)| Series {
         id: SeriesId(id),
         project_id: ProjectId(1),
+        branch: None,
         metric,
         definition: metric.defined_by(None),
         is_muted: false,

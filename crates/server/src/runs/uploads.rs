@@ -160,9 +160,10 @@ async fn locate(
     git_ref: Option<&Revision>,
 ) -> Result<(Option<Commit>, Option<String>)> {
     let intake = Intake::open(app, project).await?;
-    let commit = match git_ref {
-        Some(revision) => Some(intake.commit(revision).await?),
-        None => None,
+    let Some(revision) = git_ref else {
+        return Ok((None, intake.policy_of(project.default_branch.as_str()).await?.text()?));
     };
-    Ok((commit, intake.policy_text()?))
+    let commit = intake.commit(revision).await?;
+    let text = intake.policy_at(revision.as_str(), &commit.sha).await?.text()?;
+    Ok((Some(commit), text))
 }

@@ -1,7 +1,7 @@
 //! Which metrics a project has, and which of them someone means.
 
 use itertools::Itertools;
-use pacegate_api::{Job, MetricSummary, Project};
+use pacegate_api::{BranchId, Job, MetricSummary, Project};
 use pacegate_frames::metric::{self, Metric, Word};
 use pacegate_plan::plan::Plan;
 use pacegate_store::projects::{definitions, metrics};
@@ -16,16 +16,18 @@ use crate::error::{AppError, Result};
 pub(crate) async fn list(
     app: &App,
     project: &Project,
+    branch: Option<BranchId>,
     status: &[Job],
     filters: [Option<&str>; 3],
 ) -> Result<Vec<MetricSummary>> {
     let (db, id) = (&app.db, project.id);
-    let (in_force, measured) = (definitions::in_force(db, id).await?, metrics::measured(db, id).await?);
+    let (in_force, measured) =
+        (definitions::on_branch(db, id, branch).await?, metrics::measured(db, id).await?);
     let names = measured.into_iter().chain(in_force.iter().map(|it| it.0)).sorted().dedup().collect_vec();
-    let mut definitions = metrics::definitions(db, id, &names).await?;
+    let mut definitions = metrics::definitions(db, id, branch, &names).await?;
     let unfinished = catch_ups::unfinished(db, id).await?;
     let runs = status.iter().flat_map(|job| &job.runs).map(|run| run.id).collect_vec();
-    let latest = trends::worst_values(db, &runs, filters).await?;
+    let latest = trends::worst_values(db, branch, &runs, filters).await?;
     let summary = |metric: Metric| {
         let defined_as = definitions.remove(&metric);
         let definition = metric.defined_by(defined_as.as_ref());

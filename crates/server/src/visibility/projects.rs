@@ -1,8 +1,9 @@
 //! Projects, their settings and their history.
 
 use pacegate_api::{
-    Bisection, BisectionBrief, BisectionOutcome, BisectionStep, Commit, Culprit, MetricSummary, Project,
-    Regression, StoredMute, StoredTrigger, StoredWaiver, SymbolFile, Trend, TrendPoint,
+    Bisection, BisectionBrief, BisectionOutcome, BisectionStep, BranchStanding, Commit, Culprit,
+    MetricSummary, Project, Regression, StoredMute, StoredTrigger, StoredWaiver, SymbolFile, Trend,
+    TrendPoint,
 };
 use pacegate_lab::merge::Waiver;
 use pacegate_report::pages::Nav;
@@ -11,12 +12,17 @@ use super::{Sight, Texts, fields};
 
 fields!(Project {
     open: id, name, github, workflows, default_branch, github_id, report_only, gate, compares_pull_requests,
-        bisect_minutes, max_jobs, notifies;
+        bisect_minutes, max_jobs, notifies, track, branches_left_out;
     project: submodules;
 } custom { repo } |project, sight| {
     if sight.is_public() {
         project.repo = "https://withheld.invalid".parse().expect("it is a URL");
     }
+});
+
+fields!(BranchStanding {
+    open: name, is_default;
+    each: jobs;
 });
 
 fields!(Commit {
@@ -35,7 +41,7 @@ fields!(StoredWaiver {
 });
 
 fields!(Waiver {
-    open: check, scenario, target, until;
+    open: check, scenario, target, branch, until;
     reason: reason;
 });
 
@@ -66,7 +72,7 @@ fields!(TrendPoint {
 } custom { headline } |point, sight| sight.reason_unless(point.outcome.is_trustworthy(), &mut point.headline));
 
 fields!(Regression {
-    open: id, project, state, good, bad, bad_subject, suspects, series, created_at;
+    open: id, project, branch, state, good, bad, bad_subject, suspects, series, created_at;
     each: bisection;
     name: changed_by;
     project: note;

@@ -20,7 +20,7 @@ use super::{Shown, Sight, fields};
 
 fields!(Job {
     open: id, project, target, labels, needs, priority, sha, subject, purpose, base_sha, bisection_id, config_sha,
-        from_fork, state, outcome, partial, provisional, planned_runs, lost_headroom, created_at, finished_at;
+        from_fork, gate, state, outcome, partial, provisional, planned_runs, lost_headroom, created_at, finished_at;
     each: request, shared_with, workload_changes, runs, earlier_runs, attempts, outlook;
 } custom { cancelled_by, message } |job, sight| {
     sight.cancellation(&mut job.cancelled_by, &mut job.message);
@@ -34,7 +34,7 @@ fields!(Request {
 });
 
 fields!(WorkloadChange {
-    open: scenario, differences, digest;
+    open: scenario, differences, digest, branch;
     name: accepted_by;
 });
 

@@ -14,6 +14,9 @@ pub struct Hold {
     pub why: Why,
     /// The target and the part of the matrix whose check it stands in for.
     pub check: Option<(String, Option<String>)>,
+    /// The tracked branch under whose gate that check is.
+    #[serde(default)]
+    pub branch: Option<String>,
     pub pull_request: Option<i32>,
     pub run: Option<WorkflowRun>,
 }

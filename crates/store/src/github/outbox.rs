@@ -25,7 +25,9 @@ pub struct Due {
 #[derive(Debug, Clone)]
 pub struct CheckedJob {
     pub job_id: JobId,
-    /// For a job with a broken configuration, all that the default branch names.
+    /// The tracked branch whose gate judges it.
+    pub branch: Option<String>,
+    /// For a job with a broken configuration, all that the branch of its gate names.
     pub targets: Vec<String>,
     pub selection: Selection,
     pub workflow_runs: Vec<WorkflowRun>,
@@ -152,11 +154,12 @@ pub async fn jobs_of(db: &PgPool, project_id: ProjectId, sha: &Sha) -> Result<Ve
                   j.plan IS NOT NULL AS "has_plan!", j.config_sha IS NOT NULL AS "borrows_config!",
                   j.cancelled_by IS NOT NULL AS "is_cancelled!",
                   EXISTS (SELECT FROM leases l JOIN epochs e ON e.id = l.epoch_id WHERE l.job_id = j.id AND e.profile = 'software') AS "on_software!",
-                  CASE WHEN t.name IS NULL THEN coalesce(p.current_targets, '{default}') ELSE ARRAY[t.name] END AS "targets!",
+                  CASE WHEN t.name IS NULL THEN coalesce(CASE WHEN b.id IS NULL THEN p.current_targets ELSE b.current_targets END, '{default}')
+                       ELSE ARRAY[t.name] END AS "targets!", b.name AS "branch?: String",
                   array_agg((workflow_run_id, workflow_run_attempt)) FILTER (WHERE workflow_run_id IS NOT NULL) AS "runs: Vec<(i64, i32)>"
-           FROM jobs j JOIN projects p ON p.id = j.project_id LEFT JOIN targets t ON t.id = j.target_id
+           FROM jobs j JOIN projects p ON p.id = j.project_id LEFT JOIN targets t ON t.id = j.target_id LEFT JOIN branches b ON b.id = j.branch_id
            JOIN request_jobs ON job_id = j.id JOIN requests q ON q.id = request_id AND q.source <> 'backfill'
-           WHERE j.project_id = $1 AND j.sha = $2 AND j.purpose = 'check' GROUP BY j.id, t.id, p.id ORDER BY j.id DESC LIMIT $3"#,
+           WHERE j.project_id = $1 AND j.sha = $2 AND j.purpose = 'check' GROUP BY j.id, t.id, p.id, b.id ORDER BY j.id DESC LIMIT $3"#,
         project_id.0,
         sha.as_str(),
         JOBS_OF_A_COMMIT,
@@ -164,7 +167,7 @@ pub async fn jobs_of(db: &PgPool, project_id: ProjectId, sha: &Sha) -> Result<Ve
     let jobs = jobs.map(|job| {
         let runs = job.runs.into_iter().flatten().map(|(id, attempt)| WorkflowRun { id, attempt });
         from_row!(job => CheckedJob {
-            job_id, targets, selection, on_software, is_cancelled, part, has_plan, borrows_config;
+            job_id, branch, targets, selection, on_software, is_cancelled, part, has_plan, borrows_config;
             workflow_runs: runs.collect(),
         })
     });

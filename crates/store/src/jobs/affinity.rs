@@ -11,15 +11,15 @@ use crate::{PgConnection, Result, execute, from_row, jsonb};
 
 pub(super) const JOBS_THAT_CHOOSE_A_HOME: i64 = 20;
 
-/// By job. One that was not handed on prefers its target's home, if its commit is on the default branch and so feeds
-/// a series.
+/// By job. One that was not handed on prefers its target's home, if its commit is on the branch of its gate and so
+/// feeds a series.
 pub(super) async fn of_jobs(db: &mut PgConnection, job_ids: &[JobId]) -> Result<HashMap<JobId, Affinity>> {
     let jobs = sqlx::query!(
         r#"SELECT id, priority, needs, extract(epoch FROM now() - queued_at)::float8 AS "queued_seconds!",
                   ARRAY(SELECT host_id FROM leases WHERE job_id = j.id AND ending = 'disturbed') AS "disturbed_by!: Vec<HostId>",
                   coalesce(preferred_host_id, (
                       SELECT home_host_id FROM targets t JOIN commits c USING (project_id)
-                      WHERE t.id = j.target_id AND c.sha = j.sha AND position IS NOT NULL
+                      WHERE t.id = j.target_id AND c.sha = j.sha AND position_on(j.branch_id, c) IS NOT NULL
                   )) AS "host_id: HostId"
            FROM jobs j WHERE id = ANY ($1)"#,
         job_ids as _
@@ -64,7 +64,8 @@ pub(super) async fn claim_new_target(
     )
 }
 
-/// By majority, so that a stand-in for a day does not take a target's series over.
+/// By majority, so that a stand-in for a day does not take a target's series over. A tracked branch's jobs choose
+/// only for a target that the default branch does not have, or one that has no home yet.
 pub(super) async fn choose_home(db: &mut PgConnection, job_id: JobId) -> Result<()> {
     execute!(
         db,
@@ -72,12 +73,16 @@ pub(super) async fn choose_home(db: &mut PgConnection, job_id: JobId) -> Result<
              SELECT target_id, (
                  SELECT mode() WITHIN GROUP (ORDER BY host_id) FROM (
                      SELECT l.host_id FROM jobs j,
-                     LATERAL (SELECT position FROM commits WHERE (project_id, sha) = (j.project_id, j.sha) LIMIT 1) c,
+                     LATERAL (SELECT position_on(j.branch_id, own) AS position FROM commits own WHERE (project_id, sha) = (j.project_id, j.sha) LIMIT 1) c,
                      LATERAL (SELECT host_id FROM leases WHERE job_id = j.id AND ending = 'completed' LIMIT 1) l
                      WHERE j.target_id = ended.target_id AND j.purpose IN ('check', 'fill') AND j.outcome IN ('pass', 'fail') AND c.position IS NOT NULL
+                       AND j.branch_id IS NOT DISTINCT FROM ended.branch_id
                      ORDER BY j.id DESC LIMIT $2
                  ) recent
-             ) AS host_id FROM jobs ended WHERE id = $1 LIMIT 1
+             ) AS host_id FROM jobs ended WHERE id = $1 AND (branch_id IS NULL OR EXISTS (
+                 SELECT FROM targets t JOIN projects p ON p.id = t.project_id
+                 WHERE t.id = ended.target_id AND (home_host_id IS NULL OR t.name <> ALL (p.current_targets))
+             )) LIMIT 1
          )
          UPDATE targets t SET home_host_id = host_id FROM chosen WHERE t.id = target_id AND host_id IS NOT NULL AND home_host_id IS DISTINCT FROM host_id",
         job_id.0,

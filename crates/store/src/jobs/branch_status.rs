@@ -1,13 +1,30 @@
-//! The jobs that say whether a project's default branch passes.
+//! The jobs that say whether a branch passes its own gate.
 
-use pacegate_api::{Job, JobId, ProjectId};
+use pacegate_api::{BranchId, Job, JobId, ProjectId};
 use pacegate_frames::outcome::JobOutcome;
 use pacegate_lab::branch_status::{Check, choose};
 
 use super::load::load;
 use crate::{PgPool, Result};
 
-/// For each target, the job that says where the default branch stands: that of its newest judged commit.
+/// For each target, the job that says where the branch stands: that of its newest judged commit.
+pub async fn of_branch(db: &PgPool, project_id: ProjectId, branch: Option<BranchId>) -> Result<Vec<Job>> {
+    let Some(branch) = branch else { return of_project(db, project_id).await };
+    let newest = sqlx::query_scalar!(
+        r#"SELECT id AS "id!: JobId" FROM (
+               SELECT DISTINCT ON (j.target_id, j.part) j.id, place
+               FROM branches b JOIN jobs j ON j.branch_id = b.id LEFT JOIN targets t ON t.id = j.target_id
+               JOIN commits c ON (c.project_id, c.sha) = (j.project_id, j.sha), position_on(b.id, c) place
+               WHERE b.id = $1 AND j.purpose = 'check' AND j.outcome <> 'cancelled' AND place IS NOT NULL
+                 AND coalesce(t.name = ANY (b.current_targets), true)
+               ORDER BY j.target_id, j.part, place DESC, j.id DESC
+           ) found ORDER BY place DESC, id DESC"#,
+        branch.0
+    );
+    chosen_among(db, &newest.fetch_all(db).await?).await
+}
+
+/// The same for the default branch, which has too many jobs to read them all.
 pub async fn of_project(db: &PgPool, project_id: ProjectId) -> Result<Vec<Job>> {
     // Nothing below a target's newest full check can matter. The `EXISTS` spares a new target the walk down the whole branch.
     let newest = sqlx::query_scalar!(
@@ -33,7 +50,11 @@ pub async fn of_project(db: &PgPool, project_id: ProjectId) -> Result<Vec<Job>> 
            ) found ORDER BY position DESC, id DESC"#,
         project_id.0
     );
-    let jobs = load(db, &newest.fetch_all(db).await?).await?;
+    chosen_among(db, &newest.fetch_all(db).await?).await
+}
+
+async fn chosen_among(db: &PgPool, newest: &[JobId]) -> Result<Vec<Job>> {
+    let jobs = load(db, newest).await?;
     let checks = jobs.iter().map(|job| Check {
         target: &job.target,
         is_unconfigured: job.planned_runs == 0,

@@ -24,10 +24,10 @@ pub async fn for_check(db: &PgPool, job_id: JobId) -> Result<Option<JobId>> {
              SELECT c.* FROM jobs j JOIN jobs c USING (project_id, sha)
              JOIN request_jobs ON job_id = c.id JOIN requests q ON q.id = request_id
              WHERE j.id = $1 AND j.purpose = 'check' AND c.purpose = 'compare' AND (q.pull_request IS NOT NULL OR q.source = 'push')
-               AND (c.plan IS NULL OR c.target_id = j.target_id AND c.part IS NOT DISTINCT FROM j.part)
+               AND c.branch_id IS NOT DISTINCT FROM j.branch_id AND (c.plan IS NULL OR c.target_id = j.target_id AND c.part IS NOT DISTINCT FROM j.part)
              ORDER BY c.id DESC LIMIT 1
          ) asked JOIN jobs again USING (project_id, sha, base_sha, purpose)
-         WHERE again.id = asked.id OR again.target_id = asked.target_id AND CASE
+         WHERE again.id = asked.id OR again.target_id = asked.target_id AND again.branch_id IS NOT DISTINCT FROM asked.branch_id AND CASE
              WHEN again.config_sha IS NULL THEN again.plan = asked.plan
              ELSE again.config_sha IN (sha, base_sha) AND again.planned_runs = asked.planned_runs
                   AND jsonb_path_query_array(again.plan, '$.scenarios[*].name') = jsonb_path_query_array(asked.plan, '$.scenarios[*].name') END

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 use pacegate_analysis::Finding;
-use pacegate_api::{Attempt, Job, JobId, Request, RunId, RunSummary, WorkflowRun};
+use pacegate_api::{Attempt, Job, JobGate, JobId, Request, RunId, RunSummary, WorkflowRun};
 use pacegate_frames::gate::Summary;
 use pacegate_frames::reason::Reason;
 use pacegate_frames::screenshot_note::ScreenshotNote;
+use pacegate_plan::git::Sha;
 use pacegate_plan::plan::workload::WorkloadChange;
 use sqlx::types::Json;
 
@@ -21,6 +22,8 @@ pub async fn load(db: &PgPool, ids: &[JobId]) -> Result<Vec<Job>> {
         r#"SELECT j.id, p.name AS project, (SELECT name FROM targets WHERE id = target_id) AS target, labels, priority, from_fork,
                   needs, j.sha, subject, purpose, bisection_id, base_sha, config_sha, state, outcome,
                   cancelled_by, message, part IS NOT NULL AS "partial!", planned_runs, earlier_runs, j.created_at, finished_at,
+                  coalesce((SELECT name FROM branches WHERE id = branch_id), p.default_branch) AS "branch!",
+                  branch_id IS NULL AS "is_default!", branch_id IS NULL AND p.track = '{}' AS "is_the_only!",
                   plan -> 'provisional' AS "provisional: Json<Vec<String>>", plan -> 'workload_changes' AS "changes: Json<Vec<WorkloadChange>>"
            FROM jobs j JOIN commits USING (project_id, sha) JOIN projects p ON p.id = project_id
            WHERE j.id = ANY ($1) ORDER BY array_position($1, j.id)"#,
@@ -36,12 +39,14 @@ pub async fn load(db: &PgPool, ids: &[JobId]) -> Result<Vec<Job>> {
     let mut jobs = Vec::new();
     for row in rows {
         let mut requests = requests.remove(&row.id).into_iter().flatten();
+        let (request, sha) = requests.next().ok_or(sqlx::Error::RowNotFound)?;
         jobs.push(from_row!(row => Job {
             id, project, labels, needs, priority, sha, subject, purpose, base_sha, bisection_id, config_sha,
             from_fork, state, outcome, cancelled_by, message, partial, planned_runs, created_at, finished_at;
             target: row.target.unwrap_or_else(|| "all".to_owned()),
-            request: requests.next().ok_or(sqlx::Error::RowNotFound)?,
-            shared_with: requests.collect(),
+            gate: Some(from_row!(row => JobGate { branch, is_default, is_the_only; sha })),
+            request,
+            shared_with: requests.map(|(request, _)| request).collect(),
             provisional: row.provisional.unwrap_or_default().0,
             workload_changes: with_acceptance(&mut tx, row.id, row.changes.unwrap_or_default().0).await?,
             runs: runs.get(&row.id).cloned().unwrap_or_default(),
@@ -60,10 +65,10 @@ pub async fn load(db: &PgPool, ids: &[JobId]) -> Result<Vec<Job>> {
     Ok(jobs)
 }
 
-/// Each job's own, and up to twenty that share it.
-async fn requests(db: &mut PgConnection, job_ids: &[JobId]) -> Result<HashMap<JobId, Vec<Request>>> {
+/// Each job's own, and up to twenty that share it, with the commit of their gate.
+async fn requests(db: &mut PgConnection, job_ids: &[JobId]) -> Result<HashMap<JobId, Vec<(Request, Sha)>>> {
     let requests = sqlx::query!(
-        "SELECT job_id, source, requested_by, git_ref, sha_origin, workflow_run_id, workflow_run_attempt, pull_request
+        "SELECT job_id, source, requested_by, git_ref, sha_origin, workflow_run_id, workflow_run_attempt, pull_request, policy_sha
          FROM unnest($1::bigint[]) wanted, LATERAL (SELECT * FROM request_jobs WHERE job_id = wanted ORDER BY request_id LIMIT 21) first
          JOIN requests q ON q.id = request_id ORDER BY q.id",
         job_ids as _
@@ -74,7 +79,7 @@ async fn requests(db: &mut PgConnection, job_ids: &[JobId]) -> Result<HashMap<Jo
             source, requested_by, git_ref, sha_origin, pull_request;
             workflow_run: workflow_run.map(|(id, attempt)| WorkflowRun { id, attempt }),
         });
-        (row.job_id, request)
+        (row.job_id, (request, row.policy_sha))
     });
     Ok(requests.fetch_all(db).await?.into_iter().into_group_map())
 }

@@ -103,10 +103,12 @@ pub(crate) async fn stop(db: &mut PgConnection, job_id: JobId, by: &str) -> Resu
 /// Which requests are no longer wanted.
 pub enum Withdrawal<'a> {
     WorkflowRun(WorkflowRun),
-    /// Those whose jobs are still queued, unless they are for the commit `except`.
+    /// Those whose jobs are still queued, unless they are for the commit `except` under the gate of `branch`.
     PullRequest {
         number: i32,
         except: Option<&'a Sha>,
+        /// The one that it goes into.
+        branch: &'a str,
     },
 }
 
@@ -117,22 +119,25 @@ pub async fn withdraw(
     which: Withdrawal<'_>,
     by: &str,
 ) -> Result<usize> {
-    let (run, pull_request, except) = match which {
-        Withdrawal::WorkflowRun(run) => (Some(run), None, None),
-        Withdrawal::PullRequest { number, except } => (None, Some(number), except),
+    let (run, pull_request, except, branch) = match which {
+        Withdrawal::WorkflowRun(run) => (Some(run), None, None, None),
+        Withdrawal::PullRequest { number, except, branch } => (None, Some(number), except, Some(branch)),
     };
     requests::lock_project(db, Some(project_id)).await?;
     let wanted = sqlx::query!(
         "SELECT job_id, request_id FROM requests q JOIN request_jobs ON request_id = q.id JOIN jobs j ON j.id = job_id
          WHERE q.project_id = $1 AND NOT withdrawn AND j.state <> 'finished' AND j.cancelled_by IS NULL
            AND (workflow_run_id = $2 AND workflow_run_attempt = $3
-                OR pull_request = $4 AND j.state = 'queued' AND q.sha IS DISTINCT FROM $5)
+                OR pull_request = $4 AND j.state = 'queued' AND (q.sha, j.branch_id) IS DISTINCT FROM (
+                    $5::text, (SELECT id FROM branches WHERE project_id = $1 AND name = $6 AND is_tracked)
+                ))
          ORDER BY job_id FOR NO KEY UPDATE OF j",
         project_id.0,
         run.map(|run| run.id),
         run.map(|run| run.attempt),
         pull_request,
         except.map(Sha::as_str),
+        branch.map(pacegate_frames::text::printable),
     );
     let wanted = wanted.fetch_all(&mut *db).await?;
     for link in &wanted {

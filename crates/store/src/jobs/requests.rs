@@ -2,8 +2,8 @@
 
 use pacegate_analysis::bisect::Step;
 use pacegate_api::{
-    BisectionId, Commit, DeliveryId, HostId, JobId, ProjectId, Purpose, Request, RequestId, RequestSource,
-    Side,
+    BisectionId, BranchId, Commit, DeliveryId, HostId, JobId, ProjectId, Purpose, Request, RequestId,
+    RequestSource, Side,
 };
 use pacegate_frames::text::excerpt;
 use pacegate_hardware::needs::Needs;
@@ -25,6 +25,8 @@ pub struct NewRequest {
     pub delivery_id: Option<DeliveryId>,
     pub commit: Commit,
     pub from_fork: bool,
+    /// The tracked branch whose gate judges it, and whose tip `policy_sha` then is.
+    pub branch_id: Option<BranchId>,
     pub policy_sha: Sha,
     pub config_sha: Option<Sha>,
     pub selection: Selection,
@@ -113,7 +115,7 @@ async fn jobs_of_twin(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<Job
          WHERE (workflow_run_id = $1 AND workflow_run_attempt = $2 OR delivery_id = $3
                 OR source = 'pull_request' AND $8 AND j.state <> 'queued' AND j.cancelled_by IS NULL)
            AND q.project_id = $4 AND q.sha = $5 AND selection = $6 AND config_sha IS NOT DISTINCT FROM $7
-           AND base_sha IS NOT DISTINCT FROM $9 ORDER BY job_id",
+           AND base_sha IS NOT DISTINCT FROM $9 AND branch_id IS NOT DISTINCT FROM $10 ORDER BY job_id",
         run.map(|run| run.id),
         run.map(|run| run.attempt),
         new.delivery_id as _,
@@ -123,6 +125,7 @@ async fn jobs_of_twin(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<Job
         new.config_sha.as_ref().map(Sha::as_str),
         new.request.source == RequestSource::PullRequest,
         new.base_sha(),
+        new.branch_id as _,
     );
     Ok(jobs.fetch_all(db).await?)
 }
@@ -204,7 +207,7 @@ async fn share_job(
                    AND purpose = $10 AND purpose <> 'bisect' AND base_sha IS NOT DISTINCT FROM $11
                    AND config_sha IS NOT DISTINCT FROM $3 AND plan = $4 AND needs = $5 AND from_fork = $9
                    AND target_id = (SELECT id FROM targets WHERE project_id = $1 AND name = $6)
-                   AND NOT EXISTS (SELECT FROM runs WHERE job_id = j.id)
+                   AND branch_id IS NOT DISTINCT FROM $12 AND NOT EXISTS (SELECT FROM runs WHERE job_id = j.id)
                  ORDER BY id LIMIT 1
              ) RETURNING id
          )
@@ -220,6 +223,7 @@ async fn share_job(
         new.from_fork,
         new.errand.purpose as _,
         new.base_sha(),
+        new.branch_id as _,
     );
     let Some(job_id) = job_id.fetch_optional(&mut *db).await? else { return Ok(None) };
     events::on_deed(db, job_id, ["Also requested by ", &new.request.requested_by, ""]).await?;
@@ -243,8 +247,8 @@ async fn insert_job(
     let job_id = sqlx::query_scalar!(
         "WITH job AS (
              INSERT INTO jobs (project_id, target_id, sha, config_sha, labels, priority, plan, planned_runs, playing_seconds, part, needs,
-                               from_fork, base_sha, purpose, host_id, preferred_host_id, bisection_id, step, failed_side)
-             VALUES ($1, (SELECT id FROM targets WHERE project_id = $1 AND name = $2), $3, $4, $5, $6, $7, $8, $9, $11, $12, $13, $14, $15, $16, $16, $17, $18, $19)
+                               from_fork, base_sha, purpose, host_id, preferred_host_id, bisection_id, step, failed_side, branch_id)
+             VALUES ($1, (SELECT id FROM targets WHERE project_id = $1 AND name = $2), $3, $4, $5, $6, $7, $8, $9, $11, $12, $13, $14, $15, $16, $16, $17, $18, $19, $20)
              RETURNING id
          )
          INSERT INTO request_jobs (job_id, request_id) SELECT id, $10 FROM job RETURNING job_id",
@@ -267,6 +271,7 @@ async fn insert_job(
         new.errand.bisection.map(|(id, _)| id) as _,
         new.errand.bisection.map(|(_, step)| jsonb(&step)),
         new.work.as_ref().err().map(|broken| broken.side) as _,
+        new.branch_id as _,
     )
     .fetch_one(&mut *db)
     .await?;

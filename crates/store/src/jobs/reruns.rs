@@ -8,7 +8,8 @@ use crate::{PgConnection, Result, execute};
 
 const MAX_EARLIER_RUNS: i64 = 1000;
 
-/// Of a check, those that played and were judged as one of its own was. What a host measured before it
+/// Of a check, those that played and were judged as one of its own was, under the same branch's gate.
+/// What a host measured before it
 /// changed is left out, since the host may have been at fault. Failures come first.
 pub(crate) async fn earlier(db: &mut PgConnection, job_id: JobId) -> Result<Vec<EarlierRun>> {
     let runs = sqlx::query_as!(
@@ -20,6 +21,7 @@ pub(crate) async fn earlier(db: &mut PgConnection, job_id: JobId) -> Result<Vec<
                FROM jobs own JOIN jobs j USING (project_id, sha, target_id, purpose) JOIN runs r ON r.job_id = j.id
                JOIN epochs e ON e.id = r.epoch_id JOIN verdicts v ON v.run_id = r.id
                WHERE own.id = $1 AND j.purpose = 'check' AND j.id <= $1 AND NOT r.superseded AND v.outcome IN ('pass', 'fail')
+                 AND j.branch_id IS NOT DISTINCT FROM own.branch_id
            )
            SELECT id AS "id!", job_id AS "job_id!", outcome = 'fail' AS "has_failed!", scenario AS "scenario!", preset AS "preset!", headline AS "headline!"
            FROM judged WHERE job_id < $1 AND terms IN (SELECT terms FROM judged WHERE job_id = $1)

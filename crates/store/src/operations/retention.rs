@@ -58,16 +58,22 @@ pub async fn prune_some(db: &PgPool) -> Result<Option<Pruned>> {
 /// A regression's evidence is every job within its range of commits, and the steps of its bisections.
 async fn claim_jobs(db: &mut PgConnection, seconds: f64) -> Result<Vec<JobId>> {
     let old = sqlx::query_scalar!(
-        "WITH open AS (SELECT id, project_id FROM regressions WHERE state IN ('new', 'acknowledged')),
+        "WITH open AS (SELECT id, project_id, branch_id FROM regressions WHERE state IN ('new', 'acknowledged')),
          ranges AS (
-             SELECT DISTINCT g.project_id, ARRAY[m.surely_good_sha, m.good_sha, m.bad_sha, m.surely_bad_sha] AS shas
+             SELECT DISTINCT g.project_id, g.branch_id, ARRAY[m.surely_good_sha, m.good_sha, m.bad_sha, m.surely_bad_sha] AS shas
              FROM open g JOIN moved_series m ON m.regression_id = g.id
          ), suspects AS (
              SELECT project_id, unnest(shas) AS sha FROM ranges
              UNION SELECT c.project_id, c.sha FROM ranges r
              JOIN commits good ON (good.project_id, good.sha) = (r.project_id, r.shas[1])
              JOIN commits bad ON (bad.project_id, bad.sha) = (r.project_id, r.shas[4])
-             JOIN commits c ON c.project_id = r.project_id AND c.position BETWEEN good.position AND bad.position
+             CROSS JOIN LATERAL (
+                 SELECT project_id, sha FROM commits WHERE project_id = r.project_id
+                   AND position BETWEEN position_on(r.branch_id, good) AND least(position_on(r.branch_id, bad), fork_of(r.branch_id))
+                   AND position_on(r.branch_id, bad) IS NOT NULL
+                 UNION ALL SELECT project_id, sha FROM branch_commits
+                 WHERE branch_id = r.branch_id AND position BETWEEN position_on(r.branch_id, good) AND position_on(r.branch_id, bad)
+             ) c
          ), needed AS MATERIALIZED (
              SELECT j.id FROM suspects JOIN jobs j USING (project_id, sha)
              UNION SELECT j.id FROM bisections b JOIN jobs j ON j.bisection_id = b.id

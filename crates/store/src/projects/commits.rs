@@ -1,6 +1,6 @@
 //! Commits, and their places on the default branch.
 
-use pacegate_api::{Commit, JobId, ProjectId};
+use pacegate_api::{BranchId, Commit, JobId, ProjectId};
 use pacegate_plan::git::Sha;
 use sqlx::PgExecutor;
 
@@ -38,18 +38,25 @@ pub(super) async fn lock_places(db: &mut PgConnection, project_id: ProjectId) ->
     execute!(db, "SELECT FROM pg_advisory_xact_lock(hashtext('places'), $1::bigint::int)", project_id.0)
 }
 
-/// After a force-push, takes their places from the commits that `line` does not have there. They and their runs stay.
+/// After a force-push, takes their places from the commits that `line` does not have there. They and their runs stay,
+/// and a branch that shared them now has them as its own.
 pub async fn forget_places(db: &mut PgConnection, project_id: ProjectId, line: &[Commit]) -> Result<()> {
     lock_places(db, project_id).await?;
     let (shas, positions): (Vec<String>, Vec<i32>) =
         line.iter().filter_map(|commit| Some((commit.sha.to_string(), commit.position?))).unzip();
     execute!(
         &mut *db,
-        "UPDATE commits SET position = NULL WHERE project_id = $1 AND position IN (
-             SELECT position FROM (
-                 SELECT sha, position FROM commits WHERE project_id = $1 EXCEPT SELECT * FROM unnest($2::text[], $3::int[])
-             ) displaced
-         )",
+        "WITH displaced AS (
+             SELECT sha, position FROM commits WHERE project_id = $1 AND position IS NOT NULL
+             EXCEPT SELECT * FROM unnest($2::text[], $3::int[])
+         ), kept AS (
+             INSERT INTO branch_commits (branch_id, project_id, sha, position)
+             SELECT b.id, $1, sha, position FROM branches b JOIN displaced ON position <= b.fork WHERE b.project_id = $1
+         ), forked_earlier AS (
+             UPDATE branches SET fork = first - 1 FROM (SELECT min(position) AS first FROM displaced) oldest
+             WHERE project_id = $1 AND first <= fork
+         )
+         UPDATE commits SET position = NULL WHERE project_id = $1 AND position IN (SELECT position FROM displaced)",
         project_id.0,
         &shas,
         &positions,
@@ -76,8 +83,35 @@ pub async fn save(db: &mut PgConnection, project_id: ProjectId, commits: &[Commi
         );
         placed.extend(saved.fetch_all(&mut *db).await?.into_iter().flatten());
     }
+    if placed.is_empty() {
+        return Ok(());
+    }
+    // A branch that the default one was fast-forwarded to now shares these.
+    execute!(
+        &mut *db,
+        "WITH merged AS (DELETE FROM branch_commits WHERE project_id = $1 AND sha = ANY ($2) RETURNING branch_id, position)
+         UPDATE branches SET fork = last FROM (SELECT branch_id, max(position) AS last FROM merged GROUP BY 1) shared WHERE id = branch_id",
+        project_id.0,
+        &placed,
+    )?;
     // A commit that was measured on a branch joins its series when it is merged.
-    if placed.is_empty() { Ok(()) } else { series::note_commits(db, project_id, Some(&placed)).await }
+    series::note_commits(db, project_id, Some(&placed)).await
+}
+
+/// The newest of these that is on the default branch's line, and its position.
+pub async fn newest_placed(
+    db: &mut PgConnection,
+    project_id: ProjectId,
+    commits: &[Commit],
+) -> Result<Option<(Sha, i32)>> {
+    let newest = sqlx::query!(
+        r#"SELECT c.sha AS "sha!: Sha", position AS "position!" FROM unnest($2::text[]) wanted,
+           LATERAL (SELECT sha, position FROM commits WHERE (project_id, sha) = ($1, wanted) LIMIT 1) c
+           WHERE position IS NOT NULL ORDER BY position DESC LIMIT 1"#,
+        project_id.0,
+        &Vec::from_iter(commits.iter().map(|commit| commit.sha.to_string())),
+    );
+    Ok(newest.fetch_optional(db).await?.map(|row| (row.sha, row.position)))
 }
 
 /// The one known commit whose id begins so.
@@ -93,20 +127,23 @@ pub async fn find(db: &PgPool, project_id: ProjectId, prefix: &str) -> Result<Op
     Ok(found.pop().filter(|_| found.is_empty()))
 }
 
-/// The default branch from `first` to `last`. Empty, if either is not on it.
+/// A branch's line from `first` to `last`. Empty, if either is not on it.
 pub(crate) async fn line(
     db: &mut PgConnection,
     project_id: ProjectId,
-    first: &str,
-    last: &str,
+    branch: Option<BranchId>,
+    [first, last]: [&str; 2],
 ) -> Result<Vec<Sha>> {
     let shas = sqlx::query_scalar!(
-        r#"SELECT sha AS "sha!" FROM commits WHERE project_id = $1
-           AND position BETWEEN (SELECT position FROM commits WHERE project_id = $1 AND sha = $2)
-                            AND (SELECT position FROM commits WHERE project_id = $1 AND sha = $3) ORDER BY position"#,
+        r#"SELECT sha AS "sha!: Sha" FROM (
+               SELECT sha, position FROM commits WHERE project_id = $1 AND position <= fork_of($4)
+               UNION ALL SELECT sha, position FROM branch_commits WHERE branch_id = $4
+           ) line WHERE position BETWEEN (SELECT position_on($4, c) FROM commits c WHERE project_id = $1 AND sha = $2)
+                                     AND (SELECT position_on($4, c) FROM commits c WHERE project_id = $1 AND sha = $3) ORDER BY position"#,
         project_id.0,
         first,
         last,
+        branch as _,
     );
     Ok(shas.fetch_all(db).await?)
 }

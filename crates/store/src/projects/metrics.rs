@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use pacegate_api::{ProjectId, SeriesId};
+use pacegate_api::{BranchId, ProjectId, SeriesId};
 use pacegate_frames::metric::{Metric, ProjectMetric, ProjectMetrics};
 use pacegate_plan::git::Sha;
 
 use super::commits;
-use super::definitions::{in_force, stored};
+use super::definitions::{in_force, on_branch, stored};
 use crate::regressions::series;
 use crate::runs::catch_ups;
 use crate::{PgConnection, PgPool, Result, execute, jsonb};
@@ -75,17 +75,19 @@ pub async fn measured(db: &PgPool, project_id: ProjectId) -> Result<Vec<Metric>>
     Ok(metrics.fetch_all(db).await?.into_iter().sorted().collect())
 }
 
-/// The definition that each of these is shown with: the one in force, or else the latest that the default branch
+/// The definition that each of these is shown with: the one in force on `branch`, or else the latest that the default branch
 /// was measured with, or else any branch's. A built-in metric has none.
 pub async fn definitions(
     db: &PgPool,
     project_id: ProjectId,
+    branch: Option<BranchId>,
     metrics: &[Metric],
 ) -> Result<BTreeMap<Metric, ProjectMetric>> {
     if metrics.iter().all(|metric| metric.is_built_in()) {
         return Ok(BTreeMap::new());
     }
-    let (in_force, mut found, mut others) = (in_force(db, project_id).await?, BTreeMap::new(), Vec::new());
+    let (in_force, mut found, mut others) =
+        (on_branch(db, project_id, branch).await?, BTreeMap::new(), Vec::new());
     for &metric in metrics.iter().filter(|metric| !metric.is_built_in()) {
         match in_force.get(metric) {
             Some(own) => _ = found.insert(metric, own.clone()),

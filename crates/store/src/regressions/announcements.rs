@@ -19,6 +19,7 @@ pub struct Due {
 /// Those that are still open when their bisection ends, or two hours after they were found.
 pub async fn announce(db: &PgPool) -> Result<()> {
     let mut tx = db.begin().await?;
+    pass_over_inherited(&mut tx).await?;
     let announced = sqlx::query!(
         r#"UPDATE regressions g SET notice_due_at = CASE WHEN p.notifies THEN now() END, announced_sha = coalesce(
                (SELECT culprit ->> 'sha' FROM bisections WHERE regression_id = g.id ORDER BY id DESC LIMIT 1),
@@ -32,6 +33,25 @@ pub async fn announce(db: &PgPool) -> Result<()> {
         outbox::queue_commit(&mut tx, row.id, &row.sha).await?;
     }
     Ok(tx.commit().await?)
+}
+
+/// A branch that was measured only after its fork can show a change that an earlier, shared commit made. If that commit
+/// lies in another branch's regression of the same series, that one tells of it. The default branch's always does.
+async fn pass_over_inherited(db: &mut PgConnection) -> Result<()> {
+    execute!(
+        db,
+        "UPDATE regressions g SET is_old = true
+         WHERE branch_id IS NOT NULL AND announced_sha IS NULL AND NOT is_old AND state IN ('new', 'acknowledged') AND EXISTS (
+             SELECT FROM moved_series own JOIN moved_series m USING (series_id) JOIN regressions other ON other.id = m.regression_id
+             JOIN commits good ON (good.project_id, good.sha) = (g.project_id, m.surely_good_sha)
+             JOIN commits bad ON (bad.project_id, bad.sha) = (g.project_id, m.surely_bad_sha)
+             JOIN commits culprit ON culprit.project_id = g.project_id
+                 AND culprit.sha = (SELECT b.culprit ->> 'sha' FROM bisections b WHERE regression_id = g.id ORDER BY id DESC LIMIT 1)
+             WHERE own.regression_id = g.id AND NOT m.is_gone AND other.state <> 'false_alarm'
+               AND (other.branch_id IS NULL OR other.branch_id <> g.branch_id AND other.id < g.id)
+               AND position_on(other.branch_id, culprit) BETWEEN position_on(other.branch_id, good) + 1 AND position_on(other.branch_id, bad)
+         )"
+    )
 }
 
 pub async fn next_due(db: &PgPool) -> Result<Option<Duration>> {

@@ -27,6 +27,8 @@ const MAX_OPEN: i64 = 50;
 pub struct BisectionSpec {
     pub project_id: ProjectId,
     pub regression_id: Option<RegressionId>,
+    /// The tracked branch under whose gate its jobs are.
+    pub branch: Option<String>,
     pub requested_by: String,
     pub scenario: String,
     pub preset: String,
@@ -68,12 +70,12 @@ pub struct Ending {
 
 pub async fn start(db: &mut PgConnection, spec: &BisectionSpec) -> Result<BisectionId> {
     let id = sqlx::query_scalar!(
-        "INSERT INTO bisections (project_id, regression_id, requested_by, scenario, preset, target, host_id, metric, config_sha, commits, minutes)
-         SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11
+        "INSERT INTO bisections (project_id, regression_id, requested_by, scenario, preset, target, host_id, metric, config_sha, commits, minutes, branch_id)
+         SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, (SELECT id FROM branches WHERE project_id = $1 AND name = $13)
          WHERE (SELECT count(*) FROM bisections WHERE outcome IS NULL AND project_id = $1) < $12 RETURNING id",
         spec.project_id.0, spec.regression_id as _, printable(&spec.requested_by), spec.scenario, spec.preset, spec.target, spec.host_id as _, spec.metric as _,
         spec.config_sha.as_ref().map(Sha::as_str), &spec.commits.iter().map(Sha::to_string).collect_vec(), spec.minutes as i32,
-        MAX_OPEN,
+        MAX_OPEN, spec.branch,
     );
     let full =
         || StoreError::Conflict(format!("a project can have {MAX_OPEN} bisections running; cancel one"));
@@ -90,12 +92,13 @@ pub async fn start_for(
     let found = sqlx::query!(
         r#"SELECT s.project_id, s.scenario, s.preset, e.host_id, t.name AS target,
                   j.config_sha, m.surely_good_sha, m.surely_bad_sha, p.bisect_minutes, g.state,
+                  g.branch_id, (SELECT name FROM branches WHERE id = g.branch_id) AS branch,
                   (SELECT min(id) FROM bisections WHERE regression_id = g.id AND outcome IS NULL) AS "running: BisectionId"
            FROM regressions g JOIN projects p ON p.id = g.project_id JOIN moved_series m ON m.regression_id = g.id
            JOIN series s ON s.id = m.series_id JOIN epochs e ON e.id = s.epoch_id
            JOIN runs r ON (r.project_id, r.sha) = (p.id, m.bad_sha) JOIN points ON (run_id, points.series_id) = (r.id, s.id)
            JOIN jobs j ON j.id = r.job_id JOIN targets t ON t.id = j.target_id
-           WHERE g.id = $1 ORDER BY m.is_gone, m.rank, m.series_id, r.id DESC LIMIT 1 FOR NO KEY UPDATE OF g"#,
+           WHERE g.id = $1 ORDER BY m.is_gone, m.rank, m.series_id, j.branch_id IS DISTINCT FROM g.branch_id, r.id DESC LIMIT 1 FOR NO KEY UPDATE OF g"#,
         regression_id.0
     );
     let found = found
@@ -107,14 +110,15 @@ pub async fn start_for(
     {
         return Ok(found.running);
     }
-    let commits = commits::line(db, found.project_id, &found.surely_good_sha, &found.surely_bad_sha).await?;
+    let ends = [found.surely_good_sha.as_str(), found.surely_bad_sha.as_str()];
+    let commits = commits::line(db, found.project_id, found.branch_id, ends).await?;
     if !(2..=MAX_SUSPECTS + 1).contains(&commits.len()) {
         return Err(StoreError::Conflict(format!(
-            "its commits are no longer on the default branch, or are more than {MAX_SUSPECTS}"
+            "its commits are no longer on its branch, or are more than {MAX_SUSPECTS}"
         )));
     }
     let spec = from_row!(found => BisectionSpec {
-        project_id, scenario, preset, target, config_sha;
+        project_id, branch, scenario, preset, target, config_sha;
         regression_id: Some(regression_id),
         requested_by: by.unwrap_or("pacegate").to_owned(),
         host_id: Some(found.host_id),
@@ -136,7 +140,7 @@ pub async fn claim(db: &mut PgConnection) -> Result<Option<Due>> {
     // Asked again, since another server may have submitted a step just before the lock was ours.
     let due = sqlx::query!(
         "SELECT p.name AS project, project_id, regression_id, requested_by, scenario, preset, target, host_id, minutes,
-                metric, config_sha, commits
+                metric, config_sha, commits, (SELECT name FROM branches WHERE id = b.branch_id) AS branch
          FROM bisections b JOIN projects p ON p.id = b.project_id
          WHERE b.id = $1 AND NOT EXISTS (SELECT FROM jobs WHERE bisection_id = b.id AND state <> 'finished')",
         id.0
@@ -144,7 +148,7 @@ pub async fn claim(db: &mut PgConnection) -> Result<Option<Due>> {
     Ok(due.fetch_optional(db).await?.map(|row| {
         let spec = from_row!(row => BisectionSpec {
             project_id, regression_id, requested_by, scenario, preset, target, host_id, metric, config_sha,
-            commits, minutes
+            commits, minutes, branch
         });
         Due { id, project: row.project, spec }
     }))
@@ -222,7 +226,7 @@ pub async fn split_off(
     execute!(&mut *db, "SELECT FROM pg_advisory_xact_lock(hashtext('histories'), 0)")?;
     let new = sqlx::query_scalar!(
         r#"WITH new AS (
-               INSERT INTO regressions (project_id, state, standing) SELECT project_id, state, standing FROM regressions
+               INSERT INTO regressions (project_id, branch_id, state, standing) SELECT project_id, branch_id, state, standing FROM regressions
                WHERE id = $1 AND changed_by IS NULL
                  AND EXISTS (SELECT FROM moved_series WHERE regression_id = $1 AND series_id = ANY ($2))
                RETURNING id

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use itertools::{Itertools, izip};
-use pacegate_api::{ProjectId, RunId, SeriesId};
+use pacegate_api::{BranchId, ProjectId, RunId, SeriesId};
 use pacegate_frames::metric::{Metric, ProjectMetric};
 use pacegate_frames::text::printable;
 
@@ -33,8 +33,16 @@ pub struct TrendFilter<'a> {
 pub struct Branch {
     /// The last position that it shares with the default branch, or -1.
     pub fork: i32,
-    /// Its own commits, oldest first.
+    /// Set if it is or was tracked, so that its line is stored.
+    pub id: Option<BranchId>,
+    /// Or else its own commits, oldest first.
     pub shas: Vec<String>,
+}
+
+impl From<&pacegate_api::Branch> for Branch {
+    fn from(stored: &pacegate_api::Branch) -> Self {
+        Self { fork: stored.fork, id: Some(stored.id), shas: Vec::new() }
+    }
 }
 
 pub(super) struct Window {
@@ -73,6 +81,10 @@ impl TrendFilter<'_> {
             host: None,
             branch: None,
         }
+    }
+
+    pub(super) fn branch_id(&self) -> Option<BranchId> {
+        self.branch.as_ref().and_then(|branch| branch.id)
     }
 }
 
@@ -227,14 +239,16 @@ async fn on_branch(
 ) -> Result<Vec<Point>> {
     let points = sqlx::query_as!(
         Point,
-        r#"SELECT series_id, $3 + place::int AS "position!", run_id, value
+        r#"SELECT series_id AS "series_id!: SeriesId", $3 + place::int AS "position!", run_id AS "run_id!: RunId", value AS "value!"
            FROM unnest($2::text[]) WITH ORDINALITY own (sha, place) JOIN runs r USING (sha) JOIN points ON run_id = r.id
-           WHERE project_id = $1 AND $3 + place::int < $4 AND series_id = ANY ($5)"#,
+           WHERE project_id = $1 AND $3 + place::int < $4 AND series_id = ANY ($5)
+           UNION ALL SELECT series_id, position, run_id, value FROM branch_points WHERE branch_id = $6 AND position < $4 AND series_id = ANY ($5)"#,
         project_id.0,
         &branch.shas,
         branch.fork,
         before,
         series as _,
+        branch.id as _,
     );
     Ok(points.fetch_all(db).await?)
 }

@@ -1,23 +1,12 @@
 //! Trends and the status of a branch, which are read without going through the whole history.
 
 use itertools::Itertools;
-use pacegate_api::{Commit, JobId, ProjectId, TrendPoint};
+use pacegate_api::{JobId, ProjectId, TrendPoint};
 use pacegate_store::projects::commits;
 use pacegate_store::trends::Branch;
 use pacegate_store::{PgPool, connect, jobs, trends};
 
 use crate::support::*;
-
-fn commit(number: i32, position: i32) -> Commit {
-    Commit {
-        sha: format!("{number:040x}").parse().unwrap(),
-        parents: Vec::new(),
-        subject: String::new(),
-        author: String::new(),
-        committed_at: chrono::Utc::now(),
-        position: Some(position),
-    }
-}
 
 async fn positions(db: &PgPool, commits: u32, before: Option<i32>, branch: Option<Branch>) -> Vec<i32> {
     let trends = trends::read(db, ProjectId(1), &filter(commits, before, branch), usize::MAX).await.unwrap();
@@ -42,7 +31,8 @@ async fn a_trend_has_the_newest_measured_commits_however_far_apart() {
     assert_eq!(positions(&lab.db, 60, Some(6), None).await, [0, 5]);
     assert!(positions(&lab.db, 60, Some(i32::MIN), None).await.is_empty());
 
-    let branch = || Some(Branch { fork: 5, shas: [899, 7, 900].map(|it| format!("{it:040x}")).into() });
+    let branch =
+        || Some(Branch { fork: 5, id: None, shas: [899, 7, 900].map(|it| format!("{it:040x}")).into() });
     assert_eq!(positions(&lab.db, 3, None, branch()).await, [5, 6, 8]);
     assert_eq!(positions(&lab.db, 60, Some(8), branch()).await, [0, 5, 6]);
 }
@@ -53,7 +43,7 @@ async fn points_move_with_their_commits_even_while_they_are_being_stored() {
     lab.submit(3, "", 0).await;
     let last = lab.take("a").await;
 
-    let line = [commit(0, 0), commit(2, 1), commit(3, 2)];
+    let line = [commit(0, Some(0)), commit(2, Some(1)), commit(3, Some(2))];
     let mut tx = lab.db.begin().await.unwrap();
     commits::forget_places(&mut tx, ProjectId(1), &line).await.unwrap();
     commits::save(&mut tx, ProjectId(1), &line).await.unwrap();

@@ -1,5 +1,6 @@
 //! The store's rules on a real Postgres, with time moved by editing rows instead of waiting.
 
+mod branches;
 mod deletion;
 mod health;
 mod history;

@@ -1,12 +1,12 @@
 //! Migrations meet populated tables.
 
-use pacegate_api::{Health, JobId, ProjectId, RunId, TokenId};
+use pacegate_api::{Health, JobId, ProjectId, RegressionFilter, RunId, TokenId};
 use pacegate_store::access::tokens;
 use pacegate_store::github::deliveries;
 use pacegate_store::jobs::scheduling;
 use pacegate_store::operations::{retention, storage};
 use pacegate_store::postgres::backup;
-use pacegate_store::regressions::bisections;
+use pacegate_store::regressions::{self, bisections, series};
 use pacegate_store::runs::uploads;
 use pacegate_store::trends;
 use pacegate_store::{PgPool, connect, events, hosts, jobs, open, projects, runs, schema};
@@ -142,4 +142,36 @@ async fn the_jobs_verdicts_and_blocks_of_the_eleventh_schema_give_the_same_answe
     let second =
         sqlx::query("INSERT INTO verdicts SELECT * FROM verdicts WHERE run_id = 1").execute(&db).await;
     assert!(second.unwrap_err().to_string().contains("verdicts_pkey"));
+}
+
+#[tokio::test]
+async fn what_the_seventeenth_schema_found_belongs_to_the_default_branch() {
+    let postgres = Postgres::start();
+    let old = PgPool::connect(&postgres.cluster.url()).await.unwrap();
+    for (version, rows) in [
+        (1, include_str!("first_schema.sql")),
+        (6, include_str!("sixth_schema.sql")),
+        (11, include_str!("eleventh_schema.sql")),
+        (17, include_str!("seventeenth_schema.sql")),
+    ] {
+        sqlx::migrate!("../../migrations").run_to(version, &old).await.unwrap();
+        sqlx::raw_sql(rows).execute(&old).await.unwrap();
+    }
+    let db = connect(&postgres.cluster.url()).await.unwrap();
+
+    let gate = jobs::get(&db, JobId(1)).await.unwrap().gate.unwrap();
+    assert_eq!((gate.to_string().as_str(), gate.is_the_only), ("`main` at `330d8ada`", true));
+    let of_main = RegressionFilter { branch: Some("main".to_owned()), ..Default::default() };
+    let regression = regressions::list(&db, &of_main, None).await.unwrap().remove(0);
+    assert_eq!((regression.branch, regression.suspects), (None, Some(3)));
+    let stretches = async || {
+        trends::read(&db, ProjectId(1), &filter(60, None, None), usize::MAX).await.unwrap()[0].stretches.len()
+    };
+    assert_eq!(stretches().await, 1);
+
+    let connection = &mut db.acquire().await.unwrap();
+    let stale = series::claim(connection).await.unwrap().into_iter().find(|it| it.id.0 == 1).unwrap();
+    assert_eq!(series::points(connection, &stale, stale.id).await.unwrap().len(), 1300);
+    series::save(connection, &stale, &[]).await.unwrap();
+    assert_eq!(stretches().await, 0);
 }

@@ -2,7 +2,8 @@
 
 use pacegate_api::agent::{Assignment, CalibrationReport, Finish, HostReport, Identity, Orders};
 use pacegate_api::{
-    AttemptEnding, Commit, Host, NewProject, ProjectId, Request, RequestSource, Role, ShaOrigin, TokenId,
+    AttemptEnding, BranchId, Commit, Host, NewProject, ProjectId, Request, RequestSource, Role, ShaOrigin,
+    TokenId,
 };
 use pacegate_frames::capture::Capture;
 use pacegate_frames::envelope::Envelope;
@@ -11,7 +12,6 @@ use pacegate_hardware::fingerprint::Fingerprint;
 use pacegate_hardware::profile::{Profile, Rules};
 use pacegate_hardware::timeline::{Cause, Condition, Observation, Timeline};
 use pacegate_plan::config::Config;
-use pacegate_plan::git::Sha;
 use pacegate_plan::plan::{Selection, resolve};
 use pacegate_plan::run::{Circumstances, Ending, RunRecord};
 use pacegate_store::access::tokens;
@@ -74,7 +74,16 @@ impl Lab {
 
     /// `more` is added to the configuration. Returns the job's id.
     pub(crate) async fn submit(&self, position: i32, more: &str, priority: i32) -> i64 {
-        let sha: Sha = format!("{position:040x}").parse().unwrap();
+        self.submit_under(None, commit(position, Some(position)), more, priority).await
+    }
+
+    pub(crate) async fn submit_under(
+        &self,
+        branch_id: Option<BranchId>,
+        commit: Commit,
+        more: &str,
+        priority: i32,
+    ) -> i64 {
         let config = Config::parse(&format!("{CONFIG}{more}")).unwrap();
         let request = NewRequest {
             project_id: ProjectId(1),
@@ -88,16 +97,10 @@ impl Lab {
                 pull_request: None,
             },
             delivery_id: None,
-            commit: Commit {
-                sha: sha.clone(),
-                parents: Vec::new(),
-                subject: String::new(),
-                author: String::new(),
-                committed_at: chrono::Utc::now(),
-                position: Some(position),
-            },
+            branch_id,
+            policy_sha: commit.sha.clone(),
+            commit,
             from_fork: false,
-            policy_sha: sha,
             config_sha: None,
             selection: Selection::default(),
             priority,
@@ -207,6 +210,17 @@ impl Lab {
         let trends = trends::read(&self.db, ProjectId(1), &filter(10, None, None), usize::MAX).await.unwrap();
         let points = trends.into_iter().filter(|trend| trend.host == host).flat_map(|trend| trend.points);
         points.map(|point| (point.epoch, point.value)).collect()
+    }
+}
+
+pub(crate) fn commit(number: i32, position: Option<i32>) -> Commit {
+    Commit {
+        sha: format!("{number:040x}").parse().unwrap(),
+        parents: Vec::new(),
+        subject: String::new(),
+        author: String::new(),
+        committed_at: chrono::Utc::now(),
+        position,
     }
 }
 

@@ -10,7 +10,7 @@ SELECT s.id, jsonb_agg(jsonb_build_object(
     'changed_from', CASE WHEN first % 400 = 0 THEN 17.45 - 0.6 * level END
 ) ORDER BY first)
 FROM levels JOIN series s USING (project_id, epoch_id) GROUP BY s.id
-ON CONFLICT (series_id) DO UPDATE SET stretches = excluded.stretches;
+ON CONFLICT (series_id, coalesce(branch_id, 0)) DO UPDATE SET stretches = excluded.stretches;
 
 CREATE TEMPORARY TABLE rises AS
 SELECT row_number() OVER (ORDER BY at) AS id, l.*, good.sha AS good, bad.sha AS bad FROM levels l

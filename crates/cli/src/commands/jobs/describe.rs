@@ -74,10 +74,11 @@ pub(super) fn describe(job: &Job, client: &Client) -> String {
         job.sha.short(),
         job.subject
     );
+    let gate = job.gate_among_several().map(|gate| format!("Under the gate of {gate}\n")).unwrap_or_default();
     let runs = table(["RUN", "SCENARIO", "OUTCOME", "P95", "LONGEST", "WHY"], runs, "");
     let lost: String = job.lost_headroom.iter().map(|lost| format!("{lost}\n")).collect();
     format!(
-        "{head}\n{}{runs}{owners}{notes}{}: {}\n{lost}{}/jobs/{}",
+        "{head}\n{gate}{}{runs}{owners}{notes}{}: {}\n{lost}{}/jobs/{}",
         attempts.collect::<String>(),
         status(job),
         job.progress(),

@@ -20,6 +20,9 @@ pub(crate) enum Command {
         /// Only this project's
         #[arg(long, value_name = "NAME")]
         project: Option<String>,
+        /// Only those of this default or tracked branch
+        #[arg(long, value_name = "NAME")]
+        branch: Option<String>,
         /// Only those in this state
         #[arg(long, value_parser = state_named)]
         state: Option<RegressionState>,
@@ -76,11 +79,10 @@ pub(crate) enum Command {
 pub(crate) fn run(command: Command, client: Client, out: Output) -> Result<u8> {
     let show = |it: Regression| out.show(&it, || describe(&it, &client));
     match command {
-        Command::List { project, state, before } => {
+        Command::List { project, branch, state, before } => {
             let all: Vec<Regression> =
-                client.query("regressions", &RegressionFilter { project, state, before })?;
-            let row =
-                |it: &Regression| [it.id.to_string(), it.project.clone(), it.state.words(), it.headline()];
+                client.query("regressions", &RegressionFilter { project, branch, state, before })?;
+            let row = |it: &Regression| [it.id.to_string(), it.place(), it.state.words(), it.headline()];
             out.show(&all, || {
                 table(["REGRESSION", "PROJECT", "STATE", "WHAT"], all.iter().map(row), "No regressions.")
             })
@@ -131,7 +133,7 @@ fn describe(it: &Regression, client: &Client) -> String {
         ]
     });
     let mut text =
-        format!("Regression {} of {} ({}): {}\n", it.id, it.project, it.state.words(), it.headline());
+        format!("Regression {} of {} ({}): {}\n", it.id, it.place(), it.state.words(), it.headline());
     text += &table(["SERIES", "METRIC", "BEFORE", "AFTER", "SINCE"], series, "");
     text.extend(
         it.bisection

@@ -48,6 +48,9 @@ struct Options {
     targets: Vec<String>,
     #[command(flatten)]
     matrix: Matrix,
+    /// Judge it by the gate of the branch that it is to be merged into [default: that of the branch that it is on]
+    #[arg(long, value_name = "BRANCH")]
+    into: Option<Revision>,
     /// Take pacegate.toml and the inputs from this ref, for commits older than they are
     #[arg(long, value_name = "REF")]
     config_ref: Option<Revision>,
@@ -84,6 +87,7 @@ impl Options {
         let Matrix { scenarios, presets, repeats } = self.matrix;
         let submission = Submission {
             git_ref,
+            into: self.into,
             range,
             config_ref: self.config_ref,
             targets: self.targets,

@@ -62,6 +62,9 @@ pub(crate) enum WaiverCommand {
         /// Only on this target
         #[arg(long, value_name = "NAME")]
         target: Option<String>,
+        /// Under this tracked branch's gate [default: the default branch's]
+        #[arg(long, value_name = "NAME")]
+        branch: Option<String>,
     },
     /// List a project's waivers
     List(Of),
@@ -116,9 +119,9 @@ pub(crate) fn trigger(command: TriggerCommand, client: Client, out: Output) -> R
 
 pub(crate) fn waiver(command: WaiverCommand, client: Client, out: Output) -> Result<u8> {
     match command {
-        WaiverCommand::Add { of, check, until, reason, scenario, target } => {
-            let added: StoredWaiver =
-                client.post(&of.route("waivers"), &Waiver { check, scenario, target, until, reason })?;
+        WaiverCommand::Add { of, check, until, reason, scenario, target, branch } => {
+            let added: StoredWaiver = client
+                .post(&of.route("waivers"), &Waiver { check, scenario, target, branch, until, reason })?;
             out.show(&added, || describe_waivers(std::slice::from_ref(&added)))
         }
         WaiverCommand::List(of) => {
@@ -149,7 +152,10 @@ fn describe_waivers(waivers: &[StoredWaiver]) -> String {
         let (scenario, target) = (or_all(&waiver.scenario), or_all(&waiver.target));
         [
             id.to_string(),
-            waiver.check.to_string(),
+            waiver
+                .branch
+                .as_ref()
+                .map_or(waiver.check.to_string(), |name| format!("{} on {name}", waiver.check)),
             scenario,
             target,
             until,

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
-use pacegate_api::{Client, NewName, NewProject, Project};
+use pacegate_api::{BranchStanding, Client, NewName, NewProject, Project};
 use pacegate_lab::merge::Gate;
+use pacegate_lab::tracking::MAX_BRANCHES;
 use pacegate_plan::git::{RepoUrl, Revision};
 
 use crate::commands::confirmation::Confirm;
@@ -53,6 +54,11 @@ pub(crate) enum Command {
     },
     /// List the projects
     List,
+    /// Show where the default branch and each tracked one stand
+    Branches {
+        #[arg(value_parser = name_of("project"))]
+        name: String,
+    },
 }
 
 #[derive(clap::Args)]
@@ -66,6 +72,9 @@ pub(crate) struct Settings {
     /// The branch that sets the budgets and the order of trends [default: the repository's]
     #[arg(long, value_name = "BRANCH")]
     default_branch: Option<Revision>,
+    /// Branches that get a gate, trends and regressions of their own, such as 'release/*'; repeatable, and with no value tracks none
+    #[arg(long, value_name = "PATTERN", num_args = 0..=1, value_delimiter = ',')]
+    track: Option<Vec<String>>,
     /// Let no check run block a merge for being over budget
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
     report_only: Option<bool>,
@@ -103,6 +112,7 @@ impl Settings {
             compares_pull_requests: self.compare_pull_requests,
             bisect_minutes: self.bisect_minutes,
             max_jobs: self.max_jobs,
+            track: self.track,
             notify_url: self.notify_url,
         }
     }
@@ -113,6 +123,10 @@ pub(crate) fn run(command: Command, client: Client, out: Output) -> Result<u8> {
         Command::List => {
             let projects: Vec<Project> = client.get("projects")?;
             return out.show(&projects, || describe(&projects));
+        }
+        Command::Branches { name } => {
+            let branches: Vec<BranchStanding> = client.get(&format!("projects/{name}/branches"))?;
+            return out.show(&branches, || describe_branches(&branches));
         }
         Command::Delete { name, confirm } => return confirm.delete(&client, "projects", name, out),
         Command::Rename { name, new_name, confirm } => {
@@ -164,12 +178,32 @@ fn describe(projects: &[Project]) -> String {
         };
         [
             project.name.clone(),
-            project.default_branch.to_string(),
+            [&[project.default_branch.to_string()], &project.track[..]].concat().join(", "),
             project.repo.to_string(),
             github,
             checks.to_owned(),
         ]
     };
     let empty = "No projects yet; add one with `pacegate project add NAME --repo URL`.";
-    table(["PROJECT", "BRANCH", "REPOSITORY", "GITHUB", "CHECK RUNS"], projects.iter().map(row), empty)
+    let mut text =
+        table(["PROJECT", "BRANCH", "REPOSITORY", "GITHUB", "CHECK RUNS"], projects.iter().map(row), empty);
+    for Project { name, branches_left_out, .. } in projects.iter().filter(|it| it.branches_left_out > 0) {
+        text += &format!(
+            "{name} tracks its limit of {MAX_BRANCHES} branches, which leaves out {branches_left_out} that match; narrow --track.\n"
+        );
+    }
+    text
+}
+
+fn describe_branches(branches: &[BranchStanding]) -> String {
+    let rows = branches.iter().flat_map(|branch| {
+        let judged = branch.jobs.iter().map(|job| {
+            [job.target.clone(), job.status().to_string(), job.sha.short().to_owned(), job.id.to_string()]
+        });
+        let unjudged = branch.jobs.is_empty().then(|| ["-", "no verdict yet", "-", "-"].map(String::from));
+        judged
+            .chain(unjudged)
+            .map(|[target, status, sha, job]| [branch.name.to_string(), target, status, sha, job])
+    });
+    table(["BRANCH", "TARGET", "STATUS", "COMMIT", "JOB"], rows, "")
 }

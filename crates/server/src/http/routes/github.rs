@@ -84,6 +84,7 @@ async fn submit_from_actions(
     let run = WorkflowRun { id: identity.run_id, attempt: identity.run_attempt };
     let mut ask = Ask::new(RequestSource::Actions, &identity.actor, &identity.git_ref, submission.selection);
     (ask.request.workflow_run, ask.request.pull_request) = (Some(run), identity.pull_request());
+    ask.branch = identity.is_for_pull_request().then(|| identity.base_ref.clone().unwrap_or_default());
     if submission.sha.is_none() {
         ask.request.sha_origin = ShaOrigin::WorkflowRun;
     }

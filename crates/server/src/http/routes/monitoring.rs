@@ -66,6 +66,7 @@ async fn scrape(app: App, Extension(requests): Extension<Requests>, _: Reader) -
 #[derive(Deserialize)]
 struct BadgeQuery {
     target: Option<String>,
+    branch: Option<String>,
 }
 
 async fn badge(
@@ -83,7 +84,8 @@ async fn badge(
     } else {
         reader?.project(&name).await?
     };
-    let mut latest = jobs::branch_status::of_project(&app.db, project.id).await?;
+    let branch = crate::trends::branch(&app, &project, query.branch.as_deref()).await?;
+    let mut latest = jobs::branch_status::of_branch(&app.db, project.id, branch.map(|it| it.id)).await?;
     // A broken configuration has no plan, and stands for every target.
     latest.retain(|job| {
         job.planned_runs == 0 || query.target.as_ref().is_none_or(|target| *target == job.target)

@@ -14,13 +14,14 @@ use pacegate_report::ASSETS;
 use pacegate_report::pages::{self, BranchStatus, MetricMenu};
 use pacegate_store::github::deliveries;
 use pacegate_store::jobs::queue;
-use pacegate_store::projects::{triggers, waivers};
+use pacegate_store::projects::{branches, triggers, waivers};
 use pacegate_store::regressions::mutes;
 use pacegate_store::runs::{blobs, uploads};
 use pacegate_store::{hosts, jobs, trends};
 use serde::Deserialize;
 
 use super::hosts::{detail, with_track_records};
+use super::projects::tracked_standings;
 use super::{profiler, screenshots};
 use crate::http::prelude::*;
 use crate::http::responses::PageError;
@@ -53,8 +54,8 @@ fn short_list() -> JobFilter {
     JobFilter { limit: Some(JOBS_IN_SHORT_LIST), ..JobFilter::default() }
 }
 
-fn unseen(project: Option<String>) -> RegressionFilter {
-    RegressionFilter { project, state: Some(RegressionState::New), before: None }
+fn unseen(project: Option<String>, branch: Option<String>) -> RegressionFilter {
+    RegressionFilter { project, branch, state: Some(RegressionState::New), before: None }
 }
 
 async fn overview(app: App, Visitor { reader, nav }: Visitor) -> PageResult {
@@ -76,7 +77,7 @@ async fn overview(app: App, Visitor { reader, nav }: Visitor) -> PageResult {
     render(&pages::Overview {
         nav,
         projects: statuses,
-        regressions: reader.regressions(&unseen(None)).await?,
+        regressions: reader.regressions(&unseen(None, None)).await?,
         running,
         queued: visible.len() - running,
         open_jobs,
@@ -90,7 +91,8 @@ async fn branch_status(app: &App, project: Project, reader: &ProjectReader) -> R
     let sight = reader.sight(&*project.name);
     let jobs = sight.show(jobs::branch_status::of_project(&app.db, project.id).await?);
     let trends = TrendQuery::default().showing_failure_of(&jobs).read_most_urgent(app, &project).await?;
-    Ok(BranchStatus { jobs, trends: sight.show(trends), project: sight.show(project) })
+    let tracked = sight.show(tracked_standings(app, &project).await?);
+    Ok(BranchStatus { jobs, tracked, trends: sight.show(trends), project: sight.show(project) })
 }
 
 async fn project(
@@ -101,13 +103,20 @@ async fn project(
 ) -> PageResult {
     let (project, Query(query)) = (reader.project(&name).await?, query?);
     let query = query.checked(&app, &project).await?;
+    // Any other branch has only trends of its own.
+    let branch = match query.filters()[3].filter(|&name| name != project.default_branch.as_str()) {
+        Some(name) => branches::named(&app.db, project.id, name).await?,
+        None => None,
+    };
+    let (branch_id, branch_name) = branch.as_ref().map(|it| (it.id, it.name.to_string())).unzip();
+    let gate = branch_name.clone().unwrap_or_else(|| project.default_branch.to_string());
     let charts = async {
-        let status = jobs::branch_status::of_project(&app.db, project.id).await?;
+        let status = jobs::branch_status::of_branch(&app.db, project.id, branch_id).await?;
         let query = query.showing_failure_of(&status);
         let [scenario, preset, host, _] = query.filters();
         let (trends, metrics) = tokio::try_join!(
             query.read_for_charts(&app, &project),
-            metrics::list(&app, &project, &status, [scenario, preset, host])
+            metrics::list(&app, &project, branch_id, &status, [scenario, preset, host])
         )?;
         Ok::<_, AppError>((trends, metrics, status, query))
     };
@@ -115,13 +124,14 @@ async fn project(
     let lists = async {
         Ok((
             reader.jobs(&JobFilter { project: own.clone(), ..short_list() }).await?,
-            reader.regressions(&unseen(own.clone())).await?,
+            reader.regressions(&unseen(own.clone(), Some(gate.clone()))).await?,
             uploads::list(db, &UploadFilter { project: own.clone(), before: None }, None).await?,
         ))
     };
     let settings = async {
         let choices = trends::choices(db, project.id).await?;
-        let (mutes, waivers) = (mutes::list(db, project.id).await?, waivers::list(db, project.id).await?);
+        let (mutes, mut waivers) = (mutes::list(db, project.id).await?, waivers::list(db, project.id).await?);
+        waivers.retain(|stored| stored.waiver.branch == branch_name);
         Ok((choices, mutes, waivers, triggers::list(db, Some(project.id)).await?))
     };
     let ((trends, metrics, status, query), (jobs, regressions, uploads), (choices, mutes, waivers, triggers)) =
@@ -129,6 +139,12 @@ async fn project(
     let sight = reader.sight(&*project.name);
     render(&pages::ProjectPage {
         nav: sight.show(nav),
+        branch,
+        tracked: if project.track.is_empty() {
+            Vec::new()
+        } else {
+            branches::tracked(db, project.id).await?
+        },
         status: sight.show(status),
         menu: MetricMenu { shown: query.metric(), metrics: sight.show(metrics) },
         trends: sight.show(trends),

@@ -71,6 +71,8 @@ async fn add_waiver(
 ) -> Result<Created<StoredWaiver>> {
     let project = projects::named(&app.db, &name).await?;
     waiver.check = metrics::named(&app, &project, waiver.check).await?;
+    waiver.branch =
+        crate::trends::branch(&app, &project, waiver.branch.as_deref()).await?.map(|it| it.name.to_string());
     waiver.reason = excerpt(waiver.reason.trim(), 200);
     check(&waiver).map_err(AppError::invalid)?;
     callers::audit_detail(json!(waiver).to_string());

@@ -1,23 +1,30 @@
 //! The API for projects.
 
+use std::time::Duration;
+
 use itertools::Itertools;
-use pacegate_api::{NewName, NewProject, Project};
+use pacegate_api::{BranchStanding, NewName, NewProject, Project};
 use pacegate_frames::text::{check_name, excerpt};
+use pacegate_lab::tracking;
 use pacegate_plan::git::Revision;
-use pacegate_store::projects;
+use pacegate_store::jobs::branch_status;
+use pacegate_store::projects::{self, branches};
 
 use crate::http::forms::dashboard_address;
 use crate::http::prelude::*;
+use crate::intake::Intake;
 use crate::intake::bisecting::MAX_MINUTES;
 use crate::mirror::remote;
 use crate::{github, slack};
 
 const DEFAULT_WORKFLOW: &str = "frame-pacing.yml";
+/// How long a change of settings waits for the fetch that finds the branches to track.
+const FETCH_PATIENCE: Duration = Duration::from_secs(10);
 const MAX_SUBMODULES: usize = 100;
 const JOB_LIMITS: std::ops::RangeInclusive<u32> = 1..=20_000;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
-    api_routes! { list_projects, add_project; show_project, replace_project; rename_project }
+    api_routes! { list_projects, add_project; show_project, replace_project; rename_project; list_branches }
 }
 
 /// Lists the projects.
@@ -34,7 +41,8 @@ async fn add_project(
     headers: HeaderMap,
     Json(new): Json<NewProject>,
 ) -> Result<Created<Project>> {
-    Ok(Created(linked_from(&app, &headers, add(&app, new).await?).await?))
+    let project = with_branches_found(&app, add(&app, new).await?).await?;
+    Ok(Created(linked_from(&app, &headers, project).await?))
 }
 
 pub(super) async fn add(app: &App, mut new: NewProject) -> Result<Project> {
@@ -71,7 +79,40 @@ async fn replace_project(
     callers::audit_detail(
         changes.chain(has_new_address.then(|| "notify_url: replaced".to_owned())).join("; "),
     );
-    Ok(Json(linked_from(&app, &headers, project).await?))
+    Ok(Json(linked_from(&app, &headers, with_branches_found(&app, project).await?).await?))
+}
+
+/// A fetch that takes longer goes on by itself, and one that fails shows again with the next request.
+async fn with_branches_found(app: &App, project: Project) -> Result<Project> {
+    if project.track.is_empty() {
+        return Ok(project);
+    }
+    let (own_app, name) = (app.clone(), project.name.clone());
+    let fetch = tokio::spawn(async move { Intake::open(&own_app, &project).await.map(drop) });
+    tokio::time::timeout(FETCH_PATIENCE, fetch).await.ok();
+    Ok(projects::named(&app.db, &name).await?)
+}
+
+/// Lists the default branch and then the tracked ones, with where each stands under its own gate.
+#[utoipa::path(get, path = "/projects/{name}/branches", params(("name" = String, Path)), responses((status = OK, body = Vec<BranchStanding>)))]
+async fn list_branches(app: App, InProject(project, sight): InProject) -> Result<Json<Vec<BranchStanding>>> {
+    let jobs = branch_status::of_project(&app.db, project.id).await?;
+    let mut all = vec![BranchStanding { name: project.default_branch.clone(), is_default: true, jobs }];
+    all.extend(tracked_standings(&app, &project).await?);
+    Ok(Json(sight.show(all)))
+}
+
+/// By name.
+pub(super) async fn tracked_standings(app: &App, project: &Project) -> Result<Vec<BranchStanding>> {
+    let mut standings = Vec::new();
+    if !project.track.is_empty() {
+        for branch in branches::tracked(&app.db, project.id).await? {
+            let jobs = branch_status::of_branch(&app.db, project.id, Some(branch.id)).await?;
+            standings.push(BranchStanding { name: branch.name, is_default: false, jobs });
+        }
+    }
+    standings.sort_by(|a, b| a.name.as_str().cmp(b.name.as_str()));
+    Ok(standings)
 }
 
 /// Renames a project. Its history and its tokens follow. Needs the admin role.
@@ -98,6 +139,7 @@ async fn linked_from(app: &App, headers: &HeaderMap, project: Project) -> Result
 /// Tidies the settings, encrypts the secret one, and returns the default branch and the repository's id.
 async fn check(app: &App, new: &mut NewProject) -> Result<(Revision, Option<i64>)> {
     check_name("project", &new.name).map_err(AppError::invalid)?;
+    tracking::check(new.track.as_deref().unwrap_or_default()).map_err(AppError::invalid)?;
     if new.bisect_minutes.is_some_and(|minutes| minutes > MAX_MINUTES) {
         return Err(AppError::invalid(format!("a bisection gets at most {MAX_MINUTES} minutes")));
     }

@@ -6,7 +6,7 @@ use pacegate_api::{
 };
 use pacegate_frames::text::{excerpt, quoted_list};
 use pacegate_report::pages::{RegressionList, RegressionPage};
-use pacegate_store::projects::commits;
+use pacegate_store::projects::branches;
 use pacegate_store::regressions::{bisections, mutes};
 use pacegate_store::{StoreError, regressions, trends};
 use serde::Deserialize;
@@ -133,8 +133,8 @@ async fn list_page(Visitor { reader, nav }: Visitor, filter: Result<Query<Regres
 async fn page(app: App, Visitor { reader, nav }: Visitor, id: Result<Path<RegressionId>>) -> PageResult {
     let regression = reader.regression(id?.0).await?;
     let (project, main) = (reader.project(&regression.project).await?, regression.main_series());
-    let position =
-        commits::find(&app.db, project.id, regression.bad.as_str()).await?.and_then(|commit| commit.position);
+    let branch = crate::trends::branch(&app, &project, regression.branch.as_deref()).await?;
+    let position = branches::position(&app.db, project.id, branch.map(|it| it.id), &regression.bad).await?;
     let query = TrendQuery {
         metric: main.map(|it| it.metric),
         defined_as: main.and_then(|it| it.defined_as.clone()),
@@ -143,7 +143,7 @@ async fn page(app: App, Visitor { reader, nav }: Visitor, id: Result<Path<Regres
         scenario: main.map(|it| it.scenario.clone()),
         preset: main.map(|it| it.preset.clone()),
         host: main.map(|it| it.host.clone()),
-        branch: None,
+        branch: regression.branch.clone(),
     };
     let bisection = match &regression.bisection {
         Some(it) => Some(reader.bisection(it.id).await?),

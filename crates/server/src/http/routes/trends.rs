@@ -7,23 +7,37 @@ use futures_util::{StreamExt, stream};
 use pacegate_api::{BudgetProposal, BudgetTrial, MetricSummary, SuggestedBudget, Trend};
 use pacegate_report::spreadsheet;
 use pacegate_store::jobs::branch_status;
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use crate::http::prelude::*;
 use crate::runs::budgets;
-use crate::trends::{TrendQuery, metrics};
+use crate::trends::{self, TrendQuery, metrics};
 
 pub(super) fn routes() -> OpenApiRouter<App> {
     api_routes! { list_metrics; read_trends; export_trends; try_budget; suggest_budget }
 }
 
-/// Lists the metrics that the project's runs have measured, or that its default branch defines.
-#[utoipa::path(get, path = "/projects/{name}/metrics", params(("name" = String, Path)), responses((status = OK, body = Vec<MetricSummary>)))]
-async fn list_metrics(app: App, InProject(project, sight): InProject) -> Result<Json<Vec<MetricSummary>>> {
-    let status = branch_status::of_project(&app.db, project.id).await?;
-    Ok(Json(sight.show(metrics::list(&app, &project, &status, [None; 3]).await?)))
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct OfBranch {
+    /// A tracked branch, instead of the default one.
+    branch: Option<String>,
 }
 
-/// One metric across the default branch's commits, for each scenario, preset and host.
+/// Lists the metrics that the project's runs have measured, or that the branch defines.
+#[utoipa::path(get, path = "/projects/{name}/metrics", params(("name" = String, Path), OfBranch), responses((status = OK, body = Vec<MetricSummary>)))]
+async fn list_metrics(
+    app: App,
+    InProject(project, sight): InProject,
+    Query(query): Query<OfBranch>,
+) -> Result<Json<Vec<MetricSummary>>> {
+    let branch = trends::branch(&app, &project, query.branch.as_deref()).await?.map(|branch| branch.id);
+    let status = branch_status::of_branch(&app.db, project.id, branch).await?;
+    Ok(Json(sight.show(metrics::list(&app, &project, branch, &status, [None; 3]).await?)))
+}
+
+/// One metric across a branch's commits, for each scenario, preset and host.
 #[utoipa::path(get, path = "/projects/{name}/trends", params(("name" = String, Path), TrendQuery), responses((status = OK, body = Vec<Trend>)))]
 async fn read_trends(
     app: App,

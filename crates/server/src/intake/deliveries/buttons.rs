@@ -83,6 +83,7 @@ async fn measure_again(handling: &mut Handling<'_>, sha: &Sha, name: Option<&str
     for job in ended {
         let mut ask =
             handling.ask(RequestSource::CheckRun, &job.request.git_ref, selections[&job.id].clone());
+        ask.branch = job.gate.map(|gate| gate.branch);
         if job.planned_runs > 0 {
             ask.selection.targets = vec![job.target];
         }

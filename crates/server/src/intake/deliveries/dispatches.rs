@@ -149,6 +149,7 @@ async fn measure(handling: &mut Handling<'_>, dispatch: &Dispatch, run: &StoredR
         let hold = Hold {
             why: Why::Refused(handled.message.clone()),
             check: None,
+            branch: None,
             pull_request: None,
             run: Some(attempt),
         };

@@ -32,7 +32,7 @@ pub(super) async fn on_change(
     else {
         return ignored(format!("pull request {number} has changed since"));
     };
-    triggers.retain(|trigger| trigger.covers_branch(&pull.base.name, &handling.project.default_branch));
+    triggers.retain(|trigger| handling.project.is_covered_by(trigger, &pull.base.name));
     let is_open = pull.state == "open";
     if is_open && !pull.draft {
         if approves {
@@ -51,7 +51,7 @@ pub(super) async fn on_change(
             // No error, so that an earlier skip does not outlive it.
             Err(error) if handling.is_final(&error) => {
                 holds::release(handling.db, project_id, sha, number).await?;
-                hold(handling, pull, None, Why::Refused(error.message.clone())).await?;
+                hold(handling, pull, None, None, Why::Refused(error.message.clone())).await?;
                 Ok(Handled::new(DeliveryState::Rejected, error.message))
             }
             handled => handled,
@@ -62,7 +62,8 @@ pub(super) async fn on_change(
     }
 
     let by = format!("{} pull request {number}", if is_open { "a newer push to" } else { "the closing of" });
-    let withdrawal = Withdrawal::PullRequest { number, except: is_open.then_some(sha) };
+    let withdrawal =
+        Withdrawal::PullRequest { number, except: is_open.then_some(sha), branch: &pull.base.name };
     let jobs = queue::withdraw(handling.db, project_id, withdrawal, &by).await?;
     if jobs > 0 {
         handled.message += &format!("; it no longer wants {}", counted(jobs, "queued job"));
@@ -76,6 +77,7 @@ pub(super) async fn on_change(
 async fn measure(handling: &mut Handling<'_>, pull: &PullRequest, triggers: Vec<Trigger>) -> Result<Handled> {
     let sha = &pull.head.sha;
     let intake = handling.intake(None)?;
+    let gate = intake.policy_of(&pull.base.name).await?;
     let holds = holds::of_commit(&mut *handling.db, handling.project.id, sha).await?;
     let must_wait = pull.is_from_fork() && holds.iter().all(|held| held.approved_by.is_none());
 
@@ -94,6 +96,7 @@ async fn measure(handling: &mut Handling<'_>, pull: &PullRequest, triggers: Vec<
             let git_ref = format!("refs/pull/{}/head", pull.number);
             let mut ask = handling.ask(RequestSource::PullRequest, &git_ref, trigger.selection.clone());
             (ask.from_fork, ask.request.pull_request) = (pull.is_from_fork(), Some(pull.number));
+            ask.branch = Some(pull.base.name.clone());
             let request = intake.plan(&ask, sha).await;
             let refusal = request.as_ref().err().map(|error| error.message.clone());
             let is_sound = request.as_ref().is_ok_and(|request| request.work.is_ok());
@@ -104,8 +107,8 @@ async fn measure(handling: &mut Handling<'_>, pull: &PullRequest, triggers: Vec<
             let Some(refusal) = refusal else { continue };
             Why::Refused(refusal)
         };
-        for check in intake.usual_checks(&trigger.selection) {
-            hold(handling, pull, Some(check), why.clone()).await?;
+        for check in gate.usual_checks(&trigger.selection) {
+            hold(handling, pull, gate.branch_name(), Some(check), why.clone()).await?;
         }
     }
     if planned.is_empty() {
@@ -133,9 +136,10 @@ async fn comparison(
 async fn hold(
     handling: &mut Handling<'_>,
     pull: &PullRequest,
+    branch: Option<String>,
     check: Option<(String, Option<String>)>,
     why: Why,
 ) -> Result<()> {
-    let hold = Hold { why, check, pull_request: Some(pull.number), run: None };
+    let hold = Hold { why, check, branch, pull_request: Some(pull.number), run: None };
     Ok(holds::add(handling.db, handling.project.id, &pull.head.sha, &hold, handling.delivery.id).await?)
 }

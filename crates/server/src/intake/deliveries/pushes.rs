@@ -18,7 +18,7 @@ pub(super) async fn on_push(handling: &mut Handling<'_>, push: &Push) -> Result<
         return ignored("it is a tag or a deletion");
     };
     let mut triggers = handling.triggers(Occasion::Push).await?;
-    triggers.retain(|trigger| trigger.covers_branch(branch, &handling.project.default_branch));
+    triggers.retain(|trigger| handling.project.is_covered_by(trigger, branch));
     if triggers.is_empty() {
         return ignored(format!("{} has no trigger for pushes to this branch", handling.project.name));
     }

@@ -164,8 +164,10 @@ async fn review_series(db: &mut PgConnection, ids: &[SeriesId]) -> Result<()> {
     );
     let empty = empty.fetch_all(&mut *db).await?;
     delete_series(db, &empty).await?;
-    execute_all(db, ids, &["INSERT INTO stale_series (series_id) SELECT id FROM series WHERE id = ANY ($1)"])
-        .await
+    let search_again =
+        "INSERT INTO stale_series (series_id, branch_id) SELECT id, NULL FROM series WHERE id = ANY ($1)
+                        UNION ALL SELECT series_id, branch_id FROM branch_series WHERE series_id = ANY ($1)";
+    execute_all(db, ids, &[search_again]).await
 }
 
 pub(super) async fn delete_series(db: &mut PgConnection, ids: &[SeriesId]) -> Result<()> {
