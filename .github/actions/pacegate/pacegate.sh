@@ -56,6 +56,8 @@ submit() {
     if [[ $INPUT_TOKEN ]]; then
         [[ $INPUT_PROJECT =~ ^[A-Za-z0-9._-]+$ ]] || give_up error "with a token, project must name the lab's project"
         token=$INPUT_TOKEN
+        # A merge queue's branch never moves, and the end of its group withdraws what was asked under its name.
+        [[ $GITHUB_EVENT_NAME != merge_group || $INPUT_SHA ]] || INPUT_SHA=$GITHUB_REF
         # A commit's id alone would get the gate of whichever tracked branch someone has pushed it to.
         selection=$(jq -c --arg into "${GITHUB_BASE_REF:-${GITHUB_REF:-}}" \
             'if $into == "" or ($into | startswith("refs/tags/")) then . else . + {$into} end' <<<"$selection")
@@ -109,11 +111,15 @@ download() {
 
 # The lab marks each check run with the workflow runs that wait for it, and with how many checks each has.
 wait_for_checks() {
-    local commits=("$GITHUB_SHA") commit page heard=""
-    [[ $GITHUB_EVENT_NAME == workflow_dispatch ]] || give_up error "without url, the action works only in a dispatched run"
+    local commits=("$GITHUB_SHA") commit page heard="" run=$GITHUB_RUN_ID/$GITHUB_RUN_ATTEMPT
+    case $GITHUB_EVENT_NAME in
+    workflow_dispatch) ;;
+    merge_group) run=merge_group ;;
+    *) give_up error "without url, the action works only in a dispatched run or for a merge queue" ;;
+    esac
     # A request that is refused is answered on the run's own commit.
     [[ ! $INPUT_SHA =~ ^[0-9a-fA-F]{7,40}$ ]] || commits+=("$INPUT_SHA")
-    local advice="the lab's Webhooks page says what came of the dispatch"
+    local advice="the lab's Webhooks page says what came of the ${GITHUB_EVENT_NAME#workflow_}"
     echo "Waiting for the lab's check runs"
     while true; do
         : >"$work/checks"
@@ -129,14 +135,14 @@ wait_for_checks() {
             done
         done
         # A dispatch can be paired with another's run, whose verdict must not be taken for this commit's.
-        jq -sc --arg run "$GITHUB_RUN_ID/$GITHUB_RUN_ATTEMPT" --arg commit "${commits[-1]}" '
+        jq -sc --arg run "$run" --arg commit "${commits[-1]}" '
             unique_by(.id)
             | map({name, conclusion, head_sha, caveats: [.name | (select(test("[(](software, )?partial")) | "partial"), (select(test("[(]software")) | "software")]}
                 + (.output | {title, summary}) + (.output.text // "" | capture("^<!-- pacegate (?<facts>.*) -->$").facts | fromjson))
             | map(select(.runs[$run] and (.job == null or (.head_sha | startswith($commit | ascii_downcase)))))
             | select(length > 0 and all(.conclusion) and length >= (map(.runs[$run]) | max))[]' "$work/checks" >"$results"
         [[ ! -s $results ]] || return 0
-        ! grep -qF "$GITHUB_RUN_ID/$GITHUB_RUN_ATTEMPT" "$work/checks" || heard=yes
+        ! grep -qF "$run" "$work/checks" || heard=yes
         [[ $heard ]] || ((SECONDS < 20 * 60)) || give_up inconclusive "no check run after 20 minutes; $advice"
         check_deadline "$advice"
         sleep "$INPUT_POLL_SECONDS"
@@ -153,14 +159,14 @@ conclude() {
     # A step's summary can be 1 MiB.
     jq -r '"### Frame pacing: `\(.name)`\n\n\(.summary)"' "$results" >"$work/summary"
     head -c 1000000 "$work/summary" >>"$GITHUB_STEP_SUMMARY"
-    jq -r '({success: "notice", neutral: "warning"}[.conclusion] // "error") + " \(.name): \(.title)"' "$results" |
+    jq -r '({success: "notice", skipped: "notice", neutral: "warning"}[.conclusion] // "error") + " \(.name): \(.title)"' "$results" |
         while read -r level text; do annotate "$level" "$text"; done
     jq -sr 'def worst(found; order): [found] as $found | first(order[] | select(IN($found[]))) // "inconclusive";
         "outcome=\(worst(.[].outcome; ["fail", "error", "inconclusive", "cancelled", "pass"]))",
-        "conclusion=\(worst(.[].conclusion; ["failure", "action_required", "cancelled", "neutral", "success"]))",
+        "conclusion=\(worst(.[].conclusion; ["failure", "action_required", "cancelled", "neutral", "success", "skipped"]))",
         "jobs=\(map(.job // empty) | unique | tojson)"' "$results" >>"$GITHUB_OUTPUT"
     exit "$(jq -s 'if any(.conclusion == "failure") then 1 elif any(.outcome == "error") then 2
-        elif length > 0 and all(.conclusion | IN("success", "neutral")) then 0 else 3 end' "$results")"
+        elif length > 0 and all(.conclusion | IN("success", "neutral", "skipped")) then 0 else 3 end' "$results")"
 }
 
 for name in INPUT_URL INPUT_TOKEN INPUT_PROJECT INPUT_AUDIENCE INPUT_SHA INPUT_REPEATS INPUT_ALLOW; do

@@ -10,7 +10,7 @@ use crate::{DeliveryId, JobId};
 /// A webhook call, and what came of it.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Delivery {
-    /// GitHub's `X-GitHub-Delivery`.
+    /// GitHub's `X-GitHub-Delivery`, or else one of our own making.
     pub id: String,
     /// Counts up in the order of arrival.
     pub number: DeliveryId,

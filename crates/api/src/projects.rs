@@ -149,6 +149,10 @@ pub struct StoredTrigger {
     pub next_at: Option<DateTime<Utc>>,
     /// The commit that a schedule last asked for.
     pub last_sha: Option<Sha>,
+    /// When the remote last listed its branches, for a push trigger that polls it.
+    pub polled_at: Option<DateTime<Utc>>,
+    /// Why it has not since.
+    pub poll_problem: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

@@ -69,6 +69,8 @@ pub enum RequestSource {
     Backfill,
     Push,
     PullRequest,
+    /// A merge queue.
+    MergeGroup,
     Schedule,
     /// A workflow, with its Actions token.
     Actions,

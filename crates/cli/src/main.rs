@@ -16,7 +16,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::commands::captures::{changes, convert, diff, explain, judge, upload, view};
 use crate::commands::jobs::{bisect, compare, job, regression, submit};
 use crate::commands::operations::{access, host, storage};
-use crate::commands::projects::{budget, config, delivery, github, policy, project, symbols};
+use crate::commands::projects::{budget, config, delivery, github, gitlab, policy, project, symbols};
 use crate::commands::{Connected, Connection, manual};
 #[cfg(target_os = "linux")]
 use crate::linux as platform;
@@ -50,6 +50,8 @@ enum Command {
     Project(Connected<project::Command>),
     /// Connect a GitHub App, and show its state
     Github(Connected<github::Command>),
+    /// Connect a project to GitLab, and show its state
+    Gitlab(Connected<gitlab::Command>),
     /// Measure pushes, pull requests or on a schedule
     Trigger(Connected<policy::TriggerCommand>),
     /// Let a check be over budget until a date
@@ -137,6 +139,7 @@ fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
         Command::Man { dir } => manual::man(command_line(), &dir),
         Command::Project(group) => group.run(project::run, out),
         Command::Github(group) => group.run(github::run, out),
+        Command::Gitlab(group) => group.run(gitlab::run, out),
         Command::Trigger(group) => group.run(policy::trigger, out),
         Command::Waiver(group) => group.run(policy::waiver, out),
         Command::Symbols(group) => group.run(symbols::run, out),

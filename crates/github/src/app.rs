@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::client::{Client, http_client};
 use crate::events::{Account, RepositoryRef};
+use crate::manifest::{QUEUE_EVENT, QUEUE_PERMISSION};
 use crate::oidc::ActionsIssuer;
 use crate::repository::Installed;
 use crate::{Features, GitHubError, Repository, Result, Site};
@@ -76,8 +77,13 @@ impl Grants {
         };
         let permissions = features.permissions().filter(|(name, level)| !is_granted(name, level));
         let events = features.events().filter(|event| !self.events.iter().any(|heard| heard == event));
-        let permissions = permissions.map(|(name, level)| format!("the permission `{name}: {level}`"));
-        permissions.chain(events.map(|event| format!("the event `{event}`"))).collect()
+        let remark = |name: &str| match name {
+            QUEUE_PERMISSION | QUEUE_EVENT => ", which only a merge queue needs",
+            _ => "",
+        };
+        let permissions =
+            permissions.map(|(name, level)| format!("the permission `{name}: {level}`{}", remark(name)));
+        permissions.chain(events.map(|event| format!("the event `{event}`{}", remark(event)))).collect()
     }
 }
 

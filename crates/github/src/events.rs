@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 
 use chrono::{DateTime, Utc};
+use pacegate_lab::forge::{MergeGroup, PullRequest, Push};
 use pacegate_plan::git::Sha;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -17,6 +18,7 @@ pub enum Event {
     Run(WorkflowRun),
     Push(Push),
     PullRequest(PullRequest),
+    MergeGroup(MergeGroup),
     /// Someone asked for one check again, or for all of a commit's, or pressed a check's button.
     Check {
         sha: Sha,
@@ -80,32 +82,22 @@ pub struct WorkflowRun {
     path: String,
 }
 
-#[derive(Debug, Deserialize)]
-pub struct Push {
-    #[serde(rename = "ref")]
-    pub git_ref: String,
-    pub before: Sha,
-    pub after: Sha,
+#[derive(Deserialize)]
+struct Pull {
+    number: i32,
+    head: Branch,
+    base: Branch,
+    updated_at: DateTime<Utc>,
+    state: String,
     #[serde(default)]
-    pub deleted: bool,
+    draft: bool,
 }
 
-#[derive(Debug, Deserialize)]
-pub struct PullRequest {
-    pub number: i32,
-    pub head: Branch,
-    pub base: Branch,
-    pub updated_at: DateTime<Utc>,
-    pub state: String,
-    #[serde(default)]
-    pub draft: bool,
-}
-
-#[derive(Debug, Deserialize)]
-pub struct Branch {
+#[derive(Deserialize)]
+struct Branch {
     #[serde(rename = "ref")]
-    pub name: String,
-    pub sha: Sha,
+    name: String,
+    sha: Sha,
     repo: Option<RepositoryRef>,
 }
 
@@ -125,6 +117,7 @@ pub fn matters(event: &str, action: Option<&str>) -> bool {
                 "pull_request",
                 "opened" | "reopened" | "synchronize" | "ready_for_review" | "edited" | "closed"
             )
+            | ("merge_group", "checks_requested" | "destroyed")
             | ("check_run", "rerequested" | "requested_action")
             | ("check_suite", "rerequested")
     )
@@ -160,9 +153,19 @@ impl Event {
         }
         #[derive(Deserialize)]
         struct PullPayload {
-            pull_request: PullRequest,
+            pull_request: Pull,
             #[serde(default)]
             changes: serde_json::Value,
+        }
+        #[derive(Deserialize)]
+        struct GroupPayload {
+            merge_group: Group,
+        }
+        #[derive(Deserialize)]
+        struct Group {
+            head_sha: Sha,
+            head_ref: String,
+            base_ref: String,
         }
         #[derive(Deserialize)]
         struct CheckPayload {
@@ -191,8 +194,17 @@ impl Event {
                 PullPayload { changes, .. } if action == Some("edited") && changes["base"].is_null() => {
                     Self::Other
                 }
-                PullPayload { pull_request, .. } => Self::PullRequest(pull_request),
+                PullPayload { pull_request, .. } => Self::PullRequest(pull_request.into()),
             },
+            "merge_group" => {
+                let Group { head_sha, head_ref, base_ref } = read::<GroupPayload>(event, body)?.merge_group;
+                Self::MergeGroup(MergeGroup {
+                    head: head_sha,
+                    git_ref: format!("refs/heads/{}", head_ref.trim_start_matches("refs/heads/")),
+                    into: base_ref.trim_start_matches("refs/heads/").to_owned(),
+                    is_gone: action == Some("destroyed"),
+                })
+            }
             "check_run" | "check_suite" => {
                 let CheckPayload { check_run, requested_action } = read(event, body)?;
                 let button = requested_action.map(|pressed| pressed.identifier);
@@ -213,11 +225,21 @@ impl WorkflowRun {
     }
 }
 
-impl PullRequest {
-    /// A fork that has been deleted leaves no repository.
-    pub fn is_from_fork(&self) -> bool {
+impl From<Pull> for PullRequest {
+    fn from(Pull { number, head, base, updated_at, state, draft }: Pull) -> Self {
         let id = |branch: &Branch| branch.repo.as_ref().and_then(|repository| repository.id);
-        id(&self.head).is_none() || id(&self.head) != id(&self.base)
+        Self {
+            // A fork that has been deleted leaves no repository.
+            is_from_fork: id(&head).is_none() || id(&head) != id(&base),
+            number,
+            head: head.sha,
+            git_ref: format!("refs/pull/{number}/head"),
+            into: base.name,
+            base: Some(base.sha),
+            updated_at,
+            is_open: state == "open",
+            is_draft: draft,
+        }
     }
 }
 
@@ -252,6 +274,7 @@ mod tests {
             ("pull_request.opened", "fork: false"),
             ("pull_request.opened-fork.derived", "fork: true"),
             ("pull_request.labeled", "other"),
+            ("merge_group.checks_requested", "2ffea6db into main"),
             ("check_run.requested_action", r#"Some("API Review") Some("lgtm|26764")"#),
             ("check_suite.rerequested", "None None"),
             ("installation.suspend", "suspend"),
@@ -261,8 +284,9 @@ mod tests {
             let gist = match Event::parse(name, &Metadata::parse(name, &body).unwrap(), &body).unwrap() {
                 Event::Dispatch(dispatch) => dispatch.workflow().to_owned(),
                 Event::Run(run) => format!("{} {}", run.event, run.head_sha.short()),
-                Event::Push(push) => format!("deleted: {}", push.deleted),
-                Event::PullRequest(pull) => format!("fork: {}", pull.is_from_fork()),
+                Event::Push(push) => format!("deleted: {}", push.is_deletion()),
+                Event::PullRequest(pull) => format!("fork: {}", pull.is_from_fork),
+                Event::MergeGroup(group) => format!("{} into {}", group.head.short(), group.into),
                 Event::Check { name, button, .. } => format!("{name:?} {button:?}"),
                 Event::Installation { action } => action,
                 Event::Other => "other".to_owned(),

@@ -6,10 +6,14 @@ use serde_json::{Map, Value, json};
 use crate::client::{Client, http_client};
 use crate::{DISPATCH_EVENT, Registration, Result, Site};
 
+pub(crate) const QUEUE_PERMISSION: &str = "merge_queues";
+pub(crate) const QUEUE_EVENT: &str = "merge_group";
+
 /// What a lab wants besides dispatches and check runs.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Features {
     pub pushes: bool,
+    /// With the merge queues that they pass through.
     pub pull_requests: bool,
 }
 
@@ -27,12 +31,17 @@ pub struct Manifest<'a> {
 impl Features {
     pub fn permissions(self) -> impl Iterator<Item = (&'static str, &'static str)> {
         let always = [("metadata", "read"), ("contents", "read"), ("actions", "read"), ("checks", "write")];
-        always.into_iter().chain(self.pull_requests.then_some(("pull_requests", "write")))
+        let chosen = self.pull_requests.then_some([("pull_requests", "write"), (QUEUE_PERMISSION, "read")]);
+        always.into_iter().chain(chosen.into_iter().flatten())
     }
 
     /// Those about checks and installations come without asking.
     pub fn events(self) -> impl Iterator<Item = &'static str> {
-        let chosen = [self.pushes.then_some("push"), self.pull_requests.then_some("pull_request")];
+        let chosen = [
+            self.pushes.then_some("push"),
+            self.pull_requests.then_some("pull_request"),
+            self.pull_requests.then_some(QUEUE_EVENT),
+        ];
         [DISPATCH_EVENT, "workflow_run"].into_iter().chain(chosen.into_iter().flatten())
     }
 }

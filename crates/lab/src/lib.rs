@@ -8,6 +8,7 @@ pub mod branch_status;
 pub mod comparison;
 pub mod fair_share;
 pub mod forecast;
+pub mod forge;
 pub mod headroom;
 pub mod ids;
 pub mod job_outcome;

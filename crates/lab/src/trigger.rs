@@ -19,7 +19,15 @@ const MAX_PATTERN_BYTES: usize = 255;
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Occasion {
     Push,
-    #[strum(to_string = "pull_request", serialize = "pull-request")]
+    /// Also a merge request on GitLab, and the commit that a merge queue makes of pull requests.
+    #[strum(
+        to_string = "pull_request",
+        serialize = "pull-request",
+        serialize = "merge-request",
+        serialize = "merge_request",
+        serialize = "merge-group",
+        serialize = "merge_group"
+    )]
     PullRequest,
     Schedule,
 }

@@ -50,6 +50,8 @@ pub struct Timing {
     pub host_timeout: Duration,
     /// The time between readings of the GitHub App's list of deliveries.
     pub github_poll: Duration,
+    /// The time between listings of the branches of a remote that is polled.
+    pub git_poll: Duration,
     /// The queue is stalled when a job has waited this long in vain.
     pub stall_after: Duration,
     /// How long a trouble has to last before the operator is told.
@@ -79,6 +81,7 @@ pub(crate) struct AppState {
     pub mirrors: Mirrors,
     pub captures: Captures,
     pub github: GitHub,
+    pub gitlab: pacegate_gitlab::Http,
     pub wakeups: Wakeups,
     pub shutdown: CancellationToken,
 }
@@ -97,6 +100,7 @@ impl App {
             mirrors: Mirrors::new(options.mirrors, lock.clone()),
             captures: Captures::new(db.clone(), options.worker_program, lock.clone()),
             github: GitHub::new(db.clone(), keys.clone()),
+            gitlab: Default::default(),
             wakeups: Wakeups::new(shutdown.clone()),
             measurement_lock: lock,
             db,

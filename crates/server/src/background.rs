@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use crate::app::App;
 use crate::checks::posting;
 use crate::error::Result;
-use crate::intake::deliveries::{missed, queue, schedules};
+use crate::intake::deliveries::{missed, polling, queue, schedules};
 use crate::regressions;
 use crate::wakeups::{LONGEST_SLEEP, SOON};
 
@@ -23,6 +23,7 @@ pub(crate) fn start(app: &App) -> JoinSet<()> {
     let mut loops = JoinSet::new();
     loops.spawn(relay_wakeups(app.clone()));
     spawn(&mut loops, app, queue::process(app.clone()));
+    spawn(&mut loops, app, polling::keep_polling(app.clone()));
     spawn(&mut loops, app, expiry::end_overdue_work(app.clone()));
     spawn(&mut loops, app, retention::keep_pruning(app.clone()));
     spawn(&mut loops, app, keep_up(app.clone(), Topic::Schedules, schedules::fire_next));

@@ -1,5 +1,6 @@
-//! What GitHub should show for a commit, worked out afresh from its jobs and holds.
+//! What a forge should show for a commit, worked out afresh from its jobs and holds.
 
+mod on_gitlab;
 pub(crate) mod posting;
 
 use std::collections::{BTreeMap, HashSet};
@@ -9,10 +10,11 @@ use pacegate_frames::text::excerpt;
 use pacegate_github::checks::{ACCEPT, APPROVE, CheckRun, MEASURE_AGAIN, Status};
 use pacegate_lab::merge::{self, Compared, Conclusion, Policy, Waivers};
 use pacegate_plan::git::Sha;
-use pacegate_report::markdown::{self, CheckContent, code};
+use pacegate_report::markdown::{self, CheckContent, CommentRow, code};
 use pacegate_report::source::SourceLinks;
 use pacegate_store::github::holds::{self, StoredHold, Why};
 use pacegate_store::github::outbox::{self, CheckedJob};
+use pacegate_store::github::posts;
 use pacegate_store::jobs::{self, comparisons};
 use pacegate_store::projects::waivers;
 use pacegate_store::{regressions, runs};
@@ -102,14 +104,13 @@ fn check_name(target: &str, branch: Option<&str>, part: Option<&str>, on_softwar
 
 async fn wanted(app: &App, project: &Project, sha: &Sha, dashboard: &str) -> Result<Vec<CheckRun>> {
     let shown = shown(app, project, sha).await?;
+    let is_for_merge_group = shown.values().any(|own| match &own.content {
+        Content::Job(job) => job.for_merge_group,
+        Content::Held(held) => held.hold.for_merge_group,
+    });
     let mut checks = Vec::new();
     for (name, own) in &shown {
-        let mut check = match &own.content {
-            Content::Job(job) => {
-                of_job(app, project, name, &jobs::get(&app.db, job.job_id).await?, dashboard).await?
-            }
-            Content::Held(held) => of_hold(name, held, format!("{dashboard}/projects/{}", project.name)),
-        };
+        let mut check = of_content(app, project, name, &own.content, dashboard).await?;
         // So that a waiting workflow knows which checks are its own, and when it has seen them all.
         let count = |run: &WorkflowRun| shown.values().filter(|other| other.runs.contains(run)).count();
         let runs = own
@@ -118,7 +119,13 @@ async fn wanted(app: &App, project: &Project, sha: &Sha, dashboard: &str) -> Res
             .take(WAITING_RUNS_NAMED)
             .map(|run| (format!("{}/{}", run.id, run.attempt), count(run)));
         check.facts["runs"] = json!(runs.collect::<BTreeMap<_, _>>());
+        if is_for_merge_group {
+            check.facts["runs"]["merge_group"] = json!(shown.len());
+        }
         checks.push(check);
+    }
+    if is_for_merge_group {
+        checks.extend(awaited_in_vain(app, project, &shown, &checks).await?);
     }
     let announced = regressions::announced_on(&app.db, project.id, sha).await?;
     for regression in announced {
@@ -127,6 +134,43 @@ async fn wanted(app: &App, project: &Project, sha: &Sha, dashboard: &str) -> Res
         checks.push(of_regression(&regression, dashboard, &sources));
     }
     Ok(checks)
+}
+
+/// A merge queue would wait until its time is up for the name of a job that a software host took.
+async fn awaited_in_vain(
+    app: &App,
+    project: &Project,
+    shown: &BTreeMap<String, CheckState>,
+    checks: &[CheckRun],
+) -> Result<Vec<CheckRun>> {
+    let mut answers = Vec::new();
+    for check in checks.iter().filter(|check| check.status.conclusion().is_some()) {
+        let name = name_on_hardware(&check.name);
+        if !shown.contains_key(&name) && posts::has_passed(&app.db, project.id, &name).await? {
+            answers.push(vacated(&name, check.details_url.clone()));
+        }
+    }
+    Ok(answers)
+}
+
+/// What the check would be named if a host with real hardware had taken its job.
+fn name_on_hardware(name: &str) -> String {
+    name.replace(" (software)", "").replace("(software, ", "(")
+}
+
+async fn of_content(
+    app: &App,
+    project: &Project,
+    name: &str,
+    content: &Content,
+    dashboard: &str,
+) -> Result<CheckRun> {
+    match content {
+        Content::Job(job) => {
+            of_job(app, project, name, &jobs::get(&app.db, job.job_id).await?, dashboard).await
+        }
+        Content::Held(held) => Ok(of_hold(name, held, format!("{dashboard}/projects/{}", project.name))),
+    }
 }
 
 /// It quotes `job`, so pass one that has been narrowed to `sight`.
@@ -255,5 +299,14 @@ fn vacated(name: &str, details_url: String) -> CheckRun {
         facts: json!({}),
         details_url,
         button: None,
+    }
+}
+
+fn comment_row(check: &CheckRun) -> CommentRow<'_> {
+    CommentRow {
+        name: &check.name,
+        conclusion: check.status.conclusion(),
+        title: &check.title,
+        url: &check.details_url,
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use pacegate_github::GitHubError;
+use pacegate_gitlab::GitLabError;
 use pacegate_store::{DatabaseError, StoreError};
 
 pub(crate) type Result<T, E = AppError> = std::result::Result<T, E>;
@@ -98,6 +99,18 @@ impl From<GitHubError> for AppError {
             }
             GitHubError::Credential(_) => Self::invalid(message),
         }
+    }
+}
+
+impl From<GitLabError> for AppError {
+    fn from(error: GitLabError) -> Self {
+        let retry_after = match error {
+            GitLabError::Limited(pause) => Some(pause),
+            // Asking again at once would keep the one sender from every other project.
+            GitLabError::Silent => Some(Duration::from_secs(120)),
+            GitLabError::Refused { .. } | GitLabError::Unavailable(_) => None,
+        };
+        Self { retry_after, ..Self::new(ErrorKind::RemoteFailed, error.to_string()) }
     }
 }
 

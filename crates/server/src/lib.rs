@@ -2,7 +2,7 @@
 //! own, so several can run in one process.
 //!
 //! `http` answers requests, and `background` runs the loops. Both call on the rest: `intake` turns requests and webhook
-//! deliveries into jobs, `runs` judges what agents measure, `checks` reports that to GitHub, and `regressions` finds
+//! deliveries into jobs, `runs` judges what agents measure, `checks` reports that to the forge, and `regressions` finds
 //! and bisects what got worse. Nothing outside `http` knows an HTTP status.
 
 mod app;
@@ -11,6 +11,7 @@ mod captures;
 mod checks;
 mod error;
 mod github;
+mod gitlab;
 mod http;
 mod intake;
 mod measurement_lock;

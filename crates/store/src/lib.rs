@@ -9,6 +9,7 @@ mod connection;
 mod error;
 pub mod events;
 pub mod github;
+pub mod gitlab;
 pub mod hosts;
 pub mod jobs;
 pub mod operations;

@@ -4,6 +4,7 @@ pub mod branches;
 pub mod commits;
 pub mod definitions;
 pub mod metrics;
+pub mod polls;
 pub mod symbols;
 pub mod triggers;
 pub mod waivers;

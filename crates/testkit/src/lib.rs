@@ -8,6 +8,7 @@ pub mod figures;
 pub mod forest_walk;
 pub mod games;
 pub mod github;
+pub mod gitlab;
 pub mod known_usage;
 mod lab;
 mod process;

@@ -4,6 +4,7 @@ pub(crate) mod budget;
 pub(crate) mod config;
 pub(crate) mod delivery;
 pub(crate) mod github;
+pub(crate) mod gitlab;
 pub(crate) mod policy;
 pub(crate) mod project;
 pub(crate) mod symbols;

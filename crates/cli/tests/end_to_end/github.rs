@@ -4,6 +4,7 @@ mod action;
 mod branches;
 mod deliveries;
 mod dispatches;
+mod merge_queues;
 mod regressions;
 mod reporting;
 mod setup;

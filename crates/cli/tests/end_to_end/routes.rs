@@ -30,7 +30,7 @@ const PAGES: [(OpenTo, &str); 7] = [
         All,
         "GET /healthz, GET /livez, GET /login, POST /logout, GET /login/github, GET /login/github/callback",
     ),
-    (NoToken, "POST /login, POST /github/webhook"),
+    (NoToken, "POST /login, POST /github/webhook, POST /gitlab/webhook"),
     (AnyReader, "GET /, GET /jobs, GET /uploads, GET /regressions, GET /api/v1/openapi.json"),
     (
         ProjectReaders,
@@ -66,7 +66,7 @@ fn openness(method: &str, path: &str) -> OpenTo {
     match method {
         _ if has(&["/enrolments/claim", "/actions/"]) => NoToken,
         _ if has(&["/agent/"]) => Agents,
-        _ if has(&["/tokens", "/github", "/audit", "/accept"]) => Admins,
+        _ if has(&["/tokens", "/github", "/gitlab", "/audit", "/accept"]) => Admins,
         "DELETE" if !has(&["/pin", "/mutes"]) => Admins,
         _ if has(&["/status"]) => AnyToken,
         _ if has(&["/login-links"]) => AnyReader,

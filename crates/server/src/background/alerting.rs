@@ -7,6 +7,7 @@ use pacegate_api::{Alert, Health, Host};
 use pacegate_frames::text::{excerpt, rough_duration};
 use pacegate_store::access::keys::KEY_FILE;
 use pacegate_store::operations::alerts;
+use pacegate_store::projects::polls;
 use pacegate_store::{hosts, jobs};
 
 use crate::app::App;
@@ -33,6 +34,10 @@ pub(crate) async fn current(app: &App) -> Result<Vec<Alert>> {
             ),
         });
     }
+    alerts.extend(polls::problems(&app.db).await?.into_iter().map(|(project, problem)| Alert {
+        subject: format!("Project {project}"),
+        message: format!("hears of no pushes: {problem}"),
+    }));
     alerts.extend(about_keys(&app.keys.locked_secrets(&app.db).await?));
     Ok(alerts)
 }
@@ -42,7 +47,7 @@ pub(crate) fn about_keys(locked: &[String]) -> Option<Alert> {
         subject: "The server".to_owned(),
         message: format!(
             "lacks the key to {}. Copy the old {KEY_FILE} into its data folder and restart it, or give them again \
-             with `pacegate github connect` and `pacegate project set NAME --notify-url URL`",
+             with `pacegate github connect`, `pacegate gitlab connect` and `pacegate project set NAME --notify-url URL`",
             locked.join(", ")
         ),
     })

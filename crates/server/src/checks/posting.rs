@@ -1,4 +1,4 @@
-//! Makes GitHub show what it should, one commit at a time. Any step can be cut short and done again.
+//! Makes the forge show what it should, one commit at a time. Any step can be cut short and done again.
 
 use std::time::Duration;
 
@@ -7,11 +7,11 @@ use pacegate_github::checks::{CheckRun, Post, Status};
 use pacegate_github::{GitHubError, Repository};
 use pacegate_lab::merge::Conclusion;
 use pacegate_plan::git::Sha;
-use pacegate_report::markdown::{self, CommentRow};
+use pacegate_report::markdown;
 use pacegate_store::github::outbox::{self, Due};
 use pacegate_store::github::posts::{self, Posted};
 use pacegate_store::github::pull_requests;
-use pacegate_store::{Connection, PgConnection, PgPool, projects};
+use pacegate_store::{Connection, PgConnection, PgPool, gitlab, projects};
 use tokio::sync::Mutex;
 
 use crate::app::App;
@@ -50,7 +50,14 @@ pub(crate) async fn send_next(app: App) -> Result<Option<Duration>> {
 }
 
 async fn send(app: &App, due: &Due, turn: &Turn<'_>) -> Result<()> {
-    let (link, project) = (app.github.required_link().await?, projects::named(&app.db, &due.project).await?);
+    let project = projects::named(&app.db, &due.project).await?;
+    if let Some(link) = gitlab::of_project(&app.db, project.id).await? {
+        super::on_gitlab::send(app, &project, &link, &due.sha).await?;
+    }
+    if project.github.is_none() {
+        return Ok(());
+    }
+    let link = app.github.required_link().await?;
     let (sha, dashboard) = (&due.sha, &link.stored.dashboard_url);
     let repository = link.repository_of(&project).await?;
     let board = |place| Board { db: &app.db, repository: &repository, project_id: project.id, place, turn };
@@ -75,14 +82,14 @@ async fn send(app: &App, due: &Due, turn: &Turn<'_>) -> Result<()> {
         on_commit.show(&post.name, &Post::Check { sha: sha.clone(), check }, Some(post)).await?;
     }
 
-    for pull_request in pull_requests::with_head(&app.db, project.id, sha).await? {
+    for (pull_request, _) in pull_requests::with_head(&app.db, project.id, sha).await? {
         let on_pull = board(Place::PullRequest(pull_request));
         let earlier = on_pull.posted().await?.pop();
         // A new comment notifies people, which a skipped check is not worth.
         let is_worth_it =
             |check: &CheckRun| earlier.is_some() || check.status != Status::Completed(Conclusion::Skipped);
         if wanted.iter().any(is_worth_it) {
-            let text = markdown::comment(sha, &wanted.iter().map(comment_row).collect::<Vec<_>>());
+            let text = markdown::comment(sha, &wanted.iter().map(super::comment_row).collect::<Vec<_>>());
             on_pull.show(COMMENT, &Post::Comment { pull_request, text }, earlier.as_ref()).await?;
         }
     }
@@ -91,15 +98,6 @@ async fn send(app: &App, due: &Due, turn: &Turn<'_>) -> Result<()> {
 
 fn stem(name: &str) -> &str {
     name.split(" (").next().unwrap_or(name)
-}
-
-fn comment_row(check: &CheckRun) -> CommentRow<'_> {
-    CommentRow {
-        name: &check.name,
-        conclusion: check.status.conclusion(),
-        title: &check.title,
-        url: &check.details_url,
-    }
 }
 
 /// Our posts in one place.

@@ -7,6 +7,7 @@ mod comparisons;
 mod deletions;
 mod deliveries;
 mod github;
+mod gitlab;
 mod hosts;
 mod jobs;
 mod login;
@@ -74,6 +75,7 @@ pub(super) fn router(app: App, rates: Rates) -> Router {
         .merge(regressions::routes())
         .merge(uploads::routes())
         .merge(github::routes())
+        .merge(gitlab::routes())
         .merge(hosts::routes())
         .merge(deliveries::routes())
         .merge(deletions::routes())

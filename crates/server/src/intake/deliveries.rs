@@ -1,10 +1,13 @@
-//! Webhook deliveries. Each is stored as it arrives, and `queue` acts on it later.
+//! What forges, polls and schedules tell of. Each delivery is stored as it arrives, and `queue` acts on it later.
 
 mod buttons;
 mod dispatches;
 mod fetching;
+pub(crate) mod from_gitlab;
 mod handling;
+mod merge_groups;
 pub(crate) mod missed;
+pub(crate) mod polling;
 mod pull_requests;
 mod pushes;
 pub(crate) mod queue;
@@ -24,6 +27,8 @@ use crate::error::Result;
 
 /// With a doubling pause, this rides out about ten minutes of trouble with the repository or GitHub.
 const MAX_TRIES: i32 = 8;
+/// Of all that come from GitLab. Their action says which kind each is.
+pub(crate) const GITLAB_EVENT: &str = "gitlab";
 const ASKS_NOTHING: &str = "this event asks for nothing";
 
 /// What came of a delivery, and why.
@@ -49,8 +54,16 @@ pub(crate) async fn store(
         metadata.as_ref().is_ok_and(|metadata| !metadata.matters(event)).then_some(ASKS_NOTHING);
     let Metadata { action, repository, .. } = metadata.unwrap_or_default();
     let repository = repository.as_ref().map_or("", |repository| &repository.full_name);
-    let arrival =
-        Arrival { guid, event, action: action.as_deref(), repository, body, missed_at, ignored_because };
+    let arrival = Arrival {
+        guid,
+        event,
+        action: action.as_deref(),
+        repository,
+        project_id: None,
+        body,
+        missed_at,
+        ignored_because,
+    };
     Ok(deliveries::receive(&app.db, arrival).await?)
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use pacegate_lab::forge::queued_for;
 use pacegate_plan::git::Sha;
 
 use super::policy::Policy;
@@ -11,8 +12,7 @@ use crate::error::Result;
 impl Intake {
     /// A branch that is not tracked has the default branch's. A merge queue's has that of the one that it goes into.
     pub(crate) async fn policy_of(&self, branch: &str) -> Result<Arc<Policy>> {
-        let queued_for = || Some(branch.strip_prefix("gh-readonly-queue/")?.rsplit_once("/pr-")?.0);
-        let name = queued_for().unwrap_or(branch);
+        let name = queued_for(branch).unwrap_or(branch);
         let Some((branch, policy)) = self.tracked.iter().find(|(it, _)| it.name.as_str() == name) else {
             return Ok(self.default_policy.clone());
         };

@@ -5,6 +5,7 @@ use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use pacegate_frames::text::excerpt;
+use pacegate_lab::forge::Tips;
 use pacegate_plan::git::{GitAccess, RepoUrl, Revision};
 use pacegate_processes::{Progress, REMOTE_SILENCE, Work};
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -18,6 +19,7 @@ use crate::measurement_lock::{BackgroundPermit, MeasurementLock};
 const TICK: Duration = Duration::from_secs(1);
 const NOTABLE_BYTES: u64 = 64 << 10;
 const MAX_OUTPUT_BYTES: u64 = 8 << 20;
+const MAX_POLLED_BRANCHES: usize = 20_000;
 
 /// Git and its helpers. Dropping it ends them with a signal on which git removes its lock files.
 struct Group(Option<Pid>);
@@ -48,6 +50,25 @@ pub(crate) async fn default_branch(
             None => format!("{repo} has no default branch; push a commit, or name one with --default-branch"),
         })
     })
+}
+
+/// Asks the remote where its branches are, and fetches nothing.
+pub(crate) async fn tips(lock: &MeasurementLock, repo: &RepoUrl) -> Result<Tips> {
+    let mut git = git::command(Path::new("/nonexistent"), None);
+    git.args(["ls-remote", "--heads", "--", repo.as_str()]);
+    let listing = stdout_of(repo, run(git, repo, lock, &mut lock.background_permit().await).await?)?;
+    let branches = listing.lines().filter_map(|line| line.split_once("\trefs/heads/"));
+    let tips: Tips = branches.filter_map(|(sha, name)| Some((name.to_owned(), sha.parse().ok()?))).collect();
+    match tips.len() {
+        // Or all would count as new once it is restored.
+        0 => Err(AppError::invalid(format!("{repo} has no branches"))),
+        count if count > MAX_POLLED_BRANCHES || listing.len() as u64 >= MAX_OUTPUT_BYTES => {
+            Err(AppError::invalid(format!(
+                "{repo} has too many branches to poll; the limit is {MAX_POLLED_BRANCHES}"
+            )))
+        }
+        _ => Ok(tips),
+    }
 }
 
 pub(super) fn stdout_of(repo: &RepoUrl, output: Output) -> Result<String> {

@@ -31,7 +31,8 @@ fields!(Commit {
 });
 
 fields!(StoredTrigger {
-    open: id, trigger, next_at, last_sha;
+    open: id, trigger, next_at, last_sha, polled_at;
+    reason: poll_problem;
 });
 
 fields!(StoredWaiver {

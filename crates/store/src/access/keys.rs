@@ -1,4 +1,4 @@
-//! Encrypts the secrets that the database holds: the GitHub App's, and the notify addresses.
+//! Encrypts the secrets that the database holds: the GitHub App's, GitLab's, and the notify addresses.
 //!
 //! The keys lie in a file of the data folder. The database has a spare of each, encrypted with the webhook secret. So a
 //! second server, or one whose folder is new, needs nothing but the secret that it needed anyway.
@@ -217,6 +217,10 @@ pub(crate) async fn stored(db: &PgPool) -> Result<Vec<Secret>> {
                    VALUES ('key', private_key), ('webhook secret', webhook_secret), ('client secret', client_secret)
                ) own (kind, value)
                UNION ALL SELECT format('the notify address of `%s`', name), notify_url FROM projects
+               UNION ALL SELECT format('the GitLab %s of `%s`', kind, name), value
+               FROM gitlab_projects JOIN projects p ON p.id = project_id, LATERAL (
+                   VALUES ('token', token), ('webhook secret', webhook_secret)
+               ) own (kind, value)
            ) secrets WHERE value IS NOT NULL"#
     );
     Ok(secrets.fetch_all(db).await?)

@@ -5,21 +5,27 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use pacegate_api::{Delivery, DeliveryFilter, DeliveryId, DeliveryState, JobId, ProjectId};
 use pacegate_frames::text::{excerpt, printable};
+use pacegate_lab::forge::Push;
 use pacegate_plan::git::Sha;
 use sqlx::PgExecutor;
 
+use crate::jobs::requests;
 use crate::wake_ups::CHANNEL;
 use crate::{PgConnection, PgPool, Result, StoreError, Topic, execute, from_now, wake};
 
 /// Anyone can send a wrong signature, so only this many refusals are kept.
 const REFUSALS_KEPT: i64 = 20;
 pub const PAGE_LENGTH: usize = 100;
+/// The event of a push that was found by asking the remote.
+pub const POLL_EVENT: &str = "poll";
 
 pub struct Arrival<'a> {
     pub guid: &'a str,
     pub event: &'a str,
     pub action: Option<&'a str>,
     pub repository: &'a str,
+    /// Set by a poll and by GitLab's webhook. GitHub's events are given their project later.
+    pub project_id: Option<ProjectId>,
     pub body: &'a [u8],
     /// When GitHub sent it, if we had to fetch it.
     pub missed_at: Option<DateTime<Utc>>,
@@ -31,6 +37,7 @@ pub struct Pending {
     pub id: DeliveryId,
     pub event: String,
     pub repository: String,
+    pub project_id: Option<ProjectId>,
     pub body: Vec<u8>,
     pub sent_at: DateTime<Utc>,
     pub tries: i32,
@@ -42,8 +49,8 @@ pub struct Pending {
 pub async fn receive(db: impl PgExecutor<'_>, arrival: Arrival<'_>) -> Result<bool> {
     let inserted = sqlx::query!(
         "WITH stored AS (
-             INSERT INTO deliveries (guid, event, action, repository, body, missed_at, message, state)
-             VALUES ($1, $2, $3, $4, $5, $6, $9, CASE WHEN $9::text IS NULL THEN 'pending' ELSE 'ignored' END)
+             INSERT INTO deliveries (guid, event, action, repository, body, missed_at, message, project_id, state)
+             VALUES ($1, $2, $3, $4, $5, $6, $9, $10, CASE WHEN $9::text IS NULL THEN 'pending' ELSE 'ignored' END)
              ON CONFLICT DO NOTHING RETURNING state
          )
          SELECT CASE WHEN state = 'pending' THEN pg_notify($7, $8)::text END AS sent FROM stored",
@@ -56,6 +63,7 @@ pub async fn receive(db: impl PgExecutor<'_>, arrival: Arrival<'_>) -> Result<bo
         CHANNEL,
         <&str>::from(Topic::Deliveries),
         arrival.ignored_because,
+        arrival.project_id as _,
     );
     Ok(inserted.fetch_optional(db).await?.is_some())
 }
@@ -103,7 +111,7 @@ pub async fn claim(
 ) -> Result<Option<Pending>> {
     let pending = sqlx::query_as!(
         Pending,
-        r#"SELECT id, event, repository, body, tries, sha, coalesce(missed_at, received_at) AS "sent_at!" FROM deliveries
+        r#"SELECT id, event, repository, project_id, body, tries, sha, coalesce(missed_at, received_at) AS "sent_at!" FROM deliveries
            WHERE state = 'pending' AND next_try_at <= now() AND repository <> ALL ($1) AND coalesce(id = $2, true)
            ORDER BY message IS NOT NULL, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED"#,
         busy,
@@ -152,6 +160,41 @@ pub async fn waiting_copy(db: &mut PgConnection, id: DeliveryId) -> Result<Optio
         id.0
     );
     Ok(guid.fetch_optional(db).await?)
+}
+
+/// The id of another delivery that has had this push measured, if a poll found either of the two. No other can
+/// until the transaction ends.
+pub async fn twin_of_push(
+    db: &mut PgConnection,
+    own: &Pending,
+    project_id: ProjectId,
+    push: &Push,
+) -> Result<Option<String>> {
+    requests::lock_project(db, Some(project_id)).await?;
+    let guid = sqlx::query_scalar!(
+        "SELECT guid FROM requests q JOIN deliveries d ON d.id = q.delivery_id
+         WHERE q.project_id = $1 AND q.sha = $2 AND git_ref = $3 AND source = 'push' AND d.id <> $4 AND $6 IN (d.event, $5) LIMIT 1",
+        project_id.0,
+        push.after.as_str(),
+        excerpt(&push.git_ref, 300),
+        own.id.0,
+        own.event,
+        POLL_EVENT,
+    );
+    Ok(guid.fetch_optional(db).await?)
+}
+
+/// Whether a delivery that came after this one, and was handled first, told of the end of this merge group.
+pub async fn is_group_gone(db: &mut PgConnection, own: &Pending, head: &Sha) -> Result<bool> {
+    let is_gone = sqlx::query_scalar!(
+        r#"SELECT EXISTS (
+               SELECT FROM deliveries WHERE state = 'noted' AND id > $1 AND repository = $2 AND sha = $3 AND event IN ('merge_group', 'push')
+           ) AS "is_gone!""#,
+        own.id.0,
+        own.repository,
+        head.as_str(),
+    );
+    Ok(is_gone.fetch_one(db).await?)
 }
 
 /// Waits until no other server is acting on a delivery of the same repository.
@@ -234,7 +277,8 @@ pub async fn list(
                       SELECT DISTINCT job_id FROM requests q JOIN request_jobs ON request_id = q.id WHERE delivery_id = d.id ORDER BY job_id
                   ) AS "job_ids!: Vec<JobId>"
            FROM deliveries d WHERE ($1::text IS NULL OR state = $1) AND d.id < $2
-             AND ($4 OR repository = '' OR event = 'schedule' OR lower(repository) IN (SELECT lower(github) FROM projects))
+             AND ($4 OR repository = '' OR event = 'schedule' OR lower(repository) IN (SELECT lower(github) FROM projects)
+                  OR d.project_id IS NOT NULL)
            ORDER BY d.id DESC LIMIT $3"#,
         filter.state as _,
         filter.before.map_or(i64::MAX, i64::from),

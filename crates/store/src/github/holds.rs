@@ -19,6 +19,8 @@ pub struct Hold {
     pub branch: Option<String>,
     pub pull_request: Option<i32>,
     pub run: Option<WorkflowRun>,
+    #[serde(default)]
+    pub for_merge_group: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

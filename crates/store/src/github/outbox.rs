@@ -1,9 +1,10 @@
 //! The commits whose check runs may be out of date. A row is added in the transaction that makes it so,
-//! and removed once GitHub has the news.
+//! and removed once the forge has the news.
 
 use std::time::Duration;
 
 use pacegate_api::{JobId, ProjectId, Unsent, WorkflowRun};
+use pacegate_frames::text::printable;
 use pacegate_plan::git::Sha;
 use pacegate_plan::plan::Selection;
 use sqlx::types::Json;
@@ -33,6 +34,7 @@ pub struct CheckedJob {
     pub workflow_runs: Vec<WorkflowRun>,
     pub on_software: bool,
     pub is_cancelled: bool,
+    pub for_merge_group: bool,
     part: Option<String>,
     has_plan: bool,
     borrows_config: bool,
@@ -52,8 +54,10 @@ impl CheckedJob {
 pub(crate) async fn queue_job(db: &mut PgConnection, job_id: JobId) -> Result<()> {
     let added = sqlx::query!(
         "INSERT INTO outbox (project_id, sha) SELECT j.project_id, j.sha FROM jobs j JOIN projects p ON p.id = j.project_id
-         WHERE j.id = $1 AND p.github_id IS NOT NULL
-           AND (j.purpose = 'check' OR j.purpose = 'compare' AND EXISTS (SELECT FROM posts WHERE project_id = p.id AND place = j.sha))
+         LEFT JOIN gitlab_projects g ON g.project_id = p.id
+         WHERE j.id = $1 AND coalesce(p.github_id, g.gitlab_id) IS NOT NULL
+           AND (j.purpose = 'check' OR j.purpose = 'compare'
+                AND (g.gitlab_id IS NOT NULL OR EXISTS (SELECT FROM posts WHERE project_id = p.id AND place = j.sha)))
            AND EXISTS (SELECT FROM request_jobs JOIN requests q ON q.id = request_id WHERE job_id = $1 AND source <> 'backfill')",
         job_id.0
     );
@@ -63,10 +67,11 @@ pub(crate) async fn queue_job(db: &mut PgConnection, job_id: JobId) -> Result<()
     }
 }
 
-pub(crate) async fn queue_commit(db: &mut PgConnection, project_id: ProjectId, sha: &Sha) -> Result<()> {
+pub async fn queue_commit(db: &mut PgConnection, project_id: ProjectId, sha: &Sha) -> Result<()> {
     execute!(
         &mut *db,
-        "INSERT INTO outbox (project_id, sha) SELECT id, $2 FROM projects WHERE id = $1 AND github_id IS NOT NULL",
+        "INSERT INTO outbox (project_id, sha) SELECT id, $2 FROM projects
+         WHERE id = $1 AND (github_id IS NOT NULL OR id IN (SELECT project_id FROM gitlab_projects))",
         project_id.0,
         sha.as_str()
     )?;
@@ -78,7 +83,9 @@ pub(crate) async fn queue_failures(db: &mut PgConnection, project_id: ProjectId)
     execute!(
         &mut *db,
         "INSERT INTO outbox (project_id, sha) SELECT $1, sha FROM jobs
-         WHERE project_id = $1 AND outcome = 'fail' AND EXISTS (SELECT FROM posts WHERE project_id = $1 AND place = jobs.sha)
+         WHERE project_id = $1 AND outcome = 'fail' AND (
+             EXISTS (SELECT FROM posts WHERE project_id = $1 AND place = jobs.sha) OR $1 IN (SELECT project_id FROM gitlab_projects)
+         )
          GROUP BY sha ORDER BY max(id) DESC LIMIT $2",
         project_id.0,
         COMMITS_RULED_AGAIN
@@ -125,6 +132,16 @@ pub async fn postpone(
     problem: &str,
     pause: Option<Duration>,
 ) -> Result<()> {
+    if let Some(pause) = pause {
+        // Its project's other commits would fare no better, and each would hold up those of other projects.
+        execute!(
+            &mut *db,
+            "UPDATE outbox SET due_at = greatest(due_at, clock_timestamp() + make_interval(secs => $2))
+             WHERE project_id IN (SELECT project_id FROM outbox WHERE id = ANY ($1))",
+            &due.ids,
+            pause.as_secs_f64()
+        )?;
+    }
     execute!(
         db,
         "WITH failed AS (DELETE FROM outbox WHERE id = ANY ($1) RETURNING *)
@@ -152,7 +169,7 @@ pub async fn jobs_of(db: &PgPool, project_id: ProjectId, sha: &Sha) -> Result<Ve
     let jobs = sqlx::query!(
         r#"SELECT j.id AS job_id, j.part, (array_agg(q.selection ORDER BY q.id DESC))[1] AS "selection!: Json<Selection>",
                   j.plan IS NOT NULL AS "has_plan!", j.config_sha IS NOT NULL AS "borrows_config!",
-                  j.cancelled_by IS NOT NULL AS "is_cancelled!",
+                  j.cancelled_by IS NOT NULL AS "is_cancelled!", bool_or(q.source = 'merge_group') AS "for_merge_group!",
                   EXISTS (SELECT FROM leases l JOIN epochs e ON e.id = l.epoch_id WHERE l.job_id = j.id AND e.profile = 'software') AS "on_software!",
                   CASE WHEN t.name IS NULL THEN coalesce(CASE WHEN b.id IS NULL THEN p.current_targets ELSE b.current_targets END, '{default}')
                        ELSE ARRAY[t.name] END AS "targets!", b.name AS "branch?: String",
@@ -167,9 +184,24 @@ pub async fn jobs_of(db: &PgPool, project_id: ProjectId, sha: &Sha) -> Result<Ve
     let jobs = jobs.map(|job| {
         let runs = job.runs.into_iter().flatten().map(|(id, attempt)| WorkflowRun { id, attempt });
         from_row!(job => CheckedJob {
-            job_id, branch, targets, selection, on_software, is_cancelled, part, has_plan, borrows_config;
+            job_id, branch, targets, selection, on_software, is_cancelled, for_merge_group, part, has_plan, borrows_config;
             workflow_runs: runs.collect(),
         })
     });
     Ok(jobs.fetch_all(db).await?)
+}
+
+/// As the tracked `branch`, or else the default one, named them when it was last read.
+pub async fn usual_targets(
+    db: &mut PgConnection,
+    project_id: ProjectId,
+    branch: Option<&str>,
+) -> Result<Vec<String>> {
+    let targets = sqlx::query_scalar!(
+        r#"SELECT coalesce(b.current_targets, p.current_targets, '{default}') AS "targets!"
+           FROM projects p LEFT JOIN branches b ON b.project_id = p.id AND b.name = $2 WHERE p.id = $1"#,
+        project_id.0,
+        branch.map(printable)
+    );
+    Ok(targets.fetch_one(db).await?)
 }

@@ -78,3 +78,15 @@ pub async fn confirm(
 pub async fn forget(db: &PgPool, tag: &str) -> Result<()> {
     execute!(db, "DELETE FROM posts WHERE tag = $1", tag)
 }
+
+/// Whether a check run of this name has ever let a merge through.
+pub async fn has_passed(db: &PgPool, project_id: ProjectId, name: &str) -> Result<bool> {
+    let has_passed = sqlx::query_scalar!(
+        r#"SELECT EXISTS (
+               SELECT FROM posts WHERE project_id = $1 AND name = $2 AND conclusion IN ('success', 'neutral', 'skipped')
+           ) AS "has_passed!""#,
+        project_id.0,
+        name
+    );
+    Ok(has_passed.fetch_one(db).await?)
+}

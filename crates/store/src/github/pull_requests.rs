@@ -2,9 +2,10 @@
 
 use chrono::{DateTime, Utc};
 use pacegate_api::ProjectId;
+use pacegate_frames::text::printable;
 use pacegate_plan::git::Sha;
 
-use crate::{PgConnection, PgPool, Result};
+use crate::{PgConnection, PgPool, Result, execute};
 
 /// Nothing if something newer is known. False if another event has the same second, since either may be the later.
 pub async fn note_head(
@@ -26,11 +27,27 @@ pub async fn note_head(
     Ok(noted.fetch_optional(db).await?)
 }
 
-pub async fn with_head(db: &PgPool, project_id: ProjectId, sha: &Sha) -> Result<Vec<i32>> {
-    let numbers = sqlx::query_scalar!(
-        "SELECT number FROM pull_requests WHERE project_id = $1 AND sha = $2",
+pub async fn note_source_branch(
+    db: &mut PgConnection,
+    project_id: ProjectId,
+    number: i32,
+    branch: &str,
+) -> Result<()> {
+    execute!(
+        db,
+        "UPDATE pull_requests SET source_branch = $3 WHERE project_id = $1 AND number = $2",
+        project_id.0,
+        number,
+        printable(branch)
+    )
+}
+
+/// Each one's number, and its source branch if that was noted.
+pub async fn with_head(db: &PgPool, project_id: ProjectId, sha: &Sha) -> Result<Vec<(i32, Option<String>)>> {
+    let found = sqlx::query!(
+        "SELECT number, source_branch FROM pull_requests WHERE project_id = $1 AND sha = $2",
         project_id.0,
         sha.as_str()
     );
-    Ok(numbers.fetch_all(db).await?)
+    Ok(found.map(|row| (row.number, row.source_branch)).fetch_all(db).await?)
 }

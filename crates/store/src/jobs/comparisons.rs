@@ -23,7 +23,7 @@ pub async fn for_check(db: &PgPool, job_id: JobId) -> Result<Option<JobId>> {
         "SELECT again.id FROM (
              SELECT c.* FROM jobs j JOIN jobs c USING (project_id, sha)
              JOIN request_jobs ON job_id = c.id JOIN requests q ON q.id = request_id
-             WHERE j.id = $1 AND j.purpose = 'check' AND c.purpose = 'compare' AND (q.pull_request IS NOT NULL OR q.source = 'push')
+             WHERE j.id = $1 AND j.purpose = 'check' AND c.purpose = 'compare' AND (q.pull_request IS NOT NULL OR q.source IN ('push', 'merge_group'))
                AND c.branch_id IS NOT DISTINCT FROM j.branch_id AND (c.plan IS NULL OR c.target_id = j.target_id AND c.part IS NOT DISTINCT FROM j.part)
              ORDER BY c.id DESC LIMIT 1
          ) asked JOIN jobs again USING (project_id, sha, base_sha, purpose)

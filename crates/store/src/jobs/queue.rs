@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use pacegate_api::{Cancellation, JobId, JobState, ProjectId, WorkflowRun};
 use pacegate_frames::outcome::JobOutcome;
-use pacegate_frames::text::printable;
+use pacegate_frames::text::{excerpt, printable};
 use pacegate_hardware::needs::Needs;
 use pacegate_lab::fair_share::Waiting;
+use pacegate_lab::forge::MergeGroup;
 use pacegate_lab::job_outcome::JobEnd;
 use pacegate_plan::git::Sha;
 use sqlx::PgExecutor;
@@ -110,6 +111,8 @@ pub enum Withdrawal<'a> {
         /// The one that it goes into.
         branch: &'a str,
     },
+    /// Those for a merge queue's commit whose jobs are still queued.
+    MergeGroup(&'a MergeGroup),
 }
 
 /// Cancels the jobs that no other request wants, and returns how many jobs were affected.
@@ -122,12 +125,14 @@ pub async fn withdraw(
     let (run, pull_request, except, branch) = match which {
         Withdrawal::WorkflowRun(run) => (Some(run), None, None, None),
         Withdrawal::PullRequest { number, except, branch } => (None, Some(number), except, Some(branch)),
+        Withdrawal::MergeGroup(_) => (None, None, None, None),
     };
+    let group = if let Withdrawal::MergeGroup(group) = which { Some(group) } else { None };
     requests::lock_project(db, Some(project_id)).await?;
     let wanted = sqlx::query!(
         "SELECT job_id, request_id FROM requests q JOIN request_jobs ON request_id = q.id JOIN jobs j ON j.id = job_id
          WHERE q.project_id = $1 AND NOT withdrawn AND j.state <> 'finished' AND j.cancelled_by IS NULL
-           AND (workflow_run_id = $2 AND workflow_run_attempt = $3
+           AND (workflow_run_id = $2 AND workflow_run_attempt = $3 OR q.sha = $7 AND q.git_ref = $8 AND j.state = 'queued'
                 OR pull_request = $4 AND j.state = 'queued' AND (q.sha, j.branch_id) IS DISTINCT FROM (
                     $5::text, (SELECT id FROM branches WHERE project_id = $1 AND name = $6 AND is_tracked)
                 ))
@@ -137,7 +142,9 @@ pub async fn withdraw(
         run.map(|run| run.attempt),
         pull_request,
         except.map(Sha::as_str),
-        branch.map(pacegate_frames::text::printable),
+        branch.map(printable),
+        group.map(|group| group.head.as_str()),
+        group.map(|group| excerpt(&group.git_ref, 300)),
     );
     let wanted = wanted.fetch_all(&mut *db).await?;
     for link in &wanted {

@@ -2,8 +2,7 @@
 
 use pacegate_analysis::bisect::Step;
 use pacegate_api::{
-    BisectionId, BranchId, Commit, DeliveryId, HostId, JobId, ProjectId, Purpose, Request, RequestId,
-    RequestSource, Side,
+    BisectionId, BranchId, Commit, DeliveryId, HostId, JobId, ProjectId, Purpose, Request, RequestId, Side,
 };
 use pacegate_frames::text::excerpt;
 use pacegate_hardware::needs::Needs;
@@ -107,13 +106,14 @@ pub(crate) async fn lock_project(db: &mut PgConnection, project_id: Option<Proje
 }
 
 /// A workflow run can ask both by its dispatch and from a step, and a delivery can be replayed.
+/// A merge group is told of both by its own event and by a push.
 /// Reopening a pull request must not give its commit another roll of the dice.
 async fn jobs_of_twin(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<JobId>> {
     let run = new.request.workflow_run;
     let jobs = sqlx::query_scalar!(
         "SELECT DISTINCT job_id FROM requests q JOIN request_jobs ON request_id = q.id JOIN jobs j ON j.id = job_id
          WHERE (workflow_run_id = $1 AND workflow_run_attempt = $2 OR delivery_id = $3
-                OR source = 'pull_request' AND $8 AND j.state <> 'queued' AND j.cancelled_by IS NULL)
+                OR source = $8 AND j.cancelled_by IS NULL AND (source = 'merge_group' OR source = 'pull_request' AND j.state <> 'queued'))
            AND q.project_id = $4 AND q.sha = $5 AND selection = $6 AND config_sha IS NOT DISTINCT FROM $7
            AND base_sha IS NOT DISTINCT FROM $9 AND branch_id IS NOT DISTINCT FROM $10 ORDER BY job_id",
         run.map(|run| run.id),
@@ -123,7 +123,7 @@ async fn jobs_of_twin(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<Job
         new.commit.sha.as_str(),
         jsonb(&new.selection),
         new.config_sha.as_ref().map(Sha::as_str),
-        new.request.source == RequestSource::PullRequest,
+        new.request.source as _,
         new.base_sha(),
         new.branch_id as _,
     );

@@ -43,17 +43,22 @@ pub async fn add(
     let added = added.fetch_optional(&mut *tx).await?.ok_or_else(full)?;
     wake(&mut tx, Topic::Schedules).await?;
     tx.commit().await?;
-    Ok(from_row!(added => StoredTrigger { id, next_at, last_sha; trigger: trigger.clone() }))
+    Ok(
+        from_row!(added => StoredTrigger { id, next_at, last_sha; trigger: trigger.clone(), polled_at: None, poll_problem: None }),
+    )
 }
 
 /// Of one project, or of all.
 pub async fn list(db: impl PgExecutor<'_>, project_id: Option<ProjectId>) -> Result<Vec<StoredTrigger>> {
     let triggers = sqlx::query!(
-        "SELECT id, trigger, next_at, last_sha FROM triggers
-         WHERE coalesce(project_id = $1, true) ORDER BY id",
+        r#"SELECT id, trigger, next_at, last_sha, polled_at AS "polled_at?", problem AS "poll_problem?"
+           FROM triggers t LEFT JOIN polls p ON p.project_id = t.project_id AND trigger ->> 'on' = 'push'
+           WHERE coalesce(t.project_id = $1, true) ORDER BY id"#,
         project_id as _
     );
-    let triggers = triggers.map(|row| from_row!(row => StoredTrigger { id, trigger, next_at, last_sha }));
+    let triggers = triggers.map(
+        |row| from_row!(row => StoredTrigger { id, trigger, next_at, last_sha, polled_at, poll_problem }),
+    );
     Ok(triggers.fetch_all(db).await?)
 }
 

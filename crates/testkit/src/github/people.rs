@@ -35,8 +35,8 @@ impl GitHub {
         self.world().app = json!({
             "hook_attributes": { "url": format!("{lab}/github/webhook") },
             "callback_urls": [format!("{lab}/login/github/callback")],
-            "default_permissions": { "metadata": "read", "contents": "read", "actions": "read", "checks": "write", "pull_requests": "write" },
-            "default_events": ["workflow_dispatch", "workflow_run", "push", "pull_request"],
+            "default_permissions": { "metadata": "read", "contents": "read", "actions": "read", "checks": "write", "pull_requests": "write", "merge_queues": "read" },
+            "default_events": ["workflow_dispatch", "workflow_run", "push", "pull_request", "merge_group"],
         });
     }
 
@@ -85,6 +85,14 @@ impl GitHub {
         json!({ "action": action, "pull_request": {
             "number": 5, "state": if action == "closed" { "closed" } else { "open" }, "updated_at": Utc::now() + TimeDelta::seconds(tick),
             "head": { "ref": "change", "sha": head, "repo": source }, "base": { "ref": "main", "sha": base, "repo": own },
+        }})
+    }
+
+    /// The payload about the queue's commit `head`, for pull request `number` into `main`.
+    pub fn merge_group(&self, action: &str, number: u32, base: &str, head: &str) -> Value {
+        json!({ "action": action, "merge_group": {
+            "head_sha": head, "head_ref": format!("refs/heads/gh-readonly-queue/main/pr-{number}-{base}"),
+            "base_sha": base, "base_ref": "refs/heads/main",
         }})
     }
 

@@ -25,6 +25,7 @@ const TIMING: Timing = Timing {
     affinity_wait: Duration::from_secs(600),
     host_timeout: Duration::from_secs(60),
     github_poll: Duration::from_secs(30),
+    git_poll: Duration::from_secs(15),
     stall_after: Duration::from_secs(1800),
     notify_after: Duration::from_secs(120),
 };

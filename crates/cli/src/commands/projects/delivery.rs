@@ -19,7 +19,7 @@ pub(crate) enum DeliveryCommand {
     },
     /// Act on a delivery again; it makes no job that it has made before
     Replay {
-        /// Its id, as GitHub shows it
+        /// Its id, as `delivery list` shows it
         #[arg(value_parser = name_of("delivery"))]
         id: String,
     },
@@ -54,6 +54,6 @@ fn describe(deliveries: &[api::Delivery]) -> String {
         ]
     };
     let header = ["NUMBER", "RECEIVED (UTC)", "DELIVERY", "EVENT", "STATE", "DETAIL"];
-    let empty = "No deliveries; they come once the GitHub App is set up, at /github.";
+    let empty = "No deliveries; they come from GitHub, GitLab, polls and schedules.";
     table(header, deliveries.iter().map(row), empty)
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use pacegate_api::{Client, GitHubStatus, NewApp};
+use pacegate_api::{Client, GitHubStatus, NewApp, Unsent};
 use pacegate_local::config::read_at_most;
 
 use crate::output::{Output, progress, table};
@@ -38,24 +38,25 @@ pub(crate) enum Command {
 }
 
 pub(crate) fn run(command: Command, client: Client, out: Output) -> Result<u8> {
-    let read = |file: PathBuf| {
-        read_at_most(&file, MAX_SECRET_BYTES).with_context(|| format!("cannot read {}", file.display()))
-    };
     let status: GitHubStatus = match command {
         Command::Status => client.get("github")?,
         Command::Connect { app_id, private_key, webhook_secret, client_secret, site, dashboard_url } => {
             let new = NewApp {
                 site,
                 app_id,
-                private_key: read(private_key)?,
-                webhook_secret: webhook_secret.map(read).transpose()?,
-                client_secret: client_secret.map(read).transpose()?,
+                private_key: read_secret(private_key)?,
+                webhook_secret: webhook_secret.map(read_secret).transpose()?,
+                client_secret: client_secret.map(read_secret).transpose()?,
                 dashboard_url: dashboard_url.unwrap_or(client.url().to_owned()),
             };
             client.put("github", &new)?
         }
     };
     out.show(&status, || describe(&status, client.url()))
+}
+
+pub(super) fn read_secret(file: PathBuf) -> Result<String> {
+    read_at_most(&file, MAX_SECRET_BYTES).with_context(|| format!("cannot read {}", file.display()))
 }
 
 fn describe(status: &GitHubStatus, url: &str) -> String {
@@ -85,14 +86,16 @@ fn warnings(status: &GitHubStatus) -> Vec<String> {
     let of_installations = status.installations.iter().flat_map(|installation| {
         installation.problems.iter().map(|problem| format!("{}: {problem}", installation.account))
     });
-    let unsent = status.unsent.iter().filter_map(|unsent| {
-        Some(format!(
-            "{} {} is not reported yet: {}",
-            unsent.project,
-            unsent.sha.short(),
-            unsent.problem.as_ref()?
-        ))
-    });
+    let unsent = status.unsent.iter().filter_map(why_unsent);
     let problems = status.problem.iter().chain(of_polling).cloned().chain(of_installations).chain(unsent);
     problems.map(|problem| format!("warning: {problem}")).collect()
+}
+
+pub(super) fn why_unsent(unsent: &Unsent) -> Option<String> {
+    Some(format!(
+        "{} {} is not reported yet: {}",
+        unsent.project,
+        unsent.sha.short(),
+        unsent.problem.as_ref()?
+    ))
 }

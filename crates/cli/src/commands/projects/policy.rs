@@ -17,7 +17,7 @@ pub(crate) enum TriggerCommand {
     Add {
         #[command(flatten)]
         of: Of,
-        /// `push`, `pull-request` or `schedule`
+        /// `push`, `schedule` or `pull-request`, which also stands for merge requests and merge queues
         #[arg(value_parser = occasion)]
         on: Occasion,
         /// The branch that is pushed to, merged into or measured, such as 'release/*'; repeatable [default: the default branch]
@@ -135,10 +135,16 @@ pub(crate) fn waiver(command: WaiverCommand, client: Client, out: Output) -> Res
 fn describe_triggers(triggers: &[StoredTrigger]) -> String {
     let row = |stored: &StoredTrigger| {
         let next = stored.next_at.map_or("-".to_owned(), |time| time.format("%F %H:%M").to_string());
-        [stored.id.to_string(), stored.trigger.to_string(), next]
+        let polled = stored.polled_at.map(|time| format!(" (polled at {} UTC)", time.format("%F %T")));
+        [stored.id.to_string(), format!("{}{}", stored.trigger, polled.unwrap_or_default()), next]
     };
     let header = ["ID", "TRIGGER", "NEXT (UTC)"];
-    table(header, triggers.iter().map(row), "No triggers; only dispatches and submissions make jobs.")
+    let listed =
+        table(header, triggers.iter().map(row), "No triggers; only dispatches and submissions make jobs.");
+    match triggers.iter().find_map(|stored| stored.poll_problem.as_ref()) {
+        Some(problem) => format!("{}\nwarning: no pushes are heard of: {problem}", listed.trim_end()),
+        None => listed,
+    }
 }
 
 fn describe_waivers(waivers: &[StoredWaiver]) -> String {

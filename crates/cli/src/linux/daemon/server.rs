@@ -77,6 +77,9 @@ pub(crate) struct Server {
     /// How often to ask GitHub for deliveries that did not arrive
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = time_from(1))]
     github_poll: Duration,
+    /// How often to ask a remote for pushes, if its project has a push trigger and no GitHub App
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = time_from(1))]
+    git_poll: Duration,
 }
 
 /// A server that has its port, its database and its secrets, and has yet to serve.
@@ -153,6 +156,7 @@ impl Server {
                 affinity_wait: *self.affinity_wait,
                 host_timeout: self.host_timeout,
                 github_poll: self.github_poll,
+                git_poll: self.git_poll,
                 stall_after: self.stall_after,
                 notify_after: self.notify_after,
             },

@@ -50,7 +50,8 @@ fn run_step(studio: &Studio, run: &Dispatched, inputs: &[(&str, &str)]) -> Step 
     bash.env("GITHUB_OUTPUT", &outputs).env("GITHUB_STEP_SUMMARY", &summary).envs([
         ("GITHUB_API_URL", &*format!("{}/api/v3", github.url)),
         ("GITHUB_REPOSITORY", "studio/game"),
-        ("GITHUB_EVENT_NAME", "workflow_dispatch"),
+        ("GITHUB_EVENT_NAME", run.run["event"].as_str().unwrap()),
+        ("GITHUB_REF", &format!("refs/heads/{}", run.run["head_branch"].as_str().unwrap())),
         ("GITHUB_SHA", run.run["head_sha"].as_str().unwrap()),
         ("GITHUB_RUN_ID", &run.id.to_string()),
         ("GITHUB_RUN_ATTEMPT", "1"),
@@ -217,4 +218,31 @@ fn an_actions_token_is_good_only_for_its_own_repository_workflow_and_commit() {
         ("POST", "/api/v1/login-links"),
     ];
     assert_eq!(routes.map(|(method, path)| lent(method, path)), [200, 403, 403, 403]);
+}
+
+#[test]
+fn a_merge_queues_workflow_waits_for_its_commit_or_submits_it() {
+    let studio = Studio::new(Lab::scripted());
+    let Studio { lab, github, repo, root } = &studio;
+    lab.json("trigger add game pull-request --path *.sh");
+    let enqueue = |number: u32, file: &str, text: &str| {
+        let branch = format!("gh-readonly-queue/main/pr-{number}-{root}");
+        repo.branch(&branch);
+        let head = repo.write(file, &format!("{}{text}", read(repo.path.join(file)))).commit("Merge");
+        github.send("merge_group", &github.merge_group("checks_requested", number, root, &head));
+        let mut started = github.start_run(&head, json!({}));
+        started.run = merged(started.run, &json!({ "event": "merge_group", "head_branch": branch }));
+        started
+    };
+    let reader = github.workflow_token(json!({ "checks": "read" }));
+    run_step(&studio, &enqueue(5, "README.md", "Walk."), &[("github-token", &reader)])
+        .ended(0, "outcome=inconclusive conclusion=skipped jobs=[]");
+    let slow = enqueue(6, "game.sh", STUTTERING);
+    run_step(&studio, &slow, &[("github-token", &reader)])
+        .ended(1, "outcome=fail conclusion=failure jobs=[1]");
+
+    let token = lab.cli("token create ci --role submitter").stdout;
+    run_step(&studio, &slow, &[("url", &lab.url), ("token", &token), ("project", "game"), ("artifacts", "")])
+        .ended(1, "outcome=fail conclusion=failure jobs=[2]");
+    assert_has(lab.api("jobs/2")["request"]["ref"].as_str().unwrap(), "gh-readonly-queue/main/pr-6");
 }

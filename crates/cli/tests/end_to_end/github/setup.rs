@@ -44,7 +44,9 @@ fn an_admin_clicks_from_nothing_to_a_check_on_a_commit() {
     studio.check(&studio.root, "pacegate / default (software)", "success");
     assert_snapshot!(scrubbed(&studio.lab.cli("trigger add game pull-request").stderr), @r"
     warning: studio: the App lacks the permission `pull_requests: write`
+    warning: studio: the App lacks the permission `merge_queues: read`, which only a merge queue needs
     warning: studio: the App lacks the event `pull_request`
+    warning: studio: the App lacks the event `merge_group`, which only a merge queue needs
     ");
 
     studio.lab.sql("UPDATE deliveries SET state = 'rejected'");

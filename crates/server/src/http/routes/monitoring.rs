@@ -39,7 +39,7 @@ async fn show_status(Anyone(bearer): Anyone) -> Json<Status> {
     })
 }
 
-/// The hosts that are unqualified or offline, and a queue that is stalled.
+/// The hosts that are unqualified or offline, a queue that is stalled, and remotes that cannot be polled.
 #[utoipa::path(get, path = "/alerts", responses((status = OK, body = Vec<Alert>)))]
 async fn list_alerts(app: App, Reader(sight): Reader) -> Result<Json<Vec<Alert>>> {
     Ok(Json(sight.show(alerting::current(&app).await?)))

@@ -5,11 +5,12 @@ use pacegate_api::{StoredTrigger, StoredWaiver, TriggerId, WaiverId};
 use pacegate_frames::text::{check_name, excerpt};
 use pacegate_lab::merge::Waiver;
 use pacegate_lab::trigger::{Occasion, Trigger};
-use pacegate_store::projects;
 use pacegate_store::projects::{triggers, waivers};
+use pacegate_store::{gitlab, projects};
 use serde_json::json;
 
 use crate::http::prelude::*;
+use crate::intake::deliveries::polling;
 use crate::trends::metrics;
 
 const LONGEST_WAIVER: Days = Days::new(366);
@@ -33,14 +34,23 @@ async fn add_trigger(
     Json(trigger): Json<Trigger>,
 ) -> Result<Created<StoredTrigger>> {
     let project = projects::named(&app.db, &name).await?;
-    if trigger.on != Occasion::Schedule && project.github.is_none() {
+    if trigger.on == Occasion::PullRequest
+        && project.github.is_none()
+        && gitlab::of_project(&app.db, project.id).await?.is_none()
+    {
         return Err(AppError::invalid(format!(
-            "name its repository first: `pacegate project set {name} --github OWNER/REPO`"
+            "only a forge tells of pull requests: run `pacegate project set {name} --github OWNER/REPO` or \
+             `pacegate gitlab connect {name}` first"
         )));
     }
     let next_at = trigger.check().and_then(|()| trigger.next_time(Utc::now())).map_err(AppError::invalid)?;
     callers::audit_detail(json!(trigger).to_string());
-    Ok(Created(triggers::add(&app.db, project.id, &trigger, next_at).await?))
+    let added = triggers::add(&app.db, project.id, &trigger, next_at).await?;
+    if trigger.on == Occasion::Push {
+        polling::begin(&app, &project).await?;
+    }
+    let listed = triggers::list(&app.db, Some(project.id)).await?;
+    Ok(Created(listed.into_iter().find(|stored| stored.id == added.id).unwrap_or(added)))
 }
 
 /// Removes a trigger. Needs the admin role.

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use pacegate_api::{DeliveryState, JobState, RequestSource};
 use pacegate_github::checks::{ACCEPT, APPROVE, MEASURE_AGAIN};
-use pacegate_github::events::Event;
 use pacegate_plan::git::Sha;
 use pacegate_store::github::holds::{self, Why};
 use pacegate_store::jobs;
@@ -50,11 +49,12 @@ async fn accept(handling: &mut Handling<'_>, sha: &Sha, name: Option<&str>) -> R
     ))
 }
 
-async fn approve(handling: &mut Handling<'_>, sha: &Sha) -> Result<Handled> {
+/// The sender must be known to be a writer.
+pub(super) async fn approve(handling: &mut Handling<'_>, sha: &Sha) -> Result<Handled> {
     let holds = holds::of_commit(&mut *handling.db, handling.project.id, sha).await?;
     let waiting = holds.iter().rfind(|held| held.hold.why == Why::Approval && held.approved_by.is_none());
     if let Some(held) = waiting
-        && let Event::PullRequest(pull) = handling.recall("pull_request", held.delivery_id).await?
+        && let Some(pull) = handling.recall_pull_request(held.delivery_id).await?
     {
         return Ok(pull_requests::on_change(handling, &pull, true).await?.undone_if_waiting());
     }

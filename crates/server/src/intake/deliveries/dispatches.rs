@@ -152,6 +152,7 @@ async fn measure(handling: &mut Handling<'_>, dispatch: &Dispatch, run: &StoredR
             branch: None,
             pull_request: None,
             run: Some(attempt),
+            for_merge_group: false,
         };
         holds::add(handling.db, handling.project.id, &run.sha, &hold, handling.delivery.id).await?;
     }

@@ -7,6 +7,8 @@ use chrono::Utc;
 use pacegate_api::{DeliveryId, DeliveryState, Project, RequestSource};
 use pacegate_frames::text::{counted, excerpt};
 use pacegate_github::events::{Event, Metadata, PayloadError};
+use pacegate_gitlab::events as gitlab;
+use pacegate_lab::forge::PullRequest;
 use pacegate_lab::trigger::{Occasion, Trigger};
 use pacegate_plan::git::{Revision, Sha};
 use pacegate_plan::plan::Selection;
@@ -16,7 +18,7 @@ use pacegate_store::projects::triggers;
 use pacegate_store::{PgConnection, StoreError};
 
 use super::fetching::{Fetched, Wanted};
-use super::{Handled, has_tries_left, repeats};
+use super::{GITLAB_EVENT, Handled, has_tries_left, repeats};
 use crate::app::App;
 use crate::error::{AppError, ErrorKind, Result};
 use crate::github::Link;
@@ -97,7 +99,7 @@ impl Handling<'_> {
         }
     }
 
-    /// For a commit that GitHub named, which its branch may have left since. A fork's never enters the mirror.
+    /// For a commit that a forge or a poll named, which its branch may have left since. A fork's never enters the mirror.
     pub(super) async fn obtain(&mut self, sha: &Sha, is_forks: bool) -> Result<()> {
         if let Some(obtained) = self.fetched.commits.get(sha.as_str()) {
             return obtained.as_ref().copied().map_err(AppError::clone);
@@ -118,6 +120,34 @@ impl Handling<'_> {
         Ok(tip)
     }
 
+    pub(super) async fn tip_of(&mut self, branch: &str) -> Result<Sha> {
+        let name = format!("refs/heads/{branch}").parse::<Revision>();
+        let name = name.map_err(|error| AppError::invalid(error.to_string()))?;
+        self.intake(None)?.mirror.resolve(&name).await
+    }
+
+    /// Whether the forge can tell us who may approve a fork's commit.
+    pub(super) fn can_ask_for_approval(&self) -> bool {
+        self.link.is_some() || self.is_from_gitlab()
+    }
+
+    fn is_from_gitlab(&self) -> bool {
+        self.delivery.project_id.is_some() && self.delivery.event == GITLAB_EVENT
+    }
+
+    /// The pull request that an earlier delivery of the same forge brought.
+    pub(super) async fn recall_pull_request(
+        &mut self,
+        delivery_id: DeliveryId,
+    ) -> Result<Option<PullRequest>> {
+        if self.is_from_gitlab() {
+            let event = parse_gitlabs(&deliveries::body(self.db, delivery_id).await?)?.1;
+            return Ok(if let gitlab::Event::MergeRequest(pull, _) = event { Some(pull) } else { None });
+        }
+        let event = self.recall("pull_request", delivery_id).await?;
+        Ok(if let Event::PullRequest(pull) = event { Some(pull) } else { None })
+    }
+
     /// The event that an earlier delivery brought.
     pub(super) async fn recall(&mut self, event: &str, delivery_id: DeliveryId) -> Result<Event> {
         Ok(parse(event, &deliveries::body(self.db, delivery_id).await?)?.1)
@@ -128,5 +158,11 @@ pub(super) fn parse(event: &str, body: &[u8]) -> Result<(Metadata, Event)> {
     let invalid = |error: PayloadError| AppError::invalid(excerpt(&error.to_string(), 300));
     let metadata = Metadata::parse(event, body).map_err(invalid)?;
     let event = Event::parse(event, &metadata, body).map_err(invalid)?;
+    Ok((metadata, event))
+}
+
+pub(super) fn parse_gitlabs(body: &[u8]) -> Result<(gitlab::Metadata, gitlab::Event)> {
+    let metadata = gitlab::Metadata::parse(body).map_err(AppError::invalid)?;
+    let event = gitlab::Event::parse(&metadata, body).map_err(AppError::invalid)?;
     Ok((metadata, event))
 }

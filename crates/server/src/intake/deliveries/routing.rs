@@ -2,13 +2,16 @@
 
 use pacegate_api::{DeliveryState, Project};
 use pacegate_github::events::{Event, Metadata};
-use pacegate_store::github::deliveries::Pending;
+use pacegate_store::github::deliveries::{POLL_EVENT, Pending};
 use pacegate_store::github::{app as github_app, outbox};
 use pacegate_store::{PgConnection, projects};
 
 use super::fetching::Fetched;
-use super::handling::{Handling, parse};
-use super::{ASKS_NOTHING, Handled, buttons, dispatches, ignored, pull_requests, pushes, schedules};
+use super::handling::{Handling, parse, parse_gitlabs};
+use super::{
+    ASKS_NOTHING, Handled, buttons, dispatches, from_gitlab, ignored, merge_groups, pull_requests, pushes,
+    schedules,
+};
 use crate::app::App;
 use crate::error::{AppError, Result};
 use crate::github::{self, Link};
@@ -25,6 +28,19 @@ pub(super) async fn act_on(
         };
         let handling = &mut Handling { app, db, delivery, project, sender: "pacegate", link: None, fetched };
         return schedules::on_time(handling, trigger).await;
+    }
+    if let Some(project_id) = delivery.project_id {
+        let projects = projects::list(&app.db).await?;
+        let Some(project) = projects.into_iter().find(|project| project.id == project_id) else {
+            return ignored("its project has been deleted");
+        };
+        let mut handling = Handling { app, db, delivery, project, sender: "pacegate", link: None, fetched };
+        if delivery.event == POLL_EVENT {
+            let push = serde_json::from_slice(&delivery.body).map_err(AppError::internal)?;
+            return pushes::on_push(&mut handling, &push).await;
+        }
+        let (metadata, event) = parse_gitlabs(&delivery.body)?;
+        return from_gitlab::on_event(&mut Handling { sender: metadata.sender(), ..handling }, event).await;
     }
     let (metadata, event) = parse(&delivery.event, &delivery.body)?;
     let link = if metadata.installation.is_some() { app.github.link().await? } else { None };
@@ -49,6 +65,7 @@ pub(super) async fn act_on(
         Event::Run(run) => dispatches::on_run(handling, &run).await,
         Event::Push(push) => pushes::on_push(handling, &push).await,
         Event::PullRequest(pull) => pull_requests::on_change(handling, &pull, false).await,
+        Event::MergeGroup(group) => merge_groups::on_change(handling, &group).await,
         Event::Check { sha, name, button } => {
             buttons::on_press(handling, &sha, name.as_deref(), button.as_deref()).await
         }

@@ -32,6 +32,7 @@ pub(crate) async fn fire_next(app: App) -> Result<Option<Duration>> {
             event: EVENT,
             action: None,
             repository: due.github.as_ref().unwrap_or(&due.project),
+            project_id: None,
             body: body.as_bytes(),
             missed_at: None,
             ignored_because: None,

@@ -80,7 +80,7 @@ pub(super) async fn delete(db: &mut PgConnection, name: &str) -> Result<()> {
         "DELETE FROM commits WHERE project_id = ANY ($1)",
         // Another project may have had the repository before.
         "DELETE FROM deliveries WHERE id IN (
-             SELECT d.id FROM deliveries d JOIN projects p ON lower(d.repository) IN (lower(p.github), lower(p.name))
+             SELECT d.id FROM deliveries d JOIN projects p ON lower(d.repository) IN (lower(p.github), lower(p.name)) OR d.project_id = p.id
              WHERE p.id = ANY ($1) AND NOT EXISTS (SELECT FROM requests WHERE delivery_id = d.id)
                AND NOT EXISTS (SELECT FROM holds WHERE delivery_id = d.id) AND NOT EXISTS (SELECT FROM workflow_runs WHERE dispatch_id = d.id)
              FOR UPDATE OF d SKIP LOCKED
