@@ -13,6 +13,8 @@ CREATE TABLE builds (
     listing text,
     files bigint NOT NULL,
     bytes bigint NOT NULL,
+    -- The folder that it was built in, below which its debug information names the sources.
+    source_root text,
     supplied_by text,
     -- For one of ours: a hash of what the job asked for, and what the host that made it brought to that.
     recipe text,
@@ -20,12 +22,16 @@ CREATE TABLE builds (
     -- The attempt that made it, which has its log.
     lease_id bigint REFERENCES leases ON DELETE SET NULL,
     created_at timestamptz NOT NULL DEFAULT now(),
+    -- When a builder last found that it would make the same again.
+    checked_at timestamptz NOT NULL DEFAULT now(),
     used_at timestamptz NOT NULL DEFAULT now(),
     CHECK ((supplied_by IS NULL) = (recipe IS NOT NULL)),
     CHECK ((recipe IS NULL) = (toolchain IS NULL))
 );
 CREATE INDEX builds_by_commit ON builds (project_id, sha);
 CREATE INDEX builds_by_listing ON builds (project_id, listing) WHERE listing IS NOT NULL;
+CREATE INDEX builds_by_recipe ON builds (project_id, recipe) WHERE listing IS NOT NULL;
+CREATE INDEX builds_by_check ON builds (project_id, checked_at) WHERE recipe IS NOT NULL;
 CREATE INDEX builds_by_lease ON builds (lease_id) WHERE lease_id IS NOT NULL;
 
 -- The builds that a job measures, unless it builds on the host that measures.

@@ -12,6 +12,8 @@ inputs:
     description: The dashboard's address, if it is not `url`. Only OIDC needs it.
   sha:
     description: The commit. By default the run's own, or a pull request's head.
+  build:
+    description: A folder or an archive to measure as the commit's build. It needs `url`, and `pacegate` on the runner's PATH.
   target:
     description: Targets, with commas. Blank for all.
   scenario:
@@ -58,6 +60,7 @@ runs:
         INPUT_PROJECT: ${{ inputs.project }}
         INPUT_AUDIENCE: ${{ inputs.audience }}
         INPUT_SHA: ${{ inputs.sha || github.event.pull_request.head.sha }}
+        INPUT_BUILD: ${{ inputs.build }}
         INPUT_TARGET: ${{ inputs.target }}
         INPUT_SCENARIO: ${{ inputs.scenario }}
         INPUT_PRESET: ${{ inputs.preset }}

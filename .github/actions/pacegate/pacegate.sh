@@ -48,7 +48,7 @@ check_deadline() {
 
 # Sets $token to one that can follow the jobs, and $jobs to their ids.
 submit() {
-    local selection post=(--header 'Content-Type: application/json' --data-binary)
+    local selection body post=(--header 'Content-Type: application/json' --data-binary)
     [[ $INPUT_REPEATS =~ ^[0-9]*$ ]] || give_up error "repeats must be a whole number"
     selection=$(jq -nc 'def list: [splits("[,\n]") | gsub("^\\s+|\\s+$"; "") | select(. != "")];
         {targets: (env.INPUT_TARGET | list), scenarios: (env.INPUT_SCENARIO | list),
@@ -61,6 +61,10 @@ submit() {
         # A commit's id alone would get the gate of whichever tracked branch someone has pushed it to.
         selection=$(jq -c --arg into "${GITHUB_BASE_REF:-${GITHUB_REF:-}}" \
             'if $into == "" or ($into | startswith("refs/tags/")) then . else . + {$into} end' <<<"$selection")
+        if [[ $INPUT_BUILD ]]; then
+            supply "$INPUT_PROJECT" "${INPUT_SHA:-$GITHUB_SHA}" "$selection"
+            return
+        fi
         insist "$token" "$api/projects/$INPUT_PROJECT/jobs" "${post[@]}" "$(jq -c --arg ref "${INPUT_SHA:-$GITHUB_SHA}" \
             '. + {$ref, workflow_run: {id: (env.GITHUB_RUN_ID | tonumber), attempt: (env.GITHUB_RUN_ATTEMPT | tonumber)}}' <<<"$selection")"
         jobs=$(jq '.[].id' "$answer")
@@ -68,10 +72,29 @@ submit() {
     fi
     [[ ${ACTIONS_ID_TOKEN_REQUEST_URL:-} ]] || give_up error "give the job the permission 'id-token: write', or the action a token"
     insist "$ACTIONS_ID_TOKEN_REQUEST_TOKEN" "$ACTIONS_ID_TOKEN_REQUEST_URL&audience=$(jq -rn --arg it "${INPUT_AUDIENCE:-$lab}" '$it | @uri')"
-    insist "$(jq -r .value "$answer")" "$api/actions/submissions" "${post[@]}" \
-        "$(jq -c '{selection: ., sha: (env.INPUT_SHA | if . == "" then null else . end)}' <<<"$selection")"
+    body=$(jq -c '{selection: ., sha: (env.INPUT_SHA | if . == "" then null else . end)}' <<<"$selection")
+    if [[ $INPUT_BUILD ]]; then
+        insist "$(jq -r .value "$answer")" "$api/actions/supplier-tokens" "${post[@]}" "$body"
+        token=$(jq -j .token "$answer")
+        supply "$(jq -j .project "$answer")" "$(jq -j .sha "$answer")" "$selection"
+        return
+    fi
+    insist "$(jq -r .value "$answer")" "$api/actions/submissions" "${post[@]}" "$body"
     token=$(jq -r .token "$answer")
     jobs=$(jq '.jobs[].id' "$answer")
+}
+
+# supply PROJECT REF SELECTION sets $jobs. Only the command line can cut a build into chunks.
+supply() {
+    local flag flags=("--ref=$2" "--build=$INPUT_BUILD" "--workflow-run=$GITHUB_RUN_ID/$GITHUB_RUN_ATTEMPT")
+    while read -r flag; do flags+=("$flag"); done < <(jq -r \
+        '"--target=\(.targets[])", "--scenario=\(.scenarios[])", "--preset=\(.presets[])",
+        "--repeats=\(.repeats // empty)", "--into=\(.into // empty)"' <<<"$3" | tr -d '\r')
+    # It also fails for a job that ends as it is made, which is followed like any other.
+    PACEGATE_URL=$lab PACEGATE_TOKEN=$token pacegate submit --json "${flags[@]}" -- "$1" 2>&1 >"$answer" |
+        sed 's/##\[/## [/g; s/^/| /' | tee "$work/said" || true
+    [[ -s $answer ]] || give_up error "$(sed -n 's/^| error: //p' "$work/said" | grep . || echo "the build was not supplied")"
+    jobs=$(jq '.[].id' "$answer")
 }
 
 follow() {
@@ -174,6 +197,10 @@ for name in INPUT_URL INPUT_TOKEN INPUT_PROJECT INPUT_AUDIENCE INPUT_SHA INPUT_R
 done
 [[ $INPUT_TIMEOUT_MINUTES =~ ^(0|[1-9][0-9]*)$ && $INPUT_POLL_SECONDS =~ ^[1-9][0-9]*$ ]] ||
     give_up error "timeout-minutes and poll-seconds must be whole numbers"
+if [[ $INPUT_BUILD ]]; then
+    [[ $INPUT_URL ]] || give_up error "build needs url, since the runner sends it to the lab"
+    command -v pacegate >/dev/null || give_up error "build needs the pacegate command on the runner's PATH"
+fi
 if [[ $INPUT_URL ]]; then
     lab=${INPUT_URL%/}
     [[ $lab == *://* ]] || lab=https://$lab

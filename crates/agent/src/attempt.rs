@@ -1,30 +1,32 @@
 //! One lease, from the assignment to the last report.
 
 use std::path::{Path, PathBuf};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
-use pacegate_api::agent::{Assignment, CheckedOut};
-use pacegate_api::{AttemptEnding, Client, LeaseId, Side};
-use pacegate_plan::git::GitAccess;
-use pacegate_plan::plan::{InBaseline, Slot};
-use pacegate_plan::run::{Activity, RunRecord};
-use pacegate_runner::{
-    Cancel, Checkout, Halt, Handover, Job, JobSource, MachineLock, Observer, Provided, Stage,
-};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use pacegate_api::agent::{Assignment, BuildToFetch, Sides};
+use pacegate_api::{AttemptEnding, Side};
+use pacegate_plan::git::Sha;
+use pacegate_plan::plan::InBaseline;
+use pacegate_plan::run::Activity;
+use pacegate_runner::{Cancel, Checkout, Fetched, Halt, Handover, Job, JobSource, MachineLock, Provided};
 
+use crate::builds::{self, Transfers};
 use crate::heartbeat::{Heart, SENDING};
 use crate::host_report::Moment;
+use crate::reporter::Reporter;
 use crate::spool::{Conclusion, Spool};
 use crate::workspace::Workspace;
-use crate::{Agent, Shutdown, job_span, operator};
+use crate::{Agent, job_span, operator};
 
-const PAUSES_SECONDS: [u64; 7] = [1, 2, 4, 8, 15, 15, 15];
+pub(crate) enum Task {
+    BuildAndMeasure,
+    /// By their recipes.
+    Build(Sides<String>),
+    Measure(Box<Sides<BuildToFetch>>),
+}
 
-pub(crate) fn carry_out(agent: &mut Agent, assignment: &Assignment) -> Result<()> {
+pub(crate) fn carry_out(agent: &mut Agent, assignment: &Assignment, task: &Task) -> Result<()> {
     let _span = job_span(Some(assignment.job_id)).entered();
     let (cancel, shutdown) = (Cancel::default(), agent.options.shutdown.clone());
     let busy = shutdown.begin_job(&cancel);
@@ -49,7 +51,7 @@ pub(crate) fn carry_out(agent: &mut Agent, assignment: &Assignment) -> Result<()
             cancel: &cancel,
             shutdown: &shutdown,
         };
-        work(agent, assignment, provided, lock.insert(held), &cancel, &mut reporter)
+        work(agent, assignment, task, provided, lock.insert(held), &mut reporter)
     });
     let is_baseline = worked.as_ref().is_err_and(|error| error.is::<InBaseline>());
     let (mut ending, mut message) = worked.unwrap_or_else(|error| match error.downcast_ref() {
@@ -136,16 +138,22 @@ fn open_folders(
 fn work(
     agent: &mut Agent,
     assignment: &Assignment,
+    task: &Task,
     provided: Result<Provided>,
     lock: &MachineLock,
-    cancel: &Cancel,
     reporter: &mut Reporter,
 ) -> Result<Conclusion> {
     // The machine may have changed since it last reported, and runs must land in the right epoch.
-    agent.look_for(&assignment.needs.tools);
+    let (needs, is_build) = (&assignment.needs, matches!(task, Task::Build(_)));
+    agent.look_for(needs.build_tools.as_ref().filter(|_| is_build).unwrap_or(&needs.tools));
     let (host, listed) =
         agent.report(lock, Moment::JobsTurn).map_err(|error| Halt::Interrupted(error.to_string()))?;
-    let unmet = assignment.needs.unmet(listed.offer()).into_iter().map(|unmet| format!("this host {unmet}"));
+    let unmet = if is_build {
+        Vec::from_iter(needs.unmet_for_building(listed.offer()))
+    } else {
+        needs.unmet(listed.offer())
+    };
+    let unmet = unmet.into_iter().map(|unmet| format!("this host {unmet}"));
     if let Some(why) = listed.why_not().into_iter().chain(host.failures.clone()).chain(unmet).next() {
         return Ok((AttemptEnding::Declined, Some(why)));
     }
@@ -161,22 +169,31 @@ fn work(
         handover.as_ref().filter(|_| workspace.is_some()).map_or(&folder, |handover| &handover.folder);
     let mut symbols = agent.options.symbols.clone();
     symbols.cache = Some(cache.join("debuginfod"));
-    let checkout = |folder, handover, sha| Checkout {
-        folder,
-        url: assignment.repo.clone(),
-        sha,
-        config_sha: assignment.config_sha.clone(),
-        handover,
+    let rules = &agent.options.rules;
+    let transfers = Transfers { reporter: *reporter, user: &agent.options.job_user, rules };
+    let (source, baseline) = if let Task::Measure(builds) = task {
+        let fetch = |name: &str, build: &BuildToFetch, sha: &Sha| {
+            let own_folder = handover.as_ref().map_or(&folder, |handover| &handover.folder).join(name);
+            anyhow::Ok(JobSource::Fetched(Fetched {
+                tree: transfers.fetch(build, sha, &own_folder)?,
+                sha: sha.clone(),
+                config_sha: assignment.config_sha.clone(),
+                toolchain: build.toolchain.clone(),
+                source_root: build.source_root.as_ref().map(PathBuf::from),
+                handover: handover.clone(),
+            }))
+        };
+        let baseline = builds.baseline.as_ref().zip(assignment.base_sha.as_ref());
+        let baseline = baseline.map(|(build, sha)| fetch("fetched-baseline", build, sha)).transpose()?;
+        (fetch("fetched", &builds.commit, &assignment.sha)?, baseline)
+    } else {
+        checkouts(assignment, folder, handover)
     };
-    let baseline = assignment.base_sha.clone().map(|sha| {
-        let handover = handover.clone().map(|it| Handover { folder: it.folder.join("baseline"), ..it });
-        checkout(folder.join("baseline"), handover, sha)
-    });
     let job = Job {
         plan: &assignment.plan,
         done: &assignment.done,
         baseline,
-        source: JobSource::Checkout(checkout(folder, handover, assignment.sha.clone())),
+        source,
         provided,
         host: &host,
         machine: &agent.display.machine,
@@ -184,64 +201,28 @@ fn work(
         scratch: &workspace.map_or_else(|| spool.scratch(), Workspace::scratch),
         symbols,
     };
-    job.run(lock, cancel, reporter)?;
+    if let Task::Build(recipes) = task {
+        let store = builds::Store::new(transfers, recipes, &host.fingerprint, &job.provided);
+        job.store_builds(lock, reporter.cancel, reporter, &store)?;
+        return Ok((AttemptEnding::Built, None));
+    }
+    job.run(lock, reporter.cancel, reporter)?;
     Ok((AttemptEnding::Completed, None))
 }
 
-struct Reporter<'a> {
-    client: &'a Client,
-    spool: &'a Spool,
-    heart: &'a Heart,
-    lease_id: LeaseId,
-    cancel: &'a Cancel,
-    shutdown: &'a Shutdown,
-}
-
-impl Reporter<'_> {
-    /// Trouble with the server or GitHub is not the commit's fault.
-    fn insist<T: DeserializeOwned>(&self, what: &str, route: &str, body: &impl Serialize) -> Result<T> {
-        let mut pauses = PAUSES_SECONDS.into_iter();
-        loop {
-            let error = match self.client.post(&format!("agent/leases/{}/{route}", self.lease_id), body) {
-                Ok(answer) => return Ok(answer),
-                Err(error) => error,
-            };
-            self.cancel.check()?;
-            let pause = pauses.next().filter(|_| error.is_transient());
-            sleep(Duration::from_secs(
-                pause.ok_or_else(|| Halt::Interrupted(format!("cannot {what}: {error}")))?,
-            ));
-        }
-    }
-}
-
-impl Observer for Reporter<'_> {
-    fn phase(&mut self, activity: Activity, description: &str) {
-        self.heart.set_phase(activity, description);
-    }
-
-    fn may_enter(&mut self, stage: Stage) -> Result<(), Halt> {
-        self.shutdown.enter(stage == Stage::Run)
-    }
-
-    fn is_unclear(&mut self, slot: &Slot) -> bool {
-        // Measuring goes on through an outage.
-        self.client.post(&format!("agent/leases/{}/unclear", self.lease_id), slot).unwrap_or(true)
-    }
-
-    fn borrow_git_access(&mut self) -> Result<Option<GitAccess>> {
-        self.insist("get a token for the checkout", "git-access", &())
-    }
-
-    fn return_git_access(&mut self, GitAccess { token, .. }: GitAccess) -> Result<()> {
-        self.insist("revoke the checkout's token", "checked-out", &CheckedOut { token })
-    }
-
-    fn run_ended(&mut self, record: &RunRecord) -> Result<()> {
-        // Measuring goes on through an outage; the run stays in the spool.
-        if let Err(error) = self.spool.send_run(self.client, record) {
-            tracing::warn!(run = record.folder(), "a run will be sent later: {error:#}");
-        }
-        Ok(())
-    }
+/// The commit's, and any baseline's.
+fn checkouts(
+    assignment: &Assignment,
+    folder: PathBuf,
+    handover: Option<Handover>,
+) -> (JobSource, Option<JobSource>) {
+    let checkout = |folder, handover, sha| {
+        let (url, config_sha) = (assignment.repo.clone(), assignment.config_sha.clone());
+        JobSource::Checkout(Checkout { folder, url, sha, config_sha, handover })
+    };
+    let baseline = assignment.base_sha.clone().map(|sha| {
+        let handover = handover.clone().map(|it| Handover { folder: it.folder.join("baseline"), ..it });
+        checkout(folder.join("baseline"), handover, sha)
+    });
+    (checkout(folder, handover, assignment.sha.clone()), baseline)
 }

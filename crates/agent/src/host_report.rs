@@ -30,9 +30,13 @@ impl Agent {
         moment: Moment,
     ) -> Result<(Qualification, Host), ClientError> {
         let rules = &self.options.rules;
-        self.display.revive(rules.base);
+        let mut qualification = if self.options.is_builder {
+            Qualification::of_builder(self.display.machine.inventory(), rules)
+        } else {
+            self.display.revive(rules.base);
+            rules.qualify(self.display.machine.fingerprint())
+        };
         let machine = &self.display.machine;
-        let mut qualification = rules.qualify(machine.fingerprint());
         // The operator's mistake must stop the host, and not fail every job in the queue.
         qualification
             .fail(operator::read(&self.options.projects_file).err().map(|error| format!("{error:#}")));
@@ -56,6 +60,7 @@ impl Agent {
             labels: self.options.labels.clone(),
             agent_version: env!("CARGO_PKG_VERSION").to_owned(),
             missing_tools: self.missing_tools.clone(),
+            is_builder: self.options.is_builder,
             qualification,
         };
         let host = self.options.client.with_patience(CALL_PATIENCE).post("agent/reports", &report)?;
@@ -71,10 +76,11 @@ impl Agent {
             rules: &self.options.rules,
             cancel: &Cancel::default(),
         };
-        let _quiet = settling.wait(Start::BetweenRuns, 0.0, |_| {})?;
+        let is_measuring = !self.options.is_builder;
+        let _quiet = is_measuring.then(|| settling.wait(Start::BetweenRuns, 0.0, |_| {})).transpose()?;
         if self.report(lock, Moment::Idle)?.0.qualified {
-            let calibrated = self.display.machine.calibrate(&self.options.rules);
-            let (figures, failures) = (calibrated.calibration, calibrated.failures);
+            let calibrated = is_measuring.then(|| self.display.machine.calibrate(&self.options.rules));
+            let (figures, failures) = calibrated.map(|it| (it.calibration, it.failures)).unwrap_or_default();
             let report = CalibrationReport { identity: self.identity.clone(), figures, failures };
             let host =
                 self.options.client.with_patience(CALL_PATIENCE).post("agent/calibrations", &report)?;

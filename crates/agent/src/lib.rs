@@ -1,12 +1,14 @@
 //! The agent: leases a job, runs it, spools the evidence to disk and reports until the server has it all.
 
 mod attempt;
+mod builds;
 mod caches;
 mod enrolment;
 mod full_disk;
 mod heartbeat;
 mod host_report;
 mod operator;
+mod reporter;
 mod shutdown;
 mod spool;
 mod workspace;
@@ -28,6 +30,7 @@ use pacegate_plan::run::Activity;
 use pacegate_runner::{Cancel, Display, MachineLock, Policy, Sandbox, Search};
 pub use shutdown::Shutdown;
 
+use crate::attempt::Task;
 use crate::caches::Caches;
 use crate::heartbeat::{Heart, SENDING};
 use crate::host_report::Moment;
@@ -44,6 +47,8 @@ pub struct Options {
     pub name: String,
     pub labels: Vec<String>,
     pub rules: Rules,
+    /// It builds, and never measures.
+    pub is_builder: bool,
     /// The operator's variables and secrets, read again for each job.
     pub projects_file: PathBuf,
     /// Named only so that jobs are kept from reading it.
@@ -111,7 +116,10 @@ fn work(mut options: Options) -> Result<()> {
 
     let identity = Identity { name: options.name.clone(), key: host_key(&options.data)? };
     let mut agent = Agent {
-        display: Display::open_for(options.job_user.clone(), options.rules.base),
+        display: match options.is_builder {
+            true => Display::none(options.job_user.clone()),
+            false => Display::open_for(options.job_user.clone(), options.rules.base),
+        },
         workspace: options
             .job_user
             .is_another()
@@ -182,7 +190,13 @@ impl Agent {
         match self.options.client.with_patience(CALL_PATIENCE).post("agent/orders", &self.identity)? {
             Orders::Idle => Ok(()),
             Orders::Qualify => self.qualify(&wait_for_machine()?),
-            Orders::Measure { assignment } => attempt::carry_out(self, &assignment),
+            Orders::Measure { assignment } => attempt::carry_out(self, &assignment, &Task::BuildAndMeasure),
+            Orders::Build { assignment, recipes } => {
+                attempt::carry_out(self, &assignment, &Task::Build(recipes))
+            }
+            Orders::MeasureBuilds { assignment, builds } => {
+                attempt::carry_out(self, &assignment, &Task::Measure(builds))
+            }
         }
     }
 

@@ -32,6 +32,8 @@ const AMPLE_CLARITY: f64 = 2.0;
 #[derive(Debug, Clone, PartialEq)]
 pub struct Search {
     pub commits: usize,
+    /// These have no build, so no step is spent on them. In order.
+    pub unbuilt: Vec<usize>,
     pub traits: Traits,
     /// The metric was chosen among so many, by the runs of the opening steps. It is 1 if someone named it.
     pub candidates: usize,
@@ -94,7 +96,7 @@ pub enum Answer {
         commit: usize,
         shift: Shift,
     },
-    /// Unusable commits, a spent budget or a failed verification leave these. Even a lone one is unproven.
+    /// Unusable or unbuilt commits, a spent budget or a failed verification leave these. Even a lone one is unproven.
     Range {
         first: usize,
         last: usize,
@@ -142,7 +144,9 @@ pub fn next(search: &Search) -> Next {
 
     let everything = Answer::Range { first: 1, last: search.commits };
     let unusable = search.unusable();
-    let usable = (0..=search.commits).filter(|commit| unusable.binary_search(commit).is_err()).collect_vec();
+    let is_usable =
+        |commit: &usize| [&unusable, &search.unbuilt].iter().all(|it| it.binary_search(commit).is_err());
+    let usable = (0..=search.commits).filter(is_usable).collect_vec();
     let [good, .., bad] = usable[..] else { return Next::Done(everything) };
     // The change can lie in the commits beyond the last usable ones.
     let absent = match (good == 0, bad == search.commits) {

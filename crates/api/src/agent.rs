@@ -1,6 +1,7 @@
 //! The protocol between an agent and the server. Every call is safe to repeat.
 
 use pacegate_hardware::calibration::Calibration;
+use pacegate_hardware::fingerprint::Fingerprint;
 use pacegate_hardware::needs::Needs;
 use pacegate_hardware::profile::Qualification;
 use pacegate_plan::git::{RepoUrl, Sha};
@@ -9,7 +10,7 @@ use pacegate_plan::run::Activity;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{AttemptEnding, JobId, LeaseId, ProjectId, Side};
+use crate::{AttemptEnding, JobId, LeaseId, ProjectId, Side, StoredBuild};
 
 pub const MAX_LOG_TAIL_BYTES: u64 = 32 << 10;
 
@@ -28,6 +29,9 @@ pub struct HostReport {
     pub qualification: Qualification,
     /// Tools that a job has asked for in vain.
     pub missing_tools: Vec<String>,
+    /// It builds, and never measures.
+    #[serde(default)]
+    pub is_builder: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -45,9 +49,36 @@ pub enum Orders {
     Idle,
     /// Probe the machine and report, and calibrate if it keeps its rules.
     Qualify,
-    Measure {
-        assignment: Box<Assignment>,
-    },
+    /// Check out, build and measure.
+    Measure { assignment: Box<Assignment> },
+    /// Check out, build, and store the builds of these recipes.
+    Build { assignment: Box<Assignment>, recipes: Sides<String> },
+    /// Fetch these builds, and measure them.
+    MeasureBuilds { assignment: Box<Assignment>, builds: Box<Sides<BuildToFetch>> },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Sides<T> {
+    pub commit: T,
+    pub baseline: Option<T>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct BuildToFetch {
+    pub build: StoredBuild,
+    pub listing: String,
+    pub toolchain: Fingerprint,
+    pub source_root: Option<String>,
+}
+
+/// What a builder would make, or has made, of one of its job's commits.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct BuildOffer {
+    pub side: Side,
+    pub toolchain: Fingerprint,
+    pub source_root: String,
+    /// Null to ask only whether such a build is stored.
+    pub listing: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::fs::File;
+use std::io::Read;
 use std::time::Duration;
 
 use pacegate_frames::text::excerpt;
@@ -103,7 +104,15 @@ impl Client {
         self.json(self.request(Method::POST, path).query(query.0).query(query.1).query(query.2).body(file))
     }
 
-    pub fn download(&self, path: &str) -> Result<impl std::io::Read + use<>, ClientError> {
+    /// Reads no more than `max_bytes` of the answer.
+    pub fn post_bytes(&self, path: &str, body: Vec<u8>, max_bytes: usize) -> Result<Vec<u8>, ClientError> {
+        let response = self.send(self.request(Method::POST, path).body(body))?;
+        let mut answer = Vec::with_capacity(max_bytes.min(response.content_length().unwrap_or(0) as usize));
+        let read = response.take(max_bytes as u64).read_to_end(&mut answer);
+        read.map(|_| answer).map_err(|error| unreachable(&self.url, &error))
+    }
+
+    pub fn download(&self, path: &str) -> Result<impl Read + use<>, ClientError> {
         self.send(self.request(Method::GET, path))
     }
 
@@ -112,7 +121,7 @@ impl Client {
         &self,
         path: &str,
         query: (&impl Serialize, &impl Serialize),
-    ) -> Result<Box<dyn std::io::Read>, ClientError> {
+    ) -> Result<Box<dyn Read>, ClientError> {
         Ok(Box::new(self.send(self.request(Method::GET, path).query(query.0).query(query.1))?))
     }
 
@@ -142,7 +151,7 @@ impl Client {
     }
 }
 
-fn unreachable(url: &str, error: &reqwest::Error) -> ClientError {
-    let root = std::iter::successors(Some(error as &dyn Error), |&error| error.source()).last();
+fn unreachable(url: &str, error: &dyn Error) -> ClientError {
+    let root = std::iter::successors(Some(error), |&error| error.source()).last();
     ClientError::Unreachable { url: url.to_owned(), cause: excerpt(&root.unwrap_or(error).to_string(), 300) }
 }

@@ -6,6 +6,7 @@ use pacegate_hardware::fingerprint::Fingerprint;
 use pacegate_hardware::needs::{Needs, Offer};
 use pacegate_hardware::profile::{Profile, Rules};
 use pacegate_hardware::timeline::Cause;
+use pacegate_lab::building::Candidate;
 use pacegate_plan::run::Activity;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
@@ -17,6 +18,9 @@ use crate::{Event, JobId, RunId};
 pub struct Host {
     pub name: String,
     pub labels: Vec<String>,
+    /// It builds, and never measures.
+    #[serde(default)]
+    pub is_builder: bool,
     /// The built-in profile that its own is based on.
     pub profile: Profile,
     /// Null until its agent has reported them.
@@ -137,12 +141,27 @@ pub struct Drain {
 impl Host {
     /// What it has at this moment.
     pub fn offer(&self) -> Offer<'_> {
-        Offer { labels: &self.labels, fingerprint: &self.fingerprint, missing_tools: &self.missing_tools }
+        Offer {
+            labels: &self.labels,
+            fingerprint: &self.fingerprint,
+            missing_tools: &self.missing_tools,
+            is_builder: self.is_builder,
+        }
     }
 
     /// What it has when its probes work.
     pub fn usual_offer(&self) -> Offer<'_> {
         Offer { fingerprint: &self.epoch.fingerprint, ..self.offer() }
+    }
+
+    pub fn candidate(&self) -> Candidate<'_> {
+        Candidate {
+            name: &self.name,
+            offer: self.usual_offer(),
+            is_retired: self.drained.is_some() || self.revoked,
+            is_qualified: self.health == Health::Qualified,
+            is_busy: self.job_id.is_some(),
+        }
     }
 
     pub fn can_take(&self, needs: &Needs) -> bool {

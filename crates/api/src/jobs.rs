@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{BisectionId, Health, JobGate, JobId, Request, RunSummary};
+use crate::{BisectionId, Health, JobGate, JobId, Request, RunSummary, StoredBuild};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -108,6 +108,9 @@ pub struct Job {
     #[serde(default)]
     pub lost_headroom: Vec<LostHeadroom>,
     pub attempts: Vec<Attempt>,
+    /// Null until there is one, and if the host that measures also builds.
+    pub build: Option<StoredBuild>,
+    pub baseline_build: Option<StoredBuild>,
     /// Only while the job is open.
     pub outlook: Option<Outlook>,
     pub created_at: DateTime<Utc>,
@@ -157,6 +160,8 @@ pub enum Caveat {
     Provisional,
     ConfigRef,
     Fork,
+    #[strum(to_string = "supplied build")]
+    SuppliedBuild,
     Software,
 }
 
@@ -167,6 +172,9 @@ pub struct Attempt {
     pub number: i32,
     pub host: String,
     pub profile: Profile,
+    /// It makes the job's builds, and measures nothing.
+    #[serde(default)]
+    pub is_build: bool,
     pub phase: String,
     /// Null while it goes on.
     pub ending: Option<AttemptEnding>,
@@ -180,6 +188,9 @@ pub struct Attempt {
 pub struct Outlook {
     /// Why no host can take the job now. When set, there is no estimate.
     pub blocked: Option<String>,
+    /// No host can measure it before its build is made. There is then no estimate either.
+    #[serde(default)]
+    pub awaits_build: bool,
     pub jobs_ahead: usize,
     pub starts_in_seconds: Option<f64>,
     pub ends_in_seconds: Option<f64>,
@@ -240,6 +251,9 @@ impl Job {
             JobState::Running => {
                 format!("{}{ends}", self.attempts.last().map_or("Starting", |attempt| &attempt.phase))
             }
+            JobState::Queued if outlook.awaits_build && outlook.blocked.is_none() => {
+                "Waiting for its build".to_owned()
+            }
             JobState::Queued => outlook.blocked.unwrap_or_else(|| {
                 format!(
                     "{} ahead{}{}{ends}",
@@ -253,7 +267,8 @@ impl Job {
 
     /// See [`Outlook::step`].
     pub fn work_out_step(&self) -> u32 {
-        let place = self.outlook.as_ref().map(|outlook| (outlook.jobs_ahead, &outlook.blocked));
+        let place =
+            self.outlook.as_ref().map(|outlook| (outlook.jobs_ahead, &outlook.blocked, outlook.awaits_build));
         let phase = self.attempts.last().map(|attempt| (attempt.number, &attempt.phase));
         let mut hasher = DefaultHasher::new();
         (self.status(), place, phase, &self.cancelled_by).hash(&mut hasher);
@@ -261,7 +276,7 @@ impl Job {
     }
 
     pub fn caveats(&self) -> Vec<Caveat> {
-        let on_software = self.attempts.iter().any(|attempt| attempt.profile == Profile::Software);
+        let on_software = self.attempts.iter().any(|it| it.profile == Profile::Software && !it.is_build);
         let caveats = [
             (self.purpose == Purpose::Compare, Caveat::Comparison),
             (self.purpose == Purpose::Bisect, Caveat::Bisection),
@@ -273,6 +288,7 @@ impl Job {
             (!self.provisional.is_empty(), Caveat::Provisional),
             (self.config_sha.is_some(), Caveat::ConfigRef),
             (self.from_fork, Caveat::Fork),
+            (self.build.as_ref().is_some_and(|it| it.supplied_by.is_some()), Caveat::SuppliedBuild),
             (on_software, Caveat::Software),
         ];
         caveats.into_iter().filter_map(|(applies, name)| applies.then_some(name)).collect()

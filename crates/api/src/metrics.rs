@@ -15,7 +15,7 @@ pub struct MetricSummary {
     pub better: Better,
     /// Its `[metric.NAME]` table. Null for a built-in metric.
     pub defined_as: Option<ProjectMetric>,
-    /// It is not built in, and the default branch does not define it.
+    /// It is not built in, and the branch does not define it.
     pub is_retired: bool,
     /// It is still being computed for the stored captures.
     pub is_catching_up: bool,

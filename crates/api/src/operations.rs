@@ -61,6 +61,29 @@ pub struct Storage {
     pub keep_artifacts_seconds: Option<u64>,
     /// The latest hundred.
     pub pins: Vec<Pin>,
+    #[serde(default)]
+    pub builds: BuildStorage,
+}
+
+/// The store for builds, which lies outside the database.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+pub struct BuildStorage {
+    pub max_bytes: u64,
+    /// Since a build's last use. Null if only the cap removes builds.
+    pub keep_seconds: Option<u64>,
+    /// Largest first.
+    pub projects: Vec<ProjectBuilds>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct ProjectBuilds {
+    pub project: String,
+    /// Equal builds count once.
+    pub builds: u64,
+    /// As fetched.
+    pub bytes: u64,
+    /// Compressed, and with each chunk once.
+    pub stored_bytes: u64,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -101,6 +124,8 @@ pub struct Pruned {
     pub files: u64,
     /// As downloaded.
     pub bytes: u64,
+    #[serde(default)]
+    pub builds: u64,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
@@ -134,12 +159,27 @@ impl AuditEntry {
 impl Storage {
     /// How long bulky files are kept.
     pub fn retention(&self) -> String {
-        const DAY: u64 = 86_400;
-        match self.keep_artifacts_seconds {
-            None => "For ever".to_owned(),
-            Some(seconds @ DAY..) => counted((seconds / DAY) as usize, "day"),
-            Some(seconds) => rough_duration(seconds as f64),
-        }
+        period(self.keep_artifacts_seconds)
+    }
+}
+
+impl BuildStorage {
+    pub fn stored_bytes(&self) -> u64 {
+        self.projects.iter().map(|project| project.stored_bytes).sum()
+    }
+
+    /// How long a build that nothing uses is kept.
+    pub fn retention(&self) -> String {
+        period(self.keep_seconds)
+    }
+}
+
+fn period(seconds: Option<u64>) -> String {
+    const DAY: u64 = 86_400;
+    match seconds {
+        None => "For ever".to_owned(),
+        Some(seconds @ DAY..) => counted((seconds / DAY) as usize, "day"),
+        Some(seconds) => rough_duration(seconds as f64),
     }
 }
 

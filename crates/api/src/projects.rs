@@ -8,7 +8,7 @@ use pacegate_plan::git::{RepoUrl, Revision, Sha};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Job, ProjectId, TriggerId, WaiverId};
+use crate::{BuildOrigin, Job, ProjectId, TriggerId, WaiverId};
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +26,8 @@ pub struct NewProject {
     pub report_only: Option<bool>,
     pub submodules: Option<Vec<String>>,
     pub gate: Option<Gate>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub builds: Option<BuildOrigin>,
     pub compares_pull_requests: Option<bool>,
     pub bisect_minutes: Option<u32>,
     pub max_jobs: Option<u32>,
@@ -34,6 +36,9 @@ pub struct NewProject {
     pub track: Option<Vec<String>>,
     /// A webhook that hears of each regression, as Slack's do. An empty text removes it. It is never shown again.
     pub notify_url: Option<String>,
+    /// Whether that webhook gets a readiness report each week. Removing it turns this off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weekly_report: Option<bool>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -76,11 +81,13 @@ impl NewProject {
             report_only: None,
             submodules: None,
             gate: None,
+            builds: None,
             compares_pull_requests: None,
             bisect_minutes: None,
             max_jobs: None,
             track: None,
             notify_url: None,
+            weekly_report: None,
         }
     }
 }
@@ -101,6 +108,8 @@ pub struct Project {
     pub submodules: Vec<String>,
     #[serde(default)]
     pub gate: Gate,
+    #[serde(default)]
+    pub builds: BuildOrigin,
     /// Each is compared with its merge base. A gate on regressions does so regardless.
     #[serde(default)]
     pub compares_pull_requests: bool,
@@ -113,6 +122,8 @@ pub struct Project {
     /// It has a `notify_url`.
     #[serde(default)]
     pub notifies: bool,
+    #[serde(default)]
+    pub weekly_report: bool,
     /// Patterns for the branches that have a gate, trends and regressions of their own.
     #[serde(default)]
     pub track: Vec<String>,

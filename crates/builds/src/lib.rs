@@ -1,9 +1,22 @@
 //! Sends and fetches builds in content-defined chunks. It never knows what a build is for.
 
+pub mod archive;
+pub mod chunk;
+#[cfg(target_os = "linux")]
+mod fetch;
+pub mod layout;
+pub mod listing;
+mod parallel;
+mod send;
+mod transfer;
+
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use pacegate_api::{Client, StoredFiles};
+
+use crate::transfer::Transfer;
+pub use crate::transfer::{Lost, OnProgress, Progress, Unavailable};
 
 /// One project's part of the server's store.
 pub struct Remote<'a> {
@@ -12,35 +25,15 @@ pub struct Remote<'a> {
     pub scope: String,
 }
 
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Progress {
-    pub done_bytes: u64,
-    pub total_bytes: u64,
-    /// What has crossed the network, in both directions.
-    pub transferred_bytes: u64,
-}
-
-/// In an error's chain if the store no longer has all of a build. The server has then forgotten that build.
-#[derive(Debug, thiserror::Error)]
-#[error("the store has lost a part of this build")]
-pub struct Lost;
-
-/// In an error's chain if the server or its store stayed away, which is not the build's fault.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Unavailable(pub String);
-
-/// Is called often, from any thread, and during an outage too. An error ends the transfer.
-pub type OnProgress<'a> = &'a (dyn Fn(Progress) -> Result<()> + Sync);
-
 impl Remote<'_> {
     /// Stores `paths`, which lie below `folder`, may overlap, and are all of it if there are none.
-    pub fn send(&self, _folder: &Path, _paths: &[PathBuf], _progress: OnProgress) -> Result<StoredFiles> {
-        bail!("not built yet")
+    pub fn send(&self, folder: &Path, paths: &[PathBuf], progress: OnProgress) -> Result<StoredFiles> {
+        send::send(&Transfer::new(self.client, &self.scope, progress), folder, paths)
     }
 
     /// Makes `folder` hold exactly these files. `state` is a folder beside it, which no game can write.
-    pub fn fetch(&self, _listing: &str, _folder: &Path, _state: &Path, _progress: OnProgress) -> Result<()> {
-        bail!("not built yet")
+    #[cfg(target_os = "linux")]
+    pub fn fetch(&self, listing: &str, folder: &Path, state: &Path, progress: OnProgress) -> Result<()> {
+        fetch::fetch(&Transfer::new(self.client, &self.scope, progress), listing, folder, state)
     }
 }

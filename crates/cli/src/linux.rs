@@ -1,5 +1,6 @@
 //! The commands that run a lab or measure on this machine. `other_systems` exports the same names.
 
+mod background_work;
 mod backup;
 mod daemon;
 mod host_check;
@@ -11,6 +12,7 @@ mod soi;
 mod symbols;
 
 use anyhow::Result;
+pub(crate) use background_work::BackgroundWork;
 use clap::{ArgMatches, Parser};
 pub(crate) use host_check::check_host;
 pub(crate) use settings::with_settings;

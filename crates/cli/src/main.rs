@@ -16,7 +16,9 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::commands::captures::{changes, convert, diff, explain, judge, upload, view};
 use crate::commands::jobs::{bisect, compare, job, regression, submit};
 use crate::commands::operations::{access, host, storage};
-use crate::commands::projects::{budget, config, delivery, github, gitlab, policy, project, symbols};
+use crate::commands::projects::{
+    budget, config, delivery, github, gitlab, policy, project, readiness, symbols,
+};
 use crate::commands::{Connected, Connection, manual};
 #[cfg(target_os = "linux")]
 use crate::linux as platform;
@@ -70,6 +72,8 @@ enum Command {
     Bisection(Connected<bisect::Command>),
     /// List and triage regressions, and mute series
     Regression(Connected<regression::Command>),
+    /// Say whether a branch or a tag can ship, and what changed on the way
+    Readiness(readiness::Args),
     /// Try a budget on stored runs, or have one suggested
     Budget(Connected<budget::Command>),
     /// List, show, wait for, cancel, download and delete jobs
@@ -149,6 +153,7 @@ fn dispatch(Cli { command, json }: Cli) -> Result<u8> {
         Command::Bisect(args) => args.run(out),
         Command::Bisection(group) => group.run(bisect::run, out),
         Command::Regression(group) => group.run(regression::run, out),
+        Command::Readiness(args) => args.run(out),
         Command::Budget(group) => group.run(budget::run, out),
         Command::Job(group) => group.run(job::run, out),
         Command::Host(group) => group.run_on_demand(out),

@@ -22,6 +22,17 @@ impl Command {
     }
 }
 
+/// Nothing is measured here.
+pub(crate) struct BackgroundWork;
+
+impl BackgroundWork {
+    pub(crate) fn start() -> Self {
+        Self
+    }
+
+    pub(crate) fn give_way(&self) {}
+}
+
 pub(crate) fn with_settings(cli: clap::Command) -> clap::Command {
     cli
 }

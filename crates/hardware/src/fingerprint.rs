@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// The names of the facts that qualification reads.
+/// The names of the facts that rules read.
 pub mod facts {
+    pub const ARCHITECTURE: &str = "architecture";
+    pub const OS: &str = "os";
     pub const DISPLAY_SERVER: &str = "display_server";
     pub const GPU: &str = "gpu";
     pub const GPU_WATCH: &str = "gpu_watch";

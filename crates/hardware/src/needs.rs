@@ -20,6 +20,9 @@ pub struct Needs {
     pub resolution: Option<Resolution>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tools: Vec<String>,
+    /// Set if the job measures a stored build. These are then the tools of the host that makes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub build_tools: Option<Vec<String>>,
 }
 
 /// What a host has.
@@ -29,6 +32,8 @@ pub struct Offer<'a> {
     pub fingerprint: &'a Fingerprint,
     /// Tools that a job has asked for in vain. Any other is presumed to be there.
     pub missing_tools: &'a [String],
+    /// It builds, and never measures.
+    pub is_builder: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -50,6 +55,9 @@ impl Needs {
 
     /// Lists the unmet needs. Each is worded to follow a host's name, and says what to do.
     pub fn unmet(&self, offer: Offer) -> Vec<String> {
+        if offer.is_builder {
+            return vec!["only builds; start another agent, without --builder".to_owned()];
+        }
         let mut unmet = Vec::new();
         if !self.has_its_labels(offer) {
             let lacking = quoted_list(self.labels.iter().filter(|label| !offer.labels.contains(label)));
@@ -57,11 +65,13 @@ impl Needs {
         }
         unmet.extend(self.refresh_hz.and_then(|rate| rate.unmet(offer.fingerprint)));
         unmet.extend(self.resolution.as_ref().and_then(|resolution| resolution.unmet(offer.fingerprint)));
-        let missing = quoted_list(self.tools.iter().filter(|tool| offer.missing_tools.contains(tool)));
-        if !missing.is_empty() {
-            unmet.push(format!("lacks {missing}; install what is missing on its agent's PATH"));
-        }
+        unmet.extend(lacking(&self.tools, offer));
         unmet
+    }
+
+    /// What keeps a host from making the job's build, worded like the other unmet needs.
+    pub fn unmet_for_building(&self, offer: Offer) -> Option<String> {
+        lacking(self.build_tools.as_deref().unwrap_or_default(), offer)
     }
 
     /// Describes every need except the labels.
@@ -70,6 +80,11 @@ impl Needs {
             [self.resolution.clone().map(|size| size.0), self.refresh_hz.map(|hz| format!("{} Hz", hz.0))];
         display.into_iter().flatten().chain(self.tools.clone()).collect()
     }
+}
+
+fn lacking(tools: &[String], offer: Offer) -> Option<String> {
+    let missing = quoted_list(tools.iter().filter(|tool| offer.missing_tools.contains(tool)));
+    (!missing.is_empty()).then(|| format!("lacks {missing}; install what is missing on its agent's PATH"))
 }
 
 impl RefreshRate {
@@ -134,8 +149,12 @@ mod tests {
         let mut fingerprint = Fingerprint::default();
         fingerprint.set(facts::REFRESH_HZ, refresh_hz.map(String::from).map_err(String::from));
         fingerprint.set(facts::RESOLUTION, Ok("1920x1080".into()));
-        let offer =
-            Offer { labels: &["rig".into()], fingerprint: &fingerprint, missing_tools: &["mold".into()] };
+        let offer = Offer {
+            labels: &["rig".into()],
+            fingerprint: &fingerprint,
+            missing_tools: &["mold".into()],
+            is_builder: false,
+        };
         let needs: Needs = toml::from_str(needs).unwrap();
         needs.unmet(offer).iter().map(|need| need.split(';').next().unwrap()).collect()
     }

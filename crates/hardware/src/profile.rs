@@ -49,6 +49,11 @@ pub struct Qualification {
 }
 
 impl Qualification {
+    /// No verdict rests on a builder's speed, so it needs no GPU, display or quiet.
+    pub fn of_builder(fingerprint: Fingerprint, rules: &Rules) -> Self {
+        Self { profile: rules.base, qualified: true, failures: Vec::new(), fingerprint, rules: rules.clone() }
+    }
+
     /// Adds failures that the fingerprint cannot show, such as a full disk.
     pub fn fail(&mut self, failures: impl IntoIterator<Item = String>) {
         self.failures.extend(failures);

@@ -61,7 +61,7 @@ mod tests {
         let (rig, fingerprint) = (["rig".to_owned()], Fingerprint::default());
         let lane = |name, labels, free_in, jobs| HostQueue {
             name,
-            offer: Offer { labels, fingerprint: &fingerprint, missing_tools: &[] },
+            offer: Offer { labels, fingerprint: &fingerprint, missing_tools: &[], is_builder: false },
             free_in,
             jobs,
         };

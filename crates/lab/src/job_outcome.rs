@@ -33,6 +33,9 @@ pub fn decide<'a>(attempts: &Attempts<'a>) -> Decision<'a> {
         }
         Some(Completed | Disturbed) => None,
         Some(Error) => Some(attempts.reason.to_owned()),
+        Some(AttemptEnding::Built) if times(AttemptEnding::Built) > MAX_INTERRUPTIONS => {
+            Some("its build was removed from the store again and again; give the store more room".to_owned())
+        }
         _ if times(Lost) >= MAX_LOST_HOSTS => Some(format!("its host was lost {MAX_LOST_HOSTS} times")),
         _ if times(Interrupted) + times(Cancelled) >= MAX_INTERRUPTIONS => Some(match attempts.reason {
             "" => format!("it was interrupted {MAX_INTERRUPTIONS} times"),
@@ -80,6 +83,8 @@ pub struct Attempts<'a> {
 #[cfg_attr(feature = "sqlx", derive(sqlx::Type), sqlx(type_name = "text", rename_all = "snake_case"))]
 pub enum AttemptEnding {
     Completed,
+    /// Its builds are stored, and a later attempt measures them.
+    Built,
     /// The checkout or the build failed.
     Error,
     Cancelled,
@@ -94,7 +99,7 @@ pub enum AttemptEnding {
 }
 
 /// One of a job's commits. Only a comparison has a baseline.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[cfg_attr(feature = "sqlx", derive(sqlx::Type), sqlx(type_name = "text", rename_all = "snake_case"))]
 pub enum Side {

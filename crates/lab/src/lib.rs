@@ -5,6 +5,7 @@
 
 pub mod affinity;
 pub mod branch_status;
+pub mod building;
 pub mod comparison;
 pub mod fair_share;
 pub mod forecast;
@@ -14,6 +15,7 @@ pub mod ids;
 pub mod job_outcome;
 pub mod judged_run;
 pub mod merge;
+pub mod readiness;
 pub mod regression;
 pub mod spoiled_runs;
 pub mod tracking;

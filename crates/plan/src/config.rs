@@ -27,6 +27,7 @@ pub use values::{Command, Name, RelativePath, Repeats, Seconds, Tool};
 
 pub const CONFIG_FILE: &str = "pacegate.toml";
 const MAX_TOOLS: usize = 32;
+const MAX_OUTPUTS: usize = 1000;
 const MAX_SECTIONS: usize = 16;
 const MAX_REQUIRED_LINES: usize = 32;
 pub const MAX_CONFIG_BYTES: usize = 256 * 1024;
@@ -194,6 +195,7 @@ impl Config {
             })?;
         }
         check_env(&self.build.env).map_err(|problem| format!("[build] {problem}"))?;
+        ensure!(self.build.outputs.len() <= MAX_OUTPUTS, "[build] `outputs` can name at most {MAX_OUTPUTS}");
         self.categories.check().map_err(|problem| format!("[categories] {problem}"))?;
         let mut tool_lists = self.targets.values().map(|target| &target.tools).chain([&self.build.tools]);
         ensure!(tool_lists.all(|tools| tools.len() <= MAX_TOOLS), "`tools` can name at most {MAX_TOOLS}");

@@ -2,6 +2,7 @@
 
 mod measurable;
 mod pairing;
+mod recipe;
 mod resolve;
 #[cfg(test)]
 mod tests;
@@ -58,6 +59,12 @@ pub struct Plan {
     /// The id of a build from elsewhere, which is measured in place of one of ours.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub supplied_build: Option<i64>,
+    /// What any of the commit's scenarios names. Those that are files travel with the build's `outputs`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scenario_files: Vec<RelativePath>,
+    /// The target's own, which for a stored build are no tools of the build.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub target_tools: Vec<Tool>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -156,10 +163,24 @@ impl Plan {
             .then(|| first_repeats.map(|slot| format!("{}/{} ", slot.scenario, slot.preset)).collect())
     }
 
-    /// What must be installed on the host.
+    /// Whether the host that measures is sent the build, and does not make it.
+    pub fn uses_stored_build(&self) -> bool {
+        self.supplied_build.is_some() || !self.build.outputs.is_empty()
+    }
+
+    /// What must be installed on a host that builds and measures.
     pub fn programs(&self) -> Vec<String> {
+        BTreeSet::from_iter([self.build_programs(), self.measuring_programs()].concat()).into_iter().collect()
+    }
+
+    pub fn build_programs(&self) -> Vec<String> {
+        let tools = self.build.tools.iter().filter(|_| self.supplied_build.is_none());
+        tools.map(|tool| tool.program().to_owned()).collect()
+    }
+
+    pub fn measuring_programs(&self) -> Vec<String> {
         let uses_mangohud = self.scenarios.iter().any(|scenario| scenario.capture == CaptureKind::Mangohud);
-        let tools = self.build.tools.iter().map(Tool::program).chain(uses_mangohud.then_some("mangohud"));
+        let tools = self.target_tools.iter().map(Tool::program).chain(uses_mangohud.then_some("mangohud"));
         tools.map(String::from).collect::<BTreeSet<_>>().into_iter().collect()
     }
 

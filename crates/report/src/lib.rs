@@ -12,6 +12,7 @@ pub mod pages;
 mod pictures;
 pub mod png;
 pub mod profiler;
+pub mod readiness;
 pub mod source;
 pub mod spreadsheet;
 mod words;

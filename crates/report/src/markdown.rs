@@ -86,6 +86,7 @@ fn summary_of_runs(
     if let Some(attempt) = job.attempts.last() {
         summary += &format!(", host {}", link(&code(&attempt.host), format!("/hosts/{}", attempt.host)));
     }
+    summary.extend(job.build.iter().map(|build| format!(", build {}", code(&build.to_string()))));
     if let Some(gate) = job.gate_among_several() {
         summary += &format!(", under the gate of {} at {}", code(&gate.branch), code(gate.sha.short()));
     }
@@ -175,6 +176,7 @@ fn remarks(job: &Job, excuse: Option<Excuse>) -> impl Iterator<Item = String> {
             told.collect::<Vec<_>>().join(" ")
         }
         Caveat::Fork => "The commit is a fork's, so it was built afresh and without secrets.".to_owned(),
+        Caveat::SuppliedBuild => "The build was supplied, so whoever sent it vouches that it is this commit's.".to_owned(),
         Caveat::ConfigRef => "The configuration came from another commit.".to_owned(),
         Caveat::Comparison | Caveat::Bisection | Caveat::NewEpoch | Caveat::Gap => format!("This job was for a {caveat}, and is no check of its commit."),
     });

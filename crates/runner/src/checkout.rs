@@ -70,8 +70,9 @@ impl Checkout {
         self.job_folder().join("tree")
     }
 
-    pub(crate) fn job_folders(&self) -> [PathBuf; 2] {
-        [self.job_tree(), self.job_folder().join("git")]
+    /// It is there while the job's tree holds a build that has yet to be stored.
+    pub(crate) fn unsent_file(&self) -> PathBuf {
+        self.folder.join("unsent.json")
     }
 
     pub(crate) fn job_folder(&self) -> &Path {
@@ -81,6 +82,7 @@ impl Checkout {
 
 impl Git<'_> {
     pub(crate) fn update(&self, plan: &Plan) -> Result<()> {
+        JobUser::default().remove(&self.checkout.unsent_file())?;
         let shell = Shell { user: &JobUser::default(), sandbox: None, ..self.shell.clone() };
         let ours = Repository { git: self, folder: &self.checkout.folder, shell: &shell };
         ours.prepare()?;

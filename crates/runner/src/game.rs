@@ -33,6 +33,8 @@ const UNJUDGED_FOLDER: &str = "unjudged";
 /// What the build left for the runs.
 pub(crate) struct Built {
     pub tree: PathBuf,
+    /// The tree, as the debug information names it.
+    pub source_root: PathBuf,
     pub files: BTreeMap<String, ScenarioFiles>,
     pub tools: Fingerprint,
     /// Where the game finds the copies of its inputs.
@@ -113,7 +115,7 @@ impl Game<'_> {
             budget: self.budget.clone(),
             capture: artifacts.path(capture),
             stacks: artifacts.path(&name),
-            source_root: self.built.tree.clone(),
+            source_root: self.built.source_root.clone(),
             symbols: self.symbols(),
             secrets: artifacts.secrets().clone(),
             profile: self.job.host.profile,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use pacegate_hardware::fingerprint::Fingerprint;
 use pacegate_hardware::profile::Qualification;
 use pacegate_host::{Machine, disk_failure};
 use pacegate_plan::git::{GitAccess, Sha};
@@ -23,7 +24,7 @@ pub struct Job<'a> {
     pub done: &'a [Slot],
     pub source: JobSource,
     /// The other commit, if the plan compares two.
-    pub baseline: Option<Checkout>,
+    pub baseline: Option<JobSource>,
     pub provided: Provided,
     pub host: &'a Qualification,
     pub machine: &'a Machine,
@@ -36,6 +37,7 @@ pub struct Job<'a> {
 #[derive(Clone)]
 pub enum JobSource {
     Checkout(Checkout),
+    Fetched(Fetched),
     /// A developer's own tree, as it is.
     Local {
         tree: PathBuf,
@@ -44,7 +46,26 @@ pub enum JobSource {
     },
 }
 
+/// A build that was made elsewhere, and lies ready to play.
+#[derive(Clone)]
+pub struct Fetched {
+    pub tree: PathBuf,
+    pub sha: Sha,
+    pub config_sha: Option<Sha>,
+    pub toolchain: Fingerprint,
+    /// Where it was built.
+    pub source_root: Option<PathBuf>,
+    pub handover: Option<Handover>,
+}
+
 impl JobSource {
+    pub(crate) fn tree(&self) -> PathBuf {
+        match self {
+            Self::Checkout(checkout) => checkout.job_tree(),
+            Self::Fetched(Fetched { tree, .. }) | Self::Local { tree, .. } => tree.clone(),
+        }
+    }
+
     pub fn local(tree: &Path) -> Self {
         let git = |arguments: &[&str]| {
             let output = std::process::Command::new("git").current_dir(tree).args(arguments).output();
@@ -103,8 +124,12 @@ pub trait Observer {
 
 impl Job<'_> {
     pub(crate) fn handover(&self) -> Option<&Handover> {
-        let JobSource::Checkout(checkout) = &self.source else { return None };
-        checkout.handover.as_ref()
+        match &self.source {
+            JobSource::Checkout(Checkout { handover, .. }) | JobSource::Fetched(Fetched { handover, .. }) => {
+                handover.as_ref()
+            }
+            JobSource::Local { .. } => None,
+        }
     }
 
     pub(crate) fn log_refusals(&self, shell: &Shell, output: &str) {

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use aho_corasick::AhoCorasick;
 use serde::{Deserialize, Serialize};
@@ -58,6 +58,24 @@ impl Secrets {
             return Ok(false);
         }
         Ok(matcher(&self.spellings)?.stream_find_iter(File::open(file)?).next().transpose()?.is_some())
+    }
+
+    /// The first of these files that holds a secret. Short ones are passed over, since gigabytes hold them by chance.
+    pub(crate) fn first_holder(&self, files: impl Iterator<Item = PathBuf>) -> io::Result<Option<PathBuf>> {
+        let long = Vec::from_iter(self.distinctive().filter(|secret| secret.len() >= LEAST_LINE_BYTES));
+        let matcher = matcher(&long)?;
+        for file in files.take_while(|_| !long.is_empty()) {
+            let is_in_content =
+                || io::Result::Ok(matcher.stream_find_iter(File::open(&file)?).next().transpose()?.is_some());
+            let is_in = |name: &Path| matcher.is_match(name.as_os_str().as_encoded_bytes());
+            if file.file_name().is_some_and(|name| is_in(name.as_ref()))
+                || file.read_link().is_ok_and(|target| is_in(&target))
+                || (file.symlink_metadata()?.is_file() && is_in_content()?)
+            {
+                return Ok(Some(file));
+            }
+        }
+        Ok(None)
     }
 
     pub(crate) fn mask_file(&self, file: &Path) -> io::Result<()> {

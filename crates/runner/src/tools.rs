@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use pacegate_frames::text::excerpt;
 use pacegate_hardware::fingerprint::Fingerprint;
+use pacegate_plan::config::Tool;
 
 use crate::order::Order;
 use crate::shell::Shell;
@@ -19,9 +20,9 @@ pub fn missing_programs(programs: impl IntoIterator<Item = String>) -> Vec<Strin
 }
 
 /// Asked as the build would ask, since a repository can choose its own toolchain.
-pub(crate) fn versions(job: &Job, tree: &Path, shell: &Shell) -> Result<Fingerprint> {
+pub(crate) fn versions(job: &Job, tools: &[Tool], tree: &Path, shell: &Shell) -> Result<Fingerprint> {
     let mut versions = Fingerprint::default();
-    for tool in &job.plan.build.tools {
+    for tool in tools {
         let log = tempfile::NamedTempFile::new()?;
         let mut env = build::environment(job);
         env.insert("LC_ALL".to_owned(), "C".to_owned());

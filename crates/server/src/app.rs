@@ -12,6 +12,7 @@ use pacegate_store::access::keys::Keys;
 use tokio_util::sync::CancellationToken;
 
 use crate::captures::Captures;
+use crate::chunks::{BuildStore, BuildStoreOptions};
 use crate::github::GitHub;
 use crate::measurement_lock::MeasurementLock;
 use crate::mirror::Mirrors;
@@ -22,6 +23,7 @@ pub struct Options {
     pub keys: Keys,
     /// A cache of the projects' repositories, which can be deleted.
     pub mirrors: PathBuf,
+    pub builds: BuildStoreOptions,
     /// A `pacegate` binary of this very build. It is started with [`WORKER_COMMAND`](crate::WORKER_COMMAND) to read captures.
     pub worker_program: PathBuf,
     /// The lock that this machine's agent holds while it measures.
@@ -79,6 +81,7 @@ pub(crate) struct AppState {
     pub timing: Timing,
     pub measurement_lock: MeasurementLock,
     pub mirrors: Mirrors,
+    pub builds: BuildStore,
     pub captures: Captures,
     pub github: GitHub,
     pub gitlab: pacegate_gitlab::Http,
@@ -98,6 +101,7 @@ impl App {
             notify_url: options.notify_url,
             timing: options.timing,
             mirrors: Mirrors::new(options.mirrors, lock.clone()),
+            builds: BuildStore::new(db.clone(), lock.clone(), options.builds),
             captures: Captures::new(db.clone(), options.worker_program, lock.clone()),
             github: GitHub::new(db.clone(), keys.clone()),
             gitlab: Default::default(),

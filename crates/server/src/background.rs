@@ -16,6 +16,7 @@ use crate::app::App;
 use crate::checks::posting;
 use crate::error::Result;
 use crate::intake::deliveries::{missed, polling, queue, schedules};
+use crate::readiness::weekly;
 use crate::regressions;
 use crate::wakeups::{LONGEST_SLEEP, SOON};
 
@@ -31,9 +32,11 @@ pub(crate) fn start(app: &App) -> JoinSet<()> {
     spawn(&mut loops, app, keep_up(app.clone(), Topic::App, missed::poll));
     spawn(&mut loops, app, keep_up(app.clone(), Topic::App, encrypt_restored));
     spawn(&mut loops, app, keep_up(app.clone(), Topic::Regressions, regressions::step));
+    spawn(&mut loops, app, keep_up(app.clone(), Topic::Schedules, weekly::send_next));
     spawn(&mut loops, app, keep_up(app.clone(), Topic::CatchUps, catching_up::step));
     spawn(&mut loops, app, keep_up(app.clone(), Topic::Work, alerting::step));
     spawn(&mut loops, app, keep_up(app.clone(), Topic::Deletions, forget_deleted));
+    spawn(&mut loops, app, keep_up(app.clone(), Topic::Deletions, retention::delete_dead_objects));
     loops
 }
 

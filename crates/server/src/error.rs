@@ -30,6 +30,10 @@ pub(crate) enum ErrorKind {
     Unconfirmed,
     /// The capture was deleted, or removed by retention.
     CaptureGone,
+    /// The store for builds has lost or removed a part of it.
+    BuildLost,
+    /// The project's builds come from outside, and a commit has none.
+    NoBuild,
     /// It is past one of the server's limits on size, memory or work.
     TooLarge,
     TooFrequent,
@@ -57,6 +61,11 @@ impl AppError {
     /// Whether the same call may well succeed shortly. A git that has used up its time would only do so again.
     pub(crate) fn is_transient(&self) -> bool {
         matches!(self.kind, ErrorKind::RemoteFailed | ErrorKind::Unavailable | ErrorKind::Internal)
+    }
+
+    /// What a check run is to say of a request that made no job. One that only waits for its build gets none yet.
+    pub(crate) fn refusal(&self) -> Option<String> {
+        (self.kind != ErrorKind::NoBuild).then(|| self.message.clone())
     }
 
     /// The details go to the log, never to the caller.

@@ -10,6 +10,7 @@ mod prelude;
 mod responses;
 mod routes;
 mod scope;
+mod supplier;
 mod visitors;
 
 use std::num::NonZeroU32;

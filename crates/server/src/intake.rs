@@ -7,6 +7,7 @@ mod gates;
 mod planning;
 mod policy;
 pub(crate) mod submissions;
+pub(crate) mod supplied;
 mod tracked_branches;
 mod workloads;
 
@@ -20,6 +21,7 @@ use pacegate_store::projects::{self, branches};
 use tokio::sync::OnceCell;
 
 use self::policy::{Policy, target_names};
+use self::supplied::{SuppliedBuilds, WantedBuild};
 use crate::app::App;
 use crate::error::{AppError, ErrorKind, Result};
 use crate::mirror::Mirror;
@@ -28,6 +30,7 @@ use crate::mirror::Mirror;
 pub(crate) struct Intake {
     pub mirror: Mirror,
     pub project_id: ProjectId,
+    supplied: SuppliedBuilds,
     default_branch: Revision,
     default_policy: Arc<Policy>,
     /// Each one's is read when it is first needed.
@@ -42,6 +45,7 @@ pub(crate) struct Ask {
     pub branch: Option<String>,
     pub delivery_id: Option<DeliveryId>,
     pub config_sha: Option<Sha>,
+    pub build: WantedBuild,
     pub from_fork: bool,
     pub priority: i32,
 }
@@ -62,6 +66,7 @@ impl Ask {
             branch: None,
             delivery_id: None,
             config_sha: None,
+            build: WantedBuild::Usual,
             from_fork: false,
             priority: 0,
         }
@@ -130,7 +135,8 @@ impl Intake {
             Some((Branch { tip: tip.clone(), ..branch }, OnceCell::new()))
         });
         let (default_branch, tracked) = (project.default_branch.clone(), tracked.collect());
-        Ok(Self { mirror, project_id: project.id, default_branch, default_policy, tracked })
+        let supplied = SuppliedBuilds { db: app.db.clone(), project: project.clone() };
+        Ok(Self { mirror, project_id: project.id, supplied, default_branch, default_policy, tracked })
     }
 
     pub(crate) async fn commit(&self, revision: &Revision) -> Result<Commit> {

@@ -9,6 +9,7 @@ mod app;
 mod background;
 mod captures;
 mod checks;
+mod chunks;
 mod error;
 mod github;
 mod gitlab;
@@ -17,6 +18,7 @@ mod intake;
 mod measurement_lock;
 mod mirror;
 mod outlook;
+mod readiness;
 mod regressions;
 mod runs;
 mod slack;
@@ -34,6 +36,8 @@ pub use crate::app::{Options, Timing};
 use crate::background::alerting;
 pub use crate::captures::tasks::WORKER_COMMAND;
 pub use crate::captures::worker::run_worker;
+pub use crate::chunks::BuildStoreOptions;
+pub use crate::chunks::objects::Objects;
 pub use crate::slack::check_notify_url;
 
 /// Serves until `shutdown`, on a runtime with several threads. A background loop that dies takes the server with it,

@@ -5,6 +5,7 @@
 
 mod lab;
 mod projects;
+mod readiness;
 mod results;
 
 use pacegate_analysis::calls::without_host_folder;

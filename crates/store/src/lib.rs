@@ -5,6 +5,8 @@
 //! order host, job, lease.
 
 pub mod access;
+pub mod builds;
+pub mod chunks;
 mod connection;
 mod error;
 pub mod events;
@@ -15,6 +17,7 @@ pub mod jobs;
 pub mod operations;
 pub mod postgres;
 pub mod projects;
+pub mod readiness;
 pub mod regressions;
 pub mod runs;
 pub mod schema;

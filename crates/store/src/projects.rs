@@ -15,6 +15,7 @@ use pacegate_plan::git::Revision;
 use sqlx::PgExecutor;
 
 use crate::github::outbox;
+use crate::readiness::weekly;
 use crate::{PgConnection, PgPool, Result, StoreError, execute, from_row};
 
 /// Here and in `replace`, the `notify_url` must have been through [`crate::access::keys::Keys::encrypt`].
@@ -51,7 +52,7 @@ async fn set_options(db: &mut PgConnection, id: ProjectId, new: &NewProject) -> 
     let name = sqlx::query_scalar!(
         "UPDATE projects SET gate = coalesce($2, gate), compares_pull_requests = coalesce($3, compares_pull_requests),
              bisect_minutes = coalesce($4, bisect_minutes), notify_url = nullif(coalesce($5, notify_url), ''),
-             max_jobs = coalesce($6, max_jobs), track = coalesce($7, track)
+             max_jobs = coalesce($6, max_jobs), track = coalesce($7, track), builds = coalesce($8, builds)
          WHERE id = $1 RETURNING name",
         id.0,
         new.gate as _,
@@ -60,8 +61,10 @@ async fn set_options(db: &mut PgConnection, id: ProjectId, new: &NewProject) -> 
         new.notify_url,
         new.max_jobs.map(|jobs| jobs as i32),
         new.track.as_deref(),
+        new.builds as _,
     );
     let name = name.fetch_one(&mut *db).await?;
+    weekly::switch(db, id, new.weekly_report).await?;
     find(&list(db).await?, &name)
 }
 
@@ -156,15 +159,17 @@ pub async fn note_targets(db: &PgPool, id: ProjectId, targets: &[String]) -> Res
 
 pub async fn list(db: impl PgExecutor<'_>) -> Result<Vec<Project>> {
     let projects = sqlx::query!(
-        "SELECT id, name, repo, github, workflows, default_branch, github_id,
+        r#"SELECT id, name, repo, github, workflows, default_branch, github_id,
                 report_only, submodules, gate, compares_pull_requests, bisect_minutes, max_jobs, notifies,
-                track, branches_left_out
-         FROM projects ORDER BY name"
+                track, branches_left_out, builds,
+                id IN (SELECT project_id FROM weekly_reports) AS "weekly_report!"
+         FROM projects ORDER BY name"#
     );
     let projects = projects.map(|row| {
         from_row!(row => Project {
+            weekly_report,
             id, name, repo, github, workflows, default_branch, github_id, report_only, submodules, gate,
-            compares_pull_requests, bisect_minutes, max_jobs, notifies, track, branches_left_out
+            compares_pull_requests, bisect_minutes, max_jobs, notifies, track, branches_left_out, builds
         })
     });
     Ok(projects.fetch_all(db).await?)

@@ -279,7 +279,7 @@ pub async fn announced_on(db: &PgPool, project_id: ProjectId, sha: &Sha) -> Resu
     load(db, &ids.fetch_all(db).await?).await
 }
 
-async fn load(db: &PgPool, ids: &[RegressionId]) -> Result<Vec<Regression>> {
+pub(crate) async fn load(db: &PgPool, ids: &[RegressionId]) -> Result<Vec<Regression>> {
     let regressions = sqlx::query!(
         "SELECT g.id, p.name AS project, state, note, changed_by, notice_problem, g.created_at,
                 good.sha AS good, bad.sha AS bad, bad.subject AS bad_subject,

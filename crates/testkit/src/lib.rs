@@ -3,6 +3,7 @@
 //! It depends on the server, so the crates below that keep their own fixtures.
 
 mod browser;
+pub mod build_store;
 mod checks;
 pub mod figures;
 pub mod forest_walk;
@@ -17,6 +18,7 @@ mod slack;
 pub mod soak;
 pub mod soi;
 pub mod studio;
+mod valve;
 
 pub use browser::Browser;
 pub use checks::{answer_of, assert_has, each, eventually, lines, read, scrubbed, test_data};
@@ -24,3 +26,4 @@ pub use lab::{Database, Lab, WEBHOOK_SECRET};
 pub use process::{Process, Ran, binary, is_alive, is_root, kill, pacegate, supervisor_of};
 pub use repo::{CONFIG, Repo, SMOOTH, STUTTERING};
 pub use slack::Slack;
+pub use valve::Valve;

@@ -9,7 +9,7 @@ use rand::{RngExt, SeedableRng};
 
 fn over(commits: usize) -> Search {
     let traits = Traits { can_snap: true, ..Traits::default() };
-    Search { commits, traits, candidates: 1, most_runs: 120, done: vec![] }
+    Search { commits, unbuilt: vec![], traits, candidates: 1, most_runs: 120, done: vec![] }
 }
 
 /// `value` measures one run of a commit, or loses it. This also checks what holds for every search.
@@ -198,4 +198,25 @@ fn one_hitch_in_every_run_is_followed_only_for_want_of_better_and_is_not_given_u
     assert_eq!(choose(&[hitches, longest]), Some(1));
     let mut search = Search { traits, candidates: 5, ..over(1) };
     assert_eq!(blamed(finish(&mut search, &[], |commit| Some(215.0 * commit as f64))), Some(1));
+}
+
+#[test]
+fn commits_without_a_build_cost_no_step_and_leave_a_range() {
+    for (built, culprit, expected) in [
+        (&[0, 16, 22, 23, 48, 64][..], 23, (23, 23)),
+        (&[0, 8, 16, 24, 32, 40, 48, 56, 64], 23, (17, 24)),
+        (&[0, 64], 23, (1, 64)),
+        (&[30, 40, 64], 23, (1, 30)),
+        (&[64], 23, (1, 64)),
+    ] {
+        let unbuilt: Vec<usize> = (0..=64).filter(|commit| !built.contains(commit)).collect();
+        let mut search = Search { unbuilt, ..over(64) };
+        let answer = finish(&mut search, &[], history(1, culprit, 140.0));
+        match expected {
+            (first, last) if first == last => assert_eq!(blamed(answer), Some(first)),
+            (first, last) => assert_eq!(answer, Answer::Range { first, last }),
+        }
+        let mut played = search.done.iter().flat_map(|(step, _)| step.commits());
+        assert!(played.all(|commit| built.contains(&commit)) && search.done.len() <= 7, "{:?}", search.done);
+    }
 }

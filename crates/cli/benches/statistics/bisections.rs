@@ -169,7 +169,14 @@ fn search(lab: &mut Lab, Case { commits, is_named, .. }: Case) -> Tally {
             Err(commit) => (*step, Outcome::Unusable { commit: *commit }),
         };
         let done = jobs.iter().map(outcome).collect();
-        let search = Search { commits, traits: bare_traits(metric), candidates, most_runs: MOST_RUNS, done };
+        let search = Search {
+            commits,
+            unbuilt: vec![],
+            traits: bare_traits(metric),
+            candidates,
+            most_runs: MOST_RUNS,
+            done,
+        };
         match bisect::next(&search) {
             Next::Run(step) => {
                 chosen = chosen.or((!search.is_opening(step)).then_some((metric, candidates)));

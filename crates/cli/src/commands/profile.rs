@@ -13,6 +13,10 @@ pub(crate) struct ProfileArgs {
     /// Under `software` too, wait for quiet, spoil disturbed runs and insist on a good calibration
     #[arg(long)]
     pub strict: bool,
+    /// Only a daemon has this flag. It is saved with the profile, which it stands in for.
+    #[arg(skip)]
+    #[serde(default)]
+    pub is_builder: bool,
 }
 
 #[derive(clap::Args)]
@@ -24,6 +28,9 @@ pub(crate) struct Tolerance {
 
 impl ProfileArgs {
     pub(crate) fn rules(&self) -> Result<Rules> {
+        if self.is_builder {
+            return Ok(Rules { name: "builder".to_owned(), ..Profile::Software.into() });
+        }
         let rules = match self.profile.as_deref().map(|choice| choice.parse::<Profile>().map_err(|_| choice))
         {
             None => Profile::Reference.into(),

@@ -7,4 +7,5 @@ pub(crate) mod github;
 pub(crate) mod gitlab;
 pub(crate) mod policy;
 pub(crate) mod project;
+pub(crate) mod readiness;
 pub(crate) mod symbols;

@@ -46,7 +46,7 @@ impl Backup {
         let bytes = file.metadata()?.len();
         out.show(&json!({ "file": file, "bytes": bytes }), || {
             format!(
-                "Saved {} ({}). It leaves out the server's {KEY_FILE}. The GitHub App's secrets and the notify \
+                "Saved {} ({}). It leaves out stored builds and the server's {KEY_FILE}. The GitHub App's secrets and the notify \
                  addresses can be read only with that file or with the webhook secret, so keep one of them, apart \
                  from the backup.",
                 file.display(),

@@ -73,7 +73,7 @@ pub(crate) struct ContentionRules {
 
 impl ContentionRules {
     fn read(&self) -> Result<Rules> {
-        ProfileArgs { profile: self.host_profile.clone(), strict: true }.rules()
+        ProfileArgs { profile: self.host_profile.clone(), strict: true, is_builder: false }.rules()
     }
 }
 

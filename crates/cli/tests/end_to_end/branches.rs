@@ -116,7 +116,7 @@ fn a_regression_is_found_bisected_and_announced_on_the_one_branch_that_made_it()
     lab.cli("backfill game release/1 --last 3 --wait");
     let new = json!(["release/1", "new", own[0]]);
     assert_eq!(regressions(&lab), json!([old, new]));
-    assert_has(&slack.next(), "game on release/1: Interval p95 rose from 17.00 ms to 24.00 ms");
+    assert_has(&slack.next(), "game on release/1: Interval p95 rose from 17 ms to 24 ms");
     let proof = &lab.json("regression show 2")["bisection"]["culprit"]["job_id"];
     assert_eq!(lab.api(&format!("jobs/{proof}"))["gate"]["branch"], "release/1");
     for (branch, id) in [("main", 1), ("release/1", 2)] {
@@ -125,7 +125,7 @@ fn a_regression_is_found_bisected_and_announced_on_the_one_branch_that_made_it()
     let culprits =
         |query: &str| each(&lab.api(&format!("projects/game/trends{query}"))[0]["culprits"], "sha");
     assert_eq!([culprits(""), culprits("?branch=release/1")], [json!([main[4]]), json!([main[4], own[0]])]);
-    assert_has(&lab.page("/regressions/2"), &format!("to 24.00 ms at <code>{}</code>", &own[0][..8]));
+    assert_has(&lab.page("/regressions/2"), &format!("to 24 ms at <code>{}</code>", &own[0][..8]));
 
     // A branch that is cut from it inherits both, and merging it back leaves its line as it is.
     repo.git("checkout -b release/2");

@@ -8,5 +8,6 @@ mod merge_queues;
 mod regressions;
 mod reporting;
 mod setup;
+mod supplied;
 mod triggers;
 mod waiting;

@@ -35,7 +35,8 @@ const PAGES: [(OpenTo, &str); 7] = [
     (
         ProjectReaders,
         "GET /projects/{name}, GET /projects/{name}/diff, GET /projects/{name}/badge.svg, GET /jobs/{id}, \
-         GET /jobs/{id}/comparison, GET /runs/{id}, GET /uploads/{id}, GET /regressions/{id}, GET /bisections/{id}",
+         GET /jobs/{id}/comparison, GET /runs/{id}, GET /uploads/{id}, GET /regressions/{id}, GET /bisections/{id}, \
+         GET /projects/{name}/readiness",
     ),
     (LabReaders, "GET /hosts, GET /hosts/{name}, GET /deliveries, GET /storage, GET /metrics"),
     (
@@ -54,6 +55,7 @@ fn openness(method: &str, path: &str) -> OpenTo {
     let has = |parts: &[&str]| parts.iter().any(|part| path.contains(part));
     let submitted = [
         "/jobs",
+        "/build",
         "/uploads",
         "/comparisons",
         "/bisections",
@@ -62,6 +64,8 @@ fn openness(method: &str, path: &str) -> OpenTo {
         "/budget-trials",
         "/pin",
         "/symbols",
+        "/chunks",
+        "/listings",
     ];
     match method {
         _ if has(&["/enrolments/claim", "/actions/"]) => NoToken,
@@ -95,7 +99,8 @@ pub(crate) fn every_route(lab: &Lab) -> Vec<(OpenTo, String)> {
 /// A body that gets as far as the check of its project.
 fn body(path: &str, job: &Value) -> Value {
     match path.rsplit('/').next().unwrap() {
-        "jobs" | "comparisons" => json!({ "ref": "main" }),
+        "jobs" | "comparisons" | "build-checks" => json!({ "ref": "main" }),
+        "builds" => json!({ "listing": "x", "sha": job["sha"], "submission": { "ref": "main" } }),
         "bisections" => json!({ "good": job["base_sha"], "bad": "main" }),
         "budget-trials" => json!({ "config": "[budget.quick]\nfps = 30" }),
         "finish" => json!({ "ending": "completed", "log_tail": "" }),

@@ -35,6 +35,13 @@ impl Machine {
         fingerprint
     }
 
+    /// Only the processor, the memory and the system, for a machine that draws nothing.
+    pub fn inventory(&self) -> Fingerprint {
+        let mut fingerprint = Fingerprint::default();
+        inventory::probe(self).into_iter().for_each(|(name, fact)| fingerprint.set(name, fact));
+        fingerprint
+    }
+
     /// Whether a game can connect to the display now.
     pub fn display_answers(&self) -> bool {
         self.user.act(|| self.session.wayland_listener().is_some() || self.ask_x11(drop).is_ok())

@@ -149,6 +149,7 @@ fn a_comparison_fails_for_being_worse_and_not_for_its_budgets() {
             scenarios,
             saves_kept: false,
             supplied_build: None,
+            scenario_files: Vec::new(),
             is_clean: false,
             stops_early: true,
         });

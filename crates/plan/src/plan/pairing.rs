@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Plan, PlannedScenario, Slot};
-use crate::config::Build;
+use crate::config::{Build, RelativePath};
 
 /// Added to an error when it is the baseline that could not be checked out or built.
 #[derive(Debug, thiserror::Error)]
@@ -22,6 +22,8 @@ pub struct Pairing {
     pub saves_kept: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub supplied_build: Option<i64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scenario_files: Vec<RelativePath>,
     /// Neither build starts from kept folders.
     pub is_clean: bool,
     /// A scenario and preset gets no more runs once its answer is clear.
@@ -30,7 +32,7 @@ pub struct Pairing {
 
 impl Plan {
     /// Keeps the scenarios and presets that both commits can run, with up to `pairs` runs of each.
-    pub fn paired_with(mut self, baseline: Self, pairs: u32) -> Result<Self, String> {
+    pub fn paired_with(mut self, mut baseline: Self, pairs: u32) -> Result<Self, String> {
         let mut theirs = Vec::new();
         self.scenarios.retain_mut(|own| {
             let Some(other) = baseline.scenarios.iter().find(|other| other.name == own.name) else {
@@ -54,7 +56,10 @@ impl Plan {
         if theirs.is_empty() {
             return Err("the two commits have no scenario and preset in common; pass --config-ref".to_owned());
         }
+        self.borrow_outputs(&baseline);
+        baseline.borrow_outputs(&self);
         let pairing = Pairing {
+            scenario_files: baseline.scenario_files,
             build: baseline.build,
             scenarios: theirs,
             saves_kept: baseline.saves_kept,
@@ -66,14 +71,31 @@ impl Plan {
         Ok(Self { pairing: Some(pairing), workload_changes: Vec::new(), ..self })
     }
 
+    /// Both commits are built in the same way, even if only one names `outputs`.
+    fn borrow_outputs(&mut self, other: &Self) {
+        if self.build.outputs.is_empty() {
+            (self.build.outputs, self.scenario_files) =
+                (other.build.outputs.clone(), other.scenario_files.clone());
+        }
+    }
+
     pub fn is_baseline(&self, slot: &Slot) -> bool {
         self.pairing.is_some() && slot.repeat % 4 < 2
     }
 
     /// The baseline's half, as a plan by itself.
     pub fn of_baseline(&self) -> Option<Self> {
-        let Pairing { build, scenarios, saves_kept, supplied_build, .. } = self.pairing.clone()?;
-        Some(Self { build, scenarios, saves_kept, supplied_build, warnings: Vec::new(), ..self.clone() })
+        let Pairing { build, scenarios, saves_kept, supplied_build, scenario_files, .. } =
+            self.pairing.clone()?;
+        Some(Self {
+            build,
+            scenarios,
+            saves_kept,
+            supplied_build,
+            scenario_files,
+            warnings: Vec::new(),
+            ..self.clone()
+        })
     }
 
     /// Lists each pair of a scenario and a preset.

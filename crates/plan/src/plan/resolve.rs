@@ -7,6 +7,7 @@ use pacegate_frames::text::{excerpt, quoted_list};
 use pacegate_hardware::needs::Needs;
 
 use super::measurable::{check_measurable, warnings};
+use super::recipe::scenario_files;
 use super::{Plan, PlannedScenario, PlannedSection, Selection};
 use crate::config::{CONFIG_FILE, Config, Marker, Name, Repeats, Scenario, Seconds, Target};
 
@@ -36,13 +37,21 @@ impl ResolvedTarget {
     /// The plan with this target's tools in it, and what a host needs in order to carry it out.
     pub fn job(&self, plan: &Plan) -> (Plan, Needs) {
         let mut plan = plan.clone();
-        plan.build.tools.retain(|tool| self.wants.tools.iter().all(|own| own.program() != tool.program()));
-        plan.build.tools.extend(self.wants.tools.clone());
+        let is_stored = plan.uses_stored_build();
+        if is_stored {
+            plan.target_tools = self.wants.tools.clone();
+        } else {
+            plan.build
+                .tools
+                .retain(|tool| self.wants.tools.iter().all(|own| own.program() != tool.program()));
+            plan.build.tools.extend(self.wants.tools.clone());
+        }
         let needs = Needs {
             labels: self.wants.labels.iter().map(Name::to_string).collect(),
             refresh_hz: self.wants.refresh_hz,
             resolution: self.wants.resolution.clone(),
-            tools: plan.programs(),
+            tools: if is_stored { plan.measuring_programs() } else { plan.programs() },
+            build_tools: is_stored.then(|| plan.build_programs()),
         };
         (plan, needs)
     }
@@ -72,6 +81,7 @@ pub fn resolve(
     let targets = resolver.targets()?;
     let plan = Plan {
         build: commit.build.clone(),
+        scenario_files: if commit.build.outputs.is_empty() { Vec::new() } else { scenario_files(commit) },
         categories: commit.categories.clone(),
         warnings: scenarios.iter().flat_map(warnings).collect(),
         scenarios,

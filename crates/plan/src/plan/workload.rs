@@ -95,11 +95,11 @@ pub fn named_paths(scenario: &Scenario, presets: &[&str]) -> Vec<String> {
 }
 
 /// Splits a word such as `--replay=walk.rec`, or the text that `sh -c` runs, into its parts.
-fn pieces(word: &str) -> impl Iterator<Item = &str> {
+pub fn pieces(word: &str) -> impl Iterator<Item = &str> {
     word.split(|c: char| c.is_whitespace() || "=;,'\"".contains(c)).filter(|piece| !piece.is_empty())
 }
 
-fn is_interpreter(word: &str) -> bool {
+pub fn is_interpreter(word: &str) -> bool {
     let name =
         word.rsplit('/').next().unwrap_or(word).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
     INTERPRETERS.split(' ').any(|interpreter| interpreter == name)

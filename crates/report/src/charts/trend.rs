@@ -136,7 +136,11 @@ impl<'a> TrendChart<'a> {
 
     fn mark_changes(&mut self, at: f64, previous: &TrendPoint, point: &TrendPoint, is_new_series: bool) {
         let from = format!("from {}", point.sha.short());
-        if is_new_series && previous.epoch == point.epoch {
+        let is_supplied = |point: &TrendPoint| point.workload.ends_with(pacegate_api::SUPPLIED_WORKLOAD);
+        if is_supplied(previous) != is_supplied(point) && previous.epoch == point.epoch {
+            let label = if is_supplied(point) { "supplied builds" } else { "own builds" };
+            self.add_break(at, label.to_owned(), format!("{from}: the builds come from another place"));
+        } else if is_new_series && previous.epoch == point.epoch {
             let section = self.trend.metric.section().map_or("", |_| ", the section's markers");
             self.add_break(
                 at,

@@ -43,7 +43,7 @@ impl Fleet {
     }
 
     fn on_trial(&self) -> usize {
-        self.count(|host| host.health == Health::Qualified && !host.is_enforcing())
+        self.count(|host| host.health == Health::Qualified && !host.is_enforcing() && !host.is_builder)
     }
 
     fn in_trouble(&self) -> usize {

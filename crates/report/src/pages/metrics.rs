@@ -13,13 +13,8 @@ const FOREMOST: [Metric; 7] = [
     Metric::MEMORY_GROWTH_MIB_PER_MINUTE,
     Metric::LOAD_SECONDS,
 ];
-const SUBJECTS: [&str; 5] = [
-    "Frame pacing",
-    "Work in a frame",
-    "The game's processes",
-    "This project's",
-    "Not on the default branch",
-];
+const SUBJECTS: [&str; 5] =
+    ["Frame pacing", "Work in a frame", "The game's processes", "This project's", "Not on this branch"];
 
 pub struct MetricMenu {
     pub shown: Metric,
@@ -84,7 +79,7 @@ impl MetricMenu {
                 own.statistic
             )
         });
-        let retired = shown.is_retired.then(|| "The default branch does not define it.".to_owned());
+        let retired = shown.is_retired.then(|| "This branch does not define it.".to_owned());
         let unfinished = shown.is_catching_up.then(|| {
             "It is still being computed for the stored captures, newest first, and is searched for changes after that."
                 .to_owned()

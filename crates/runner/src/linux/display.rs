@@ -27,6 +27,14 @@ impl Display {
         Self::open_for(JobUser::default(), profile)
     }
 
+    /// For a host that draws nothing. Its builds do not reach a session that it may have.
+    pub fn none(user: JobUser) -> Self {
+        let mut machine =
+            Machine::new(Session { server: Err("it only builds".to_owned()), env: Default::default() });
+        machine.user = user;
+        Self { machine, _server: None }
+    }
+
     /// As that user finds it.
     pub fn open_for(user: JobUser, profile: Profile) -> Self {
         let mut machine = Machine::new(Session::inherited());

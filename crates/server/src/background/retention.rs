@@ -1,4 +1,4 @@
-//! Removes old bulky files in batches, between measurements.
+//! Removes old bulky files and builds in batches, between measurements.
 
 use std::time::Duration;
 
@@ -6,6 +6,7 @@ use pacegate_api::Pruned;
 use pacegate_store::operations::{retention, storage};
 
 use crate::app::App;
+use crate::chunks::sweeping;
 use crate::error::Result;
 
 const PAUSE: Duration = Duration::from_secs(3600);
@@ -24,7 +25,7 @@ pub(crate) async fn prune(app: &App) -> Result<Pruned> {
     loop {
         let _permit = app.measurement_lock.background_permit().await;
         let Some(batch) = retention::prune_some(&app.db).await? else { break };
-        total = Pruned { files: total.files + batch.files, bytes: total.bytes + batch.bytes };
+        total = Pruned { files: total.files + batch.files, bytes: total.bytes + batch.bytes, ..total };
     }
     if total.files > 0 {
         tracing::info!(files = total.files, bytes = total.bytes, "retention removed old files");
@@ -33,5 +34,11 @@ pub(crate) async fn prune(app: &App) -> Result<Pruned> {
         let _permit = app.measurement_lock.background_permit().await;
         storage::count_files(&app.db).await?;
     }
-    Ok(total)
+    Ok(Pruned { builds: sweeping::sweep(&app.builds).await?, ..total })
+}
+
+/// A deleted project's builds do not wait for the hour. If the store is away, the next sweep takes them.
+pub(crate) async fn delete_dead_objects(app: App) -> Result<Option<Duration>> {
+    sweeping::delete_dead_objects(&app.builds, &mut None).await.ok();
+    Ok(Some(Duration::from_secs(86_400)))
 }

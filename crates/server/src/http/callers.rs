@@ -61,7 +61,7 @@ pub(crate) async fn follow(
     let call = Arc::new(Call {
         address: forwarded_for(request.headers()).filter(|_| app.behind_proxy).unwrap_or(peer.ip()),
         action: format!("{} {}", request.method(), request.uri().path()),
-        changes: !request.method().is_safe(),
+        changes: !request.method().is_safe() && !is_pack(request.uri().path()),
         is_agent_protocol: request.uri().path().starts_with(AGENT_PROTOCOL),
         is_counted: AtomicBool::new(false),
         audit_id: OnceLock::new(),
@@ -76,6 +76,12 @@ pub(crate) async fn follow(
         }
     }
     response
+}
+
+/// A build comes in thousands of packs, which change nothing until its listing is offered, and that is logged.
+fn is_pack(path: &str) -> bool {
+    let route = path.strip_prefix("/api/v1/projects/").and_then(|rest| rest.split_once('/'));
+    route.is_some_and(|(_, route)| route == "chunks")
 }
 
 /// The last address is our own proxy's word. Those before it are the client's.

@@ -13,11 +13,11 @@ pub(super) fn status_of(kind: ErrorKind) -> StatusCode {
     match kind {
         ErrorKind::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
         ErrorKind::NotFound => StatusCode::NOT_FOUND,
-        ErrorKind::Conflict => StatusCode::CONFLICT,
+        ErrorKind::Conflict | ErrorKind::NoBuild => StatusCode::CONFLICT,
         ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,
         ErrorKind::Forbidden => StatusCode::FORBIDDEN,
         ErrorKind::Unconfirmed => StatusCode::PRECONDITION_REQUIRED,
-        ErrorKind::CaptureGone => StatusCode::GONE,
+        ErrorKind::CaptureGone | ErrorKind::BuildLost => StatusCode::GONE,
         ErrorKind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         ErrorKind::TooFrequent => StatusCode::TOO_MANY_REQUESTS,
         ErrorKind::IncompatibleAgent => StatusCode::UPGRADE_REQUIRED,

@@ -3,6 +3,8 @@
 mod access;
 mod agent;
 mod bisections;
+mod builds;
+mod chunks;
 mod comparisons;
 mod deletions;
 mod deliveries;
@@ -16,6 +18,7 @@ mod pages;
 mod policy;
 mod profiler;
 mod projects;
+mod readiness;
 mod regressions;
 mod screenshots;
 mod setup;
@@ -67,12 +70,14 @@ pub(super) fn router(app: App, rates: Rates) -> Router {
         .merge(policy::routes())
         .merge(symbols::routes())
         .merge(jobs::routes())
+        .merge(builds::routes())
         .merge(screenshots::routes())
         .merge(profiler::routes())
         .merge(trends::routes())
         .merge(comparisons::routes())
         .merge(bisections::routes())
         .merge(regressions::routes())
+        .merge(readiness::routes())
         .merge(uploads::routes())
         .merge(github::routes())
         .merge(gitlab::routes())
@@ -81,6 +86,7 @@ pub(super) fn router(app: App, rates: Rates) -> Router {
         .merge(deletions::routes())
         .merge(access::routes())
         .merge(storage::routes())
+        .merge(chunks::routes())
         .merge(monitoring::routes())
         .merge(agent::routes());
     let api = api.fallback(async || AppError::new(ErrorKind::NotFound, "there is no such API route"));
@@ -99,6 +105,7 @@ pub(super) fn router(app: App, rates: Rates) -> Router {
         .merge(comparisons::pages())
         .merge(bisections::pages())
         .merge(regressions::pages())
+        .merge(readiness::pages())
         .merge(access::pages())
         .merge(storage::pages())
         .merge(monitoring::pages(requests.clone()))

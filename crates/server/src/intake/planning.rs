@@ -44,7 +44,11 @@ impl Intake {
     /// Against where `sha` left the branch whose tip is `tip`, for as many pairs as it takes.
     pub(crate) async fn plan_against_branch(&self, ask: &Ask, sha: &Sha, tip: &Sha) -> Result<NewRequest> {
         let base = self.mirror.merge_base(tip, sha).await?;
-        self.plan_pair(ask, sha, base.as_ref().unwrap_or(tip), MOST_PAIRS as u32).await
+        let base = base.as_ref().unwrap_or(tip);
+        match self.plan_pair(ask, sha, base, MOST_PAIRS as u32).await {
+            Err(error) => self.unanswered(ask, sha, base, error).await,
+            planned => planned,
+        }
     }
 
     pub(super) async fn plan_commit(&self, ask: &Ask, commit: Commit) -> Result<NewRequest> {
@@ -67,6 +71,8 @@ impl Intake {
             (_, Err(problem)) => Err(problem.clone()),
             (Ok(config), Ok(policy)) => match resolve(policy.as_ref(), &config, &ask.selection) {
                 Ok(mut resolved) => {
+                    resolved.plan.supplied_build =
+                        self.supplied.choose(ask, &commit.sha).await?.map(|id| id.0);
                     let has_landed = self.has_landed(gate, &commit.sha).await?;
                     // Every branch's builds start from the kept folders, so only the default branch may leave them.
                     resolved.plan.saves_kept = !config.build.keep.is_empty()

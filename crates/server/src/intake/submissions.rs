@@ -1,17 +1,19 @@
-//! What the API submits: a commit, a range of commits, or a comparison.
+//! What the API submits: a commit, with or without its build, a range of commits, or a comparison.
 
 use pacegate_analysis::shift::{LEAST_PAIRS, MOST_PAIRS};
 use pacegate_api::{
-    Commit, Job, NewComparison, PRIORITIES, Project, Range, RequestSource, ShaOrigin, Submission,
+    Commit, Job, NewBuild, NewComparison, PRIORITIES, Project, Range, RequestSource, ShaOrigin, Submission,
 };
 use pacegate_plan::git::Sha;
 use pacegate_plan::plan::Selection;
+use pacegate_store::builds::supplied::{self, Grant};
 use pacegate_store::jobs;
 use pacegate_store::jobs::requests::{self, NewRequest};
 
+use super::supplied::WantedBuild;
 use super::{Ask, Intake, is_named_by};
 use crate::app::App;
-use crate::error::{AppError, Result};
+use crate::error::{AppError, ErrorKind, Result};
 use crate::mirror::Mirror;
 
 const MAX_BACKFILL_COMMITS: usize = 500;
@@ -22,14 +24,8 @@ pub(crate) async fn plan(
     submission: Submission,
     by: &str,
 ) -> Result<Vec<NewRequest>> {
-    let Submission { git_ref, range, config_ref, targets, scenarios, presets, repeats, .. } = submission;
-    let source = if range.is_some() { RequestSource::Backfill } else { RequestSource::Api };
-    let mut ask = Ask::new(source, by, git_ref.as_str(), Selection { targets, scenarios, presets, repeats });
-    ask.request.workflow_run = submission.workflow_run;
-    ask.branch = submission
-        .into
-        .map(|name| name.as_str().strip_prefix("refs/heads/").unwrap_or(name.as_str()).to_owned());
-    ask.priority = checked_priority(submission.priority.unwrap_or(if range.is_some() { -1 } else { 0 }))?;
+    let mut ask = ask_of(&submission, by)?;
+    let Submission { git_ref, range, config_ref, .. } = submission;
     let intake = Intake::open(app, project).await?;
     let tip = intake.mirror.resolve(&git_ref).await?;
     ask.config_sha = intake.mirror.resolve_optional(config_ref.as_ref()).await?;
@@ -41,9 +37,64 @@ pub(crate) async fn plan(
     };
     let mut requests = Vec::new();
     for commit in backfill_commits(&intake.mirror, &tip, &range).await? {
-        requests.push(intake.plan_commit(&ask, commit).await?);
+        match intake.plan_commit(&ask, commit).await {
+            Err(error) if error.kind == ErrorKind::NoBuild => {}
+            planned => requests.push(planned?),
+        }
+    }
+    if requests.is_empty() {
+        let problem =
+            format!("the builds of `{}` come from outside, and none in the range is stored", project.name);
+        return Err(AppError::new(ErrorKind::NoBuild, problem));
     }
     Ok(requests)
+}
+
+/// For a request that brings its build. `checked` is the commit that its ref named before the build was sent.
+pub(crate) async fn plan_supplied(
+    app: &App,
+    project: &Project,
+    submission: Submission,
+    checked: Option<&Sha>,
+    by: &str,
+    grant: Option<Grant>,
+) -> Result<NewRequest> {
+    if submission.range.is_some() {
+        return Err(AppError::invalid("a build is of one commit, so it cannot be supplied for a range"));
+    }
+    let mut ask = Ask { build: WantedBuild::Enclosed, ..ask_of(&submission, by)? };
+    let intake = Intake::open(app, project).await?;
+    let sha = match checked {
+        Some(sha) if intake.mirror.has(sha).await? => sha.clone(),
+        Some(sha) => return Err(AppError::invalid(format!("the repository has no commit {sha}"))),
+        None => intake.mirror.resolve(&submission.git_ref).await?,
+    };
+    if !is_named_by(&sha, &submission.git_ref) {
+        ask.request.sha_origin = ShaOrigin::TipAtReceipt;
+    }
+    if let Some(grant) = grant {
+        if sha != grant.sha || submission.config_ref.is_some() || submission.priority.is_some() {
+            let only = format!(
+                "this token can supply a build only of commit {}, with its own configuration and the usual priority",
+                grant.sha.short()
+            );
+            return Err(AppError::new(ErrorKind::Forbidden, only));
+        }
+        (ask.request, ask.branch) = (grant.request, grant.into);
+    }
+    ask.config_sha = intake.mirror.resolve_optional(submission.config_ref.as_ref()).await?;
+    intake.plan(&ask, &sha).await
+}
+
+fn ask_of(submission: &Submission, by: &str) -> Result<Ask> {
+    let Submission { git_ref, into, range, targets, scenarios, presets, repeats, .. } = submission.clone();
+    let source = if range.is_some() { RequestSource::Backfill } else { RequestSource::Api };
+    let mut ask = Ask::new(source, by, git_ref.as_str(), Selection { targets, scenarios, presets, repeats });
+    ask.request.workflow_run = submission.workflow_run;
+    ask.branch =
+        into.map(|name| name.as_str().strip_prefix("refs/heads/").unwrap_or(name.as_str()).to_owned());
+    ask.priority = checked_priority(submission.priority.unwrap_or(if range.is_some() { -1 } else { 0 }))?;
+    Ok(ask)
 }
 
 pub(crate) async fn plan_comparison(
@@ -89,6 +140,23 @@ pub(crate) async fn plan_comparison(
 
 pub(crate) async fn enqueue(app: &App, planned: &[NewRequest]) -> Result<Vec<Job>> {
     let ids = requests::submit(&mut *app.db.acquire().await?, planned).await?;
+    Ok(jobs::load(&app.db, &ids).await?)
+}
+
+/// The build and its jobs are stored together, or not at all.
+pub(crate) async fn enqueue_supplied(
+    app: &App,
+    mut planned: NewRequest,
+    build: &NewBuild,
+) -> Result<Vec<Job>> {
+    let (mut tx, project_id) = (app.db.begin().await?, planned.project_id);
+    let id = supplied::add(&mut tx, project_id, build, &planned.request.requested_by).await?;
+    if let Ok(work) = &mut planned.work {
+        work.plan.supplied_build = Some(id.0);
+    }
+    let ids = requests::submit(&mut tx, &[planned]).await?;
+    tx.commit().await?;
+    supplied::replay_waiting(&app.db, project_id, &build.sha).await?;
     Ok(jobs::load(&app.db, &ids).await?)
 }
 

@@ -5,12 +5,13 @@ use pacegate_analysis::Finding;
 use pacegate_analysis::bisect::{self, Answer, Next, Search, Step};
 use pacegate_analysis::diff::{self, Diff, Figures, Row, StackDiff};
 use pacegate_analysis::shift::Shift;
-use pacegate_api::{BisectionId, BisectionOutcome, Culprit, Project, Purpose, RequestSource};
+use pacegate_api::{BisectionId, BisectionOutcome, BuildOrigin, Culprit, Project, Purpose, RequestSource};
 use pacegate_frames::metric::Metric;
 use pacegate_frames::outcome::JobOutcome;
 use pacegate_frames::text::counted;
 use pacegate_lab::judged_run::JudgedRun;
 use pacegate_plan::plan::Selection;
+use pacegate_store::builds::supplied;
 use pacegate_store::jobs::comparisons;
 use pacegate_store::jobs::requests::{self, NewRequest};
 use pacegate_store::projects::commits;
@@ -43,9 +44,14 @@ pub(super) async fn advance_one(app: &App) -> Result<bool> {
     match advanced {
         Ok(None) => {}
         Ok(Some(ending)) => bisections::finish(&mut tx, due.id, &ending).await?,
-        // A conflict is a full queue, which passes. Nobody is waiting for this git, so it may take its time again.
+        // A conflict is a full queue, which passes. A build that has just been removed is left out next time.
+        // Nobody is waiting for this git, so it may take its time again.
         Err(error)
-            if error.is_transient() || matches!(error.kind, ErrorKind::Conflict | ErrorKind::GitTimedOut) =>
+            if error.is_transient()
+                || matches!(
+                    error.kind,
+                    ErrorKind::Conflict | ErrorKind::NoBuild | ErrorKind::GitTimedOut
+                ) =>
         {
             bisections::postpone(&mut tx, due.id, &error.message).await?;
         }
@@ -74,13 +80,29 @@ impl Bisection<'_> {
         if let Some(ending) = all.last().and_then(cut_short) {
             return Ok(Some(ending));
         }
+        let last = self.spec.commits.len() - 1;
+        let unbuilt = match (self.project.builds, self.spec.regression_id) {
+            (BuildOrigin::Outside, _) => {
+                supplied::missing_among(&self.app.db, self.project.id, &self.spec.commits).await?
+            }
+            // Ours may be made in another way, and would then call a true regression a false alarm.
+            (BuildOrigin::Own, Some(id)) if supplied::alone_show(&self.app.db, id).await? => {
+                let why = format!(
+                    "only supplied builds show the change, and `pacegate project set {} --builds outside` lets bisections use those",
+                    self.project.name
+                );
+                return Ok(Some(self.range(1, last, &why)));
+            }
+            (BuildOrigin::Own, _) => Vec::new(),
+        };
         let mut taken = Vec::new();
-        for step in since_last_epoch(&all, self.spec.commits.len() - 1) {
+        for step in since_last_epoch(&all, last.saturating_sub(unbuilt.len())) {
             taken.push((step, comparisons::runs_of(&self.app.db, step.job_id).await?));
         }
         self.spec.host_id = self.spec.host_id.or(all.iter().find_map(|step| step.host_id));
         let (metric, candidates) = self.metric(&taken).await?;
-        let mut search = self.search(&taken, metric.unwrap_or(Metric::INTERVAL_P95_MS), candidates)?;
+        let mut search =
+            self.search(&taken, metric.unwrap_or(Metric::INTERVAL_P95_MS), candidates, unbuilt)?;
         let next = bisect::next(&search);
         // More runs of the same two commits may show that another metric is the one.
         let is_open = matches!(next, Next::Run(step) if search.is_opening(step));
@@ -101,7 +123,7 @@ impl Bisection<'_> {
         let Next::Done(answer) = bisect::next(&search) else {
             return Err(AppError::internal("a bisection has no runs, and goes on"));
         };
-        let ending = self.ending(answer, &all, search.most_runs == 0).await?;
+        let ending = self.ending(answer, &all, &search).await?;
         if let Some((id, culprit)) = self.spec.regression_id.zip(ending.culprit.as_ref()) {
             let part = [self.spec.scenario.as_str(), self.spec.preset.as_str()];
             proofs::split_off_unexplained(self.app, db, id, culprit.job_id, part).await?;
@@ -141,6 +163,7 @@ impl Bisection<'_> {
         taken: &[(&StepJob, Vec<JudgedRun>)],
         metric: Metric,
         candidates: usize,
+        unbuilt: Vec<usize>,
     ) -> Result<Search> {
         let trusted = || taken.iter().flat_map(|(_, runs)| runs).filter(|run| run.outcome.is_trustworthy());
         if trusted().next().is_some() && !trusted().any(|run| run.figures.metrics.contains_key(&metric)) {
@@ -153,7 +176,7 @@ impl Bisection<'_> {
         let done =
             taken.iter().map(|(step, runs)| (*step.step, outcome(step, runs, metric, manner))).collect();
         let commits = self.spec.commits.len() - 1;
-        Ok(Search { commits, traits, candidates, most_runs: usize::MAX, done })
+        Ok(Search { commits, unbuilt, traits, candidates, most_runs: usize::MAX, done })
     }
 
     async fn request(&self, step: Step) -> Result<NewRequest> {
@@ -186,7 +209,7 @@ impl Bisection<'_> {
         Ok(request)
     }
 
-    async fn ending(&self, answer: Answer, steps: &[StepJob], is_out_of_time: bool) -> Result<Ending> {
+    async fn ending(&self, answer: Answer, steps: &[StepJob], search: &Search) -> Result<Ending> {
         let commits = &self.spec.commits;
         match answer {
             Answer::NotReproduced => {
@@ -198,23 +221,29 @@ impl Bisection<'_> {
                 Ok(ended(BisectionOutcome::NotReproduced, told))
             }
             Answer::Range { first, last } => {
-                let why = if is_out_of_time {
-                    "its host time ran out"
-                } else {
-                    "some commits do not build or run, or the change is lost in the noise"
+                let unbuilt = search.unbuilt.iter().filter(|it| (first - 1..=last).contains(it)).count();
+                let why = match unbuilt {
+                    _ if search.most_runs == 0 => "its host time ran out".to_owned(),
+                    0 => "some commits do not build or run, or the change is lost in the noise".to_owned(),
+                    _ => format!("no build is stored for {} there", counted(unbuilt, "commit")),
                 };
-                let told = format!(
-                    "If a commit did it, it is among the {} of {}..{}. None is proven: {why}",
-                    counted(last + 1 - first, "commit"),
-                    commits[first - 1].short(),
-                    commits[last].short()
-                );
-                Ok(Ending {
-                    range: Some([commits[first].clone(), commits[last].clone()]),
-                    ..ended(BisectionOutcome::Range, told)
-                })
+                Ok(self.range(first, last, &why))
             }
             Answer::Culprit { commit, shift } => self.blame(commit, shift, steps).await,
+        }
+    }
+
+    fn range(&self, first: usize, last: usize, why: &str) -> Ending {
+        let commits = &self.spec.commits;
+        let told = format!(
+            "If a commit did it, it is among the {} of {}..{}. None is proven: {why}",
+            counted(last + 1 - first, "commit"),
+            commits[first - 1].short(),
+            commits[last].short()
+        );
+        Ending {
+            range: Some([commits[first].clone(), commits[last].clone()]),
+            ..ended(BisectionOutcome::Range, told)
         }
     }
 
@@ -253,7 +282,8 @@ impl Bisection<'_> {
             function,
             stacks: stacks.map(|stacks| StackDiff { flame: Vec::new(), ..stacks }),
         };
-        let told = format!("{} at {}, against its parent from clean builds", row.tell(), sha.short());
+        let builds = if self.project.builds == BuildOrigin::Outside { "their supplied" } else { "clean" };
+        let told = format!("{} at {}, against its parent from {builds} builds", row.tell(), sha.short());
         Ok(Ending { culprit: Some(culprit), ..ended(BisectionOutcome::Culprit, told) })
     }
 }

@@ -16,10 +16,13 @@ use crate::captures::{Reading, Requester};
 use crate::error::{AppError, Result};
 
 /// Nothing for a run that was stored before, or whose job has been cancelled. Its files stay with the job.
-pub(crate) async fn accept_run(app: &App, lease: Lease, record: RunRecord) -> Result<Option<RunId>> {
+pub(crate) async fn accept_run(app: &App, lease: Lease, mut record: RunRecord) -> Result<Option<RunId>> {
     let (plan, profile) = leases::terms(&app.db, lease).await?;
     let (scenario, budget) =
         plan.find(&record.slot).ok_or_else(|| AppError::invalid("the job's plan has no such run"))?;
+    if plan.supplied_build.is_some() {
+        record.workload.push_str(pacegate_api::SUPPLIED_WORKLOAD);
+    }
     if !artifacts::are_wanted(&app.db, lease).await? {
         return Ok(None);
     }

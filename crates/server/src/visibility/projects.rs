@@ -12,7 +12,7 @@ use super::{Sight, Texts, fields};
 
 fields!(Project {
     open: id, name, github, workflows, default_branch, github_id, report_only, gate, compares_pull_requests,
-        bisect_minutes, max_jobs, notifies, track, branches_left_out;
+        bisect_minutes, max_jobs, notifies, weekly_report, track, branches_left_out, builds;
     project: submodules;
 } custom { repo } |project, sight| {
     if sight.is_public() {

@@ -6,7 +6,7 @@ use pacegate_analysis::{
 };
 use pacegate_api::{
     Attempt, ComparedPart, Comparison, Event, Job, JobLog, JobReport, Keeping, Outlook, Request, Run,
-    RunSummary, Upload, UploadRecord, UploadedRun,
+    RunSummary, StoredBuild, Upload, UploadRecord, UploadedRun,
 };
 use pacegate_frames::gate::Verdict;
 use pacegate_frames::outcome::JobOutcome;
@@ -21,7 +21,7 @@ use super::{Shown, Sight, fields};
 fields!(Job {
     open: id, project, target, labels, needs, priority, sha, subject, purpose, base_sha, bisection_id, config_sha,
         from_fork, gate, state, outcome, partial, provisional, planned_runs, lost_headroom, created_at, finished_at;
-    each: request, shared_with, workload_changes, runs, earlier_runs, attempts, outlook;
+    each: request, shared_with, workload_changes, runs, earlier_runs, attempts, build, baseline_build, outlook;
 } custom { cancelled_by, message } |job, sight| {
     sight.cancellation(&mut job.cancelled_by, &mut job.message);
     let is_plain = matches!(job.outcome, Some(JobOutcome::Pass | JobOutcome::Fail | JobOutcome::Cancelled));
@@ -33,13 +33,15 @@ fields!(Request {
     name: requested_by;
 });
 
+fields!(StoredBuild { open: id, host, job_id, files, bytes; name: supplied_by; });
+
 fields!(WorkloadChange {
     open: scenario, differences, digest, branch;
     name: accepted_by;
 });
 
 fields!(Attempt {
-    open: number, host, profile, ending, started_at, ended_at;
+    open: number, host, profile, is_build, ending, started_at, ended_at;
     reason: reason;
 } custom { phase } |attempt, sight| {
     // It can name a build's command, or a program that is in the way.
@@ -50,7 +52,7 @@ fields!(Attempt {
 
 // `outlook::fill_in` knows its audience, since it has the hosts and the queue.
 fields!(Outlook {
-    open: blocked, jobs_ahead, starts_in_seconds, ends_in_seconds, preferred_host, step;
+    open: blocked, awaits_build, jobs_ahead, starts_in_seconds, ends_in_seconds, preferred_host, step;
 });
 
 fields!(JobLog {

@@ -170,7 +170,7 @@ pub async fn jobs_of(db: &PgPool, project_id: ProjectId, sha: &Sha) -> Result<Ve
         r#"SELECT j.id AS job_id, j.part, (array_agg(q.selection ORDER BY q.id DESC))[1] AS "selection!: Json<Selection>",
                   j.plan IS NOT NULL AS "has_plan!", j.config_sha IS NOT NULL AS "borrows_config!",
                   j.cancelled_by IS NOT NULL AS "is_cancelled!", bool_or(q.source = 'merge_group') AS "for_merge_group!",
-                  EXISTS (SELECT FROM leases l JOIN epochs e ON e.id = l.epoch_id WHERE l.job_id = j.id AND e.profile = 'software') AS "on_software!",
+                  EXISTS (SELECT FROM leases l JOIN epochs e ON e.id = l.epoch_id WHERE l.job_id = j.id AND NOT l.is_build AND e.profile = 'software') AS "on_software!",
                   CASE WHEN t.name IS NULL THEN coalesce(CASE WHEN b.id IS NULL THEN p.current_targets ELSE b.current_targets END, '{default}')
                        ELSE ARRAY[t.name] END AS "targets!", b.name AS "branch?: String",
                   array_agg((workflow_run_id, workflow_run_attempt)) FILTER (WHERE workflow_run_id IS NOT NULL) AS "runs: Vec<(i64, i32)>"

@@ -39,10 +39,10 @@ pub async fn report(db: &PgPool, token_id: TokenId, report: &HostReport) -> Resu
     }
     let missing_tools = lines(&report.missing_tools);
     let host_id = sqlx::query_scalar!(
-        "INSERT INTO hosts (name, token_id, agent_key, agent_version, labels, profile, failures, fingerprint, rules, missing_tools)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+        "INSERT INTO hosts (name, token_id, agent_key, agent_version, labels, profile, failures, fingerprint, rules, missing_tools, is_builder)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
          ON CONFLICT (name) DO UPDATE SET token_id = $2, agent_key = $3, agent_version = $4, labels = $5, profile = $6,
-             failures = $7, fingerprint = $8, rules = $9, missing_tools = $10, probed_at = now()
+             failures = $7, fingerprint = $8, rules = $9, missing_tools = $10, is_builder = $11, probed_at = now()
          RETURNING id",
         name,
         token_id.0,
@@ -54,6 +54,7 @@ pub async fn report(db: &PgPool, token_id: TokenId, report: &HostReport) -> Resu
         jsonb(&host.fingerprint),
         rules,
         &missing_tools,
+        report.is_builder,
     )
     .fetch_one(&mut *tx)
     .await?;
@@ -135,17 +136,18 @@ async fn update_epoch(
 pub async fn record_calibration(db: &PgPool, token_id: TokenId, report: &CalibrationReport) -> Result<Host> {
     let failures = lines(&report.failures);
     let mut tx = db.begin().await?;
-    let host_id = sqlx::query_scalar!(
+    let host = sqlx::query!(
         "UPDATE hosts SET recheck = NULL, calibration_failures = $4, calibrated_until = now() + interval '1 hour' *
              coalesce($5, least((rules ->> 'calibration_hours')::float8, 8760))
-         WHERE name = $1 AND agent_key = $2 AND token_id = $3 RETURNING id",
+         WHERE name = $1 AND agent_key = $2 AND token_id = $3 RETURNING id, is_builder",
         report.identity.name,
         report.identity.key,
         token_id.0,
         &failures,
         (!failures.is_empty()).then_some(RETRY_HOURS),
     );
-    let host_id = host_id.fetch_optional(&mut *tx).await?.ok_or_else(|| unknown_agent(&report.identity))?;
+    let host = host.fetch_optional(&mut *tx).await?.ok_or_else(|| unknown_agent(&report.identity))?;
+    let host_id = host.id;
     note_contact(&mut tx, host_id).await?;
     execute!(
         &mut *tx,
@@ -163,6 +165,7 @@ pub async fn record_calibration(db: &PgPool, token_id: TokenId, report: &Calibra
                 figures.smallest_regression_percent
             )
         }
+        None if host.is_builder => "Ready to build".to_owned(),
         None => "The calibration could not run, which its profile allows".to_owned(),
     };
     events::on_host(&mut tx, host_id, &news).await?;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 use pacegate_analysis::Finding;
-use pacegate_api::{Attempt, Job, JobGate, JobId, Request, RunId, RunSummary, WorkflowRun};
+use pacegate_api::{Attempt, Job, JobGate, JobId, Request, RunId, RunSummary, Side, WorkflowRun};
 use pacegate_frames::gate::Summary;
 use pacegate_frames::reason::Reason;
 use pacegate_frames::screenshot_note::ScreenshotNote;
@@ -13,7 +13,7 @@ use pacegate_plan::plan::workload::WorkloadChange;
 use sqlx::types::Json;
 
 use crate::connection::snapshot;
-use crate::{PgConnection, PgPool, Result, from_row};
+use crate::{PgConnection, PgPool, Result, builds, from_row};
 
 /// In the order given, and each once.
 pub async fn load(db: &PgPool, ids: &[JobId]) -> Result<Vec<Job>> {
@@ -34,6 +34,7 @@ pub async fn load(db: &PgPool, ids: &[JobId]) -> Result<Vec<Job>> {
     let (mut requests, mut attempts) = (requests(&mut tx, ids).await?, attempts(&mut tx, ids).await?);
     let runs =
         runs(&mut tx, ids, &rows.iter().flat_map(|row| &row.earlier_runs).copied().collect_vec()).await?;
+    let mut builds = builds::of_jobs(&mut tx, ids).await?;
     let by_id: HashMap<RunId, &RunSummary> = runs.values().flatten().map(|run| (run.id, run)).collect();
 
     let mut jobs = Vec::new();
@@ -57,6 +58,8 @@ pub async fn load(db: &PgPool, ids: &[JobId]) -> Result<Vec<Job>> {
                 .filter_map(|id| by_id.get(id).copied().cloned())
                 .collect(),
             attempts: attempts.remove(&row.id).unwrap_or_default(),
+            build: builds.remove(&(row.id, Side::Commit)),
+            baseline_build: builds.remove(&(row.id, Side::Baseline)),
             lost_headroom: Vec::new(),
             outlook: None,
         }));
@@ -86,13 +89,13 @@ async fn requests(db: &mut PgConnection, job_ids: &[JobId]) -> Result<HashMap<Jo
 
 async fn attempts(db: &mut PgConnection, job_ids: &[JobId]) -> Result<HashMap<JobId, Vec<Attempt>>> {
     let attempts = sqlx::query!(
-        "SELECT job_id, fence AS number, h.name AS host, e.profile, phase, ending, reason, l.started_at, ended_at
+        "SELECT job_id, fence AS number, h.name AS host, e.profile, is_build, phase, ending, reason, l.started_at, ended_at
          FROM leases l JOIN hosts h ON h.id = l.host_id JOIN epochs e ON e.id = l.epoch_id WHERE job_id = ANY ($1) ORDER BY fence",
         job_ids as _
     );
     let attempts = attempts.map(|row| {
         let attempt = from_row!(row => Attempt {
-            number, host, profile, phase, ending, reason, started_at, ended_at
+            number, host, profile, is_build, phase, ending, reason, started_at, ended_at
         });
         (row.job_id, attempt)
     });

@@ -31,7 +31,9 @@ pub(super) async fn after_attempt(db: &mut PgConnection, job_id: JobId, reason: 
         other_host: others.min_by_key(|host| host.job_id.is_some()).map(|host| host.name.as_str()),
     };
     match job_outcome::decide(&attempts) {
-        Decision::Retry { on } => requeue(db, job_id, on).await,
+        Decision::Retry { on } => {
+            requeue(db, job_id, on, job.endings.last() == Some(&AttemptEnding::Built)).await
+        }
         Decision::Cancel { by } => close(db, job_id, &JobEnd::cancelled(by)).await,
         Decision::Conclude { error } => conclude(db, job_id, error.as_deref()).await,
     }
@@ -64,14 +66,24 @@ async fn evidence(db: &mut PgConnection, job_id: JobId) -> Result<Evidence> {
     })
 }
 
-async fn requeue(db: &mut PgConnection, job_id: JobId, preferred_host: Option<&str>) -> Result<()> {
+async fn requeue(
+    db: &mut PgConnection,
+    job_id: JobId,
+    preferred_host: Option<&str>,
+    is_built: bool,
+) -> Result<()> {
     execute!(
         &mut *db,
         "UPDATE jobs SET state = 'queued', queued_at = now(), preferred_host_id = (SELECT id FROM hosts WHERE name = $2) WHERE id = $1",
         job_id.0,
         preferred_host
     )?;
-    events::on_job(db, job_id, "Back in the queue; runs that were finished are kept").await?;
+    let news = if is_built {
+        "Back in the queue, to be measured"
+    } else {
+        "Back in the queue; runs that were finished are kept"
+    };
+    events::on_job(db, job_id, news).await?;
     outbox::queue_job(db, job_id).await?;
     wake(db, Topic::Work).await
 }

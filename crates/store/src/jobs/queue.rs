@@ -7,6 +7,7 @@ use pacegate_api::{Cancellation, JobId, JobState, ProjectId, WorkflowRun};
 use pacegate_frames::outcome::JobOutcome;
 use pacegate_frames::text::{excerpt, printable};
 use pacegate_hardware::needs::Needs;
+use pacegate_lab::building::Demand;
 use pacegate_lab::fair_share::Waiting;
 use pacegate_lab::forge::MergeGroup;
 use pacegate_lab::job_outcome::JobEnd;
@@ -15,6 +16,7 @@ use sqlx::PgExecutor;
 use sqlx::types::Json;
 
 use super::{affinity, fair_share, outcomes, requests};
+use crate::builds::demands;
 use crate::github::outbox;
 use crate::{PgConnection, PgPool, Result, StoreError, events, execute, from_row, jsonb};
 
@@ -27,6 +29,10 @@ pub struct OpenJob {
     pub needs: Json<Needs>,
     /// Set while it runs.
     pub host: Option<String>,
+    /// Its host is making its build.
+    pub is_building: bool,
+    /// Set while it is queued, if it measures a stored build.
+    pub demand: Option<Demand>,
     pub seconds_left: f64,
     pub preferred_host: Option<String>,
     /// Set with the preferred host, unless the job has a low priority and so waits for as long as that host is busy.
@@ -172,13 +178,15 @@ pub async fn open_jobs(db: &PgPool) -> Result<Vec<OpenJob>> {
                SELECT p.id AS project_id, p.name AS project, (
                    SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY seconds) FROM (
                        SELECT extract(epoch FROM l.ended_at - l.started_at)::float8 - j.playing_seconds AS seconds
-                       FROM jobs j JOIN leases l ON l.job_id = j.id AND fence = 1 AND ending = 'completed'
+                       FROM jobs j JOIN leases l ON l.job_id = j.id AND ending = 'completed'
+                           AND NOT EXISTS (SELECT FROM leases WHERE job_id = j.id AND fence < l.fence AND NOT is_build)
                        WHERE j.project_id = p.id AND j.outcome IN ('pass', 'fail') ORDER BY j.finished_at DESC LIMIT 5
                    ) recent
                ) AS seconds FROM projects p
            )
            SELECT j.id, project AS "project!", j.project_id, priority, needs,
-                  (SELECT name FROM hosts WHERE id = l.host_id) AS host, greatest(0, playing_seconds + greatest(0, o.seconds)
+                  (SELECT name FROM hosts WHERE id = l.host_id) AS host,
+                  coalesce(l.is_build, false) AS "is_building!", greatest(0, playing_seconds + greatest(0, o.seconds)
                               - coalesce(extract(epoch FROM now() - l.started_at)::float8, 0)) AS "seconds_left!"
            FROM jobs j JOIN overheads o USING (project_id) LEFT JOIN leases l ON l.job_id = j.id AND l.ended_at IS NULL
            WHERE j.state <> 'finished' ORDER BY j.id"#
@@ -191,10 +199,15 @@ pub async fn open_jobs(db: &PgPool) -> Result<Vec<OpenJob>> {
         from_row!(row => Waiting { id, project_id, priority; has_risen })
     }));
     let mut affinities = affinity::of_jobs(db, &waiting.iter().map(|job| job.id).collect_vec()).await?;
+    let stored = rows.iter().filter(|row| row.host.is_none() && row.needs.build_tools.is_some());
+    let stored = stored.map(|row| row.id).collect_vec();
+    let mut demands =
+        if stored.is_empty() { Default::default() } else { demands::of_jobs(db, Some(&stored)).await? };
     let jobs = rows.into_iter().map(|row| {
         let affinity = affinities.remove(&row.id);
         from_row!(row => OpenJob {
-            id, project, needs, host, seconds_left;
+            id, project, needs, host, is_building, seconds_left;
+            demand: demands.remove(&row.id),
             queued_seconds: affinity.as_ref().filter(|it| it.priority >= 0).map(|it| it.queued_seconds),
             preferred_host: affinity.map(|it| it.host.name),
         })
@@ -221,15 +234,16 @@ pub async fn queued_needs(db: impl PgExecutor<'_>) -> Result<Vec<Needs>> {
     Ok(needs.fetch_all(db).await?.into_iter().map(|needs| needs.0).collect())
 }
 
-/// Notes since when the queued jobs with these needs, and no others, have had no host, and returns them.
-pub async fn block(db: &PgPool, unmet: &[Needs]) -> Result<Vec<BlockedJob>> {
+/// Notes since when the queued jobs with these needs or ids, and no others, have had no host, and returns them.
+pub async fn block(db: &PgPool, unmet: &[Needs], ids: &[JobId]) -> Result<Vec<BlockedJob>> {
     execute!(
         db,
         "UPDATE jobs SET blocked_since = CASE WHEN blocked_since IS NULL THEN now() END WHERE id IN (
-             SELECT id FROM jobs WHERE state = 'queued' AND (blocked_since IS NULL) = (needs IN (SELECT jsonb_array_elements($1)))
+             SELECT id FROM jobs WHERE state = 'queued' AND (blocked_since IS NULL) = (needs IN (SELECT jsonb_array_elements($1)) OR id = ANY ($2))
              FOR NO KEY UPDATE SKIP LOCKED
          )",
-        jsonb(&unmet)
+        jsonb(&unmet),
+        ids as _
     )?;
     let jobs = sqlx::query_as!(
         BlockedJob,

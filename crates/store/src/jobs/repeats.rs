@@ -3,7 +3,7 @@
 use pacegate_api::{BranchId, HostId, JobId, ProjectId, Purpose, RequestSource};
 
 use super::affinity::JOBS_THAT_CHOOSE_A_HOME;
-use crate::{PgConnection, Result, Topic, events, hosts, wake};
+use crate::{PgConnection, Result, Topic, builds, events, hosts, wake};
 
 /// For each target. A lab that never has time for them must not pile them up.
 const MAX_OPEN_FILLS: i64 = 50;
@@ -71,6 +71,9 @@ pub async fn fill_gaps(db: &mut PgConnection, project_id: ProjectId, branch: Opt
 }
 
 async fn repeat(db: &mut PgConnection, original: JobId, host_id: HostId, purpose: Purpose) -> Result<()> {
+    if !crate::builds::supplied::can_repeat(db, original).await? {
+        return Ok(());
+    }
     let (source, why) = match purpose {
         Purpose::Bridge => (RequestSource::NewEpoch, "to show what the host's change did"),
         _ => (RequestSource::Gap, "on the host that has its series"),
@@ -94,6 +97,7 @@ async fn repeat(db: &mut PgConnection, original: JobId, host_id: HostId, purpose
         purpose as _,
     );
     let job_id = job_id.fetch_one(&mut *db).await?;
+    builds::note_wants(db, job_id).await?;
     events::on_job(db, job_id, &format!("Repeats job {original}, {why}")).await?;
     wake(db, Topic::Work).await
 }

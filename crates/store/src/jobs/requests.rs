@@ -15,7 +15,7 @@ use super::outcomes;
 use crate::github::outbox;
 use crate::projects::commits;
 use crate::runs::artifacts;
-use crate::{PgConnection, Result, StoreError, Topic, events, execute, jsonb, wake};
+use crate::{PgConnection, Result, StoreError, Topic, builds, events, execute, jsonb, wake};
 
 /// A request for one commit, with its configuration already resolved.
 pub struct NewRequest {
@@ -107,11 +107,12 @@ pub(crate) async fn lock_project(db: &mut PgConnection, project_id: Option<Proje
 
 /// A workflow run can ask both by its dispatch and from a step, and a delivery can be replayed.
 /// A merge group is told of both by its own event and by a push.
-/// Reopening a pull request must not give its commit another roll of the dice.
+/// Reopening a pull request must not give its commit another roll of the dice. Another build is another request.
 async fn jobs_of_twin(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<JobId>> {
-    let run = new.request.workflow_run;
+    let (run, plan) = (new.request.workflow_run, new.work.as_ref().ok().map(|work| &work.plan));
     let jobs = sqlx::query_scalar!(
         "SELECT DISTINCT job_id FROM requests q JOIN request_jobs ON request_id = q.id JOIN jobs j ON j.id = job_id
+           AND ((plan ->> 'supplied_build')::bigint, (plan #>> '{pairing,supplied_build}')::bigint) IS NOT DISTINCT FROM ($11, $12)
          WHERE (workflow_run_id = $1 AND workflow_run_attempt = $2 OR delivery_id = $3
                 OR source = $8 AND j.cancelled_by IS NULL AND (source = 'merge_group' OR source = 'pull_request' AND j.state <> 'queued'))
            AND q.project_id = $4 AND q.sha = $5 AND selection = $6 AND config_sha IS NOT DISTINCT FROM $7
@@ -126,6 +127,8 @@ async fn jobs_of_twin(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<Job
         new.request.source as _,
         new.base_sha(),
         new.branch_id as _,
+        plan.and_then(|plan| plan.supplied_build),
+        plan.and_then(|plan| plan.pairing.as_ref()?.supplied_build),
     );
     Ok(jobs.fetch_all(db).await?)
 }
@@ -159,7 +162,11 @@ async fn insert(db: &mut PgConnection, new: &NewRequest) -> Result<Vec<JobId>> {
             for target in targets {
                 let (plan, needs) = target.job(plan);
                 let work = Work { target: &target.name, plan: &plan, needs: &needs };
-                let job_id = match share_job(db, new, request_id, work).await? {
+                let shared = match join_job_of_build(db, new, request_id, work).await? {
+                    None => share_job(db, new, request_id, work).await?,
+                    joined => joined,
+                };
+                let job_id = match shared {
                     Some(job_id) => job_id,
                     None => insert_job(db, new, request_id, Some(work)).await?,
                 };
@@ -190,6 +197,37 @@ struct Work<'a> {
     target: &'a str,
     plan: &'a Plan,
     needs: &'a Needs,
+}
+
+/// A trigger that has waited for a supplied build joins the job that came with it, however far that has got.
+async fn join_job_of_build(
+    db: &mut PgConnection,
+    new: &NewRequest,
+    request_id: RequestId,
+    work: Work<'_>,
+) -> Result<Option<JobId>> {
+    use pacegate_api::RequestSource::{CheckRun, Schedule, Webhook};
+    let wants_new_runs =
+        new.delivery_id.is_none() || matches!(new.request.source, CheckRun | Schedule | Webhook);
+    if wants_new_runs || work.plan.supplied_build.is_none() {
+        return Ok(None);
+    }
+    let job_id = sqlx::query_scalar!(
+        "INSERT INTO request_jobs (job_id, request_id) SELECT id, $1 FROM jobs
+         WHERE project_id = $2 AND sha = $3 AND purpose = 'check' AND config_sha IS NULL AND branch_id IS NOT DISTINCT FROM $4
+           AND target_id = (SELECT id FROM targets WHERE project_id = $2 AND name = $5) AND plan = $6 AND needs = $7
+           AND cancelled_by IS NULL ORDER BY id DESC LIMIT 1 RETURNING job_id",
+        request_id.0,
+        new.project_id.0,
+        new.commit.sha.as_str(),
+        new.branch_id as _,
+        work.target,
+        jsonb(work.plan),
+        jsonb(work.needs),
+    );
+    let Some(job_id) = job_id.fetch_optional(&mut *db).await? else { return Ok(None) };
+    events::on_deed(db, job_id, ["Also requested by ", &new.request.requested_by, ""]).await?;
+    Ok(Some(job_id))
 }
 
 /// Joins a queued job that would do exactly the same, unless it has runs from before the request.
@@ -275,6 +313,7 @@ async fn insert_job(
     )
     .fetch_one(&mut *db)
     .await?;
+    builds::note_wants(db, job_id).await?;
     let gate = format!(", under the gate of {}", new.policy_sha.short());
     events::on_deed(db, job_id, ["Requested by ", &new.request.requested_by, &gate]).await?;
     Ok(job_id)

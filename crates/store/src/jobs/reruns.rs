@@ -21,7 +21,7 @@ pub(crate) async fn earlier(db: &mut PgConnection, job_id: JobId) -> Result<Vec<
                FROM jobs own JOIN jobs j USING (project_id, sha, target_id, purpose) JOIN runs r ON r.job_id = j.id
                JOIN epochs e ON e.id = r.epoch_id JOIN verdicts v ON v.run_id = r.id
                WHERE own.id = $1 AND j.purpose = 'check' AND j.id <= $1 AND NOT r.superseded AND v.outcome IN ('pass', 'fail')
-                 AND j.branch_id IS NOT DISTINCT FROM own.branch_id
+                 AND j.branch_id IS NOT DISTINCT FROM own.branch_id AND supplied_files(j.plan) IS NOT DISTINCT FROM supplied_files(own.plan)
            )
            SELECT id AS "id!", job_id AS "job_id!", outcome = 'fail' AS "has_failed!", scenario AS "scenario!", preset AS "preset!", headline AS "headline!"
            FROM judged WHERE job_id < $1 AND terms IN (SELECT terms FROM judged WHERE job_id = $1)

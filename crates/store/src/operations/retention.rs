@@ -125,7 +125,11 @@ async fn remove_files(db: &mut PgConnection, jobs: &[JobId], runs: &[RunId]) -> 
             events::on_job(db, job_id, &message).await?;
         }
     }
-    Ok(Pruned { files: files.len() as u64, bytes: files.iter().map(|file| file.size as u64).sum() })
+    Ok(Pruned {
+        files: files.len() as u64,
+        bytes: files.iter().map(|file| file.size as u64).sum(),
+        builds: 0,
+    })
 }
 
 /// A library that seldom changes keeps its symbols for as long as a run that is kept wants them.
@@ -144,7 +148,11 @@ async fn remove_symbols(db: &mut PgConnection, seconds: f64) -> Result<Pruned> {
     );
     let files = files.fetch_all(&mut *db).await?;
     remove_unused(db, &Vec::from_iter(files.iter().map(|file| file.sha256.clone()))).await?;
-    Ok(Pruned { files: files.len() as u64, bytes: files.iter().map(|file| file.size as u64).sum() })
+    Ok(Pruned {
+        files: files.len() as u64,
+        bytes: files.iter().map(|file| file.size as u64).sum(),
+        builds: 0,
+    })
 }
 
 /// Removes those of these contents that no file has any more.

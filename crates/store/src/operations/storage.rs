@@ -1,6 +1,6 @@
 //! What the database's space is used for.
 
-use pacegate_api::{Pin, ProjectFiles, Storage, StorageUse};
+use pacegate_api::{BuildStorage, Pin, ProjectFiles, Storage, StorageUse};
 
 use super::retention;
 use crate::{PgPool, Result, execute, from_row, jsonb};
@@ -8,7 +8,7 @@ use crate::{PgPool, Result, execute, from_row, jsonb};
 /// Up to this many, the files are counted whenever someone asks.
 const FEW_FILES: i64 = 20_000;
 
-pub async fn report(db: &PgPool) -> Result<Storage> {
+pub async fn report(db: &PgPool, builds: BuildStorage) -> Result<Storage> {
     let lab = sqlx::query!(
         r#"SELECT pg_database_size(current_database()) AS "bytes!", coalesce((SELECT max(id) FROM artifacts), 0) AS "files!""#
     );
@@ -27,6 +27,7 @@ pub async fn report(db: &PgPool) -> Result<Storage> {
                    WHEN relname IN ('runs', 'verdicts', 'disturbances') THEN 'Runs and verdicts'
                    WHEN relname ~ 'series|points|blocks|histories' THEN 'Metrics'
                    WHEN relname IN ('jobs', 'leases', 'requests', 'request_jobs', 'events') THEN 'Jobs and their history'
+                   WHEN relname IN ('builds', 'job_builds', 'chunks', 'packs', 'listings', 'listing_packs') THEN 'The index of builds'
                    WHEN relname = 'deliveries' THEN 'Webhook deliveries'
                    WHEN relname = 'audit_log' THEN 'Audit log'
                    ELSE 'The rest'
@@ -47,6 +48,7 @@ pub async fn report(db: &PgPool) -> Result<Storage> {
         counted_at,
         keep_artifacts_seconds: retention::period(db).await?.map(|age| age.as_secs()),
         pins: pins.fetch_all(db).await?,
+        builds,
     })
 }
 

@@ -159,8 +159,8 @@ pub async fn steps(db: &PgPool, id: BisectionId) -> Result<Vec<StepJob>> {
     let steps = sqlx::query_as!(
         StepJob,
         r#"SELECT j.id AS job_id, j.step AS "step!", j.outcome, j.message, j.failed_side, l.host_id AS "host_id?", l.epoch_id AS "epoch_id?",
-                  (SELECT coalesce(extract(epoch FROM sum(coalesce(ended_at, now()) - started_at)), 0)::float8 FROM leases WHERE job_id = j.id) AS "seconds!"
-           FROM jobs j LEFT JOIN LATERAL (SELECT * FROM leases WHERE job_id = j.id ORDER BY fence DESC LIMIT 1) l ON true
+                  (SELECT coalesce(extract(epoch FROM sum(coalesce(ended_at, now()) - started_at)), 0)::float8 FROM leases WHERE job_id = j.id AND NOT is_build) AS "seconds!"
+           FROM jobs j LEFT JOIN LATERAL (SELECT * FROM leases WHERE job_id = j.id AND NOT is_build ORDER BY fence DESC LIMIT 1) l ON true
            WHERE j.bisection_id = $1 ORDER BY j.id"#,
         id.0
     );
@@ -284,7 +284,7 @@ async fn load(db: &PgPool, id: Option<BisectionId>, projects: Option<&[String]>)
                    WHERE bisection_id = b.id ORDER BY id DESC LIMIT 1) AS "defined_as: Json<ProjectMetric>",
                   (SELECT count(*) FROM jobs j JOIN runs r ON r.job_id = j.id WHERE j.bisection_id = b.id) AS "runs!",
                   (SELECT extract(epoch FROM sum(coalesce(l.ended_at, now()) - l.started_at))::float8
-                   FROM jobs j JOIN leases l ON l.job_id = j.id WHERE j.bisection_id = b.id) AS spent_seconds
+                   FROM jobs j JOIN leases l ON l.job_id = j.id WHERE j.bisection_id = b.id AND NOT l.is_build) AS spent_seconds
            FROM bisections b JOIN projects p ON p.id = b.project_id
            WHERE coalesce(b.id = $1, true) AND coalesce(p.name = ANY ($2), true) ORDER BY b.id DESC LIMIT 50"#,
         id as _,

@@ -5,7 +5,7 @@ use pacegate_store::jobs::branch_status;
 use pacegate_store::operations::deletion::{self, Subject};
 use pacegate_store::projects::branches::{self, Line};
 use pacegate_store::projects::{self, commits};
-use pacegate_store::regressions::series;
+use pacegate_store::regressions::{announcements, series};
 use pacegate_store::trends;
 
 use crate::support::*;
@@ -90,4 +90,26 @@ async fn a_branch_that_aims_at_another_frame_rate_is_not_searched_against_the_sh
         assert_eq!(Vec::from_iter(points.iter().map(|point| point.position)), expected, "{metric}");
     }
     assert!(series::claim(&mut tx).await.unwrap().is_empty(), "the default branch has no news");
+}
+
+#[tokio::test]
+async fn a_culprit_in_shared_history_is_announced_only_for_the_default_branch() {
+    let (lab, _) = with_release().await;
+    // Each has a branch, a good and a bad commit, and a culprit.
+    let found = "WITH found (id, branch_id, good, bad, culprit) AS (
+            SELECT id, branch_id, lpad(good, 40, '0'), lpad(bad, 40, '0'), lpad(culprit, 40, '0')
+            FROM (VALUES (1, 1, '0', 'c', '1'), (2, NULL, '0', '2', '1'), (3, 1, '0', 'd', 'c')) given (id, branch_id, good, bad, culprit)
+        ), opened AS (
+            INSERT INTO regressions (id, project_id, branch_id) OVERRIDING SYSTEM VALUE SELECT id, 1, branch_id FROM found
+        ), moved AS (
+            INSERT INTO moved_series SELECT id, (SELECT min(id) FROM series), 16, 24, 1, good, bad, good, bad, false, NULL, false FROM found
+        )
+        INSERT INTO bisections (project_id, regression_id, requested_by, scenario, preset, target, commits, minutes, outcome, culprit)
+        SELECT 1, id, '', 's', 'b', '', '{}', 1, 'culprit', jsonb_build_object('sha', culprit) FROM found";
+    lab.sql(found).await.unwrap();
+    announcements::announce(&lab.db).await.unwrap();
+    let announced = sqlx::query_scalar::<_, i64>(
+        "SELECT id FROM regressions WHERE announced_sha IS NOT NULL ORDER BY id",
+    );
+    assert_eq!(announced.fetch_all(&lab.db).await.unwrap(), [2, 3]);
 }

@@ -10,3 +10,4 @@ mod migrations;
 mod posts;
 mod scheduling;
 mod support;
+mod weekly;

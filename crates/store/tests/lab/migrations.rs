@@ -70,7 +70,7 @@ async fn a_backup_of_the_sixth_schema_is_restored_and_migrated_whole() {
     let names: Vec<String> = tokens::list(&db).await.unwrap().into_iter().map(|token| token.name).collect();
     assert_eq!(names, ["agent"], "a workflow's token is still not the operator's");
     assert!(!tokens::authenticate(&db, tokens::Kind::Api, "lent").await.unwrap().unwrap().may_sign_in());
-    assert_eq!(storage::report(&db).await.unwrap().projects[0].bytes, 100_000);
+    assert_eq!(storage::report(&db, Default::default()).await.unwrap().projects[0].bytes, 100_000);
     let pruned = retention::prune_some(&db).await.unwrap().unwrap();
     assert_eq!((pruned.files, jobs::get(&db, JobId(1)).await.unwrap().runs.len()), (1, 1));
 }

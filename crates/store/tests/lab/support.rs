@@ -122,6 +122,7 @@ impl Lab {
             agent_version: "1".into(),
             qualification: Rules::from(Profile::Software).qualify(fingerprint),
             missing_tools: Vec::new(),
+            is_builder: false,
         };
         hosts::reports::report(&self.db, self.token_id, &report).await.unwrap()
     }
@@ -148,6 +149,7 @@ impl Lab {
             Orders::Idle => format!("{health}, idle"),
             Orders::Qualify => format!("{health}, qualify"),
             Orders::Measure { assignment } => format!("{health}, job {}", assignment.job_id),
+            other => panic!("{host} was told {other:?}"),
         }
     }
 

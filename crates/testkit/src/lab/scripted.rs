@@ -10,8 +10,11 @@ use std::sync::Weak;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use pacegate_api::agent::{Assignment, Finish, HeartbeatReply, HostReport, Identity, Orders, Upload};
+use pacegate_api::agent::{
+    Assignment, BuildToFetch, Finish, HeartbeatReply, HostReport, Identity, Orders, Upload,
+};
 use pacegate_api::{AttemptEnding, Client, Host, Side};
+use pacegate_builds::Remote;
 use pacegate_frames::sampling::Sampling;
 use pacegate_hardware::fingerprint::{Fingerprint, facts};
 use pacegate_hardware::profile::{Profile, Rules};
@@ -53,30 +56,70 @@ impl ScriptedAgent {
                         json!({ "identity": self.identity(), "failures": [] }),
                     )?;
                 }
-                Orders::Measure { assignment } => {
-                    let (ending, message, failed_side) = match self.carry_out(&assignment) {
-                        Ok(ending) => (ending, None, None),
-                        Err(error) => {
-                            let side = if error.is::<InBaseline>() { Side::Baseline } else { Side::Commit };
-                            (AttemptEnding::Error, Some(format!("{error:#}")), Some(side))
-                        }
-                    };
-                    let finish = Finish { ending, message, failed_side, log_tail: String::new() };
-                    self.tell::<IgnoredAny>(&assignment, "finish", json!(finish))?;
-                }
+                Orders::Measure { assignment: job } => self.attempt(&job, || {
+                    let baseline = job.plan.of_baseline().zip(job.base_sha.as_ref());
+                    let baseline = baseline.map(|(plan, sha)| self.build(&job, &plan, sha, "baseline"));
+                    let baseline = baseline.transpose().context(InBaseline)?;
+                    self.measure(&job, self.build(&job, &job.plan, &job.sha, "tree")?, baseline)
+                })?,
+                Orders::Build { assignment: job, .. } => self.attempt(&job, || {
+                    if let Some((plan, sha)) = job.plan.of_baseline().zip(job.base_sha.as_ref()) {
+                        self.store(&job, &plan, sha, Side::Baseline).context(InBaseline)?;
+                    }
+                    self.store(&job, &job.plan, &job.sha, Side::Commit).map(|()| AttemptEnding::Built)
+                })?,
+                Orders::MeasureBuilds { assignment: job, builds } => self.attempt(&job, || {
+                    let baseline =
+                        builds.baseline.as_ref().map(|it| self.fetch(&job, it, "fetched-baseline"));
+                    self.measure(&job, self.fetch(&job, &builds.commit, "fetched")?, baseline.transpose()?)
+                })?,
             }
         }
     }
 
-    fn carry_out(&self, job: &Assignment) -> Result<AttemptEnding> {
-        if !self.report()?.why_not().is_empty() {
-            return Ok(AttemptEnding::Declined);
-        }
-        let baseline = job.plan.of_baseline().zip(job.base_sha.as_ref());
-        let baseline = baseline.map(|(plan, sha)| self.build(job, &plan, sha, "baseline"));
-        let baseline = baseline.transpose().context(InBaseline)?;
-        let tree = self.build(job, &job.plan, &job.sha, "tree")?;
+    fn attempt(&self, job: &Assignment, work: impl FnOnce() -> Result<AttemptEnding>) -> Result<()> {
+        let worked = self
+            .report()
+            .and_then(|host| if host.why_not().is_empty() { work() } else { Ok(AttemptEnding::Declined) });
+        let (ending, message, failed_side) = match worked {
+            Ok(ending) => (ending, None, None),
+            Err(error) => {
+                let side = if error.is::<InBaseline>() { Side::Baseline } else { Side::Commit };
+                (AttemptEnding::Error, Some(format!("{error:#}")), Some(side))
+            }
+        };
+        let finish = Finish { ending, message, failed_side, log_tail: String::new() };
+        self.tell::<IgnoredAny>(job, "finish", json!(finish)).map(drop)
+    }
 
+    /// It sends the whole tree, whatever `outputs` names.
+    fn store(&self, job: &Assignment, plan: &Plan, sha: &Sha, side: Side) -> Result<()> {
+        let offer = |listing: Option<String>| {
+            self.tell::<bool>(
+                job,
+                "build",
+                json!({ "side": side, "toolchain": {}, "source_root": "", "listing": listing }),
+            )
+        };
+        if !offer(None)? {
+            offer(Some(
+                self.remote(job).send(&self.build(job, plan, sha, "tree")?, &[], &|_| Ok(()))?.listing,
+            ))?;
+        }
+        Ok(())
+    }
+
+    fn fetch(&self, job: &Assignment, build: &BuildToFetch, side: &str) -> Result<PathBuf> {
+        let [tree, state] = ["tree", "state"].map(|name| self.folder.join(&self.name).join(side).join(name));
+        [&tree, &state].into_iter().try_for_each(fs::create_dir_all)?;
+        self.remote(job).fetch(&build.listing, &tree, &state, &|_| Ok(())).map(|()| tree)
+    }
+
+    fn remote(&self, job: &Assignment) -> Remote<'_> {
+        Remote { client: &self.client, scope: format!("agent/leases/{}", job.lease_id) }
+    }
+
+    fn measure(&self, job: &Assignment, tree: PathBuf, baseline: Option<PathBuf>) -> Result<AttemptEnding> {
         let stops_early = job.plan.pairing.as_ref().is_some_and(|pairing| pairing.stops_early);
         let mut settled = Vec::new();
         for slot in job.plan.slots().into_iter().filter(|slot| !job.done.contains(slot)) {
@@ -164,6 +207,7 @@ impl ScriptedAgent {
             agent_version: env!("CARGO_PKG_VERSION").to_owned(),
             qualification: Rules::from(Profile::Software).qualify(fingerprint),
             missing_tools: Vec::new(),
+            is_builder: false,
         };
         self.post("reports", json!(report))
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use pacegate_api::Role;
 use pacegate_github::WebhookSecret;
 use pacegate_lock::MeasurementLock;
-use pacegate_server::{Options, Timing};
+use pacegate_server::{BuildStoreOptions, Objects, Options, Timing};
 use pacegate_store::access::keys::Keys;
 use pacegate_store::access::tokens::{self, Kind};
 use tokio::runtime::Runtime;
@@ -57,6 +57,11 @@ impl Server {
                 keys: Keys::open(&db, &data, WEBHOOK_SECRET).await.unwrap(),
                 db,
                 mirrors: data.join("mirrors"),
+                builds: BuildStoreOptions {
+                    objects: Objects::in_folder(data.join("builds")).unwrap(),
+                    max_bytes: 100 << 30,
+                    keep: Some(Duration::from_secs(30 * 86_400)),
+                },
                 worker_program: binary().into(),
                 measurement_lock: MeasurementLock::at(folder.join(LOCK_FILE)),
                 webhook_secret: WebhookSecret::new(WEBHOOK_SECRET.to_owned()).unwrap(),

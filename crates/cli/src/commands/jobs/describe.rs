@@ -59,6 +59,9 @@ pub(super) fn describe(job: &Job, client: &Client) -> String {
         let reason = reason.map_or(String::new(), |reason| format!(" ({reason})"));
         format!("Attempt {} on {}: {ending}{reason}\n", attempt.number, attempt.host)
     });
+    let builds = [("Build", &job.build), ("Baseline's build", &job.baseline_build)];
+    let builds =
+        builds.into_iter().filter_map(|(side, build)| Some(format!("{side}: {}\n", build.as_ref()?)));
     let notes = job
         .runs
         .iter()
@@ -79,7 +82,7 @@ pub(super) fn describe(job: &Job, client: &Client) -> String {
     let lost: String = job.lost_headroom.iter().map(|lost| format!("{lost}\n")).collect();
     format!(
         "{head}\n{gate}{}{runs}{owners}{notes}{}: {}\n{lost}{}/jobs/{}",
-        attempts.collect::<String>(),
+        attempts.chain(builds).collect::<String>(),
         status(job),
         job.progress(),
         client.url(),

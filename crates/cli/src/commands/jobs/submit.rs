@@ -1,7 +1,11 @@
 //! `pacegate submit` and `pacegate backfill`.
 
+mod build;
+
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
-use pacegate_api::{Client, Job, Range, Submission};
+use pacegate_api::{Client, Job, Range, Submission, WorkflowRun};
 use pacegate_frames::outcome::JobOutcome;
 use pacegate_plan::git::Revision;
 
@@ -20,6 +24,9 @@ pub(crate) struct Submit {
     /// A branch, tag or commit id
     #[arg(long = "ref", value_name = "REF", default_value = "HEAD")]
     git_ref: Revision,
+    /// Measure this folder, or this tar or zip archive, as the commit's build. The scenarios' paths are relative to it
+    #[arg(long, value_name = "PATH", requires = "git_ref")]
+    build: Option<PathBuf>,
     #[command(flatten)]
     options: Options,
 }
@@ -60,13 +67,16 @@ struct Options {
     /// Show progress until the end, and exit with the verdict
     #[arg(long)]
     wait: bool,
+    /// For the action, whose requests the server must know again
+    #[arg(long, hide = true, value_name = "ID/ATTEMPT", value_parser = workflow_run)]
+    workflow_run: Option<WorkflowRun>,
     #[command(flatten)]
     connection: Connection,
 }
 
 impl Submit {
     pub(crate) fn run(self, out: Output) -> Result<u8> {
-        self.options.submit(&self.project, self.git_ref, None, out)
+        self.options.submit(&self.project, self.git_ref, None, self.build.as_deref(), out)
     }
 }
 
@@ -77,12 +87,19 @@ impl Backfill {
         let after = (!older.is_empty()).then(|| older.parse()).transpose()?;
         let tip = if newer.is_empty() { "HEAD" } else { newer }.parse()?;
         let range = Range { after, last: self.last, every: self.every };
-        self.options.submit(&self.project, tip, Some(range), out)
+        self.options.submit(&self.project, tip, Some(range), None, out)
     }
 }
 
 impl Options {
-    fn submit(self, project: &str, git_ref: Revision, range: Option<Range>, out: Output) -> Result<u8> {
+    fn submit(
+        self,
+        project: &str,
+        git_ref: Revision,
+        range: Option<Range>,
+        build: Option<&Path>,
+        out: Output,
+    ) -> Result<u8> {
         let client = self.connection.client()?;
         let Matrix { scenarios, presets, repeats } = self.matrix;
         let submission = Submission {
@@ -95,15 +112,24 @@ impl Options {
             presets,
             repeats,
             priority: self.priority,
-            workflow_run: None,
+            workflow_run: self.workflow_run,
         };
-        let jobs: Vec<Job> =
-            remarking_if_slow(SLOW_SERVER, || client.post(&format!("projects/{project}/jobs"), &submission))?;
+        let jobs: Vec<Job> = match build {
+            Some(path) => build::submit(&client, project, submission, path)?,
+            None => remarking_if_slow(SLOW_SERVER, || {
+                client.post(&format!("projects/{project}/jobs"), &submission)
+            })?,
+        };
         if self.wait {
             return wait::for_verdicts(&client, jobs, out);
         }
         show_queued(&jobs, &client, out)
     }
+}
+
+fn workflow_run(text: &str) -> Result<WorkflowRun> {
+    let (id, attempt) = text.split_once('/').unwrap_or((text, "1"));
+    Ok(WorkflowRun { id: id.parse()?, attempt: attempt.parse()? })
 }
 
 /// A job can end in an error as it is made, such as for a broken pacegate.toml.

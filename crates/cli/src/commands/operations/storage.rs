@@ -10,7 +10,7 @@ use crate::output::{Output, table};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Show what the database's space is used for
+    /// Show what the space of the database and of the stored builds is used for
     Show,
     /// Apply retention now, instead of within the hour
     Prune,
@@ -56,7 +56,15 @@ pub(crate) fn run(command: Command, client: Client, out: Output) -> Result<u8> {
         Command::Prune => {
             let pruned: Pruned = client.post("storage/prune", &())?;
             out.show(&pruned, || {
-                format!("Removed {} ({})", counted(pruned.files as usize, "file"), ByteSize(pruned.bytes))
+                let files = format!(
+                    "Removed {} ({})",
+                    counted(pruned.files as usize, "file"),
+                    ByteSize(pruned.bytes)
+                );
+                match pruned.builds {
+                    0 => files,
+                    builds => format!("{files} and {}", counted(builds as usize, "build")),
+                }
             })
         }
         Command::Delete(Deleted::Run { id, confirm }) => confirm.delete(&client, "runs", id, out),
@@ -88,12 +96,20 @@ fn describe(storage: &Storage) -> String {
         .pins
         .iter()
         .map(|pin| [pin.run_id.to_string(), pin.project.clone().unwrap_or_default(), pin.pinned_by.clone()]);
+    let builds = storage.builds.projects.iter().map(|row| {
+        let [fetched, stored] = [row.bytes, row.stored_bytes].map(|bytes| ByteSize(bytes).to_string());
+        [row.project.clone(), row.builds.to_string(), fetched, stored]
+    });
     format!(
-        "The database takes {}. Bulky files are kept: {}.\n\n{}\n{}\n{}",
+        "The database takes {}. Bulky files are kept: {}.\nBuilds take {} of at most {}. Unused builds are kept: {}.\n\n{}\n{}\n{}\n{}",
         ByteSize(storage.database_bytes),
         storage.retention().to_lowercase(),
+        ByteSize(storage.builds.stored_bytes()),
+        ByteSize(storage.builds.max_bytes),
+        storage.builds.retention().to_lowercase(),
         table(["USE", "ON DISK"], uses, ""),
         table(["PROJECT", "FILES", "AS DOWNLOADED"], projects, "No files have been counted.\n"),
+        table(["PROJECT", "BUILDS", "AS FETCHED", "STORED"], builds, "No build is stored.\n"),
         table(["PINNED RUN", "PROJECT", "BY"], pins, "No run is pinned."),
     )
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
-use pacegate_api::{BranchStanding, Client, NewName, NewProject, Project};
+use pacegate_api::{BranchStanding, BuildOrigin, Client, NewName, NewProject, Project};
 use pacegate_lab::merge::Gate;
 use pacegate_lab::tracking::MAX_BRANCHES;
 use pacegate_plan::git::{RepoUrl, Revision};
@@ -84,6 +84,9 @@ pub(crate) struct Settings {
     /// What fails a check run: `budgets`, `regressions` against a pull request's merge base, or `both` [default: budgets]
     #[arg(long, value_name = "WHAT")]
     gate: Option<Gate>,
+    /// Where jobs get their builds: `own`, or `outside` for the newest that `submit --build` supplied [default: own]
+    #[arg(long, value_name = "FROM")]
+    builds: Option<BuildOrigin>,
     /// Compare each pull request with its merge base, even where that gates nothing [default: true]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
     compare_pull_requests: Option<bool>,
@@ -96,6 +99,9 @@ pub(crate) struct Settings {
     /// A webhook, such as Slack's, that hears of each regression once; with no value, removes it
     #[arg(long, value_name = "URL", num_args = 0..=1, default_missing_value = "")]
     notify_url: Option<String>,
+    /// Send that webhook a readiness report now, and then each Monday at 08:00 UTC
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    weekly_report: Option<bool>,
 }
 
 impl Settings {
@@ -109,11 +115,13 @@ impl Settings {
             report_only: self.report_only,
             submodules: self.submodules,
             gate: self.gate,
+            builds: self.builds,
             compares_pull_requests: self.compare_pull_requests,
             bisect_minutes: self.bisect_minutes,
             max_jobs: self.max_jobs,
             track: self.track,
             notify_url: self.notify_url,
+            weekly_report: self.weekly_report,
         }
     }
 }

@@ -53,6 +53,9 @@ pub(super) struct HostArgs {
     labels: Vec<String>,
     #[command(flatten)]
     pub profile: ProfileArgs,
+    /// Only make builds for other hosts to measure; needs no GPU, display or profile
+    #[arg(long)]
+    pub builder: bool,
     /// The projects' variables and secrets [default: DIR/projects.toml]
     #[arg(long, value_name = "FILE")]
     pub projects_file: Option<PathBuf>,
@@ -123,6 +126,7 @@ impl HostArgs {
             Some(built_in) if built_in.parse::<Profile>().is_ok() => {}
             // The next start may be in another working folder.
             Some(file) => *file = std::path::absolute(&file)?.display().to_string(),
+            None if self.builder => {}
             None => self.profile = ProfileArgs { strict: self.profile.strict || profile.strict, ..profile },
         }
         // A full disk must not keep the agent from starting and saying so.
@@ -136,6 +140,7 @@ impl HostArgs {
         flags.extend(self.name.iter().map(|name| format!("--name={name}")));
         flags.extend(self.profile.profile.iter().map(|profile| format!("--profile={profile}")));
         flags.extend(self.profile.strict.then(|| "--strict".to_owned()));
+        flags.extend(self.builder.then(|| "--builder".to_owned()));
         flags.extend(self.job_user.iter().map(|name| format!("--job-user={name}")));
         flags.push(format!("--max-cache={}", self.max_cache.as_u64()));
         flags.push(format!("--confinement={}", self.confinement));
@@ -164,6 +169,7 @@ impl Agent {
             obey_stdin(shutdown.clone());
         }
         let mut host = self.host;
+        host.profile.is_builder = host.builder;
         // Before a one-time token is used up.
         host.profile.rules()?;
         let symbols = host.symbols.search(None)?;
@@ -191,6 +197,7 @@ impl Agent {
             name: name.context("this machine has no name; pass --name")?,
             labels: host.labels,
             rules,
+            is_builder: host.profile.is_builder,
             projects_file: host.projects_file.unwrap_or_else(|| self.data.join("projects.toml")),
             data: self.data,
             token_file: self.connection.token_file,

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use bytesize::ByteSize;
 use pacegate_api::Role;
 use pacegate_github::WebhookSecret;
-use pacegate_server::check_notify_url;
+use pacegate_server::{BuildStoreOptions, Objects, check_notify_url};
 use pacegate_store::access::keys::Keys;
 use pacegate_store::access::tokens::{self, Bearer, Kind};
 use tokio::net::TcpListener;
@@ -17,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Database;
 use super::secret_files::{token_in_file, write_private};
-use super::values::{Retention, address, retention, time_from};
+use super::values::{Retention, address, retention, store_size, time_from};
 use crate::linux::settings;
 use crate::output::print;
 
@@ -53,6 +54,15 @@ pub(crate) struct Server {
     /// How long bulky files are kept, or `forever`. The database remembers it [at first: 90d]
     #[arg(long, value_name = "TIME", value_parser = retention)]
     keep_artifacts: Option<Retention>,
+    /// Store builds in S3-compatible storage, with the usual AWS_ variables [default: in the data folder]
+    #[arg(long, value_name = "s3://BUCKET/PREFIX")]
+    pub(super) build_store: Option<String>,
+    /// The most that stored builds may take
+    #[arg(long, value_name = "SIZE", default_value = "100GiB", value_parser = store_size)]
+    max_builds: ByteSize,
+    /// How long a build is kept after its last use, or `forever`
+    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = retention)]
+    keep_builds: Retention,
     /// A Slack-style webhook that is told of hosts out of service and of a stalled queue
     #[arg(long, value_name = "URL")]
     notify_url: Option<String>,
@@ -122,7 +132,7 @@ impl Server {
     }
 
     pub(super) fn check_secrets(&self) -> Result<()> {
-        self.given_webhook_secret().and(self.notify_url()).map(drop)
+        self.given_webhook_secret().and(self.notify_url()).and(self.bucket()).map(drop)
     }
 
     pub(super) async fn prepare(&self, database_url: &str) -> Result<Ready> {
@@ -142,6 +152,13 @@ impl Server {
             keys: Keys::open(&db, &self.database.data, &passphrase).await?,
             db,
             mirrors: self.database.data.join("mirrors"),
+            builds: BuildStoreOptions {
+                objects: self
+                    .bucket()?
+                    .map_or_else(|| Objects::in_folder(self.database.data.join("builds")), Ok)?,
+                max_bytes: self.max_builds.as_u64(),
+                keep: self.keep_builds.0,
+            },
             worker_program: pacegate_host::OWN_PROGRAM.into(),
             measurement_lock: pacegate_lock::MeasurementLock::of_this_machine(),
             webhook_secret,
@@ -166,6 +183,11 @@ impl Server {
             .with_context(|| format!("cannot listen on {}; --listen names another address", self.listen))?;
         let url = url_of(listener.local_addr()?);
         Ok(Ready { listener, options, url, admin_token, admin, shutdown, second_signal })
+    }
+
+    fn bucket(&self) -> Result<Option<Objects>> {
+        let open = |url: &str| Objects::in_bucket(url, |name| std::env::var(name).ok());
+        self.build_store.as_deref().map(open).transpose().context("--build-store")
     }
 
     fn notify_url(&self) -> Result<Option<String>> {

@@ -100,7 +100,10 @@ impl Up {
         // It has its settings as flags, and these variables may hold the server's secrets.
         let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
         let secrets = ["DATABASE_URL", "PACEGATE_TOKEN", ENROL_VARIABLE, SECRET_VARIABLE].map(String::from);
-        for name in names.filter(|name| name.starts_with(settings::PREFIX)).chain(secrets) {
+        let is_for_bucket = |name: &str| self.server.build_store.is_some() && name.starts_with("AWS_");
+        for name in
+            names.filter(|name| name.starts_with(settings::PREFIX) || is_for_bucket(name)).chain(secrets)
+        {
             agent.env_remove(name);
         }
         if let Some(cluster) = cluster {

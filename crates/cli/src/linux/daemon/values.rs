@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use bytesize::ByteSize;
 
 /// Nothing is for ever.
 #[derive(Clone)]
@@ -27,6 +28,12 @@ pub(super) fn retention(text: &str) -> Result<Retention> {
         "expected 1d to 100y, such as 90d or 6months, or `forever`"
     );
     Ok(Retention(Some(age)))
+}
+
+pub(super) fn store_size(text: &str) -> Result<ByteSize> {
+    // A number without its unit is bytes, and would empty the store.
+    let size = text.trim().parse().ok().filter(|size| *size >= ByteSize::mib(10));
+    size.ok_or_else(|| anyhow::anyhow!("expected at least 10MiB, such as 500GiB"))
 }
 
 pub(super) fn time_from(least_seconds: u64) -> impl Fn(&str) -> Result<Duration> + Clone {

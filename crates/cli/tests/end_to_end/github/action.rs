@@ -11,13 +11,13 @@ use pacegate_testkit::*;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../.github/actions/pacegate");
 
-struct Step {
-    ran: Ran,
+pub(super) struct Step {
+    pub ran: Ran,
     outputs: String,
     summary: String,
 }
 
-fn claims(studio: &Studio, run: &Dispatched) -> Value {
+pub(super) fn claims(studio: &Studio, run: &Dispatched) -> Value {
     json!({
         "repository_id": studio.github.world().repositories[0].id.to_string(), "repository": "studio/game", "sha": run.run["head_sha"],
         "ref": "refs/heads/main", "run_id": run.id.to_string(), "run_attempt": "1", "event_name": "workflow_dispatch", "actor": "writer",
@@ -26,7 +26,7 @@ fn claims(studio: &Studio, run: &Dispatched) -> Value {
 }
 
 /// The variables are those that `action.yml` sets, so that the two cannot drift apart.
-fn run_step(studio: &Studio, run: &Dispatched, inputs: &[(&str, &str)]) -> Step {
+pub(super) fn run_step(studio: &Studio, run: &Dispatched, inputs: &[(&str, &str)]) -> Step {
     let Studio { lab, github, .. } = studio;
     let claims = claims(studio, run);
     github.world().claims = claims;
@@ -36,7 +36,8 @@ fn run_step(studio: &Studio, run: &Dispatched, inputs: &[(&str, &str)]) -> Step 
     bash.arg(format!("{FOLDER}/pacegate.sh"))
         .current_dir(lab.path(""))
         .env_clear()
-        .env("PATH", std::env::var("PATH").unwrap());
+        .env("PATH", format!("{}:{}", binary().trim_end_matches("/pacegate"), std::env::var("PATH").unwrap()))
+        .env("PACEGATE_LOCK", lab.path("runner.lock"));
     for (variable, expression) in read(format!("{FOLDER}/action.yml"))
         .lines()
         .filter_map(|line| line.trim().split_once(": ${{ inputs."))
@@ -65,7 +66,7 @@ fn run_step(studio: &Studio, run: &Dispatched, inputs: &[(&str, &str)]) -> Step 
 
 impl Step {
     #[track_caller]
-    fn ended(&self, code: i32, outputs: &str) -> &Self {
+    pub(super) fn ended(&self, code: i32, outputs: &str) -> &Self {
         assert_eq!(
             (self.ran.code, self.outputs.trim().replace('\n', " ")),
             (code, outputs.to_owned()),

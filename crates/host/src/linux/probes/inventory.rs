@@ -2,6 +2,8 @@
 
 use std::ffi::CStr;
 
+use pacegate_hardware::fingerprint::facts;
+
 use super::Facts;
 use crate::Machine;
 use crate::text::{field, number};
@@ -24,8 +26,8 @@ pub(super) fn probe(machine: &Machine) -> Facts {
         ("microcode", field(&cpuinfo, "microcode").map(String::from)),
         ("virtual_machine", is_virtual.map(|is_virtual| if is_virtual { "yes" } else { "no" }.to_owned())),
         ("memory_gib", memory_gib.map(|gib| gib.round().to_string())),
-        ("architecture", text(system.machine())),
-        ("os", Some(distribution(&read("etc/os-release"), &read("etc/lsb-release")))),
+        (facts::ARCHITECTURE, text(system.machine())),
+        (facts::OS, Some(distribution(&read("etc/os-release"), &read("etc/lsb-release")))),
         ("kernel", text(system.release())),
     ];
     let reported = |value: Option<String>| {

@@ -3,8 +3,8 @@
 use axum::body::Body;
 use futures_util::TryStreamExt;
 use pacegate_api::agent::{
-    Caches, CalibrationReport, CheckedOut, Finish, Heartbeat, HeartbeatReply, HostReport, Identity, Orders,
-    SetAside, Upload,
+    BuildOffer, Caches, CalibrationReport, CheckedOut, Finish, Heartbeat, HeartbeatReply, HostReport,
+    Identity, Orders, SetAside, Upload,
 };
 use pacegate_api::{Host, LeaseId, RunId};
 use pacegate_frames::text::check_name;
@@ -15,7 +15,7 @@ use pacegate_plan::run::RunRecord;
 use pacegate_store::jobs::leases::{self, Lease};
 use pacegate_store::jobs::{comparisons, scheduling};
 use pacegate_store::runs::artifacts;
-use pacegate_store::{StoreError, Topic, hosts, projects};
+use pacegate_store::{StoreError, Topic, builds, hosts, projects};
 use tokio_util::io::StreamReader;
 
 use crate::http::auth::Agent;
@@ -26,7 +26,7 @@ use crate::runs::judging;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
     api_routes! {
-        report_host; report_calibration; take_orders; heartbeat; lend_git_access; end_git_access;
+        report_host; report_calibration; take_orders; heartbeat; lend_git_access; offer_build; end_git_access;
         upload_artifact; report_run; is_unclear; finish_attempt; report_set_aside; find_unused_caches;
     }
 }
@@ -116,6 +116,13 @@ async fn end_git_access(
 ) -> Result<Json<()>> {
     leases::note_checkout(&app.db, lease).await?;
     Ok(Json(app.github.required_link().await?.api.revoke(&token).await?))
+}
+
+/// Gives the job the stored build that the host would make again, or else the one that it has sent. The answer is
+/// whether the job has a build now.
+#[utoipa::path(post, path = "/agent/leases/{id}/build", params(("id" = i64, Path)), request_body = BuildOffer, responses((status = OK, body = bool)))]
+async fn offer_build(app: App, Leased(lease): Leased, Json(offer): Json<BuildOffer>) -> Result<Json<bool>> {
+    Ok(Json(builds::take_offer(&app.db, lease, &offer).await?))
 }
 
 /// Stores one file of the job's artifact set.

@@ -17,7 +17,7 @@ use crate::intake::submissions::enqueue;
 use crate::intake::{Ask, Intake};
 
 /// A job that waits in the queue for a day can still be followed to its end.
-const RECEIPT_HOURS: i32 = 48;
+pub(super) const RECEIPT_HOURS: i32 = 48;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
     api_routes! { show_github, connect_github; submit_from_actions }
@@ -37,9 +37,9 @@ async fn connect_github(app: App, _: Admin, Json(new): Json<NewApp>) -> Result<J
 }
 
 /// A job of one of a project's allowed workflows.
-struct Workflow {
-    identity: ActionsIdentity,
-    project: Project,
+pub(super) struct Workflow {
+    pub identity: ActionsIdentity,
+    pub project: Project,
 }
 
 extractor!(Workflow, |parts, app| {

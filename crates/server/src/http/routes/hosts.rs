@@ -20,8 +20,11 @@ pub(super) async fn with_track_records(app: &App, hosts: Vec<Host>) -> Result<Ve
     let mut records = hosts::track_records::by_host(&app.db, only).await?;
     let open = queue::open_jobs(&app.db).await?;
     let complete = |host: Host| {
-        let waiting =
-            open.iter().filter(|job| job.host.is_none() && job.needs.are_met_by(host.usual_offer()));
+        let suits = |job: &queue::OpenJob| match host.is_builder {
+            true => job.demand.as_ref().is_some_and(|it| it.sides.iter().any(|side| side.stored.is_empty())),
+            false => job.needs.are_met_by(host.usual_offer()),
+        };
+        let waiting = open.iter().filter(|job| job.host.is_none() && suits(job));
         let queue = waiting.map(|job| job.id).collect();
         HostStatus { record: records.remove(&host.name).unwrap_or_default(), queue, host }
     };

@@ -16,10 +16,14 @@ pub(super) fn pages() -> Router<App> {
     Router::new().route("/storage", get(page)).route("/runs/{id}/pin", post(pin_by_form))
 }
 
-/// What the database's space is used for.
+/// What the space of the database and of the store for builds is used for.
 #[utoipa::path(get, path = "/storage", responses((status = OK, body = Storage)))]
 async fn show_storage(app: App, Reader(sight): Reader) -> Result<Json<Storage>> {
-    Ok(Json(sight.show(storage::report(&app.db).await?)))
+    Ok(Json(sight.show(report(&app).await?)))
+}
+
+async fn report(app: &App) -> Result<Storage> {
+    Ok(storage::report(&app.db, app.builds.report().await?).await?)
 }
 
 /// Applies retention now, instead of within the hour. Needs the admin role.
@@ -44,7 +48,7 @@ async fn unpin_run(app: App, by: Submitter, Path(id): Path<RunId>) -> Result<Sta
 }
 
 async fn page(app: App, LabVisitor(Visitor { nav, reader }): LabVisitor) -> PageResult {
-    render(&StoragePage { nav, storage: reader.sight(None).show(storage::report(&app.db).await?) })
+    render(&StoragePage { nav, storage: reader.sight(None).show(report(&app).await?) })
 }
 
 #[derive(Deserialize)]

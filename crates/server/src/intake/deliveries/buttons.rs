@@ -13,6 +13,7 @@ use super::handling::Handling;
 use super::{Handled, ignored, pull_requests};
 use crate::checks::{self, Content};
 use crate::error::{AppError, Result};
+use crate::intake::supplied::WantedBuild;
 
 /// Without a `name`, it is about all of the commit's checks.
 pub(super) async fn on_press(
@@ -89,6 +90,9 @@ async fn measure_again(handling: &mut Handling<'_>, sha: &Sha, name: Option<&str
         }
         (ask.config_sha, ask.from_fork, ask.request.pull_request) =
             (job.config_sha, job.from_fork, job.request.pull_request);
+        if let Some(build) = job.build.filter(|build| build.supplied_by.is_some()) {
+            ask.build = WantedBuild::Supplied(build.id);
+        }
         planned.push(intake.plan(&ask, sha).await);
     }
     handling.submit(planned).await

@@ -59,10 +59,11 @@ impl Handling<'_> {
 
     /// One request that is refused does not keep the others from their jobs.
     pub(super) async fn submit(&mut self, planned: Vec<Result<NewRequest>>) -> Result<Handled> {
-        let (mut accepted, mut refusals) = (Vec::new(), Vec::new());
+        let (mut accepted, mut refusals, mut awaited) = (Vec::new(), Vec::new(), None);
         for request in planned {
             match request {
                 Ok(request) => accepted.push(request),
+                Err(error) if error.kind == ErrorKind::NoBuild => awaited = Some(error.message),
                 Err(error) if self.is_final(&error) => refusals.push(error.message),
                 Err(error) => return Err(error),
             }
@@ -81,6 +82,12 @@ impl Handling<'_> {
             jobs => jobs?,
         };
         let made = format!("{} for {}", counted(jobs.len(), "job"), self.project.name);
+        if let Some(awaited) = awaited.filter(|_| refusals.is_empty()) {
+            return Ok(match jobs.is_empty() {
+                true => Handled::new(DeliveryState::Noted, awaited),
+                false => Handled::new(DeliveryState::Accepted, format!("{made}, and for more {awaited}")),
+            });
+        }
         Ok(match refusals.is_empty() {
             true => Handled::new(DeliveryState::Accepted, made),
             false if jobs.is_empty() => Handled::new(DeliveryState::Rejected, refusals.join("; ")),

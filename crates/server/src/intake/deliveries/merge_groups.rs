@@ -12,7 +12,7 @@ use pacegate_store::jobs::queue::{self, Withdrawal};
 
 use super::handling::Handling;
 use super::{Handled, ignored};
-use crate::error::Result;
+use crate::error::{AppError, Result};
 use crate::intake::Ask;
 use crate::mirror::commits::Changes;
 
@@ -65,12 +65,12 @@ async fn measure(handling: &mut Handling<'_>, group: &MergeGroup, triggers: &[Tr
             let ask = handling.ask(RequestSource::MergeGroup, &group.git_ref, trigger.selection.clone());
             let ask = Ask { branch: Some(group.into.clone()), ..ask };
             let request = intake.plan(&ask, &group.head).await;
-            let refusal = request.as_ref().err().map(|error| error.message.clone());
+            let refusal = request.as_ref().err().and_then(AppError::refusal);
             let is_sound = request.as_ref().is_ok_and(|request| request.work.is_ok());
             planned.push(request);
             // Without a comparison, the queue would hold to its budgets a game that is gated on regressions.
             if is_sound && handling.project.gate != Gate::Budgets {
-                planned.push(Ok(intake.plan_against_branch(&ask, &group.head, &base).await?));
+                planned.push(intake.plan_against_branch(&ask, &group.head, &base).await);
             }
             let Some(refusal) = refusal else { continue };
             Why::Refused(refusal)

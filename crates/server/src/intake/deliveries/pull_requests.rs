@@ -13,7 +13,7 @@ use pacegate_store::jobs::requests::NewRequest;
 
 use super::handling::Handling;
 use super::{Handled, ignored};
-use crate::error::Result;
+use crate::error::{AppError, Result};
 use crate::intake::{Ask, Intake};
 use crate::mirror::commits::Changes;
 
@@ -98,7 +98,7 @@ async fn measure(handling: &mut Handling<'_>, pull: &PullRequest, triggers: Vec<
             (ask.from_fork, ask.request.pull_request) = (pull.is_from_fork, Some(pull.number));
             ask.branch = Some(pull.into.clone());
             let request = intake.plan(&ask, sha).await;
-            let refusal = request.as_ref().err().map(|error| error.message.clone());
+            let refusal = request.as_ref().err().and_then(AppError::refusal);
             let is_sound = request.as_ref().is_ok_and(|request| request.work.is_ok());
             planned.push(request);
             if is_sound {

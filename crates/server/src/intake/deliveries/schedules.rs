@@ -75,8 +75,8 @@ pub(super) async fn on_time(handling: &mut Handling<'_>, stored: StoredTrigger) 
     }
     let mut ask = handling.ask(RequestSource::Schedule, &git_ref, stored.trigger.selection);
     ask.request.sha_origin = ShaOrigin::TipAtReceipt;
-    let request = intake.plan(&ask, &tip).await?;
-    let handled = handling.submit(vec![Ok(request)]).await?;
+    let request = intake.plan(&ask, &tip).await;
+    let handled = handling.submit(vec![request]).await?;
     if handled.state == DeliveryState::Accepted {
         triggers::note_commit(handling.db, stored.id, &tip).await?;
     }

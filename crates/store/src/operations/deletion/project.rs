@@ -88,6 +88,7 @@ pub(super) async fn delete(db: &mut PgConnection, name: &str) -> Result<()> {
         "UPDATE tokens t SET projects = array_remove(t.projects, p.name),
              revoked_at = coalesce(revoked_at, CASE WHEN t.projects <@ ARRAY[p.name] THEN now() END)
          FROM projects p WHERE p.id = ANY ($1) AND p.name = ANY (t.projects)",
+        "INSERT INTO dead_objects SELECT object FROM packs WHERE project_id = ANY ($1)",
         "DELETE FROM projects WHERE id = ANY ($1)",
     ];
     execute_all(db, &[id], &statements).await

@@ -97,11 +97,16 @@ fn host(doctor: &Doctor, found: &mut Findings) -> Result<()> {
         found.warn("host", "not probed, since a job is running; try again afterwards");
         return Ok(());
     };
-    let display = Display::open_for(user.unwrap_or_default(), rules.base);
+    let user = user.unwrap_or_default();
+    let display = if doctor.host.builder { Display::none(user) } else { Display::open_for(user, rules.base) };
     match doctor.host.policy().sandbox(&display.machine) {
         Ok(Some(sandbox)) => found.ok("confinement", format!("by {}", sandbox.method())),
         Ok(None) => found.warn("confinement", "it is off, so jobs reach all that their user can"),
         Err(error) => found.problem("confinement", format!("{error:#}")),
+    }
+    if doctor.host.builder {
+        found.ok("host", "it only builds, and so needs no display");
+        return Ok(());
     }
     let mut host = rules.qualify(display.machine.fingerprint());
     host.fail(display.access_failure());
