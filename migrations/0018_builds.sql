@@ -1,6 +1,9 @@
 -- It builds, and never measures.
 ALTER TABLE hosts ADD COLUMN is_builder boolean NOT NULL DEFAULT false;
 
+-- Its agent can send and fetch stored builds.
+ALTER TABLE hosts ADD COLUMN moves_builds boolean NOT NULL DEFAULT false;
+
 -- The attempt makes its job's builds, and a later one measures them.
 ALTER TABLE leases ADD COLUMN is_build boolean NOT NULL DEFAULT false;
 

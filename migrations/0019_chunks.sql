@@ -7,7 +7,8 @@ CREATE TABLE packs (
     -- The slots that still have a row in `chunks`, and what those take of the object.
     live varbit NOT NULL,
     live_bytes integer NOT NULL,
-    -- When an upload that has yet to end last counted on it.
+    -- The slots that an upload which has yet to end counts on, and when it last did.
+    wanted varbit,
     wanted_at timestamptz
 );
 CREATE INDEX packs_by_project ON packs (project_id);

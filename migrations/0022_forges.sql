@@ -28,5 +28,5 @@ CREATE TABLE gitlab_projects (
 -- Set if the project is known on arrival. It has no constraint, since deleting a project must not wait for a delivery.
 ALTER TABLE deliveries ADD COLUMN project_id bigint;
 
--- GitLab's merge requests show the statuses of this branch. Null for a fork's.
-ALTER TABLE pull_requests ADD COLUMN source_branch text;
+-- Of GitLab's merge requests, whose pipelines show the statuses of the target's gate. A fork's source is left null.
+ALTER TABLE pull_requests ADD COLUMN source_branch text, ADD COLUMN target_branch text;

@@ -1,6 +1,6 @@
 // The lab builds and measures the commit, and this stage passes or fails with it.
 // The agent needs `pacegate`, and `pacegate-token` is a secret text that holds a submitter's token.
-// In a multibranch pipeline, discover pull requests by their current revision: Jenkins's own merge is on no branch.
+// Use a multibranch pipeline, and discover pull requests by their current revision: Jenkins's merge is on no branch.
 pipeline {
     agent any
     environment {
@@ -11,7 +11,7 @@ pipeline {
             options { timeout(time: 6, unit: 'HOURS') }
             steps {
                 withCredentials([string(credentialsId: 'pacegate-token', variable: 'PACEGATE_TOKEN')]) {
-                    sh 'pacegate submit game --ref "$GIT_COMMIT" ${CHANGE_TARGET:+--into "$CHANGE_TARGET"} --wait'
+                    sh 'pacegate submit game --ref "$GIT_COMMIT" --into "${CHANGE_TARGET:-$BRANCH_NAME}" --wait'
                 }
             }
         }

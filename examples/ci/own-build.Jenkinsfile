@@ -1,6 +1,6 @@
 // This stage builds the game, and the lab measures that build.
 // The agent needs `pacegate`, and `pacegate-token` is a secret text that holds a submitter's token.
-// In a multibranch pipeline, discover pull requests by their current revision: Jenkins's own merge is on no branch.
+// Use a multibranch pipeline, and discover pull requests by their current revision: Jenkins's merge is on no branch.
 pipeline {
     agent any
     environment {
@@ -12,7 +12,7 @@ pipeline {
             steps {
                 sh 'sh build.sh'
                 withCredentials([string(credentialsId: 'pacegate-token', variable: 'PACEGATE_TOKEN')]) {
-                    sh 'pacegate submit game --ref "$GIT_COMMIT" ${CHANGE_TARGET:+--into "$CHANGE_TARGET"} --build dist --wait'
+                    sh 'pacegate submit game --ref "$GIT_COMMIT" --into "${CHANGE_TARGET:-$BRANCH_NAME}" --build dist --wait'
                 }
             }
         }

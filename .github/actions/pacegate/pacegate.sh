@@ -84,6 +84,23 @@ submit() {
     jobs=$(jq '.jobs[].id' "$answer")
 }
 
+# The lab holds an Actions token to these events too, but it cannot tell where a submitter's token is used.
+check_may_supply() {
+    [[ $INPUT_URL ]] || give_up error "build needs url, since the runner sends it to the lab"
+    command -v pacegate >/dev/null || give_up error "build needs the pacegate command on the runner's PATH"
+    case $GITHUB_EVENT_NAME in
+    push | workflow_dispatch | schedule | release | merge_group) ;;
+    pull_request)
+        jq -e '.pull_request.head.repo.id == .repository.id' "$GITHUB_EVENT_PATH" >/dev/null ||
+            give_up error "a fork's pull request cannot supply a build"
+        # By default a runner checks out a test merge, whose build is not the head's.
+        [[ $INPUT_SHA && $(git rev-parse HEAD 2>/dev/null) == "$INPUT_SHA"* ]] ||
+            give_up error "the checkout is not of the pull request's head; give actions/checkout github.event.pull_request.head.sha as its ref"
+        ;;
+    *) give_up error "a workflow cannot supply a build on $GITHUB_EVENT_NAME, where it may be handling a fork's files" ;;
+    esac
+}
+
 # supply PROJECT REF SELECTION sets $jobs. Only the command line can cut a build into chunks.
 supply() {
     local flag flags=("--ref=$2" "--build=$INPUT_BUILD" "--workflow-run=$GITHUB_RUN_ID/$GITHUB_RUN_ATTEMPT")
@@ -197,10 +214,7 @@ for name in INPUT_URL INPUT_TOKEN INPUT_PROJECT INPUT_AUDIENCE INPUT_SHA INPUT_R
 done
 [[ $INPUT_TIMEOUT_MINUTES =~ ^(0|[1-9][0-9]*)$ && $INPUT_POLL_SECONDS =~ ^[1-9][0-9]*$ ]] ||
     give_up error "timeout-minutes and poll-seconds must be whole numbers"
-if [[ $INPUT_BUILD ]]; then
-    [[ $INPUT_URL ]] || give_up error "build needs url, since the runner sends it to the lab"
-    command -v pacegate >/dev/null || give_up error "build needs the pacegate command on the runner's PATH"
-fi
+[[ -z $INPUT_BUILD ]] || check_may_supply
 if [[ $INPUT_URL ]]; then
     lab=${INPUT_URL%/}
     [[ $lab == *://* ]] || lab=https://$lab

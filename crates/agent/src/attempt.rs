@@ -171,7 +171,10 @@ fn work(
     symbols.cache = Some(cache.join("debuginfod"));
     let rules = &agent.options.rules;
     let transfers = Transfers { reporter: *reporter, user: &agent.options.job_user, rules };
+    let scratch = workspace.map_or_else(|| spool.scratch(), Workspace::scratch);
     let (source, baseline) = if let Task::Measure(builds) = task {
+        // The project's builds read their lasting home with its secrets, and any submitter can supply a program.
+        let handover = handover.map(|it| Handover { home: scratch.join("passing-home"), ..it });
         let fetch = |name: &str, build: &BuildToFetch, sha: &Sha| {
             let own_folder = handover.as_ref().map_or(&folder, |handover| &handover.folder).join(name);
             anyhow::Ok(JobSource::Fetched(Fetched {
@@ -198,7 +201,7 @@ fn work(
         host: &host,
         machine: &agent.display.machine,
         artifacts: &spool.artifacts,
-        scratch: &workspace.map_or_else(|| spool.scratch(), Workspace::scratch),
+        scratch: &scratch,
         symbols,
     };
     if let Task::Build(recipes) = task {

@@ -61,6 +61,7 @@ impl Agent {
             agent_version: env!("CARGO_PKG_VERSION").to_owned(),
             missing_tools: self.missing_tools.clone(),
             is_builder: self.options.is_builder,
+            moves_builds: true,
             qualification,
         };
         let host = self.options.client.with_patience(CALL_PATIENCE).post("agent/reports", &report)?;

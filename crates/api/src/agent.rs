@@ -32,6 +32,9 @@ pub struct HostReport {
     /// It builds, and never measures.
     #[serde(default)]
     pub is_builder: bool,
+    /// Its agent can send and fetch stored builds.
+    #[serde(default)]
+    pub moves_builds: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

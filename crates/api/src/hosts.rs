@@ -21,6 +21,9 @@ pub struct Host {
     /// It builds, and never measures.
     #[serde(default)]
     pub is_builder: bool,
+    /// Its agent can send and fetch stored builds.
+    #[serde(default)]
+    pub moves_builds: bool,
     /// The built-in profile that its own is based on.
     pub profile: Profile,
     /// Null until its agent has reported them.
@@ -146,6 +149,7 @@ impl Host {
             fingerprint: &self.fingerprint,
             missing_tools: &self.missing_tools,
             is_builder: self.is_builder,
+            moves_builds: self.moves_builds,
         }
     }
 

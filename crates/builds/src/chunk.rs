@@ -15,14 +15,17 @@ pub type Hash = [u8; 32];
 pub const MAX_CHUNK_BYTES: usize = 1 << 20;
 pub const MAX_PACK_CHUNKS: usize = 4096;
 /// What one pack holds, before compression.
-pub const MAX_PACK_CONTENT: usize = 8 << 20;
+pub const MAX_PACK_CONTENT: usize = 4 << 20;
 /// What does not compress grows a little.
 pub const MAX_PACK_BYTES: usize = MAX_PACK_CONTENT + (1 << 20);
 
-/// Other sizes would cut every file differently, and so each would be sent again.
-const SHORTEST_CUT: usize = 32 << 10;
-const USUAL_CUT: usize = 64 << 10;
-const LONGEST_CUT: usize = 256 << 10;
+/// The shortest, the usual and the longest chunk. Other sizes would cut every file differently, and so each would be
+/// sent again. A change costs about two chunks more than its own bytes, and each chunk costs a row of the index.
+const FINE: [usize; 3] = [8 << 10, 16 << 10, 128 << 10];
+const COARSE: [usize; 3] = [32 << 10, 64 << 10, LONGEST_CUT];
+pub(crate) const LONGEST_CUT: usize = 256 << 10;
+/// The few files of this size hold most of a large game.
+const COARSE_FROM_BYTES: u64 = 256 << 20;
 const READ_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,6 +40,10 @@ impl Chunk {
     }
 }
 
+pub fn bytes_of(chunks: &[Chunk]) -> u64 {
+    chunks.iter().map(|chunk| u64::from(chunk.size)).sum()
+}
+
 pub fn to_hex(hash: &Hash) -> String {
     blake3::Hash::from(*hash).to_string()
 }
@@ -45,17 +52,25 @@ pub fn from_hex(text: &str) -> Result<Hash> {
     Ok(blake3::Hash::from_hex(text).ok().context("a hash has 64 hexadecimal digits")?.into())
 }
 
-/// Cuts where the content says, so that an insertion changes only the chunks around it.
-pub(crate) fn cut(content: &[u8]) -> impl Iterator<Item = &[u8]> {
-    FastCDC::new(content, SHORTEST_CUT, USUAL_CUT, LONGEST_CUT).map(|it| &content[it.offset..][..it.length])
+/// Cuts a listing into its pieces.
+pub(crate) fn cut(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
+    cut_to(COARSE, listing)
 }
 
-/// Cuts as [`cut`] would. `buffer` serves many files, where the library's own reader would make one for each.
+/// Cuts where the content says, so that an insertion changes only the chunks around it.
+fn cut_to([shortest, usual, longest]: [usize; 3], content: &[u8]) -> impl Iterator<Item = &[u8]> {
+    FastCDC::new(content, shortest, usual, longest).map(|it| &content[it.offset..][..it.length])
+}
+
+/// Cuts a file that has `whole_bytes` when it is whole. `buffer` serves many files, where the library's own reader would
+/// make one for each.
 pub(crate) fn scan(
     mut file: impl Read,
+    whole_bytes: u64,
     buffer: &mut Vec<u8>,
     go_on: impl Fn() -> Result<()>,
 ) -> Result<Vec<Chunk>> {
+    let sizes = if whole_bytes < COARSE_FROM_BYTES { FINE } else { COARSE };
     buffer.resize(READ_BYTES, 0);
     let (mut chunks, mut filled) = (Vec::new(), 0);
     loop {
@@ -65,12 +80,12 @@ pub(crate) fn scan(
         };
         filled += count;
         if count == 0 {
-            chunks.extend(cut(&buffer[..filled]).map(Chunk::of));
+            chunks.extend(cut_to(sizes, &buffer[..filled]).map(Chunk::of));
             return Ok(chunks);
         }
         let mut used = 0;
         while filled - used >= LONGEST_CUT
-            && let Some(content) = cut(&buffer[used..filled]).next()
+            && let Some(content) = cut_to(sizes, &buffer[used..filled]).next()
         {
             chunks.push(Chunk::of(content));
             used += content.len();
@@ -164,7 +179,7 @@ impl<'a> PackReader<'a> {
         self.content_bytes += self.content.len();
         ensure!(
             self.chunks <= MAX_PACK_CHUNKS && self.content_bytes <= MAX_PACK_CONTENT,
-            "a pack holds at most {MAX_PACK_CHUNKS} chunks and 8 MiB"
+            "a pack holds at most {MAX_PACK_CHUNKS} chunks and 4 MiB"
         );
         Ok(Some(Frame { chunk, content: &self.content, place: start..self.position }))
     }
@@ -185,7 +200,7 @@ mod tests {
         let mut content = noise(5_000_001);
         let whole = Vec::from_iter(cut(&content).map(Chunk::of));
         let in_parts = content[..77].chain(&content[77..300_000]).chain(&content[300_000..]);
-        assert_eq!(scan(in_parts, &mut Vec::new(), || Ok(())).unwrap(), whole);
+        assert_eq!(scan(in_parts, COARSE_FROM_BYTES, &mut Vec::new(), || Ok(())).unwrap(), whole);
         content.splice(2_000_000..2_000_000, *b"ab");
         assert_eq!(cut(&content).filter(|it| !whole.contains(&Chunk::of(it))).count(), 1);
     }
@@ -209,6 +224,6 @@ mod tests {
         good[0] ^= 1;
         assert!(refusal(&good).ends_with("does not match its hash"));
         assert!(refusal(&pack(&vec![0; MAX_CHUNK_BYTES + 1], 1)).ends_with("larger than 1 MiB"));
-        assert!(refusal(&pack(&vec![0; MAX_CHUNK_BYTES], 9)).starts_with("a pack holds at most"));
+        assert!(refusal(&pack(&vec![0; MAX_CHUNK_BYTES], 5)).starts_with("a pack holds at most"));
     }
 }

@@ -24,9 +24,10 @@ use self::edits::{Edit, Held};
 use self::record::{Record, Stamp};
 use self::survey::{Found, Shape, set_mode};
 use self::tree::{Tree, pair};
+use crate::chunk::{self, Chunk};
 use crate::listing::Kind;
+use crate::parallel;
 use crate::transfer::Transfer;
-use crate::{chunk, parallel};
 
 pub(crate) fn fetch(transfer: &Transfer, name: &str, folder: &Path, state: &Path) -> Result<()> {
     chunk::from_hex(name)?;
@@ -44,12 +45,14 @@ pub(crate) fn fetch(transfer: &Transfer, name: &str, folder: &Path, state: &Path
 
     // What lies at each entry's path, if it is of the same kind.
     let mut present = pair(tree.entries.iter().map(|it| &*it.path), found.iter().map(|it| &*it.path));
-    let mut is_kept = vec![false; found.len()];
+    let mut kept_for = vec![None; found.len()];
     for (entry, index) in tree.entries.iter().zip(&mut present) {
         *index = index.filter(|&index| found[index].shape.is(&entry.kind));
-        index.inspect(|&index| is_kept[index] = true);
+        if let Some(index) = *index {
+            kept_for[index] = Some(tree.chunks_of(entry));
+        }
     }
-    let held = learn_contents(transfer, folder, &found, &is_kept, &record)?;
+    let held = learn_contents(transfer, folder, &found, &kept_for, &record)?;
     let edits = Vec::from_iter(tree.entries.iter().zip(&present).filter_map(|(entry, index)| {
         let (had, wanted) = (index.map(|index| &*held[index].chunks), tree.chunks_of(entry));
         let is_stale = matches!(entry.kind, Kind::File { .. }) && had != Some(wanted);
@@ -57,7 +60,7 @@ pub(crate) fn fetch(transfer: &Transfer, name: &str, folder: &Path, state: &Path
     }));
     let plan = edits::plan(transfer, &edits, &held, folder, state)?;
 
-    for (stray, _) in found.iter().zip(&is_kept).rev().filter(|(_, is_kept)| !**is_kept) {
+    for (stray, _) in found.iter().zip(&kept_for).rev().filter(|(_, wanted)| wanted.is_none()) {
         survey::remove(&folder.join(&stray.path))?;
         transfer.go_on()?;
     }
@@ -97,7 +100,7 @@ fn learn_contents<'a>(
     transfer: &Transfer,
     folder: &Path,
     found: &'a [Found],
-    is_kept: &[bool],
+    kept_for: &[Option<&[Chunk]>],
     record: &'a Record,
 ) -> Result<Vec<Held<'a>>> {
     let recorded = pair(found.iter().map(|it| &*it.path), record.tree.entries.iter().map(|it| &*it.path));
@@ -106,13 +109,15 @@ fn learn_contents<'a>(
         let chunks = index.map_or(&[][..], |index| record.tree.chunks_of(&record.tree.entries[index]));
         Held { path: &file.path, chunks: Cow::Borrowed(chunks), is_trusted: index.is_some() }
     }));
-    let is_unknown =
-        |&index: &usize| is_kept[index] && found[index].shape == Shape::File && !held[index].is_trusted;
+    let is_unknown = |&index: &usize| {
+        kept_for[index].is_some() && found[index].shape == Shape::File && !held[index].is_trusted
+    };
     let unknown = Vec::from_iter((0..found.len()).filter(is_unknown));
     let contents = parallel::map(&unknown, |&index, buffer| {
         let path = folder.join(&found[index].path);
         set_mode(&path, 0o600)?;
-        chunk::scan(File::open(&path)?, buffer, || transfer.go_on())
+        let whole_bytes = chunk::bytes_of(kept_for[index].unwrap_or_default());
+        chunk::scan(File::open(&path)?, whole_bytes, buffer, || transfer.go_on())
     })?;
     for (index, chunks) in unknown.into_iter().zip(contents) {
         held[index].chunks = Cow::Owned(chunks);

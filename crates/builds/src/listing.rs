@@ -16,13 +16,15 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::chunk::{self, Chunk, Hash, MAX_CHUNK_BYTES};
+use crate::chunk::{self, Chunk, Hash, LONGEST_CUT, MAX_CHUNK_BYTES, MAX_PACK_CONTENT};
 
 pub const MAX_ENTRIES: u64 = 4_000_000;
 pub const MAX_BUILD_BYTES: u64 = 1 << 40;
 pub const MAX_LISTING_BYTES: usize = 1 << 30;
 /// It leaves room for the folder that the build is fetched into.
 pub const MAX_PATH_BYTES: usize = 2048;
+/// So many fit in a pack, whatever their sizes, which the root does not give.
+pub const PIECES_AT_ONCE: usize = MAX_PACK_CONTENT / LONGEST_CUT;
 const MAX_NAME_BYTES: usize = 255;
 const MAX_TARGET_BYTES: usize = 4095;
 /// Without set-user-id, set-group-id and the sticky bit.

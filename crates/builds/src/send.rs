@@ -32,7 +32,7 @@ pub(crate) fn send(transfer: &Transfer, folder: &Path, paths: &[PathBuf]) -> Res
         if !matches!(source.kind, Kind::File { .. }) {
             return Ok(Vec::new());
         }
-        let scanned = chunk::scan(walk::open(&source.path)?, buffer, || transfer.go_on());
+        let scanned = chunk::scan(walk::open(&source.path)?, source.size, buffer, || transfer.go_on());
         scanned.with_context(|| format!("stopped reading {}", source.path.display()))
     })?;
     let listing = listing_of(&sources, &contents)?;

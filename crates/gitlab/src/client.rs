@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use pacegate_frames::text::excerpt;
+use pacegate_lab::forge::KnownPullRequest;
 use pacegate_plan::git::Sha;
 use reqwest::redirect::Policy;
 use reqwest::{Method, RequestBuilder, StatusCode};
@@ -118,38 +119,77 @@ impl Repository<'_> {
         Ok(member.is_some_and(|member| member.access_level >= DEVELOPER))
     }
 
-    /// Makes the commit's pipelines show `wanted`. A pipeline is made for each of its `merge_requests` that has none,
-    /// on their source branches, or else on `branch` if the commit has none at all.
+    /// Makes each pipeline that can stand for the commit show what is `wanted` for the branches that it leads into.
+    /// One is made for each merge request that has none, or else on `branch` if the commit has none at all.
+    ///
+    /// Returns the merge requests that go by no pipeline of this project, and so by none of our statuses.
     pub async fn show_statuses(
         &self,
         sha: &Sha,
-        wanted: &[Status],
-        merge_requests: &[(i32, Option<String>)],
+        wanted: &(dyn Fn(&[&str]) -> Vec<Status> + Sync),
+        merge_requests: &[KnownPullRequest],
         branch: Option<&str>,
-    ) -> Result<()> {
+    ) -> Result<Vec<i32>> {
+        let wanted_on = |git_ref: &str| {
+            let is_its = |it: &&KnownPullRequest| {
+                it.source_branch.as_deref() == Some(git_ref) || head_ref(it.number) == git_ref
+            };
+            let targets: Vec<&str> =
+                merge_requests.iter().filter(is_its).map(|it| it.target_branch.as_str()).collect();
+            if targets.is_empty() { wanted(&[git_ref]) } else { wanted(&targets) }
+        };
         let route =
             self.route(&format!("pipelines?sha={sha}&order_by=id&sort=desc&per_page={NEWEST_PIPELINES}"));
-        let mut served = HashSet::new();
+        let (mut served, mut out_of_reach) = (HashSet::new(), Vec::new());
         for pipeline in self.api.get::<Vec<Pipeline>>(&route).await? {
-            let shown = self.own_statuses(sha, pipeline.id).await?;
-            let due = to_post(wanted, &shown, !served.contains(&pipeline.git_ref));
-            // An archived pipeline takes none, and nor does one that is not CI's, such as a scan's.
-            if self.post(sha, &due, json!({ "pipeline_id": pipeline.id })).await? {
+            if self
+                .show_in(&pipeline, &wanted_on(&pipeline.git_ref), !served.contains(&pipeline.git_ref))
+                .await?
+            {
                 served.insert(pipeline.git_ref);
             }
         }
-        let all = to_post(wanted, &[], true);
-        for (number, source_branch) in merge_requests {
-            let own_ref = head_ref(*number);
-            let git_ref = source_branch.as_ref().unwrap_or(&own_ref);
+        for request in merge_requests {
+            let (own_ref, head) = (head_ref(request.number), self.head_pipeline(request.number, sha).await?);
+            if head.is_none() && request.source_branch.is_none() {
+                out_of_reach.push(request.number);
+            }
+            // Merged results and merge trains run on a commit that GitLab made of this one.
+            let prefix = own_ref.trim_end_matches("head");
+            if let Some(merged) = head.filter(|it| it.git_ref.starts_with(prefix) && it.git_ref != own_ref)
+                && self.show_in(&merged, &wanted_on(&own_ref), true).await?
+            {
+                served.insert(own_ref.clone());
+            }
+            let git_ref = request.source_branch.as_ref().unwrap_or(&own_ref);
             if !served.contains(&own_ref) && served.insert(git_ref.clone()) {
-                self.post(sha, &all, json!({ "ref": git_ref })).await?;
+                self.post(sha, &to_post(&wanted_on(git_ref), &[], true), json!({ "ref": git_ref })).await?;
             }
         }
         if served.is_empty() {
-            self.post(sha, &all, branch.map_or(json!({}), |branch| json!({ "ref": branch }))).await?;
+            let place = branch.map_or(json!({}), |branch| json!({ "ref": branch }));
+            self.post(sha, &to_post(&wanted_on(branch.unwrap_or_default()), &[], true), place).await?;
         }
-        Ok(())
+        Ok(out_of_reach)
+    }
+
+    /// False if it takes no statuses, as an archived pipeline or a scan's does not.
+    async fn show_in(&self, pipeline: &Pipeline, wanted: &[Status], is_newest: bool) -> Result<bool> {
+        let due = to_post(wanted, &self.own_statuses(&pipeline.sha, pipeline.id).await?, is_newest);
+        self.post(&pipeline.sha, &due, json!({ "pipeline_id": pipeline.id })).await
+    }
+
+    /// The one that the merge request goes by, if that is in this project and its head is still `sha`.
+    async fn head_pipeline(&self, number: i32, sha: &Sha) -> Result<Option<Pipeline>> {
+        #[derive(Deserialize)]
+        struct MergeRequest {
+            sha: Option<Sha>,
+            head_pipeline: Option<Pipeline>,
+        }
+        let request =
+            found(self.api.get::<MergeRequest>(&self.route(&format!("merge_requests/{number}"))).await)?;
+        let pipeline = request.filter(|it| it.sha.as_ref() == Some(sha)).and_then(|it| it.head_pipeline);
+        Ok(pipeline.filter(|it| it.project_id == self.identity.project_id))
     }
 
     /// Edits our one comment on a merge request. If there is none, it is made only if `may_begin`.

@@ -20,7 +20,10 @@ pub enum Event {
         user_id: i64,
     },
     /// One of this commit's pipelines has begun or moved on.
-    Pipeline(Sha),
+    Pipeline {
+        sha: Sha,
+        merge_request: Option<i32>,
+    },
     /// It asks nothing of us.
     Other,
 }
@@ -88,8 +91,19 @@ struct Note {
 }
 
 #[derive(Deserialize)]
+struct PipelinePayload {
+    object_attributes: Pipeline,
+    merge_request: Option<Numbered>,
+}
+
+#[derive(Deserialize)]
 struct Pipeline {
     sha: Sha,
+}
+
+#[derive(Deserialize)]
+struct Numbered {
+    iid: i32,
 }
 
 impl Metadata {
@@ -114,7 +128,10 @@ impl Event {
             "push" => read(body).map(Self::Push),
             "merge_request" => of_merge_request(read(body)?),
             "note" => of_note(read::<Payload<Note>>(body)?.object_attributes, metadata),
-            "pipeline" => Ok(Self::Pipeline(read::<Payload<Pipeline>>(body)?.object_attributes.sha)),
+            "pipeline" => {
+                let PipelinePayload { object_attributes: Pipeline { sha }, merge_request } = read(body)?;
+                Ok(Self::Pipeline { sha, merge_request: merge_request.map(|request| request.iid) })
+            }
             _ => Ok(Self::Other),
         }
     }

@@ -6,6 +6,7 @@
 
 use pacegate_frames::text::excerpt;
 use pacegate_lab::merge::Conclusion;
+use pacegate_plan::git::Sha;
 use serde::{Deserialize, Serialize};
 
 /// Of a description, in characters.
@@ -37,6 +38,8 @@ pub struct Status {
 #[derive(Debug, Clone, Deserialize)]
 pub struct Pipeline {
     pub id: i64,
+    pub project_id: i64,
+    pub sha: Sha,
     #[serde(rename = "ref")]
     pub git_ref: String,
 }
@@ -78,17 +81,20 @@ pub fn to_post(wanted: &[Status], shown: &[Status], is_newest: bool) -> Vec<Stat
     // A pipeline passes, and may be merged, as soon as all that it has so far have passed.
     due.sort_by_key(|status| status.state == State::Success);
     for old in shown.iter().filter(|old| wanted.iter().all(|new| new.name != old.name)) {
-        // Nothing stands behind it any more, as after a refusal. It must not block what has taken its place.
-        let state = match old.state {
-            State::Pending | State::Running => State::Canceled,
-            State::Failed | State::Canceled if is_newest && !wanted.is_empty() => State::Skipped,
-            _ => continue,
+        // It is another gate's, or nothing stands behind it any more. It must not block what has taken its place.
+        let is_replaced = is_newest && !wanted.is_empty();
+        let states: &[State] = match old.state {
+            State::Running if is_replaced => &[State::Canceled, State::Skipped],
+            State::Pending | State::Failed | State::Canceled if is_replaced => &[State::Skipped],
+            State::Pending | State::Running => &[State::Canceled],
+            _ => &[],
         };
-        due.push(Status {
+        let description = Some("Not measured under this name".to_owned());
+        due.extend(states.iter().map(|&state| Status {
             state,
-            description: Some("Not measured under this name".to_owned()),
+            description: description.clone(),
             ..old.clone()
-        });
+        }));
     }
     due
 }
@@ -120,6 +126,7 @@ mod tests {
             ("a:pending", "a:success", true, "a:Pending"),
             ("a:success b:pending c:failed", "", true, "b:Pending c:Failed a:Success"),
             ("a:success b:success c:failed", "a:running c:success", false, "a:Success"),
+            ("a:pending", "b:running c:pending", true, "a:Pending b:Canceled b:Skipped c:Skipped"),
             ("", "a:pending b:failed", true, "a:Canceled"),
             ("a:pending", "b:failed c:success", true, "a:Pending b:Skipped"),
         ] {

@@ -34,6 +34,8 @@ pub struct Offer<'a> {
     pub missing_tools: &'a [String],
     /// It builds, and never measures.
     pub is_builder: bool,
+    /// Its agent can send and fetch stored builds.
+    pub moves_builds: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -65,6 +67,9 @@ impl Needs {
         }
         unmet.extend(self.refresh_hz.and_then(|rate| rate.unmet(offer.fingerprint)));
         unmet.extend(self.resolution.as_ref().and_then(|resolution| resolution.unmet(offer.fingerprint)));
+        if self.build_tools.is_some() && !offer.moves_builds {
+            unmet.push("cannot fetch a stored build; upgrade its agent".to_owned());
+        }
         unmet.extend(lacking(&self.tools, offer));
         unmet
     }
@@ -154,6 +159,7 @@ mod tests {
             fingerprint: &fingerprint,
             missing_tools: &["mold".into()],
             is_builder: false,
+            moves_builds: true,
         };
         let needs: Needs = toml::from_str(needs).unwrap();
         needs.unmet(offer).iter().map(|need| need.split(';').next().unwrap()).collect()

@@ -1,7 +1,7 @@
 //! Which host makes a job's stored builds, and when a host may measure them.
 //!
 //! Only a builder can tell which tools and variables it would build with. So a build that is stored already is put to
-//! the host that made it, if that is idle. Otherwise it is taken as it is, unless a later build has shown other tools.
+//! the host that made it, if that is idle. Otherwise it is taken as it is, unless that host has since built with other tools.
 
 #[cfg(test)]
 mod tests;
@@ -46,7 +46,7 @@ pub struct Stored {
     pub is_own: bool,
     /// Empty for a supplied build.
     pub toolchain: Fingerprint,
-    /// That of the project's latest build for the same architecture.
+    /// That of the project's latest build on the same host, leaving out those of forks.
     pub latest_toolchain: Fingerprint,
     /// The host that made it, unless a builder has checked it since the job was requested.
     pub unchecked_on: Option<String>,
@@ -89,7 +89,7 @@ impl Demand {
 
     /// Whether some host that could measure the job has all that it needs in the store.
     pub fn is_built(&self, lab: &[Candidate]) -> bool {
-        lab.iter().any(|host| self.may_measure(host) && self.builds_for(host).is_some())
+        self.rigs(lab).into_iter().any(|host| self.builds_for(host).is_some())
     }
 
     pub fn has_lost_supplied_build(&self) -> bool {
@@ -99,10 +99,8 @@ impl Demand {
     /// The hosts that would build it, in service or not. Those that measure it do so only if no builder has their
     /// architecture: one that is away for a while is waited for.
     pub fn builders<'l, 'a>(&self, lab: &'l [Candidate<'a>]) -> Vec<&'l Candidate<'a>> {
-        let is_of_use = |host: &&Candidate| {
-            !host.is_retired
-                && lab.iter().any(|rig| self.may_measure(rig) && architecture(rig) == architecture(host))
-        };
+        let architectures = Vec::from_iter(self.rigs(lab).into_iter().map(architecture));
+        let is_of_use = |host: &&Candidate| !host.is_retired && architectures.contains(&architecture(host));
         let (builders, others): (Vec<&Candidate>, Vec<&Candidate>) =
             lab.iter().filter(is_of_use).partition(|host| host.offer.is_builder);
         if builders.is_empty() {
@@ -114,6 +112,13 @@ impl Demand {
 
     pub fn is_ready_to_build(&self, host: &Candidate) -> bool {
         host.is_qualified && self.needs.unmet_for_building(host.offer).is_none()
+    }
+
+    /// The hosts that could measure it now, or else those that could later.
+    fn rigs<'l, 'a>(&self, lab: &'l [Candidate<'a>]) -> Vec<&'l Candidate<'a>> {
+        let suitable = lab.iter().filter(|host| self.may_measure(host));
+        let has_ready = suitable.clone().any(|host| host.is_qualified);
+        suitable.filter(|host| host.is_qualified || !has_ready).collect()
     }
 
     fn may_measure(&self, host: &Candidate) -> bool {

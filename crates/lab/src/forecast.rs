@@ -61,7 +61,13 @@ mod tests {
         let (rig, fingerprint) = (["rig".to_owned()], Fingerprint::default());
         let lane = |name, labels, free_in, jobs| HostQueue {
             name,
-            offer: Offer { labels, fingerprint: &fingerprint, missing_tools: &[], is_builder: false },
+            offer: Offer {
+                labels,
+                fingerprint: &fingerprint,
+                missing_tools: &[],
+                is_builder: false,
+                moves_builds: true,
+            },
             free_in,
             jobs,
         };

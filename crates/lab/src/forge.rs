@@ -37,6 +37,14 @@ pub struct PullRequest {
     pub is_from_fork: bool,
 }
 
+/// What is kept of one. Only GitLab's have their branches, and a fork's has no source.
+#[derive(Debug, Clone)]
+pub struct KnownPullRequest {
+    pub number: i32,
+    pub source_branch: Option<String>,
+    pub target_branch: String,
+}
+
 /// A commit that a merge queue has made of pull requests, and lands once its checks have passed.
 #[derive(Debug, Clone, PartialEq)]
 pub struct MergeGroup {

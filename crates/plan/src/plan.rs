@@ -59,7 +59,7 @@ pub struct Plan {
     /// The id of a build from elsewhere, which is measured in place of one of ours.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub supplied_build: Option<i64>,
-    /// What any of the commit's scenarios names. Those that are files travel with the build's `outputs`.
+    /// What any of the commit's scenarios names. Those that exist travel with the build's `outputs`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scenario_files: Vec<RelativePath>,
     /// The target's own, which for a stored build are no tools of the build.

@@ -4,7 +4,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use pacegate_frames::text::quoted_list;
@@ -18,9 +18,11 @@ use crate::build::working_folder;
 use crate::checkout::Git;
 use crate::linux::Access;
 use crate::order::Order;
-use crate::{JOB_LOG, write_json};
+use crate::{Checkout, JOB_LOG, write_json};
 
 const COPY_TIMEOUT_SECONDS: f64 = 3600.0;
+const ORIGIN_FILE: &str = "kept.json";
+const STALE_AFTER: Duration = Duration::from_secs(86_400);
 
 /// What made the saved folders. It is there only while they are whole.
 #[derive(Serialize, Deserialize)]
@@ -50,7 +52,7 @@ pub(crate) fn build(
         plan,
         tree: checkout.job_tree(),
         store: checkout.job_folder().join("kept"),
-        origin_file: checkout.folder.join("kept.json"),
+        origin_file: checkout.folder.join(ORIGIN_FILE),
     };
     for folder in build.keep.iter().map(RelativePath::as_str) {
         ensure!(!git.tracks(Path::new(folder)), "`keep` names `{folder}`, which holds files that git tracks");
@@ -79,6 +81,12 @@ pub(crate) fn build(
         git.artifacts.log(&format!("The build took {:.0} s{advice}", started.elapsed().as_secs_f64()));
     }
     if plan.saves_kept && restored.as_ref() != Some(&this.sha) { kept.save(&this) } else { Ok(()) }
+}
+
+/// Whether no folders are saved, or none lately.
+pub(crate) fn are_stale(checkout: &Checkout) -> bool {
+    let saved_at = checkout.folder.join(ORIGIN_FILE).metadata().and_then(|it| it.modified());
+    !saved_at.is_ok_and(|then| then.elapsed().is_ok_and(|age| age < STALE_AFTER))
 }
 
 impl Kept<'_> {

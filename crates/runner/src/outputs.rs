@@ -1,18 +1,19 @@
 //! A job's builds, made for other hosts to measure.
 
+mod travelling;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use pacegate_hardware::fingerprint::Fingerprint;
 use pacegate_host::JobUser;
-use pacegate_plan::config::RelativePath;
 use pacegate_plan::plan::InBaseline;
 use serde::{Deserialize, Serialize};
 
 use crate::manifest::Manifest;
 use crate::shell::Shell;
-use crate::{Cancel, Job, JobSource, MachineLock, Observer, write_json};
+use crate::{Cancel, Job, JobSource, MachineLock, Observer, incremental, write_json};
 
 pub trait BuildStore {
     /// It stands for all that makes this commit's build here, except the versions of the tools.
@@ -85,7 +86,17 @@ impl Job<'_> {
         if store.has(made)? {
             self.artifacts
                 .log(&format!("The store has a build of {sha} by these steps, variables and tools"));
-            return Ok(JobUser::default().remove(&unsent_file)?);
+            JobUser::default().remove(&unsent_file)?;
+            // Behind a merge queue, every commit is built before it lands, and so none would save them.
+            if unsent.is_none()
+                && self.plan.saves_kept
+                && self.plan.pairing.is_none()
+                && incremental::are_stale(git.checkout)
+            {
+                self.artifacts.log("It is built all the same, to renew the kept folders");
+                self.build(&this.tools, shell, observer)?;
+            }
+            return Ok(());
         }
         if unsent.as_ref() == Some(&this) {
             self.artifacts.log(&format!("The build of {sha} is done, and its sending goes on"));
@@ -108,27 +119,8 @@ impl Job<'_> {
 
     /// All that travels. This is the one check for secrets in it.
     fn outputs(&self, tree: &Path) -> Result<Vec<PathBuf>> {
-        let (build, real_tree) = (&self.plan.build, tree.canonicalize()?);
-        let is_inside = |path: &Path| {
-            let folder = tree.join(path.parent().unwrap_or(path)).canonicalize();
-            folder.is_ok_and(|it| it.starts_with(&real_tree))
-        };
-        let kind = |path: &&RelativePath| {
-            tree.join(path.as_str()).symlink_metadata().ok().filter(|_| is_inside(path.as_str().as_ref()))
-        };
-        for output in &build.outputs {
-            ensure!(
-                kind(&output).is_some(),
-                "`outputs` names `{output}`, which the build did not leave in its tree"
-            );
-        }
-        let symbols = build.symbols.iter().filter(|it| kind(it).is_some());
-        let named = self.plan.scenario_files.iter().filter(|it| kind(it).is_some_and(|it| !it.is_dir()));
-        let paths = Vec::from_iter(
-            build.outputs.iter().chain(symbols).chain(named).map(|it| PathBuf::from(it.as_str())),
-        );
-        let below = |path: &PathBuf| walkdir::WalkDir::new(tree.join(path)).follow_root_links(false);
-        let files = paths.iter().flat_map(below).flatten().map(walkdir::DirEntry::into_path);
+        let paths = travelling::paths(self.plan, tree)?;
+        let files = paths.iter().flat_map(|path| travelling::below(&tree.join(path)));
         if let Some(file) = self.artifacts.secrets().first_holder(files)? {
             bail!(
                 "`{}` holds a secret, so the build may not leave this host; keep the secret out of `outputs`, or \

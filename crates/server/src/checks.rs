@@ -36,6 +36,8 @@ pub(crate) struct CheckState {
     pub content: Content,
     /// The workflow runs that may be waiting for it, newest first.
     runs: Vec<WorkflowRun>,
+    /// One of the project's triggers has asked for it.
+    is_triggered: bool,
 }
 
 #[derive(Clone)]
@@ -60,7 +62,7 @@ pub(crate) async fn shown(app: &App, project: &Project, sha: &Sha) -> Result<BTr
         let name = match &held.hold.check {
             // Or a job that a software host takes would leave a skip in its place.
             Some(check)
-                if held.hold.why == Why::Skipped
+                if matches!(held.hold.why, Why::Skipped | Why::AwaitsBuild)
                     && measured.contains(&(held.hold.branch.clone(), check.clone())) =>
             {
                 continue;
@@ -77,7 +79,10 @@ pub(crate) async fn shown(app: &App, project: &Project, sha: &Sha) -> Result<BTr
     });
     let mut shown = BTreeMap::new();
     for (name, content, runs) in entries {
-        shown.entry(name).or_insert(CheckState { content, runs: Vec::new() }).runs.extend(runs);
+        let is_triggered = !matches!(&content, Content::Job(job) if !job.is_triggered);
+        let state = shown.entry(name).or_insert(CheckState { content, runs: Vec::new(), is_triggered });
+        state.runs.extend(runs);
+        state.is_triggered |= is_triggered;
     }
     Ok(shown)
 }
@@ -252,9 +257,9 @@ async fn of_job(app: &App, project: &Project, name: &str, job: &Job, dashboard: 
 }
 
 fn of_hold(name: &str, held: &StoredHold, details_url: String) -> CheckRun {
-    let (conclusion, title, summary, button) = match (&held.hold.why, &held.approved_by) {
+    let (status, title, summary, button) = match (&held.hold.why, &held.approved_by) {
         (Why::Approval, None) => (
-            Conclusion::ActionRequired,
+            Status::Completed(Conclusion::ActionRequired),
             "Waiting for approval",
             "This commit comes from a fork, and measuring it runs its code in the lab. Someone with write access \
              must read it, and then press **Approve and measure**. A new push needs a new approval."
@@ -262,24 +267,30 @@ fn of_hold(name: &str, held: &StoredHold, details_url: String) -> CheckRun {
             Some(APPROVE),
         ),
         (Why::Approval, Some(by)) => (
-            Conclusion::ActionRequired,
+            Status::Completed(Conclusion::ActionRequired),
             "Not measured under this name",
             format!("{} approved this commit. Its job reports under another name.", code(by)),
             None,
         ),
+        (Why::AwaitsBuild, _) => (
+            Status::Queued,
+            "Waiting for its build",
+            "This project's builds come from outside, and none of this commit has been supplied yet.".to_owned(),
+            None,
+        ),
         (Why::Skipped, _) => (
-            Conclusion::Skipped,
+            Status::Completed(Conclusion::Skipped),
             "Not measured: no watched file changed",
             "This pull request changes none of the paths that the project's trigger watches.".to_owned(),
             None,
         ),
         (Why::Refused(reason), _) => {
-            (Conclusion::ActionRequired, "The request was refused", format!("Nothing was measured: {}", code(reason)), None)
+            (Status::Completed(Conclusion::ActionRequired), "The request was refused", format!("Nothing was measured: {}", code(reason)), None)
         }
     };
     CheckRun {
         name: name.to_owned(),
-        status: Status::Completed(conclusion),
+        status,
         title: title.to_owned(),
         summary,
         facts: json!({ "outcome": matches!(held.hold.why, Why::Refused(_)).then_some("error") }),

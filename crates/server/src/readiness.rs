@@ -13,12 +13,12 @@ use pacegate_lab::readiness::{self, Landmark, Part};
 use pacegate_plan::config::Config;
 use pacegate_plan::git::Sha;
 use pacegate_plan::plan::{Selection, resolve};
-use pacegate_store::projects::{branches, waivers};
+use pacegate_store::projects::{branches, commits, waivers};
 use pacegate_store::readiness as stored;
 
 use self::span::{Asked, Located};
 use crate::app::App;
-use crate::error::Result;
+use crate::error::{AppError, ErrorKind, Result};
 use crate::intake::Intake;
 use crate::mirror::Mirror;
 use crate::visibility::Sight;
@@ -37,7 +37,17 @@ pub(crate) async fn read(
 ) -> Result<Readiness> {
     let asked = Asked::new(project, query)?;
     let is_fetched = !sight.is_public() && fetch(app, project, patience).await;
-    Ok(sight.show(of(app, project, &asked, is_fetched).await?))
+    let report = of(app, project, &asked, is_fetched).await?;
+    for commit in report.span.start.iter().chain([&report.span.end]).filter(|_| sight.is_public()) {
+        // The repository may have branches that the lab shows nowhere else.
+        if commits::find(&app.db, project.id, commit.sha.as_str()).await?.is_none() {
+            return Err(AppError::new(
+                ErrorKind::Forbidden,
+                "sign in for a report on a commit that the lab does not follow",
+            ));
+        }
+    }
+    Ok(sight.show(report))
 }
 
 /// Whether the mirror is current. Without a fetch, a tip that nothing has asked about would pass unseen.
@@ -78,7 +88,7 @@ fn shas_of(commits: &[Landmark]) -> Vec<&str> {
     commits.iter().map(|commit| commit.sha.as_str()).collect()
 }
 
-/// Nothing for the default branch's. A ref that is neither a tracked branch nor on the default one has the gate that
+/// Nothing for the default branch's. A ref that lies on no branch with a gate has the one that
 /// judged it, or the commits before it.
 async fn gate_of(
     app: &App,
@@ -97,6 +107,11 @@ async fn gate_of(
     }
     if branches::position(db, project.id, None, end).await?.is_some() {
         return Ok(None);
+    }
+    for branch in branches::tracked(db, project.id).await? {
+        if branches::position(db, project.id, Some(branch.id), end).await?.is_some() {
+            return Ok(Some(branch));
+        }
     }
     match stored::last_gate(db, project.id, line).await? {
         Some(name) => Ok(branches::named(db, project.id, &name).await?),

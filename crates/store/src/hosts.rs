@@ -25,7 +25,7 @@ fn missing(name: &str) -> StoreError {
 
 async fn select(db: impl PgExecutor<'_>, name: Option<&str>) -> Result<Vec<Host>> {
     let hosts = sqlx::query!(
-        r#"SELECT h.name, labels, is_builder, h.profile, rules, health, offline,
+        r#"SELECT h.name, labels, is_builder, moves_builds, h.profile, rules, health, offline,
                   h.failures || calibration_failures AS "failures!", drained, recheck, must_qualify AS qualifying, missing_tools, calibrated_until,
                   agent_version, last_seen_at, h.fingerprint,
                   (SELECT revoked_at IS NOT NULL FROM tokens WHERE id = token_id) AS "revoked!",
@@ -40,7 +40,7 @@ async fn select(db: impl PgExecutor<'_>, name: Option<&str>) -> Result<Vec<Host>
     );
     let hosts = hosts.map(|row| {
         from_row!(row => Host {
-            name, labels, is_builder, profile, rules, health, offline, revoked, failures, drained, recheck, qualifying,
+            name, labels, is_builder, moves_builds, profile, rules, health, offline, revoked, failures, drained, recheck, qualifying,
             missing_tools, job_id, phase, fingerprint, calibrated_until, agent_version, last_seen_at;
             activity: row.activity.unwrap_or(Activity::Idle),
             epoch: from_row!(row => Epoch { number, changes, started_at; fingerprint: row.epoch_fingerprint.0 }),

@@ -13,6 +13,7 @@ use pacegate_lab::readiness::Landmark;
 use pacegate_lab::readiness::facts::{CheckJob, CheckedRun, Setting};
 use pacegate_plan::git::Sha;
 
+use crate::builds::supplied;
 use crate::{PgPool, Result, from_row};
 
 /// Under one gate: each target's newest full check, and its newest of each part since. Newest first.
@@ -37,7 +38,9 @@ pub async fn checks(
         line as _,
         gate.map(i64::from),
     );
-    load(db, &ids.fetch_all(db).await?).await
+    let ids = ids.fetch_all(db).await?;
+    let failures = supplied::standing_failures(db, &ids).await?;
+    load(db, &ids.iter().map(|id| *failures.get(id).unwrap_or(id)).collect_vec()).await
 }
 
 /// For each target, the full check that passed or failed at the first of `commits` that has one, under any gate.

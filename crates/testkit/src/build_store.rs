@@ -51,18 +51,16 @@ impl Attempt {
     /// Registers the listing as a build of the job's commit, and gives it to the job.
     pub fn take(&self, lab: &Lab, listing: &str) {
         lab.sql(&format!(
-            "WITH build AS (
-                 INSERT INTO builds (project_id, sha, listing, files, bytes, supplied_by)
-                 SELECT project_id, sha, '{listing}', 0, 0, 'test' FROM jobs WHERE id = {0} RETURNING id
-             )
-             INSERT INTO job_builds (job_id, side, build_id) SELECT {0}, 'commit', id FROM build
+            "INSERT INTO builds (project_id, sha, listing, files, bytes, supplied_by)
+             SELECT project_id, sha, '{listing}', 0, 0, 'test' FROM jobs WHERE id = {0} ON CONFLICT DO NOTHING;
+             INSERT INTO job_builds (job_id, side, build_id) SELECT {0}, 'commit', max(id) FROM builds WHERE listing = '{listing}'
              ON CONFLICT (job_id, side) DO UPDATE SET build_id = excluded.build_id",
             self.job_id
         ));
     }
 }
 
-/// On loopback, with a bucket `ci`. Its test is marked `#[ignore = "needs MinIO"]`.
+/// On loopback, with a bucket `studio`. Its test is marked `#[ignore = "needs MinIO"]`.
 pub struct Minio {
     pub process: Option<Process>,
     address: String,
@@ -73,7 +71,7 @@ impl Minio {
     pub const SECRET: &str = "a-test-secret";
 
     pub fn start(lab: &Lab) -> Self {
-        std::fs::create_dir_all(lab.path("minio/ci")).unwrap();
+        std::fs::create_dir_all(lab.path("minio/studio")).unwrap();
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
         let mut minio = Self { process: None, address };
         minio.serve(lab);

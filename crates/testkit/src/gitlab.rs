@@ -63,6 +63,7 @@ impl GitLab {
 
     /// The payload about merge request 5 from `change` into `main`. Each is newer than the one before.
     pub fn merge_request(&self, action: &str, head: &str, from_fork: bool) -> Value {
+        self.world().head = Some(head.to_owned());
         let time = Utc::now() + TimeDelta::seconds(self.world().next_id());
         let request = json!({
             "iid": 5, "action": action, "state": if action == "close" { "closed" } else { "opened" }, "draft": false,

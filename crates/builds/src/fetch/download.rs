@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::chunk::{self, Chunk, Hash, MAX_CHUNK_BYTES, MAX_PACK_CONTENT, PackReader};
+use crate::chunk::{self, Chunk, Hash, PackReader};
 use crate::listing::{self, MAX_LISTING_BYTES};
 use crate::transfer::{Transfer, Unavailable};
 
@@ -18,8 +18,7 @@ pub(super) fn listing(transfer: &Transfer, name: &str, earlier: &[u8]) -> Result
     let known: HashMap<Hash, &[u8]> =
         chunk::cut(earlier).map(|piece| (Chunk::of(piece).hash, piece)).collect();
     let mut listing = Vec::new();
-    // The root does not say how large they are.
-    for pieces in listing::pieces_of(&root)?.chunks(MAX_PACK_CONTENT / MAX_CHUNK_BYTES) {
+    for pieces in listing::pieces_of(&root)?.chunks(listing::PIECES_AT_ONCE) {
         let absent = Vec::from_iter(pieces.iter().copied().filter(|hash| !known.contains_key(hash)));
         let mut read = HashMap::new();
         chunks(transfer, name, &absent, |index, content| {

@@ -133,7 +133,7 @@ fn prepare(transfer: &Transfer, edit: &Edit, shifts: &[Shift]) -> Result<()> {
     survey::set_mode(&edit.path, 0o600)?;
     let file = File::options().read(true).write(true).open(&edit.path)?;
     shifts::apply(&file, shifts, || transfer.go_on())?;
-    Ok(file.set_len(edit.wanted.iter().map(|chunk| u64::from(chunk.size)).sum())?)
+    Ok(file.set_len(chunk::bytes_of(edit.wanted))?)
 }
 
 /// Keeps the last file open, which is most often the next one too.

@@ -176,7 +176,7 @@ fn a_rig_gets_the_exact_build_and_only_what_changed_moves() {
 #[test]
 fn a_transfer_that_is_cut_goes_on_where_it_stopped() {
     let mut site = Site::new(Lab::without_hosts());
-    (0..5).for_each(|part| site.write(&format!("{part}.pak"), &noise(part, 8 * MB)));
+    (0..5).for_each(|part| site.write(&format!("{part}.pak"), &noise(part, 4 * MB)));
     // Four packs travel at once, so the fifth never starts.
     let cut = |progress: Progress| {
         ensure!(progress.transferred_bytes < MB as u64, "killed");
@@ -184,7 +184,7 @@ fn a_transfer_that_is_cut_goes_on_where_it_stopped() {
     };
     assert!(site.attempt.remote().send(&site.lab.path("out"), &[], &cut).is_err());
     let (listing, sent) = site.send();
-    assert!(sent < 33 * MB, "{sent}");
+    assert!(sent < 17 * MB, "{sent}");
     let cut = |progress: Progress| {
         ensure!(progress.done_bytes == 0, "killed");
         Ok(())
@@ -207,7 +207,7 @@ fn a_transfer_that_is_cut_goes_on_where_it_stopped() {
         site.lab.serve();
         fetching.join().unwrap()
     });
-    assert!(fetched.is_ok() && bytes < 33 * MB, "{fetched:?} {bytes}");
+    assert!(fetched.is_ok() && bytes < 17 * MB, "{fetched:?} {bytes}");
     assert_eq!(site.describe("rig"), site.describe("out"));
 
     // While this machine measures, nothing moves, and a transfer can still be cancelled.
@@ -228,7 +228,7 @@ fn a_lost_or_damaged_chunk_costs_one_rebuild() {
     site.write("small", b"a build that shares nothing");
     site.send();
     site.sh("rm out/small");
-    site.write("game.pak", &noise(1, 12 * MB));
+    site.write("game.pak", &noise(1, 7 * MB));
     let (listing, _) = site.send();
     for object in site.objects().iter().filter(|it| size(it) > MB) {
         let mut content = fs::read(object).unwrap();
@@ -249,7 +249,7 @@ fn a_lost_or_damaged_chunk_costs_one_rebuild() {
     site.sh("rm -r data/builds/packs rig state");
     assert!(site.try_fetch(&listing, &quiet).unwrap_err().is::<Lost>());
     assert_eq!(site.kept(), "false false false");
-    assert!(site.send().1 > 12 * MB);
+    assert!(site.send().1 > 7 * MB);
     site.fetch(&listing);
 }
 
@@ -370,34 +370,40 @@ fn a_bucket_holds_builds_and_its_outage_loses_none() {
     let mut lab = Lab::stopped();
     let mut minio = Minio::start(&lab);
     lab.prepare_first_start();
-    let mut up = lab.command("up --profile software --name rig --build-store s3://ci/lab");
+    let mut up = lab.command("up --profile software --name rig --build-store s3://studio/lab");
     up.envs(minio.variables());
     lab.launch(up);
     let site = Site::new(lab);
-    site.write("game.pak", &noise(1, 10 * MB));
+    site.write("game.pak", &noise(1, 7 * MB));
     let (listing, _) = site.send();
     site.fetch(&listing);
-    assert_eq!(site.sh("ls minio/ci/lab/packs/1 | wc -l").trim(), "4");
+    assert_eq!(site.sh("ls minio/studio/lab/packs/1 | wc -l").trim(), "4");
 
-    minio.process = None;
-    site.sh("rm -r rig");
+    // Neither a server that is away nor a bucket that is missing is taken for a loss.
     let log = || read(site.lab.path("daemon.log"));
-    let gave_up = site.try_fetch(&listing, &|_| {
-        ensure!(log().matches("the store for builds is unavailable").count() < 2, "it tried twice");
-        Ok(())
-    });
-    assert_eq!(
-        (gave_up.unwrap_err().to_string(), site.kept()),
-        ("it tried twice".to_owned(), "true".to_owned())
-    );
+    let waits_for = |trouble: &str| {
+        let gave_up = site.try_fetch(&listing, &|_| {
+            ensure!(log().matches(trouble).count() < 2, "it tried again");
+            Ok(())
+        });
+        assert_eq!(gave_up.unwrap_err().to_string(), "it tried again");
+        assert_eq!(site.kept(), "true");
+    };
+    minio.process = None;
+    site.sh("rm -r rig; mv minio/studio elsewhere");
+    waits_for("the store for builds is unavailable");
+    minio.serve(&site.lab);
+    waits_for("NoSuchBucket");
+    minio.process = None;
+    site.sh("mv elsewhere minio/studio");
     minio.serve(&site.lab);
     site.fetch(&listing);
 
     minio.process = None;
-    site.sh("rm -r rig minio/ci/lab/packs");
+    site.sh("rm -r rig minio/studio/lab/packs");
     minio.serve(&site.lab);
     assert!(site.try_fetch(&listing, &quiet).unwrap_err().is::<Lost>());
-    assert!(site.send().1 > 10 * MB);
+    assert!(site.send().1 > 7 * MB);
     site.fetch(&listing);
 
     site.lab.wait_until("rig", "qualified");
@@ -406,5 +412,5 @@ fn a_bucket_holds_builds_and_its_outage_loses_none() {
     assert!(of_children.contains("MALLOC_MMAP_THRESHOLD_") && !of_children.contains(Minio::SECRET));
     assert!(!log().contains(Minio::SECRET) && !log().contains(Minio::KEY));
     site.lab.json("project delete game --yes");
-    eventually("its objects to go", || site.sh("find minio/ci -type f").is_empty().then_some(()));
+    eventually("its objects to go", || site.sh("find minio/studio -type f").is_empty().then_some(()));
 }

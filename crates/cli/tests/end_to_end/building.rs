@@ -48,7 +48,7 @@ fn two_targets_a_comparison_and_a_bisection_build_each_commit_once_on_the_builde
     assert_eq!([attempts(&jobs[0]), attempts(&jobs[1])], ["forge built, deck completed", "tower completed"]);
     assert_eq!(jobs[0]["build"], jobs[1]["build"]);
     let told = scrubbed(&lab.cli("job show 2").stdout);
-    assert_snapshot!(told.lines().find(|line| line.starts_with("Build")).unwrap().split(',').next().unwrap(), @"Build: made on forge in job 1 (4 files");
+    assert_snapshot!(told.lines().find(|line| line.starts_with("Build")).unwrap().split(',').next().unwrap(), @"Build: made on forge in job 1 (3 files");
     assert_has(&lab.page("/jobs/2"), r#"<a href="/jobs/1">See that job</a>"#);
     assert_has(&lab.page("/hosts/forge"), "never measures");
 
@@ -78,7 +78,7 @@ fn a_build_is_made_again_for_another_tool_or_variable_and_when_the_store_has_los
     assert_eq!([builds_after_a_job(), builds_after_a_job()], [1, 1]);
     lab.tool("compiler", "echo 13.0");
     assert_eq!(builds_after_a_job(), 2);
-    std::fs::write(lab.path("data/projects.toml"), "[game.variables]\nMODE = 'fast'").unwrap();
+    std::fs::write(lab.path("data/projects.toml"), "[project.game.variables]\nMODE = 'fast'").unwrap();
     assert_eq!(builds_after_a_job(), 3);
     assert_eq!(lab.api("runs/4")["record"]["tools"]["compiler"]["value"], "13.0");
     for folder in ["data/builds", "data/agent/work/game/fetched"] {
@@ -94,7 +94,7 @@ fn a_build_that_cannot_travel_or_start_is_an_error_and_no_crash() {
     repo.write("name", "a").write("engine.c", "int tick(void) { return 0; }");
     repo.write("game.c", "int tick(void); int main(void) { return tick(); }").game(SMOOTH).commit("Walk");
     lab.add_project();
-    std::fs::write(lab.path("data/projects.toml"), "[game.secrets]\nKEY = 'a-signing-key'").unwrap();
+    std::fs::write(lab.path("data/projects.toml"), "[project.game.secrets]\nKEY = 'a-signing-key'").unwrap();
     let linked = "cc -shared engine.c -o libengine.so; cc game.c -L. -lengine -Wl,-rpath,$PWD -o out/game; rm libengine.so";
     let cases =
         [("rmdir out", ""), ("echo $KEY > out/settings", ""), ("true", "out/game"), (linked, "out/game")];
@@ -136,9 +136,14 @@ fn a_job_waits_for_its_builder_until_that_is_drained() {
 #[test]
 fn killing_the_builder_the_server_and_the_rig_in_mid_transfer_loses_nothing() {
     const MIB: i64 = 1 << 20;
-    let mut lab = Lab::stopped();
-    lab.prepare_first_start();
-    lab.launch(lab.command("server"));
+    let mut lab = Lab::without_hosts();
+    let serve = |lab: &mut Lab| {
+        let mut server = lab.command("server");
+        server.env("DATABASE_URL", lab.database_url());
+        lab.launch(server);
+    };
+    lab.stop();
+    serve(&mut lab);
     let repo = lab.repo();
     configure(&lab, &repo, "head -c 48M /dev/urandom > out/pack; cksum out/pack > out/sum", "");
     repo.write("name", "a").game(&format!("cksum out/pack | cmp - out/sum && {SMOOTH}")).commit("Walk");
@@ -167,7 +172,7 @@ fn killing_the_builder_the_server_and_the_rig_in_mid_transfer_loses_nothing() {
     builder.0.wait_until_shut();
     drop(lab.daemon.take());
     builder.0.open();
-    lab.launch(lab.command("server"));
+    serve(&mut lab);
 
     rig.0.wait_until_shut();
     drop(rig.2);

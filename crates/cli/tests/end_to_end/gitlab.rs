@@ -121,6 +121,7 @@ fn a_forks_commit_waits_for_a_developers_comment() {
     assert_snapshot!(change("open", &first), @"noted: it comes from a fork, and waits for a writer's approval");
     assert_snapshot!(gitlab.statuses(&lab, &first), @"refs/merge-requests/5/head: pacegate / default failed: Waiting for approval");
     assert_has(&gitlab.world().notes[0]["body"].to_string(), &format!("`pacegate approve {first}`"));
+    assert_has(&gitlab.world().notes[0]["body"].to_string(), "This does not block the merge");
     assert_snapshot!(lines([approve(GUEST, &first), approve(99, &first), approve(DEVELOPER, &first[..8]), approve(DEVELOPER, &second)]), @r"
     rejected: user-8 may not write to the repository
     rejected: user-99 may not write to the repository
@@ -135,4 +136,44 @@ fn a_forks_commit_waits_for_a_developers_comment() {
     assert_has(&lab.cli(&format!("submit game --ref {first}")).refusal(), "unknown ref");
     assert_has(&change("update", &second), "waits for a writer's approval");
     assert_eq!(each(&lab.json("job list"), "sha"), json!([first]));
+}
+
+#[test]
+fn only_the_whole_check_of_its_targets_gate_counts_for_a_merge_request() {
+    let lab = Lab::scripted();
+    let (gitlab, repo, _) = connected(&lab, "--allow-software");
+    let two_runs = CONFIG.replace("repeats = 1", "repeats = 2");
+    repo.write("pacegate.toml", &two_runs).commit("Run twice");
+    repo.branch("release")
+        .write("pacegate.toml", &two_runs.replace("fps = 60", "fps = 120"))
+        .commit("Be stricter");
+    let head = repo.branch("change").game("play 15 15").commit("Change");
+    lab.json("project set game --track release");
+    lab.json("trigger add game merge-request");
+    assert_eq!(lab.measure("--ref change --repeats 1").0, 0);
+    assert_eq!(gitlab.statuses(&lab, &head), "");
+
+    let target = |branch: &str| {
+        let mut payload = gitlab.merge_request("update", &head, false);
+        payload["object_attributes"]["target_branch"] = branch.into();
+        lab.wait_for(&gitlab.send(&lab, &payload)["job_ids"][0]);
+    };
+    target("release");
+    assert_eq!(lab.measure("--ref change --into main").0, 0);
+    assert_snapshot!(gitlab.statuses(&lab, &head), @"change: pacegate / default on release failed: Over budget: Interval p95, on a software host");
+    target("main");
+    let shown = gitlab.statuses(&lab, &head);
+    assert!(shown.contains("default on release skipped") && shown.contains("default success"), "{shown}");
+
+    // With merged results, the merge request goes by a pipeline of another commit.
+    let (merged, next) = ("1".repeat(40), repo.game(STUTTERING).commit("Add trees"));
+    lab.json("project set game --builds outside");
+    gitlab.send(&lab, &gitlab.merge_request("update", &next, false));
+    let begun = gitlab.world().start_pipeline(&merged, "refs/merge-requests/5/merge", "merge_request_event");
+    gitlab.send(&lab, &begun);
+    assert_snapshot!(gitlab.statuses(&lab, &merged), @"refs/merge-requests/5/merge: pacegate / default pending: Waiting for its build");
+    std::fs::create_dir(lab.path("dist")).unwrap();
+    std::fs::copy(repo.path.join("game.sh"), lab.path("dist/game.sh")).unwrap();
+    assert_eq!(lab.measure("--ref change --build dist").0, 1);
+    eventually("the failure", || gitlab.statuses(&lab, &merged).contains("default failed").then_some(()));
 }

@@ -83,7 +83,7 @@ fn a_week_on_the_default_branch_from_a_regression_to_its_waiver_and_its_fix() {
     });
     browser.visit(&format!("file://{}", saved.display()));
     browser.wait_for("#waivers", "in use");
-    assert_eq!(browser.complaints(), [json!(0); 0]);
+    assert_eq!(browser.complaints(), Vec::<Value>::new());
     lab.cli("readiness game --html report.html");
     for file in [read(saved), read(lab.path("report.html"))] {
         assert!(
@@ -137,6 +137,10 @@ fn tags_on_two_branches_each_have_their_own_gate_and_a_new_driver_is_not_the_cod
     assert_eq!([&report["status"], &report["span"]["gate"]], ["within_budget", "main"]);
     assert_eq!(report["span"]["parted_at"], repo.git("rev-parse v1^{commit}"));
 
+    // On its way back into the default branch, it passes that looser gate.
+    relabel_as(&lab, "software");
+    assert_eq!(lab.measure("--ref v1.1-rc --into main").0, 0);
+    relabel_as(&lab, "reference");
     let (code, report) = ask(&lab, "--from v1 --to v1.1-rc");
     assert_eq!((code, &report["span"]["gate"]), (1, &json!("release/1")));
     for flags in ["--from v1 --to v1.1", "--branch release/1"] {
@@ -145,6 +149,13 @@ fn tags_on_two_branches_each_have_their_own_gate_and_a_new_driver_is_not_the_cod
     }
     // It passed under the default branch's looser budget, which says nothing of this one.
     assert_eq!(ask(&lab, "--to v1 --branch release/1").1["rows"][0]["doubts"][0]["kind"], "not_measured");
+
+    let slack = Slack::start();
+    lab.json(&format!("project set game --weekly-report --notify-url {}", slack.url));
+    let message = slack.next();
+    for part in ["`main` is ready to ship", "whether `release/1` can ship", "readiness?branch=release%2F1|"] {
+        assert_has(&message, part);
+    }
 }
 
 #[test]

@@ -32,42 +32,42 @@ fn try_recipes(kind: &str) -> Value {
     let path =
         format!("{}:{}", Path::new(binary()).parent().unwrap().display(), std::env::var("PATH").unwrap());
 
-    let into = "CI_MERGE_REQUEST_TARGET_BRANCH_NAME=main";
-    let mut cases = vec![
-        ("gitlab-ci.yml", &smooth, format!("CI_COMMIT_SHA={smooth} CI_COMMIT_BRANCH=main"), 0),
-        (
-            "gitlab-ci.yml",
-            &slow,
-            format!("CI_COMMIT_SHA={slow} CI_MERGE_REQUEST_SOURCE_BRANCH_SHA= {into}"),
-            1,
-        ),
-        ("Jenkinsfile", &smooth, format!("GIT_COMMIT={smooth} BRANCH_NAME=main"), 0),
-        ("Jenkinsfile", &slow, format!("GIT_COMMIT={slow} BRANCH_NAME=PR-5 CHANGE_TARGET=main"), 1),
-    ];
-    if kind == "lab-builds" {
-        let merged_results =
-            format!("CI_COMMIT_SHA={} CI_MERGE_REQUEST_SOURCE_BRANCH_SHA={slow} {into}", "1".repeat(40));
-        cases.push(("gitlab-ci.yml", &slow, merged_results, 1));
-    }
-    for (system, sha, variables, code) in cases {
-        repo.git(&format!("checkout --detach {sha}"));
+    let run = |system: &str, checked_out: &str, variables: &str| {
+        repo.git(&format!("checkout --detach {checked_out}"));
         let mut shell = pacegate("sh", &lab.path(""));
         shell.args(["-ec", &shell_lines(&format!("{kind}.{system}"))]).current_dir(&repo.path);
         shell.envs([("PATH", path.as_str()), ("PACEGATE_URL", &lab.url), ("PACEGATE_TOKEN", token.trim())]);
-        let ran = Ran::of(shell.envs(variables.split(' ').filter_map(|pair| pair.split_once('='))));
+        Ran::of(shell.envs(variables.split(' ').filter_map(|pair| pair.split_once('='))))
+    };
+    let into = "CI_MERGE_REQUEST_TARGET_BRANCH_NAME=main CI_MERGE_REQUEST_PROJECT_ID=1 CI_MERGE_REQUEST_SOURCE_PROJECT_ID";
+    let source = "CI_MERGE_REQUEST_SOURCE_BRANCH_SHA";
+    for (system, checked_out, variables, sha, code) in [
+        ("gitlab-ci.yml", &smooth, format!("CI_COMMIT_SHA={smooth} CI_COMMIT_BRANCH=main"), &smooth, 0),
+        ("gitlab-ci.yml", &slow, format!("CI_COMMIT_SHA={slow} {source}= {into}=1"), &slow, 1),
+        ("Jenkinsfile", &smooth, format!("GIT_COMMIT={smooth} BRANCH_NAME=main"), &smooth, 0),
+        ("Jenkinsfile", &slow, format!("GIT_COMMIT={slow} BRANCH_NAME=PR-5 CHANGE_TARGET=main"), &slow, 1),
+        // A merged results pipeline has another commit checked out.
+        ("gitlab-ci.yml", &slow, format!("CI_COMMIT_SHA={slow} {source}={smooth} {into}=1"), &smooth, 0),
+    ] {
+        let ran = run(system, checked_out, &variables);
         assert_eq!(ran.code, code, "{system} with {variables}: {}{}", ran.stdout, ran.stderr);
         assert_eq!(lab.json("job list")[0]["sha"], *sha);
     }
+    let of_fork = run("gitlab-ci.yml", &smooth, &format!("CI_COMMIT_SHA={smooth} {into}=2"));
+    assert_eq!(
+        (of_fork.code, of_fork.stdout.trim()),
+        (1, "A fork's commit is measured only by a merge request trigger")
+    );
     lab.json("job list")
 }
 
 #[test]
 fn a_recipe_has_the_lab_build_and_ends_with_the_verdict() {
-    assert_eq!(each(&try_recipes("lab-builds"), "outcome"), json!(["fail", "fail", "pass", "fail", "pass"]));
+    assert_eq!(each(&try_recipes("lab-builds"), "outcome"), json!(["pass", "fail", "pass", "fail", "pass"]));
 }
 
 #[test]
 fn a_recipe_supplies_its_own_build_and_ends_with_the_verdict() {
     let jobs = try_recipes("own-build");
-    assert_eq!(each(&each(&jobs, "build"), "supplied_by"), json!(["ci", "ci", "ci", "ci"]));
+    assert_eq!(each(&each(&jobs, "build"), "supplied_by"), json!(["ci", "ci", "ci", "ci", "ci"]));
 }

@@ -64,6 +64,7 @@ fn a_drop_to_half_the_rate_is_proven_on_its_page_and_closed_by_the_push_that_rem
     assert_eq!(states(&lab), json!(["new"]));
     let culprit = &lab.json("regression show 1")["bisection"]["culprit"];
     assert_eq!(culprit["sha"], shas[7]);
+    assert_has(&lab.cli("readiness game").stdout, &format!("Confirmed at `{} Commit 7`.", &shas[7][..8]));
     let proof = lab.api(&format!("jobs/{}/comparison", culprit["job_id"]));
     assert_eq!([&proof["direction"], &proof["parts"][0]["direction"]], ["worse"; 2]);
     for page in ["/", "/projects/game"] {

@@ -11,6 +11,7 @@ fn tasks(demand: &Demand, lab: &str) -> String {
             fingerprint: &fingerprints[usize::from(traits.contains("arm"))],
             missing_tools: &missing[..usize::from(traits.contains("bare"))],
             is_builder: name.starts_with('b'),
+            moves_builds: !traits.contains("old"),
         };
         let (is_retired, is_busy) = (traits.contains("drained"), traits.contains("busy"));
         Candidate { name, offer, is_retired, is_busy, is_qualified: !is_retired && !traits.contains("away") }
@@ -61,6 +62,8 @@ fn a_host_that_measures_builds_only_if_no_builder_is_worth_waiting_for() {
         ("rig b:drained", "rig builds"),
         ("rig b:arm", "rig builds"),
         ("rig:bare rig2", "rig2 builds"),
+        ("rig:old rig2", "rig2 builds"),
+        ("rig rig2:arm,away b b2:arm", "b builds"),
         ("b", ""),
     ] {
         assert_eq!(tasks(&demand([vec![]]), lab), told, "{lab}");
@@ -89,6 +92,7 @@ fn an_older_build_is_put_to_its_maker_only_while_that_is_idle() {
 fn a_build_runs_only_on_its_architecture_and_its_jobs_host() {
     let built = demand([vec![stored(1, "13")]]);
     assert_eq!(tasks(&built, "rig rig2:arm b b2:arm"), "rig measures [1]");
+    assert_eq!(tasks(&built, "rig:away rig2:arm b b2:arm"), "b2 builds");
     let pinned = Demand { only_host: Some("rig2".to_owned()), ..built };
     assert_eq!(tasks(&pinned, "rig rig2:arm b b2:arm"), "b2 builds");
 }

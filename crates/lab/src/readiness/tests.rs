@@ -270,7 +270,8 @@ fn a_difference_between_the_ends_is_the_codes_only_if_nothing_else_changed() {
         after(|_| {}),
         "In one or more of the 10 commits after `10101010`, up to `00000000 Commit 0`."
     );
-    let others: [(fn(&mut Setting), &str); 4] = [
+    type Edit = fn(&mut Setting);
+    let others: [(Edit, &str); 4] = [
         (
             |it| (it.epoch, it.fingerprint) = (2, fingerprint("driver", "Mesa 25")),
             "the test machine changed (`driver: Mesa 24 → 25`)",

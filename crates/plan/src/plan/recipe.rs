@@ -1,12 +1,13 @@
 //! What a stored build is made from, and what it holds.
 
 use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::Plan;
+use super::workload::{named_paths, pieces, within_repository};
 use crate::config::{Config, RelativePath, Scenario};
 use crate::git::Sha;
 
@@ -29,25 +30,23 @@ impl Plan {
 
 /// Of every scenario, so that jobs that play different ones share a build.
 pub(super) fn scenario_files(config: &Config) -> Vec<RelativePath> {
-    let paths: BTreeSet<PathBuf> = config.scenarios.values().flat_map(named_by).collect();
-    paths.iter().filter_map(|path| path.to_str()?.parse().ok()).collect()
+    let paths: BTreeSet<String> = config.scenarios.values().flat_map(|it| named_by(config, it)).collect();
+    paths.iter().filter_map(|path| path.parse().ok()).collect()
 }
 
-fn named_by(scenario: &Scenario) -> impl Iterator<Item = PathBuf> {
+fn named_by(config: &Config, scenario: &Scenario) -> Vec<String> {
     let cwd = Path::new(scenario.cwd.as_ref().map_or("", RelativePath::as_str));
-    let words = scenario.command.words().iter().filter(|word| !word.starts_with('-'));
-    let inputs = scenario.inputs.values().map(|input| PathBuf::from(input.as_str()));
-    words.map(|word| cwd.join(word)).chain(inputs).filter_map(|path| without_dots(&path))
-}
-
-/// Nothing, if it leads out of the tree.
-fn without_dots(path: &Path) -> Option<PathBuf> {
-    path.components().try_fold(PathBuf::new(), |mut plain, part| match part {
-        Component::Normal(name) => Some(plain.join(name)),
-        Component::CurDir => Some(plain),
-        Component::ParentDir => plain.pop().then_some(plain),
-        Component::RootDir | Component::Prefix(_) => None,
-    })
+    let budgets = Vec::from_iter(scenario.presets.iter().filter_map(|name| config.budget(name.as_str())));
+    let presets = Vec::from_iter(budgets.iter().map(|budget| budget.game_preset.as_str()));
+    let words = scenario.command.words().iter().flat_map(|word| pieces(word).chain([word.as_str()]));
+    let words =
+        words.flat_map(|word| presets.iter().map(|preset| cwd.join(word.replace("{preset}", preset))));
+    let inputs = scenario.inputs.values().map(|input| input.as_str().into());
+    words
+        .chain(inputs)
+        .filter_map(|path| within_repository(&path))
+        .chain(named_paths(scenario, &presets))
+        .collect()
 }
 
 #[cfg(test)]
@@ -61,7 +60,7 @@ mod tests {
         steps = [['make']]
         outputs = ['bin']
         [scenario.walk]
-        command = ['sh', '../walk.sh', '--fast', '/etc/passwd', '../../up']
+        command = ['sh', '../walk.sh', '--cfg={preset}.ini', '/etc/passwd', '../../up']
         cwd = 'bin'
         presets = ['low']
         [scenario.fight]
@@ -77,8 +76,8 @@ mod tests {
     #[test]
     fn what_any_scenario_names_in_the_tree_travels() {
         let files = plan(CONFIG, "walk").scenario_files;
-        let files = Vec::from_iter(files.iter().map(|it| it.as_str()));
-        assert_eq!(files, ["bin/game", "bin/sh", "maps/fort", "walk.sh", "{input.map}"]);
+        let files = Vec::from_iter(files.iter().map(|it| it.as_str()).filter(|it| !it.contains(['-', '{'])));
+        assert_eq!(files, ["bin/game", "bin/low.ini", "bin/sh", "maps/fort", "walk.sh"]);
     }
 
     #[test]

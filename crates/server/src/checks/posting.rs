@@ -5,6 +5,7 @@ use std::time::Duration;
 use pacegate_api::ProjectId;
 use pacegate_github::checks::{CheckRun, Post, Status};
 use pacegate_github::{GitHubError, Repository};
+use pacegate_lab::forge::KnownPullRequest;
 use pacegate_lab::merge::Conclusion;
 use pacegate_plan::git::Sha;
 use pacegate_report::markdown;
@@ -82,7 +83,9 @@ async fn send(app: &App, due: &Due, turn: &Turn<'_>) -> Result<()> {
         on_commit.show(&post.name, &Post::Check { sha: sha.clone(), check }, Some(post)).await?;
     }
 
-    for (pull_request, _) in pull_requests::with_head(&app.db, project.id, sha).await? {
+    for KnownPullRequest { number: pull_request, .. } in
+        pull_requests::with_head(&app.db, project.id, sha).await?
+    {
         let on_pull = board(Place::PullRequest(pull_request));
         let earlier = on_pull.posted().await?.pop();
         // A new comment notifies people, which a skipped check is not worth.

@@ -52,7 +52,7 @@ impl Objects {
         let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
         let is_name = |letter: char| letter.is_ascii_alphanumeric() || "-._".contains(letter);
         ensure!(
-            !bucket.is_empty() && bucket.chars().all(is_name),
+            bucket.len() >= 3 && bucket.chars().all(is_name),
             "expected s3://BUCKET or s3://BUCKET/PREFIX"
         );
         let first_of =
@@ -196,9 +196,12 @@ mod tests {
         let names = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_ENDPOINT_URL"];
         assert_eq!(refusal("/srv/builds", &names), "expected s3://BUCKET or s3://BUCKET/PREFIX");
         assert_eq!(
-            refusal("s3://ci", &names[1..]),
+            refusal("s3://studio", &names[1..]),
             "a bucket needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
         );
-        assert_eq!(refusal("s3://ci", &names), "AWS_ENDPOINT_URL is not like https://storage.example.com");
+        assert_eq!(
+            refusal("s3://studio", &names),
+            "AWS_ENDPOINT_URL is not like https://storage.example.com"
+        );
     }
 }

@@ -74,7 +74,7 @@ async fn frames(store: &BuildStore, found: &[Location]) -> Result<Option<Vec<u8>
         content += location.size as usize;
     }
     if length > MAX_PACK_BYTES || content > MAX_PACK_CONTENT {
-        return Err(AppError::new(ErrorKind::TooLarge, "ask for at most 8 MiB of chunks at a time"));
+        return Err(AppError::new(ErrorKind::TooLarge, "ask for at most 4 MiB of chunks at a time"));
     }
     let packs = packs::get(&store.db, &by_pack.keys().copied().collect_vec()).await?;
     if packs.len() < by_pack.len() {

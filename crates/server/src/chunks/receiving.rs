@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use axum::body::Bytes;
 use pacegate_api::{ListingState, MAX_MISSING_CHUNKS, ProjectId, StoredFiles};
-use pacegate_builds::chunk::{self, Chunk, Hash, MAX_CHUNK_BYTES, MAX_PACK_CONTENT, PackReader};
+use pacegate_builds::chunk::{self, Chunk, Hash, PackReader};
 use pacegate_builds::listing::{self, ListingReader, Record};
 use pacegate_store::chunks::listings::{self, Slots};
 use pacegate_store::chunks::packs::{self, Location, NewChunk};
@@ -56,7 +56,7 @@ pub(crate) async fn offer(store: &BuildStore, project_id: ProjectId, root: Hash)
         read => read?,
     };
     if !check.missing.is_empty() {
-        packs::want(&store.db, project_id, &check.slots.packs()).await?;
+        packs::want(&store.db, project_id, &check.slots).await?;
         let missing = check.missing.iter().take(MAX_MISSING_CHUNKS);
         return Ok(ListingState::Missing(missing.map(chunk::to_hex).collect()));
     }
@@ -89,7 +89,7 @@ impl Check<'_> {
         if !self.missing.is_empty() {
             return Ok(reader);
         }
-        for batch in pieces.chunks(MAX_PACK_CONTENT / MAX_CHUNK_BYTES) {
+        for batch in pieces.chunks(listing::PIECES_AT_ONCE) {
             for piece in reading::contents(self.store, self.project_id, batch, permit).await? {
                 let read = reader.read(&piece, |record| {
                     if let Record::Chunk(chunk) = record {

@@ -143,20 +143,23 @@ pub(crate) async fn enqueue(app: &App, planned: &[NewRequest]) -> Result<Vec<Job
     Ok(jobs::load(&app.db, &ids).await?)
 }
 
-/// The build and its jobs are stored together, or not at all.
+/// The build, its jobs and the news for the deliveries that wait for it are stored together, or not at all.
 pub(crate) async fn enqueue_supplied(
     app: &App,
     mut planned: NewRequest,
     build: &NewBuild,
 ) -> Result<Vec<Job>> {
     let (mut tx, project_id) = (app.db.begin().await?, planned.project_id);
+    supplied::replay_waiting(&mut tx, project_id, &build.sha).await?;
+    requests::lock_project(&mut tx, Some(project_id)).await?;
     let id = supplied::add(&mut tx, project_id, build, &planned.request.requested_by).await?;
     if let Ok(work) = &mut planned.work {
         work.plan.supplied_build = Some(id.0);
     }
     let ids = requests::submit(&mut tx, &[planned]).await?;
     tx.commit().await?;
-    supplied::replay_waiting(&app.db, project_id, &build.sha).await?;
+    // For one that began to wait meanwhile, and did not see the build yet.
+    supplied::replay_waiting(&mut *app.db.acquire().await?, project_id, &build.sha).await?;
     Ok(jobs::load(&app.db, &ids).await?)
 }
 

@@ -2,7 +2,7 @@
 
 pub(crate) mod paths;
 
-use pacegate_api::{BuildId, BuildOrigin, Project, Purpose, Side};
+use pacegate_api::{BuildId, BuildOrigin, Project, Purpose, RequestSource, Side};
 use pacegate_lab::merge::Gate;
 use pacegate_plan::git::Sha;
 use pacegate_store::PgPool;
@@ -47,8 +47,10 @@ impl SuppliedBuilds {
     /// A push or a pull request is heard of before its pipeline has built it, so its delivery waits for the build.
     async fn newest(&self, ask: &Ask, sha: &Sha) -> Result<BuildId> {
         let mut stored = self.stored(sha).await?;
-        // A pull request's comparison must follow its check to each newer build.
-        let waits = stored.is_empty() || ask.request.pull_request.is_some();
+        // A comparison that gates a merge must follow its check to each newer build.
+        let is_merging =
+            ask.request.pull_request.is_some() || ask.request.source == RequestSource::MergeGroup;
+        let waits = stored.is_empty() || is_merging;
         if let Some(delivery_id) = ask.delivery_id.filter(|_| waits) {
             supplied::await_next(&self.db, self.project.id, sha, delivery_id).await?;
             // One that has come in between has found nobody waiting.
@@ -71,6 +73,13 @@ impl SuppliedBuilds {
 }
 
 impl Intake {
+    /// Whether the default branch or a tracked one has the commit.
+    pub(crate) async fn has_landed_anywhere(&self, sha: &Sha) -> Result<bool> {
+        let tracked = self.tracked.iter().map(|(branch, _)| branch.name.as_str());
+        let names = Vec::from_iter(tracked.chain([self.default_branch.as_str()]));
+        Ok(self.mirror.first_branch_with(sha, &names).await?.is_some())
+    }
+
     /// For a comparison that could not be planned. Where it gates a merge and only lacks its baseline's build, it gets a
     /// job that ends at once, or the check would pass on its budgets alone. The build's arrival replaces that job.
     pub(super) async fn unanswered(

@@ -13,7 +13,7 @@ use crate::app::App;
 use crate::error::{AppError, ErrorKind, Result};
 use crate::slack;
 
-/// Those that left the default branch last.
+/// Those that left the default branch last. The others get only their headlines.
 const TRACKED_BRANCHES_TOLD: usize = 3;
 
 /// Returns the time until the next is due.
@@ -35,10 +35,13 @@ async fn send(app: &App, due: &Due) -> Result<()> {
     let mut tracked = branches::tracked(&app.db, project.id).await?;
     tracked.sort_by_key(|branch| Reverse(branch.fork));
     let mut names = vec![project.default_branch.clone()];
-    names.extend(tracked.into_iter().take(TRACKED_BRANCHES_TOLD).map(|branch| branch.name));
+    names.extend(tracked.into_iter().map(|branch| branch.name));
     let mut text = format!("Weekly report on `{}`", project.name);
-    for branch in &names {
+    for (place, branch) in names.iter().enumerate() {
         text += &match super::of(app, &project, &Asked::last_week_of(branch), is_fetched).await {
+            Ok(report) if place > TRACKED_BRANCHES_TOLD => {
+                slack::escaped(&format!("\n\n{}", report.headline))
+            }
             Ok(report) => told(&report, due.dashboard_url.as_deref()),
             // Another try would not mend it, and the other branches are still worth telling.
             Err(error) if is_fetched && error.kind == ErrorKind::Invalid => {

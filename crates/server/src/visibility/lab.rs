@@ -8,7 +8,7 @@ use pacegate_api::{
 use super::fields;
 
 fields!(Host {
-    open: name, labels, is_builder, profile, health, offline, revoked, activity, qualifying, job_id, calibrated_until, last_seen_at;
+    open: name, labels, is_builder, moves_builds, profile, health, offline, revoked, activity, qualifying, job_id, calibrated_until, last_seen_at;
     each: fingerprint, epoch, calibration;
     reason: failures, drained, recheck;
     lab: missing_tools, phase, agent_version;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use itertools::Itertools;
 use pacegate_api::JobId;
 use pacegate_hardware::fingerprint::Fingerprint;
-use pacegate_lab::building::{Demand, Stored, Supply, toolchain};
+use pacegate_lab::building::{Demand, Stored, Supply};
 use sqlx::types::Json;
 
 use crate::{PgConnection, Result, execute};
@@ -30,16 +30,16 @@ pub async fn of_jobs(db: &mut PgConnection, job_ids: Option<&[JobId]>) -> Result
     let stored = sqlx::query!(
         r#"SELECT w.job_id, side, b.id AS "id!: pacegate_api::BuildId", coalesce(b.id = w.build_id, false) AS "is_own!",
                   b.toolchain AS "toolchain?: Json<Fingerprint>",
-                  (SELECT toolchain FROM builds WHERE project_id = j.project_id AND recipe IS NOT NULL AND toolchain -> $2::text = b.toolchain -> $2
+                  (SELECT toolchain FROM builds other JOIN leases its ON its.id = other.lease_id JOIN jobs asker ON asker.id = its.job_id
+                   WHERE other.project_id = j.project_id AND recipe IS NOT NULL AND its.host_id = l.host_id AND NOT asker.from_fork
                    ORDER BY checked_at DESC LIMIT 1) AS "latest: Json<Fingerprint>",
-                  (SELECT name FROM leases l JOIN hosts h ON h.id = l.host_id WHERE l.id = b.lease_id AND b.checked_at < j.created_at) AS unchecked_on
+                  (SELECT name FROM hosts WHERE id = l.host_id AND b.checked_at < j.created_at) AS unchecked_on
            FROM jobs j JOIN job_builds w ON w.job_id = j.id, LATERAL (
                SELECT * FROM builds WHERE project_id = j.project_id AND recipe = w.recipe AND listing IS NOT NULL
                UNION ALL SELECT * FROM builds WHERE w.recipe IS NULL AND id = w.build_id AND listing IS NOT NULL
-           ) b
+           ) b LEFT JOIN leases l ON l.id = b.lease_id
            WHERE j.id = ANY ($1) ORDER BY b.checked_at DESC"#,
         &wants.iter().map(|want| want.job_id).collect_vec() as _,
-        toolchain::ARCHITECTURE,
     );
     let stored = stored.map(|row| {
         let stored = Stored {

@@ -1,6 +1,6 @@
 //! Builds that were made elsewhere, and who may supply them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 use pacegate_api::{BuildId, DeliveryId, JobId, NewBuild, ProjectId, RegressionId, Request, TokenId};
@@ -101,25 +101,44 @@ pub async fn await_next(
     )
 }
 
-/// It waits for a delivery that is being handled, which may yet submit jobs, so it is no part of a submission's
-/// transaction. The rows go first and by themselves, since that handling may also be adding one.
-pub async fn replay_waiting(db: &PgPool, project_id: ProjectId, sha: &Sha) -> Result<()> {
-    let waiting = sqlx::query_scalar!(
-        "DELETE FROM awaited_builds WHERE project_id = $1 AND sha = $2 RETURNING delivery_id",
+/// It waits for a delivery that is being handled, which may yet submit jobs. So it comes before the project's lock.
+pub async fn replay_waiting(db: &mut PgConnection, project_id: ProjectId, sha: &Sha) -> Result<()> {
+    let mut tx = sqlx::Connection::begin(db).await?;
+    let ids = sqlx::query_scalar!(
+        "UPDATE deliveries SET state = 'pending', tries = 0, next_try_at = now(), message = 'its build has been supplied'
+         WHERE id IN (
+             SELECT d.id FROM awaited_builds a JOIN deliveries d ON d.id = delivery_id
+             WHERE a.project_id = $1 AND a.sha = $2 AND length(body) > 0 ORDER BY d.id FOR NO KEY UPDATE OF d
+         ) RETURNING id",
         project_id.0,
         sha.as_str()
     );
-    let mut db = db.acquire().await?;
-    for id in waiting.fetch_all(&mut *db).await? {
+    let ids = ids.fetch_all(&mut *tx).await?;
+    if !ids.is_empty() {
         execute!(
-            &mut *db,
-            "UPDATE deliveries SET state = 'pending', tries = 0, next_try_at = now(), message = 'its build has been supplied'
-             WHERE id = $1 AND length(body) > 0",
-            id
+            &mut *tx,
+            "DELETE FROM awaited_builds WHERE project_id = $1 AND sha = $2 AND delivery_id = ANY ($3)",
+            project_id.0,
+            sha.as_str(),
+            &ids as _
         )?;
-        wake(&mut db, Topic::Deliveries).await?;
+        wake(&mut tx, Topic::Deliveries).await?;
     }
-    Ok(())
+    Ok(tx.commit().await?)
+}
+
+/// Where a project builds for itself, a supplied build cannot clear a failure of ours. For each of these jobs that would,
+/// the job that still says where its commit stands.
+pub async fn standing_failures(db: &PgPool, job_ids: &[JobId]) -> Result<HashMap<JobId, JobId>> {
+    let pairs = sqlx::query!(
+        "SELECT j.id, ours.id AS failed_id FROM jobs j JOIN projects p ON p.id = j.project_id, LATERAL (
+             SELECT id, outcome FROM jobs WHERE (project_id, sha, target_id) = (j.project_id, j.sha, j.target_id) AND purpose = 'check'
+               AND (part, branch_id) IS NOT DISTINCT FROM (j.part, j.branch_id) AND cancelled_by IS NULL AND NOT plan ? 'supplied_build'
+             ORDER BY id DESC LIMIT 1
+         ) ours WHERE j.id = ANY ($1) AND j.plan ? 'supplied_build' AND j.outcome IS DISTINCT FROM 'fail' AND p.builds = 'own' AND ours.outcome = 'fail'",
+        job_ids as _
+    );
+    Ok(pairs.map(|row| (row.id, row.failed_id)).fetch_all(db).await?.into_iter().collect())
 }
 
 pub async fn grant(db: &PgPool, token_id: TokenId, grant: &Grant) -> Result<()> {

@@ -22,7 +22,7 @@ impl Slots {
         self.0.keys().copied().collect()
     }
 
-    fn bits(&self) -> Vec<String> {
+    pub(super) fn bits(&self) -> Vec<String> {
         self.0
             .values()
             .map(|slots| slots.iter().map(|&is_set| if is_set { '1' } else { '0' }).collect())
@@ -81,7 +81,7 @@ pub async fn add(db: &PgPool, project_id: ProjectId, files: &StoredFiles, slots:
     }
     execute!(
         &mut *tx,
-        "UPDATE packs SET wanted_at = NULL WHERE id = ANY ($1) AND wanted_at IS NOT NULL",
+        "UPDATE packs SET wanted = NULL, wanted_at = NULL WHERE id = ANY ($1) AND wanted_at IS NOT NULL",
         &packs
     )?;
     tx.commit().await?;

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use pacegate_api::ProjectId;
 
-use super::{begin, listings};
+use super::begin;
+use super::listings::{self, Slots};
 use crate::{PgConnection, PgPool, Result, execute};
 
 #[derive(Debug, Clone)]
@@ -42,8 +43,8 @@ pub async fn add(db: &PgPool, project_id: ProjectId, object: &str, chunks: &[New
     let (starts, lengths) = (column(|it| it.place.start), column(|it| it.place.len()));
     let mut tx = begin(db, project_id).await?;
     let id = sqlx::query_scalar!(
-        "INSERT INTO packs (project_id, object, bytes, live, live_bytes, wanted_at)
-         VALUES ($1, $2, $3, repeat('0', $4)::varbit, 0, now()) RETURNING id",
+        "INSERT INTO packs (project_id, object, bytes, live, live_bytes, wanted, wanted_at)
+         VALUES ($1, $2, $3, repeat('0', $4)::varbit, 0, repeat('1', $4)::varbit, now()) RETURNING id",
         project_id.0,
         object,
         lengths.iter().sum::<i32>(),
@@ -118,10 +119,16 @@ pub async fn chunks_of(db: &PgPool, pack: &Pack) -> Result<Vec<(Vec<u8>, Locatio
     Ok(rows.fetch_all(db).await?)
 }
 
-/// Keeps them from the sweep while an upload goes on.
-pub async fn want(db: &PgPool, project_id: ProjectId, ids: &[i64]) -> Result<()> {
+/// Keeps these chunks from the sweep while an upload goes on.
+pub async fn want(db: &PgPool, project_id: ProjectId, slots: &Slots) -> Result<()> {
     let mut tx = begin(db, project_id).await?;
-    execute!(&mut *tx, "UPDATE packs SET wanted_at = now() WHERE id = ANY ($1)", ids)?;
+    execute!(
+        &mut *tx,
+        "UPDATE packs p SET wanted = coalesce(wanted, live # live) | rpad(bits, length(live), '0')::varbit, wanted_at = now()
+         FROM unnest($1::bigint[], $2::text[]) given (id, bits) WHERE p.id = given.id",
+        &slots.packs(),
+        &slots.bits()
+    )?;
     Ok(tx.commit().await?)
 }
 

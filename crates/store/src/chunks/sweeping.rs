@@ -98,7 +98,7 @@ pub async fn remove(db: &PgPool, listing: &Unneeded) -> Result<bool> {
     Ok(true)
 }
 
-/// Drops the chunks of these packs that no listing has, unless an upload has wanted the pack within `patience`.
+/// Drops the chunks of these packs that no listing has, unless an upload has wanted them within `patience`.
 pub async fn drop_unlisted(
     db: &PgPool,
     project_id: ProjectId,
@@ -108,10 +108,11 @@ pub async fn drop_unlisted(
     let mut tx = begin(db, project_id).await?;
     let changed = sqlx::query_scalar!(
         "WITH listed AS MATERIALIZED (
-             SELECT id, live, coalesce((SELECT bit_or(slots) FROM listing_packs WHERE pack_id = p.id), live # live) AS slots
-             FROM packs p WHERE id = ANY ($1) AND (wanted_at IS NULL OR wanted_at < now() - make_interval(secs => $2))
+             SELECT id, live, coalesce((SELECT bit_or(slots) FROM listing_packs WHERE pack_id = p.id), live # live)
+                 | CASE WHEN wanted_at > now() - make_interval(secs => $2) THEN wanted ELSE live # live END AS slots
+             FROM packs p WHERE id = ANY ($1)
          ), dropped AS (
-             DELETE FROM chunks c USING listed l WHERE l.slots <> l.live AND c.pack_id = l.id AND get_bit(l.slots, c.slot) = 0
+             DELETE FROM chunks c USING listed l WHERE l.slots & l.live <> l.live AND c.pack_id = l.id AND get_bit(l.slots, c.slot) = 0
              RETURNING c.pack_id
          )
          SELECT DISTINCT pack_id FROM dropped",

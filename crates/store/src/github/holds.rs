@@ -29,6 +29,8 @@ pub enum Why {
     Refused(String),
     /// It is a fork's.
     Approval,
+    /// The project's builds come from outside, and this commit's has yet to.
+    AwaitsBuild,
     /// It changes none of the trigger's paths.
     Skipped,
 }

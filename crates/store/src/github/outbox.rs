@@ -9,6 +9,7 @@ use pacegate_plan::git::Sha;
 use pacegate_plan::plan::Selection;
 use sqlx::types::Json;
 
+use crate::builds::supplied;
 use crate::{PgConnection, PgPool, Result, Topic, execute, from_now, from_row, wake};
 
 /// A change of waivers is reported on this many of the latest commits that failed.
@@ -35,6 +36,8 @@ pub struct CheckedJob {
     pub on_software: bool,
     pub is_cancelled: bool,
     pub for_merge_group: bool,
+    /// One of the project's triggers asked for it.
+    pub is_triggered: bool,
     part: Option<String>,
     has_plan: bool,
     borrows_config: bool,
@@ -170,6 +173,7 @@ pub async fn jobs_of(db: &PgPool, project_id: ProjectId, sha: &Sha) -> Result<Ve
         r#"SELECT j.id AS job_id, j.part, (array_agg(q.selection ORDER BY q.id DESC))[1] AS "selection!: Json<Selection>",
                   j.plan IS NOT NULL AS "has_plan!", j.config_sha IS NOT NULL AS "borrows_config!",
                   j.cancelled_by IS NOT NULL AS "is_cancelled!", bool_or(q.source = 'merge_group') AS "for_merge_group!",
+                  bool_or(q.source IN ('push', 'pull_request', 'merge_group', 'schedule')) AS "is_triggered!",
                   EXISTS (SELECT FROM leases l JOIN epochs e ON e.id = l.epoch_id WHERE l.job_id = j.id AND NOT l.is_build AND e.profile = 'software') AS "on_software!",
                   CASE WHEN t.name IS NULL THEN coalesce(CASE WHEN b.id IS NULL THEN p.current_targets ELSE b.current_targets END, '{default}')
                        ELSE ARRAY[t.name] END AS "targets!", b.name AS "branch?: String",
@@ -184,11 +188,15 @@ pub async fn jobs_of(db: &PgPool, project_id: ProjectId, sha: &Sha) -> Result<Ve
     let jobs = jobs.map(|job| {
         let runs = job.runs.into_iter().flatten().map(|(id, attempt)| WorkflowRun { id, attempt });
         from_row!(job => CheckedJob {
-            job_id, branch, targets, selection, on_software, is_cancelled, for_merge_group, part, has_plan, borrows_config;
+            job_id, branch, targets, selection, on_software, is_cancelled, for_merge_group, is_triggered, part, has_plan, borrows_config;
             workflow_runs: runs.collect(),
         })
     });
-    Ok(jobs.fetch_all(db).await?)
+    let mut jobs = jobs.fetch_all(db).await?;
+    let outweighed =
+        supplied::standing_failures(db, &Vec::from_iter(jobs.iter().map(|job| job.job_id))).await?;
+    jobs.retain(|job| !outweighed.contains_key(&job.job_id));
+    Ok(jobs)
 }
 
 /// As the tracked `branch`, or else the default one, named them when it was last read.

@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use pacegate_api::ProjectId;
 use pacegate_frames::text::printable;
+use pacegate_lab::forge::{KnownPullRequest, PullRequest};
 use pacegate_plan::git::Sha;
 
 use crate::{PgConnection, PgPool, Result, execute};
@@ -27,27 +28,40 @@ pub async fn note_head(
     Ok(noted.fetch_optional(db).await?)
 }
 
-pub async fn note_source_branch(
+/// Unless something newer is known of it.
+pub async fn note_branches(
     db: &mut PgConnection,
     project_id: ProjectId,
-    number: i32,
-    branch: &str,
+    pull: &PullRequest,
+    source: Option<&str>,
 ) -> Result<()> {
     execute!(
         db,
-        "UPDATE pull_requests SET source_branch = $3 WHERE project_id = $1 AND number = $2",
+        "UPDATE pull_requests SET source_branch = $4, target_branch = $5 WHERE project_id = $1 AND number = $2 AND updated_at <= $3",
         project_id.0,
-        number,
-        printable(branch)
+        pull.number,
+        pull.updated_at,
+        source.map(printable),
+        printable(&pull.into),
     )
 }
 
-/// Each one's number, and its source branch if that was noted.
-pub async fn with_head(db: &PgPool, project_id: ProjectId, sha: &Sha) -> Result<Vec<(i32, Option<String>)>> {
-    let found = sqlx::query!(
-        "SELECT number, source_branch FROM pull_requests WHERE project_id = $1 AND sha = $2",
+pub async fn head_of(db: &mut PgConnection, project_id: ProjectId, number: i32) -> Result<Option<Sha>> {
+    let head = sqlx::query_scalar!(
+        r#"SELECT sha AS "sha: Sha" FROM pull_requests WHERE project_id = $1 AND number = $2"#,
+        project_id.0,
+        number
+    );
+    Ok(head.fetch_optional(db).await?)
+}
+
+pub async fn with_head(db: &PgPool, project_id: ProjectId, sha: &Sha) -> Result<Vec<KnownPullRequest>> {
+    let found = sqlx::query_as!(
+        KnownPullRequest,
+        r#"SELECT number, source_branch, coalesce(target_branch, '') AS "target_branch!" FROM pull_requests
+           WHERE project_id = $1 AND sha = $2"#,
         project_id.0,
         sha.as_str()
     );
-    Ok(found.map(|row| (row.number, row.source_branch)).fetch_all(db).await?)
+    Ok(found.fetch_all(db).await?)
 }

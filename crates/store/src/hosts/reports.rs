@@ -39,10 +39,10 @@ pub async fn report(db: &PgPool, token_id: TokenId, report: &HostReport) -> Resu
     }
     let missing_tools = lines(&report.missing_tools);
     let host_id = sqlx::query_scalar!(
-        "INSERT INTO hosts (name, token_id, agent_key, agent_version, labels, profile, failures, fingerprint, rules, missing_tools, is_builder)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+        "INSERT INTO hosts (name, token_id, agent_key, agent_version, labels, profile, failures, fingerprint, rules, missing_tools, is_builder, moves_builds)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
          ON CONFLICT (name) DO UPDATE SET token_id = $2, agent_key = $3, agent_version = $4, labels = $5, profile = $6,
-             failures = $7, fingerprint = $8, rules = $9, missing_tools = $10, is_builder = $11, probed_at = now()
+             failures = $7, fingerprint = $8, rules = $9, missing_tools = $10, is_builder = $11, moves_builds = $12, probed_at = now()
          RETURNING id",
         name,
         token_id.0,
@@ -55,6 +55,7 @@ pub async fn report(db: &PgPool, token_id: TokenId, report: &HostReport) -> Resu
         rules,
         &missing_tools,
         report.is_builder,
+        report.moves_builds,
     )
     .fetch_one(&mut *tx)
     .await?;

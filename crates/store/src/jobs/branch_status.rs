@@ -5,6 +5,7 @@ use pacegate_frames::outcome::JobOutcome;
 use pacegate_lab::branch_status::{Check, choose};
 
 use super::load::load;
+use crate::builds::supplied;
 use crate::{PgPool, Result};
 
 /// For each target, the job that says where the branch stands: that of its newest judged commit.
@@ -54,7 +55,8 @@ pub async fn of_project(db: &PgPool, project_id: ProjectId) -> Result<Vec<Job>> 
 }
 
 async fn chosen_among(db: &PgPool, newest: &[JobId]) -> Result<Vec<Job>> {
-    let jobs = load(db, newest).await?;
+    let failures = supplied::standing_failures(db, newest).await?;
+    let jobs = load(db, &Vec::from_iter(newest.iter().map(|id| *failures.get(id).unwrap_or(id)))).await?;
     let checks = jobs.iter().map(|job| Check {
         target: &job.target,
         is_unconfigured: job.planned_runs == 0,

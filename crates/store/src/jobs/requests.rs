@@ -101,7 +101,7 @@ async fn check_room(db: &mut PgConnection, new: &NewRequest) -> Result<()> {
 }
 
 /// Or two identical requests at once would each find no job to share.
-pub(crate) async fn lock_project(db: &mut PgConnection, project_id: Option<ProjectId>) -> Result<()> {
+pub async fn lock_project(db: &mut PgConnection, project_id: Option<ProjectId>) -> Result<()> {
     execute!(db, "SELECT FROM pg_advisory_xact_lock(hashtext('submit'), $1::bigint::int)", project_id as _)
 }
 

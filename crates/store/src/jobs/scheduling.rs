@@ -29,7 +29,7 @@ pub async fn next(
 ) -> Result<Orders> {
     let mut tx = db.begin().await?;
     let host = sqlx::query!(
-        "SELECT id, labels, health, must_qualify, missing_tools, fingerprint, rules, is_builder
+        "SELECT id, labels, health, must_qualify, missing_tools, fingerprint, rules, is_builder, moves_builds
          FROM hosts h WHERE name = $1 AND agent_key = $2 AND token_id = $3 FOR NO KEY UPDATE",
         identity.name,
         identity.key,
@@ -55,6 +55,7 @@ pub async fn next(
             fingerprint: &host.fingerprint,
             missing_tools: &host.missing_tools,
             is_builder: host.is_builder,
+            moves_builds: host.moves_builds,
         };
         let mut suitable = queue::queued_needs(&mut *tx).await?;
         suitable.retain(|needs| needs.are_met_by(offer) || (host.is_builder && needs.build_tools.is_some()));

@@ -123,6 +123,7 @@ impl Lab {
             qualification: Rules::from(Profile::Software).qualify(fingerprint),
             missing_tools: Vec::new(),
             is_builder: false,
+            moves_builds: true,
         };
         hosts::reports::report(&self.db, self.token_id, &report).await.unwrap()
     }

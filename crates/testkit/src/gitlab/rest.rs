@@ -31,6 +31,8 @@ pub struct World {
     pub faults: Vec<Fault>,
     /// The token's role may not change the pipelines of these.
     pub protected_branches: Vec<String>,
+    /// The merge request's.
+    pub(super) head: Option<String>,
     pub(super) webhook_secret: String,
     pub(super) log: Vec<String>,
     pub(super) broken_rules: Vec<String>,
@@ -42,9 +44,10 @@ type Answer = Result<Value, (u16, String)>;
 impl World {
     /// Returns the payload of its event.
     pub fn start_pipeline(&mut self, sha: &str, git_ref: &str, source: &str) -> Value {
-        let pipeline = json!({ "id": self.next_id(), "sha": sha, "ref": git_ref, "source": source });
+        let pipeline = json!({ "id": self.next_id(), "project_id": PROJECT_ID, "sha": sha, "ref": git_ref, "source": source });
         self.pipelines.push(pipeline.clone());
-        json!({ "object_kind": "pipeline", "object_attributes": pipeline })
+        let request = (source == "merge_request_event").then(|| json!({ "iid": 5 }));
+        json!({ "object_kind": "pipeline", "object_attributes": pipeline, "merge_request": request })
     }
 
     pub(super) fn next_id(&mut self) -> i64 {
@@ -130,6 +133,10 @@ impl World {
                 Ok(self.statuses.iter().filter(is_listed).cloned().collect())
             }
             ("POST", ["statuses", sha]) => self.post_status(sha, body),
+            ("GET", ["merge_requests", "5"]) => {
+                let newest = self.pipelines.iter().rfind(|it| it["source"] == "merge_request_event");
+                Ok(json!({ "sha": self.head, "head_pipeline": newest }))
+            }
             ("GET", ["merge_requests", "5", "notes"]) => Ok(json!(self.notes)),
             ("POST", ["merge_requests", "5", "notes"]) => {
                 let note = json!({ "id": self.next_id(), "body": body["body"], "author": { "id": BOT } });

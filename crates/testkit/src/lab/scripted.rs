@@ -208,6 +208,7 @@ impl ScriptedAgent {
             qualification: Rules::from(Profile::Software).qualify(fingerprint),
             missing_tools: Vec::new(),
             is_builder: false,
+            moves_builds: true,
         };
         self.post("reports", json!(report))
     }

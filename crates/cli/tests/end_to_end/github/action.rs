@@ -48,6 +48,7 @@ pub(super) fn run_step(studio: &Studio, run: &Dispatched, inputs: &[(&str, &str)
     }
     let [outputs, summary] = ["outputs", "summary"].map(|name| lab.path(name));
     [&outputs, &summary].iter().for_each(|file| std::fs::write(file, "").unwrap());
+    bash.env("GITHUB_EVENT_PATH", lab.path("event.json"));
     bash.env("GITHUB_OUTPUT", &outputs).env("GITHUB_STEP_SUMMARY", &summary).envs([
         ("GITHUB_API_URL", &*format!("{}/api/v3", github.url)),
         ("GITHUB_REPOSITORY", "studio/game"),

@@ -82,3 +82,17 @@ fn a_merge_group_is_judged_by_the_gate_of_its_branch() {
     github.send("merge_group", &json!({ "action": "checks_requested", "merge_group": group }));
     studio.check(&head, "pacegate / default on release", "failure");
 }
+
+#[test]
+fn a_branch_that_is_only_named_like_a_queues_earns_no_skip() {
+    let studio = Studio::with_reference_host(Lab::scripted());
+    let Studio { lab, github, repo, .. } = &studio;
+    lab.json("trigger add game push --branch gh-readonly-queue/** --path *.sh");
+    lab.json("project set game --gate regressions");
+    repo.branch("feature").game(STUTTERING).commit("Add trees");
+    repo.git("checkout -b gh-readonly-queue/feature/pr-1-x");
+    let words = repo.write("README.md", "Walk.").commit("Words");
+    let push = json!({ "ref": "refs/heads/gh-readonly-queue/feature/pr-1-x", "before": "0".repeat(40), "after": words });
+    studio.job_of(&github.send("push", &push));
+    studio.check(&words, CHECK, "failure");
+}

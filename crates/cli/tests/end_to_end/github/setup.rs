@@ -208,9 +208,10 @@ fn signing_in_with_github_shows_only_the_projects_that_one_can_read() {
         routes.map(|(path, _)| path.as_str()).chain(pages).filter(|route| !route.ends_with("/uploads/{id}"))
     {
         let own = get(&route.replace("{id}", "1").replace("{name}", "game"));
-        let is_about_lab = ["hosts", "deliveries", "tokens", "github", "alerts", "audit", "storage"]
-            .iter()
-            .any(|word| route.contains(word));
+        let is_about_lab =
+            ["hosts", "deliveries", "tokens", "github", "gitlab", "alerts", "audit", "storage"]
+                .iter()
+                .any(|word| route.contains(word));
         if route.ends_with("/screenshot") {
             // Neither file is one, and only a reader who may see a file is told so.
             let hidden = get(&route.replace("{id}", &hidden_file));

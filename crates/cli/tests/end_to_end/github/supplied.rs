@@ -59,7 +59,11 @@ fn a_workflow_can_supply_a_build_of_its_own_commit_and_no_other() {
         let request = request.bearer_auth(KEY.sign(&merged(good.clone(), changes)));
         request.json(&json!({ "sha": sha })).send().unwrap().json().unwrap()
     };
+    let merge = repo.git(&format!("commit-tree -p {side} -p {root} -m Merge {side}^{{tree}}"));
+    repo.git(&format!("update-ref refs/pull/6/merge {merge}"));
+    let from_main = json!({ "event_name": "pull_request", "ref": "refs/pull/6/merge", "sha": merge });
     for (changes, sha, refusal) in [
+        (&from_main, Some(root), "on the default branch or a tracked one"),
         (&of_fork, Some(root), "own branches"),
         (&of_fork, Some(&forks), "own branches"),
         (&of_side, Some(root), "only of its own commit"),
@@ -89,15 +93,74 @@ fn a_pull_request_waits_for_its_builds_and_is_then_compared_with_them() {
     let head = repo.branch("change").commit("Change");
     let guid = github.send("pull_request", &github.pull_request("opened", root, &head, false));
     assert_snapshot!(studio.answer(&guid), @"noted: it waits for a build of commit [commit] to be supplied");
-    assert_eq!(json!([lab.json("job list"), studio.checks(&head, "name")]), json!([[], []]));
+    assert_eq!(json!([lab.json("job list"), studio.checks(&head, "status")]), json!([[], ["queued"]]));
 
     // Within its budget, it still cannot merge until it has been compared.
-    lab.measure(&format!("--ref change {}", build(lab, "slower", "play 17 14")));
+    let fickle = lab.path("fickle");
+    std::fs::write(&fickle, "play 17 14").unwrap();
+    lab.measure(&format!("--ref change {}", build(lab, "slower", &format!(". {}", fickle.display()))));
     studio.check(&head, CHECK, "action_required");
     lab.measure(&format!("--ref main {}", build(lab, "usual", SMOOTH)));
     assert_eq!(studio.check(&head, CHECK, "failure")["output"]["title"], "Worse than the merge base");
 
+    // The same files get no new comparison in place of that one, whoever supplies them.
+    std::fs::write(&fickle, SMOOTH).unwrap();
+    let worse = lab.sql("SELECT id FROM jobs WHERE purpose = 'compare' AND outcome = 'fail'");
+    std::fs::write(lab.path("token"), lab.cli("token create other --role submitter").stdout).unwrap();
+    let again = lab.measure("--ref change --build slower --token-file token").1;
+    studio.expect(&guid, "accepted", "2 jobs");
+    let report = lab.api(&format!("jobs/{}/report", again["id"]));
+    assert_has(report["summary"].as_str().unwrap(), &format!("/jobs/{worse}/comparison"));
+
     lab.measure("--ref change --build usual");
     studio.check(&head, CHECK, "success");
-    assert_eq!(lab.sql("SELECT count(*) FROM jobs WHERE purpose = 'check'"), "3");
+    assert_eq!(lab.sql("SELECT count(*) FROM jobs WHERE purpose = 'check'"), "4");
+}
+
+#[test]
+fn the_action_supplies_no_build_that_may_be_of_another_commit() {
+    let studio = Studio::new(Lab::scripted());
+    let Studio { lab, github, repo, root } = &studio;
+    build(lab, "out", SMOOTH);
+    let (head, token) =
+        (repo.branch("change").commit("Change"), lab.cli("token create ci --role submitter").stdout);
+    let inputs =
+        [("url", &*lab.url), ("build", "out"), ("token", &token), ("project", "game"), ("sha", &head)];
+    std::fs::write(lab.path(".git"), format!("gitdir: {}/.git", repo.path.display())).unwrap();
+    for (event, source, checkout, said) in [
+        ("workflow_run", 1, &head, "cannot supply a build on workflow_run"),
+        ("pull_request_target", 1, &head, "cannot supply a build on pull_request_target"),
+        ("pull_request", 2, &head, "a fork's pull request cannot"),
+        ("pull_request", 1, root, "the checkout is not of the pull request's head"),
+        ("pull_request", 1, &head, "/jobs/1 is finished"),
+    ] {
+        let payload =
+            json!({ "repository": { "id": 1 }, "pull_request": { "head": { "repo": { "id": source } } } });
+        std::fs::write(lab.path("event.json"), payload.to_string()).unwrap();
+        repo.git(&format!("checkout {checkout}"));
+        let mut run = github.start_run(root, json!({}));
+        run.run["event"] = json!(event);
+        assert_has(&run_step(&studio, &run, &inputs).ran.stdout, said);
+    }
+    assert_eq!(each(&lab.json("job list"), "sha"), json!([head]));
+}
+
+#[test]
+fn where_the_lab_builds_a_supplied_build_neither_clears_our_failure_nor_leans_on_our_comparison() {
+    let studio = Studio::with_reference_host(Lab::scripted());
+    let Studio { lab, github, repo, root } = &studio;
+    lab.json("project set game --gate regressions");
+    lab.json("trigger add game pull-request");
+    let head = repo.branch("change").commit("Change");
+    github.send("pull_request", &github.pull_request("opened", root, &head, false));
+    studio.check(&head, CHECK, "success");
+    lab.measure(&format!("--ref change {}", build(lab, "slow", STUTTERING)));
+    studio.check(&head, CHECK, "failure");
+
+    repo.git("checkout main");
+    let slow = repo.game(STUTTERING).commit("Add trees");
+    let ours = lab.measure("--ref main").1;
+    assert_eq!(lab.measure(&format!("--ref main {}", build(lab, "smooth", SMOOTH))).0, 0);
+    assert_eq!(studio.checks(&slow, "conclusion"), json!(["failure"]));
+    assert_eq!(lab.json("project branches game")[0]["jobs"][0]["id"], ours["id"]);
 }

@@ -88,6 +88,13 @@ async fn commit_built_by(
         intake.mirror.quarantine()?;
         intake.mirror.obtain(&identity.sha).await?;
         match intake.mirror.commit(&identity.sha).await?.parents.get(1).and_then(|it| it.parse().ok()) {
+            // Its workflow is then that of the branch that it goes into, which may be anyone's.
+            Some(head) if intake.has_landed_anywhere(&head).await? => {
+                return forbidden(
+                    "a pull request's workflow cannot supply a build of a commit on the default branch or a tracked one"
+                        .to_owned(),
+                );
+            }
             Some(head) if intake.mirror.is_on_a_branch(&head).await? => head,
             _ => {
                 return forbidden(

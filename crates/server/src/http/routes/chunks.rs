@@ -147,13 +147,14 @@ async fn offer(app: &App, project_id: ProjectId, given: &ListingOffer) -> Result
 async fn add_pack(app: &App, project_id: ProjectId, body: Body) -> Result<()> {
     let (lock, _transfer) = (&app.measurement_lock, app.builds.transfers.acquire().await);
     let mut permit = lock.background_permit().await;
-    let (mut parts, mut pack, mut turn) = (body.into_data_stream(), Vec::new(), Instant::now());
+    let (mut parts, mut pack, mut turn) =
+        (body.into_data_stream(), Vec::with_capacity(MAX_PACK_BYTES), Instant::now());
     let broke_off = |error: axum::Error| {
         unreadable(StatusCode::REQUEST_TIMEOUT, format!("the upload broke off: {error}"))
     };
     while let Some(part) = lock.wait_for(parts.try_next(), &mut permit).await.map_err(broke_off)? {
         if pack.len() + part.len() > MAX_PACK_BYTES {
-            return Err(AppError::new(ErrorKind::TooLarge, "a pack can be at most 9 MiB"));
+            return Err(AppError::new(ErrorKind::TooLarge, "a pack can be at most 5 MiB"));
         }
         pack.extend_from_slice(&part);
         take_turns(app, &mut turn, &mut permit).await;

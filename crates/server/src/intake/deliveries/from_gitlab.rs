@@ -4,7 +4,7 @@ use pacegate_api::{DeliveryState, ProjectId};
 use pacegate_gitlab::events::{Event, Metadata};
 use pacegate_store::github::deliveries::{self, Arrival};
 use pacegate_store::github::outbox;
-use pacegate_store::github::pull_requests::note_source_branch;
+use pacegate_store::github::pull_requests::{head_of, note_branches};
 use pacegate_store::projects;
 
 use super::handling::Handling;
@@ -41,9 +41,7 @@ pub(super) async fn on_event(handling: &mut Handling<'_>, event: Event) -> Resul
         Event::Push(push) => pushes::on_push(handling, &push).await,
         Event::MergeRequest(pull, source_branch) => {
             let handled = pull_requests::on_change(handling, &pull, false).await?;
-            if let Some(branch) = source_branch {
-                note_source_branch(handling.db, project_id, pull.number, &branch).await?;
-            }
+            note_branches(handling.db, project_id, &pull, source_branch.as_deref()).await?;
             Ok(handled)
         }
         Event::Approval { sha, user_id } => {
@@ -57,7 +55,11 @@ pub(super) async fn on_event(handling: &mut Handling<'_>, event: Event) -> Resul
             buttons::approve(handling, &sha).await
         }
         // A new pipeline lacks our statuses, and could let its merge request through without them.
-        Event::Pipeline(sha) => {
+        Event::Pipeline { mut sha, merge_request } => {
+            // A merged results pipeline is of a commit that GitLab made.
+            if let Some(number) = merge_request {
+                sha = head_of(handling.db, project_id, number).await?.unwrap_or(sha);
+            }
             outbox::queue_commit(handling.db, project_id, &sha).await?;
             Ok(Handled::new(DeliveryState::Noted, format!("the statuses of {} are looked over", sha.short())))
         }

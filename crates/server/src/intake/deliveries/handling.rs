@@ -13,6 +13,7 @@ use pacegate_lab::trigger::{Occasion, Trigger};
 use pacegate_plan::git::{Revision, Sha};
 use pacegate_plan::plan::Selection;
 use pacegate_store::github::deliveries::{self, Pending};
+use pacegate_store::github::holds::Why;
 use pacegate_store::jobs::requests::{self, NewRequest};
 use pacegate_store::projects::triggers;
 use pacegate_store::{PgConnection, StoreError};
@@ -172,4 +173,9 @@ pub(super) fn parse_gitlabs(body: &[u8]) -> Result<(gitlab::Metadata, gitlab::Ev
     let metadata = gitlab::Metadata::parse(body).map_err(AppError::invalid)?;
     let event = gitlab::Event::parse(&metadata, body).map_err(AppError::invalid)?;
     Ok((metadata, event))
+}
+
+/// What a check says in place of the job that could not be planned.
+pub(super) fn why_held(error: &AppError) -> Why {
+    error.refusal().map_or(Why::AwaitsBuild, Why::Refused)
 }

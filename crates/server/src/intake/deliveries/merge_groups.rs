@@ -10,9 +10,9 @@ use pacegate_store::github::holds::{self, Hold, Why};
 use pacegate_store::github::{deliveries, outbox};
 use pacegate_store::jobs::queue::{self, Withdrawal};
 
-use super::handling::Handling;
+use super::handling::{Handling, why_held};
 use super::{Handled, ignored};
-use crate::error::{AppError, Result};
+use crate::error::Result;
 use crate::intake::Ask;
 use crate::mirror::commits::Changes;
 
@@ -59,21 +59,26 @@ async fn measure(handling: &mut Handling<'_>, group: &MergeGroup, triggers: &[Tr
     // Not the group before it, since a queue can land several on the checks of the last.
     let base = handling.tip_of(&group.into).await?;
     let gate = intake.policy_of(&group.into).await?;
+    // Any writer can name a branch like a queue's, and so choose a base against which nothing has changed.
+    let has_own_gate = gate.branch_name().is_some() || group.into == handling.project.default_branch.as_str();
+    let trusts_base = has_own_gate || handling.delivery.event == "merge_group";
     let mut planned = Vec::new();
     for trigger in triggers {
-        let why = if intake.mirror.touches(trigger, Changes::SinceBranching(&base, &group.head)).await? {
+        let why = if !trusts_base
+            || intake.mirror.touches(trigger, Changes::SinceBranching(&base, &group.head)).await?
+        {
             let ask = handling.ask(RequestSource::MergeGroup, &group.git_ref, trigger.selection.clone());
             let ask = Ask { branch: Some(group.into.clone()), ..ask };
             let request = intake.plan(&ask, &group.head).await;
-            let refusal = request.as_ref().err().and_then(AppError::refusal);
+            let held = request.as_ref().err().map(why_held);
             let is_sound = request.as_ref().is_ok_and(|request| request.work.is_ok());
             planned.push(request);
             // Without a comparison, the queue would hold to its budgets a game that is gated on regressions.
-            if is_sound && handling.project.gate != Gate::Budgets {
+            if is_sound && trusts_base && handling.project.gate != Gate::Budgets {
                 planned.push(intake.plan_against_branch(&ask, &group.head, &base).await);
             }
-            let Some(refusal) = refusal else { continue };
-            Why::Refused(refusal)
+            let Some(why) = held else { continue };
+            why
         } else {
             Why::Skipped
         };

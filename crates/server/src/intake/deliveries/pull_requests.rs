@@ -11,9 +11,9 @@ use pacegate_store::github::pull_requests;
 use pacegate_store::jobs::queue::{self, Withdrawal};
 use pacegate_store::jobs::requests::NewRequest;
 
-use super::handling::Handling;
+use super::handling::{Handling, why_held};
 use super::{Handled, ignored};
-use crate::error::{AppError, Result};
+use crate::error::Result;
 use crate::intake::{Ask, Intake};
 use crate::mirror::commits::Changes;
 
@@ -98,14 +98,14 @@ async fn measure(handling: &mut Handling<'_>, pull: &PullRequest, triggers: Vec<
             (ask.from_fork, ask.request.pull_request) = (pull.is_from_fork, Some(pull.number));
             ask.branch = Some(pull.into.clone());
             let request = intake.plan(&ask, sha).await;
-            let refusal = request.as_ref().err().and_then(AppError::refusal);
+            let held = request.as_ref().err().map(why_held);
             let is_sound = request.as_ref().is_ok_and(|request| request.work.is_ok());
             planned.push(request);
             if is_sound {
                 planned.extend(comparison(handling, &intake, pull, ask).await.transpose());
             }
-            let Some(refusal) = refusal else { continue };
-            Why::Refused(refusal)
+            let Some(why) = held else { continue };
+            why
         };
         for check in gate.usual_checks(&trigger.selection) {
             hold(handling, pull, gate.branch_name(), Some(check), why.clone()).await?;
