@@ -57,7 +57,7 @@ fn two_targets_a_comparison_and_a_bisection_build_each_commit_once_on_the_builde
         1
     );
     let bisected = lab.cli(&format!("bisect game --good {} --bad main --target tower --wait", commits[0]));
-    assert_has(&bisected.stdout, &format!("culprit: {}", &commits[2][..8]));
+    assert_has(&bisected.stdout, &format!("70 ms at {}, against its parent", &commits[2][..8]));
     assert_eq!(built(&lab), ["c forge", "a forge", "b forge"]);
     assert!(!lab.path("deck/work/game/mirror").exists());
 }
