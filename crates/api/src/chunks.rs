@@ -6,7 +6,7 @@ use utoipa::{IntoParams, ToSchema};
 use crate::StoredFiles;
 
 /// One answer names at most this many.
-pub const MAX_MISSING_CHUNKS: usize = 100_000;
+pub const MAX_MISSING_CHUNKS: usize = 50_000;
 
 #[derive(Debug, Clone, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

@@ -101,3 +101,14 @@ fn pack(batch: &[(Chunk, Place)], buffer: &mut Vec<u8>) -> Result<Vec<u8>> {
     }
     Ok(pack.bytes)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_list_of_missing_chunks_is_read_whole() {
+        let answer = ListingState::Missing(vec![chunk::to_hex(&[0; 32]); MAX_MISSING_CHUNKS]);
+        assert!(serde_json::to_vec(&answer).unwrap().len() <= chunk::MAX_PACK_BYTES);
+    }
+}

@@ -22,7 +22,7 @@ use crate::output::{self, Output};
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Run a one-machine lab: the server, an agent and a private Postgres
-    Up(daemon::Up),
+    Up(Box<daemon::Up>),
     /// Run the server alone
     Server(daemon::Server),
     /// Take jobs from a server and measure them on this machine

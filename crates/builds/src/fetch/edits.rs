@@ -107,6 +107,7 @@ impl Plan<'_> {
             writer.fill(gap, &buffer)?;
             transfer.go_on()?;
         }
+        writer.flush()?;
         drop(self.spare);
 
         let bytes_of = |gaps: &[&Gap]| -> u64 {
@@ -119,6 +120,7 @@ impl Plan<'_> {
             download::chunks(transfer, listing, &hashes, |index, content| {
                 writer.fill(batch[index], content)
             })?;
+            writer.flush()?;
             transfer.advance(bytes_of(batch))
         })
         .map(drop)
@@ -136,22 +138,34 @@ fn prepare(transfer: &Transfer, edit: &Edit, shifts: &[Shift]) -> Result<()> {
     Ok(file.set_len(chunk::bytes_of(edit.wanted))?)
 }
 
-/// Keeps the last file open, which is most often the next one too.
+/// Joins neighbouring chunks into one write. The kernel then caches the file in large pieces, which later shift faster.
 #[derive(Default)]
-struct Writer<'a>(Option<(&'a Path, File)>);
+struct Writer<'a> {
+    start: Option<(&'a Path, u64)>,
+    pending: Vec<u8>,
+}
 
 impl<'a> Writer<'a> {
     fn fill(&mut self, gap: &Gap<'a>, content: &[u8]) -> Result<()> {
         ensure!(content.len() == gap.chunk.size as usize, "the listing is wrong about a chunk's size");
         for &(path, offset) in &gap.places {
-            let cannot = || format!("cannot write {}", path.display());
-            let file = match self.0.take() {
-                Some((last, file)) if std::ptr::eq(last, path) => file,
-                _ => File::options().write(true).open(path).with_context(cannot)?,
-            };
-            file.write_all_at(content, offset).with_context(cannot)?;
-            self.0 = Some((path, file));
+            let follows = self.start.is_some_and(|(last, start)| {
+                std::ptr::eq(last, path) && start + self.pending.len() as u64 == offset
+            });
+            if !follows || self.pending.len() >= chunk::MAX_PACK_CONTENT {
+                self.flush()?;
+                self.start = Some((path, offset));
+            }
+            self.pending.extend_from_slice(content);
         }
         Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let Some((path, offset)) = self.start.take() else { return Ok(()) };
+        let written =
+            File::options().write(true).open(path).and_then(|it| it.write_all_at(&self.pending, offset));
+        self.pending.clear();
+        written.with_context(|| format!("cannot write {}", path.display()))
     }
 }
