@@ -381,3 +381,20 @@ fn a_work_folder_with_other_files_in_it_is_refused() {
     fs::create_dir_all(lab.path("disk/scratch")).unwrap();
     assert_snapshot!(lab.cli(&format!("agent --data agent --work disk {AS_NOBODY}")).refusal(), @"error: disk holds other files, and jobs would delete some; --work names a folder of their own");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_stored_build_is_sent_and_fetched_with_the_job_users_rights() {
+    let mut lab = lab_for_root();
+    up_as_service_user(&mut lab, "");
+    let repo = lab.repo();
+    let build = "[build]\nsteps = [['sh', '-c', 'umask 077; id -un > maker']]\noutputs = ['.']\n";
+    repo.write("pacegate.toml", &format!("{build}{CONFIG}"));
+    repo.game(&format!("grep nobody maker && test -O maker && echo > maker && {SMOOTH}")).commit("Walk");
+    assert_eq!(Ran::of(Command::new("chown").args(["-R", "daemon:"]).arg(&repo.path)).code, 0);
+    lab.add_project();
+    // The second finds the file again that the first game overwrote.
+    for _ in 0..2 {
+        measure_and_download(&lab);
+    }
+}
